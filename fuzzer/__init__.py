@@ -1,0 +1,1 @@
+"""Graphs, and the targets that run them. Internal: the public API is the `misfuse` package."""
