@@ -1,0 +1,98 @@
+"""The immutable typed graph. Only the Builder makes nodes, so every Graph is valid."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+from fuzzer.graph.data import Data
+from fuzzer.graph.types import Scalar, TensorType
+
+# The name of an earlier node, a Python scalar, or None for an optional operand that is left out.
+Operand = str | Scalar | None
+
+
+class Style(Enum):
+    """How an op is spelled. Frameworks take different paths for each, so the spelling is kept."""
+
+    NAMED = "add(a, b)"
+    OPERATOR = "a + b"
+    IN_PLACE = "a += b"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An input, a constant or an op. A write changes its first operand, and has no value of its own."""
+
+    name: str
+    op: str
+    type: TensorType
+    args: tuple[Operand, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)  # complete: defaults are filled in
+    style: Style = Style.NAMED
+    data: Data | None = None
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.data is not None
+
+    @property
+    def is_write(self) -> bool:
+        return self.style is Style.IN_PLACE
+
+    @property
+    def reads(self) -> list[str]:
+        return [arg for arg in self.args if isinstance(arg, str)]
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in program order. Outputs are read after the last node, so they show every write."""
+
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+    # Further calls of the same compiled function. Each replaces the values of some inputs.
+    further_calls: tuple[Mapping[str, Data], ...] = ()
+
+    @cached_property
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def inputs(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.op == "input")
+
+    @cached_property
+    def ops(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if not node.is_leaf)
+
+    @cached_property
+    def calls(self) -> list[dict[str, Data]]:
+        """The value of every input, for each call in order."""
+        first = {node.name: node.data for node in self.inputs if node.data is not None}
+        return [first, *({**first, **changed} for changed in self.further_calls)]
+
+    @cached_property
+    def observed(self) -> tuple[str, ...]:
+        """What is checked after a call: the outputs, then every input."""
+        return (*self.outputs, *(node.name for node in self.inputs))
+
+    def with_calls(self, calls: list[dict[str, Data]]) -> "Graph":
+        """The same program on other values of the same types."""
+        nodes = tuple(
+            replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in self.nodes
+        )
+        return Graph(nodes, self.outputs, tuple(calls[1:]) if self.inputs else ())
+
+    def renamed(self, names: Mapping[str, str]) -> "Graph":
+        """`names` must leave every node a name of its own."""
+
+        def new(operand: Any) -> Any:
+            return names.get(operand, operand) if isinstance(operand, str) else operand
+
+        return Graph(
+            tuple(replace(node, name=new(node.name), args=tuple(map(new, node.args))) for node in self.nodes),
+            tuple(map(new, self.outputs)),
+            tuple({new(name): data for name, data in call.items()} for call in self.further_calls),
+        )

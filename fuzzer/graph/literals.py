@@ -1,0 +1,119 @@
+"""Reads the literal parts of graph text: numbers, tuples, indices, and the values of a leaf."""
+
+import ast
+import math
+from typing import Any
+
+import numpy as np
+
+from fuzzer.errors import suggest
+from fuzzer.graph.data import Data
+from fuzzer.graph.ops.attributes import check_attribute, is_int
+from fuzzer.graph.ops.record import Param
+from fuzzer.graph.types import DTYPES, FLOATS, GraphError, TensorType, check_dtype, check_scalar, check_shape
+
+NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
+
+
+def literal_of(node: ast.expr) -> Any:
+    """Lists come back as tuples."""
+    match node:
+        case ast.Constant(value=value) if not isinstance(value, bytes | complex):
+            if isinstance(value, int) and value.bit_length() > 1000:
+                raise GraphError("this integer is too large for any dtype")
+            return value
+        case ast.Name(id=name) if name in NAMED_NUMBERS:
+            return NAMED_NUMBERS[name]
+        case ast.Name(id=name) if name in DTYPES:
+            raise GraphError(f'a dtype is written in quotes, as "{name}"')
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand) if is_number(operand):
+            return -literal_of(operand) if isinstance(sign, ast.USub) else literal_of(operand)
+        case ast.Tuple(elts=items) | ast.List(elts=items):
+            return tuple(map(literal_of, items))
+        case ast.Subscript(value=ast.Name(id="s_"), slice=index):
+            return index_of(index)
+    raise GraphError(f"expected a number, a string or a tuple, not `{ast.unparse(node)[:60]}`")
+
+
+def is_number(node: ast.expr) -> bool:
+    match node:
+        case ast.Constant(value=int() | float()):
+            return True
+        case ast.Name(id=name):
+            return name in NAMED_NUMBERS
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=operand):
+            return is_number(operand)
+    return False
+
+
+def index_of(node: ast.expr) -> tuple[Any, ...]:
+    return tuple(map(_index_entry, node.elts if isinstance(node, ast.Tuple) else [node]))
+
+
+def _index_entry(node: ast.expr) -> Any:
+    if isinstance(node, ast.Slice):
+        return slice(*(part and literal_of(part) for part in (node.lower, node.upper, node.step)))
+    if isinstance(node, ast.Name) and node.id not in NAMED_NUMBERS:
+        raise GraphError("an index is made of integers, slices, None and ...; to index with a tensor, use take")
+    return literal_of(node)
+
+
+def bind(call: ast.Call, what: str, names: list[str]) -> dict[str, ast.expr]:
+    """The call's arguments by parameter name."""
+    if len(call.args) > len(names):
+        raise GraphError(f"{what}: takes at most {len(names)} arguments ({', '.join(names)})")
+    bound = dict(zip(names, call.args, strict=False))
+    for keyword in call.keywords:
+        if keyword.arg not in names:
+            raise GraphError(f"{what}: has no argument {keyword.arg or '**'!r}{suggest(keyword.arg or '', names)}")
+        if keyword.arg in bound:
+            raise GraphError(f"{what}: {keyword.arg} is given twice")
+        bound[keyword.arg] = keyword.value
+    return bound
+
+
+def data_of(call: ast.Call, what: str) -> Data:
+    """The values of `input(...)` or `constant(...)`."""
+    bound = bind(call, what, ["shape", "dtype", "values", "seed"])
+    given = {name: literal_of(value) for name, value in bound.items()}
+    if "shape" not in given or "dtype" not in given or ("values" in given) == ("seed" in given):
+        raise GraphError(
+            f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)'
+        )
+    shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]))
+    type_ = TensorType(shape, check_dtype(given["dtype"]))
+    if "values" in given:
+        return _listed(type_, given["values"])
+    if not is_int(given["seed"]) or not 0 <= given["seed"] < 2**32:
+        raise GraphError(f"seed must be an integer from 0 to {2**32 - 1}")
+    return Data.seeded(type_, given["seed"])
+
+
+def _listed(type_: TensorType, values: Any) -> Data:
+    items = values if isinstance(values, tuple) else (values,)
+    if not all(isinstance(item, int | float) for item in items):
+        raise GraphError("values must be one number or a flat, row-major list of numbers")
+    if isinstance(values, tuple) and len(values) != type_.size:
+        raise GraphError(f"shape {type_.shape} holds {type_.size} values, and {len(values)} are given")
+    array = np.array(
+        [_element(item, type_.dtype) for item in items], "float64" if type_.dtype in FLOATS else "int64"
+    )
+    data = Data.of(
+        array.reshape(type_.shape) if isinstance(values, tuple) else np.full(type_.shape, array[0]), type_.dtype
+    )
+    if type_.dtype in FLOATS and np.isfinite(array).any():
+        check_scalar(float(max(array[np.isfinite(array)], key=abs)), type_.dtype)
+    return data
+
+
+def _element(value: float, dtype: str) -> float:
+    if dtype in FLOATS:
+        return float(value)
+    if isinstance(value, float) and not value.is_integer():
+        raise GraphError(f"the value {value!r} is no whole number, so {dtype} cannot hold it")
+    if dtype == "bool":
+        if value not in (0, 1):
+            raise GraphError(f"a bool is True, False, 1 or 0, not {value!r}")
+    else:
+        check_scalar(int(value), dtype)
+    return int(value)

@@ -1,0 +1,54 @@
+"""Which values of a graph share memory.
+
+The rules are NumPy's, with one made firm: every computed value is row-major, whatever its operands' layouts.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fuzzer.graph.graph import Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.types import Array
+
+
+class Memory:
+    """Follows nodes in order, and lets NumPy decide on stand-in arrays what is a view."""
+
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        self.owner: dict[str, str] = {}  # for each value, the node that made its memory
+        self.written: set[str] = set()  # the owners whose memory some node writes
+        self._stand_ins: dict[str, Array] = {}
+        for node in nodes:
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        if node.is_write:
+            self.written.add(self.owner[node.reads[0]])
+            return
+        view = self._view_of(node)
+        self.owner[node.name] = node.name if view is None else self.owner[node.reads[0]]
+        self._stand_ins[node.name] = np.empty(node.type.shape, np.int8) if view is None else view
+
+    def _view_of(self, node: Node) -> Array | None:
+        op = OPS.get(node.op)
+        if op is None or op.view is None or op.meaning is None:
+            return None
+        source = self._stand_ins[node.reads[0]]
+        result = op.meaning(source, **node.attrs)
+        # Indexing every axis gives a NumPy scalar, and a reshape copies when no strides can express it.
+        if not isinstance(result, np.ndarray) or (result.size and not np.may_share_memory(result, source)):
+            return None
+        return result
+
+    def is_view(self, name: str) -> bool:
+        return self.owner[name] != name
+
+    def is_written(self, name: str) -> bool:
+        return self.owner[name] in self.written
+
+    def is_writable(self, name: str) -> bool:
+        return bool(self._stand_ins[name].flags.writeable)
+
+    def is_row_major(self, name: str) -> bool:
+        return bool(self._stand_ins[name].flags.c_contiguous)

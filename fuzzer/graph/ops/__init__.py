@@ -1,0 +1,16 @@
+"""Every op, by name. Each module of this package holds a family of them."""
+
+from fuzzer.errors import suggest
+from fuzzer.graph.ops import activations, elementwise, indexing, movement, reductions
+from fuzzer.graph.ops.record import Op
+from fuzzer.graph.types import GraphError
+
+OPS: dict[str, Op] = {
+    op.name: op for family in (elementwise, activations, reductions, indexing, movement) for op in family.OPS
+}
+
+
+def find_op(name: str) -> Op:
+    if name not in OPS:
+        raise GraphError(f"unknown op {name!r}{suggest(name, OPS) or '; `misfuse ops` lists them'}")
+    return OPS[name]

@@ -1,0 +1,147 @@
+"""Ops that work element by element: arithmetic, maths functions, comparisons, logic, selection and casts."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fuzzer.graph.ops.record import PAIR, Composite, ErrorClass, Library, Op, Own, Param, Step, X
+from fuzzer.graph.ops.shapes import broadcast_type, same_type
+from fuzzer.graph.types import BOOL, DTYPES, FLOATS, INTS, NUMBERS, Array, TensorType, cast
+
+INF = math.inf
+POSITIVE = (0, INF)
+UNIT = (-1, 1)
+OWN = Own()
+Meaning = Callable[..., Any] | None
+
+
+def unary(
+    name: str, meaning: Meaning, error: ErrorClass = OWN, dtypes: tuple[str, ...] = FLOATS, **more: Any
+) -> Op:
+    return Op(name, "unary", (X,), same_type, meaning, error, dtypes, **more)
+
+
+def binary(name: str, meaning: Meaning, dtypes: tuple[str, ...] = NUMBERS, **more: Any) -> Op:
+    return Op(name, "binary", PAIR, broadcast_type, meaning, OWN, dtypes, **more)
+
+
+def _bool_type(*operands: TensorType) -> TensorType:
+    return TensorType(broadcast_type(*operands).shape, "bool")
+
+
+def _comparison(name: str, symbol: str, dtypes: tuple[str, ...] = NUMBERS) -> Op:
+    return Op(name, "comparison", PAIR, _bool_type, getattr(np, name), OWN, dtypes, symbol, kin="compare")
+
+
+def _test(name: str) -> Op:
+    return Op(name, "comparison", (X,), _bool_type, getattr(np, name), OWN, FLOATS)
+
+
+def erf(x: Array) -> Array:
+    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float64)
+
+
+def _int_safe_power(x1: Array, x2: Array) -> Array:
+    # NumPy raises on a negative integer exponent. That element is undefined, so any value will do.
+    return np.power(x1, x2 if x2.dtype.kind == "f" else np.maximum(x2, 0))
+
+
+def _rounding(name: str, function: Callable[[Array], Array]) -> Op:
+    return unary(name, lambda x: function(x) if x.dtype.kind == "f" else x, Step(), NUMBERS)
+
+
+def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+ARITHMETIC = [
+    binary("add", np.add, symbol="+"),
+    binary("subtract", np.subtract, symbol="-"),
+    binary("multiply", np.multiply, symbol="*"),
+    binary("divide", np.divide, FLOATS, symbol="/"),
+    binary("floor_divide", np.floor_divide, symbol="//"),
+    binary("remainder", np.remainder, symbol="%"),
+    binary("pow", _int_safe_power, symbol="**"),
+    binary("maximum", np.maximum, kin="maximum"),
+    binary("minimum", np.minimum, kin="maximum"),
+    binary("atan2", np.arctan2, FLOATS),
+    binary("hypot", np.hypot, FLOATS),
+    binary("copysign", np.copysign, FLOATS),
+    binary("logaddexp", np.logaddexp, FLOATS),
+    unary("negative", np.negative, OWN, NUMBERS, symbol="-"),
+    unary("positive", np.positive, Step(), NUMBERS, symbol="+"),
+    unary("abs", np.abs, OWN, NUMBERS),
+    unary("square", np.square, OWN, NUMBERS),
+    unary("reciprocal", None, Composite(lambda xp, x: xp.divide(1, x))),
+    unary("sign", np.sign, Step(), NUMBERS),
+    _rounding("floor", np.floor),
+    _rounding("ceil", np.ceil),
+    _rounding("trunc", np.trunc),
+    _rounding("round", np.rint),
+]
+
+FUNCTIONS = [
+    unary("sqrt", np.sqrt, Library(POSITIVE, POSITIVE, relative=2)),
+    unary("rsqrt", None, Composite(lambda xp, x: xp.divide(1, xp.sqrt(x)))),
+    unary("exp", np.exp, Library(image=POSITIVE, underflows=True)),
+    unary("expm1", np.expm1, Library()),
+    unary("log", np.log, Library(POSITIVE)),
+    unary("log1p", np.log1p, Library((-1, INF))),
+    unary("log2", np.log2, Library(POSITIVE)),
+    unary("log10", np.log10, Library(POSITIVE)),
+    unary("sin", np.sin, Library(peaks_at=math.pi / 2)),
+    unary("cos", np.cos, Library(peaks_at=0)),
+    unary("tan", np.tan, Library(poles_at=math.pi / 2)),
+    unary("asin", np.arcsin, Library(UNIT)),
+    unary("acos", np.arccos, Library(UNIT)),
+    unary("atan", np.arctan, Library()),
+    unary("sinh", np.sinh, Library()),
+    unary("cosh", np.cosh, Library()),
+    unary("tanh", np.tanh, Library()),
+    unary("asinh", np.arcsinh, Library()),
+    unary("acosh", np.arccosh, Library((1, INF))),
+    unary("atanh", np.arctanh, Library(UNIT)),
+    unary("erf", erf, Library(absolute=8)),
+]
+
+LOGIC = [
+    _comparison("equal", "==", DTYPES),
+    _comparison("not_equal", "!=", DTYPES),
+    _comparison("less", "<"),
+    _comparison("less_equal", "<="),
+    _comparison("greater", ">"),
+    _comparison("greater_equal", ">="),
+    _test("isnan"),
+    _test("isinf"),
+    _test("isfinite"),
+    binary("logical_and", np.logical_and, BOOL),
+    binary("logical_or", np.logical_or, BOOL),
+    binary("logical_xor", np.logical_xor, BOOL),
+    unary("logical_not", np.logical_not, OWN, BOOL),
+    binary("bitwise_and", np.bitwise_and, BOOL + INTS, symbol="&"),
+    binary("bitwise_or", np.bitwise_or, BOOL + INTS, symbol="|"),
+    binary("bitwise_xor", np.bitwise_xor, BOOL + INTS, symbol="^"),
+    binary("bitwise_left_shift", np.left_shift, INTS, symbol="<<"),
+    binary("bitwise_right_shift", np.right_shift, INTS, symbol=">>"),
+    unary("bitwise_invert", np.invert, OWN, BOOL + INTS, symbol="~"),
+]
+
+SELECTION = [
+    Op("where", "selection", (Param("condition", "condition"), *PAIR), broadcast_type, np.where, OWN),
+    Op(
+        "clip",
+        "selection",
+        (X, Param("min", "value", None), Param("max", "value", None)),
+        broadcast_type,
+        _clip,
+        OWN,
+        NUMBERS,
+        kin="maximum",
+    ),
+    Op("astype", "cast", (X, Param("dtype", "dtype")), lambda x, dtype: TensorType(x.shape, dtype), cast, OWN),
+]
+
+OPS = ARITHMETIC + FUNCTIONS + LOGIC + SELECTION

@@ -1,0 +1,116 @@
+"""Graph to text. `parse(to_text(graph))` is the same graph, with the same bits in every value but a NaN."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Graph, Node, Style
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
+from fuzzer.graph.types import FLOATS, Array, cast
+
+
+def to_text(graph: Graph) -> str:
+    lines = [_statement(node) for node in graph.nodes]
+    lines.append(f"output({', '.join(graph.outputs)})")
+    for call in graph.further_calls:
+        arguments = ", ".join(f"{name}={_leaf('input', data)}" for name, data in call.items())
+        lines.append(f"again({arguments})")
+    return "\n".join(lines) + "\n"
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
+    return json.dumps(value) if isinstance(value, str) else repr(value)
+
+
+def index_text(index: Sequence[Any]) -> str:
+    """What stands between the brackets."""
+    return ", ".join(map(_index_entry, index)) or "()"
+
+
+def _index_entry(entry: Any) -> str:
+    if not isinstance(entry, slice):
+        return "..." if entry is ... else repr(entry)
+    parts = (entry.start, entry.stop) if entry.step is None else (entry.start, entry.stop, entry.step)
+    return ":".join("" if part is None else str(part) for part in parts)
+
+
+def operator_text(symbol: str, operands: Sequence[str]) -> str:
+    if len(operands) == 1:
+        return f"{symbol}{operands[0]}"
+    # ** binds tighter than a minus sign on its left.
+    left = f"({operands[0]})" if symbol == "**" and operands[0].startswith("-") else operands[0]
+    return f"{left} {symbol} {operands[1]}"
+
+
+def shortest_values(array: Array) -> list[Any]:
+    """The elements as Python numbers, each float with the fewest digits that still give it in its dtype."""
+    flat = array.ravel()
+    dtype = array.dtype.name
+    if dtype not in FLOATS or dtype == "float64":
+        return list(flat.tolist())
+    exact = flat.astype("float64").tolist()
+    shortest = list(exact)
+    # Whole numbers read better in full (256.0, not 260.0), and NaN equals nothing.
+    open_ = [
+        at for at, value in enumerate(exact) if math.isfinite(value) and not (value % 1 == 0 and abs(value) < 1e9)
+    ]
+    for digits in range(1, 10):
+        tried = [float(f"{exact[at]:.{digits}g}") for at in open_]
+        fits = cast(tried, dtype) == flat[open_]
+        for at, value, fit in zip(open_, tried, fits, strict=True):
+            if fit:
+                shortest[at] = value
+        open_ = [at for at, fit in zip(open_, fits, strict=True) if not fit]
+    return shortest
+
+
+def is_uniform(array: Array) -> bool:
+    return array.size > 0 and array.tobytes() == array.ravel()[:1].tobytes() * array.size
+
+
+def values_text(array: Array, spell: Callable[[Any], str] = repr) -> str:
+    """A flat list, or the one number that fills the array."""
+    if is_uniform(array):
+        return spell(shortest_values(array.ravel()[:1])[0])
+    return f"[{', '.join(map(spell, shortest_values(array)))}]"
+
+
+def _leaf(kind: str, data: Data) -> str:
+    values = f"values={values_text(data.array)}" if data.seed is None else f"seed={data.seed}"
+    return f"{kind}({literal(data.type.shape)}, {literal(data.type.dtype)}, {values})"
+
+
+def _statement(node: Node) -> str:
+    if node.data is not None:
+        return f"{node.name} = {_leaf(node.op, node.data)}"
+    if node.op == "setitem":
+        return f"{node.args[0]}[{index_text(node.attrs['index'])}] = {node.args[1]}"
+    if node.is_write:
+        return f"{node.args[0]} {OPS[node.op].symbol}= {node.args[1]}"
+    return f"{node.name} = {expression(node)}"
+
+
+def expression(node: Node) -> str:
+    op = OPS[node.op]
+    if node.op == "getitem":
+        return f"{node.args[0]}[{index_text(node.attrs['index'])}]"
+    if node.style is Style.OPERATOR and op.symbol:
+        return operator_text(op.symbol, [str(arg) for arg in node.args])
+    operands = iter([f"[{', '.join(node.reads)}]"] if op.variadic else node.args)
+    parts = []
+    for param in op.params:
+        value = next(operands) if param.kind in OPERAND_KINDS else node.attrs[param.name]
+        if param.kind == "index":
+            text = f"s_[{index_text(node.attrs[param.name])}]"
+        else:
+            text = str(value) if param.kind in OPERAND_KINDS else literal(value)
+        if param.default is REQUIRED:
+            parts.append(text)
+        elif repr(value) != repr(param.default):
+            parts.append(f"{param.name}={text}")
+    return f"{op.name}({', '.join(parts)})"
