@@ -1,0 +1,137 @@
+"""What a framework is to misfuse: a table from ops to source text, some modes, and how to install it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.memory import Memory
+from fuzzer.graph.types import Scalar, TensorType
+
+
+class Unsupported(Exception):
+    """By its own documentation, the framework lacks this op, dtype or attribute. The message is the reason."""
+
+
+def number_text(value: Scalar) -> str:
+    text = repr(value)
+    return f'float("{text}")' if text in ("inf", "-inf", "nan") else text
+
+
+@dataclass
+class Call:
+    """One node, as a table line sees it. `call.axis` is the attribute of that name."""
+
+    framework: "Framework"
+    graph: Graph
+    memory: Memory
+    node: Node
+    afterwards: list[str] = field(default_factory=list)  # statements that follow `name = expression`
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.node.attrs[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    @property
+    def result(self) -> TensorType:
+        return self.node.type
+
+    @property
+    def x(self) -> str:
+        return self.arg(0)
+
+    def is_scalar(self, at: int) -> bool:
+        return not isinstance(self.node.args[at], str | None)
+
+    def type(self, at: int = 0) -> TensorType:
+        arg = self.node.args[at]
+        if isinstance(arg, str):
+            return self.graph.by_name[arg].type
+        return TensorType((), self.graph.by_name[self.node.reads[-1]].type.dtype)
+
+    def arg(self, at: int) -> str:
+        """The operand as written: a variable, a Python scalar or None."""
+        arg = self.node.args[at]
+        return str(arg) if isinstance(arg, str | None) else number_text(arg)
+
+    def tensor(self, at: int) -> str:
+        """The operand for a function that takes no Python scalar."""
+        return self.framework.scalar(self.arg(at), self.type(at).dtype) if self.is_scalar(at) else self.arg(at)
+
+    @property
+    def args(self) -> list[str]:
+        return [self.arg(at) for at in range(len(self.node.args))]
+
+
+@dataclass(frozen=True)
+class Line:
+    """How one op is written in one framework."""
+
+    name: str  # the framework's own name for it
+    emit: Callable[[Call], str] | None = None  # by default, that name called on the operands
+    scalars: tuple[int, ...] = ()  # the operands that the default may pass as Python scalars
+    operator: bool = True  # whether the op's Python operator means the same on the framework's tensors
+
+    def text(self, call: Call) -> str:
+        if self.emit:
+            return self.emit(call)
+        count = len(call.node.args)
+        return f"{self.name}({', '.join(call.arg(at) if at in self.scalars else call.tensor(at) for at in range(count))})"
+
+
+def with_attributes(name: str, /, **keywords: str) -> Line:
+    """`name(operands, keyword=attribute, ...)`, given as keyword="attribute"."""
+
+    def emit(call: Call) -> str:
+        attributes = [f"{keyword}={call.node.attrs[attribute]!r}" for keyword, attribute in keywords.items()]
+        return f"{name}({', '.join([*call.args, *attributes])})"
+
+    return Line(name, emit)
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    about: str
+    build: str  # the body of `def build()`, which returns `model` as this mode runs it
+    environment: Mapping[str, str] = field(default_factory=dict)  # read at import, so it gets a process of its own
+    warmup: str = ""  # run once in the process that runners are forked from, so that fresh ones start fast
+    devices: tuple[str, ...] = ("cpu", "cuda")
+    needs_compiler: bool = False
+    pack: int = 32  # the most graphs in one program
+    weight: float = 1  # its share of a campaign's time
+    timeout: float = 60  # seconds for a program of a few ops
+    override: Callable[[Call], str | None] | None = None  # another expression for a node; the canary's faults
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    about: str
+    module: str  # its import name
+    tested_version: str | None  # None if there is nothing to install
+    requirements: Callable[[str, str], list[str]]  # from a version and a device
+    # Source text. `imports` must be safe to fork after. `helpers` follows `DEVICE = ...`, and defines
+    # `to_tensor(dtype, array)`, `to_numpy(tensor) -> (dtype, array)` and whatever the table's lines call.
+    imports: str
+    helpers: str
+    has_cuda: str  # an expression
+    table: Mapping[str, Line]
+    constant: Callable[[Call], str]
+    scalar: Callable[[str, str], str]  # a rank-0 tensor, from a scalar's text and a dtype
+    modes: tuple[Mode, ...]  # the baseline is first
+    # The owners of written memory whose writes the framework cannot express, and gets as functional updates.
+    immutable: Callable[[Graph, Memory], set[str]]
+    # What a call's result goes through, so that it shares memory only where the graph says so.
+    detach: Callable[[Call, str], str] = lambda _call, text: text
+    environment: Mapping[str, str] = field(default_factory=dict)
+    not_implemented: str = r"NotImplementedError"  # a regular expression for the baseline's plain refusals
+    lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
+    sums_in_half: bool = True  # whether reductions over a half type may accumulate in that type
+    planted: bool = False
+
+    @property
+    def baseline(self) -> Mode:
+        return self.modes[0]

@@ -1,0 +1,372 @@
+"""TensorFlow."""
+
+import platform
+import sys
+
+from fuzzer.graph.functional import permutation
+from fuzzer.graph.graph import Style
+from fuzzer.graph.ops.indexing import axis_index, region_shape
+from fuzzer.graph.ops.movement import pad_pairs
+from fuzzer.graph.ops.shapes import as_tuple, with_size
+from fuzzer.graph.printer import index_text
+from fuzzer.graph.types import FLOATS
+from fuzzer.targets.emit import fill_text, nested_text
+from fuzzer.targets.framework import Call, Framework, Line, Mode, Unsupported, number_text, with_attributes
+
+IMPORTS = """
+import numpy as np
+import tensorflow as tf
+
+tf.config.experimental.enable_tensor_float_32_execution(False)
+"""
+
+HELPERS = """
+def to_tensor(dtype, array):
+    return tf.constant(np.array(array, tf.as_dtype(dtype).as_numpy_dtype))
+
+
+def to_numpy(tensor):
+    array = np.asarray(tensor)
+    return tensor.dtype.name, array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
+"""
+
+
+def _tensor(text: str, dtype: str, shape: tuple[int, ...] = ()) -> str:
+    return f"tf.constant({text}, tf.{dtype}{f', {shape}' if shape else ''})"
+
+
+def _constant(call: Call) -> str:
+    assert call.node.data is not None
+    array = call.node.data.array
+    if fill := fill_text(array):
+        return _tensor(fill, call.result.dtype, array.shape)
+    return _tensor(nested_text(array), call.result.dtype)
+
+
+def _binary(name: str, *, operator: bool = True) -> Line:
+    """The first operand sets the dtype, so only the second can be a Python scalar."""
+    return Line(name, scalars=(1,), operator=operator)
+
+
+def _bitwise(name: str) -> Line:
+    def emit(call: Call) -> str:
+        function = f"tf.math.logical_{name}" if call.result.dtype == "bool" else f"tf.bitwise.bitwise_{name}"
+        return f"{function}({call.tensor(0)}, {call.tensor(1)})"
+
+    return Line(f"tf.bitwise.bitwise_{name}", emit)
+
+
+def _invert(call: Call) -> str:
+    return f"{'tf.logical_not' if call.result.dtype == 'bool' else 'tf.bitwise.invert'}({call.x})"
+
+
+def _rounding(name: str, text: str = "{name}({x})") -> Line:
+    """An integer is whole already."""
+    return Line(
+        name, lambda call: (text if call.result.dtype in FLOATS else "tf.identity({x})").format(name=name, x=call.x)
+    )
+
+
+def _clip(call: Call) -> str:
+    x, low, high = call.args
+    if "None" in (low, high):
+        x = x if low == "None" else f"tf.maximum({x}, {low})"
+        return x if high == "None" else f"tf.minimum({x}, {high})"
+    # TensorFlow documents that the bounds may not widen the tensor.
+    x = x if call.type().shape == call.result.shape else f"tf.broadcast_to({x}, {call.result.shape})"
+    return f"tf.clip_by_value({x}, {low}, {high})"
+
+
+def _in_dtype(call: Call) -> str:
+    return f"tf.cast({call.x}, tf.{call.dtype})" if call.node.attrs.get("dtype") else call.x
+
+
+def _ints(value: int | tuple[int, ...] | None) -> str:
+    """Axes or a shape."""
+    if value == ():  # an empty Python list would be taken for floats
+        return "tf.constant([], tf.int32)"
+    return str(list(value) if isinstance(value, tuple) else value)
+
+
+def _reduction(name: str, *, as_bool: bool = False) -> Line:
+    def emit(call: Call) -> str:
+        if call.node.attrs.get("correction"):
+            raise Unsupported(f"{name} has no correction")
+        x = f"tf.cast({call.x}, tf.bool)" if as_bool and call.type().dtype != "bool" else _in_dtype(call)
+        axis = "" if call.axis is None else f", axis={_ints(call.axis)}"
+        return f"{name}({x}{axis}{', keepdims=True' if call.keepdims else ''})"
+
+    return Line(name, emit)
+
+
+def _position(name: str) -> Line:
+    def emit(call: Call) -> str:
+        text = f"{name}(tf.reshape({call.x}, [-1]))" if call.axis is None else f"{name}({call.x}, axis={call.axis})"
+        return f"tf.reshape({text}, {_ints(call.result.shape)})" if call.keepdims else text
+
+    return Line(name, emit)
+
+
+def _scan(name: str, initial: int) -> Line:
+    def emit(call: Call) -> str:
+        axis = call.axis or 0
+        text = f"{name}({_in_dtype(call)}, axis={axis})"
+        if not call.include_initial:
+            return text
+        first = _tensor(str(initial), call.result.dtype, with_size(call.result.shape, axis % call.result.rank, 1))
+        return f"tf.concat([{first}, {text}], axis={axis})"
+
+    return Line(name, emit)
+
+
+def _matmul(call: Call) -> str:
+    """tf.matmul is documented for rank 2 and up."""
+    left, right = call.type(0).rank == 1, call.type(1).rank == 1
+    operands = call.arg(0) + "[None]" * left, call.arg(1) + "[:, None]" * right
+    text = "({} @ {})" if call.node.style is Style.OPERATOR else "tf.matmul({}, {})"
+    squeezed = [-2] * left + [-1] * right
+    return f"tf.squeeze({text.format(*operands)}, {squeezed})" if squeezed else text.format(*operands)
+
+
+def _slice_update(call: Call) -> str:
+    """The op behind a sliced assignment, which takes the index as masks."""
+    index = call.index or (...,)
+    bounds = [
+        (entry.start or 0, entry.stop or 0, entry.step or 1)
+        if isinstance(entry, slice)
+        else (entry, entry + 1, 1)
+        if isinstance(entry, int)
+        else (0, 0, 1)
+        for entry in index
+    ]
+    masks = {
+        "begin_mask": [isinstance(entry, slice) and entry.start is None for entry in index],
+        "end_mask": [isinstance(entry, slice) and entry.stop is None for entry in index],
+        "ellipsis_mask": [entry is ... for entry in index],
+        "new_axis_mask": [entry is None for entry in index],
+        "shrink_axis_mask": [isinstance(entry, int) for entry in index],
+    }
+    begin, end, strides = map(list, zip(*bounds, strict=True))
+    value = f"tf.broadcast_to({call.tensor(1)}, {_ints(region_shape(call.type(), call.index))})"
+    flags = "".join(
+        f", {name}={sum(bit << at for at, bit in enumerate(bits))}" for name, bits in masks.items() if any(bits)
+    )
+    return (
+        f"tf.raw_ops.TensorStridedSliceUpdate(input={call.x}, begin={begin}, end={end}, strides={strides}, "
+        f"value={value}{flags})"
+    )
+
+
+def _wrapped(call: Call, axis: int) -> str:
+    """tf.gather documents that an index must not be negative."""
+    return f"tf.where({call.arg(1)} < 0, {call.arg(1)} + {call.type().shape[axis]}, {call.arg(1)})"
+
+
+def _take_along_axis(call: Call) -> str:
+    axis, rank = call.axis % call.result.rank, call.result.rank
+    last = [*(at for at in range(rank) if at != axis), axis]
+    x = f"tf.broadcast_to({call.x}, {_ints(with_size(call.result.shape, axis, call.type().shape[axis]))})"
+    indices = f"tf.broadcast_to({_wrapped(call, axis)}, {_ints(call.result.shape)})"
+    gathered = f"tf.gather(tf.transpose({x}, {last}), tf.transpose({indices}, {last}), batch_dims={rank - 1})"
+    return f"tf.transpose({gathered}, {[last.index(at) for at in range(rank)]})"
+
+
+def _squeeze(call: Call) -> str:
+    if call.axis == ():  # to TensorFlow, no axes means all of size one
+        return f"tf.identity({call.x})"
+    return f"tf.squeeze({call.x}, {_ints(call.axis)})"
+
+
+def _flip(call: Call) -> str:
+    return f"tf.reverse({call.x}, {_ints(tuple(range(call.result.rank)) if call.axis is None else as_tuple(call.axis))})"
+
+
+def _roll(call: Call) -> str:
+    if call.axis is None:
+        rolled = f"tf.roll(tf.reshape({call.x}, [-1]), {as_tuple(call.shift)[0]}, 0)"
+        return f"tf.reshape({rolled}, {_ints(call.result.shape)})"
+    axes = list(as_tuple(call.axis))
+    return f"tf.roll({call.x}, {list(call.shift) if isinstance(call.shift, tuple) else [call.shift] * len(axes)}, {axes})"
+
+
+def _tile(call: Call) -> str:
+    """tf.tile needs one count for each axis."""
+    new_axes = call.result.rank - call.type().rank
+    x = f"{call.x}[{', '.join(['None'] * new_axes)}]" if new_axes else call.x
+    return f"tf.tile({x}, {_ints((1,) * (call.result.rank - len(call.repetitions)) + call.repetitions)})"
+
+
+def _pad(call: Call) -> str:
+    if call.mode == "edge":
+        raise Unsupported("tf.pad has no mode that repeats the edge")
+    pairs = [list(pair) for pair in pad_pairs(call.pad_width, call.result.rank)]
+    if call.mode == "reflect":
+        if call.result.rank > 5 or call.type().size == 0:
+            raise Unsupported("tf.pad reflects only non-empty tensors, up to rank 5")
+        return f'tf.pad({call.x}, {pairs}, "REFLECT")'
+    return f"tf.pad({call.x}, {pairs}{f', constant_values={call.tensor(1)}' if call.is_scalar(1) else ''})"
+
+
+def _triangle(name: str, comparison: str) -> Line:
+    def emit(call: Call) -> str:
+        rows, columns = call.result.shape[-2:]
+        mask = f"tf.range({columns}) {comparison} tf.range({rows})[:, None] + {call.k}"
+        if call.k == 0:
+            return f"tf.linalg.band_part({call.x}, {'-1, 0' if name == 'tril' else '0, -1'})"
+        return f"tf.where({mask}, {call.x}, tf.zeros_like({call.x}))"
+
+    return Line("tf.linalg.band_part", emit)
+
+
+def _filled(name: str) -> Line:
+    def emit(call: Call) -> str:
+        like = name.endswith("_like")
+        shape = f"tf.shape({call.x})" if like else _ints(call.shape)
+        if name.startswith("full"):
+            return f"tf.fill({shape}, {_tensor(number_text(call.fill_value), call.result.dtype)})"
+        return f"tf.{name}({call.x if like else shape}, tf.{call.result.dtype})"
+
+    return Line("tf.fill" if name.startswith("full") else f"tf.{name}", emit)
+
+
+def _arange(call: Call) -> str:
+    start, stop = (0, call.start) if call.stop is None else (call.start, call.stop)
+    # tf.range is documented for 32 and 64 bits, with bounds that agree with the step's sign.
+    return f"tf.cast(tf.range({start}, {stop if call.result.size else start}, {call.step}), tf.{call.dtype})"
+
+
+def _joined(name: str) -> Line:
+    return Line(name, lambda call: f"{name}([{', '.join(call.args)}], axis={call.axis})")
+
+
+_SAME_NAME = """abs acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log1p logical_and logical_not logical_or
+logical_xor negative reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
+_SAME_NAME_BINARY = (
+    "add atan2 divide equal greater greater_equal less less_equal maximum minimum multiply not_equal pow subtract"
+)
+_PERMUTE = Line("tf.transpose", lambda call: f"tf.transpose({call.x}, {_ints(permutation(call.node))})")
+
+TABLE: dict[str, Line] = {
+    **{name: Line(f"tf.math.{name}") for name in _SAME_NAME.split()},
+    **{name: _binary(f"tf.math.{name}") for name in _SAME_NAME_BINARY.split()},
+    **{f"bitwise_{name}": _bitwise(name) for name in ("and", "or", "xor")},
+    **{name: _rounding(f"tf.math.{name}") for name in ("floor", "ceil", "round")},
+    **{name: _filled(name) for name in ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")},
+    "trunc": _rounding("tf.math.floor", "tf.where({x} < 0, tf.math.ceil({x}), tf.math.floor({x}))"),
+    "floor_divide": _binary("tf.math.floordiv"),
+    "remainder": _binary("tf.math.floormod"),
+    "positive": Line("tf.identity", operator=False),
+    "bitwise_left_shift": _binary("tf.bitwise.left_shift", operator=False),
+    "bitwise_right_shift": _binary("tf.bitwise.right_shift", operator=False),
+    "bitwise_invert": Line("tf.bitwise.invert", _invert),
+    "isnan": Line("tf.math.is_nan"),
+    "isinf": Line("tf.math.is_inf"),
+    "isfinite": Line("tf.math.is_finite"),
+    "where": Line("tf.where", scalars=(2,)),
+    "clip": Line("tf.clip_by_value", _clip),
+    "astype": Line("tf.cast", _in_dtype),
+    "relu": Line("tf.nn.relu"),
+    "softmax": with_attributes("tf.nn.softmax", axis="axis"),
+    "log_softmax": with_attributes("tf.nn.log_softmax", axis="axis"),
+    "sum": _reduction("tf.reduce_sum"),
+    "prod": _reduction("tf.reduce_prod"),
+    "mean": _reduction("tf.reduce_mean"),
+    "var": _reduction("tf.math.reduce_variance"),
+    "std": _reduction("tf.math.reduce_std"),
+    "max": _reduction("tf.reduce_max"),
+    "min": _reduction("tf.reduce_min"),
+    "argmax": _position("tf.argmax"),
+    "argmin": _position("tf.argmin"),
+    "any": _reduction("tf.reduce_any", as_bool=True),
+    "all": _reduction("tf.reduce_all", as_bool=True),
+    "count_nonzero": _reduction("tf.math.count_nonzero"),
+    "cumulative_sum": _scan("tf.math.cumsum", 0),
+    "cumulative_prod": _scan("tf.math.cumprod", 1),
+    "matmul": Line("tf.matmul", _matmul, operator=False),
+    "getitem": Line("tf.strided_slice", lambda call: f"{call.x}[{index_text(call.index)}]"),
+    "slice_axis": Line(
+        "tf.strided_slice", lambda call: f"{call.x}[{index_text(axis_index(call.result.rank, **call.node.attrs))}]"
+    ),
+    **dict.fromkeys(("setitem", "slice_update"), Line("tf.raw_ops.TensorStridedSliceUpdate", _slice_update)),
+    "take": Line(
+        "tf.gather", lambda call: f"tf.gather({call.x}, {_wrapped(call, call.axis or 0)}, axis={call.axis or 0})"
+    ),
+    "take_along_axis": Line("tf.gather", _take_along_axis),
+    "reshape": Line("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),
+    "expand_dims": with_attributes("tf.expand_dims", axis="axis"),
+    "squeeze": Line("tf.squeeze", _squeeze),
+    "permute_dims": _PERMUTE,
+    "moveaxis": _PERMUTE,
+    "matrix_transpose": Line("tf.linalg.matrix_transpose"),
+    "flip": Line("tf.reverse", _flip),
+    "broadcast_to": Line("tf.broadcast_to", lambda call: f"tf.broadcast_to({call.x}, {_ints(call.shape)})"),
+    "copy": Line("tf.identity"),
+    "roll": Line("tf.roll", _roll),
+    "repeat": with_attributes("tf.repeat", repeats="repeats", axis="axis"),
+    "tile": Line("tf.tile", _tile),
+    "pad": Line("tf.pad", _pad),
+    "concat": _joined("tf.concat"),
+    "stack": _joined("tf.stack"),
+    "tril": _triangle("tril", "<="),
+    "triu": _triangle("triu", ">="),
+    "arange": Line("tf.range", _arange),
+}
+
+
+def _function(*, grappler: bool = True, xla: bool = False) -> str:
+    # Set in every mode, since the modes share a process.
+    return (
+        f'tf.config.optimizer.set_experimental_options({{"disable_meta_optimizer": {not grappler}}})\n'
+        f"return tf.function(model, autograph=False, jit_compile={xla})"
+    )
+
+
+def _requirements(version: str, device: str) -> list[str]:
+    if device == "cuda":
+        return [f"tensorflow[and-cuda]=={version}"]
+    has_cpu_wheel = sys.platform == "linux" and platform.machine() == "x86_64"
+    return [f"tensorflow{'-cpu' if has_cpu_wheel else ''}=={version}"]
+
+
+FRAMEWORK = Framework(
+    name="tensorflow",
+    about="TensorFlow",
+    module="tensorflow",
+    tested_version="2.22.0",
+    requirements=_requirements,
+    imports=IMPORTS,
+    helpers=HELPERS,
+    has_cuda='tf.config.list_physical_devices("GPU")',
+    table=TABLE,
+    constant=_constant,
+    scalar=_tensor,
+    modes=(
+        Mode("eager", "op by op", "return model"),
+        Mode("graph_unoptimized", "tf.function with Grappler off", _function(grappler=False), weight=0.25),
+        Mode("graph", "tf.function", _function()),
+        Mode(
+            "onednn",
+            "tf.function with oneDNN's rewrites",
+            _function(),
+            {"TF_ENABLE_ONEDNN_OPTS": "1"},
+            devices=("cpu",),
+        ),
+        Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2),
+    ),
+    immutable=lambda _graph, memory: memory.written,
+    environment={
+        # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
+        "TF_ENABLE_ONEDNN_OPTS": "0",
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "TF_NUM_INTRAOP_THREADS": "1",
+        "TF_NUM_INTEROP_THREADS": "1",
+    },
+    not_implemented=(
+        r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
+        r"|not in list of allowed values|No OpKernel was registered"
+    ),
+    lacks=dict.fromkeys(
+        ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"
+    ),
+)

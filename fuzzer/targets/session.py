@@ -1,0 +1,159 @@
+"""A framework, ready to run graphs in any of its modes."""
+
+import re
+import signal
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from fuzzer.errors import InputError, MisfuseError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.types import Array, cast
+from fuzzer.targets.emit import Program, emit, environment_of
+from fuzzer.targets.framework import Mode, Unsupported
+from fuzzer.targets.runner import MEMORY_LIMIT, Died, OutOfTime, Runner
+from fuzzer.targets.signature import signature
+from fuzzer.targets.target import Installed
+
+# What the machine lacks is no fault of the framework's, in whichever exception it arrives.
+_MACHINE_TROUBLE = re.compile(
+    r"No space left on device|Disk quota exceeded|Too many open files|Cannot allocate memory|^MemoryError"
+    r"|[oO]ut of memory|ResourceExhaustedError|InvalidCxxCompiler|Killed signal terminated program"
+    r"|Python\.h: No such file"
+)
+# Raised by the program's own text, these mean that we wrote it wrongly.
+_MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one program did. `aborted` means that we or the machine failed, and says nothing of the framework."""
+
+    status: Literal["ran", "error", "crash", "hang", "unsupported", "aborted"]
+    calls: list[list[Array]] = field(default_factory=list)  # for each call, what Graph.observed names
+    message: str = ""
+    signature: str = ""  # equal for two hits of one error or crash; "op:dtype" if unsupported
+    log: str = ""
+
+
+def portable(array: Array) -> tuple[str, Array]:
+    """Plain NumPy has no bfloat16, so it travels as float32, which holds it exactly."""
+    return array.dtype.name, array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+class Session:
+    """Owns the runners of one installed framework: one for each set of environment variables that its modes need."""
+
+    def __init__(self, target: Installed, memory_limit: int = MEMORY_LIMIT) -> None:
+        self.target = target
+        self.framework = target.framework
+        self.deadline: float | None = None  # on time.monotonic(); past it, `run` raises OutOfTime
+        self._memory_limit = memory_limit
+        self._runners: dict[tuple[tuple[str, str], ...], Runner] = {}
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._runners:
+            self._runners.popitem()[1].close()
+
+    def version(self) -> str:
+        module = self.framework.module
+        return str(self.start(self.framework.baseline).prepare(f"import {module}\nanswer = {module}.__version__"))
+
+    def check_device(self) -> None:
+        if self.target.device == "cuda":
+            source = f"{self.framework.imports}\nassert {self.framework.has_cuda}\ndef run(calls): return []"
+            # Asked of a runner, since a process that has touched CUDA cannot be forked.
+            reply, _ = self.start(self.framework.baseline).run({"source": source, "calls": []}, [], 120)
+            if "error" in reply:
+                raise InputError(f"{self.target.label} sees no CUDA device; use --device cpu, or a CUDA build")
+
+    def start(self, mode: Mode) -> Runner:
+        """The runner for this mode, with the framework imported."""
+        environment = environment_of(self.framework, mode, self.target.device)
+        key = tuple(sorted(environment.items()))
+        if key not in self._runners or not self._runners[key].alive:
+            self._replace_runner(key, environment)
+        runner = self._runners[key]
+        try:
+            runner.prepare(self.framework.imports)
+            runner.prepare(mode.warmup)
+        except MisfuseError as error:
+            raise InputError(
+                f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}"
+            ) from None
+        return runner
+
+    def _replace_runner(self, key: tuple[tuple[str, str], ...], environment: Mapping[str, str]) -> None:
+        if key in self._runners:
+            self._runners.pop(key).close()
+        self._runners[key] = Runner(self.target.python, environment, self._memory_limit)
+
+    def refresh(self, mode: Mode) -> None:
+        """The next program in this mode runs in a process that has run no other."""
+        self.start(mode).retire()
+
+    def run(self, graph: Graph, mode: Mode) -> Outcome:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise OutOfTime
+        try:
+            program = emit(graph, self.framework, mode, self.target.device)
+        except Unsupported as refusal:
+            return Outcome(
+                "unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0]
+            )
+        calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
+        request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls]}
+        # A compile's time grows with the program, and a pack has hundreds of ops.
+        timeout = mode.timeout * (1 + len(graph.ops) / 100)
+        runner = self.start(mode)
+        try:
+            reply, arrays = runner.run(
+                request, [array for call in calls for _, array in call], timeout, self.deadline
+            )
+        except Died as death:
+            return _after_death(death, timeout)
+        except MisfuseError as error:
+            return Outcome("aborted", message=str(error))
+        if "error" in reply:
+            return self._after_error(reply, program, mode)
+        remaining = iter(arrays)
+        return Outcome("ran", [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]])
+
+    def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode) -> Outcome:
+        message, log = reply["error"].strip(), reply["traceback"]
+        at_baseline = mode is self.framework.baseline
+        if at_baseline and re.search(self.framework.not_implemented, message):
+            op = program.op_at_line.get(reply["line"], "input")
+            return Outcome("unsupported", message=f"{op}: {message.splitlines()[0]}", signature=op)
+        if _MACHINE_TROUBLE.search(message) or (reply["raised_by_program"] and message.startswith(_MISTAKES)):
+            return Outcome("aborted", message=message, log=log)
+        if self.target.device == "cuda":
+            self.refresh(mode)  # a CUDA error stays with the process
+        return Outcome("error", message=message, signature=signature(message), log=log)
+
+
+def _restored(dtype: str, array: Array) -> Array:
+    return cast(array, dtype) if dtype == "bfloat16" else array
+
+
+def _after_death(death: Died, timeout: float) -> Outcome:
+    if death.how == "memory":
+        return Outcome("aborted", message="the runner was killed, or went past its memory limit", log=death.log)
+    if death.how == "hang":
+        return Outcome("hang", message=f"no answer in {timeout:.0f} seconds", log=death.log)
+    if death.status == 0 or death.status == -signal.SIGTERM or _MACHINE_TROUBLE.search(death.log):
+        return Outcome("aborted", message=f"the runner ended with status {death.status}", log=death.log)
+    cause = signal.Signals(-death.status).name if death.status < 0 else f"exit status {death.status}"
+    # A failed assertion names its place, which tells one crash from another.
+    check = re.search(r"(Check failed|Assertion|terminate called|LLVM ERROR).*", death.log)
+    message = f"{cause}: {check[0]}" if check else cause
+    return Outcome("crash", message=message, signature=signature(message) if check else "", log=death.log)

@@ -1,0 +1,178 @@
+"""Targets as users name them, `framework[==version | @build][:mode,mode]`, and the interpreter behind each."""
+
+import importlib.metadata
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from fuzzer.errors import InputError, suggest
+from fuzzer.targets.environments import Notify, built_python, ensure_environment
+from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.frameworks import FRAMEWORKS, find_framework
+
+DEVICES = ("auto", "cpu", "cuda")
+_SPEC = re.compile(r"(?P<name>[\w-]+)(?:==(?P<version>[^:]*)|@(?P<build>[^:]*))?(?::(?P<modes>.*))?")
+_VERSION = re.compile(r"\d+(\.\d+)*((a|b|rc|\.post|\.dev)\d+)*(\+[a-z0-9.]+)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Holds only names, so it can be sent to an actor."""
+
+    name: str
+    version: str | None = None
+    build: str | None = None
+    mode_names: tuple[str, ...] = ()  # empty for all that the device has
+
+    @property
+    def framework(self) -> Framework:
+        return FRAMEWORKS[self.name]
+
+    @property
+    def label(self) -> str:
+        return self.name + (f"=={self.version}" if self.version else f"@{self.build}" if self.build else "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Installed(Target):
+    python: str
+    device: str
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The baseline, which always runs, and then the modes that were asked for."""
+        baseline, *others = self.framework.modes
+        asked = [mode for mode in others if mode.name in self.mode_names or not self.mode_names]
+        return [baseline, *(mode for mode in asked if self.device in mode.devices)]
+
+
+def find_mode(framework: Framework, name: str) -> Mode:
+    modes = {mode.name: mode for mode in framework.modes}
+    if name not in modes:
+        raise InputError(f"{framework.name} has no mode {name!r}{suggest(name, modes)}")
+    return modes[name]
+
+
+def parse_target(text: str) -> Target:
+    match = _SPEC.fullmatch(text.strip())
+    if not match:
+        raise InputError(
+            f"{text!r} is no target; write framework[==version | @build][:mode,mode], as in torch:inductor"
+        )
+    framework = find_framework(match["name"])
+    if match["version"] is not None and not (_VERSION.fullmatch(match["version"]) and framework.tested_version):
+        raise InputError(f"{match['version']!r} is no version of {framework.name}")
+    if match["build"] == "":
+        raise InputError(f"{text!r} needs the name of a build after the @")
+    names = [] if match["modes"] is None else [name.strip() for name in match["modes"].split(",")]
+    modes = tuple(dict.fromkeys(find_mode(framework, name).name for name in names))
+    return Target(framework.name, match["version"], match["build"], modes)
+
+
+def parse_targets(texts: Iterable[str]) -> list[Target]:
+    """Two mentions of one framework and version become one target, with the modes of both."""
+    targets: dict[str, Target] = {}
+    for target in map(parse_target, texts):
+        if earlier := targets.get(target.label):
+            both = tuple(dict.fromkeys(earlier.mode_names + target.mode_names))
+            target = replace(target, mode_names=both if earlier.mode_names and target.mode_names else ())
+        targets[target.label] = target
+    return list(targets.values())
+
+
+def parse_builds(texts: Iterable[str]) -> dict[str, str]:
+    builds = {}
+    for text in texts:
+        name, _, python = text.partition("=")
+        if not name or not python:
+            raise InputError(f"--build takes NAME=PYTHON, as in mine=/src/pytorch/.venv/bin/python, not {text!r}")
+        found = shutil.which(os.path.expanduser(python))
+        if found is None:
+            raise InputError(f"--build {name}: {python} is not a program that can be run")
+        builds[name] = os.path.abspath(found)  # a link is kept: it is what selects a virtual environment
+    return builds
+
+
+def gpu_count() -> int:
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    count = len(re.findall(r"^GPU ", listing, re.M))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (
+        count if visible is None else min(count, len([one for one in visible.split(",") if one not in ("", "-1")]))
+    )
+
+
+def resolve_device(device: str) -> str:
+    if device not in DEVICES:
+        raise InputError(f"unknown device {device!r}{suggest(device, DEVICES)}")
+    if device == "cpu":
+        return device
+    if gpu_count():
+        return "cuda"
+    if device == "cuda":
+        raise InputError("--device cuda needs an NVIDIA GPU, and nvidia-smi lists none; use --device cpu")
+    return "cpu"
+
+
+def why_unavailable(mode: Mode, device: str) -> str | None:
+    if device not in mode.devices:
+        return f"runs only on {' or '.join(mode.devices)}"
+    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    if mode.needs_compiler and not shutil.which(compiler):
+        return f"needs a C++ compiler, and {compiler} was not found; install one, or set CXX"
+    return None
+
+
+def version_here(framework: Framework) -> str | None:
+    """The framework's version in this interpreter, found without importing it."""
+    if importlib.util.find_spec(framework.module) is None:
+        return None
+    names = importlib.metadata.packages_distributions().get(framework.module)
+    return importlib.metadata.version(names[0]) if names else "unknown"
+
+
+def existing_python(target: Target, device: str) -> str | None:
+    """The interpreter for a target that names no build, if nothing needs installing."""
+    framework = target.framework
+    if framework.tested_version is None:
+        return sys.executable
+    here = version_here(framework)
+    if here and target.version in (None, here, here.partition("+")[0]):
+        return sys.executable
+    python = built_python(framework, target.version or framework.tested_version, device)
+    return str(python) if python else None
+
+
+def install(targets: Iterable[Target], builds: Mapping[str, str], device: str, notify: Notify) -> list[Installed]:
+    """Finds or builds each target's environment, after every check that needs none."""
+    device = resolve_device(device)
+    planned = [_plan(target, builds, device) for target in targets]
+    return [target if target.python else _with_environment(target, notify) for target in planned]
+
+
+def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
+    if target.build and target.build not in builds:
+        hint = suggest(target.build, builds) or f"; name its interpreter with --build {target.build}=PYTHON"
+        raise InputError(f"unknown build {target.build!r}{hint}")
+    device = device if device in target.framework.baseline.devices else "cpu"
+    python = builds[target.build] if target.build else existing_python(target, device)
+    planned = Installed(
+        target.name, target.version, target.build, target.mode_names, python=python or "", device=device
+    )
+    for mode in [*planned.modes, *(find_mode(target.framework, name) for name in target.mode_names)]:
+        if reason := why_unavailable(mode, device):
+            raise InputError(f"{target.label}:{mode.name} {reason}")
+    return planned
+
+
+def _with_environment(target: Installed, notify: Notify) -> Installed:
+    version = target.version or str(target.framework.tested_version)
+    return replace(target, python=str(ensure_environment(target.framework, version, target.device, notify)))
