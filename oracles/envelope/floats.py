@@ -1,0 +1,221 @@
+"""Envelope rules for floating-point arithmetic."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fuzzer.graph.types import HALVES, Array, float_format
+from oracles.envelope.span import (
+    INF,
+    MAY_NAN,
+    NONFINITE,
+    Context,
+    Span,
+    all_flags,
+    rounded,
+    span,
+    unknown_where,
+    widened,
+    working_eps,
+)
+
+Bounds = tuple[Array, Array, Array]  # lo, hi and flags, before rounding
+LIBRARY_EPS = 8
+
+
+def _landmarks(x: Span, *inner: float) -> list[Array]:
+    """The ends, and those inner points where a function may turn."""
+    if x.is_point.all():
+        return [x.lo]
+    return [x.lo, x.hi, *(np.clip(point, x.lo, x.hi) for point in inner if ((x.lo < point) & (point < x.hi)).any())]
+
+
+def over_corners(function: Callable[[Array, Array], Array], a: Span, b: Span, *turns_of_a: float) -> Bounds:
+    """The range of a function that is monotone in each operand, on each side of zero."""
+    first, *others = (function(x, y) for x in _landmarks(a, 0, *turns_of_a) for y in _landmarks(b, 0))
+    lo, hi, gives_nan = first, first, np.isnan(first)
+    for value in others:
+        lo, hi, gives_nan = np.fmin(lo, value), np.fmax(hi, value), gives_nan | np.isnan(value)
+    # What a certain NaN does has just been worked out: pow(nan, 0) is 1.
+    gives_nan = gives_nan | (a.may_nan & ~a.only_nan) | (b.may_nan & ~b.only_nan)
+    return lo, hi, a.taints | b.taints | gives_nan * MAY_NAN
+
+
+def library_error(dtype: str, relative: float = LIBRARY_EPS, half_relative: float = 1) -> float:
+    return relative * working_eps(dtype) + (half_relative * float_format(dtype).eps if dtype in HALVES else 0)
+
+
+def add(context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = over_corners(np.add, a, b)
+    if context.rewrites:
+        # Reassociated, this sum's terms meet others first, and are rounded at their own size.
+        eps = float_format(a.dtype).eps
+        lo = widened(lo, hi, absolute=eps * np.abs(a.lo) + eps * np.abs(b.lo))[0]
+        hi = widened(lo, hi, absolute=eps * np.abs(a.hi) + eps * np.abs(b.hi))[1]
+    return rounded(lo, hi, flags, a.dtype)
+
+
+def negative(_context: Context, x: Span) -> Span:
+    return Span(np.asarray(-x.hi), np.asarray(-x.lo), x.flags, x.dtype, x.swing)
+
+
+def absolute(_context: Context, x: Span) -> Span:
+    return span(x.least_magnitude, x.magnitude, x.flags, x.dtype)
+
+
+def multiply(context: Context, a: Span, b: Span) -> Span:
+    return _product(context, over_corners(np.multiply, a, b), a, b)
+
+
+def square(context: Context, x: Span) -> Span:
+    return _product(context, (np.square(x.least_magnitude), np.square(x.magnitude), x.flags), x, x)
+
+
+def divide(context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = over_corners(np.divide, a, b)
+    if (zero := b.holds(0)).any():
+        # The sign of zero is free, so the sign of the infinity is too.
+        pole = zero & (a.magnitude > 0)
+        lo, hi = np.where(pole, -INF, lo), np.where(pole, INF, hi)
+        flags = flags | (b.magnitude == 0) * NONFINITE
+    return _product(context, (lo, hi, flags), a, b, by_reciprocal=True)
+
+
+def _product(context: Context, bounds: Bounds, a: Span, b: Span, *, by_reciprocal: bool = False) -> Span:
+    lo, hi, flags = bounds
+    eps = float_format(a.dtype).eps
+    if a.dtype == "float64" and not by_reciprocal:
+        # The reference has rounded this product, and a fused multiply-add would not.
+        lo, hi = widened(lo, hi, np.where(_is_short(a) & _is_short(b), 0, eps))
+    if not context.rewrites:
+        return rounded(lo, hi, flags, a.dtype)
+    result = rounded(*widened(lo, hi, eps), flags, a.dtype)
+    swing = np.broadcast_to(_swing(a) + _swing(b), result.shape)
+    if a.swing is not None or b.swing is not None:
+        result = _out_of_range(result, swing, a, b)
+    elif by_reciprocal:
+        result = _out_of_range(result, _swing(b), a, b)
+    return replace(result, swing=swing)
+
+
+def _is_short(x: Span) -> Array:
+    """Two such factors have a product that float64 holds exactly."""
+    return x.is_point & (x.lo.astype(np.float32) == x.lo)
+
+
+def _swing(x: Span) -> Array:
+    if x.swing is not None:
+        return x.swing
+    return np.nan_to_num(np.abs(np.log2(x.magnitude)), nan=0, posinf=0)
+
+
+def _out_of_range(result: Span, swing: Array, a: Span, b: Span) -> Span:
+    """Frees the elements where some order of the chain's factors, or a reciprocal, leaves the normal range."""
+    risky = swing >= -math.log2(float_format(a.dtype).tiny)
+    if not risky.any():
+        return result
+    # An infinity times a product that underflowed is NaN, but no order makes either finite.
+    stays_nonfinite = a.is_nonfinite | b.only_nan
+    stays_nonfinite = stays_nonfinite | (b.is_nonfinite & result.is_nonfinite)
+    return unknown_where(risky & ~stays_nonfinite, replace(result, flags=result.flags | risky * MAY_NAN))
+
+
+def floor_divide(context: Context, a: Span, b: Span) -> Span:
+    """The floor of the rounded quotient, or Python's floor of the exact one. The standard permits both."""
+    quotient = divide(context, a, b)
+    lo, hi, flags = over_corners(np.floor_divide, a, b)
+    lo, hi = np.fmin(lo, np.floor(quotient.lo)), np.fmax(hi, np.floor(quotient.hi))
+    # Python's way is (a - a % b) / b. Its two roundings show once the spacing of floats nears one.
+    eps = float_format(a.dtype).eps
+    coarse = np.maximum(np.abs(lo), np.abs(hi)) * eps >= 0.25
+    return rounded(*widened(lo, hi, coarse * 2 * eps), flags | quotient.flags, a.dtype)
+
+
+def remainder(context: Context, a: Span, b: Span) -> Span:
+    slack: Array | float = 0.0
+    if context.rewrites:
+        # As a - b * floor(a / b) it is rounded at the size of a. Past an eighth of b, that is no remainder any more.
+        slack = np.nan_to_num(np.minimum(2 * float_format(a.dtype).eps * a.magnitude, b.magnitude / 8), posinf=0)
+        a = span(*widened(a.lo, a.hi, absolute=slack), a.flags, a.dtype)
+    lo, hi, flags = over_corners(np.remainder, a, b)
+    least, most, _ = over_corners(np.floor_divide, a, b)
+    same_turn = (least == most) & (np.abs(least) < 2**50) & ~b.holds(0) & np.isfinite(a.magnitude)
+    jumps = ~(same_turn | (a.is_point & b.is_point) | a.is_nonfinite | b.only_nan)
+    lo, hi = np.where(jumps, np.minimum(b.lo, 0), lo), np.where(jumps, np.maximum(b.hi, 0), hi)
+    return rounded(*widened(lo, hi, absolute=slack), flags, a.dtype)
+
+
+def power(context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = over_corners(np.power, a, b, 1)
+    has_integer = np.floor(b.hi) >= b.lo
+    # A negative base has a value at each whole exponent, of either sign, and NaN between them.
+    if (ragged := (a.lo < 0) & has_integer & ~b.is_point).any():
+        reach = over_corners(np.power, absolute(context, a), b, 1)[1]
+        lo, hi, flags = np.where(ragged, -reach, lo), np.where(ragged, reach, hi), flags | ragged * MAY_NAN
+    pole = a.holds(0) & (b.lo < 0)
+    lo, hi = np.where(pole, -INF, lo), np.where(pole, INF, hi)
+    # C makes pow(-inf, 0.5) infinite, and its usual rewrite as a square root makes it NaN.
+    flags = flags | ((a.lo == -INF) & ~(has_integer & b.is_point)) * MAY_NAN | (pole & a.is_point) * NONFINITE
+    # pow is exp(b * log(a)), which turns an absolute error in the exponent into a relative one.
+    growth = np.nan_to_num(np.fmax(np.abs(np.log(np.abs(lo))), np.abs(np.log(np.abs(hi)))), nan=0, posinf=0)
+    error = library_error(a.dtype) + growth * working_eps(a.dtype)
+    if context.rewrites:  # into a few multiplications and a reciprocal, each rounded to the dtype
+        error = error + np.minimum(np.nan_to_num(b.magnitude), 8) * float_format(a.dtype).eps
+    wide_lo, wide_hi = widened(lo, hi, error)
+    return rounded(np.where(lo >= 0, np.maximum(wide_lo, 0), wide_lo), wide_hi, flags, a.dtype)
+
+
+def atan2(_context: Context, y: Span, x: Span) -> Span:
+    lo, hi, flags = over_corners(np.arctan2, y, x)
+    on_cut = y.holds(0) & (x.lo <= 0)
+    lo, hi = np.where(on_cut, -math.pi, lo), np.where(on_cut, math.pi, hi)
+    return rounded(*widened(lo, hi, library_error(x.dtype)), flags, x.dtype)
+
+
+def hypot(_context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = over_corners(np.hypot, a, b)
+    return rounded(*widened(lo, hi, library_error(a.dtype)), flags, a.dtype)
+
+
+def logaddexp(_context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = over_corners(np.logaddexp, a, b)
+    # It is max(a, b) plus a logarithm of at most ln 2, and the two may cancel.
+    error = library_error(a.dtype)
+    return rounded(*widened(lo, hi, error, error * math.log(2)), flags, a.dtype)
+
+
+def copysign(_context: Context, a: Span, b: Span) -> Span:
+    positive, negative = (b.lo > 0) & ~b.may_nan, (b.hi < 0) & ~b.may_nan
+    lo = np.where(positive, a.least_magnitude, -a.magnitude)
+    hi = np.where(negative, -a.least_magnitude, a.magnitude)
+    return span(lo, hi, a.flags | b.taints, a.dtype)
+
+
+def maximum(_context: Context, a: Span, b: Span) -> Span:
+    return span(np.maximum(a.lo, b.lo), np.maximum(a.hi, b.hi), all_flags(a, b), a.dtype)
+
+
+def minimum(_context: Context, a: Span, b: Span) -> Span:
+    return span(np.minimum(a.lo, b.lo), np.minimum(a.hi, b.hi), all_flags(a, b), a.dtype)
+
+
+RULES: dict[str, Callable[..., Span]] = {
+    "add": add,
+    "subtract": lambda context, a, b: add(context, a, negative(context, b)),
+    "multiply": multiply,
+    "divide": divide,
+    "floor_divide": floor_divide,
+    "remainder": remainder,
+    "pow": power,
+    "maximum": maximum,
+    "minimum": minimum,
+    "atan2": atan2,
+    "hypot": hypot,
+    "copysign": copysign,
+    "logaddexp": logaddexp,
+    "negative": negative,
+    "abs": absolute,
+    "square": square,
+}

@@ -1,0 +1,135 @@
+"""Envelope rules for integer and boolean arithmetic, which is exact wherever it is defined."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fuzzer.graph.types import Array, int_range, numpy_dtype
+from oracles.envelope import floats
+from oracles.envelope.span import Context, Span, all_flags, span, unknown_where, whole_numbers
+
+Rule = Callable[..., Span]
+# Values that are estimated in float64 count as overflowing a little early, to cover the estimate's error.
+SURELY_FITS = 2.0**63 * (1 - 1e-9)
+
+
+def roomy(values: Array) -> Array:
+    """As Python integers, if a product or a long sum of them could overflow int64."""
+    is_large = values.size and (values.max() >= 2**31 or values.min() <= -(2**31))
+    return values.astype(object) if is_large else values
+
+
+def _over_corners(function: Callable[[Any, Any], Any], a: Span, b_lo: Array, b_hi: Array) -> tuple[Array, Array]:
+    # A spare axis keeps NumPy from turning a rank-0 object array into a Python integer, which has no dtype.
+    ends = [roomy(np.asarray(end))[..., None] for end in (a.lo, a.hi, b_lo, b_hi)]
+    values = [function(x, y) for x in ends[:2] for y in ends[2:]]
+    return reduce(np.minimum, values)[..., 0], reduce(np.maximum, values)[..., 0]
+
+
+def _monotone(function: Callable[[Any, Any], Any]) -> Rule:
+    def rule(context: Context, a: Span, b: Span) -> Span:
+        return whole_numbers(context, *_over_corners(function, a, b.lo, b.hi), all_flags(a, b), a.dtype)
+
+    return rule
+
+
+subtract = _monotone(operator.sub)
+multiply = _monotone(operator.mul)
+
+
+def _negative(context: Context, x: Span) -> Span:
+    return subtract(context, span(0, 0, 0, x.dtype), x)
+
+
+def _absolute(context: Context, x: Span) -> Span:
+    if x.dtype == "uint8":
+        return x
+    either = floats.maximum(context, x, _negative(context, x))
+    return span(np.maximum(either.lo, 0), either.hi, either.flags, x.dtype)
+
+
+def _divisor(context: Context, a: Span, b: Span) -> tuple[Array, Array, Array]:
+    """The divisor's ends, with 1 where the division is undefined, and the result's flags. Hardware traps on both."""
+    zero, overflow = b.holds(0), (a.lo == int_range(a.dtype)[0]) & b.holds(-1)
+    flags = context.undefined_where(zero, "integer division by zero", may_raise=True)
+    flags = flags | context.undefined_where(overflow, "signed overflow", may_raise=True)
+    return np.where(zero | overflow, 1, b.lo), np.where(zero | overflow, 1, b.hi), flags | all_flags(a, b)
+
+
+def _floor_divide(context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = _divisor(context, a, b)
+    return span(*_over_corners(operator.floordiv, a, lo, hi), flags, a.dtype)
+
+
+def _remainder(context: Context, a: Span, b: Span) -> Span:
+    lo, hi, flags = _divisor(context, a, b)
+    known, value = a.is_point & b.is_point, a.lo % lo
+    return span(
+        np.where(known, value, np.minimum(lo, 0)), np.where(known, value, np.maximum(hi, 0)), flags, a.dtype
+    )
+
+
+def from_wrapped(context: Context, value: Array, size: Array, known: Array, flags: Array, dtype: str) -> Span:
+    """A result worked out modulo 2**64, whose true magnitude is at most `size`."""
+    if dtype != "uint8":
+        flags = flags | context.undefined_where(~(size <= SURELY_FITS), "signed overflow")
+        known = known & (size <= SURELY_FITS)
+    return unknown_where(~known, whole_numbers(context, value, value, flags, dtype))
+
+
+def _power(context: Context, a: Span, b: Span) -> Span:
+    flags = all_flags(a, b) | context.undefined_where(b.lo < 0, "a negative integer exponent", may_raise=True)
+    value = np.power(a.lo, np.maximum(b.lo, 0))
+    return from_wrapped(context, value, a.magnitude ** np.maximum(b.hi, 0), a.is_point & b.is_point, flags, a.dtype)
+
+
+def _shift(function: Callable[[Any, Any], Any]) -> Rule:
+    def rule(context: Context, a: Span, b: Span) -> Span:
+        oversized = (b.lo < 0) | (b.hi >= 8 * numpy_dtype(a.dtype).itemsize)
+        flags = all_flags(a, b) | context.undefined_where(oversized, "an oversized shift")
+        factors = [1 << np.where(oversized, 0, end).astype(object)[..., None] for end in (b.lo, b.hi)]
+        lo, hi = _over_corners(function, a, factors[0][..., 0], factors[1][..., 0])
+        return whole_numbers(context, lo, hi, flags, a.dtype)
+
+    return rule
+
+
+def _bitwise(function: Callable[[Any, Any], Any]) -> Rule:
+    def rule(_context: Context, a: Span, b: Span) -> Span:
+        result = span(*_over_corners(function, a, b.lo, b.hi), all_flags(a, b), a.dtype)
+        # The corners of two booleans are all their values.
+        return result if a.dtype == "bool" else unknown_where(~(a.is_point & b.is_point), result)
+
+    return rule
+
+
+def _invert(_context: Context, x: Span) -> Span:
+    all_ones = sum(int_range(x.dtype))
+    return span(all_ones - x.hi, all_ones - x.lo, x.flags, x.dtype)
+
+
+RULES: dict[str, Rule] = {
+    "add": _monotone(operator.add),
+    "subtract": subtract,
+    "multiply": multiply,
+    "square": lambda context, x: multiply(context, x, x),
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "pow": _power,
+    "maximum": floats.maximum,
+    "minimum": floats.minimum,
+    "negative": _negative,
+    "abs": _absolute,
+    "bitwise_left_shift": _shift(operator.mul),
+    "bitwise_right_shift": _shift(operator.floordiv),
+    "bitwise_invert": _invert,
+    "logical_not": _invert,
+    **{
+        f"{kind}_{name}": _bitwise(function)
+        for kind in ("bitwise", "logical")
+        for name, function in (("and", operator.and_), ("or", operator.or_), ("xor", operator.xor))
+    },
+}

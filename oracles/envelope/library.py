@@ -1,0 +1,48 @@
+"""The envelope rule for maths-library functions, driven by each op's Library record."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fuzzer.graph.ops.record import Library
+from fuzzer.graph.types import Array, float_format
+from oracles.envelope.floats import library_error
+from oracles.envelope.span import INF, MAY_NAN, Context, Span, rounded, widened, working_eps
+
+Function = Callable[[Array], Array]
+# Beyond this, the reference cannot place an interval within a period precisely enough.
+_FAR = 1e6
+
+
+def library(context: Context, record: Library, function: Function, x: Span) -> Span:
+    start, end = x.lo, x.hi
+    if context.rewrites and record.underflows:
+        # exp(a) * exp(b) becomes exp(a + b), which rounds the exponent.
+        start, end = widened(start, end, float_format(x.dtype).eps)
+    least, most = record.domain
+    outside, leaves = (end < least) | (start > most), (start < least) | (end > most)
+    start, end = (np.where(outside, np.nan, np.clip(point, least, most)) for point in (start, end))
+    values = [function(start), function(end), function(np.clip(0, start, end))]
+    lo, hi = np.fmin.reduce(values), np.fmax.reduce(values)
+    if record.peaks_at is not None:
+        lo, hi = _with_peaks(lo, hi, start, end, record.peaks_at)
+    if record.poles_at is not None:
+        pole = (values[1] < values[0]) | (end - start > 3)
+        lo, hi = np.where(pole, -INF, lo), np.where(pole, INF, hi)
+    flags = x.flags | (leaves | np.isnan(values[0]) | np.isnan(values[1])) * MAY_NAN
+    return rounded(*_with_error(record, lo, hi, x.dtype), flags, x.dtype)
+
+
+def _with_peaks(lo: Array, hi: Array, start: Array, end: Array, peaks_at: float) -> tuple[Array, Array]:
+    def passes(phase: float) -> Array:
+        turns = [np.floor((point - phase) / math.tau) for point in (start, end)]
+        return (start < end) & ((turns[0] != turns[1]) | (np.abs(start) > _FAR))
+
+    return np.where(passes(peaks_at + math.pi), -1, lo), np.where(passes(peaks_at), 1, hi)
+
+
+def _with_error(record: Library, lo: Array, hi: Array, dtype: str) -> tuple[Array, Array]:
+    absolute = record.absolute * working_eps(dtype) + record.underflows * float_format(dtype).tiny
+    lo, hi = widened(lo, hi, library_error(dtype, record.relative, record.half_relative), absolute)
+    return np.clip(lo, *record.image), np.clip(hi, *record.image)

@@ -1,0 +1,61 @@
+"""The envelope rule for matrix products."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fuzzer.graph.types import HALVES, MAX_ELEMENTS, Array, float_format
+from oracles.envelope import floats
+from oracles.envelope.integers import from_wrapped
+from oracles.envelope.reductions import are_whole, reducing, sum_error, total
+from oracles.envelope.span import Context, Span, rounded, unknown_where
+
+
+def matmul(context: Context, a: Span, b: Span) -> Span:
+    spare_axes = (-2,) * (len(a.shape) == 1) + (-1,) * (len(b.shape) == 1)
+    a = a.moved(lambda values: values[None]) if len(a.shape) == 1 else a
+    b = b.moved(lambda values: values[:, None]) if len(b.shape) == 1 else b
+    flags = _per_result(np.bitwise_or, a.flags, b.flags)
+    if not a.is_float:
+        known = _per_result(np.logical_and, a.is_point, b.is_point)
+        result = from_wrapped(context, a.lo @ b.lo, a.magnitude @ b.magnitude, known, flags, a.dtype)
+    elif _is_bounded(a) and _is_bounded(b):
+        result = _by_midpoints(context, a, b, flags)
+    elif flags.size * a.shape[-1] <= MAX_ELEMENTS:
+        result = _term_by_term(context, a, b)
+    else:
+        result = _by_midpoints(context, a, b, flags)
+    return result.moved(lambda values: values.squeeze(spare_axes))
+
+
+def _is_bounded(x: Span) -> bool:
+    return bool(np.isfinite(x.magnitude).all())
+
+
+def _per_result(ufunc: np.ufunc, of_a: Array, of_b: Array) -> Array:
+    """Combines a row's and a column's elements."""
+    return ufunc(ufunc.reduce(of_a, -1, keepdims=True), ufunc.reduce(of_b, -2, keepdims=True))
+
+
+def _accumulator(dtype: str) -> str:
+    return "float32" if dtype in HALVES else dtype
+
+
+def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
+    """Results from an unbounded row or column are left free."""
+    (a_mid, a_radius), (b_mid, b_radius) = ((x.lo / 2 + x.hi / 2, x.hi / 2 - x.lo / 2) for x in (a, b))
+    mid, mass = a_mid @ b_mid, a.magnitude @ b.magnitude
+    form, count = float_format(_accumulator(a.dtype)), a.shape[-1]
+    is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b))
+    radius = a_radius @ b.magnitude + np.abs(a_mid) @ b_radius
+    radius = radius + sum_error(count + 1, mass, is_whole, _accumulator(a.dtype)) + ~is_whole * count * form.tiny
+    if context.rewrites:  # into products that are rounded to the dtype, and then summed
+        radius = radius + ~(is_whole & (mass <= 2 / float_format(a.dtype).eps)) * float_format(a.dtype).eps * mass
+    return unknown_where(~(mass + radius <= form.max), rounded(mid - radius, mid + radius, flags, a.dtype))
+
+
+def _term_by_term(context: Context, a: Span, b: Span) -> Span:
+    """Slower, and follows each NaN and infinity."""
+    rows, columns = a.moved(lambda values: values[..., None]), b.moved(lambda values: values[..., None, :, :])
+    terms = floats.multiply(context, replace(rows, swing=None), replace(columns, swing=None))
+    return total(context, terms.as_dtype(_accumulator(a.dtype)), reducing(-2), a.dtype)

@@ -1,0 +1,155 @@
+"""From what a mode did to a verdict. No fixed tolerance decides a finding."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fuzzer.graph.printer import shortest_values
+from fuzzer.graph.types import HALVES, Array, cast
+from fuzzer.targets.session import Outcome
+from oracles.drift import DriftRule, drifting
+from oracles.envelope.span import NONFINITE, UNDEFINED, Span
+from oracles.reference import Reference
+from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place
+
+Calls = Sequence[Sequence[Array]]
+
+
+def judge(
+    reference: Reference, outcome: Outcome, baseline: Outcome | None = None, drift: DriftRule | None = None
+) -> Judgement:
+    """`baseline` is left out when `outcome` is the baseline's own."""
+    if outcome.status in FAILED_TO_RUN and reference.excuse:
+        return Judgement("undefined", f"{reference.excuse}; this mode gave {outcome.message.splitlines()[0]}")
+    if outcome.status != "ran":
+        return Judgement(outcome.status, outcome.message, outcome.signature)
+    with np.errstate(all="ignore"):
+        faults = list(_type_faults(reference, outcome.calls)) or list(_value_faults(reference, outcome.calls))
+        if faults:
+            return min(faults, key=lambda fault: REPORTED.index(fault.verdict))
+        theirs = baseline.calls if baseline and baseline.status == "ran" else None
+        if undefined := _undefined(reference, outcome.calls, theirs):
+            return undefined
+        return next(_drifts(reference, outcome.calls, theirs, drift or DriftRule()), OK) if theirs else OK
+
+
+def _observed(calls: Calls) -> Iterator[tuple[Place, Array]]:
+    for call, arrays in enumerate(calls):
+        for position, array in enumerate(arrays):
+            yield Place(call, position), array
+
+
+def label(reference: Reference, place: Place) -> str:
+    """Such as "output v3[0, 2] in call 2"."""
+    graph = reference.graph
+    kind = "output" if place.position < len(graph.outputs) else "input"
+    index = f"[{', '.join(map(str, place.index))}]" if place.index else ""
+    return f"{kind} {graph.observed[place.position]}{index}{f' in call {place.call + 1}' if place.call else ''}"
+
+
+def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    graph = reference.graph
+    for place, actual in _observed(calls):
+        wanted = graph.by_name[graph.observed[place.position]].type
+        if actual.shape != wanted.shape:
+            detail = f"{label(reference, place)} has shape {actual.shape}, and should have {wanted.shape}"
+            yield Judgement("wrong-shape", detail, place=place)
+        elif actual.dtype.name != wanted.dtype:
+            detail = f"{label(reference, place)} is {actual.dtype.name}, and should be {wanted.dtype}"
+            yield Judgement("wrong-dtype", detail, place=place)
+
+
+def _value_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    for place, actual in _observed(calls):
+        written = reference.as_written(place.call).spans[place.position]
+        if written is None:
+            yield from _clobbered(reference, place, actual)
+        elif not (as_written := written.admits(actual)).all():
+            rewritten = reference.rewritten(place.call).spans[place.position]
+            assert rewritten is not None
+            if (wrong := ~(as_written | rewritten.admits(actual))).any():
+                yield _wrong_values(reference, place, actual, rewritten, wrong)
+
+
+def differs(a: Array, b: Array) -> Array:
+    """The sign of zero and NaN payloads are ignored."""
+    return np.asarray((a != b) & ((a == a) | (b == b)))
+
+
+def _clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Judgement]:
+    graph = reference.graph
+    before = graph.calls[place.call][graph.observed[place.position]].array
+    if (changed := differs(before, actual)).any():
+        place = _at_largest(place, changed)
+        detail = f"{label(reference, place)} went from {_shown(before, place)} to {_shown(actual, place)}"
+        yield Judgement("clobbered-input", f"{detail}, though the graph never writes it", place=place)
+
+
+def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: Span, wrong: Array) -> Judgement:
+    should_overflow = np.isinf(cast(permitted.least_magnitude, permitted.dtype)) if permitted.is_float else False
+    finite = wrong & ((permitted.flags & NONFINITE) == 0) & ~np.asarray(should_overflow)
+    values = actual.astype(np.float64)
+    distance = np.nan_to_num(np.maximum(permitted.lo - values, values - permitted.hi), nan=np.inf)
+    place = _at_largest(place, np.where(finite if finite.any() else wrong, distance, -np.inf))
+    detail = (
+        f"{label(reference, place)} is {_shown(actual, place)}, and must be {interval_text(permitted, place.index)}"
+        f" ({wrong.sum()} of {wrong.size} elements wrong)"
+    )
+    return Judgement("wrong-value" if finite.any() else "nonfinite", detail, place=place)
+
+
+def interval_text(permitted: Span, index: tuple[int, ...]) -> str:
+    if permitted.is_float and permitted.only_nan[index]:
+        return "nan"
+    ends = cast([permitted.lo[index], permitted.hi[index]], permitted.dtype)
+    lo, hi = shortest_values(ends)
+    text = str(lo) if lo == hi else f"from {lo} to {hi}"
+    return text + (
+        " or nan" if permitted.may_nan[index] else " and tie for the extreme" * bool(permitted.members and lo != hi)
+    )
+
+
+def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Judgement | None:
+    envelopes = [reference.as_written(call) for call in range(len(calls))]
+    spans = [span for one in envelopes for span in one.spans if span is not None and span.flags.size]
+    if not spans or not all((span.flags & UNDEFINED).all() for span in spans):
+        return None
+    reasons = ", ".join(dict.fromkeys(reason for one in envelopes for reason in one.context.undefined))
+    if baseline is None:
+        return Judgement("undefined", f"no element has a defined value: {reasons}")
+    same = not any(_unlike(ours, baseline[at.call][at.position]) for at, ours in _observed(calls))
+    comparison = "agrees with" if same else "differs from"
+    return Judgement("undefined", f"no element has a defined value: {reasons}; this mode {comparison} the baseline")
+
+
+def _unlike(a: Array, b: Array) -> bool:
+    return a.shape != b.shape or bool(differs(a, b).any())
+
+
+def _drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule) -> Iterator[Judgement]:
+    if not rule.in_halves and any(node.type.dtype in HALVES for node in reference.graph.nodes):
+        return
+    for place, actual in _observed(calls):
+        theirs = baseline[place.call][place.position]
+        written = reference.as_written(place.call).spans[place.position]
+        if written is None or theirs.shape != actual.shape or not _unlike(actual, theirs):
+            continue
+        rewritten = reference.rewritten(place.call).spans[place.position]
+        assert rewritten is not None
+        # Where the baseline is wrong, the gap is its finding and not this mode's drift.
+        gaps = drifting(actual, theirs, written, rule) * (written.admits(theirs) | rewritten.admits(theirs))
+        if gaps.any():
+            place = _at_largest(place, gaps)
+            detail = (
+                f"{label(reference, place)} is {_shown(actual, place)}, and {_shown(theirs, place)} in the baseline;"
+                f" rounding permits {interval_text(rewritten, place.index)}"
+            )
+            yield Judgement("drift", detail, place=place)
+
+
+def _at_largest(place: Place, scores: Array) -> Place:
+    return Place(place.call, place.position, tuple(map(int, np.unravel_index(np.argmax(scores), scores.shape))))
+
+
+def _shown(array: Array, place: Place) -> str:
+    return str(shortest_values(np.asarray(array[place.index]))[0])

@@ -1,0 +1,48 @@
+"""The verdicts, and the evidence that comes with one."""
+
+from dataclasses import dataclass
+
+# Where several apply, the first is given. It is also the order in which findings are ranked.
+FINDINGS = (
+    "crash",
+    "hang",
+    "error",
+    "wrong-shape",
+    "wrong-dtype",
+    "clobbered-input",
+    "wrong-value",
+    "nonfinite",
+)
+# These are shrunk and stored. Drift is no finding, and is listed apart.
+REPORTED = (*FINDINGS, "drift")
+FAILED_TO_RUN = ("crash", "hang", "error")
+# Not a verdict on the framework: misfuse or the machine failed, and the graph was not judged.
+ABORTED = "aborted"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where the wrong value is."""
+
+    call: int
+    position: int  # in Graph.observed
+    index: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    detail: str = ""  # the evidence, in plain words
+    signature: str = ""  # of an error or a crash; "op:dtype" if unsupported
+    place: Place | None = None
+
+    @property
+    def is_finding(self) -> bool:
+        return self.verdict in FINDINGS
+
+    @property
+    def is_reported(self) -> bool:
+        return self.verdict in REPORTED
+
+
+OK = Judgement("ok")
