@@ -1,0 +1,1 @@
+"""Graph to graph: generation, mutation, input values and shrink passes. Randomness is always passed in."""

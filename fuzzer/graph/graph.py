@@ -1,5 +1,6 @@
 """The immutable typed graph. Only the Builder makes nodes, so every Graph is valid."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -77,6 +78,16 @@ class Graph:
     def observed(self) -> tuple[str, ...]:
         """What is checked after a call: the outputs, then every input."""
         return (*self.outputs, *(node.name for node in self.inputs))
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for graphs with the same nodes, names and values."""
+        program = [(node.name, node.op, node.type, node.args, dict(node.attrs), node.style) for node in self.nodes]
+        state = hashlib.blake2b(repr((program, self.outputs)).encode(), digest_size=8)
+        constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
+        for data in [*constants, *(data for call in self.calls for data in call.values())]:
+            state.update(data.array.tobytes())
+        return state.hexdigest()
 
     def with_calls(self, calls: list[dict[str, Data]]) -> "Graph":
         """The same program on other values of the same types."""

@@ -43,7 +43,7 @@ _OPERATORS: dict[type, str] = {
     ast.GtE: "greater_equal",
 }
 _TOO_DEEP = f"an expression is nested past the limit of {MAX_NESTING} levels; give its parts names"
-_TOO_LONG = f"the text is past the limit of {MAX_TEXT_BYTES // 2**20} MiB"
+_TOO_LONG = "the text is past the limit of {} MiB"
 
 
 def read_graph(path: str | Path) -> Graph:
@@ -53,16 +53,16 @@ def read_graph(path: str | Path) -> Graph:
     except OSError as error:
         raise GraphError(f"{path}: cannot be read: {error.strerror}") from None
     if len(raw) > MAX_TEXT_BYTES:
-        raise GraphError(f"{path}: {_TOO_LONG}")
+        raise GraphError(f"{path}: {_TOO_LONG.format(MAX_TEXT_BYTES // 2**20)}")
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # The syntax is ASCII, so a byte of some legacy encoding either is in a comment or fails as syntax.
     return parse(raw.decode("utf-16" if wide else "utf-8", errors="replace"), str(path))
 
 
-def parse(text: str, source: str = "<graph>") -> Graph:
+def parse(text: str, source: str = "<graph>", max_bytes: int = MAX_TEXT_BYTES) -> Graph:
     """Raises GraphError, whose message starts with `source` and the line."""
-    if len(text) > MAX_TEXT_BYTES:
-        raise GraphError(f"{source}: {_TOO_LONG}")
+    if len(text) > max_bytes:
+        raise GraphError(f"{source}: {_TOO_LONG.format(max_bytes // 2**20)}")
     reader = _Reader()
     for statement in _syntax_tree(text, source).body:
         reader.line = statement.lineno

@@ -148,11 +148,12 @@ def remainder(context: Context, a: Span, b: Span) -> Span:
 
 
 def power(context: Context, a: Span, b: Span) -> Span:
-    lo, hi, flags = over_corners(np.power, a, b, 1)
+    # np.power would take a square root for an exponent of 0.5, but only for some shapes.
+    lo, hi, flags = over_corners(np.float_power, a, b, 1)
     has_integer = np.floor(b.hi) >= b.lo
     # A negative base has a value at each whole exponent, of either sign, and NaN between them.
     if (ragged := (a.lo < 0) & has_integer & ~b.is_point).any():
-        reach = over_corners(np.power, absolute(context, a), b, 1)[1]
+        reach = over_corners(np.float_power, absolute(context, a), b, 1)[1]
         lo, hi, flags = np.where(ragged, -reach, lo), np.where(ragged, reach, hi), flags | ragged * MAY_NAN
     pole = a.holds(0) & (b.lo < 0)
     lo, hi = np.where(pole, -INF, lo), np.where(pole, INF, hi)
