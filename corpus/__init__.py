@@ -1,0 +1,1 @@
+"""Findings: the Parquet store, buckets, replay and export."""

@@ -16,11 +16,7 @@ def rebuilt(graph: Graph, edit: Edit, outputs: Sequence[str] | None = None) -> G
     builder = Builder()
     names = copy_into(builder, graph, edit)
     calls = [
-        {
-            names[name]: data
-            for name, data in call.items()
-            if _still_takes(builder, names[name], graph.by_name[name])
-        }
+        {names[name]: data for name, data in call.items() if _still_takes(builder, names[name], graph.by_name[name])}
         for call in graph.further_calls
     ]
     return pruned(builder.finish([names[name] for name in outputs or graph.outputs], calls))
@@ -44,12 +40,12 @@ def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Operand]]
     return rebuilt(graph, lambda builder, node, args: make(builder, args) if node is target else None)
 
 
-def pruned(graph: Graph) -> Graph:
-    """Without the nodes that nothing observed depends on."""
+def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
+    """Without the nodes that nothing observed depends on. `keep_inputs` counts every write to an input as observed."""
     has_writes = any(node.is_write for node in graph.nodes)
     owner = Memory(graph.nodes).owner if has_writes else {node.name: node.name for node in graph.nodes}
     live = set(graph.outputs)
-    live_memory = {owner[name] for name in graph.observed}
+    live_memory = {owner[name] for name in (graph.observed if keep_inputs else graph.outputs)}
     for node in reversed(graph.nodes):
         if node.name in live or (node.is_write and owner[node.reads[0]] in live_memory):
             live.update((node.name, *node.reads))

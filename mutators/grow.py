@@ -36,9 +36,7 @@ OP_WEIGHTS = {
 
 
 def random_op(draft: Draft, x: str | None = None) -> str:
-    weights = {
-        name: weight for name, weight in OP_WEIGHTS.items() if not x or draft.type(x).dtype in OPS[name].dtypes
-    }
+    weights = {name: weight for name, weight in OP_WEIGHTS.items() if not x or draft.type(x).dtype in OPS[name].dtypes}
     return grow(draft, picks.weighted(draft.rng, weights), x)
 
 

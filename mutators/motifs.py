@@ -100,9 +100,7 @@ def with_own_image(draft: Draft) -> str:
     """x combined with a function of itself, as in leaky ReLU and swish."""
     x = draft.subject(NUMBERS)
     image = (
-        _with_number(draft, ("multiply", "multiply", "add"), x)
-        if draft.chance(0.6)
-        else _then(draft, ACTIVATIONS, x)
+        _with_number(draft, ("multiply", "multiply", "add"), x) if draft.chance(0.6) else _then(draft, ACTIVATIONS, x)
     )
     return draft.op(one_of(draft, ("maximum", "minimum", *ARITHMETIC), x), *draft.rng.sample([x, image], 2))
 
@@ -116,9 +114,7 @@ def common_factor(draft: Draft) -> str:
 
 def divide_by_function(draft: Draft) -> str:
     x = draft.subject(FLOATS)
-    return draft.op(
-        "divide", draft.value_for(x), _then(draft, ("sqrt", "sqrt", "rsqrt", "exp", "pow", "divide"), x)
-    )
+    return draft.op("divide", draft.value_for(x), _then(draft, ("sqrt", "sqrt", "rsqrt", "exp", "pow", "divide"), x))
 
 
 def there_and_back(draft: Draft) -> str:
@@ -129,9 +125,7 @@ def there_and_back(draft: Draft) -> str:
     x = draft.subject()
     if draft.chance(0.3):
         return draft.op("astype", grow(draft, "astype", x), dtype=draft.type(x).dtype)
-    name = one_of(
-        draft, (*MOVES, *REDUCTIONS, "negative", "abs", "reciprocal", "bitwise_invert", "cumulative_sum"), x
-    )
+    name = one_of(draft, (*MOVES, *REDUCTIONS, "negative", "abs", "reciprocal", "bitwise_invert", "cumulative_sum"), x)
     return grow(draft, name, grow(draft, name, x))
 
 

@@ -57,9 +57,7 @@ def slice_from_larger(rng: Random, graph: Graph, _options: Options) -> Graph:
     count = leaf.type.shape[axis]
     length = count * abs(step or 1) + rng.randint(0, 3)
     larger = values.ordinary(rng, TensorType(with_size(leaf.type.shape, axis, length), leaf.type.dtype))
-    entries = [
-        picks.slice_of(rng, length, count, step) if at == axis else slice(None) for at in range(leaf.type.rank)
-    ]
+    entries = [picks.slice_of(rng, length, count, step) if at == axis else slice(None) for at in range(leaf.type.rank)]
     index = tuple(entry for entry in picks.abbreviated(rng, entries) if entry is not None)
     return replaced(graph, leaf, lambda builder, _: builder.call("getitem", builder.input(larger), index=index))
 
@@ -165,9 +163,7 @@ def rewire(rng: Random, graph: Graph, _options: Options) -> Graph:
     source = _pick(
         rng, graph, lambda one: one in earlier and one is not old and not one.is_write and one.type == old.type
     )
-    return replaced(
-        graph, node, lambda builder, args: builder.copy(node, [*args[:at], source.name, *args[at + 1 :]])
-    )
+    return replaced(graph, node, lambda builder, args: builder.copy(node, [*args[:at], source.name, *args[at + 1 :]]))
 
 
 def splice(rng: Random, graph: Graph, options: Options) -> Graph:

@@ -34,11 +34,7 @@ def _by_parameters(draft: Draft, op: Op, x: str) -> str:
     attrs = {}
     for param in op.attributes:
         draw = _ATTRIBUTES.get(param.name) or _ATTRIBUTES[param.kind]
-        if (
-            param.default is not None
-            or param.kind == "axes"
-            or draft.chance(0.2 if param.kind == "dtype" else 0.85)
-        ):
+        if param.default is not None or param.kind == "axes" or draft.chance(0.2 if param.kind == "dtype" else 0.85):
             attrs[param.name] = draw(draft, draft.type(x))
     if op.name in ("sum", "prod", "cumulative_sum", "cumulative_prod") and draft.type(x).dtype == "bool":
         attrs["dtype"] = draft.dtype(NUMBERS)
@@ -112,9 +108,7 @@ def _binary(draft: Draft, op: Op, x: str) -> str:
 def condition_for(draft: Draft, x: str) -> str:
     if draft.type(x).dtype == "bool" or draft.chance(0.35):
         return draft.tensor_for(x, "bool")
-    return grow(
-        draft, draft.rng.choice(("greater", "less", "greater_equal", "less_equal", "equal", "not_equal")), x
-    )
+    return grow(draft, draft.rng.choice(("greater", "less", "greater_equal", "less_equal", "equal", "not_equal")), x)
 
 
 def _where(draft: Draft, _op: Op, x: str) -> str:

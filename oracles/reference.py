@@ -44,7 +44,5 @@ class Reference:
             graph, updated = self._functional.graph, self._functional.updated
             spans = envelope(graph, self.graph.calls[call], context)
             inputs = [spans[updated[node.name]] if node.name in updated else None for node in self.graph.inputs]
-            self._permitted[call, rewrites] = Permitted(
-                [*(spans[name] for name in graph.outputs), *inputs], context
-            )
+            self._permitted[call, rewrites] = Permitted([*(spans[name] for name in graph.outputs), *inputs], context)
         return self._permitted[call, rewrites]

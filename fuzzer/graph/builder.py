@@ -92,9 +92,7 @@ class Builder:
 
     def _check_total(self, elements: int) -> None:
         if self._limited and elements > MAX_TOTAL_ELEMENTS:
-            raise GraphError(
-                f"the graph is past the limit of {MAX_TOTAL_ELEMENTS:,} elements over all nodes and calls"
-            )
+            raise GraphError(f"the graph is past the limit of {MAX_TOTAL_ELEMENTS:,} elements over all nodes and calls")
 
     def _unused(self, wanted: str | None, stem: str) -> str:
         if wanted is not None and wanted not in self.nodes:

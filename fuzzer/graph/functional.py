@@ -75,9 +75,7 @@ class _Rewriter:
         while self.memory.is_view(target.name):
             value = self._written_back(target, value)
             target = self.graph.by_name[target.reads[0]]
-        self.current = {
-            name: now for name, now in self.current.items() if self.memory.owner.get(name) != target.name
-        }
+        self.current = {name: now for name, now in self.current.items() if self.memory.owner.get(name) != target.name}
         self.current[target.name] = value
 
     def _written_back(self, view: Node, value: str) -> str:

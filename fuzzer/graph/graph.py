@@ -91,9 +91,7 @@ class Graph:
 
     def with_calls(self, calls: list[dict[str, Data]]) -> "Graph":
         """The same program on other values of the same types."""
-        nodes = tuple(
-            replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in self.nodes
-        )
+        nodes = tuple(replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in self.nodes)
         return Graph(nodes, self.outputs, tuple(calls[1:]) if self.inputs else ())
 
     def renamed(self, names: Mapping[str, str]) -> "Graph":

@@ -77,9 +77,7 @@ def data_of(call: ast.Call, what: str) -> Data:
     bound = bind(call, what, ["shape", "dtype", "values", "seed"])
     given = {name: literal_of(value) for name, value in bound.items()}
     if "shape" not in given or "dtype" not in given or ("values" in given) == ("seed" in given):
-        raise GraphError(
-            f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)'
-        )
+        raise GraphError(f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)')
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]))
     type_ = TensorType(shape, check_dtype(given["dtype"]))
     if "values" in given:
@@ -95,9 +93,7 @@ def _listed(type_: TensorType, values: Any) -> Data:
         raise GraphError("values must be one number or a flat, row-major list of numbers")
     if isinstance(values, tuple) and len(values) != type_.size:
         raise GraphError(f"shape {type_.shape} holds {type_.size} values, and {len(values)} are given")
-    array = np.array(
-        [_element(item, type_.dtype) for item in items], "float64" if type_.dtype in FLOATS else "int64"
-    )
+    array = np.array([_element(item, type_.dtype) for item in items], "float64" if type_.dtype in FLOATS else "int64")
     data = Data.of(
         array.reshape(type_.shape) if isinstance(values, tuple) else np.full(type_.shape, array[0]), type_.dtype
     )

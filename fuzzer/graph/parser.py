@@ -98,9 +98,7 @@ def _check_nesting(statement: ast.stmt) -> None:
     level: list[ast.AST] = [statement]
     # The statement and the context of the innermost name are levels of the tree, but not of the expression.
     for _ in range(MAX_NESTING + 3):
-        level = [
-            child for node in level if not isinstance(node, ast.Constant) for child in ast.iter_child_nodes(node)
-        ]
+        level = [child for node in level if not isinstance(node, ast.Constant) for child in ast.iter_child_nodes(node)]
         if not level:
             return
     raise GraphError(_TOO_DEEP)
@@ -132,9 +130,7 @@ class _Reader:
             case ast.AugAssign(target=target, op=operator, value=value):
                 self._in_place(target, _OPERATORS[type(operator)], value)
             case _:
-                raise GraphError(
-                    "expected `name = ...`, a write such as `x[1:] = y` or `x *= 2`, or `output(y, ...)`"
-                )
+                raise GraphError("expected `name = ...`, a write such as `x[1:] = y` or `x *= 2`, or `output(y, ...)`")
 
     def _again(self, call: ast.Call) -> None:
         self.builder.check_call_count(len(self.further_calls) + 2)

@@ -56,9 +56,7 @@ def shortest_values(array: Array) -> list[Any]:
     exact = flat.astype("float64").tolist()
     shortest = list(exact)
     # Whole numbers read better in full (256.0, not 260.0), and NaN equals nothing.
-    open_ = [
-        at for at, value in enumerate(exact) if math.isfinite(value) and not (value % 1 == 0 and abs(value) < 1e9)
-    ]
+    open_ = [at for at, value in enumerate(exact) if math.isfinite(value) and not (value % 1 == 0 and abs(value) < 1e9)]
     for digits in range(1, 10):
         tried = [float(f"{exact[at]:.{digits}g}") for at in open_]
         fits = cast(tried, dtype) == flat[open_]

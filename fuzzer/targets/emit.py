@@ -67,6 +67,8 @@ def _statements(graph: Graph, framework: Framework, mode: Mode) -> list[tuple[st
     for node in graph.nodes:
         call = Call(framework, graph, memory, node)
         label = f"{node.op}:{call.type().dtype if node.reads else node.type.dtype}"
+        if node.op == "astype":
+            label += f">{node.type.dtype}"
         try:
             _check_support(call)
             if node.op != "input":

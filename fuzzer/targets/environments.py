@@ -61,9 +61,7 @@ def _build(folder: Path, requirements: list[str]) -> None:
     ]
     for step in steps:
         command = [find_uv_bin(), "--quiet", *step]
-        done = subprocess.run(
-            command, capture_output=True, text=True, env=uv_environment(settings), cwd=folder.parent
-        )
+        done = subprocess.run(command, capture_output=True, text=True, env=uv_environment(settings), cwd=folder.parent)
         if done.returncode:
             shutil.rmtree(folder, ignore_errors=True)
             raise InputError(f"cannot install {' '.join(requirements)}: {' '.join(done.stderr.split())[-600:]}")

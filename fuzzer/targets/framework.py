@@ -77,8 +77,8 @@ class Line:
     def text(self, call: Call) -> str:
         if self.emit:
             return self.emit(call)
-        count = len(call.node.args)
-        return f"{self.name}({', '.join(call.arg(at) if at in self.scalars else call.tensor(at) for at in range(count))})"
+        operands = [call.arg(at) if at in self.scalars else call.tensor(at) for at in range(len(call.node.args))]
+        return f"{self.name}({', '.join(operands)})"
 
 
 def with_attributes(name: str, /, **keywords: str) -> Line:

@@ -144,9 +144,7 @@ class Runner:
             log = self._log_text()
             self._kill_orphan()
             self.close()
-            raise MisfuseError(
-                f"the process that starts runners ended or stopped answering\n{log}".strip()
-            ) from None
+            raise MisfuseError(f"the process that starts runners ended or stopped answering\n{log}".strip()) from None
 
     def _kill_orphan(self) -> None:
         with contextlib.suppress(AttributeError, psutil.Error):

@@ -15,7 +15,7 @@ from fuzzer.graph.types import Array, cast
 from fuzzer.targets.emit import Program, emit, environment_of
 from fuzzer.targets.framework import Mode, Unsupported
 from fuzzer.targets.runner import MEMORY_LIMIT, Died, OutOfTime, Runner
-from fuzzer.targets.signature import signature
+from fuzzer.targets.signature import crash_cause, signature
 from fuzzer.targets.target import Installed
 
 # What the machine lacks is no fault of the framework's, in whichever exception it arrives.
@@ -42,6 +42,11 @@ class Outcome:
 def portable(array: Array) -> tuple[str, Array]:
     """Plain NumPy has no bfloat16, so it travels as float32, which holds it exactly."""
     return array.dtype.name, array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def timeout_for(graph: Graph, mode: Mode) -> float:
+    """A compile's time grows with the program, and a pack has hundreds of ops."""
+    return mode.timeout * (1 + len(graph.ops) / 100)
 
 
 class Session:
@@ -87,9 +92,7 @@ class Session:
             runner.prepare(self.framework.imports)
             runner.prepare(mode.warmup)
         except MisfuseError as error:
-            raise InputError(
-                f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}"
-            ) from None
+            raise InputError(f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}") from None
         return runner
 
     def _replace_runner(self, key: tuple[tuple[str, str], ...], environment: Mapping[str, str]) -> None:
@@ -107,18 +110,13 @@ class Session:
         try:
             program = emit(graph, self.framework, mode, self.target.device)
         except Unsupported as refusal:
-            return Outcome(
-                "unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0]
-            )
+            return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
         request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls]}
-        # A compile's time grows with the program, and a pack has hundreds of ops.
-        timeout = mode.timeout * (1 + len(graph.ops) / 100)
+        timeout = timeout_for(graph, mode)
         runner = self.start(mode)
         try:
-            reply, arrays = runner.run(
-                request, [array for call in calls for _, array in call], timeout, self.deadline
-            )
+            reply, arrays = runner.run(request, [array for call in calls for _, array in call], timeout, self.deadline)
         except Died as death:
             return _after_death(death, timeout)
         except MisfuseError as error:
@@ -152,8 +150,5 @@ def _after_death(death: Died, timeout: float) -> Outcome:
         return Outcome("hang", message=f"no answer in {timeout:.0f} seconds", log=death.log)
     if death.status == 0 or death.status == -signal.SIGTERM or _MACHINE_TROUBLE.search(death.log):
         return Outcome("aborted", message=f"the runner ended with status {death.status}", log=death.log)
-    cause = signal.Signals(-death.status).name if death.status < 0 else f"exit status {death.status}"
-    # A failed assertion names its place, which tells one crash from another.
-    check = re.search(r"(Check failed|Assertion|terminate called|LLVM ERROR).*", death.log)
-    message = f"{cause}: {check[0]}" if check else cause
-    return Outcome("crash", message=message, signature=signature(message) if check else "", log=death.log)
+    message, cause_signature = crash_cause(death.status, death.log)
+    return Outcome("crash", message=message, signature=cause_signature, log=death.log)

@@ -1,9 +1,10 @@
 """Error text without what varies between two hits of one bug.
 
-Exported scripts contain the source of `signature`, so it may use only the `re` module.
+Exported scripts contain the source of these functions, so they may use only `re`, `signal` and each other.
 """
 
 import re
+import signal
 
 
 def signature(message: str) -> str:
@@ -25,3 +26,10 @@ def signature(message: str) -> str:
     ]:
         text = re.sub(pattern, blank, text)
     return text.strip()[:160]
+
+
+def crash_cause(status: int, log: str) -> tuple[str, str]:
+    """A message and a signature. Only a failed assertion has one, since its place tells one crash from another."""
+    cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+    check = re.search(r"(Check failed|Assertion|terminate called|LLVM ERROR).*", log)
+    return (f"{cause}: {check[0]}", signature(f"{cause}: {check[0]}")) if check else (cause, "")

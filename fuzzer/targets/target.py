@@ -105,9 +105,7 @@ def gpu_count() -> int:
         return 0
     count = len(re.findall(r"^GPU ", listing, re.M))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (
-        count if visible is None else min(count, len([one for one in visible.split(",") if one not in ("", "-1")]))
-    )
+    return count if visible is None else min(count, len([one for one in visible.split(",") if one not in ("", "-1")]))
 
 
 def resolve_device(device: str) -> str:
@@ -153,16 +151,24 @@ def existing_python(target: Target, device: str) -> str | None:
 
 def install(targets: Iterable[Target], builds: Mapping[str, str], device: str, notify: Notify) -> list[Installed]:
     """Finds or builds each target's environment, after every check that needs none."""
-    device = resolve_device(device)
-    planned = [_plan(target, builds, device) for target in targets]
+    planned = check_targets(targets, builds, device)
     return [target if target.python else _with_environment(target, notify) for target in planned]
+
+
+def check_targets(targets: Iterable[Target], builds: Mapping[str, str], device: str) -> list[Installed]:
+    """Changes nothing on disk. A target whose environment is still to be built has no `python`."""
+    device = resolve_device(device)
+    return [_plan(target, builds, device_for(target.framework, device)) for target in targets]
+
+
+def device_for(framework: Framework, device: str) -> str:
+    return device if device in framework.baseline.devices else "cpu"
 
 
 def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
     if target.build and target.build not in builds:
         hint = suggest(target.build, builds) or f"; name its interpreter with --build {target.build}=PYTHON"
         raise InputError(f"unknown build {target.build!r}{hint}")
-    device = device if device in target.framework.baseline.devices else "cpu"
     python = builds[target.build] if target.build else existing_python(target, device)
     planned = Installed(
         target.name, target.version, target.build, target.mode_names, python=python or "", device=device

@@ -53,9 +53,7 @@ def apply(context: Context, op: Op, args: Sequence[Span | Scalar | None], attrs:
 def _moved(meaning: Callable[..., Any], operands: Sequence[Any], attrs: Mapping[str, Any]) -> Span:
     if len(operands) == 1:
         return operands[0].moved(lambda values: meaning(values, **attrs))
-    lo, hi, flags = (
-        meaning(*(x and getattr(x, part) for x in operands), **attrs) for part in ("lo", "hi", "flags")
-    )
+    lo, hi, flags = (meaning(*(x and getattr(x, part) for x in operands), **attrs) for part in ("lo", "hi", "flags"))
     return span(lo, hi, flags, operands[0].dtype)
 
 

@@ -67,9 +67,7 @@ def _floor_divide(context: Context, a: Span, b: Span) -> Span:
 def _remainder(context: Context, a: Span, b: Span) -> Span:
     lo, hi, flags = _divisor(context, a, b)
     known, value = a.is_point & b.is_point, a.lo % lo
-    return span(
-        np.where(known, value, np.minimum(lo, 0)), np.where(known, value, np.maximum(hi, 0)), flags, a.dtype
-    )
+    return span(np.where(known, value, np.minimum(lo, 0)), np.where(known, value, np.maximum(hi, 0)), flags, a.dtype)
 
 
 def from_wrapped(context: Context, value: Array, size: Array, known: Array, flags: Array, dtype: str) -> Span:

@@ -133,9 +133,7 @@ def _position(is_candidate: Callable[[Span, int], Array]) -> Callable[..., Span]
             at = np.clip(actual, 0, candidates.shape[-1] - 1).reshape((*candidates.shape[:-1], 1))
             return np.take_along_axis(candidates, at, -1).reshape(shape)
 
-        return replace(
-            span(first, last, flags, "int64").moved(lambda values: values.reshape(shape)), members=members
-        )
+        return replace(span(first, last, flags, "int64").moved(lambda values: values.reshape(shape)), members=members)
 
     return rule
 

@@ -1,4 +1,4 @@
-"""The value that the reference carries through a graph: for each element, all that a correct implementation may give."""
+"""What the reference carries through a graph: for each element, all that a correct implementation may give."""
 
 import math
 from collections.abc import Callable

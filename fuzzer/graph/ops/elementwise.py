@@ -17,9 +17,7 @@ OWN = Own()
 Meaning = Callable[..., Any] | None
 
 
-def unary(
-    name: str, meaning: Meaning, error: ErrorClass = OWN, dtypes: tuple[str, ...] = FLOATS, **more: Any
-) -> Op:
+def unary(name: str, meaning: Meaning, error: ErrorClass = OWN, dtypes: tuple[str, ...] = FLOATS, **more: Any) -> Op:
     return Op(name, "unary", (X,), same_type, meaning, error, dtypes, **more)
 
 

@@ -21,9 +21,7 @@ def _view(name: str, kind: str, meaning: Callable[..., Any], *params: Param) -> 
     return Op(name, "shape", (X, *params), as_numpy_does(meaning), meaning, Moves(), view=kind, kin=kind)
 
 
-def _mover(
-    name: str, rule: Callable[..., TensorType], meaning: Callable[..., Any], *params: Param, **more: Any
-) -> Op:
+def _mover(name: str, rule: Callable[..., TensorType], meaning: Callable[..., Any], *params: Param, **more: Any) -> Op:
     return Op(name, "shape", params, rule, meaning, Moves(), **more)
 
 
@@ -164,9 +162,7 @@ OPS = [
         Param("constant_values", "scalar", None),
     ),
     _mover("concat", _concat_rule, lambda *xs, axis: np.concatenate(xs, axis), ARRAYS, Param("axis", "axis", 0)),
-    _mover(
-        "stack", _stack_rule, lambda *xs, axis: np.stack(xs, axis), ARRAYS, Param("axis", "axis", 0), kin="concat"
-    ),
+    _mover("stack", _stack_rule, lambda *xs, axis: np.stack(xs, axis), ARRAYS, Param("axis", "axis", 0), kin="concat"),
     _triangle("tril"),
     _triangle("triu"),
     _filled("zeros_like", 0, X, LIKE_DTYPE),

@@ -83,9 +83,7 @@ class Op:
     error: ErrorClass
     dtypes: tuple[str, ...] = DTYPES
     symbol: str | None = None  # its Python operator
-    view: str | None = (
-        None  # how the result shares the operand's memory: index, permute, reshape, flip or broadcast
-    )
+    view: str | None = None  # how the result shares the operand's memory: index, permute, reshape, flip or broadcast
     kin: str | None = None  # ops that compilers handle with the same code share a name here, and so a bucket
 
     @cached_property

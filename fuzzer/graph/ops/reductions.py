@@ -120,9 +120,7 @@ def _spread(name: str, expand: Callable[..., Any]) -> Op:
 
 
 def _summary(name: str, expand: Callable[..., Any], dtype: str, kin: str | None = None) -> Op:
-    return Op(
-        name, "reduction", (X, AXES, KEEPDIMS), _reduction_rule(dtype), None, Composite(expand), DTYPES, kin=kin
-    )
+    return Op(name, "reduction", (X, AXES, KEEPDIMS), _reduction_rule(dtype), None, Composite(expand), DTYPES, kin=kin)
 
 
 OPS = [

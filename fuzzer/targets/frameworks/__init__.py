@@ -4,9 +4,7 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import canary, tensorflow, torch
 
-FRAMEWORKS: dict[str, Framework] = {
-    module.FRAMEWORK.name: module.FRAMEWORK for module in (torch, tensorflow, canary)
-}
+FRAMEWORKS: dict[str, Framework] = {module.FRAMEWORK.name: module.FRAMEWORK for module in (torch, tensorflow, canary)}
 
 
 def find_framework(name: str) -> Framework:

@@ -149,9 +149,7 @@ def _crash(call: Call) -> str | None:
 
 
 def _hang(call: Call) -> str | None:
-    triggered = (
-        call.node.op == "roll" and call.result.dtype in INTS and isinstance(call.shift, int) and call.shift < 0
-    )
+    triggered = call.node.op == "roll" and call.result.dtype in INTS and isinstance(call.shift, int) and call.shift < 0
     return "time.sleep(3600)" if triggered else None
 
 

@@ -178,7 +178,9 @@ def _squeeze(call: Call) -> str:
 
 
 def _flip(call: Call) -> str:
-    return f"tf.reverse({call.x}, {_ints(tuple(range(call.result.rank)) if call.axis is None else as_tuple(call.axis))})"
+    return (
+        f"tf.reverse({call.x}, {_ints(tuple(range(call.result.rank)) if call.axis is None else as_tuple(call.axis))})"
+    )
 
 
 def _roll(call: Call) -> str:
@@ -186,7 +188,9 @@ def _roll(call: Call) -> str:
         rolled = f"tf.roll(tf.reshape({call.x}, [-1]), {as_tuple(call.shift)[0]}, 0)"
         return f"tf.reshape({rolled}, {_ints(call.result.shape)})"
     axes = list(as_tuple(call.axis))
-    return f"tf.roll({call.x}, {list(call.shift) if isinstance(call.shift, tuple) else [call.shift] * len(axes)}, {axes})"
+    return (
+        f"tf.roll({call.x}, {list(call.shift) if isinstance(call.shift, tuple) else [call.shift] * len(axes)}, {axes})"
+    )
 
 
 def _tile(call: Call) -> str:

@@ -1,0 +1,89 @@
+"""Starts a Ray of our own that stays on loopback and contacts nothing else."""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from fuzzer.errors import MisfuseError
+
+# Ray keeps the first token that a process loads, so there is one for the whole process.
+_TOKEN = secrets.token_hex(32)
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # A cluster that opted out of statistics still reports that it did, unless the URL is unusable.
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    # On Linux too, this makes the node's address loopback. Ray reads it on import.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Under `uv run`, Ray would rebuild the workers' environment.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Runners have their own memory limit, and Ray would answer a full machine by killing actors.
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": _TOKEN,
+}
+# Only small messages pass through the object store. This is about the least that Ray accepts.
+_OBJECT_STORE_BYTES = 128 * 2**20
+# Ray's sockets lie some 70 characters below its folder, and a socket's path holds 107.
+_LONGEST_TEMP_DIR = 18
+
+Environment = Mapping[str, str | None]
+
+
+def set_environment(values: Environment) -> Environment:
+    """Gives what undoes it. None unsets a variable."""
+    before = {name: os.environ.get(name) for name in values}
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    return before
+
+
+@contextmanager
+def embedded_ray(cpus: int, gpus: int) -> Iterator[Environment]:
+    """Gives the user's own environment, which actors restore so that their runners' caches stay where they are."""
+    parent = tempfile.gettempdir()
+    home = Path(tempfile.mkdtemp(prefix="misfuse-", dir=parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp"))
+    # A head asks cloud metadata services who it is, whatever its settings, unless this file is in its home.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    users_own = set_environment({**_QUIET, "HOME": str(home), "RAY_ADDRESS": None})
+    try:
+        with _started(home, cpus, gpus):
+            yield users_own
+    finally:
+        set_environment(users_own)
+        shutil.rmtree(home, ignore_errors=True)
+
+
+@contextmanager
+def _started(folder: Path, cpus: int, gpus: int) -> Iterator[None]:
+    imported_before = "ray" in sys.modules
+    import ray
+    from ray._private import ray_constants
+
+    if ray_constants.ENABLE_RAY_CLUSTER or ray.is_initialized():
+        cause = (
+            "it was imported or started before misfuse could set it up" if imported_before else "this is another Ray"
+        )
+        raise MisfuseError(f"Ray would listen beyond loopback: {cause}")
+    try:
+        ray.init(
+            address="local",  # without this, Ray joins any cluster that it finds
+            num_cpus=cpus,
+            num_gpus=gpus,
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            _temp_dir=str(folder),
+        )
+        yield
+    finally:
+        ray.shutdown()

@@ -1,0 +1,64 @@
+"""Which graphs run next, and in which modes."""
+
+from collections.abc import Sequence
+
+from cluster.messages import Block, Lane
+from cluster.settings import Settings
+from fuzzer.targets.target import Installed
+
+# Enough graphs for a full pack, and few enough that new buckets and the end of the time are soon heard of.
+BLOCK = 32
+
+
+class EveryMode:
+    """For a number of graphs: each runs in every mode of every target, so the outcome does not depend on timing."""
+
+    def __init__(self, settings: Settings, targets: Sequence[Installed], workers: int) -> None:
+        self._lanes = tuple(Lane(at, tuple(mode.name for mode in one.modes[1:])) for at, one in enumerate(targets))
+        self._wanted = settings.graphs or 0
+        self._size = min(max(BLOCK, settings.pack or 0), -(-self._wanted // workers))
+        self._next = 0
+        self._out = 0
+
+    def take(self, done: int) -> Block | None:
+        """None while the blocks that are out could still make up the number."""
+        count = min(self._size, self._wanted - done - self._out)
+        if count <= 0:
+            return None
+        self._next, self._out = self._next + count, self._out + count
+        return Block(range(self._next - count, self._next), self._lanes)
+
+    def give_back(self, block: Block, _seconds: float) -> None:
+        self._out -= len(block.indices)
+
+
+class TimeShares:
+    """For a length of time: each mode gets its share of it and graphs of its own, so a cheap mode sees many more."""
+
+    def __init__(self, settings: Settings, targets: Sequence[Installed]) -> None:
+        self._weights = {
+            Lane(at, (mode.name,) if mode is not one.modes[0] else ()): mode.weight
+            for at, one in enumerate(targets)
+            for mode in one.modes[1:] or one.modes
+        }
+        self._size = max(BLOCK, settings.pack or 0)
+        self._taken = dict.fromkeys(self._weights, 0)
+        self._returned = dict.fromkeys(self._weights, 0)
+        self._seconds = dict.fromkeys(self._weights, 0.0)
+
+    def take(self, _done: int) -> Block | None:
+        lane = min(self._weights, key=self._usage)
+        # Lanes interleave their numbers, so that what one lane runs does not depend on another's speed.
+        stride = len(self._weights)
+        start = self._taken[lane] * self._size * stride + list(self._weights).index(lane)
+        self._taken[lane] += 1
+        return Block(range(start, start + self._size * stride, stride), (lane,))
+
+    def give_back(self, block: Block, seconds: float) -> None:
+        self._returned[block.lanes[0]] += 1
+        self._seconds[block.lanes[0]] += seconds
+
+    def _usage(self, lane: Lane) -> float:
+        """Blocks that are still out count as the lane's usual time."""
+        usual = self._seconds[lane] / self._returned[lane] if self._returned[lane] else 5.0
+        return usual * self._taken[lane] / self._weights[lane]

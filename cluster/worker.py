@@ -1,0 +1,122 @@
+"""The whole loop for a block of graphs: generate, run, judge, confirm, shrink. No Ray, and no writing."""
+
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+
+from cluster.messages import Block, Event, Hit, Judged, Lane, Trouble, Unconfirmed
+from cluster.settings import GRACE_SECONDS, Settings
+from corpus.record import stages
+from fuzzer.graph.graph import Graph
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.runner import OutOfTime
+from fuzzer.targets.session import Session
+from fuzzer.targets.target import Installed, find_mode
+from mutators.generate import graph_at
+from oracles.examiner import Examiner, Result, Subject
+from oracles.investigate import confirm
+from oracles.known import Known, recognise
+from oracles.selftest import self_test
+from oracles.verdicts import ABORTED
+
+# Packs start small, so that a short campaign judges something, and double while they run.
+FIRST_PACK = 8
+
+
+class Worker:
+    def __init__(self, settings: Settings, targets: Sequence[Installed], campaign: str) -> None:
+        self._settings = settings
+        self._campaign = campaign
+        self._examiners = [Examiner(Session(target), settings.drift) for target in targets]
+        self._pack_sizes: dict[tuple[str, str], int] = {}
+        self._known: list[Known] = []
+        self._ends_at = 0.0
+
+    def prepare(self) -> None:
+        """Starts every mode and tries it, so that a broken install is reported once and start-up is not timed."""
+        for examiner in self._examiners:
+            examiner.session.check_device()
+            self_test(examiner)
+
+    def close(self) -> None:
+        for examiner in self._examiners:
+            examiner.session.close()
+
+    def work(self, block: Block, known: Sequence[Known], seconds_left: float) -> Iterator[Event]:
+        self._known, self._ends_at = list(known), time.monotonic() + seconds_left
+        try:
+            graphs = [graph_at(self._settings.seed, index, self._settings.options) for index in block.indices]
+            for lane in block.lanes:
+                yield from self._run_lane(lane, graphs)
+        except OutOfTime:
+            return
+        except Exception:
+            # One block is a small loss, and an overnight campaign is a large one.
+            yield Trouble(f"in graphs {block.indices} of seed {self._settings.seed}:\n{traceback.format_exc()}")
+
+    def _run_lane(self, lane: Lane, graphs: Sequence[Graph]) -> Iterator[Event]:
+        examiner = self._examiners[lane.target]
+        examiner.session.deadline = self._ends_at
+        subjects = [subject for graph in graphs if (subject := _valid_subject(examiner, graph))]
+        yield from self._report(examiner, examiner.packed(subjects, examiner.baseline))
+        # What the baseline gets wrong would be the same finding again, and what raises would spoil its pack.
+        sound = [one for one in subjects if one.outcome.status == "ran" and not one.judgement.is_finding]
+        for name in lane.modes:
+            for results in self._packs(examiner, sound, find_mode(examiner.framework, name)):
+                yield from self._report(examiner, results)
+
+    def _packs(self, examiner: Examiner, subjects: Sequence[Subject], mode: Mode) -> Iterator[list[Result]]:
+        key, most = (examiner.session.target.label, mode.name), self._settings.pack or mode.pack
+        while subjects:
+            size = self._pack_sizes.get(key, min(FIRST_PACK, most))
+            examiner.session.deadline = self._ends_at
+            results, subjects = examiner.packed(subjects[:size], mode), subjects[size:]
+            # One error in a pack costs less than smaller packs would. Several mean that errors are common here.
+            errors = sum(result.outcome.status != "ran" for result in results)
+            self._pack_sizes[key] = max(size // 2, 1) if errors > 1 else size if errors else min(size * 2, most)
+            yield results
+
+    def _report(self, examiner: Examiner, results: Sequence[Result]) -> Iterator[Event]:
+        yield _tally(examiner, results)
+        examiner.session.deadline = self._ends_at + GRACE_SECONDS
+        for result in results:
+            if result.judgement.verdict == ABORTED:
+                yield Trouble(f"{examiner.session.target.label}:{result.mode.name}: {result.judgement.detail}")
+            elif result.judgement.is_reported:
+                yield from self._investigate(examiner, result)
+
+    def _investigate(self, examiner: Examiner, result: Result) -> Iterator[Event]:
+        suspect = recognise(examiner, result, self._known)
+        if isinstance(suspect, Known):
+            yield Hit(suspect.bucket, result.mode.name)
+        elif case := confirm(examiner, suspect):
+            for finding in stages(examiner, case, self._campaign, follow_cause=True):
+                yield finding
+                if not self._settings.minimize:
+                    break
+            self._known.append(finding.known())
+        else:
+            yield Unconfirmed(examiner.session.target.label, result.mode.name)
+
+
+def _valid_subject(examiner: Examiner, graph: Graph) -> Subject | None:
+    """Leaves out the calls on which a framework may raise, such as an integer division by zero."""
+    reference = examiner.reference(graph)
+    calls = [call for at, call in enumerate(graph.calls) if not reference.as_written(at).context.may_raise]
+    if not calls:
+        return None
+    subject = examiner.subject(reference if len(calls) == len(graph.calls) else graph.with_calls(calls))
+    subject.origin = graph.digest
+    return subject
+
+
+def _tally(examiner: Examiner, results: Sequence[Result]) -> Judged:
+    judged, label = Judged(), examiner.session.target.label
+    for result in results:
+        judgement = result.judgement
+        judged.verdicts[label, result.mode.name, judgement.verdict] += 1
+        if judgement.verdict == "unsupported":
+            judged.unsupported[label, judgement.signature] += 1
+        elif judgement.verdict != ABORTED and result.subject.origin:
+            (judged.baseline_graphs if result.mode is examiner.baseline else judged.graphs).add(result.subject.origin)
+    return judged

@@ -1,0 +1,129 @@
+"""A finding as a standalone script. It holds the very program text that the runner ran."""
+
+import inspect
+import textwrap
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from corpus.finding import Finding, array_named
+from fuzzer.errors import InputError
+from fuzzer.graph.printer import shortest_values
+from fuzzer.graph.types import Array, cast
+from fuzzer.targets.emit import emit, environment_of, fill_text
+from fuzzer.targets.framework import Unsupported, number_text
+from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.session import portable, timeout_for
+from fuzzer.targets.signature import crash_cause, signature
+from fuzzer.targets.target import find_mode
+from oracles.envelope.span import UNDEFINED
+from oracles.judge import label
+from oracles.reference import Reference
+from oracles.verdicts import FAILED_TO_RUN, REPORTED, Place
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("corpus"),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def script(finding: Finding) -> str:
+    """Text from the corpus goes only into comments and string literals. The program comes from the parsed graph."""
+    framework = find_framework(finding.framework)
+    mode, graph = find_mode(framework, finding.mode), finding.parsed
+    if finding.device not in mode.devices or finding.verdict not in REPORTED:
+        raise InputError(f"finding {finding.id} has an unknown device or verdict")
+    try:
+        program = emit(graph, framework, mode, finding.device)
+    except Unsupported as refusal:
+        raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
+    reference = Reference(graph, sums_in_half=framework.sums_in_half)
+    return _TEMPLATES.get_template("script.py.jinja").render(
+        header=_comment(_header(finding)),
+        verdict=finding.verdict,
+        environment=environment_of(framework, mode, finding.device),
+        program=program.source,
+        calls=[[f'("{data.type.dtype}", {array_text(data.array)})' for data in call.values()] for call in graph.calls],
+        signature=repr(finding.signature),
+        signature_source=inspect.getsource(signature),
+        crash_cause_source=inspect.getsource(crash_cause),
+        timeout=timeout_for(graph, mode),
+        **({} if finding.verdict in FAILED_TO_RUN else _expectation(finding, reference)),
+    )
+
+
+def _header(finding: Finding) -> str:
+    lines = [f"{finding.framework} {finding.framework_version} on {finding.hardware}", finding.title]
+    lines += ["PLANTED: this is a fault of misfuse's canary, and no real bug."] * finding.planted
+    lines += ["", *finding.detail.splitlines()[:6], ""]
+    lines += ["By mode: " + ", ".join(f"{mode} {verdict}" for mode, verdict in finding.verdicts.items())]
+    return "\n".join(lines)
+
+
+def _comment(text: str) -> str:
+    lines = (printable(line)[:300] for line in text.splitlines())
+    return "\n".join(f"# {line}".rstrip() for line in lines)
+
+
+def printable(text: str) -> str:
+    """Control characters are spelled out, so that the text can neither end a comment nor drive a terminal."""
+    return "".join(one if one.isprintable() or one in "\n\t" else repr(one)[1:-1] for one in text)
+
+
+def _expectation(finding: Finding, reference: Reference) -> dict[str, Any]:
+    graph, call, position = reference.graph, finding.call, finding.position
+    if call not in range(len(graph.calls)) or position not in range(len(graph.observed)):
+        raise InputError(f"finding {finding.id} does not say which value is wrong")
+    assert call is not None and position is not None
+    place = Place(call, position, tuple(finding.index))
+    values = {"place": place, "label": repr(label(reference, Place(call, position)))}
+    values["type"] = graph.by_name[graph.observed[position]].type
+    if finding.verdict == "drift":
+        ours, theirs = (_element(finding, name) for name in ("mode", "baseline"))
+        return {**values, "baseline": number_text(theirs), "gap": number_text(abs(ours - theirs))}
+    return (
+        values
+        if finding.verdict in ("wrong-shape", "wrong-dtype")
+        else {**values, **_bounds(finding, reference, place)}
+    )
+
+
+def _element(finding: Finding, name: str) -> Any:
+    try:
+        return shortest_values(np.asarray(array_named(name, finding.actual)[tuple(finding.index)]))[0]
+    except IndexError:
+        raise InputError(f"finding {finding.id} names an element that does not exist") from None
+
+
+def _bounds(finding: Finding, reference: Reference, place: Place) -> dict[str, Any]:
+    written, rewritten = (one(place.call).spans[place.position] for one in (reference.as_written, reference.rewritten))
+    if written is None or rewritten is None:
+        before = reference.graph.calls[place.call][reference.graph.observed[place.position]].array
+        text = array_text(before)
+        return {"low": text, "high": text, "may_nan": "False", "free": "False", "untied": None}
+    low, high = np.fmin(written.lo, rewritten.lo), np.fmax(written.hi, rewritten.hi)
+    return {
+        "low": array_text(cast(low, written.dtype)),
+        "high": array_text(cast(high, written.dtype)),
+        "may_nan": _mask_text((written.may_nan | rewritten.may_nan) & (low == low)),
+        "free": _mask_text(((written.flags | rewritten.flags) & UNDEFINED) != 0),
+        # An index can lie between two tied ones and still be wrong.
+        "untied": number_text(_element(finding, "mode")) if written.members else None,
+    }
+
+
+def _mask_text(mask: Array) -> str:
+    return array_text(np.asarray(mask)) if mask.any() else "False"
+
+
+def array_text(array: Array) -> str:
+    array = portable(array)[1]
+    if (fill := fill_text(array)) is not None:
+        return f'np.full({array.shape}, {fill}, "{array.dtype.name}")'
+    items = ", ".join(map(number_text, shortest_values(array)))
+    if len(items) > 80:
+        items = "\n" + textwrap.fill(items, 110, initial_indent=" " * 8, subsequent_indent=" " * 8) + "\n    "
+    return f'np.array([{items}], "{array.dtype.name}")' + (f".reshape{array.shape}" if array.ndim > 1 else "")

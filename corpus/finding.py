@@ -1,0 +1,203 @@
+"""One row of `findings/`: its fields, its Arrow schema, and how a confirmed case becomes one."""
+
+import hashlib
+import importlib.metadata
+import platform
+import re
+import subprocess
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from corpus.buckets import bucket_id, title_of
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.parser import parse
+from fuzzer.graph.printer import to_text
+from fuzzer.graph.types import Array, check_dtype, numpy_dtype
+from fuzzer.targets.emit import environment_of
+from fuzzer.targets.session import Session
+from oracles.investigate import Case
+from oracles.known import Known
+from oracles.patterns import pattern_of
+from oracles.verdicts import REPORTED
+
+FORMAT_VERSION = 1
+STAGES = ("confirmed", "shrunk")
+# A graph that was not shrunk can be a whole pack, with every call's values spelled out.
+MAX_STORED_TEXT_BYTES = 64 * 2**20
+
+_TENSOR = pa.struct(
+    [
+        ("name", pa.string()),
+        ("call", pa.int32()),
+        ("dtype", pa.string()),
+        ("shape", pa.list_(pa.int64())),
+        ("bytes", pa.binary()),
+    ]
+)
+_TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
+signature log hardware campaign misfuse_version"""
+SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in _TEXTS.split()),
+        *((name, pa.int32()) for name in ("ops", "threads", "hits", "reruns", "call", "position", "format_version")),
+        *((name, pa.bool_()) for name in ("in_baseline", "minimal", "planted")),
+        *((name, pa.map_(pa.string(), pa.string())) for name in ("verdicts", "flags")),
+        *((name, pa.list_(_TENSOR)) for name in ("inputs", "expected", "actual")),
+        ("incidental", pa.list_(pa.string())),
+        ("index", pa.list_(pa.int64())),
+        ("found_at", pa.timestamp("us", "UTC")),
+    ]
+)
+Tensor = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """docs/corpus.md describes each field."""
+
+    id: str
+    stage: str
+    bucket: str
+    verdict: str
+    title: str
+    framework: str
+    framework_version: str
+    target: str
+    mode: str
+    device: str
+    graph: str
+    original_graph: str
+    detail: str
+    signature: str
+    log: str
+    hardware: str
+    campaign: str
+    misfuse_version: str
+    ops: int
+    threads: int
+    hits: int
+    reruns: int
+    in_baseline: bool
+    minimal: bool
+    planted: bool
+    verdicts: dict[str, str]
+    flags: dict[str, str]
+    incidental: list[str]
+    inputs: list[Tensor]
+    expected: list[Tensor] = field(default_factory=list)
+    actual: list[Tensor] = field(default_factory=list)
+    call: int | None = None
+    position: int | None = None
+    index: list[int] = field(default_factory=list)
+    found_at: datetime
+    format_version: int = FORMAT_VERSION
+
+    @cached_property
+    def parsed(self) -> Graph:
+        return parse(self.graph, f"finding {self.id}", MAX_STORED_TEXT_BYTES)
+
+    def known(self) -> Known:
+        modes = tuple(mode for mode, verdict in self.verdicts.items() if verdict in REPORTED)
+        pattern = pattern_of(self.parsed, self.incidental) if self.stage == "shrunk" else ()
+        return Known(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, pattern)
+
+
+def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | None = None) -> Finding:
+    """The confirmed stage of a case, or the shrunk stage of `earlier`."""
+    result, target, text = case.result, session.target, to_text(case.graph)
+    judgement, version = result.judgement, session.version()
+    identity = "\n".join([target.name, version, target.device, result.mode.name, text])
+    return Finding(
+        id=earlier.id if earlier else "f" + hashlib.sha256(identity.encode()).hexdigest()[:10],
+        stage="shrunk" if earlier else "confirmed",
+        bucket=bucket_id(target.name, result),
+        verdict=judgement.verdict,
+        title=title_of(result),
+        framework=target.name,
+        framework_version=version,
+        target=target.label,
+        mode=result.mode.name,
+        device=target.device,
+        graph=text,
+        original_graph=earlier.original_graph if earlier else text,
+        detail=judgement.detail[:4000],
+        signature=judgement.signature,
+        log=result.outcome.log[-8000:],
+        hardware=hardware(target.device),
+        campaign=campaign,
+        misfuse_version=importlib.metadata.version("misfuse"),
+        ops=len(case.graph.ops),
+        threads=1,
+        hits=case.hits,
+        reruns=case.reruns,
+        in_baseline=result.subject.judgement.is_finding,
+        minimal=case.is_minimal,
+        planted=target.framework.planted,
+        verdicts=dict(case.verdicts),
+        incidental=list(case.incidental),
+        flags=environment_of(target.framework, result.mode, target.device),
+        inputs=[
+            _tensor(name, at, data.array) for at, call in enumerate(case.graph.calls) for name, data in call.items()
+        ],
+        found_at=datetime.now(UTC),
+        **_values(case),
+    )
+
+
+def _values(case: Case) -> dict[str, Any]:
+    """What the failing tensor held, and what it could have held."""
+    result, place = case.result, case.result.judgement.place
+    if place is None:
+        return {}
+    permitted = result.subject.reference.rewritten(place.call).spans[place.position]
+    expected = {} if permitted is None else {"lo": permitted.lo, "hi": permitted.hi}
+    actual = {"mode": result.outcome.calls[place.call][place.position]}
+    if result.subject.outcome.calls:
+        actual["baseline"] = result.subject.outcome.calls[place.call][place.position]
+    return {
+        "call": place.call,
+        "position": place.position,
+        "index": list(place.index),
+        "expected": [_tensor(name, place.call, array) for name, array in expected.items()],
+        "actual": [_tensor(name, place.call, array) for name, array in actual.items()],
+    }
+
+
+def _tensor(name: str, call: int, array: Array) -> Tensor:
+    return {
+        "name": name,
+        "call": call,
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "bytes": array.tobytes(),
+    }
+
+
+def array_named(name: str, tensors: list[Tensor]) -> Array:
+    try:
+        tensor = next(one for one in tensors if one["name"] == name)
+        return np.frombuffer(tensor["bytes"], numpy_dtype(check_dtype(tensor["dtype"]))).reshape(tensor["shape"])
+    except (StopIteration, TypeError, ValueError):
+        raise InputError(f"the finding's {name} values are missing or damaged") from None
+
+
+@cache
+def hardware(device: str) -> str:
+    try:
+        if device == "cuda":
+            query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+            return subprocess.run(query, capture_output=True, text=True, timeout=30).stdout.partition("\n")[0]
+        info = Path("/proc/cpuinfo").read_text()
+    except (OSError, subprocess.TimeoutExpired):
+        return platform.processor() or platform.machine()
+    model = re.search(r"^model name\s*: (.*)", info, re.M)
+    # Vector width decides which kernels run, and virtual machines often hide the model.
+    vectors = next((name for name in ("avx512f", "avx2") if f" {name} " in info), platform.machine())
+    return f"{model[1] if model else platform.machine()} ({vectors})"

@@ -1,0 +1,28 @@
+"""The path that every confirmed failure takes: stored at once, then shrunk, surveyed and stored again."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from corpus.finding import Finding, finding_of
+from fuzzer.targets.runner import OutOfTime
+from oracles.examiner import Examiner
+from oracles.investigate import SHRINK_SECONDS, Case, minimize, root_cause, survey
+
+
+def stages(
+    examiner: Examiner, case: Case, campaign: str, seconds: float = SHRINK_SECONDS, *, follow_cause: bool = False
+) -> Iterator[Finding]:
+    """Yields the confirmed finding before any shrinking, so that an interruption loses nothing.
+
+    `follow_cause` lets the verdict change to that of an earlier fault, which this failure only follows from.
+    """
+    confirmed = finding_of(case, examiner.session, campaign)
+    yield confirmed
+    shrunk = minimize(examiner, case, seconds)
+    if shrunk.graph is case.graph and not shrunk.is_minimal:
+        return
+    with suppress(OutOfTime):
+        if follow_cause and (cause := root_cause(examiner, shrunk)):
+            shrunk = minimize(examiner, cause, seconds)
+    survey(examiner, shrunk)
+    yield finding_of(shrunk, examiner.session, campaign, confirmed)

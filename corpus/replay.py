@@ -1,0 +1,63 @@
+"""Runs graph files and stored findings again."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from corpus.catalog import Catalog
+from corpus.finding import Finding
+from corpus.store import Corpus
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.parser import read_graph
+from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.session import Session
+from fuzzer.targets.target import Installed, Target, parse_target
+from oracles.drift import DriftRule
+from oracles.examiner import Examiner, Result
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # as the user gave it
+    graph: Graph
+    finding: Finding | None = None
+
+
+class Loader:
+    """Reads files and ids. The corpus is opened only if an id needs it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.corpus: Corpus | None = None
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        self.corpus = Corpus.for_reading(self._path)
+        return Catalog.of(self.corpus)
+
+    def load(self, name: str) -> Entry:
+        if os.path.exists(name) or not name.isalnum():
+            return Entry(name, read_graph(name))
+        if not os.path.isdir(self._path / "findings"):
+            raise InputError(f"{name} is no file, and there is no corpus at {self._path} to look it up in")
+        finding = self.catalog.find(name)[1]
+        return Entry(name, finding.parsed, finding)
+
+
+def recorded_target(finding: Finding, builds: Mapping[str, str]) -> Target:
+    """A corpus may be a stranger's: it can name a known framework and a version, and only a build that the user has."""
+    framework = find_framework(finding.framework)
+    target = replace(parse_target(finding.target), name=framework.name, mode_names=())
+    return target if target.build is None or target.build in builds else Target(framework.name)
+
+
+def replay(target: Installed, entries: Sequence[Entry], drift: DriftRule) -> Iterator[tuple[Entry, Result]]:
+    with Session(target) as session:
+        session.check_device()
+        examiner = Examiner(session, drift)
+        for entry in entries:
+            for result in examiner.in_every_mode(entry.graph):
+                yield entry, result

@@ -1,0 +1,3 @@
+from misfuse.cli.main import main
+
+main()

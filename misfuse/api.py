@@ -1,0 +1,42 @@
+"""The public functions. They import the rest on first use, so that the command line starts quickly."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from fuzzer.errors import InputError
+from fuzzer.graph import parser, printer
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.types import DTYPES
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+__all__ = ["Graph", "InputError", "graphs", "parse", "replay", "to_text"]
+
+
+def parse(text: str) -> Graph:
+    """Reads graph text, and never executes it. Raises InputError, which names the line."""
+    return parser.parse(text)
+
+
+def to_text(graph: Graph) -> str:
+    return printer.to_text(graph)
+
+
+def graphs(*, focus: Iterable[str] = (), dtypes: Iterable[str] = DTYPES) -> "SearchStrategy[Graph]":
+    """A campaign's generator, as a Hypothesis strategy. Each graph has one of the `focus` ops, if any are named."""
+    from mutators import strategies
+
+    return strategies.graphs(focus=focus, dtypes=dtypes)
+
+
+def replay(graphs: Iterable[Graph], target: str, *, device: str = "auto") -> list[dict[str, str]]:
+    """For each graph, the verdict of each of the target's modes. Starting a framework takes seconds, so pass many."""
+    from fuzzer.targets.session import Session
+    from fuzzer.targets.target import install, parse_target
+    from oracles.examiner import Examiner
+
+    with Session(install([parse_target(target)], {}, device, lambda _: None)[0]) as session:
+        session.check_device()
+        examiner = Examiner(session)
+        return [{one.mode.name: one.judgement.verdict for one in examiner.in_every_mode(graph)} for graph in graphs]

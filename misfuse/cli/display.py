@@ -1,0 +1,80 @@
+"""A running campaign on the screen: live in a terminal, and plain lines when piped."""
+
+import math
+import time
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from cluster.messages import Event, Trouble
+from cluster.progress import Progress
+from corpus.export import printable
+from corpus.finding import Finding
+from misfuse.cli.output import counted, note, say_json
+from misfuse.cli.summary import verdict_counts
+
+PLAIN_EVERY_SECONDS = 15
+_BUCKETS_SHOWN = 10
+
+
+class Display:
+    def __init__(self, progress: Progress, *, as_json: bool) -> None:
+        self._progress = progress
+        self._as_json = as_json
+        self._console = Console(stderr=True)
+        self._live = None
+        if self._console.is_terminal and not self._console.is_dumb_terminal:
+            self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._shown_at = 0.0
+        self._troubles: set[str] = set()
+        self._announced: set[str] = set()
+
+    def __enter__(self) -> "Display":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def watch(self, event: Event | None) -> None:
+        if isinstance(event, Finding):
+            self._announce(event)
+        elif isinstance(event, Trouble) and (last := event.message.strip().splitlines()[-1]) not in self._troubles:
+            self._troubles.add(last)
+            note(f"warning: some graphs were not judged, through no fault of the framework: {event.message}")
+        if time.monotonic() - self._shown_at > (0.25 if self._live else PLAIN_EVERY_SECONDS):
+            self._refresh()
+
+    def _announce(self, finding: Finding) -> None:
+        if self._as_json:
+            names = ("id", "stage", "bucket", "framework", "mode", "verdict", "ops", "title")
+            say_json({"event": "finding", **{name: getattr(finding, name) for name in names}})
+        elif not self._live and finding.stage == "shrunk" and finding.bucket not in self._announced:
+            self._announced.add(finding.bucket)
+            note(f"found {finding.bucket} {finding.framework}: {finding.title} ({counted(finding.ops, 'op')})")
+
+    def _refresh(self) -> None:
+        is_first, self._shown_at = not self._shown_at, time.monotonic()
+        if self._live:
+            self._live.start()
+            self._live.update(
+                Text(printable("\n".join(self._lines())), no_wrap=True, overflow="ellipsis"), refresh=True
+            )
+        elif not is_first:
+            note("; ".join(self._lines()[:2]))
+
+    def _lines(self) -> list[str]:
+        progress, buckets = self._progress, self._progress.buckets()
+        graphs = progress.graphs or progress.baseline_only
+        rate = graphs / max(progress.seconds, 1e-9)
+        head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}, {self._clock()}"
+        rows = [f"  {one.id}  {one.best.framework}: {one.best.title}" for one in buckets[:_BUCKETS_SHOWN]]
+        return [head, verdict_counts(progress), *rows]
+
+    def _clock(self) -> str:
+        left = self._progress.seconds_left
+        if left <= 0:
+            return "finishing"
+        minutes, seconds = divmod(round(self._progress.seconds if math.isinf(left) else left), 60)
+        return f"{minutes}:{seconds:02} {'so far' if math.isinf(left) else 'left'}"

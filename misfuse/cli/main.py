@@ -1,0 +1,56 @@
+"""The `misfuse` command, and its exit statuses."""
+
+import importlib.metadata
+import os
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from fuzzer.errors import InputError, MisfuseError
+from misfuse.cli import browse, inventory, replay, run
+from misfuse.cli.output import BAD_INPUT, FAILED, note
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run.run)
+app.command()(replay.replay)
+app.command()(replay.minimize)
+app.command("list")(browse.list_buckets)
+app.command()(browse.show)
+app.command()(browse.export)
+app.command()(inventory.targets)
+app.command()(inventory.ops)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"misfuse {importlib.metadata.version('misfuse')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _misfuse(
+    _version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Finds bugs in deep-learning compilers.
+
+    Exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 misfuse failed.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name=os.environ.get("MISFUSE_COMMAND", "misfuse"))
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except MisfuseError as error:
+        note(f"misfuse failed: {error}")
+        sys.exit(FAILED)
+    except Exception:
+        note(f"{traceback.format_exc()}misfuse failed. This is a fault of its own, and no finding.")
+        sys.exit(FAILED)

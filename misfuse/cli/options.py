@@ -1,0 +1,50 @@
+"""The options that several commands share."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fuzzer.errors import InputError
+from fuzzer.targets.frameworks import FRAMEWORKS
+from fuzzer.targets.target import Target, existing_python, parse_targets, resolve_device
+from misfuse.cli.output import note
+from oracles.drift import DriftRule
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--target", "-t", metavar="TARGET", help="framework[==version | @build][:mode,mode]. Can be repeated."
+    ),
+]
+Builds = Annotated[
+    list[str] | None,
+    typer.Option("--build", metavar="NAME=PYTHON", help="Names an interpreter, for use as framework@NAME."),
+]
+CorpusPath = Annotated[Path, typer.Option("--corpus", metavar="DIR", readable=False, help="The corpus.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
+DriftRtol = Annotated[float | None, typer.Option(help="Also call it drift when a mode is this far from the baseline.")]
+
+
+def drift_rule(rtol: float | None) -> DriftRule:
+    if rtol is not None and not 0 <= rtol < math.inf:
+        raise InputError(f"--drift-rtol takes a number that is 0 or more, not {rtol}")
+    return DriftRule(rtol)
+
+
+def chosen_targets(texts: Sequence[str] | None, device: str) -> list[Target]:
+    """Without -t: the real frameworks that need no installing, or else PyTorch."""
+    if texts:
+        return parse_targets(texts)
+    real = [Target(name) for name, framework in FRAMEWORKS.items() if not framework.planted]
+    targets = [target for target in real if existing_python(target, resolve_device(device))] or real[:1]
+    note(f"No -t was given, so using {' and '.join(target.label for target in targets)}.")
+    return targets
+
+
+def words(texts: Sequence[str] | None) -> tuple[str, ...]:
+    """From an option that is repeated, or holds a list with commas."""
+    return tuple(dict.fromkeys(word.strip() for text in texts or () for word in text.split(",")))

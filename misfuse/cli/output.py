@@ -1,0 +1,47 @@
+"""Where text goes. Results go to stdout, and all else to stderr, so that `--json` output stays clean."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from corpus.export import printable
+from corpus.store import DEFAULT_CORPUS
+
+FINDING, BAD_INPUT, FAILED = 1, 2, 3
+
+
+def say(text: str = "") -> None:
+    try:
+        print(printable(text), flush=True)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` has. The work goes on, and its exit status stays true.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def say_json(row: Mapping[str, Any]) -> None:
+    say(json.dumps(row))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Plain columns that are never wrapped or cut, so that they can be searched and copied."""
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def command(*words: str, corpus: Path = DEFAULT_CORPUS) -> str:
+    """A command to suggest, ready to paste."""
+    where = [] if corpus == DEFAULT_CORPUS else ["--corpus", str(corpus)]
+    return shlex.join([os.environ.get("MISFUSE_COMMAND", "misfuse"), *words, *where])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

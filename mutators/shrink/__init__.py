@@ -1,0 +1,23 @@
+"""Shrink passes. Each is one function that yields candidates, for the shrinker to try."""
+
+from collections.abc import Callable, Iterator
+
+from fuzzer.graph.graph import Graph
+from mutators.shrink import details, shapes, structure
+
+Pass = Callable[[Graph], Iterator[Graph]]
+
+# Those that remove the most come first, since every trial of a dear mode costs a compile.
+PASSES: tuple[Pass, ...] = (
+    structure.fewer_calls,
+    structure.fewer_outputs,
+    structure.fragments,
+    structure.cuts,
+    structure.bypasses,
+    details.plainer_ops,
+    shapes.smaller_sizes,
+    shapes.fewer_axes,
+    details.plainer_attributes,
+    details.plainer_dtypes,
+    details.plainer_values,
+)

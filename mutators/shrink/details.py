@@ -1,0 +1,143 @@
+"""Shrink passes that make attributes, dtypes and values plain, so that what is left odd is what matters."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fuzzer.graph.graph import Graph, Node, Style
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import REQUIRED
+from fuzzer.graph.types import FLOATS, Array, cast
+from mutators.editing import replaced
+from mutators.shrink.order import PLAIN_OPS
+from mutators.shrink.shapes import with_leaves
+from mutators.shrink.structure import tried
+
+_WHOLE = slice(None)
+
+
+def stand_ins(graph: Graph, node: Node) -> list[Graph]:
+    """The graph with a plain op of the same family in this node's place."""
+
+    def make(name: str) -> Graph:
+        op = OPS[name]
+        attrs = {key: value for key, value in node.attrs.items() if any(key == one.name for one in op.attributes)}
+        style = node.style if op.symbol or node.is_write else Style.NAMED
+        return replaced(graph, node, lambda builder, args: builder.apply(name, args, attrs, style, node.name))
+
+    own = OPS[node.op]
+    names = [name for name in PLAIN_OPS.get(own.family, ()) if (OPS[name].kin or name) != (own.kin or own.name)]
+    return [variant for name in names for variant in tried(make, name)]
+
+
+def plainer_ops(graph: Graph) -> Iterator[Graph]:
+    """An op that many others could stand in for becomes the plainest, so that one bug has one minimal graph."""
+    for node in graph.ops if len(graph.ops) > 1 else ():
+        yield from stand_ins(graph, node)
+
+
+def plainer_attributes(graph: Graph) -> Iterator[Graph]:
+    for node in graph.nodes:
+        if node.op == "constant":
+            yield from tried(replaced, graph, node, lambda builder, _, node=node: builder.input(node.data, node.name))
+    for node in graph.ops:
+        rank = graph.by_name[node.reads[0]].type.rank if node.reads else 0
+        for param in OPS[node.op].attributes:
+            defaults = [] if param.default is REQUIRED else [param.default]
+            for value in [*defaults, *_plainer(node.attrs[param.name], rank)]:
+                yield from tried(_with_node, graph, node, {**node.attrs, param.name: value}, {})
+        for at, arg in enumerate(node.args):
+            if not isinstance(arg, str | None):
+                for scalar in (None, type(arg)(1), type(arg)(2), type(arg)(0)):
+                    yield from tried(_with_node, graph, node, node.attrs, {at: scalar})
+
+
+def _with_node(graph: Graph, node: Node, attrs: Mapping[str, Any], operands: Mapping[int, Any]) -> Graph:
+    return replaced(
+        graph,
+        node,
+        lambda builder, args: builder.apply(
+            node.op, [operands.get(at, arg) for at, arg in enumerate(args)], attrs, node.style, node.name
+        ),
+    )
+
+
+def _plainer(value: Any, rank: int) -> Iterator[Any]:
+    if isinstance(value, int) and not isinstance(value, bool):
+        yield from (value + rank, 0, 1, -1, value // 2)
+    elif isinstance(value, slice):
+        yield from (_WHOLE, slice(value.start, value.stop), slice(None, value.stop, value.step))
+        yield slice(value.start, None, value.step)
+        yield from (slice(start, value.stop, value.step) for start in _plainer(value.start, 0))
+        yield from (slice(value.start, stop, value.step) for stop in _plainer(value.stop, 0))
+    elif isinstance(value, tuple):
+        yield from value[:1]
+        for at, entry in enumerate(value):
+            yield value[:at] + value[at + 1 :]
+            yield from ((*value[:at], plainer, *value[at + 1 :]) for plainer in _plainer(entry, rank))
+
+
+def plainer_dtypes(graph: Graph) -> Iterator[Graph]:
+    for old in dict.fromkeys(node.type.dtype for node in graph.nodes):
+        for new in ("float32",) if old in FLOATS else ("float32", "int32"):
+            if new != old:
+                yield from tried(_with_dtype, graph, old, new)
+
+
+def _with_dtype(graph: Graph, old: str, new: str) -> Graph:
+    return with_leaves(
+        graph,
+        lambda node, array: cast(array, new) if node.type.dtype == old else array,
+        lambda node: {**node.attrs, "dtype": new} if node.attrs.get("dtype") == old else node.attrs,
+    )
+
+
+def _finite_to(plain: Callable[[Array], Any]) -> Callable[[Array], Array]:
+    """NaN and infinity stay where they are."""
+    return lambda values: np.where(np.isfinite(values), plain(values), values)
+
+
+def _counting(values: Array) -> Array:
+    return np.arange(1, values.size + 1).reshape(values.shape) % 100
+
+
+def _ones_in(part: slice) -> Callable[[Array], Array]:
+    def change(values: Array) -> Array:
+        flat = values.flatten()
+        flat[part] = 1
+        return flat.reshape(values.shape)
+
+    return change
+
+
+_PLAIN_VALUES: tuple[Callable[[Array], Array], ...] = (
+    np.ones_like,
+    _counting,
+    _finite_to(np.ones_like),
+    _finite_to(lambda values: np.where(values < 0, -1, 1)),
+    _finite_to(np.rint),
+    _finite_to(lambda values: np.round(values, 1)),
+)
+
+
+def plainer_values(graph: Graph) -> Iterator[Graph]:
+    leaves = [node for node in graph.nodes if node.is_leaf]
+    for chosen in [leaves, *([leaf] for leaf in leaves)]:
+        for change in _PLAIN_VALUES:
+            yield from tried(_with_values, graph, chosen, change)
+    for leaf in leaves:
+        size = leaf.type.size
+        for width in {(size + 1) // 2, (size + 3) // 4} - {0}:
+            for at in range(0, size, width):
+                yield from tried(_with_values, graph, [leaf], _ones_in(slice(at, at + width)))
+
+
+def _with_values(graph: Graph, leaves: list[Node], change: Callable[[Array], Array]) -> Graph:
+    def changed(node: Node, array: Array) -> Array:
+        if node not in leaves:
+            return array
+        with np.errstate(all="ignore"):
+            return cast(change(array.astype(np.float64 if node.type.dtype in FLOATS else np.int64)), node.type.dtype)
+
+    return with_leaves(graph, changed)

@@ -1,0 +1,57 @@
+"""The one total order of "simpler". Shrinking ends because every step goes down in it."""
+
+import numpy as np
+
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.printer import is_uniform
+from fuzzer.graph.types import Array
+
+_PLAINEST_DTYPES = ("float32", "int32", "int64", "bool", "float64", "int16", "int8", "uint8", "float16", "bfloat16")
+# For each family, the plainest first.
+PLAIN_OPS = {
+    "binary": ("add", "subtract", "multiply", "maximum"),
+    "unary": ("negative", "abs", "square", "sin"),
+    "reduction": ("sum", "max", "mean"),
+}
+
+
+def complexity(graph: Graph) -> tuple[float, ...]:
+    leaves = [node for node in graph.nodes if node.is_leaf]
+    arrays = [node.data.array for node in leaves if node.data]
+    arrays += [data.array for call in graph.further_calls for data in call.values()]
+    return (
+        len(graph.ops),
+        len(graph.calls),
+        len(graph.outputs),
+        sum(map(_op_cost, graph.ops)),
+        sum(len(node.args) for node in graph.ops),
+        len(leaves),
+        sum(max(node.type.size, 1) for node in graph.nodes),
+        sum(node.type.rank + sum(node.type.shape) + 2 * (0 in node.type.shape) for node in graph.nodes),
+        sum(node.op == "constant" for node in leaves),
+        sum(map(_attribute_cost, graph.ops)),
+        sum(_PLAINEST_DTYPES.index(node.type.dtype) for node in graph.nodes),
+        sum(map(_value_cost, arrays)),
+    )
+
+
+def _op_cost(node: Node) -> int:
+    plain = PLAIN_OPS.get(OPS[node.op].family, ())
+    return plain.index(node.op) if node.op in plain else len(plain)
+
+
+def _attribute_cost(node: Node) -> int:
+    """The length of their text, which a sign, a step or a digit adds to."""
+    given = [node.attrs[param.name] for param in OPS[node.op].attributes if node.attrs[param.name] != param.default]
+    scalars = [arg for arg in node.args if not isinstance(arg, str | None)]
+    return sum(len(repr(value).replace("None", "")) + 1 for value in given + scalars)
+
+
+def _value_cost(array: Array) -> float:
+    """Ones are plainest, then small whole numbers, then short fractions. One number throughout is written once."""
+    with np.errstate(all="ignore"):
+        values = array.astype(np.float64).ravel()[: 1 if is_uniform(array) else None]
+        tenths = np.round(values, 1).astype(array.dtype) == values.astype(array.dtype)
+        cost = (values != 1) + np.log2(1 + np.abs(values)) / 64 + (values < 0) + 2 * (values % 1 != 0) + 4 * ~tenths
+    return float(np.where(np.isfinite(values), cost, 30).sum())

@@ -1,0 +1,124 @@
+"""Shrink passes that remove calls, outputs and ops."""
+
+from collections.abc import Callable, Collection, Iterator
+from itertools import combinations
+from typing import Any
+
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.graph import Graph, Node, Operand, Style
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.types import Array, GraphError
+from mutators.editing import DROPPED, pruned, rebuilt, replaced
+
+
+def tried(edit: Callable[..., Graph], *args: Any) -> list[Graph]:
+    """The edited graph, if it is valid."""
+    try:
+        return [edit(*args)]
+    except GraphError:
+        return []
+
+
+def with_outputs(graph: Graph, outputs: Collection[str]) -> Graph:
+    """Writes to inputs that the outputs do not depend on go too."""
+    return pruned(Graph(graph.nodes, tuple(outputs), graph.further_calls), keep_inputs=False)
+
+
+def fewer_calls(graph: Graph) -> Iterator[Graph]:
+    for count in (1, 2):
+        for calls in combinations(graph.calls, count):
+            yield graph.with_calls(list(calls))
+
+
+def fewer_outputs(graph: Graph) -> Iterator[Graph]:
+    outputs, half = graph.outputs, len(graph.outputs) // 2
+    if half > 2:
+        yield from (with_outputs(graph, part) for part in (outputs[:half], outputs[half:]))
+    yield from (with_outputs(graph, [name]) for name in outputs[:16])
+    for width in {max(half // 4, 1), 1} if half else ():
+        yield from (with_outputs(graph, outputs[:at] + outputs[at + width :]) for at in range(0, len(outputs), width))
+
+
+def prefixes(graph: Graph) -> Iterator[Graph]:
+    """Each intermediate value as the only output."""
+    for at, node in enumerate(graph.nodes):
+        if not node.is_leaf:
+            result = node.reads[0] if node.is_write else node.name
+            yield with_outputs(_first_nodes(graph, at + 1), [result])
+
+
+def _first_nodes(graph: Graph, count: int) -> Graph:
+    nodes = graph.nodes[:count]
+    names = {node.name for node in nodes}
+    return Graph(nodes, (), tuple({name: call[name] for name in call if name in names} for call in graph.further_calls))
+
+
+def fragments(graph: Graph) -> Iterator[Graph]:
+    """Each op alone, then with the ops that feed it, then with all that it depends on. Most bugs are that small."""
+    heads = list(prefixes(graph))
+    for depth in (1, 2):
+        for head in heads:
+            near = {head.ops[-1].name} if head.ops else set()
+            for _ in range(depth - 1):
+                near |= {name for one in near for name in head.by_name[one].reads}
+            yield from tried(cut, head, {node.name for node in head.ops} - near)
+    yield from heads
+
+
+def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = None) -> Graph:
+    """Each named op becomes an input that holds its recorded value, and each named write is left out."""
+    records: list[dict[str, Array]] = [{} for _ in graph.calls]
+    for call, record in zip(graph.calls, records, strict=True):
+        evaluate(graph, call, record)
+    stand_ins = {node.name for node in graph.ops if node.name in names and not node.is_write}
+
+    def edit(builder: Builder, node: Node, _: list[Operand]) -> str | None:
+        if node.name in stand_ins:
+            return builder.input(Data(records[0][node.name]), node.name)
+        return DROPPED if node.is_write and node.name in names else None
+
+    result = rebuilt(graph, edit, list(outputs or graph.outputs))
+    return result.with_calls([{node.name: Data(one[node.name]) for node in result.inputs} for one in records])
+
+
+def cuts(graph: Graph) -> Iterator[Graph]:
+    for node in reversed(graph.ops):
+        yield from tried(cut, graph, {node.name})
+    for node in graph.ops:
+        yield from tried(_as_constant, graph, node)
+
+
+def _as_constant(graph: Graph, node: Node) -> Graph:
+    """For a failure that needs the compiler to know the value."""
+    if node.is_write or node.type.size > 256:
+        raise GraphError("no constant can stand in")
+    record: dict[str, Array] = {}
+    evaluate(graph, record=record)
+    return replaced(graph, node, lambda builder, _: builder.constant(Data(record[node.name]), node.name))
+
+
+def bypasses(graph: Graph) -> Iterator[Graph]:
+    for node in reversed(graph.ops):
+        for at, arg in enumerate(node.args):
+            if isinstance(arg, str) and not node.is_write:
+                yield from tried(replaced, graph, node, lambda _, args, at=at: args[at])
+            if OPS[node.op].variadic and len(node.args) > 1:
+                yield from tried(_without_operand, graph, node, at)
+        if node.is_write and node.op != "setitem":
+            yield from tried(_out_of_place, graph, node)
+    for first, second in combinations([node for node in graph.nodes if node.is_leaf], 2):
+        if first.type == second.type:
+            yield from tried(replaced, graph, second, lambda *_, name=first.name: name)
+
+
+def _without_operand(graph: Graph, node: Node, at: int) -> Graph:
+    return replaced(graph, node, lambda builder, args: builder.copy(node, args[:at] + args[at + 1 :]))
+
+
+def _out_of_place(graph: Graph, node: Node) -> Graph:
+    def edit(builder: Builder, one: Node, args: list[Operand]) -> str | None:
+        return builder.apply(node.op, args, {}, Style.OPERATOR) if one is node else None
+
+    return rebuilt(graph, edit, [node.name])

@@ -1,0 +1,156 @@
+"""From a suspicious result to a confirmed, minimal one."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.pack import pack
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.runner import OutOfTime
+from fuzzer.targets.session import Session
+from mutators.editing import with_plain_names
+from mutators.shrink.details import stand_ins
+from mutators.shrink.structure import prefixes
+from oracles.examiner import Examiner, Result, Subject
+from oracles.patterns import MAX_STEPS
+from oracles.shrinker import shrink
+from oracles.verdicts import FAILED_TO_RUN
+
+SHRINK_SECONDS = 60
+# Candidates for one compile of a dear mode. More would mostly be made obsolete by the first that fails.
+SHRINK_PACK = 16
+# Kept back from a deadline, to check the smallest graph alone.
+_CHECK_SECONDS = 5
+_CONFIRM_TRIES = 3
+_SPREADING = ("wrong-shape", "wrong-dtype", "clobbered-input")
+
+
+@dataclass
+class Case:
+    """A failure that showed again in a fresh runner."""
+
+    result: Result
+    hits: int
+    reruns: int
+    is_minimal: bool = False  # no shrink pass finds a simpler graph
+    verdicts: dict[str, str] = field(default_factory=dict)  # by mode
+    incidental: Sequence[str] = ()  # the ops that others of their family can stand in for
+
+    @property
+    def graph(self) -> Graph:
+        return self.result.subject.graph
+
+
+def is_same_failure(a: Result, b: Result) -> bool:
+    """The same verdict and error, and the baseline is as right or as wrong."""
+    return _identity(a) == _identity(b)
+
+
+def _identity(result: Result) -> tuple[str, str, bool]:
+    return result.judgement.verdict, result.judgement.signature, result.subject.judgement.is_finding
+
+
+def confirm(examiner: Examiner, suspect: Result) -> Case | None:
+    """Reruns it alone. If it shows only in company, the case is its whole pack."""
+    graphs = [suspect.subject.graph]
+    if suspect.company:
+        graphs.append(pack([subject.graph for subject in suspect.company]))
+    for graph in graphs:
+        for attempt in range(1 if suspect.company else _CONFIRM_TRIES):
+            result = _in_fresh_runner(examiner, graph, suspect.mode)
+            if is_same_failure(result, suspect):
+                return Case(result, 1, attempt + 1, verdicts=_verdicts_so_far(examiner, result))
+    return None
+
+
+def _in_fresh_runner(examiner: Examiner, graph: Graph, mode: Mode) -> Result:
+    examiner.session.refresh(mode)
+    return examiner.alone(examiner.subject(graph), mode)
+
+
+def _verdicts_so_far(examiner: Examiner, result: Result) -> dict[str, str]:
+    return {examiner.baseline.name: result.subject.judgement.verdict, result.mode.name: result.judgement.verdict}
+
+
+def minimize(examiner: Examiner, case: Case, seconds: float = SHRINK_SECONDS) -> Case:
+    """The simplest graph found in that time which fails in the same way, alone and in a fresh runner."""
+    steps: list[Graph] = []
+    finished = False
+    with suppress(OutOfTime), _time_limit(examiner.session, seconds):
+        target = _in_cheapest_mode(examiner, case.result)
+        batch = SHRINK_PACK if target.mode.needs_compiler and target.outcome.status not in FAILED_TO_RUN else 1
+        steps.extend(shrink(case.graph, lambda graphs: _failing(examiner, graphs, target), batch))
+        finished = True
+    with suppress(OutOfTime):
+        for graph in reversed(steps):
+            result = _in_fresh_runner(examiner, graph, target.mode)
+            if is_same_failure(result, target):
+                return Case(result, 1, 1, finished and graph is steps[-1], _verdicts_so_far(examiner, result))
+    return Case(case.result, case.hits, case.reruns, finished and not steps, case.verdicts)
+
+
+@contextmanager
+def _time_limit(session: Session, seconds: float) -> Iterator[None]:
+    outer = session.deadline
+    session.deadline = min(time.monotonic() + seconds, outer - _CHECK_SECONDS if outer else float("inf"))
+    try:
+        yield
+    finally:
+        session.deadline = outer
+
+
+def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
+    """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
+    modes = examiner.session.target.modes
+    for mode in modes[1 : modes.index(result.mode)]:
+        if is_same_failure(other := examiner.alone(result.subject, mode), result):
+            return other
+    return result
+
+
+def _failing(examiner: Examiner, graphs: Sequence[Graph], target: Result) -> list[Graph]:
+    subjects = [subject for subject in map(examiner.subject, graphs) if _may_fail_like(subject, target)]
+    results = examiner.packed(subjects, target.mode)
+    return [
+        result.subject.graph for result in results if result.subject.graph in graphs and is_same_failure(result, target)
+    ]
+
+
+def _may_fail_like(subject: Subject, target: Result) -> bool:
+    if target.subject.judgement.is_finding:
+        return subject.judgement.is_finding
+    return subject.outcome.status == "ran" and not subject.judgement.is_finding and not subject.reference.excuse
+
+
+def root_cause(examiner: Examiner, case: Case) -> Case | None:
+    """A value of the wrong type, or an overwritten input, makes later ops fail in many ways. This finds it, if there is one."""
+    if case.result.judgement.verdict in (*_SPREADING, "hang") or not 1 < len(case.graph.ops) <= 8:
+        return None
+    subjects = [examiner.subject(with_plain_names(graph)) for graph in list(prefixes(case.graph))[:-1]]
+    for result in examiner.packed([one for one in subjects if one.outcome.status == "ran"], case.result.mode):
+        if result.judgement.verdict in _SPREADING:
+            return confirm(examiner, result)
+    return None
+
+
+def survey(examiner: Examiner, case: Case) -> None:
+    """Fills in what the other modes make of the graph, and which ops are incidental, as far as time allows."""
+    modes = examiner.session.target.modes
+    with suppress(OutOfTime):
+        for mode in modes:
+            if mode.name not in case.verdicts:
+                case.verdicts[mode.name] = examiner.alone(case.result.subject, mode).judgement.verdict
+        case.incidental = _incidental(examiner, case)
+    case.verdicts = {mode.name: case.verdicts[mode.name] for mode in modes if mode.name in case.verdicts}
+
+
+def _incidental(examiner: Examiner, case: Case) -> list[str]:
+    if not 1 < len(case.graph.ops) <= MAX_STEPS or case.result.judgement.signature or not case.is_minimal:
+        return []
+    variants = {node.name: stand_ins(case.graph, node) for node in case.graph.ops}
+    failing = _failing(examiner, [graph for graphs in variants.values() for graph in graphs], case.result)
+    names = [name for name, graphs in variants.items() if 2 * sum(graph in failing for graph in graphs) > len(graphs)]
+    # A pattern of nothing but families would claim every failure.
+    return names[len(names) == len(variants) :]

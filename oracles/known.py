@@ -1,0 +1,62 @@
+"""Recognises a failure that is already in the corpus, so that it is counted and not shrunk again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fuzzer.graph.graph import Graph
+from mutators.shrink.structure import cut, tried
+from oracles.examiner import Examiner, Result
+from oracles.patterns import Pattern, ends_of
+
+
+@dataclass(frozen=True)
+class Known:
+    """One stored finding, as far as recognising it again needs."""
+
+    bucket: str
+    framework: str
+    verdict: str
+    signature: str
+    in_baseline: bool
+    modes: tuple[str, ...]  # in which it shows
+    pattern: Pattern  # empty if it was never shrunk
+
+
+def recognise(examiner: Examiner, suspect: Result, known: Sequence[Known]) -> Known | Result:
+    """The known bug that explains the failure, or else the failure to investigate.
+
+    That is the graph without a known pattern, if it still fails: the shrinker would else slide back to the known bug.
+    """
+    judgement = suspect.judgement
+    related = [one for one in known if _is_related(one, examiner, suspect)]
+    for one in related:
+        if judgement.signature and (one.verdict, one.signature) == (judgement.verdict, judgement.signature):
+            return one
+    for one in sorted(related, key=lambda one: -len(one.pattern)):
+        if one.signature or suspect.mode.name not in one.modes or not _could_cause(one.verdict, judgement.verdict):
+            continue
+        for graph in _without_pattern(suspect.subject.graph, one.pattern):
+            rest = examiner.alone(examiner.subject(graph), suspect.mode)
+            if rest.judgement.verdict in ("ok", "undefined") or (
+                judgement.is_finding and rest.judgement.verdict == "drift"
+            ):
+                return one
+            if rest.judgement.is_reported and _is_related(one, examiner, rest):
+                suspect, judgement = rest, rest.judgement
+    return suspect
+
+
+def _is_related(one: Known, examiner: Examiner, result: Result) -> bool:
+    return one.framework == examiner.framework.name and one.in_baseline == result.subject.judgement.is_finding
+
+
+def _could_cause(cause: str, effect: str) -> bool:
+    spreads = {"wrong-value": ("nonfinite", "drift"), "clobbered-input": ("wrong-value", "nonfinite")}
+    return cause in (effect, "wrong-shape", "wrong-dtype") or effect in spreads.get(cause, ())
+
+
+def _without_pattern(graph: Graph, pattern: Pattern) -> list[Graph]:
+    """Cuts out the last op of each occurrence. Its operands become outputs, so that a bug before it still shows."""
+    nodes = ends_of(pattern, graph)
+    outputs = dict.fromkeys([*graph.outputs, *(name for node in nodes for name in node.reads)])
+    return tried(cut, graph, {node.name for node in nodes}, outputs) if nodes else []
