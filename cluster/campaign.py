@@ -15,7 +15,8 @@ from cluster.messages import Event
 from cluster.progress import Progress
 from cluster.settings import Settings
 from corpus.store import Corpus
-from fuzzer.targets.target import Installed, gpu_count
+from fuzzer.targets.machine import gpu_count
+from fuzzer.targets.target import Installed
 
 # What one worker's runners take for each real framework, with room for a C++ compiler.
 _BYTES_PER_TARGET = 1.5 * 2**30

@@ -2,13 +2,9 @@
 
 import hashlib
 import importlib.metadata
-import platform
-import re
-import subprocess
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +17,7 @@ from fuzzer.graph.parser import parse
 from fuzzer.graph.printer import to_text
 from fuzzer.graph.types import Array, check_dtype, numpy_dtype
 from fuzzer.targets.emit import environment_of
+from fuzzer.targets.machine import hardware
 from fuzzer.targets.session import Session
 from oracles.investigate import Case
 from oracles.known import Known
@@ -186,18 +183,3 @@ def array_named(name: str, tensors: list[Tensor]) -> Array:
         return np.frombuffer(tensor["bytes"], numpy_dtype(check_dtype(tensor["dtype"]))).reshape(tensor["shape"])
     except (StopIteration, TypeError, ValueError):
         raise InputError(f"the finding's {name} values are missing or damaged") from None
-
-
-@cache
-def hardware(device: str) -> str:
-    try:
-        if device == "cuda":
-            query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-            return subprocess.run(query, capture_output=True, text=True, timeout=30).stdout.partition("\n")[0]
-        info = Path("/proc/cpuinfo").read_text()
-    except (OSError, subprocess.TimeoutExpired):
-        return platform.processor() or platform.machine()
-    model = re.search(r"^model name\s*: (.*)", info, re.M)
-    # Vector width decides which kernels run, and virtual machines often hide the model.
-    vectors = next((name for name in ("avx512f", "avx2") if f" {name} " in info), platform.machine())
-    return f"{model[1] if model else platform.machine()} ({vectors})"

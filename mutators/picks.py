@@ -76,7 +76,7 @@ def any_slice(rng: Random, length: int) -> slice:
     """Negative, reversed, stepped, and now and then empty or out of range."""
     step = weighted(rng, {None: 10, 1: 1, 2: 3, 3: 1, -1: 3, -2: 1})
     if chance(rng, 0.12):
-        return slice(*(rng.randint(-length - 3, length + 3) for _ in range(2)), step)
+        return slice(rng.randint(-length - 3, length + 3), rng.randint(-length - 3, length + 3), step)
     count = rng.randint(min(1, length), max(1, (length - 1) // abs(step or 1) + 1)) if length else 0
     return slice_of(rng, length, count, step)
 

@@ -55,7 +55,7 @@ def edgy(rng: Random, type_: TensorType) -> Data:
     array = ordinary(rng, type_).array.copy()
     if type_.dtype == "bool":
         return special(rng, type_)
-    edges = rng.choice(_float_edges(type_.dtype) if type_.dtype in FLOATS else _int_edges(type_.dtype))
+    edges = rng.choice(_float_edges(type_.dtype)) if type_.dtype in FLOATS else rng.choice(_int_edges(type_.dtype))
     state = _generator(rng)
     count = rng.choice((1, 2, max(array.size // 4, 1), array.size)) if array.size else 0
     array.reshape(-1)[state.randint(0, max(array.size, 1), count)] = Data.of(

@@ -125,7 +125,7 @@ def _may_fail_like(subject: Subject, target: Result) -> bool:
 
 
 def root_cause(examiner: Examiner, case: Case) -> Case | None:
-    """A value of the wrong type, or an overwritten input, makes later ops fail in many ways. This finds it, if there is one."""
+    """A value of the wrong type, or an overwritten input, makes later ops fail in many ways. This looks for one."""
     if case.result.judgement.verdict in (*_SPREADING, "hang") or not 1 < len(case.graph.ops) <= 8:
         return None
     subjects = [examiner.subject(with_plain_names(graph)) for graph in list(prefixes(case.graph))[:-1]]

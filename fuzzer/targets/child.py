@@ -64,6 +64,7 @@ def _describe(error: BaseException) -> dict[str, Any]:
         "error": f"{type(error).__name__}: {error}",
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
         "line": in_model[-1] if in_model else None,
+        "in_conversion": any(f.filename == PROGRAM_FILE and f.name in ("to_tensor", "to_numpy") for f in frames),
         "raised_by_program": frames[-1].filename in (PROGRAM_FILE, __file__),
     }
 

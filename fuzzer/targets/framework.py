@@ -100,6 +100,7 @@ class Mode:
     warmup: str = ""  # run once in the process that runners are forked from, so that fresh ones start fast
     devices: tuple[str, ...] = ("cpu", "cuda")
     needs_compiler: bool = False
+    cpu_feature: str | None = None  # without it, this mode would only repeat another
     pack: int = 32  # the most graphs in one program
     weight: float = 1  # its share of a campaign's time
     timeout: float = 60  # seconds for a program of a few ops

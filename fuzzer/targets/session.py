@@ -132,7 +132,13 @@ class Session:
         if at_baseline and re.search(self.framework.not_implemented, message):
             op = program.op_at_line.get(reply["line"], "input")
             return Outcome("unsupported", message=f"{op}: {message.splitlines()[0]}", signature=op)
-        if _MACHINE_TROUBLE.search(message) or (reply["raised_by_program"] and message.startswith(_MISTAKES)):
+        # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
+        is_ours = reply["in_conversion"] and self.target.device == "cpu"
+        if (
+            is_ours
+            or _MACHINE_TROUBLE.search(message)
+            or (reply["raised_by_program"] and message.startswith(_MISTAKES))
+        ):
             return Outcome("aborted", message=message, log=log)
         if self.target.device == "cuda":
             self.refresh(mode)  # a CUDA error stays with the process

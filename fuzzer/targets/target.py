@@ -5,7 +5,6 @@ import importlib.util
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.targets.environments import Notify, built_python, ensure_environment
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.frameworks import FRAMEWORKS, find_framework
+from fuzzer.targets.machine import cpu_features, gpu_count
 
 DEVICES = ("auto", "cpu", "cuda")
 _SPEC = re.compile(r"(?P<name>[\w-]+)(?:==(?P<version>[^:]*)|@(?P<build>[^:]*))?(?::(?P<modes>.*))?")
@@ -48,7 +48,7 @@ class Installed(Target):
         """The baseline, which always runs, and then the modes that were asked for."""
         baseline, *others = self.framework.modes
         asked = [mode for mode in others if mode.name in self.mode_names or not self.mode_names]
-        return [baseline, *(mode for mode in asked if self.device in mode.devices)]
+        return [baseline, *(mode for mode in asked if not _mismatch(mode, self.device))]
 
 
 def find_mode(framework: Framework, name: str) -> Mode:
@@ -98,16 +98,6 @@ def parse_builds(texts: Iterable[str]) -> dict[str, str]:
     return builds
 
 
-def gpu_count() -> int:
-    try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return 0
-    count = len(re.findall(r"^GPU ", listing, re.M))
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return count if visible is None else min(count, len([one for one in visible.split(",") if one not in ("", "-1")]))
-
-
 def resolve_device(device: str) -> str:
     if device not in DEVICES:
         raise InputError(f"unknown device {device!r}{suggest(device, DEVICES)}")
@@ -120,9 +110,17 @@ def resolve_device(device: str) -> str:
     return "cpu"
 
 
-def why_unavailable(mode: Mode, device: str) -> str | None:
+def _mismatch(mode: Mode, device: str) -> str | None:
     if device not in mode.devices:
         return f"runs only on {' or '.join(mode.devices)}"
+    if mode.cpu_feature and mode.cpu_feature not in cpu_features():
+        return f"differs from the other modes only on a CPU with {mode.cpu_feature}"
+    return None
+
+
+def why_unavailable(mode: Mode, device: str) -> str | None:
+    if reason := _mismatch(mode, device):
+        return reason
     compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
     if mode.needs_compiler and not shutil.which(compiler):
         return f"needs a C++ compiler, and {compiler} was not found; install one, or set CXX"

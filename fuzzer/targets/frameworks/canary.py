@@ -56,7 +56,7 @@ def refuse(message):
 def _numpy(call: Call) -> str:
     """NumPy 2 has the array API's names."""
     operands = iter([f"[{', '.join(call.args)}]"] if OPS[call.node.op].variadic else call.args)
-    parts = []
+    parts: list[str] = []
     for param in OPS[call.node.op].params:
         value = next(operands) if param.kind in OPERAND_KINDS else number_text(call.node.attrs[param.name])
         is_positional = len(parts) < 2 and not any("=" in part for part in parts) and param.kind != "dtype"

@@ -26,7 +26,7 @@ def to_tensor(dtype, array):
 
 
 def to_numpy(tensor):
-    array = np.asarray(tensor)
+    array = np.asarray(tensor.numpy())
     return tensor.dtype.name, array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
 """
 

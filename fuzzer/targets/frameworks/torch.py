@@ -358,9 +358,16 @@ def _compiled(arguments: str) -> str:
     return f"torch.compiler.reset()\nreturn torch.compile(model, fullgraph=True, {arguments})"
 
 
-def _inductor(name: str, about: str, arguments: str, weight: float) -> Mode:
+def _inductor(name: str, about: str, arguments: str, weight: float, **more: Any) -> Mode:
     return Mode(
-        name, about, _compiled(arguments), warmup=_INDUCTOR_WARMUP, needs_compiler=True, weight=weight, timeout=180
+        name,
+        about,
+        _compiled(arguments),
+        warmup=_INDUCTOR_WARMUP,
+        needs_compiler=True,
+        weight=weight,
+        timeout=180,
+        **more,
     )
 
 
@@ -386,9 +393,18 @@ FRAMEWORK = Framework(
             pack=8,
             weight=0.5,
         ),
-        _inductor("inductor", "torch.compile's default", "dynamic=False", 4),
+        _inductor("inductor", "torch.compile's default", "dynamic=False", 3),
         _inductor("inductor_dynamic", "Inductor with symbolic sizes", "dynamic=True", 2),
         _inductor("inductor_unfused", "Inductor with fusion off", f"dynamic=False, options={_NO_FUSION}", 1),
+        # Loop tails and masks follow the vector width, so some bugs of one width never show at the other.
+        _inductor(
+            "inductor_avx2",
+            "Inductor with 256-bit vectors, as on a CPU without AVX-512",
+            'dynamic=False, options={"cpp.simdlen": 256}',
+            1.5,
+            devices=("cpu",),
+            cpu_feature="avx512f",
+        ),
     ),
     immutable=_immutable,
     detach=_detach,
