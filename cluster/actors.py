@@ -82,6 +82,6 @@ class RayPool:
                 yield worker, None
 
     def close(self) -> None:
-        """Each runner sees its actor go, and ends itself."""
+        """Runners end with their actor."""
         for actor in self._actors:
             ray.kill(actor)

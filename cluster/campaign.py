@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -16,6 +17,7 @@ from cluster.progress import Progress
 from cluster.settings import Settings
 from corpus.store import Corpus
 from fuzzer.targets.machine import gpu_count
+from fuzzer.targets.runner import SCRATCH_PARENT
 from fuzzer.targets.target import Installed
 
 # What one worker's runners take for each real framework, with room for a C++ compiler.
@@ -45,9 +47,11 @@ def run_campaign(
 ) -> None:
     campaign = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-seed{settings.seed}-{uuid.uuid4().hex[:4]}"
     workers, gpus = worker_count(settings, targets), _gpus(targets)
-    with embedded_ray(workers, gpus) as environment, _stopping_gently(progress):
+    scratch = tempfile.TemporaryDirectory(prefix="misfuse-runners-", ignore_cleanup_errors=True)
+    with scratch, embedded_ray(workers, gpus) as users_own, _stopping_gently(progress):
         from cluster.actors import RayPool
 
+        environment = {**users_own, SCRATCH_PARENT: scratch.name}
         with closing(RayPool(workers, gpus, settings, targets, campaign, environment)) as pool:
             pool.prepare(lambda: progress.interrupted)
             Coordinator(settings, targets, corpus, campaign, progress).run(pool, watch)

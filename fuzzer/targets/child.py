@@ -13,6 +13,7 @@ A message is a JSON header and the raw bytes of its arrays. Nothing is pickled.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import faulthandler
 import json
 import linecache
@@ -29,6 +30,7 @@ from typing import Any
 
 PROGRAM_FILE = "<misfuse program>"
 _LENGTH = struct.Struct("<Q")
+_PR_SET_PDEATHSIG = 1
 
 
 def send(channel: socket.socket, header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
@@ -91,6 +93,12 @@ def _be_runner(channel: socket.socket) -> None:
             send(channel, *_run_program(*receive(channel.recv)))
 
 
+def _end_with_parent() -> None:
+    """Ray kills an actor's children outright, and then no nursery is left to end a runner that hangs."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def _fork_runner(control: socket.socket) -> None:
     """Forks a runner on the socket that misfuse sends, and ends it at misfuse's next word, or at its silence."""
     _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
@@ -102,6 +110,7 @@ def _fork_runner(control: socket.socket) -> None:
     if pid == 0:
         try:
             os.setpgid(0, 0)
+            _end_with_parent()
             control.close()
             _be_runner(socket.socket(fileno=descriptors[0]))
         except BaseException:

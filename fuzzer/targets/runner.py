@@ -27,6 +27,8 @@ RECYCLE_AFTER_GROWTH = 2**30
 RECYCLE_AFTER_SECONDS = 300
 PREPARE_SECONDS = 600
 POLL_SECONDS = 0.25
+# A campaign sets this variable, so that it can clear up after runners that were killed.
+SCRATCH_PARENT = "MISFUSE_SCRATCH_PARENT"
 
 
 class OutOfTime(Exception):
@@ -49,7 +51,7 @@ class Runner:
 
     def __init__(self, python: str, environment: Mapping[str, str], memory_limit: int = MEMORY_LIMIT) -> None:
         self._memory_limit = memory_limit
-        self._scratch = Path(tempfile.mkdtemp(prefix="misfuse-runner-"))
+        self._scratch = Path(tempfile.mkdtemp(prefix="misfuse-runner-", dir=os.environ.get(SCRATCH_PARENT)))
         self._work = self._scratch / "work"
         self._work.mkdir()
         self._log = self._scratch / "log"

@@ -1,0 +1,96 @@
+import ast
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.dataset
+import pyarrow.parquet as pq
+import pytest
+from helpers import FAULTS, findings_of, run_script, with_x
+
+from corpus.catalog import Catalog
+from corpus.export import script
+from corpus.finding import FORMAT_VERSION, array_named
+from corpus.replay import recorded_target
+from corpus.store import Corpus
+from fuzzer.errors import InputError
+
+FIXTURES = Path(__file__).parent / "corpora"
+
+
+@pytest.fixture(scope="module")
+def stages(canary):
+    return findings_of(canary, with_x(FAULTS["slice_fusion"][1]), "slice_fusion")
+
+
+@pytest.fixture
+def corpus(stages, tmp_path):
+    corpus = Corpus.for_writing(tmp_path / "corpus")
+    for finding in stages + stages:
+        corpus.add(finding)
+    return corpus
+
+
+def test_findings_open_as_a_plain_dataset_with_one_row_for_each_stage(corpus, stages):
+    rows = pyarrow.dataset.dataset(corpus.path / "findings").to_table().to_pylist()
+    assert sorted((row["id"], row["stage"]) for row in rows) == [(stages[0].id, "confirmed"), (stages[0].id, "shrunk")]
+    assert corpus.findings() == stages
+
+
+def test_a_row_holds_the_exact_values(corpus):
+    finding = corpus.findings()[-1]
+    for name, data in finding.parsed.calls[0].items():
+        assert array_named(name, finding.inputs).tobytes() == data.array.tobytes()
+    at = tuple(finding.index)
+    lo, hi = (array_named(name, finding.expected)[at] for name in ("lo", "hi"))
+    assert lo <= array_named("baseline", finding.actual)[at] <= hi
+    assert not lo <= array_named("mode", finding.actual)[at] <= hi
+
+
+def test_every_id_resolves_to_the_shrunk_finding(corpus, stages):
+    confirmed, shrunk = stages
+    assert confirmed.bucket != shrunk.bucket
+    corpus.add_hits({(confirmed.bucket, "slice_fusion"): 2, (shrunk.bucket, "slice_fusion"): 3}, "test")
+    catalog = Catalog.of(corpus)
+    assert [(bucket.id, bucket.hits) for bucket in catalog.buckets()] == [(shrunk.bucket, 6)]
+    for name in (shrunk.id, shrunk.bucket, confirmed.bucket, shrunk.id[:6]):
+        assert catalog.find(name)[1] == shrunk
+
+
+def test_a_damaged_file_does_not_close_the_rest(corpus, stages):
+    path = corpus.path / "findings" / f"{stages[0].id}-shrunk.parquet"
+    path.write_bytes(path.read_bytes()[:100])
+    assert corpus.findings() == stages[:1]
+    assert list(corpus.damaged) == [path]
+
+
+def test_a_newer_format_is_refused(corpus):
+    path = corpus.path / "findings" / "schema.parquet"
+    pq.write_table(pq.read_table(path).replace_schema_metadata({"misfuse_format_version": "99"}), path)
+    with pytest.raises(InputError, match="format 99"):
+        Corpus.for_writing(corpus.path)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
+    corpus = Corpus.for_reading(FIXTURES / f"v{version}")
+    buckets = Catalog.of(corpus).buckets()
+    assert not corpus.damaged
+    assert len(corpus.findings()) == pyarrow.dataset.dataset(corpus.path / "findings").count_rows()
+    assert {bucket.best.verdict for bucket in buckets} >= {verdict for verdict, _ in FAULTS.values()}
+    for bucket in buckets:
+        assert run_script(bucket.best, tmp_path).returncode == 1
+
+
+def test_text_from_a_corpus_stays_text_in_a_script(stages):
+    text = '"""\nprint(1)\rprint(2)\x0c\u2028{{ 7 * 7 }}\x1b[2J'
+    fields = dict.fromkeys(("title", "detail", "framework_version", "hardware", "signature"), text)
+    odd = script(replace(stages[-1], **fields, verdicts={text: text}, flags={"PATH": text}))
+    assert ast.dump(ast.parse(odd)) == ast.dump(ast.parse(script(stages[-1])))
+    assert "\x1b" not in odd
+
+
+def test_a_corpus_cannot_pick_an_interpreter_or_a_package(stages):
+    assert recorded_target(replace(stages[-1], framework="torch", target="torch@/bin/sh"), {}).label == "torch"
+    for fields in ({"framework": "requests"}, {"framework": "torch", "target": "torch==1 --index-url x"}):
+        with pytest.raises(InputError):
+            recorded_target(replace(stages[-1], **fields), {})

@@ -1,0 +1,69 @@
+import sys
+import time
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+from helpers import FAULTS, result_in, with_x
+
+from fuzzer.targets.pip_settings import pip_settings, uv_flags
+from fuzzer.targets.runner import Died, OutOfTime, Runner
+from fuzzer.targets.signature import signature
+from fuzzer.targets.target import find_mode
+
+
+@pytest.fixture
+def runner():
+    runner = Runner(sys.executable, {}, memory_limit=300 * 2**20)
+    yield runner
+    runner.close()
+
+
+def program(body):
+    return {"source": f"import time\ndef run(calls):\n    {body}\n    return []", "calls": []}
+
+
+@pytest.mark.parametrize("mode", ["crash", "hang"])
+def test_a_death_costs_one_runner(mode, canary):
+    assert result_in(canary, with_x(FAULTS[mode][1]), mode).judgement.verdict == mode
+    assert result_in(canary, with_x("output(x + 1)"), mode).judgement.verdict == "ok"
+
+
+def test_a_runner_past_its_memory_limit_is_ended(runner):
+    with pytest.raises(Died) as death:
+        runner.run(program("hog = b'x' * 2**29; time.sleep(60)"), [], 60)
+    assert death.value.how == "memory"
+    assert runner.run(program("pass"), [], 60)[0] == {"calls": []}
+
+
+def test_a_deadline_is_no_hang(runner):
+    with pytest.raises(OutOfTime):
+        runner.run(program("time.sleep(60)"), [], 60, deadline=time.monotonic())
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["no_such_name", "np.add(", "refuse('No space left on device')", "os.kill(os.getpid(), signal.SIGKILL)"],
+)
+def test_a_fault_of_ours_or_the_machines_is_no_finding(expression, canary):
+    mode = replace(find_mode(canary.framework, "clean"), override=lambda _: expression)
+    assert canary.alone(canary.subject(with_x("output(-x)")), mode).judgement.verdict == "aborted"
+
+
+def test_variables_may_have_any_name(canary):
+    graph = with_x("np = x + 1\nfresh = np * 2\nmodel = fresh - np\nfloat = model * inf\noutput(float)")
+    assert result_in(canary, graph, "clean").judgement.verdict == "ok"
+
+
+def test_a_signature_leaves_out_what_varies():
+    first = signature("RuntimeError: expected [3, 4] of torch.float32 in buf12, got 7")
+    assert first == signature("RuntimeError: expected [5] of torch.int8 in buf3, got 19")
+    assert first != signature("RuntimeError: expected a tensor")
+
+
+def test_pips_index_settings_reach_uv(tmp_path, monkeypatch):
+    (tmp_path / "pip.conf").write_text(f"[global]\nfind-links =\n    {tmp_path}\n    {tmp_path}/missing\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    flags = uv_flags(pip_settings())
+    assert [value for flag, value in pairwise(flags) if flag == "--find-links"] == [str(tmp_path)]
