@@ -15,7 +15,7 @@ from fuzzer.targets.emit import emit, environment_of, fill_text
 from fuzzer.targets.framework import Unsupported, number_text
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.session import portable, timeout_for
-from fuzzer.targets.signature import crash_cause, signature
+from fuzzer.targets.signature import crash_cause, headline, signature
 from fuzzer.targets.target import find_mode
 from oracles.envelope.span import UNDEFINED
 from oracles.judge import label
@@ -48,7 +48,7 @@ def script(finding: Finding) -> str:
         program=program.source,
         calls=[[f'("{data.type.dtype}", {array_text(data.array)})' for data in call.values()] for call in graph.calls],
         signature=repr(finding.signature),
-        signature_source=inspect.getsource(signature),
+        signature_source=f"{inspect.getsource(headline)}\n\n{inspect.getsource(signature)}",
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for(graph, mode),
         **({} if finding.verdict in FAILED_TO_RUN else _expectation(finding, reference)),

@@ -126,7 +126,7 @@ def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | N
         original_graph=earlier.original_graph if earlier else text,
         detail=judgement.detail[:4000],
         signature=judgement.signature,
-        log=result.outcome.log[-8000:],
+        log=result.outcome.log[-20_000:],
         hardware=hardware(target.device),
         campaign=campaign,
         misfuse_version=importlib.metadata.version("misfuse"),

@@ -6,7 +6,7 @@ from contextlib import suppress
 from corpus.finding import Finding, finding_of
 from fuzzer.targets.runner import OutOfTime
 from oracles.examiner import Examiner
-from oracles.investigate import SHRINK_SECONDS, Case, minimize, root_cause, survey
+from oracles.investigate import SHRINK_SECONDS, Case, minimize, root_cause, sharpened, survey
 
 
 def stages(
@@ -24,5 +24,6 @@ def stages(
     with suppress(OutOfTime):
         if follow_cause and (cause := root_cause(examiner, shrunk)):
             shrunk = minimize(examiner, cause, seconds)
+        shrunk = sharpened(examiner, shrunk)
     survey(examiner, shrunk)
     yield finding_of(shrunk, examiner.session, campaign, confirmed)

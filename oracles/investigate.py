@@ -1,17 +1,17 @@
 """From a suspicious result to a confirmed, minimal one."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import pack
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.session import Session
-from mutators.editing import with_plain_names
-from mutators.shrink.details import stand_ins
+from mutators.shrink.details import scaled, stand_ins, without_infinities
 from mutators.shrink.structure import prefixes
 from oracles.examiner import Examiner, Result, Subject
 from oracles.patterns import MAX_STEPS
@@ -125,14 +125,44 @@ def _may_fail_like(subject: Subject, target: Result) -> bool:
 
 
 def root_cause(examiner: Examiner, case: Case) -> Case | None:
-    """A value of the wrong type, or an overwritten input, makes later ops fail in many ways. This looks for one."""
-    if case.result.judgement.verdict in (*_SPREADING, "hang") or not 1 < len(case.graph.ops) <= 8:
+    """A graver fault that this one only follows from, if there is one.
+
+    A value of the wrong type, or an overwritten input, makes later ops fail in many ways. And an op that fails on an
+    infinity often fails on a large number too.
+    """
+    verdict = case.result.judgement.verdict
+    if verdict in (*_SPREADING, "hang") or len(case.graph.ops) > MAX_STEPS:
         return None
-    subjects = [examiner.subject(with_plain_names(graph)) for graph in list(prefixes(case.graph))[:-1]]
-    for result in examiner.packed([one for one in subjects if one.outcome.status == "ran"], case.result.mode):
-        if result.judgement.verdict in _SPREADING:
+    trials = [(graph, _SPREADING) for graph in list(prefixes(case.graph))[:-1]]
+    if verdict == "nonfinite" and (finite := without_infinities(case.graph)).digest != case.graph.digest:
+        trials.append((finite, ("wrong-value",)))
+    for graph, verdicts in trials:
+        result = examiner.alone(examiner.subject(graph), case.result.mode)
+        if result.judgement.verdict in verdicts:
             return confirm(examiner, result)
     return None
+
+
+def sharpened(examiner: Examiner, case: Case) -> Case:
+    """The same graph on smaller or larger values, if a slight error is far plainer there. Nobody argues with 100%."""
+    if case.result.judgement.verdict != "wrong-value" or not 0 < (error := _relative_error(case.result)) < 0.01:
+        return case
+    subjects = [examiner.subject(scaled(case.graph, 10.0**power)) for power in (-2, -4, -6, 2, 4)]
+    results = [one for one in examiner.packed(subjects, case.result.mode) if is_same_failure(one, case.result)]
+    plainest = max(results, key=_relative_error, default=case.result)
+    if _relative_error(plainest) > 10 * error and (plainer := confirm(examiner, plainest)):
+        return replace(plainer, is_minimal=case.is_minimal)
+    return case
+
+
+def _relative_error(result: Result) -> float:
+    place = result.judgement.place
+    assert place is not None
+    permitted = result.subject.reference.rewritten(place.call).spans[place.position]
+    assert permitted is not None
+    lo, hi = float(permitted.lo[place.index]), float(permitted.hi[place.index])
+    actual = float(result.outcome.calls[place.call][place.position][place.index])
+    return max(lo - actual, actual - hi) / max(abs(lo), abs(hi), sys.float_info.min) if permitted.is_float else 1
 
 
 def survey(examiner: Examiner, case: Case) -> None:

@@ -20,7 +20,7 @@ MAX_STEPS = 6
 
 
 def kin_of(node: Node) -> str:
-    return "in-place" if node.is_write else OPS[node.op].kin or node.op
+    return "setitem" if node.is_write else OPS[node.op].kin or node.op
 
 
 def _traits(graph: Graph, node: Node) -> dict[str, str]:

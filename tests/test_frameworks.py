@@ -3,6 +3,7 @@
 import pytest
 from helpers import findings_of, result_in, run_script, with_x
 
+from corpus.finding import array_named
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.parser import parse
 from fuzzer.targets.machine import gpu_count
@@ -75,3 +76,9 @@ def test_every_mode_runs_on_a_gpu(target):
         assert {result.judgement.verdict for result in Examiner(session).in_every_mode(with_x(NEIGHBOUR_MEAN))} == {
             "ok"
         }
+
+
+def test_a_slight_error_is_shown_where_it_is_plain(torch):
+    finding = findings_of(torch, parse('x = input((4,), "float32", values=0.0001)\noutput(expm1(x))'), "inductor")[-1]
+    assert finding.verdict == "wrong-value"
+    assert array_named("mode", finding.actual)[0] == 0

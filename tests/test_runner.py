@@ -8,7 +8,7 @@ from helpers import FAULTS, result_in, with_x
 
 from fuzzer.targets.pip_settings import pip_settings, uv_flags
 from fuzzer.targets.runner import Died, OutOfTime, Runner
-from fuzzer.targets.signature import signature
+from fuzzer.targets.signature import headline, signature
 from fuzzer.targets.target import find_mode
 
 
@@ -67,3 +67,11 @@ def test_pips_index_settings_reach_uv(tmp_path, monkeypatch):
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     flags = uv_flags(pip_settings())
     assert [value for flag, value in pairwise(flags) if flag == "--find-links"] == [str(tmp_path)]
+
+
+def test_a_headline_is_the_cause_and_not_the_stack():
+    graph = (
+        'InvalidArgumentError: Graph execution error:\n\nDetected at node a:\n  File "x", line 1\n\nNo uint8\n [[a]]'
+    )
+    assert headline(graph) == "InvalidArgumentError: No uint8"
+    assert headline("CppCompileError: C++ error\ng++ a.cpp\na.cpp:3:9: error: no match") == "CppCompileError: no match"

@@ -15,7 +15,7 @@ from fuzzer.graph.types import Array, cast
 from fuzzer.targets.emit import Program, emit, environment_of
 from fuzzer.targets.framework import Mode, Unsupported
 from fuzzer.targets.runner import MEMORY_LIMIT, Died, OutOfTime, Runner
-from fuzzer.targets.signature import crash_cause, signature
+from fuzzer.targets.signature import crash_cause, headline, signature
 from fuzzer.targets.target import Installed
 
 # What the machine lacks is no fault of the framework's, in whichever exception it arrives.
@@ -131,7 +131,7 @@ class Session:
         at_baseline = mode is self.framework.baseline
         if at_baseline and re.search(self.framework.not_implemented, message):
             op = program.op_at_line.get(reply["line"], "input")
-            return Outcome("unsupported", message=f"{op}: {message.splitlines()[0]}", signature=op)
+            return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
         # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
         is_ours = reply["in_conversion"] and self.target.device == "cpu"
         if (
@@ -142,7 +142,7 @@ class Session:
             return Outcome("aborted", message=message, log=log)
         if self.target.device == "cuda":
             self.refresh(mode)  # a CUDA error stays with the process
-        return Outcome("error", message=message, signature=signature(message), log=log)
+        return Outcome("error", message=headline(message), signature=signature(message), log=log)
 
 
 def _restored(dtype: str, array: Array) -> Array:

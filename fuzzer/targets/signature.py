@@ -7,15 +7,24 @@ import re
 import signal
 
 
-def signature(message: str) -> str:
-    """The telling line of an error, with its names, numbers, shapes and dtypes blanked."""
+def headline(message: str) -> str:
+    """The telling line of an error, after the exception's name."""
     lines = [line.strip() for line in message.splitlines() if line.strip()] or [""]
+    name = lines[0].split(":")[0]
     # A C++ compiler's first complaint, or the cause that TensorFlow prints below a stack trace.
     causes = [line.split(" error: ", 1)[1] for line in lines if re.search(r":\d+: (fatal )?error: ", line)]
-    causes += [lines[at - 1] for at, line in enumerate(lines) if at and line.startswith("[[")]
-    first = " ".join(lines[:2]) if lines[0].endswith((":", "raised:")) else lines[0]
-    text = f"{lines[0].split(':')[0]}: {causes[0]}" if causes else first
+    if lines[0].endswith("Graph execution error:"):
+        causes += [line for line in lines[1:] if not line.startswith(("Detected at node", "File ", "<stack"))]
+    if causes:
+        return f"{name}: {causes[0]}"
+    return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
+
+
+def signature(message: str) -> str:
+    """The headline, with its names, numbers, shapes and dtypes blanked."""
+    text = headline(message)
     for pattern, blank in [
+        (r"Detected unsupported operations when trying to compile graph \S+ on (\w+: \w+).*", r"no kernel on \1"),
         (r"\{\{.*?\}\}|__inference_\w+(\[.*?\])?|/[\w./-]{8,}", ""),
         (r"\b(DT_\w+|(torch\.|c10::|at::|u)?(b?float|int|bool|half|double|long|char|short)\d*(_t)?)\b", "T"),
         (r"\b(pred|[suf]\d+|bf16|Half|BFloat16|Float|Double|Long|Int|Short|Char|Byte|Bool)\b", "T"),

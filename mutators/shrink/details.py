@@ -8,7 +8,7 @@ import numpy as np
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
-from fuzzer.graph.types import FLOATS, Array, cast
+from fuzzer.graph.types import FLOATS, Array, cast, float_format
 from mutators.editing import replaced
 from mutators.shrink.order import PLAIN_OPS
 from mutators.shrink.shapes import with_leaves
@@ -141,3 +141,21 @@ def _with_values(graph: Graph, leaves: list[Node], change: Callable[[Array], Arr
             return cast(change(array.astype(np.float64 if node.type.dtype in FLOATS else np.int64)), node.type.dtype)
 
     return with_leaves(graph, changed)
+
+
+def _with_floats(graph: Graph, change: Callable[[Array, str], Array]) -> Graph:
+    def changed(node: Node, array: Array) -> Array:
+        dtype = node.type.dtype
+        is_free = node.op == "input" and dtype in FLOATS
+        return cast(change(array.astype(np.float64), dtype), dtype) if is_free else array
+
+    with np.errstate(all="ignore"):
+        return with_leaves(graph, changed)
+
+
+def scaled(graph: Graph, factor: float) -> Graph:
+    return _with_floats(graph, lambda values, _: values * factor)
+
+
+def without_infinities(graph: Graph) -> Graph:
+    return _with_floats(graph, lambda values, dtype: np.clip(values, -float_format(dtype).max, float_format(dtype).max))

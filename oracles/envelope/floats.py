@@ -47,11 +47,20 @@ def library_error(dtype: str, relative: float = LIBRARY_EPS, half_relative: floa
     return relative * working_eps(dtype) + (half_relative * float_format(dtype).eps if dtype in HALVES else 0)
 
 
+def are_whole(x: Span) -> Array:
+    return x.is_point & (x.lo == np.rint(x.lo))
+
+
+def _stays_whole(a: Span, b: Span, size: Array) -> Array:
+    """Whole numbers add and multiply exactly in any order, while all is within half the dtype's exact range."""
+    return are_whole(a) & are_whole(b) & (size * float_format(a.dtype).eps <= 1)
+
+
 def add(context: Context, a: Span, b: Span) -> Span:
     lo, hi, flags = over_corners(np.add, a, b)
     if context.rewrites:
         # Reassociated, this sum's terms meet others first, and are rounded at their own size.
-        eps = float_format(a.dtype).eps
+        eps = float_format(a.dtype).eps * ~_stays_whole(a, b, a.magnitude + b.magnitude)
         lo = widened(lo, hi, absolute=eps * np.abs(a.lo) + eps * np.abs(b.lo))[0]
         hi = widened(lo, hi, absolute=eps * np.abs(a.hi) + eps * np.abs(b.hi))[1]
     return rounded(lo, hi, flags, a.dtype)
@@ -91,7 +100,8 @@ def _product(context: Context, bounds: Bounds, a: Span, b: Span, *, by_reciproca
         lo, hi = widened(lo, hi, np.where(_is_short(a) & _is_short(b), 0, eps))
     if not context.rewrites:
         return rounded(lo, hi, flags, a.dtype)
-    result = rounded(*widened(lo, hi, eps), flags, a.dtype)
+    is_exact = False if by_reciprocal else _stays_whole(a, b, a.magnitude * b.magnitude)
+    result = rounded(*widened(lo, hi, np.where(is_exact, 0, eps)), flags, a.dtype)
     swing = np.broadcast_to(_swing(a) + _swing(b), result.shape)
     if a.swing is not None or b.swing is not None:
         result = _out_of_range(result, swing, a, b)

@@ -6,8 +6,9 @@ import numpy as np
 
 from fuzzer.graph.types import HALVES, MAX_ELEMENTS, Array, float_format
 from oracles.envelope import floats
+from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped
-from oracles.envelope.reductions import are_whole, reducing, sum_error, total
+from oracles.envelope.reductions import reducing, sum_error, total
 from oracles.envelope.span import Context, Span, rounded, unknown_where
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzer.graph.types import HALVES, Array, float_format
 from oracles.envelope.choices import astype
+from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped, roomy
 from oracles.envelope.span import (
     INF,
@@ -47,10 +48,6 @@ def sum_error(count: Any, mass: Array, is_whole: Array, accumulator: str) -> Arr
     # A bound that grows with the square root of the count is too tight. In float64 the reference errs as much again.
     error = count * (eps if accumulator == "float64" else eps / 2) * mass
     return np.where(is_whole & (mass <= 2 / eps), 0, error)
-
-
-def are_whole(x: Span) -> Array:
-    return x.is_point & (x.lo == np.rint(x.lo))
 
 
 def total(context: Context, x: Span, fold: Fold, result_dtype: str | None = None) -> Span:
