@@ -20,6 +20,7 @@ class Block:
 
     indices: range
     lanes: tuple[Lane, ...]
+    rename: bool = False  # whether they also run under other names
 
 
 @dataclass

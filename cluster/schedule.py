@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from cluster.messages import Block, Lane
 from cluster.settings import Settings
 from fuzzer.targets.target import Installed
+from mutators.generate import GRADIENTS_EVERY
 
 # Enough graphs for a full pack, and few enough that new buckets and the end of the time are soon heard of.
 BLOCK = 32
+# One block in this many is the sample that also runs under other names. It shares no factor with GRADIENTS_EVERY.
+RENAME_EVERY = 7
+
+
+def _is_sampled(block: int) -> bool:
+    return block % RENAME_EVERY == RENAME_EVERY - 1
 
 
 class EveryMode:
@@ -16,7 +23,9 @@ class EveryMode:
     def __init__(self, settings: Settings, targets: Sequence[Installed], workers: int) -> None:
         self._lanes = tuple(Lane(at, tuple(mode.name for mode in one.modes[1:])) for at, one in enumerate(targets))
         self._wanted = settings.graphs or 0
-        self._size = min(max(BLOCK, settings.pack or 0), -(-self._wanted // workers))
+        self._size = min(
+            max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY // (GRADIENTS_EVERY - 1), -(-self._wanted // workers)
+        )
         self._next = 0
         self._out = 0
 
@@ -26,7 +35,8 @@ class EveryMode:
         if count <= 0:
             return None
         self._next, self._out = self._next + count, self._out + count
-        return Block(range(self._next - count, self._next), self._lanes)
+        start = self._next - count
+        return Block(range(start, self._next), self._lanes, _is_sampled(start // self._size))
 
     def give_back(self, block: Block, _seconds: float) -> None:
         self._out -= len(block.indices)
@@ -49,10 +59,12 @@ class TimeShares:
     def take(self, _done: int) -> Block | None:
         lane = min(self._weights, key=self._usage)
         # Lanes interleave their numbers, so that what one lane runs does not depend on another's speed.
-        stride = len(self._weights)
-        start = self._taken[lane] * self._size * stride + list(self._weights).index(lane)
+        # A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
+        number, stride = self._taken[lane], len(self._weights) * GRADIENTS_EVERY
+        turn, remainder = divmod(number, GRADIENTS_EVERY)
+        start = turn * self._size * stride + list(self._weights).index(lane) * GRADIENTS_EVERY + remainder
         self._taken[lane] += 1
-        return Block(range(start, start + self._size * stride, stride), (lane,))
+        return Block(range(start, start + self._size * stride, stride), (lane,), _is_sampled(number))
 
     def give_back(self, block: Block, seconds: float) -> None:
         self._returned[block.lanes[0]] += 1

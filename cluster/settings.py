@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fuzzer.errors import InputError
-from fuzzer.graph.types import DTYPES
+from fuzzer.graph.types import DTYPES, FLOATS, HALVES
 from mutators.draft import Options
 from mutators.generate import check_options, graph_at
 from oracles.drift import DriftRule
@@ -34,6 +34,7 @@ class Settings(BaseModel):
     minimize: bool = True
     drift_rtol: float | None = Field(None, ge=0)
     half_drift: bool = False
+    hunt_drift: bool = False
 
     @staticmethod
     def checked(**values: Any) -> "Settings":
@@ -49,7 +50,11 @@ class Settings(BaseModel):
 
     @property
     def options(self) -> Options:
-        return Options(self.focus, self.dtypes)
+        if not self.hunt_drift:
+            return Options(self.focus, self.dtypes)
+        # Only floats drift, and gradients are not compared with the baseline's.
+        floats = tuple(dtype for dtype in self.dtypes if dtype in FLOATS and (self.half_drift or dtype not in HALVES))
+        return Options(self.focus, floats or self.dtypes, calls=1, gradients=False)
 
     @property
     def drift(self) -> DriftRule:

@@ -3,17 +3,23 @@
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from cluster.messages import Block, Event, Hit, Judged, Lane, Trouble, Unconfirmed
 from cluster.settings import GRACE_SECONDS, Settings
 from corpus.record import stages
+from fuzzer.graph.calls import changes_shapes, with_calls
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.framework import Mode
+from fuzzer.graph.types import GraphError
+from fuzzer.targets.emit import emit
+from fuzzer.targets.framework import Mode, Unsupported
 from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.session import Session
 from fuzzer.targets.target import Installed, find_mode
+from mutators.boundary import with_resized_call
 from mutators.generate import graph_at
 from oracles.examiner import Examiner, Result, Subject
+from oracles.hunt import differs_at_all, hunt
 from oracles.investigate import confirm
 from oracles.known import Known, recognise
 from oracles.selftest import self_test
@@ -47,23 +53,37 @@ class Worker:
         try:
             graphs = [graph_at(self._settings.seed, index, self._settings.options) for index in block.indices]
             for lane in block.lanes:
-                yield from self._run_lane(lane, graphs)
+                yield from self._run_lane(lane, graphs, block.rename)
         except OutOfTime:
             return
         except Exception:
             # One block is a small loss, and an overnight campaign is a large one.
             yield Trouble(f"in graphs {block.indices} of seed {self._settings.seed}:\n{traceback.format_exc()}")
 
-    def _run_lane(self, lane: Lane, graphs: Sequence[Graph]) -> Iterator[Event]:
+    def _run_lane(self, lane: Lane, graphs: Sequence[Graph], rename: bool) -> Iterator[Event]:
         examiner = self._examiners[lane.target]
         examiner.session.deadline = self._ends_at
-        subjects = [subject for graph in graphs if (subject := _valid_subject(examiner, graph))]
+        modes = [find_mode(examiner.framework, name) for name in lane.modes]
+        # Other sizes would only make a static mode compile twice.
+        resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
+        subjects = [subject for graph in graphs if (subject := _valid_subject(examiner, graph, resize))]
         yield from self._report(examiner, examiner.packed(subjects, examiner.baseline))
-        # What the baseline gets wrong would be the same finding again, and what raises would spoil its pack.
-        sound = [one for one in subjects if one.outcome.status == "ran" and not one.judgement.is_finding]
-        for name in lane.modes:
-            for results in self._packs(examiner, sound, find_mode(examiner.framework, name)):
-                yield from self._report(examiner, results)
+        for mode in modes:
+            for group in _sound_groups(subjects):
+                for results in self._packs(examiner, group, mode):
+                    results = examiner.with_other_names(results) if rename else results
+                    yield from self._report(examiner, self._hunted(examiner, results))
+
+    def _hunted(self, examiner: Examiner, results: list[Result]) -> list[Result]:
+        def worst(result: Result) -> Result:
+            is_promising = result.judgement.verdict == "ok" and differs_at_all(result)
+            found = hunt(examiner, result.subject, result.mode) if is_promising else None
+            if found is None:
+                return result
+            found.subject.origin = result.subject.origin
+            return found
+
+        return list(map(worst, results)) if self._settings.hunt_drift else results
 
     def _packs(self, examiner: Examiner, subjects: Sequence[Subject], mode: Mode) -> Iterator[list[Result]]:
         key, most = (examiner.session.target.label, mode.name), self._settings.pack or mode.pack
@@ -99,15 +119,31 @@ class Worker:
             yield Unconfirmed(examiner.session.target.label, result.mode.name)
 
 
-def _valid_subject(examiner: Examiner, graph: Graph) -> Subject | None:
-    """Leaves out the calls on which a framework may raise, such as an integer division by zero."""
+def _valid_subject(examiner: Examiner, graph: Graph, resize: bool) -> Subject | None:
+    """Leaves out the calls that break a precondition or may raise, as an integer division by zero may."""
+    origin = graph.digest
+    if resize:
+        with suppress(GraphError, Unsupported):
+            resized = with_resized_call(graph)
+            emit(resized, examiner.framework, examiner.baseline, examiner.session.target.device)
+            graph = resized
     reference = examiner.reference(graph)
     calls = [call for at, call in enumerate(graph.calls) if not reference.as_written(at).context.may_raise]
     if not calls:
         return None
-    subject = examiner.subject(reference if len(calls) == len(graph.calls) else graph.with_calls(calls))
-    subject.origin = graph.digest
+    subject = examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls))
+    subject.origin = origin
     return subject
+
+
+def _sound_groups(subjects: Sequence[Subject]) -> list[list[Subject]]:
+    """Those that may share a pack. One gradient or one change of sizes changes how a whole program is compiled."""
+    groups: dict[tuple[bool, bool], list[Subject]] = {}
+    for one in subjects:
+        # What the baseline gets wrong would be the same finding again, and what raises would spoil its pack.
+        if one.outcome.status == "ran" and not one.judgement.is_finding:
+            groups.setdefault((bool(one.graph.gradients), changes_shapes(one.graph)), []).append(one)
+    return list(groups.values())
 
 
 def _tally(examiner: Examiner, results: Sequence[Result]) -> Judged:

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from dataclasses import replace
 from typing import Any
 
 import jinja2
@@ -19,6 +20,7 @@ from fuzzer.targets.signature import crash_cause, headline, signature
 from fuzzer.targets.target import find_mode
 from oracles.envelope.span import UNDEFINED
 from oracles.judge import label
+from oracles.names import OTHER_HASH_SEED, under_other_names
 from oracles.reference import Reference
 from oracles.verdicts import FAILED_TO_RUN, REPORTED, Place
 
@@ -34,6 +36,12 @@ def script(finding: Finding) -> str:
     """Text from the corpus goes only into comments and string literals. The program comes from the parsed graph."""
     framework = find_framework(finding.framework)
     mode, graph = find_mode(framework, finding.mode), finding.parsed
+    header, hash_seed = _comment(_header(finding)), None
+    if finding.verdict == "name-dependent":
+        graph, hash_seed = under_other_names(graph), OTHER_HASH_SEED
+        finding = replace(finding, verdict=finding.blame.under_other_names)
+    elif finding.blame.under_other_names not in ("", finding.verdict):
+        hash_seed = 0
     if finding.device not in mode.devices or finding.verdict not in REPORTED:
         raise InputError(f"finding {finding.id} has an unknown device or verdict")
     try:
@@ -42,7 +50,8 @@ def script(finding: Finding) -> str:
         raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
     reference = Reference(graph, sums_in_half=framework.sums_in_half)
     return _TEMPLATES.get_template("script.py.jinja").render(
-        header=_comment(_header(finding)),
+        header=header,
+        hash_seed=hash_seed,
         verdict=finding.verdict,
         environment=environment_of(framework, mode, finding.device),
         program=program.source,
@@ -60,6 +69,7 @@ def _header(finding: Finding) -> str:
     lines += ["PLANTED: this is a fault of misfuse's canary, and no real bug."] * finding.planted
     lines += ["", *finding.detail.splitlines()[:6], ""]
     lines += ["By mode: " + ", ".join(f"{mode} {verdict}" for mode, verdict in finding.verdicts.items())]
+    lines += [f"It vanishes without {finding.blame.switch}."] * bool(finding.blame.switch)
     return "\n".join(lines)
 
 
@@ -75,12 +85,14 @@ def printable(text: str) -> str:
 
 def _expectation(finding: Finding, reference: Reference) -> dict[str, Any]:
     graph, call, position = reference.graph, finding.call, finding.position
-    if call not in range(len(graph.calls)) or position not in range(len(graph.observed)):
+    if call not in range(len(graph.calls) + 1) or position not in range(len(graph.observed)):
         raise InputError(f"finding {finding.id} does not say which value is wrong")
     assert call is not None and position is not None
     place = Place(call, position, tuple(finding.index))
     values = {"place": place, "label": repr(label(reference, Place(call, position)))}
-    values["type"] = graph.by_name[graph.observed[position]].type
+    values["type"] = reference.node_at(place).type
+    if finding.verdict == "nondeterministic":
+        return values
     if finding.verdict == "drift":
         ours, theirs = (_element(finding, name) for name in ("mode", "baseline"))
         return {**values, "baseline": number_text(theirs), "gap": number_text(abs(ours - theirs))}
@@ -101,8 +113,7 @@ def _element(finding: Finding, name: str) -> Any:
 def _bounds(finding: Finding, reference: Reference, place: Place) -> dict[str, Any]:
     written, rewritten = (one(place.call).spans[place.position] for one in (reference.as_written, reference.rewritten))
     if written is None or rewritten is None:
-        before = reference.graph.calls[place.call][reference.graph.observed[place.position]].array
-        text = array_text(before)
+        text = array_text(reference.passed_in(place))
         return {"low": text, "high": text, "may_nan": "False", "free": "False", "untied": None}
     low, high = np.fmin(written.lo, rewritten.lo), np.fmax(written.hi, rewritten.hi)
     return {

@@ -2,7 +2,7 @@
 
 import hashlib
 import importlib.metadata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from fuzzer.graph.types import Array, check_dtype, numpy_dtype
 from fuzzer.targets.emit import environment_of
 from fuzzer.targets.machine import hardware
 from fuzzer.targets.session import Session
+from oracles.blame import Blame
 from oracles.investigate import Case
 from oracles.known import Known
 from oracles.patterns import pattern_of
@@ -38,6 +39,26 @@ _TENSOR = pa.struct(
         ("bytes", pa.binary()),
     ]
 )
+_NODE = pa.struct(
+    {
+        "statement": pa.string(),
+        "error": pa.float64(),
+        "bound": pa.float64(),
+        "inside": pa.bool_(),
+        "differs": pa.bool_(),
+    }
+)
+_BLAME = pa.struct(
+    {
+        "switch": pa.string(),
+        "switches_tried": pa.list_(pa.string()),
+        "first_node": pa.string(),
+        "survives_exposure": pa.bool_(),
+        "nodes": pa.list_(_NODE),
+        "under_other_names": pa.string(),
+        "other_frameworks": pa.map_(pa.string(), pa.string()),
+    }
+)
 _TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
 signature log hardware campaign misfuse_version"""
 SCHEMA = pa.schema(
@@ -47,6 +68,7 @@ SCHEMA = pa.schema(
         *((name, pa.bool_()) for name in ("in_baseline", "minimal", "planted")),
         *((name, pa.map_(pa.string(), pa.string())) for name in ("verdicts", "flags")),
         *((name, pa.list_(_TENSOR)) for name in ("inputs", "expected", "actual")),
+        ("blame", _BLAME),
         ("incidental", pa.list_(pa.string())),
         ("index", pa.list_(pa.int64())),
         ("found_at", pa.timestamp("us", "UTC")),
@@ -86,6 +108,7 @@ class Finding:
     planted: bool
     verdicts: dict[str, str]
     flags: dict[str, str]
+    blame: Blame
     incidental: list[str]
     inputs: list[Tensor]
     expected: list[Tensor] = field(default_factory=list)
@@ -131,13 +154,14 @@ def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | N
         campaign=campaign,
         misfuse_version=importlib.metadata.version("misfuse"),
         ops=len(case.graph.ops),
-        threads=1,
+        threads=result.mode.threads,
         hits=case.hits,
         reruns=case.reruns,
         in_baseline=result.subject.judgement.is_finding,
         minimal=case.is_minimal,
         planted=target.framework.planted,
         verdicts=dict(case.verdicts),
+        blame=_blame(case),
         incidental=list(case.incidental),
         flags=environment_of(target.framework, result.mode, target.device),
         inputs=[
@@ -146,6 +170,12 @@ def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | N
         found_at=datetime.now(UTC),
         **_values(case),
     )
+
+
+def _blame(case: Case) -> Blame:
+    """The script of a name-dependent finding looks for the other verdict, so even the confirmed stage needs it."""
+    renamed = case.result.renamed
+    return replace(case.blame, under_other_names=renamed.judgement.verdict) if renamed else case.blame
 
 
 def _values(case: Case) -> dict[str, Any]:

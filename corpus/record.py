@@ -1,12 +1,14 @@
-"""The path that every confirmed failure takes: stored at once, then shrunk, surveyed and stored again."""
+"""The path that every confirmed failure takes: stored at once, then shrunk, blamed and stored again."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from corpus.finding import Finding, finding_of
 from fuzzer.targets.runner import OutOfTime
+from oracles.blame import blame
 from oracles.examiner import Examiner
 from oracles.investigate import SHRINK_SECONDS, Case, minimize, root_cause, sharpened, survey
+from oracles.witnesses import witnesses
 
 
 def stages(
@@ -26,4 +28,5 @@ def stages(
             shrunk = minimize(examiner, cause, seconds)
         shrunk = sharpened(examiner, shrunk)
     survey(examiner, shrunk)
+    shrunk.blame = blame(examiner, shrunk.result, witnesses(examiner))
     yield finding_of(shrunk, examiner.session, campaign, confirmed)

@@ -54,10 +54,13 @@ def recorded_target(finding: Finding, builds: Mapping[str, str]) -> Target:
     return target if target.build is None or target.build in builds else Target(framework.name)
 
 
-def replay(target: Installed, entries: Sequence[Entry], drift: DriftRule) -> Iterator[tuple[Entry, Result]]:
+def replay(
+    target: Installed, entries: Sequence[Entry], drift: DriftRule, *, rename: bool = False
+) -> Iterator[tuple[Entry, Result]]:
     with Session(target) as session:
         session.check_device()
         examiner = Examiner(session, drift)
         for entry in entries:
-            for result in examiner.in_every_mode(entry.graph):
+            needs_names = entry.finding is not None and entry.finding.verdict == "name-dependent"
+            for result in examiner.in_every_mode(entry.graph, rename=rename or needs_names):
                 yield entry, result

@@ -4,7 +4,7 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from corpus.finding import FORMAT_VERSION, SCHEMA, STAGES, Finding
 from fuzzer.errors import InputError
+from oracles.blame import Blame
 
 DEFAULT_CORPUS = Path("misfuse-corpus")
 HITS_SCHEMA = pa.schema(
@@ -54,7 +55,7 @@ class Corpus:
         """Adding a stage of a finding again changes nothing."""
         name = f"{finding.id}-{finding.stage}"
         if not (self.path / "findings" / f"{name}.parquet").exists():
-            self._write("findings", name, SCHEMA, [{one.name: getattr(finding, one.name) for one in fields(finding)}])
+            self._write("findings", name, SCHEMA, [asdict(finding)])
 
     def add_hits(self, counts: Mapping[tuple[str, str], int], campaign: str) -> None:
         """`counts` is by bucket and mode."""
@@ -65,7 +66,7 @@ class Corpus:
 
     def findings(self) -> list[Finding]:
         """Every stage of every finding, the oldest first."""
-        found = [Finding(**row) for row in self._rows("findings", SCHEMA)]
+        found = [Finding(**{**row, "blame": _blame(row["blame"])}) for row in self._rows("findings", SCHEMA)]
         return sorted(found, key=lambda one: (one.found_at, one.stage != STAGES[0]))
 
     def hits(self) -> Counter[str]:
@@ -103,6 +104,11 @@ class Corpus:
                 unfinished.unlink()
             reason = error.strerror or error
             raise InputError(f"cannot write to the corpus {self.path}: {reason}; name another with --corpus") from None
+
+
+def _blame(row: Mapping[str, Any]) -> Blame:
+    given = {name: value for name, value in row.items() if value is not None}
+    return Blame(**{**given, "other_frameworks": dict(given.get("other_frameworks", ()))})
 
 
 def _read(path: Path, schema: pa.Schema) -> list[dict[str, Any]]:

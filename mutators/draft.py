@@ -28,6 +28,7 @@ class Options:
     dtypes: tuple[str, ...] = DTYPES  # for data; conditions are still bool, and indices int32 or int64
     max_ops: int = 10  # before mutation
     calls: int = 4
+    gradients: bool = True  # whether some graphs take them
 
 
 class Draft:

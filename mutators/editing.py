@@ -33,7 +33,11 @@ def copy_into(builder: Builder, graph: Graph, edit: Edit) -> dict[str, str]:
 
 
 def _still_takes(builder: Builder, name: str, old: Node) -> bool:
-    return builder.nodes[name].op == "input" and builder.nodes[name].type == old.type
+    return (
+        builder.nodes[name].op == "input"
+        and builder.nodes[name].name == old.name
+        and builder.nodes[name].type == old.type
+    )
 
 
 def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Operand]], str]) -> Graph:

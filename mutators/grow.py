@@ -24,6 +24,9 @@ _FAMILY_WEIGHTS = {
     "slicing": 10,
     "write": 2,
     "gather": 2,
+    "scatter": 1,
+    "sorting": 1.5,
+    "network": 5,
     "shape": 16,
     "creation": 3,
 }
@@ -32,6 +35,7 @@ _MEMBERS = Counter(op.family for op in OPS.values())
 OP_WEIGHTS = {
     op.name: _FAMILY_WEIGHTS[op.family] / _MEMBERS[op.family] * (2.5 if op.name in _COMMON else 1)
     for op in OPS.values()
+    if op.family != "boundary"
 }
 
 
@@ -44,11 +48,12 @@ def grown(rng: Random, options: Options) -> Graph:
     draft = Draft(rng, options)
     draft.subject(options.dtypes)
     wanted = rng.randint(min(2, options.max_ops), options.max_ops)
-    focus_at = rng.randrange(wanted) if options.focus else None
+    focus = [name for name in options.focus if name in OP_WEIGHTS]
+    focus_at = rng.randrange(wanted) if focus else None
     for _ in range(wanted * 3):
         count = sum(not node.is_leaf for node in draft.builder.nodes.values())
         if focus_at is not None and count >= focus_at:
-            focus_at = None if draft.attempt(grow, rng.choice(options.focus)) else focus_at
+            focus_at = None if draft.attempt(grow, rng.choice(focus)) else focus_at
         elif count >= wanted:
             break
         elif draft.chance(0.25):

@@ -10,7 +10,7 @@ from mutators.recipes import condition_for, grow
 
 Motif = Callable[[Draft], str]
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
-ACTIVATIONS = ("relu", "sigmoid", "tanh", "abs", "negative", "exp", "square", "erf")
+ACTIVATIONS = ("relu", "sigmoid", "tanh", "abs", "negative", "exp", "square", "gelu", "silu")
 REDUCTIONS = ("sum", "mean", "max", "min", "prod", "argmax", "argmin", "var")
 MOVES = (
     "getitem",
@@ -24,6 +24,7 @@ MOVES = (
     "roll",
     "tile",
 )
+_AFTER_A_BLOCK = ("max_pool2d", "avg_pool2d", "multiply", "add")
 INVERSES = (("exp", "log"), ("expm1", "log1p"), ("square", "sqrt"), ("sinh", "asinh"), ("tan", "atan"))
 
 
@@ -160,9 +161,17 @@ def scaled_softmax(draft: Draft) -> str:
 
 
 def dense_layer(draft: Draft) -> str:
-    x = grow(draft, "matmul", draft.subject(NUMBERS, 1))
+    x = _then(draft, ("matmul", "matmul", "linear"), draft.subject(NUMBERS, 1))
     x = draft.op("add", *draft.rng.sample([x, draft.tensor_for(x)], 2))
     return _then(draft, ACTIVATIONS, x) if draft.chance(0.6) else x
+
+
+def conv_block(draft: Draft) -> str:
+    x = draft.subject(FLOATS)
+    x = grow(draft, "conv2d", _then(draft, ("pad", "multiply"), x) if draft.chance(0.3) else x)
+    for names in (("batch_norm", "batch_norm_train", "add"), (*ACTIVATIONS, "relu", "leaky_relu"), _AFTER_A_BLOCK):
+        x = _then(draft, names, x) if draft.chance(0.55) else x
+    return x
 
 
 MOTIFS: tuple[Motif, ...] = (
@@ -181,4 +190,5 @@ MOTIFS: tuple[Motif, ...] = (
     normalised,
     scaled_softmax,
     dense_layer,
+    conv_block,
 )

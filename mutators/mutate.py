@@ -12,6 +12,7 @@ from fuzzer.graph.ops.indexing import axis_index, spell_out
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.types import NUMBERS, GraphError, TensorType
 from mutators import motifs, picks, values
+from mutators.boundary import shared_arguments, strided_argument
 from mutators.draft import MAX_GENERATED_ELEMENTS, Draft, Options
 from mutators.editing import copy_into, pruned, rebuilt, replaced
 from mutators.grow import grown, random_op
@@ -248,4 +249,6 @@ MUTATORS: dict[Mutator, float] = {
     change_shape: 2,
     input_to_constant: 1.5,
     change_values: 1.5,
+    strided_argument: 3,
+    shared_arguments: 1.5,
 }

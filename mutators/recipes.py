@@ -6,6 +6,7 @@ A recipe may propose something invalid. The builder refuses it, and the generato
 from collections.abc import Callable
 from typing import Any
 
+from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Operand, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import region_shape
@@ -13,13 +14,13 @@ from fuzzer.graph.ops.movement import PAD_MODES
 from fuzzer.graph.ops.record import Library, Op
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.types import FLOATS, INTS, NUMBERS, GraphError, Shape, TensorType
-from mutators import picks, values
+from mutators import layers, picks, values
 from mutators.draft import Draft
 
 Recipe = Callable[[Draft, Op, str], str]
 IN_PLACE_OPS = [op.name for op in OPS.values() if op.family == "binary" and op.symbol]
 _MIN_RANKS = {"tril": 2, "triu": 2, "matrix_transpose": 2, "pad": 1, "slice_axis": 1, "moveaxis": 1}
-_NEED_AN_AXIS = ("softmax", "scan", "matmul", "gather")
+_NEED_AN_AXIS = ("softmax", "scan", "matmul", "gather", "scatter", "sorting")
 
 
 def grow(draft: Draft, name: str, x: str | None = None) -> str:
@@ -48,6 +49,7 @@ _ATTRIBUTES: dict[str, Callable[[Draft, TensorType], Any]] = {
     "index": lambda draft, x: picks.index(draft.rng, x.shape),
     "correction": lambda draft, _: int(draft.chance(0.3)),
     "k": lambda draft, _: draft.rng.choice((0, 0, 1, -1, 2, -3, 9)),
+    "slope": lambda draft, _: draft.rng.choice((0.01, 0.2, 0.5, 0.0, 1.5, -0.5)),
     "repeats": lambda draft, _: draft.rng.choice((2, 2, 3, 1, 0)),
     "repetitions": lambda draft, x: tuple(
         draft.rng.choice((1, 2, 2, 3)) for _ in range(draft.rng.randint(1, x.rank + 1))
@@ -79,7 +81,7 @@ def _unary(draft: Draft, op: Op, x: str) -> str:
     domain = op.error.domain if isinstance(op.error, Library) else (0, 0) if op.name == "rsqrt" else None
     if domain and domain[0] > -2 and draft.chance(0.6):
         x = draft.op("tanh" if domain == (-1, 1) else "cosh" if domain[0] == 1 else "abs", x)
-    return draft.op(op.name, x)
+    return _by_parameters(draft, op, x)
 
 
 def second_operand(draft: Draft, op: Op, x: str, *, may_widen: bool = True) -> Operand:
@@ -171,7 +173,7 @@ def _write(draft: Draft, op: Op, x: str) -> str:
 def write_in_place(draft: Draft, x: str | None = None) -> str:
     """`x += y` and its like, often through a view."""
     x = x or draft.subject()
-    views = [op.name for op in OPS.values() if op.view and op.view != "broadcast"]
+    views = [op.name for op in OPS.values() if op.view and op.view != "broadcast" and op.family != "boundary"]
     target = grow(draft, draft.rng.choice(views + ["getitem"] * 6), x) if draft.chance(0.6) else x
     if draft.chance(0.3):
         grow(draft, "setitem", target)
@@ -194,6 +196,19 @@ def _gather(draft: Draft, op: Op, x: str) -> str:
     type_ = TensorType(wanted, "int32" if draft.chance(0.3) else "int64")
     indices = values.between(draft.rng, type_, -shape[axis] * draft.chance(0.5), shape[axis] - 1)
     return draft.op(op.name, x, draft.leaf(indices), axis=axis)
+
+
+def _scatter(draft: Draft, op: Op, x: str) -> str:
+    shape, dtype = draft.type(x).shape, draft.type(x).dtype
+    if not shape or 0 in shape:
+        raise GraphError("nowhere to write")
+    axis = picks.axis(draft.rng, len(shape))
+    count = draft.rng.randint(1, min(shape[axis], 6) if op.name == "scatter" else 6)
+    places = (draft.rng.sample if op.name == "scatter" else draft.rng.choices)(range(shape[axis]), k=count)
+    indices = draft.leaf(Data.of(places, "int32" if draft.chance(0.3) else "int64"))
+    wanted = TensorType(with_size(shape, axis % len(shape), count), dtype)
+    found = draft.existing(lambda type_: type_ == wanted)
+    return draft.op(op.name, x, indices, found or draft.fresh(wanted.shape, dtype), axis=axis)
 
 
 def _roll(draft: Draft, _op: Op, x: str) -> str:
@@ -268,6 +283,11 @@ _BY_FAMILY: dict[str, Recipe] = {
     "creation": _creation,
 }
 _BY_NAME: dict[str, Recipe] = {
+    **layers.RECIPES,
+    **dict.fromkeys(("scatter", "scatter_add"), _scatter),
+    **dict.fromkeys(
+        ("top_k", "argtop_k"), _with(k=lambda draft, x: draft.rng.randint(0, min((x.shape or (0,))[-1], 9)))
+    ),
     "where": _where,
     "clip": _clip,
     "matmul": _matmul,

@@ -8,7 +8,8 @@ from hypothesis import strategies
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import DTYPES
 from mutators.draft import Options
-from mutators.generate import check_options, generate
+from mutators.generate import GRADIENTS_EVERY, check_options, generate
+from mutators.picks import chance
 
 
 def graphs(
@@ -19,6 +20,6 @@ def graphs(
     check_options(options)
 
     def drawn(rng: Random) -> Graph:
-        return generate(rng, options)
+        return generate(rng, options, gradients=chance(rng, 1 / GRADIENTS_EVERY))
 
     return strategies.randoms(use_true_random=False).map(drawn)

@@ -5,10 +5,11 @@ from random import Random
 
 import numpy as np
 
+from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.types import FLOATS, INTS, TensorType, float_format, int_range
+from fuzzer.graph.types import FLOATS, HALVES, INTS, TensorType, float_format, int_range
 from mutators import picks
 
 Values = Callable[[Random, TensorType], Data]
@@ -35,6 +36,19 @@ def between(rng: Random, type_: TensorType, least: int, most: int) -> Data:
 def small_integers(rng: Random, type_: TensorType) -> Data:
     """Full of ties and zeros. Their sums and products are exact, so even a half type's envelope has no width."""
     return between(rng, type_, -3, 3)
+
+
+def sparse_integers(rng: Random, type_: TensorType) -> Data:
+    """Small enough that even a long sum of them is exact in bfloat16."""
+    return between(rng, type_, -1, 1)
+
+
+def scattered(rng: Random, type_: TensorType) -> Data:
+    """Magnitudes far apart, so that no element can pass for its neighbour."""
+    if type_.dtype not in FLOATS:
+        return ordinary(rng, type_)
+    state = _generator(rng)
+    return Data.of(state.choice((-1, 1), type_.shape) * 2.0 ** state.randint(-4, 3, type_.shape), type_.dtype)
 
 
 def one_signed(rng: Random, type_: TensorType) -> Data:
@@ -84,33 +98,47 @@ def _int_edges(dtype: str) -> list[list[int]]:
     return [[least, most], [most, most - 1, least + 1], beyond_floats or [most // 2, most // 2 + 1], [0, 1]]
 
 
+def distribution(rng: Random, type_: TensorType) -> Data:
+    """Along the last axis: one class, or eighths, which every dtype holds exactly."""
+    draws = rng.choice((1, 8))
+    counts = _generator(rng).multinomial(draws, [1 / type_.shape[-1]] * type_.shape[-1], type_.shape[:-1])
+    return Data.of(counts / draws, type_.dtype)
+
+
 def any_values(rng: Random, type_: TensorType) -> Data:
     kinds: dict[Values, float] = {ordinary: 6, one_signed: 2, small_integers: 2, special: 1, edgy: 1}
     return picks.weighted(rng, kinds)(rng, type_)
 
 
 def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
-    """The graph, called up to `count` times in all."""
-    kinds: list[Values] = [edgy, small_integers, one_signed, any_values]
+    """The graph, called `count` times in all, and more if it has a half type."""
+    kinds: list[Values] = [edgy, small_integers, one_signed]
+    if any(node.type.dtype in HALVES for node in graph.nodes):
+        # On ordinary values a half type's envelope is wide. These make it narrow, or keep errors from cancelling.
+        kinds += [sparse_integers, sparse_integers, one_signed, scattered]
     choosy = choosy_leaves(graph)
     calls = graph.calls[:1]
-    for number in range(count - 1):
+    for number in range(count - 1 and count - 4 + len(kinds)):
         call = {}
         for name, data in calls[0].items():
             kind = kinds[number % len(kinds)] if not picks.chance(rng, 0.2) else ordinary
             call[name] = _shuffled(rng, data) if name in choosy else kind(rng, data.type)
         calls.append(call)
-    return graph.with_calls(calls)
+    return with_calls(graph, calls)
 
 
 def _shuffled(rng: Random, data: Data) -> Data:
-    return Data(_generator(rng).permutation(data.array.flatten()).reshape(data.array.shape))
+    """Along the last axis only, so that a distribution stays one."""
+    array = data.array
+    return Data(np.ascontiguousarray(array[..., _generator(rng).permutation(array.shape[-1])])) if array.ndim else data
 
 
 def choosy_leaves(graph: Graph) -> set[str]:
-    """The leaves whose values were chosen to meet a precondition: indices, divisors, exponents and shifts."""
+    """The leaves whose values were chosen to meet a precondition: indices, divisors, shifts, labels and the like."""
     names = set()
     for node in graph.ops:
-        if OPS[node.op].family == "gather" or (node.op in CHOOSY_OPS and node.type.dtype in INTS):
+        if OPS[node.op].family in ("gather", "scatter") or (node.op in CHOOSY_OPS and node.type.dtype in INTS):
             names.add(node.args[1])
+        elif node.op in ("softmax_cross_entropy", "batch_norm"):
+            names.add(node.args[-1])
     return {node.name for node in graph.nodes if node.is_leaf and node.name in names}

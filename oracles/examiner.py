@@ -9,6 +9,7 @@ from fuzzer.targets.framework import Mode
 from fuzzer.targets.session import Outcome, Session
 from oracles.drift import DriftRule
 from oracles.judge import judge
+from oracles.names import OTHER_HASH_SEED, under_other_names
 from oracles.reference import Reference
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement
 
@@ -34,6 +35,7 @@ class Result:
     outcome: Outcome
     judgement: Judgement
     company: Sequence[Subject] = field(default=())  # the pack that it ran in, if it was not alone
+    renamed: "Result | None" = None  # if it is name-dependent, what it gave under the other names
 
 
 class Examiner:
@@ -52,34 +54,68 @@ class Examiner:
         outcome = self.session.run(reference.graph, self.baseline)
         return Subject(reference, outcome, judge(reference, outcome))
 
-    def alone(self, subject: Subject, mode: Mode) -> Result:
+    def alone(self, subject: Subject, mode: Mode, *, rename: bool = False, keep: bool = False) -> Result:
         # What the baseline lacks, the framework lacks. And without a baseline no other mode's refusal can be judged.
         if mode is self.baseline or subject.judgement.verdict in ("unsupported", ABORTED):
-            return Result(subject, mode, subject.outcome, subject.judgement)
-        return self._judged(subject, mode, self.session.run(subject.graph, mode))
+            result = Result(subject, mode, subject.outcome, subject.judgement)
+        else:
+            result = self._judged(subject, mode, self.session.run(subject.graph, mode, keep=keep))
+        return self.with_other_names([result])[0] if rename else result
 
-    def in_every_mode(self, graph: Graph, modes: Sequence[Mode] | None = None) -> Iterator[Result]:
+    def in_every_mode(self, graph: Graph, *, rename: bool = False) -> Iterator[Result]:
         subject = self.subject(graph)
-        for mode in modes or self.session.target.modes:
-            yield self.alone(subject, mode)
+        for mode in self.session.target.modes:
+            yield self.alone(subject, mode, rename=rename)
 
     def packed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
         """A result for each subject, from as few compiles as their errors allow.
 
         If they fail to run together though each half runs, the whole pack is one more result.
         """
-        if len(subjects) <= 1 or mode is self.baseline:
+        if mode is self.baseline:
             return [self.alone(subject, mode) for subject in subjects]
-        graphs = [subject.graph for subject in subjects]
-        outcome = self.session.run(pack(graphs), mode)
+        return self._split_until_run(subjects, mode, renamed=False)
+
+    def renamed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
+        """As `packed`, under other variable names and another hash seed."""
+        return self._split_until_run(subjects, mode, renamed=True)
+
+    def with_other_names(self, results: Sequence[Result]) -> list[Result]:
+        """The results of one mode, where each that is right only under its own names becomes `name-dependent`."""
+        right = [one.subject for one in results if one.outcome.status == "ran" and not one.judgement.is_finding]
+        others = {id(one.subject): one for one in self.renamed(right, results[0].mode)} if right else {}
+        return [_unless_name_dependent(result, others.get(id(result.subject))) for result in results]
+
+    def _split_until_run(self, subjects: Sequence[Subject], mode: Mode, *, renamed: bool) -> list[Result]:
+        if not subjects:
+            return []
+        graphs = [under_other_names(subject.graph) if renamed else subject.graph for subject in subjects]
+        outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed)
+        if len(subjects) == 1:
+            return [self._judged(subjects[0], mode, outcome)]
         if outcome.status == "ran":
             parts = zip(subjects, unpack(graphs, outcome.calls), strict=True)
             return [self._judged(subject, mode, Outcome("ran", calls), subjects) for subject, calls in parts]
         half = len(subjects) // 2
-        results = self.packed(subjects[:half], mode) + self.packed(subjects[half:], mode)
-        if outcome.status in FAILED_TO_RUN and all(result.outcome.status == "ran" for result in results):
+        results = [
+            one
+            for part in (subjects[:half], subjects[half:])
+            for one in self._split_until_run(part, mode, renamed=renamed)
+        ]
+        if outcome.status in FAILED_TO_RUN and not renamed and all(one.outcome.status == "ran" for one in results):
             results.append(self._judged(self.subject(pack(graphs)), mode, outcome))
         return results
 
     def _judged(self, subject: Subject, mode: Mode, outcome: Outcome, company: Sequence[Subject] = ()) -> Result:
-        return Result(subject, mode, outcome, judge(subject.reference, outcome, subject.outcome, self.drift), company)
+        promise = mode.deterministic is not None
+        judgement = judge(subject.reference, outcome, subject.outcome, self.drift, deterministic=promise)
+        return Result(subject, mode, outcome, judgement, company)
+
+
+def _unless_name_dependent(result: Result, other: Result | None) -> Result:
+    if other is None or not other.judgement.is_finding:
+        return result
+    theirs = other.judgement
+    detail = f"right as written, but {theirs.verdict} under other variable names and another hash seed: {theirs.detail}"
+    judgement = Judgement("name-dependent", detail, theirs.signature, theirs.place)
+    return Result(result.subject, result.mode, other.outcome, judgement, renamed=other)

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import pack
-from fuzzer.targets.framework import Mode
 from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.session import Session
+from mutators.editing import with_plain_names
 from mutators.shrink.details import scaled, stand_ins, without_infinities
 from mutators.shrink.structure import prefixes
+from oracles.blame import Blame
 from oracles.examiner import Examiner, Result, Subject
+from oracles.names import OTHER_HASH_SEED
 from oracles.patterns import MAX_STEPS
 from oracles.shrinker import shrink
 from oracles.verdicts import FAILED_TO_RUN
@@ -37,6 +39,7 @@ class Case:
     is_minimal: bool = False  # no shrink pass finds a simpler graph
     verdicts: dict[str, str] = field(default_factory=dict)  # by mode
     incidental: Sequence[str] = ()  # the ops that others of their family can stand in for
+    blame: Blame = field(default_factory=Blame)
 
     @property
     def graph(self) -> Graph:
@@ -59,15 +62,16 @@ def confirm(examiner: Examiner, suspect: Result) -> Case | None:
         graphs.append(pack([subject.graph for subject in suspect.company]))
     for graph in graphs:
         for attempt in range(1 if suspect.company else _CONFIRM_TRIES):
-            result = _in_fresh_runner(examiner, graph, suspect.mode)
+            result = _in_fresh_runner(examiner, graph, suspect)
             if is_same_failure(result, suspect):
                 return Case(result, 1, attempt + 1, verdicts=_verdicts_so_far(examiner, result))
     return None
 
 
-def _in_fresh_runner(examiner: Examiner, graph: Graph, mode: Mode) -> Result:
-    examiner.session.refresh(mode)
-    return examiner.alone(examiner.subject(graph), mode)
+def _in_fresh_runner(examiner: Examiner, graph: Graph, like: Result) -> Result:
+    rename = like.renamed is not None
+    examiner.session.refresh(like.mode, OTHER_HASH_SEED * rename)
+    return examiner.alone(examiner.subject(graph), like.mode, rename=rename)
 
 
 def _verdicts_so_far(examiner: Examiner, result: Result) -> dict[str, str]:
@@ -84,11 +88,17 @@ def minimize(examiner: Examiner, case: Case, seconds: float = SHRINK_SECONDS) ->
         steps.extend(shrink(case.graph, lambda graphs: _failing(examiner, graphs, target), batch))
         finished = True
     with suppress(OutOfTime):
-        for graph in reversed(steps):
-            result = _in_fresh_runner(examiner, graph, target.mode)
+        for graph in _last_first(steps):
+            result = _in_fresh_runner(examiner, graph, target)
             if is_same_failure(result, target):
-                return Case(result, 1, 1, finished and graph is steps[-1], _verdicts_so_far(examiner, result))
+                is_minimal = finished and graph not in steps[:-1]
+                return Case(result, 1, 1, is_minimal, _verdicts_so_far(examiner, result))
     return Case(case.result, case.hits, case.reruns, finished and not steps, case.verdicts)
+
+
+def _last_first(steps: Sequence[Graph]) -> list[Graph]:
+    """Names are tidied only now, since the failure may depend on them."""
+    return [with_plain_names(steps[-1]), *reversed(steps)] if steps else []
 
 
 @contextmanager
@@ -105,7 +115,7 @@ def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
     """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
     modes = examiner.session.target.modes
     for mode in modes[1 : modes.index(result.mode)]:
-        if is_same_failure(other := examiner.alone(result.subject, mode), result):
+        if is_same_failure(other := examiner.alone(result.subject, mode, rename=result.renamed is not None), result):
             return other
     return result
 
@@ -113,6 +123,7 @@ def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
 def _failing(examiner: Examiner, graphs: Sequence[Graph], target: Result) -> list[Graph]:
     subjects = [subject for subject in map(examiner.subject, graphs) if _may_fail_like(subject, target)]
     results = examiner.packed(subjects, target.mode)
+    results = examiner.with_other_names(results) if target.renamed else results
     return [
         result.subject.graph for result in results if result.subject.graph in graphs and is_same_failure(result, target)
     ]
@@ -127,13 +138,15 @@ def _may_fail_like(subject: Subject, target: Result) -> bool:
 def root_cause(examiner: Examiner, case: Case) -> Case | None:
     """A graver fault that this one only follows from, if there is one.
 
-    A value of the wrong type, or an overwritten input, makes later ops fail in many ways. And an op that fails on an
-    infinity often fails on a large number too.
+    A value of the wrong type, or an overwritten input, makes later ops fail in many ways. A wrong value makes a wrong
+    gradient. And an op that fails on an infinity often fails on a large number too.
     """
     verdict = case.result.judgement.verdict
-    if verdict in (*_SPREADING, "hang") or len(case.graph.ops) > MAX_STEPS:
+    if verdict in (*_SPREADING, "hang", "name-dependent") or len(case.graph.ops) > MAX_STEPS:
         return None
-    trials = [(graph, _SPREADING) for graph in list(prefixes(case.graph))[:-1]]
+    trials: list[tuple[Graph, Sequence[str]]] = [(graph, _SPREADING) for graph in list(prefixes(case.graph))[:-1]]
+    if verdict == "wrong-gradient":
+        trials = [(graph, (*_SPREADING, "wrong-value")) for graph, _ in trials]
     if verdict == "nonfinite" and (finite := without_infinities(case.graph)).digest != case.graph.digest:
         trials.append((finite, ("wrong-value",)))
     for graph, verdicts in trials:
@@ -171,7 +184,8 @@ def survey(examiner: Examiner, case: Case) -> None:
     with suppress(OutOfTime):
         for mode in modes:
             if mode.name not in case.verdicts:
-                case.verdicts[mode.name] = examiner.alone(case.result.subject, mode).judgement.verdict
+                result = examiner.alone(case.result.subject, mode, rename=case.result.renamed is not None)
+                case.verdicts[mode.name] = result.judgement.verdict
         case.incidental = _incidental(examiner, case)
     case.verdicts = {mode.name: case.verdicts[mode.name] for mode in modes if mode.name in case.verdicts}
 
@@ -183,4 +197,4 @@ def _incidental(examiner: Examiner, case: Case) -> list[str]:
     failing = _failing(examiner, [graph for graphs in variants.values() for graph in graphs], case.result)
     names = [name for name, graphs in variants.items() if 2 * sum(graph in failing for graph in graphs) > len(graphs)]
     # A pattern of nothing but families would claim every failure.
-    return names[len(names) == len(variants) :]
+    return names[len(names) == len(variants) - len(case.graph.gradients) :]

@@ -16,21 +16,32 @@ Calls = Sequence[Sequence[Array]]
 
 
 def judge(
-    reference: Reference, outcome: Outcome, baseline: Outcome | None = None, drift: DriftRule | None = None
+    reference: Reference,
+    outcome: Outcome,
+    baseline: Outcome | None = None,
+    drift: DriftRule | None = None,
+    *,
+    deterministic: bool = False,
 ) -> Judgement:
-    """`baseline` is left out when `outcome` is the baseline's own."""
+    """`baseline` is left out when `outcome` is the baseline's own. `deterministic` is what the mode promises."""
     if outcome.status in FAILED_TO_RUN and reference.excuse:
-        return Judgement("undefined", f"{reference.excuse}; this mode gave {outcome.message.splitlines()[0]}")
+        return Judgement("undefined", f"{reference.excuse}; this mode gave {outcome.message}")
     if outcome.status != "ran":
         return Judgement(outcome.status, outcome.message, outcome.signature)
+    count = len(reference.graph.calls)
+    is_repeatable = all(
+        not _unlike(a, b) for repeat in outcome.calls[count:] for a, b in zip(repeat, outcome.calls[0], strict=True)
+    )
+    calls = outcome.calls[:count] if is_repeatable else outcome.calls
     with np.errstate(all="ignore"):
-        faults = list(_type_faults(reference, outcome.calls)) or list(_value_faults(reference, outcome.calls))
+        faults = list(_type_faults(reference, calls)) or list(_value_faults(reference, calls))
+        faults += [] if faults or is_repeatable else _unequal_runs(reference, calls, deterministic)
         if faults:
             return min(faults, key=lambda fault: REPORTED.index(fault.verdict))
         theirs = baseline.calls if baseline and baseline.status == "ran" else None
-        if undefined := _undefined(reference, outcome.calls, theirs):
+        if undefined := _undefined(reference, calls[:count], theirs):
             return undefined
-        return next(_drifts(reference, outcome.calls, theirs, drift or DriftRule()), OK) if theirs else OK
+        return next(_drifts(reference, calls[:count], theirs, drift or DriftRule()), OK) if theirs else OK
 
 
 def _observed(calls: Calls) -> Iterator[tuple[Place, Array]]:
@@ -44,13 +55,17 @@ def label(reference: Reference, place: Place) -> str:
     graph = reference.graph
     kind = "output" if place.position < len(graph.outputs) else "input"
     index = f"[{', '.join(map(str, place.index))}]" if place.index else ""
-    return f"{kind} {graph.observed[place.position]}{index}{f' in call {place.call + 1}' if place.call else ''}"
+    when = (
+        " in the repeat of call 1"
+        if place.call == len(graph.calls)
+        else f" in call {place.call + 1}" * bool(place.call)
+    )
+    return f"{kind} {graph.observed[place.position]}{index}{when}"
 
 
 def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    graph = reference.graph
     for place, actual in _observed(calls):
-        wanted = graph.by_name[graph.observed[place.position]].type
+        wanted = reference.node_at(place).type
         if actual.shape != wanted.shape:
             detail = f"{label(reference, place)} has shape {actual.shape}, and should have {wanted.shape}"
             yield Judgement("wrong-shape", detail, place=place)
@@ -77,8 +92,7 @@ def differs(a: Array, b: Array) -> Array:
 
 
 def _clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Judgement]:
-    graph = reference.graph
-    before = graph.calls[place.call][graph.observed[place.position]].array
+    before = reference.passed_in(place)
     if (changed := differs(before, actual)).any():
         place = _at_largest(place, changed)
         detail = f"{label(reference, place)} went from {_shown(before, place)} to {_shown(actual, place)}"
@@ -95,7 +109,45 @@ def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: 
         f"{label(reference, place)} is {_shown(actual, place)}, and must be {interval_text(permitted, place.index)}"
         f" ({wrong.sum()} of {wrong.size} elements wrong)"
     )
-    return Judgement("wrong-value" if finite.any() else "nonfinite", detail, place=place)
+    verdict = (
+        "wrong-gradient" if reference.node_at(place).op == "grad" else "wrong-value" if finite.any() else "nonfinite"
+    )
+    return Judgement(verdict, detail, place=place)
+
+
+def _unequal_runs(reference: Reference, calls: Calls, deterministic: bool) -> Iterator[Judgement]:
+    """Both runs are inside the rewrite envelope. Unless promised, they need only both be roundings of one program."""
+    for position, (first, again) in enumerate(zip(calls[0], calls[-1], strict=True)):
+        written = reference.as_written(0).spans[position]
+        if written is not None:
+            unequal = differs(first, again) & ((written.flags & UNDEFINED) == 0)
+            unequal &= deterministic | (written.admits(first) != written.admits(again))
+            if unequal.any():
+                place = _at_largest(Place(0, position), unequal)
+                detail = (
+                    f"{label(reference, place)} is {_shown(first, place)}, and {_shown(again, place)} in an equal run"
+                )
+                yield Judgement("nondeterministic", detail, place=place)
+
+
+def closest_call(reference: Reference, outcome: Outcome) -> str:
+    """The evidence for `ok`: the element that comes nearest to the edge of its interval."""
+    nearest, text = -1.0, "there is no element to judge"
+    for place, actual in _observed(outcome.calls):
+        permitted = reference.rewritten(place.call).spans[place.position]
+        if permitted is None or not actual.size:
+            continue
+        with np.errstate(all="ignore"):
+            middle, reach = permitted.lo / 2 + permitted.hi / 2, permitted.hi / 2 - permitted.lo / 2
+            shares = np.nan_to_num(np.abs(actual.astype(np.float64) - middle) / reach, nan=0, posinf=0)
+        shares = np.where(permitted.flags & UNDEFINED, -1, shares)
+        if shares.max() > nearest:
+            nearest, place = shares.max(), _at_largest(place, shares)
+            text = (
+                f"every element is within rounding; the worst, {label(reference, place)}, is {_shown(actual, place)}"
+                f" and may be {interval_text(permitted, place.index)}"
+            )
+    return text
 
 
 def interval_text(permitted: Span, index: tuple[int, ...]) -> str:
@@ -112,14 +164,16 @@ def interval_text(permitted: Span, index: tuple[int, ...]) -> str:
 def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Judgement | None:
     envelopes = [reference.as_written(call) for call in range(len(calls))]
     spans = [span for one in envelopes for span in one.spans if span is not None and span.flags.size]
-    if not spans or not all((span.flags & UNDEFINED).all() for span in spans):
+    is_broken = all(one.context.is_broken for one in envelopes)
+    if not (is_broken or (spans and all((span.flags & UNDEFINED).all() for span in spans))):
         return None
     reasons = ", ".join(dict.fromkeys(reason for one in envelopes for reason in one.context.undefined))
+    reasons = f"{'a precondition is broken' if is_broken else 'no element has a defined value'}: {reasons}"
     if baseline is None:
-        return Judgement("undefined", f"no element has a defined value: {reasons}")
+        return Judgement("undefined", reasons)
     same = not any(_unlike(ours, baseline[at.call][at.position]) for at, ours in _observed(calls))
     comparison = "agrees with" if same else "differs from"
-    return Judgement("undefined", f"no element has a defined value: {reasons}; this mode {comparison} the baseline")
+    return Judgement("undefined", f"{reasons}; this mode {comparison} the baseline")
 
 
 def _unlike(a: Array, b: Array) -> bool:

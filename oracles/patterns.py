@@ -39,13 +39,15 @@ def _tags(traits: dict[str, str]) -> frozenset[str]:
 
 def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
     """`incidental` names the ops that others of their family can stand in for."""
-    if len(graph.ops) > MAX_STEPS:
+    # A gradient passes through the faulty op from however far away, so it is no part of the pattern.
+    ops = [node for node in graph.ops if node.op != "grad"]
+    if len(ops) > MAX_STEPS:
         return ()
-    places = {node.name: at for at, node in enumerate(graph.ops)}
+    places = {node.name: at for at, node in enumerate(ops)}
     # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.
     any_dtype = all(node.type.dtype == "float32" for node in graph.nodes if node.is_leaf)
     steps = []
-    for node in graph.ops:
+    for node in ops:
         traits = _traits(graph, node)
         for name in ["kin"] * (node.name in incidental) + ["kind"] * any_dtype:
             del traits[name]

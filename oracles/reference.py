@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from fuzzer.graph.calls import typed_for
 from fuzzer.graph.functional import without_writes
-from fuzzer.graph.graph import Graph
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.types import Array
 from oracles.envelope import envelope
 from oracles.envelope.span import Context, Span
+from oracles.verdicts import Place
 
 
 @dataclass(frozen=True)
@@ -18,19 +21,30 @@ class Permitted:
 
 
 class Reference:
-    """Works out each envelope when it is first needed, and keeps it for the graph's other modes."""
+    """Works out each envelope when it is first needed, and keeps it for the graph's other modes.
+
+    A call's number may be one past the graph's last, for the repeat of the first that every program ends with.
+    """
 
     def __init__(self, graph: Graph, *, sums_in_half: bool = True) -> None:
         self.graph = graph
         self._sums_in_half = sums_in_half
-        self._functional = without_writes(graph)
+        self._typed = [typed_for(graph, call) for call in graph.calls]
+        self._functional = {typed: without_writes(typed) for typed in dict.fromkeys(self._typed)}
         self._permitted: dict[tuple[int, bool], Permitted] = {}
 
     def as_written(self, call: int) -> Permitted:
-        return self._envelope(call, rewrites=False)
+        return self._envelope(call % len(self._typed), rewrites=False)
 
     def rewritten(self, call: int) -> Permitted:
-        return self._envelope(call, rewrites=True)
+        return self._envelope(call % len(self._typed), rewrites=True)
+
+    def node_at(self, place: Place) -> Node:
+        """With the type that it has in that call."""
+        return self._typed[place.call % len(self._typed)].by_name[self.graph.observed[place.position]]
+
+    def passed_in(self, place: Place) -> Array:
+        return self.graph.calls[place.call % len(self._typed)][self.graph.observed[place.position]].array
 
     @cached_property
     def excuse(self) -> str | None:
@@ -40,8 +54,8 @@ class Reference:
 
     def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
         if (call, rewrites) not in self._permitted:
-            context = Context(rewrites, self._sums_in_half)
-            graph, updated = self._functional.graph, self._functional.updated
+            context, functional = Context(rewrites, self._sums_in_half), self._functional[self._typed[call]]
+            graph, updated = functional.graph, functional.updated
             spans = envelope(graph, self.graph.calls[call], context)
             inputs = [spans[updated[node.name]] if node.name in updated else None for node in self.graph.inputs]
             self._permitted[call, rewrites] = Permitted([*(spans[name] for name in graph.outputs), *inputs], context)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from fuzzer.graph.graph import Graph
-from mutators.editing import with_plain_names
 from mutators.shrink import PASSES
 from mutators.shrink.order import complexity
 
@@ -36,7 +35,6 @@ def _candidates(graph: Graph, first_pass: int, tried: set[str]) -> Iterator[tupl
     for step in range(len(PASSES)):
         number = (first_pass + step) % len(PASSES)
         for candidate in PASSES[number](graph):
-            candidate = with_plain_names(candidate)
             if candidate.digest not in tried and complexity(candidate) < limit:
                 tried.add(candidate.digest)
                 yield candidate, number

@@ -11,7 +11,10 @@ FINDINGS = (
     "wrong-dtype",
     "clobbered-input",
     "wrong-value",
+    "wrong-gradient",
     "nonfinite",
+    "nondeterministic",
+    "name-dependent",
 )
 # These are shrunk and stored. Drift is no finding, and is listed apart.
 REPORTED = (*FINDINGS, "drift")

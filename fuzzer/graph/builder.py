@@ -1,6 +1,7 @@
 """The one way to make a graph. Every node is type-checked as it is added, so what comes out is valid."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fuzzer.errors import suggest
@@ -14,9 +15,11 @@ from fuzzer.graph.types import FLOATS, INTS, GraphError, TensorType, check_scala
 
 MAX_NODES = 4000
 MAX_CALLS = 16
+# A static mode compiles again for each, and Dynamo gives up at eight.
+MAX_RESIZED_CALLS = 5
 # Over all nodes and calls, since the reference holds them all at once.
 MAX_TOTAL_ELEMENTS = 2**25
-_FIXED_DTYPES = {"condition": ("bool",), "indices": ("int32", "int64")}
+_FIXED_DTYPES = {"condition": ("bool",), "indices": ("int32", "int64"), "source": FLOATS}
 
 
 class Builder:
@@ -74,8 +77,7 @@ class Builder:
         for name in outputs:
             self._value_type(name)
         self.check_call_count(1 + len(further_calls))
-        for call in further_calls:
-            self.check_call(call)
+        self.check_calls(further_calls)
         return Graph(tuple(self.nodes.values()), tuple(outputs), tuple(further_calls))
 
     def check_call_count(self, count: int) -> None:
@@ -83,12 +85,17 @@ class Builder:
             raise GraphError(f"the graph is past the limit of {MAX_CALLS} calls")
         self._check_total(self._elements * count)
 
-    def check_call(self, call: Mapping[str, Data]) -> None:
-        for name, data in call.items():
+    def check_calls(self, calls: Sequence[Mapping[str, Data]]) -> None:
+        for name, data in (item for call in calls for item in call.items()):
             if name not in self.nodes or self.nodes[name].op != "input":
                 raise GraphError(f"{name} is not an input")
-            if data.type != self.type_of(name):
-                raise GraphError(f"{name} is {self.type_of(name)}, and a further call gives it {data.type}")
+            if (data.type.dtype, data.type.rank) != (self.type_of(name).dtype, self.type_of(name).rank):
+                raise GraphError(f"{name} is {self.type_of(name)}, and a further call may change only its sizes")
+        resized = [call for call in calls if any(data.type != self.type_of(name) for name, data in call.items())]
+        if len(resized) > MAX_RESIZED_CALLS:
+            raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")
+        sizes = [sum(node.type.size for node in retyped(self.nodes.values(), call)) for call in resized]
+        self._check_total(sum(sizes))
 
     def _check_total(self, elements: int) -> None:
         if self._limited and elements > MAX_TOTAL_ELEMENTS:
@@ -139,6 +146,10 @@ class Builder:
                 raise GraphError(f"{param.name} must be a tensor, not {arg!r}")
         elif param.kind == "scalar":
             raise GraphError(f"{param.name} must be a number, not a tensor")
+        elif arg in self.nodes and self.nodes[arg].op == "grad":
+            raise GraphError("a gradient may only be output")
+        elif param.kind == "source" and arg in self.nodes and self.nodes[arg].op != "input":
+            raise GraphError(f"{param.name} must be an input")
         elif (dtype := self._value_type(arg).dtype) not in _FIXED_DTYPES.get(param.kind, (dtype,)):
             raise GraphError(f"{param.name} must be {' or '.join(_FIXED_DTYPES[param.kind])}, not {dtype}")
 
@@ -167,6 +178,14 @@ class Builder:
             raise GraphError(f"the result is {result}, which does not fit in place of {self.type_of(target)}")
         if not self.memory.is_writable(target):
             raise GraphError("a broadcast view is read-only; write to a copy of it")
+
+
+def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]:
+    """The nodes, with the types that follow from these values of their inputs."""
+    builder = Builder(limited=False)
+    for node in nodes:
+        builder.copy(replace(node, data=call[node.name]) if node.name in call else node)
+    return tuple(builder.nodes.values())
 
 
 def describe_dtypes(dtypes: Sequence[str]) -> str:

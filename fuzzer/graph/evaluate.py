@@ -1,24 +1,24 @@
 """A plain NumPy evaluator: one permitted result for every node. Oracles use the envelope instead."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from fuzzer.graph.algebra import Algebra
+from fuzzer.graph.calls import typed_for
 from fuzzer.graph.data import Data
+from fuzzer.graph.decompose import decomposed
+from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.types import FLOATS, Array, cast
 
 
-class _Plain:
-    """The `xp` that a composite op expands into."""
-
-    def __getattr__(self, name: str) -> Callable[..., Array]:
-        op = OPS[name]
-        defaults = {param.name: param.default for param in op.attributes}
-        return lambda *args, **attrs: meaning_of(op, args, {**defaults, **attrs})
+class _Plain(Algebra):
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Array:
+        return meaning_of(op, args, attrs)
 
 
 def meaning_of(op: Op, args: Any, attrs: Mapping[str, Any]) -> Array:
@@ -54,16 +54,26 @@ def _step(node: Node, values: dict[str, Array]) -> None:
         values[node.name] = cast(meaning_of(op, operands, node.attrs), node.type.dtype)
 
 
+def _gradients(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
+    names = tuple(node.name for node in graph.gradients)
+    spelled_out = decomposed(without_writes(Graph(graph.nodes, names)).graph)
+    values = evaluate(spelled_out, call)
+    return {name: values[output] for name, output in zip(names, spelled_out.outputs, strict=True)}
+
+
 def evaluate(
     graph: Graph, call: Mapping[str, Data] | None = None, record: dict[str, Array] | None = None
 ) -> dict[str, Array]:
     """Every value as it stands after the last node. `record` gets each one as it was when it was made."""
     call = graph.calls[0] if call is None else call
     values: dict[str, Array] = {}
+    gradients = _gradients(typed_for(graph, call), call) if graph.gradients else {}
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             if node.data is not None:
                 values[node.name] = call.get(node.name, node.data).array.copy()
+            elif node.op == "grad":
+                values[node.name] = gradients[node.name]
             else:
                 _step(node, values)
             if record is not None and not node.is_write:

@@ -57,7 +57,9 @@ class _Rewriter:
         return self.current[name]
 
     def operands(self, node: Node) -> list[Operand]:
-        return [self.read(arg) if isinstance(arg, str) else arg for arg in node.args]
+        args = [self.read(arg) if isinstance(arg, str) else arg for arg in node.args]
+        # A gradient is taken for the input as it was passed in.
+        return [args[0], node.args[1], args[2]] if node.op == "grad" else args
 
     def keep(self, node: Node) -> None:
         if node.is_leaf:

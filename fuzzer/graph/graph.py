@@ -53,7 +53,7 @@ class Graph:
 
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
-    # Further calls of the same compiled function. Each replaces the values of some inputs.
+    # Further calls of the same compiled function. Each replaces some inputs, perhaps with other sizes.
     further_calls: tuple[Mapping[str, Data], ...] = ()
 
     @cached_property
@@ -89,10 +89,24 @@ class Graph:
             state.update(data.array.tobytes())
         return state.hexdigest()
 
-    def with_calls(self, calls: list[dict[str, Data]]) -> "Graph":
-        """The same program on other values of the same types."""
-        nodes = tuple(replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in self.nodes)
-        return Graph(nodes, self.outputs, tuple(calls[1:]) if self.inputs else ())
+    @cached_property
+    def gradients(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.op == "grad")
+
+    def ancestors(self, *names: str) -> set[str]:
+        """These nodes, and all that they read, however indirectly. Writes are not followed."""
+        found = set(names)
+        for node in reversed(self.nodes):
+            if node.name in found:
+                found.update(node.reads)
+        return found
+
+    def descendants(self, *names: str) -> set[str]:
+        found = set(names)
+        for node in self.nodes:
+            if not found.isdisjoint(node.reads):
+                found.add(node.name)
+        return found
 
     def renamed(self, names: Mapping[str, str]) -> "Graph":
         """`names` must leave every node a name of its own."""

@@ -25,12 +25,12 @@ def pack(graphs: Sequence[Graph]) -> Graph:
 
 
 def unpack(graphs: Sequence[Graph], calls: Sequence[Sequence[T]]) -> list[list[list[T]]]:
-    """Splits what was observed of `pack(graphs)` into each graph's own calls."""
-    results = []
+    """Splits what was observed of `pack(graphs)` into each graph's own calls, and the repeat of its first."""
+    results, repeat = [], calls[max(len(graph.calls) for graph in graphs) :]
     outputs_at, inputs_at = 0, sum(len(graph.outputs) for graph in graphs)
     for graph in graphs:
         outputs = slice(outputs_at, outputs_at + len(graph.outputs))
         inputs = slice(inputs_at, inputs_at + len(graph.inputs))
-        results.append([[*call[outputs], *call[inputs]] for call in calls[: len(graph.calls)]])
+        results.append([[*call[outputs], *call[inputs]] for call in [*calls[: len(graph.calls)], *repeat]])
         outputs_at, inputs_at = outputs.stop, inputs.stop
     return results

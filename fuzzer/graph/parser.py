@@ -13,6 +13,7 @@ from fuzzer.graph.graph import Graph, Operand, Style
 from fuzzer.graph.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
+from fuzzer.graph.ops.sorting import SEVERAL_RESULTS
 from fuzzer.graph.types import GraphError
 
 MAX_TEXT_BYTES = 2 * 2**20
@@ -124,6 +125,8 @@ class _Reader:
                 if name in NAMED_NUMBERS or name == "s_":
                     raise GraphError(f"{name} is a literal, and cannot be assigned")
                 self.variables[name] = self._operand(value, name)
+            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Call(func=ast.Name(id=op)) as call):
+                self._several_results(names, op, call)
             case ast.Assign(targets=[ast.Subscript(value=target, slice=index)], value=value):
                 operand = self._operand(value)
                 self.builder.call("setitem", self._tensor(target), operand, index=index_of(index))
@@ -139,10 +142,21 @@ class _Reader:
             match keyword.value:
                 case ast.Call(func=ast.Name(id="input")) as leaf if keyword.arg:
                     changed[keyword.arg] = data_of(leaf, "input")
-                    self.builder.check_call({keyword.arg: changed[keyword.arg]})
                 case _:
                     raise GraphError('again takes arguments such as x=input((3,), "float32", seed=2)')
         self.further_calls.append(changed)
+        self.builder.check_calls(self.further_calls)
+
+    def _several_results(self, targets: list[ast.expr], op: str, call: ast.Call) -> None:
+        names = [target.id for target in targets if isinstance(target, ast.Name) and target.id not in NAMED_NUMBERS]
+        if not len(names) == len(targets) == len(SEVERAL_RESULTS.get(op, ())):
+            raise GraphError(
+                f"only {' and '.join(SEVERAL_RESULTS)} have several results: values, indices = top_k(x, 2)"
+            )
+        first = self.builder.nodes[self._call(op, call, names[0])]
+        self.variables[names[0]] = first.name
+        for name, other in zip(names[1:], SEVERAL_RESULTS[op][1:], strict=True):
+            self.variables[name] = self.builder.apply(other, first.args, first.attrs, name=name)
 
     def _in_place(self, target: ast.expr, op: str, value: ast.expr) -> None:
         name = self._tensor(target)

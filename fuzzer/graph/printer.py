@@ -13,7 +13,7 @@ from fuzzer.graph.types import FLOATS, Array, cast
 
 
 def to_text(graph: Graph) -> str:
-    lines = [_statement(node) for node in graph.nodes]
+    lines = [statement(node) for node in graph.nodes]
     lines.append(f"output({', '.join(graph.outputs)})")
     for call in graph.further_calls:
         arguments = ", ".join(f"{name}={_leaf('input', data)}" for name, data in call.items())
@@ -83,7 +83,7 @@ def _leaf(kind: str, data: Data) -> str:
     return f"{kind}({literal(data.type.shape)}, {literal(data.type.dtype)}, {values})"
 
 
-def _statement(node: Node) -> str:
+def statement(node: Node) -> str:
     if node.data is not None:
         return f"{node.name} = {_leaf(node.op, node.data)}"
     if node.op == "setitem":

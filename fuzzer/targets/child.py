@@ -15,6 +15,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import json
 import linecache
 import os
@@ -71,16 +72,28 @@ def _describe(error: BaseException) -> dict[str, Any]:
     }
 
 
+def _loaded_program(source: str) -> dict[str, Any]:
+    namespace: dict[str, Any] = {"__name__": "program"}
+    exec(compile(source, PROGRAM_FILE, "exec"), namespace)
+    return namespace
+
+
+@functools.lru_cache(1)
+def _kept_program(source: str) -> dict[str, Any]:
+    """Builds once, however often it is run in a row."""
+    namespace = _loaded_program(source)
+    namespace["build"] = functools.lru_cache(1)(namespace["build"])
+    return namespace
+
+
 def _run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
     source = request["source"]
     # Tracebacks, and compilers that read a function's source, find it here.
     linecache.cache[PROGRAM_FILE] = (len(source), None, source.splitlines(keepends=True), PROGRAM_FILE)
     remaining = iter(arrays)
     calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
-    namespace: dict[str, Any] = {"__name__": "program"}
     try:
-        exec(compile(source, PROGRAM_FILE, "exec"), namespace)
-        results = namespace["run"](calls)
+        results = (_kept_program if request.get("keep") else _loaded_program)(source)["run"](calls)
     except Exception as error:
         return _describe(error), []
     dtypes = [[dtype for dtype, _ in call] for call in results]

@@ -3,26 +3,27 @@
 import builtins
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from fuzzer.graph.functional import without_writes
-from fuzzer.graph.graph import Graph, Style
+from fuzzer.graph.calls import typed_for
+from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.printer import is_uniform, operator_text, shortest_values
 from fuzzer.graph.types import Array
 from fuzzer.targets.framework import Call, Framework, Mode, Unsupported, number_text
+from fuzzer.targets.layout import Layout, lay_out
 
 # One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 _RUN = '''
 def run(calls):
-    """For each call: the outputs, then the inputs as the call left them."""
+    """For each call, and for the first once more: the outputs, then the inputs as the call left them."""
     compiled = build()
-    results = [call(compiled, *[to_tensor(*argument) for argument in arguments]) for arguments in calls]
+    results = [call(compiled, *[to_tensor(*one) for one in arguments]) for arguments in [*calls, calls[0]]]
     return [[to_numpy(tensor) for tensor in tensors] for tensors in results]
 '''
 
@@ -41,41 +42,102 @@ def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, s
 
 def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
-    graph = _with_safe_names(graph, _words_of(framework.imports + framework.helpers))
-    functional = without_writes(graph, framework.immutable(graph, Memory(graph.nodes)))
-    arguments = ", ".join(node.name for node in graph.inputs)
-    head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\ndef model({arguments}):\n'
-    statements = _statements(functional.graph, framework, mode)
-    returned = [*functional.graph.outputs, *functional.updated.values()]
-    received = ", ".join(["*outputs", *functional.updated]) if functional.updated else "outputs"
+    program = _program(graph, framework, mode, device)
+    for call in graph.calls[1:]:
+        typed = typed_for(graph, call)
+        if typed is not graph and _program(typed, framework, mode, device) != program:
+            raise Unsupported("again", "some op here is written with its sizes, so one function cannot take others")
+    return program
+
+
+def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
+    helpers = framework.helpers + (framework.autodiff.helpers if framework.autodiff and graph.gradients else "")
+    graph = _with_safe_names(graph, _words_of(framework.imports + helpers))
+    writer = _Writer(lay_out(graph, framework), framework, mode)
+    head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\n'
+    model = writer.model()
     parts = [
-        head + "".join(f"    {text}\n" for text, _ in statements) + f"    return [{', '.join(returned)}]",
-        f"def build():\n{textwrap.indent(mode.build.strip(), '    ')}",
-        f"def call({', '.join(['compiled', *(node.name for node in graph.inputs)])}):\n"
-        f"    {received} = compiled({arguments})\n"
-        f"    return [{', '.join(['*outputs', *(node.name for node in graph.inputs)])}]",
-        framework.helpers.strip(),
+        head + _function("model", writer.layout.parameters, [text for text, _ in model]),
+        _function("build", [], [mode.build.strip()]),
+        _function("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
+        helpers.strip(),
         _RUN.strip(),
     ]
-    first_line = head.count("\n") + 1
-    return Program("\n\n\n".join(parts) + "\n", {first_line + at: op for at, (_, op) in enumerate(statements)})
+    first_line = head.count("\n") + 2
+    return Program("\n\n\n".join(parts) + "\n", {first_line + at: op for at, (_, op) in enumerate(model)})
 
 
-def _statements(graph: Graph, framework: Framework, mode: Mode) -> list[tuple[str, str]]:
-    memory = Memory(graph.nodes)
-    statements = []
-    for node in graph.nodes:
-        call = Call(framework, graph, memory, node)
-        label = f"{node.op}:{call.type().dtype if node.reads else node.type.dtype}"
-        if node.op == "astype":
-            label += f">{node.type.dtype}"
-        try:
-            _check_support(call)
-            if node.op != "input":
-                statements += [(text, label) for text in (_statement(call, mode), *call.afterwards)]
-        except Unsupported as reason:
-            raise Unsupported(label, str(reason)) from None
-    return statements
+def _function(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
+    return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def _listed(items: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, items))}]"
+
+
+class _Writer:
+    """Writes `model`, which is compiled, and `call`, which passes it its arguments and collects what is checked."""
+
+    def __init__(self, layout: Layout, framework: Framework, mode: Mode) -> None:
+        self.layout, self.framework, self.mode = layout, framework, mode
+        self.graph, self.memory = layout.graph, Memory(layout.graph.nodes)
+        self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
+        self.autodiff = framework.autodiff if self.sources else None
+        self.returned = [*self.graph.outputs, *layout.updated.values()]
+        if self.autodiff and not self.autodiff.inside:
+            needs = [name for node in self.graph.gradients for name in node.reads[::2]]
+            self.returned = [name for name in self.returned if self.graph.by_name[name].op != "grad"]
+            self.returned += [name for name in dict.fromkeys(needs) if name not in self.returned]
+
+    def model(self) -> list[tuple[str, str]]:
+        """Each line, with the "op:dtype" that it belongs to."""
+        lines, returned = self._statements(self.layout.inside), self.returned
+        if self.autodiff and self.autodiff.inside:
+            opening = [(text, "grad") for text in self.autodiff.start(self.sources)]
+            closing = [(self._backward(one, str), "grad") for one in self.layout.backward_passes]
+            lines = [*opening, *((f"    {text}", op) for text, op in lines), *closing]
+        elif self.autodiff:
+            # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
+            others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.graph.gradients}
+            returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
+        return [*lines, (f"return {_listed(returned)}", "output")]
+
+    def call(self) -> list[str]:
+        is_around = self.autodiff is not None and not self.autodiff.inside
+        lines = self.autodiff.start(self.sources) if self.autodiff and is_around else []
+        lines += [text for text, _ in self._statements(self.layout.outside)]
+        for backward_pass in (is_around and self.layout.backward_passes) or [[]]:
+            lines.append(f"outputs = compiled({', '.join(self.layout.parameters)})")
+            lines += [self._backward(backward_pass, self._received)] if backward_pass else []
+        inputs = [node.name for node in self.graph.inputs]
+        if self.returned == list(self.graph.outputs):
+            return [*lines, f"return {_listed(['*outputs', *inputs])}"]
+        finals = [self._received(self.layout.updated[name]) if name in self.layout.updated else name for name in inputs]
+        return [*lines, f"return {_listed([*map(self._received, self.graph.outputs), *finals])}"]
+
+    def _received(self, name: str) -> str:
+        return f"outputs[{self.returned.index(name)}]" if name in self.returned else name
+
+    def _backward(self, nodes: Sequence[Node], text_of: Callable[[str], str]) -> str:
+        assert self.autodiff is not None
+        pairs = dict.fromkeys(node.args[::2] for node in nodes)
+        ys, dys = (_listed(pair[at] and text_of(str(pair[at])) for pair in pairs) for at in (0, 1))
+        taken = self.autodiff.take.format(ys=ys, xs=_listed(node.reads[1] for node in nodes), dys=dys)
+        return f"{_listed(node.name for node in nodes)} = {taken}"
+
+    def _statements(self, nodes: Sequence[Node]) -> list[tuple[str, str]]:
+        statements = []
+        for node in [*self.graph.inputs, *nodes]:
+            call = Call(self.framework, self.graph, self.memory, node)
+            label = f"{node.op}:{call.type().dtype if node.reads else node.type.dtype}"
+            label += f">{node.type.dtype}" * (node.op == "astype")
+            try:
+                _check_support(call)
+                if node.op != "input":
+                    statements += [(text, label) for text in (_statement(call, self.mode), *call.afterwards)]
+            except Unsupported as reason:
+                raise Unsupported(label, str(reason)) from None
+        return statements
 
 
 def _check_support(call: Call) -> None:
@@ -90,6 +152,8 @@ def _statement(call: Call, mode: Mode) -> str:
         return f"{node.name} = {framework.constant(call)}"
     if node.is_write:
         return framework.table["setitem"].text(call)
+    if node.op == "argument":
+        return f"{node.name} = {call.x}"
     line, symbol = framework.table[node.op], OPS[node.op].symbol
     text = mode.override(call) if mode.override else None
     if text is not None:
@@ -103,7 +167,7 @@ def _statement(call: Call, mode: Mode) -> str:
 def _words_of(source: str) -> frozenset[str]:
     """The global names that a program defines or may use."""
     defined = re.findall(r"(?:^def|^import| as) (\w+)", source, re.M)
-    return frozenset(("DEVICE", "model", "compiled", "outputs", *defined, *dir(builtins)))
+    return frozenset(("DEVICE", "model", "compiled", "outputs", "tape", *defined, *dir(builtins)))
 
 
 def _with_safe_names(graph: Graph, reserved: frozenset[str]) -> Graph:

@@ -1,6 +1,6 @@
 """What a framework is to misfuse: a table from ops to source text, some modes, and how to install it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -105,6 +105,23 @@ class Mode:
     weight: float = 1  # its share of a campaign's time
     timeout: float = 60  # seconds for a program of a few ops
     override: Callable[[Call], str | None] | None = None  # another expression for a node; the canary's faults
+    threads: int = 1
+    dynamic: bool = False  # whether one compile is meant to serve other sizes
+    # A mode that promises equal bits from equal runs has a regular expression here, for its documented refusals.
+    deterministic: str | None = None
+    sticky: bool = False  # its build changes the process, so it shares no runner with another mode
+    switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
+
+
+@dataclass(frozen=True)
+class Autodiff:
+    """How a framework takes gradients."""
+
+    inside: bool  # whether the backward pass is written in the compiled function, or follows its call
+    start: Callable[[Sequence[str]], list[str]]  # from the inputs to track; inside, these lines open a block
+    take: str  # an expression for the list of gradients, from the lists {ys}, {xs} and {dys}
+    helpers: str
+    detached: str = "{}"
 
 
 @dataclass(frozen=True)
@@ -132,6 +149,8 @@ class Framework:
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
     sums_in_half: bool = True  # whether reductions over a half type may accumulate in that type
     planted: bool = False
+    autodiff: Autodiff | None = None  # without it, gradients and ops that the table lacks are spelled out
+    has_strides: bool = True  # whether an argument can be a view
 
     @property
     def baseline(self) -> Mode:

@@ -58,13 +58,14 @@ class Runner:
         self._prepared: dict[str, Any] = {}
         self._channel: socket.socket | None = None
         self._busy_seconds = 0.0
+        self.state: str | None = None  # what the programs so far have done to the current runner, if that matters
         self._control, theirs = socket.socketpair()
         folders = {"MISFUSE_SCRATCH": str(self._work), "MISFUSE_CACHE": str(cache_dir())}
         inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
         with theirs, self._log.open("ab") as log:
             self._nursery = subprocess.Popen(
                 [python, child.__file__, str(theirs.fileno()), str(self._scratch)],
-                env={**inherited, **folders, "PYTHONHASHSEED": "0", **environment},
+                env={**inherited, **folders, **environment},
                 cwd=self._scratch,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

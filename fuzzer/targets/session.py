@@ -33,7 +33,7 @@ class Outcome:
     """What one program did. `aborted` means that we or the machine failed, and says nothing of the framework."""
 
     status: Literal["ran", "error", "crash", "hang", "unsupported", "aborted"]
-    calls: list[list[Array]] = field(default_factory=list)  # for each call, what Graph.observed names
+    calls: list[list[Array]] = field(default_factory=list)  # what Graph.observed names, for each call and the repeat
     message: str = ""
     signature: str = ""  # equal for two hits of one error or crash; "op:dtype" if unsupported
     log: str = ""
@@ -81,9 +81,9 @@ class Session:
             if "error" in reply:
                 raise InputError(f"{self.target.label} sees no CUDA device; use --device cpu, or a CUDA build")
 
-    def start(self, mode: Mode) -> Runner:
+    def start(self, mode: Mode, hash_seed: int = 0) -> Runner:
         """The runner for this mode, with the framework imported."""
-        environment = environment_of(self.framework, mode, self.target.device)
+        environment = {**environment_of(self.framework, mode, self.target.device), "PYTHONHASHSEED": str(hash_seed)}
         key = tuple(sorted(environment.items()))
         if key not in self._runners or not self._runners[key].alive:
             self._replace_runner(key, environment)
@@ -100,11 +100,12 @@ class Session:
             self._runners.pop(key).close()
         self._runners[key] = Runner(self.target.python, environment, self._memory_limit)
 
-    def refresh(self, mode: Mode) -> None:
+    def refresh(self, mode: Mode, hash_seed: int = 0) -> None:
         """The next program in this mode runs in a process that has run no other."""
-        self.start(mode).retire()
+        self.start(mode, hash_seed).retire()
 
-    def run(self, graph: Graph, mode: Mode) -> Outcome:
+    def run(self, graph: Graph, mode: Mode, hash_seed: int = 0, *, keep: bool = False) -> Outcome:
+        """With `keep`, a run of the same program on other values reuses the compiled function."""
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise OutOfTime
         try:
@@ -112,25 +113,29 @@ class Session:
         except Unsupported as refusal:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
-        request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls]}
+        request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls], "keep": keep}
         timeout = timeout_for(graph, mode)
-        runner = self.start(mode)
+        runner = self.start(mode, hash_seed)
         try:
+            if runner.state != (state := mode.build if mode.sticky else None):
+                runner.retire()
+                runner.state = state
             reply, arrays = runner.run(request, [array for call in calls for _, array in call], timeout, self.deadline)
         except Died as death:
             return _after_death(death, timeout)
         except MisfuseError as error:
             return Outcome("aborted", message=str(error))
         if "error" in reply:
-            return self._after_error(reply, program, mode)
+            return self._after_error(reply, program, mode, runner)
         remaining = iter(arrays)
         return Outcome("ran", [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]])
 
-    def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode) -> Outcome:
+    def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode, runner: Runner) -> Outcome:
         message, log = reply["error"].strip(), reply["traceback"]
         at_baseline = mode is self.framework.baseline
-        if at_baseline and re.search(self.framework.not_implemented, message):
-            op = program.op_at_line.get(reply["line"], "input")
+        refusals = self.framework.not_implemented if at_baseline else mode.deterministic
+        if refusals and re.search(refusals, message):
+            op = program.op_at_line.get(reply["line"], "grad" if "in gradients" in log else "input")
             return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
         # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
         is_ours = reply["in_conversion"] and self.target.device == "cpu"
@@ -141,7 +146,7 @@ class Session:
         ):
             return Outcome("aborted", message=message, log=log)
         if self.target.device == "cuda":
-            self.refresh(mode)  # a CUDA error stays with the process
+            runner.retire()  # a CUDA error stays with the process
         return Outcome("error", message=headline(message), signature=signature(message), log=log)
 
 

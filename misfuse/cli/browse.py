@@ -1,6 +1,7 @@
 """`misfuse list`, `show` and `export`: the commands that only read the corpus."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +9,13 @@ import typer
 
 from corpus.catalog import Bucket, Catalog
 from corpus.export import script
+from corpus.external import write_inputs
 from corpus.finding import Finding
+from corpus.replay import Loader
 from corpus.store import DEFAULT_CORPUS, Corpus
+from fuzzer.errors import InputError
 from misfuse.cli import options
+from misfuse.cli.explain import blame_lines
 from misfuse.cli.output import command, counted, note, say, say_json, table
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
@@ -73,7 +78,14 @@ def show(id_: Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.
     bucket, finding = _catalog(corpus).find(id_)
     if as_json:
         row = {name: getattr(finding, name) for name in _SHOWN_FIELDS.split()}
-        say_json({**row, "found_at": finding.found_at.isoformat(), "bucket_hits": bucket.hits})
+        say_json(
+            {
+                **row,
+                "found_at": finding.found_at.isoformat(),
+                "bucket_hits": bucket.hits,
+                "blame": asdict(finding.blame),
+            }
+        )
         return
     lines = [
         _marked_title(finding),
@@ -83,15 +95,36 @@ def show(id_: Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.
         "",
         *finding.detail.splitlines()[:12],
         "",
-        *table(("MODE", "VERDICT"), finding.verdicts.items()).splitlines(),
+        *blame_lines(finding),
     ]
     say("\n".join(f"# {part}".rstrip() for line in lines for part in line.splitlines() or [""]))
     say(finding.graph.rstrip())
     note(f"\nNext: {command('export', finding.id, corpus=corpus)} > repro.py")
 
 
-def export(id_: Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
-    """Print a standalone script that needs only the framework and NumPy."""
+def export(
+    id_: Id,
+    inputs: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="IN.npz", readable=False, help="Write the inputs here instead. ID may then be a .graph file."
+        ),
+    ] = None,
+    corpus: options.CorpusPath = DEFAULT_CORPUS,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print a standalone script that needs only the framework and NumPy, or write a graph's inputs as .npz."""
+    if inputs:
+        graph = Loader(corpus).load(id_).graph
+        write_inputs(graph, inputs)
+        note(
+            f"Wrote {counted(len(graph.inputs), 'input')} to {inputs}. Save the outputs with numpy.savez, for `judge`."
+        )
+        if as_json:
+            say_json({"case": id_, "path": str(inputs), "inputs": [node.name for node in graph.inputs]})
+        return
+    if id_.endswith(".graph"):
+        raise InputError("a script needs a finding, which `minimize --corpus` stores; a .graph file has only --inputs")
     finding = _catalog(corpus).find(id_)[1]
     if as_json:
         say_json({"id": finding.id, "bucket": finding.bucket, "script": script(finding)})

@@ -9,13 +9,14 @@ from typing import Annotated
 import typer
 
 from fuzzer.errors import InputError, MisfuseError
-from misfuse.cli import browse, inventory, replay, run
+from misfuse.cli import browse, inventory, judge, replay, run
 from misfuse.cli.output import BAD_INPUT, FAILED, note
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(replay.replay)
 app.command()(replay.minimize)
+app.command()(judge.judge)
 app.command("list")(browse.list_buckets)
 app.command()(browse.show)
 app.command()(browse.export)

@@ -26,6 +26,9 @@ Builds = Annotated[
 CorpusPath = Annotated[Path, typer.Option("--corpus", metavar="DIR", readable=False, help="The corpus.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
+VaryNames = Annotated[
+    bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
+]
 DriftRtol = Annotated[float | None, typer.Option(help="Also call it drift when a mode is this far from the baseline.")]
 
 

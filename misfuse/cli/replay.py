@@ -36,6 +36,7 @@ def replay(
     everything: Annotated[bool, typer.Option("--all", help="Replay every bucket of the corpus.")] = False,
     target: options.Targets = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
+    vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
     build: options.Builds = None,
@@ -51,7 +52,7 @@ def replay(
         warn_of_damage(loader.corpus)
     plan = _plan(entries, named, builds, device)
     for installed, its_entries in zip(install(plan, builds, device, note), plan.values(), strict=True):
-        for entry, result in replaying.replay(installed, its_entries, drift):
+        for entry, result in replaying.replay(installed, its_entries, drift, rename=vary_names):
             status = max(status, _report(entry, installed, result, as_json))
     raise typer.Exit(status)
 
@@ -100,6 +101,7 @@ def minimize(
     time: Annotated[
         str, typer.Option(metavar="DURATION", help="The most time to shrink for.")
     ] = f"{SHRINK_SECONDS * 5}s",
+    vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
     build: options.Builds = None,
@@ -113,7 +115,7 @@ def minimize(
     with Session(install(wanted, builds, device, note)[0]) as session:
         session.check_device()
         examiner = Examiner(session, drift)
-        case = confirm(examiner, _gravest(file, target, list(examiner.in_every_mode(graph))))
+        case = confirm(examiner, _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names))))
         if case is None:
             raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
         for finding in stages(examiner, case, "minimize", seconds):

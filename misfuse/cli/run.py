@@ -39,6 +39,9 @@ def run(
     ] = None,
     dtypes: Annotated[list[str] | None, typer.Option(metavar="DTYPE,...", help="Use only these for data.")] = None,
     no_minimize: Annotated[bool, typer.Option("--no-minimize", help="Store findings without shrinking them.")] = False,
+    hunt_drift: Annotated[
+        bool, typer.Option("--hunt-drift", help="Search inputs for the largest gap between modes.")
+    ] = False,
     drift_rtol: options.DriftRtol = None,
     half_drift: Annotated[bool, typer.Option("--half-drift", help="Report drift in float16 and bfloat16 too.")] = False,
     device: options.Device = "auto",
@@ -58,6 +61,7 @@ def run(
         minimize=not no_minimize,
         drift_rtol=drift_rtol,
         half_drift=half_drift,
+        hunt_drift=hunt_drift,
     )
     wanted, builds = options.chosen_targets(target, device), parse_builds(build or ())
     check_targets(wanted, builds, device)

@@ -12,6 +12,7 @@ PASSES: tuple[Pass, ...] = (
     structure.fewer_calls,
     structure.fewer_outputs,
     structure.fragments,
+    structure.earlier_gradients,
     structure.cuts,
     structure.bypasses,
     details.plainer_ops,

@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from fuzzer.graph.builder import Builder
+from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph, Node, Operand, Style
@@ -29,7 +30,7 @@ def with_outputs(graph: Graph, outputs: Collection[str]) -> Graph:
 def fewer_calls(graph: Graph) -> Iterator[Graph]:
     for count in (1, 2):
         for calls in combinations(graph.calls, count):
-            yield graph.with_calls(list(calls))
+            yield with_calls(graph, list(calls))
 
 
 def fewer_outputs(graph: Graph) -> Iterator[Graph]:
@@ -73,14 +74,43 @@ def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = 
     for call, record in zip(graph.calls, records, strict=True):
         evaluate(graph, call, record)
     stand_ins = {node.name for node in graph.ops if node.name in names and not node.is_write}
+    # What a gradient flowed through is gone, so it is taken for the input that now stands there.
+    sources = {node: _new_source(graph, node, stand_ins) for node in graph.gradients}
 
-    def edit(builder: Builder, node: Node, _: list[Operand]) -> str | None:
+    def edit(builder: Builder, node: Node, args: list[Operand]) -> str | None:
         if node.name in stand_ins:
             return builder.input(Data(records[0][node.name]), node.name)
+        if node in sources:
+            return builder.copy(node, [args[0], sources[node], args[2]])
         return DROPPED if node.is_write and node.name in names else None
 
     result = rebuilt(graph, edit, list(outputs or graph.outputs))
-    return result.with_calls([{node.name: Data(one[node.name]) for node in result.inputs} for one in records])
+    return with_calls(result, [{node.name: Data(one[node.name]) for node in result.inputs} for one in records])
+
+
+def _new_source(graph: Graph, gradient: Node, stand_ins: Collection[str]) -> str:
+    y, x = gradient.reads[:2]
+    reached, on_the_way = {y}, graph.descendants(x)
+    for node in reversed(graph.nodes):
+        if node.name in reached and node.name not in stand_ins:
+            reached.update(node.reads)
+    return x if x in reached else max(reached & on_the_way & {*stand_ins}, default=x)
+
+
+def earlier_gradients(graph: Graph) -> Iterator[Graph]:
+    """A gradient of an earlier value, or a plain sum of the same one's."""
+
+    def retargeted(node: Node, y: str) -> Graph:
+        def make(builder: Builder, args: list[Operand]) -> str:
+            return builder.copy(node, [y, args[1], builder.input(Data.seeded(builder.type_of(y), 0))])
+
+        return with_outputs(replaced(graph, node, make), [node.name])
+
+    for node in graph.gradients:
+        yield from tried(replaced, graph, node, lambda builder, args, node=node: builder.copy(node, args[:2]))
+        between = graph.ancestors(node.reads[0]) & graph.descendants(node.reads[1])
+        for earlier in (one.name for one in graph.ops if one.name in between):
+            yield from tried(retargeted, node, earlier)
 
 
 def cuts(graph: Graph) -> Iterator[Graph]:

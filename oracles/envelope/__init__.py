@@ -1,21 +1,24 @@
 """The error envelope: a NumPy reference that carries an interval for each element through a graph."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fuzzer.graph.algebra import Calculus
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph
+from fuzzer.graph.gradients import gradient
+from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Library, Moves, Op, Step
-from fuzzer.graph.types import Scalar
-from oracles.envelope import choices, floats, integers, reductions
+from fuzzer.graph.types import Array, Scalar, float_format
+from oracles.envelope import choices, floats, integers, ordering, reductions
 from oracles.envelope.library import library
 from oracles.envelope.matmul import matmul
-from oracles.envelope.span import Context, Span, exactly, span
+from oracles.envelope.span import MAY_NAN, NONFINITE, TIED, UNDEFINED, Context, Span, exactly, span, widened
 
-_RULES: dict[str, Callable[..., Span]] = {**choices.RULES, **reductions.RULES, "matmul": matmul}
+_RULES: dict[str, Callable[..., Span]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
 
 
 def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[str, Span]:
@@ -25,10 +28,22 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
         for node in graph.nodes:
             if node.data is not None:
                 spans[node.name] = exactly(call.get(node.name, node.data).array, node.type.dtype)
+            elif node.op == "grad":
+                spans[node.name] = _gradient(graph, node, spans, context)
             else:
                 args = [spans[arg] if isinstance(arg, str) else arg for arg in node.args]
+                _check_preconditions(context, OPS[node.op], args, node.attrs)
                 spans[node.name] = apply(context, OPS[node.op], args, node.attrs)
+    if context.is_broken:
+        return {name: replace(one, flags=np.asarray(one.flags | UNDEFINED)) for name, one in spans.items()}
     return spans
+
+
+def _gradient(graph: Graph, node: Node, spans: Mapping[str, Span], context: Context) -> Span:
+    """No framework says how its backward pass is written, so a gradient has no as-written envelope of its own."""
+    result: Span = gradient(Spans(Context(rewrites=True)), graph, node, spans)
+    context.undefined_where(result.flags & UNDEFINED, "a gradient at a NaN, an infinity or a tie")
+    return result
 
 
 def apply(context: Context, op: Op, args: Sequence[Span | Scalar | None], attrs: Mapping[str, Any]) -> Span:
@@ -57,13 +72,35 @@ def _moved(meaning: Callable[..., Any], operands: Sequence[Any], attrs: Mapping[
     return span(lo, hi, flags, operands[0].dtype)
 
 
-class Spans:
-    """The `xp` that a composite op expands into."""
+def _check_preconditions(context: Context, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> None:
+    """One that rounding could meet counts as met."""
+    for condition in op.preconditions:
+        if not condition.holds(Spans(Context()), *args, **attrs).hi:
+            context.undefined_where(True, f"{op.name}: {condition.text}", may_raise=True)
+            context.is_broken = True
 
+
+class Spans(Calculus):
     def __init__(self, context: Context) -> None:
         self.context = context
 
-    def __getattr__(self, name: str) -> Callable[..., Span]:
-        op = OPS[name]
-        defaults = {param.name: param.default for param in op.attributes}
-        return lambda *args, **attrs: apply(self.context, op, args, {**defaults, **attrs})
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Span:
+        return apply(self.context, op, args, attrs)
+
+    def constant(self, array: Array, dtype: str) -> Span:
+        return exactly(array, dtype)
+
+    def either(self, a: Span, b: Span) -> Span:
+        return span(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
+
+    def through(self, gradient: Span, value: Span, *, rounds: bool = False) -> Span:
+        """Frameworks differ on every gradient that meets a NaN or an infinity, so such elements are not judged."""
+        unsure = ((gradient.flags | value.flags) & (MAY_NAN | NONFINITE | UNDEFINED)) != 0
+        unsure = unsure | ~np.isfinite(gradient.magnitude) | ~np.isfinite(value.magnitude)
+        flags = gradient.flags | TIED | unsure * UNDEFINED
+        lo, hi = gradient.lo, gradient.hi
+        if rounds:  # another order of a formula's factors may underflow where ours does not
+            lo, hi = widened(lo, hi, absolute=float_format(gradient.dtype).tiny * (gradient.magnitude > 0))
+        return replace(
+            span(lo, hi, flags, gradient.dtype), swing=gradient.swing if gradient.shape == flags.shape else None
+        )

@@ -56,7 +56,9 @@ def total(context: Context, x: Span, fold: Fold, result_dtype: str | None = None
         return whole_numbers(context, fold(np.add, roomy(x.lo)), fold(np.add, roomy(x.hi)), flags, x.dtype)
     accumulator = _accumulator(context, x.dtype)
     low, high = (np.where(np.isfinite(end), end, 0) for end in (x.lo, x.hi))
-    count, is_whole = fold(np.add, np.ones(x.shape)), fold(np.logical_and, are_whole(x))
+    # Adding zero is exact, and one term alone is not rounded.
+    count, is_whole = fold(np.add, (x.magnitude > 0) * 1.0), fold(np.logical_and, are_whole(x))
+    count = count * (count > 1)
     errors = [sum_error(count, fold(np.add, np.abs(end)), is_whole, accumulator) for end in (low, high)]
     # Some order overflows if the terms of one sign do.
     limit = float_format(accumulator).max

@@ -29,6 +29,7 @@ class Context:
     sums_in_half: bool = True
     undefined: list[str] = field(default_factory=list)  # why some element is undefined
     may_raise: bool = False  # whether one of those reasons also lets a framework refuse the whole call
+    is_broken: bool = False  # whether an op's precondition is
 
     def undefined_where(self, mask: Any, reason: str, *, may_raise: bool = False) -> Array:
         """The flags for elements that are undefined for this reason."""

@@ -1,12 +1,14 @@
 """Every op, by name. Each module of this package holds a family of them."""
 
 from fuzzer.errors import suggest
-from fuzzer.graph.ops import activations, elementwise, indexing, movement, reductions
+from fuzzer.graph.ops import activations, boundary, elementwise, indexing, movement, networks, reductions, sorting
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.types import GraphError
 
 OPS: dict[str, Op] = {
-    op.name: op for family in (elementwise, activations, reductions, indexing, movement) for op in family.OPS
+    op.name: op
+    for family in (elementwise, activations, reductions, sorting, indexing, movement, networks, boundary)
+    for op in family.OPS
 }
 
 

@@ -1,13 +1,15 @@
 """Activations, and the softmax family."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fuzzer.graph.ops.elementwise import POSITIVE, unary
 from fuzzer.graph.ops.record import Composite, Library, Op, Param, X
-from fuzzer.graph.ops.shapes import normal_axis
-from fuzzer.graph.types import FLOATS, NUMBERS, TensorType
+from fuzzer.graph.ops.shapes import normal_axis, same_type
+from fuzzer.graph.types import FLOATS, NUMBERS, GraphError, TensorType
 
 
 def _along_axis(x: TensorType, axis: int) -> TensorType:
@@ -37,7 +39,42 @@ def _softmax_op(name: str, expand: Any) -> Op:
     return Op(name, "softmax", (X, Param("axis", "axis", -1)), _along_axis, None, Composite(expand), FLOATS)
 
 
+def _gelu(xp: Any, x: Any, approximate: bool) -> Any:
+    if approximate:
+        cubic = xp.add(x, xp.multiply(xp.multiply(xp.square(x), x), 0.044715))
+        step = xp.tanh(xp.multiply(cubic, math.sqrt(2 / math.pi)))
+    else:
+        step = xp.erf(xp.multiply(x, math.sqrt(0.5)))
+    return xp.multiply(xp.multiply(x, 0.5), xp.add(step, 1))
+
+
+def _two_sided(below: Callable[..., Any]) -> Composite:
+    """As a sum of the two sides, so that the kink at zero is one for gradients too."""
+    return Composite(lambda xp, x, **attrs: xp.add(xp.maximum(x, 0), below(xp, xp.minimum(x, 0), **attrs)))
+
+
+def _with_parameter(name: str, param: Param, error: Composite, rule: Callable[..., TensorType] = same_type) -> Op:
+    return Op(name, "unary", (X, param), rule, None, error, FLOATS)
+
+
+def _slope_rule(x: TensorType, slope: float) -> TensorType:
+    if not abs(slope) <= 1000:
+        raise GraphError("slope must be from -1000 to 1000")
+    return x
+
+
 OPS = [
+    _with_parameter("gelu", Param("approximate", "flag", False), Composite(_gelu)),
+    _with_parameter(
+        "leaky_relu",
+        Param("slope", "number", 0.01),
+        _two_sided(lambda xp, x, slope: xp.multiply(x, slope)),
+        _slope_rule,
+    ),
+    # Frameworks document it as exp(x) - 1, and so may lose what expm1 would keep.
+    unary("elu", None, _two_sided(lambda xp, x: xp.subtract(xp.exp(x), 1))),
+    unary("silu", None, Composite(lambda xp, x: xp.multiply(x, xp.sigmoid(x)))),
+    unary("softplus", None, Composite(lambda xp, x: xp.logaddexp(x, 0))),
     unary("relu", None, Composite(lambda xp, x: xp.maximum(x, 0)), NUMBERS, kin="maximum"),
     unary("sigmoid", lambda x: 1 / (1 + np.exp(-x)), Library(image=POSITIVE, half_relative=2, underflows=True)),
     _softmax_op("softmax", _softmax),

@@ -1,12 +1,14 @@
 """Indexing and slicing, to read and to write."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fuzzer.graph.ops.record import Moves, Op, Own, Param, X
 from fuzzer.graph.ops.shapes import as_numpy_does, broadcast, normal_axis, only_axis, with_size
-from fuzzer.graph.types import Array, GraphError, Shape, TensorType
+from fuzzer.graph.types import DTYPES, NUMBERS, Array, GraphError, Shape, TensorType
 
 Index = tuple[Any, ...]
 INDEX = Param("index", "index")
@@ -84,6 +86,26 @@ def _take_along_axis(x: Array, indices: Array, axis: int) -> Array:
     return np.take_along_axis(x, indices % max(x.shape[axis], 1), axis)
 
 
+def _scatter_rule(x: TensorType, indices: TensorType, values: TensorType, axis: int) -> TensorType:
+    axis = normal_axis(axis, x.rank)
+    _check_source(x, indices, axis)
+    if indices.rank != 1 or values.shape != with_size(x.shape, axis, indices.size):
+        raise GraphError(f"indices must be a vector, and values like {x} with one slice along the axis for each index")
+    return x
+
+
+def _scatter(name: str, write: Callable[..., None], family: str, dtypes: tuple[str, ...]) -> Op:
+    """Writes slices of `values` at `indices`, which must not be negative, along one axis."""
+
+    def meaning(x: Array, indices: Array, values: Array, axis: int) -> Array:
+        result = np.array(x, order="C")
+        write(np.moveaxis(result, axis, 0), indices % max(x.shape[axis], 1), np.moveaxis(values, axis, 0))
+        return result
+
+    params = (X, INDICES, Param("values", "tensor"), Param("axis", "axis", 0))
+    return Op(name, family, params, _scatter_rule, meaning, Own(), dtypes)
+
+
 _BOUNDS = (Param("start", "int", None), Param("stop", "int", None), Param("step", "int", None))
 
 OPS = [
@@ -101,6 +123,8 @@ OPS = [
     # `x[index] = value`. Its meaning is that of slice_update, and the result goes back into x.
     Op("setitem", "write", WRITE, _write_rule, _slice_update, Moves(), kin="setitem"),
     Op("slice_update", "slicing", WRITE, _write_rule, _slice_update, Moves(), kin="setitem"),
+    _scatter("scatter", operator.setitem, "gather", DTYPES),
+    _scatter("scatter_add", np.add.at, "scatter", NUMBERS),
     Op("take", "gather", (X, INDICES, Param("axis", "axis", None)), _take_rule, _take, Own()),
     Op(
         "take_along_axis",

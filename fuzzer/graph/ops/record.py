@@ -16,7 +16,8 @@ REQUIRED: Any = object()
 #   scalar            a Python scalar only
 #   condition         a bool tensor, whatever the dtype of the other operands
 #   indices           an int32 or int64 tensor, likewise
-OPERAND_KINDS = ("tensor", "tensors", "value", "scalar", "condition", "indices")
+#   source            a float input that a gradient is taken for, likewise
+OPERAND_KINDS = ("tensor", "tensors", "value", "scalar", "condition", "indices", "source")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,14 @@ class Composite:
 ErrorClass = Moves | Own | Step | Library | Composite
 
 
+@dataclass(frozen=True)
+class Precondition:
+    """A call that breaks one is undefined as a whole."""
+
+    text: str
+    holds: Callable[..., Any]  # written like Composite.expand, and gives one bool
+
+
 @dataclass(frozen=True, eq=False)
 class Op:
     name: str
@@ -85,6 +94,7 @@ class Op:
     symbol: str | None = None  # its Python operator
     view: str | None = None  # how the result shares the operand's memory: index, permute, reshape, flip or broadcast
     kin: str | None = None  # ops that compilers handle with the same code share a name here, and so a bucket
+    preconditions: tuple[Precondition, ...] = ()
 
     @cached_property
     def operands(self) -> tuple[Param, ...]:

@@ -1,7 +1,4 @@
-"""TensorFlow."""
-
-import platform
-import sys
+"""How each op is written in TensorFlow."""
 
 from fuzzer.graph.functional import permutation
 from fuzzer.graph.graph import Style
@@ -11,36 +8,20 @@ from fuzzer.graph.ops.shapes import as_tuple, with_size
 from fuzzer.graph.printer import index_text
 from fuzzer.graph.types import FLOATS
 from fuzzer.targets.emit import fill_text, nested_text
-from fuzzer.targets.framework import Call, Framework, Line, Mode, Unsupported, number_text, with_attributes
-
-IMPORTS = """
-import numpy as np
-import tensorflow as tf
-
-tf.config.experimental.enable_tensor_float_32_execution(False)
-"""
-
-HELPERS = """
-def to_tensor(dtype, array):
-    return tf.constant(np.array(array, tf.as_dtype(dtype).as_numpy_dtype))
+from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
+from fuzzer.targets.frameworks.tensorflow.networks import NETWORKS
 
 
-def to_numpy(tensor):
-    array = np.asarray(tensor.numpy())
-    return tensor.dtype.name, array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
-"""
-
-
-def _tensor(text: str, dtype: str, shape: tuple[int, ...] = ()) -> str:
+def tensor(text: str, dtype: str, shape: tuple[int, ...] = ()) -> str:
     return f"tf.constant({text}, tf.{dtype}{f', {shape}' if shape else ''})"
 
 
-def _constant(call: Call) -> str:
+def constant(call: Call) -> str:
     assert call.node.data is not None
     array = call.node.data.array
     if fill := fill_text(array):
-        return _tensor(fill, call.result.dtype, array.shape)
-    return _tensor(nested_text(array), call.result.dtype)
+        return tensor(fill, call.result.dtype, array.shape)
+    return tensor(nested_text(array), call.result.dtype)
 
 
 def _binary(name: str, *, operator: bool = True) -> Line:
@@ -113,7 +94,7 @@ def _scan(name: str, initial: int) -> Line:
         text = f"{name}({_in_dtype(call)}, axis={axis})"
         if not call.include_initial:
             return text
-        first = _tensor(str(initial), call.result.dtype, with_size(call.result.shape, axis % call.result.rank, 1))
+        first = tensor(str(initial), call.result.dtype, with_size(call.result.shape, axis % call.result.rank, 1))
         return f"tf.concat([{first}, {text}], axis={axis})"
 
     return Line(name, emit)
@@ -227,7 +208,7 @@ def _filled(name: str) -> Line:
         like = name.endswith("_like")
         shape = f"tf.shape({call.x})" if like else _ints(call.shape)
         if name.startswith("full"):
-            return f"tf.fill({shape}, {_tensor(number_text(call.fill_value), call.result.dtype)})"
+            return f"tf.fill({shape}, {tensor(number_text(call.fill_value), call.result.dtype)})"
         return f"tf.{name}({call.x if like else shape}, tf.{call.result.dtype})"
 
     return Line("tf.fill" if name.startswith("full") else f"tf.{name}", emit)
@@ -237,6 +218,27 @@ def _arange(call: Call) -> str:
     start, stop = (0, call.start) if call.stop is None else (call.start, call.stop)
     # tf.range is documented for 32 and 64 bits, with bounds that agree with the step's sign.
     return f"tf.cast(tf.range({start}, {stop if call.result.size else start}, {call.step}), tf.{call.dtype})"
+
+
+def _scatter(name: str) -> Line:
+    """These write along the first axis."""
+
+    def emit(call: Call) -> str:
+        order, axis = list(range(call.result.rank)), call.axis % call.result.rank
+        order[0], order[axis] = axis, 0
+        swapped = f"tf.transpose({{}}, {order})" if axis else "{}"
+        return swapped.format(
+            f"{name}({swapped.format(call.x)}, {call.arg(1)}[:, None], {swapped.format(call.arg(2))})"
+        )
+
+    return Line(name, emit)
+
+
+def _ordering(name: str, around: str) -> Line:
+    def emit(call: Call) -> str:
+        return around.format(f'{name}({call.x}, {call.axis}, "{"DESCENDING" if call.descending else "ASCENDING"}")')
+
+    return Line(name, emit)
 
 
 def _joined(name: str) -> Line:
@@ -256,6 +258,7 @@ TABLE: dict[str, Line] = {
     **{f"bitwise_{name}": _bitwise(name) for name in ("and", "or", "xor")},
     **{name: _rounding(f"tf.math.{name}") for name in ("floor", "ceil", "round")},
     **{name: _filled(name) for name in ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")},
+    **NETWORKS,
     "trunc": _rounding("tf.math.floor", "tf.where({x} < 0, tf.math.ceil({x}), tf.math.floor({x}))"),
     "floor_divide": _binary("tf.math.floordiv"),
     "remainder": _binary("tf.math.floormod"),
@@ -296,6 +299,14 @@ TABLE: dict[str, Line] = {
         "tf.gather", lambda call: f"tf.gather({call.x}, {_wrapped(call, call.axis or 0)}, axis={call.axis or 0})"
     ),
     "take_along_axis": Line("tf.gather", _take_along_axis),
+    "scatter": _scatter("tf.tensor_scatter_nd_update"),
+    "scatter_add": _scatter("tf.tensor_scatter_nd_add"),
+    "sort": _ordering("tf.sort", "{}"),
+    "argsort": _ordering("tf.argsort", "tf.cast({}, tf.int64)"),
+    "top_k": Line("tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]"),
+    "argtop_k": Line("tf.math.top_k", lambda call: f"tf.cast(tf.math.top_k({call.x}, {call.k})[1], tf.int64)"),
+    "argument": Line("(the value itself)"),
+    "grad": Line("tf.GradientTape.gradient"),
     "reshape": Line("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),
     "expand_dims": with_attributes("tf.expand_dims", axis="axis"),
     "squeeze": Line("tf.squeeze", _squeeze),
@@ -315,62 +326,3 @@ TABLE: dict[str, Line] = {
     "triu": _triangle("triu", ">="),
     "arange": Line("tf.range", _arange),
 }
-
-
-def _function(*, grappler: bool = True, xla: bool = False) -> str:
-    # Set in every mode, since the modes share a process.
-    return (
-        f'tf.config.optimizer.set_experimental_options({{"disable_meta_optimizer": {not grappler}}})\n'
-        f"return tf.function(model, autograph=False, jit_compile={xla})"
-    )
-
-
-def _requirements(version: str, device: str) -> list[str]:
-    if device == "cuda":
-        return [f"tensorflow[and-cuda]=={version}"]
-    has_cpu_wheel = sys.platform == "linux" and platform.machine() == "x86_64"
-    return [f"tensorflow{'-cpu' if has_cpu_wheel else ''}=={version}"]
-
-
-FRAMEWORK = Framework(
-    name="tensorflow",
-    about="TensorFlow",
-    module="tensorflow",
-    tested_version="2.22.0",
-    requirements=_requirements,
-    imports=IMPORTS,
-    helpers=HELPERS,
-    has_cuda='tf.config.list_physical_devices("GPU")',
-    table=TABLE,
-    constant=_constant,
-    scalar=_tensor,
-    modes=(
-        Mode("eager", "op by op", "return model"),
-        Mode("graph_unoptimized", "tf.function with Grappler off", _function(grappler=False), weight=0.25),
-        Mode("graph", "tf.function", _function()),
-        Mode(
-            "onednn",
-            "tf.function with oneDNN's rewrites",
-            _function(),
-            {"TF_ENABLE_ONEDNN_OPTS": "1"},
-            devices=("cpu",),
-        ),
-        Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2),
-    ),
-    immutable=lambda _graph, memory: memory.written,
-    environment={
-        # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
-        "TF_ENABLE_ONEDNN_OPTS": "0",
-        "TF_CPP_MIN_LOG_LEVEL": "2",
-        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-        "TF_NUM_INTRAOP_THREADS": "1",
-        "TF_NUM_INTEROP_THREADS": "1",
-    },
-    not_implemented=(
-        r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
-        r"|not in list of allowed values|No OpKernel was registered"
-    ),
-    lacks=dict.fromkeys(
-        ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"
-    ),
-)

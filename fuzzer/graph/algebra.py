@@ -1,0 +1,38 @@
+"""The `xp` that composite ops and gradient rules are written against. Arrays, intervals and nodes each have one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Op
+from fuzzer.graph.types import Array
+
+
+class Algebra(ABC):
+    """`xp.add(a, b)` applies that op. Operands go by position, and attributes by name."""
+
+    @abstractmethod
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any: ...
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in OPS:
+            raise AttributeError(name)
+        op = OPS[name]
+        defaults = {param.name: param.default for param in op.attributes}
+        return lambda *args, **attrs: self.apply(op, args, {**defaults, **attrs})
+
+
+class Calculus(Algebra):
+    """An algebra that gradients can be taken in. Its values have a `shape` and the name of a `dtype`."""
+
+    @abstractmethod
+    def constant(self, array: Array, dtype: str) -> Any: ...
+
+    def either(self, a: Any, _b: Any) -> Any:
+        """For where both are right, and so is all between them: at a kink, or by two usual formulas."""
+        return a
+
+    def through(self, gradient: Any, _value: Any, *, rounds: bool = False) -> Any:
+        """The gradient as it passes the forward value of its own shape."""
+        return gradient

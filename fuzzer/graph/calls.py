@@ -1,0 +1,30 @@
+"""The same program on other values, which may have other shapes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fuzzer.graph.builder import retyped
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Graph
+
+
+def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
+    """Each call gives every input. Raises GraphError if the first has shapes that the ops do not take."""
+    if keeps_shapes(graph, calls[0]):
+        nodes = tuple(replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in graph.nodes)
+    else:
+        nodes = retyped(graph.nodes, calls[0])
+    return Graph(nodes, graph.outputs, tuple(calls[1:]) if graph.inputs else ())
+
+
+def keeps_shapes(graph: Graph, call: Mapping[str, Data]) -> bool:
+    return all(data.array.shape == graph.by_name[name].type.shape for name, data in call.items())
+
+
+def changes_shapes(graph: Graph) -> bool:
+    return not all(keeps_shapes(graph, call) for call in graph.further_calls)
+
+
+def typed_for(graph: Graph, call: Mapping[str, Data]) -> Graph:
+    """A graph whose nodes have the types that they take in this call."""
+    return graph if keeps_shapes(graph, call) else with_calls(graph, [call])

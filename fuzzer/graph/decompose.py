@@ -1,0 +1,70 @@
+"""Spells gradients and composite ops out as simple ones, for the evaluator and the canary."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fuzzer.graph.algebra import Calculus
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.gradients import gradient
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Composite, Op
+from fuzzer.graph.types import Array, Shape
+
+BACKWARD = "d_"  # the nodes of an op's derivative are named with this and that op's name
+
+
+@dataclass(frozen=True, eq=False)
+class _Value:
+    name: str
+    shape: Shape
+    dtype: str
+
+
+class _Nodes(Calculus):
+    def __init__(self, graph: Graph, kept: Collection[str]) -> None:
+        self.builder = Builder(limited=False)
+        self.stem = "part"
+        self._taken, self._kept = graph.by_name, kept
+
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> _Value:
+        if isinstance(op.error, Composite) and op.name not in self._kept:
+            return op.error.expand(self, *args, **attrs)
+        operands = [arg.name if isinstance(arg, _Value) else arg for arg in args]
+        return self.value(self.builder.apply(op.name, operands, attrs, name=self._new_name()))
+
+    def constant(self, array: Array, dtype: str) -> _Value:
+        return self.value(self.builder.constant(Data.of(array, dtype), self._new_name()))
+
+    def value(self, name: str) -> _Value:
+        return _Value(name, self.builder.type_of(name).shape, self.builder.type_of(name).dtype)
+
+    def start_backward(self, node: Node) -> None:
+        self.stem = BACKWARD + node.op
+
+    def _new_name(self) -> str:
+        name = f"{self.stem}_{len(self.builder.nodes)}"
+        while name in self._taken:
+            name += "_"
+        return name
+
+
+def decomposed(graph: Graph, kept: Collection[str] = OPS) -> Graph:
+    """Every node keeps its name. Composite ops in `kept` stay. No write may come near a gradient."""
+    xp, values = _Nodes(graph, kept), dict[str, Any]()
+    for node in graph.nodes:
+        xp.stem = "part"
+        if node.op == "grad":
+            result = gradient(xp, graph, node, values, xp.start_backward)
+        elif node.is_leaf or node.op in kept:
+            result = xp.value(xp.builder.copy(node))
+        else:
+            result = xp.apply(
+                OPS[node.op], [values[arg] if isinstance(arg, str) else arg for arg in node.args], node.attrs
+            )
+        if result.name != node.name:
+            result = xp.value(xp.builder.apply("copy", [result.name], {}, name=node.name))
+        values[node.name] = result
+    return xp.builder.finish(graph.outputs, graph.further_calls)

@@ -1,0 +1,126 @@
+"""Reverse-mode differentiation, independent of every framework, in any Calculus.
+
+Only simple ops have rules. A composite op is differentiated through its expansion, and an op that only moves
+elements by following where each one went.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fuzzer.graph.algebra import Algebra, Calculus
+from fuzzer.graph.gradients.combining import COMBINING, unbroadcast
+from fuzzer.graph.gradients.elementwise import ELEMENTWISE
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Composite, Moves, Op, Step
+from fuzzer.graph.types import FLOATS, Scalar
+
+
+@dataclass(frozen=True)
+class _Entry:
+    op: Op
+    args: Sequence[Any]
+    attrs: Mapping[str, Any]
+    result: Any
+    node: Node  # the graph's op that this is a part of
+
+
+def _clip(xp: Any, x: Any, low: Any, high: Any) -> Any:
+    x = x if low is None else xp.maximum(x, low)
+    return x if high is None else xp.minimum(x, high)
+
+
+def _sort(xp: Any, x: Any, axis: int, descending: bool) -> Any:
+    return xp.take_along_axis(x, xp.argsort(x, axis=axis, descending=descending), axis=axis)
+
+
+def _converted_first(name: str) -> Callable[..., Any]:
+    return lambda xp, x, dtype, **attrs: getattr(xp, name)(xp.astype(x, dtype=dtype), **attrs)
+
+
+class _Tape(Algebra):
+    """Applies ops, and records those whose result depends on `source`."""
+
+    def __init__(self, xp: Calculus, source: Any, node: Node) -> None:
+        self.xp, self.node = xp, node
+        self.entries: list[_Entry] = []
+        self.active = {id(source)}
+
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+        if op.family == "creation" or not any(id(arg) in self.active for arg in args):
+            return self.xp.apply(op, args, attrs)
+        expand = op.error.expand if isinstance(op.error, Composite) else {"clip": _clip, "sort": _sort}.get(op.name)
+        if op.family in ("reduction", "scan") and attrs.get("dtype"):
+            expand = _converted_first(op.name)
+        if expand:
+            return expand(self, *args, **attrs)
+        result = self.xp.apply(op, args, attrs)
+        if result.dtype in FLOATS and id(result) not in self.active:
+            self.entries.append(_Entry(op, args, attrs, result, self.node))
+            self.active.add(id(result))
+        return result
+
+
+def gradient(
+    xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any], on_op: Callable[[Node], None] = lambda _: None
+) -> Any:
+    """The value of a grad node, from those of the nodes before it. `on_op` hears whose derivative is next."""
+    y, x, dy = node.args
+    source, tape = values[str(x)], _Tape(xp, values[str(x)], node)
+    again, needed = dict(values), graph.ancestors(str(y))
+    for tape.node in graph.ops:
+        args = [again.get(arg) if isinstance(arg, str) else arg for arg in tape.node.args]
+        if tape.node.name in needed and any(id(arg) in tape.active for arg in args):
+            again[tape.node.name] = tape.apply(OPS[tape.node.op], args, tape.node.attrs)
+    totals = {id(again[str(y)]): xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]}
+    for entry in reversed(tape.entries):
+        if id(entry.result) in totals:
+            on_op(entry.node)
+            _step_back(xp, entry, totals, tape.active)
+    return xp.through(totals[id(source)], source) if id(source) in totals else xp.zeros_like(source)
+
+
+def _step_back(xp: Calculus, entry: _Entry, totals: dict[int, Any], active: set[int]) -> None:
+    upstream = xp.through(totals[id(entry.result)], entry.result)
+    for at, arg in enumerate(entry.args):
+        if id(arg) in active:
+            part = _part(xp, entry, upstream, at)
+            totals[id(arg)] = xp.add(totals[id(arg)], part) if id(arg) in totals else part
+
+
+def _part(xp: Calculus, entry: _Entry, g: Any, at: int) -> Any:
+    """One operand's share of the gradient `g` of an op's result."""
+    op, operand, result = entry.op, entry.args[at], entry.result
+    if 0 in operand.shape or 0 in result.shape:
+        return xp.zeros_like(operand)
+    if isinstance(op.error, Moves) or op.family == "gather":
+        return _moved_back(xp, entry, g, at)
+    if isinstance(op.error, Step):
+        return g if op.name == "positive" else xp.multiply(g, 0)
+    args = [xp.constant(np.asarray(arg), result.dtype) if isinstance(arg, Scalar) else arg for arg in entry.args]
+    if op.name in ELEMENTWISE:
+        part = ELEMENTWISE[op.name][at](xp, g, result, *args)
+        return unbroadcast(xp, xp.through(part, result, rounds=True), operand.shape)
+    return xp.through(COMBINING[op.name](xp, g, result, at, *args, **entry.attrs), operand, rounds=True)
+
+
+def _moved_back(xp: Calculus, entry: _Entry, g: Any, at: int) -> Any:
+    """Numbers the operand's elements from 1, moves the numbers as the op does, and adds `g` up by number."""
+    operand = entry.args[at]
+    size = math.prod(operand.shape)
+
+    def numbered(place: int, arg: Any) -> Any:
+        if place == at:
+            return xp.reshape(xp.arange(start=1, stop=size + 1), shape=operand.shape)
+        if arg is None or isinstance(arg, Scalar):
+            return None if arg is None else 0
+        return xp.zeros(shape=arg.shape, dtype="int64") if arg.dtype in FLOATS else arg
+
+    args = [numbered(place, arg) for place, arg in enumerate(entry.args)]
+    numbers = xp.reshape(xp.apply(entry.op, args, entry.attrs), shape=(-1,))
+    sums = xp.scatter_add(xp.zeros(shape=(size + 1,), dtype=g.dtype), numbers, xp.reshape(g, shape=(-1,)))
+    return xp.reshape(xp.getitem(sums, index=(slice(1, None),)), shape=operand.shape)

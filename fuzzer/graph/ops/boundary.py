@@ -1,0 +1,27 @@
+"""Ops about the compiled function itself: what is passed to it, and its gradients."""
+
+from fuzzer.graph.ops.record import Moves, Op, Own, Param, X
+from fuzzer.graph.ops.shapes import same_type
+from fuzzer.graph.types import FLOATS, GraphError, TensorType
+
+
+def _gradient_rule(y: TensorType, x: TensorType, dy: TensorType | None) -> TensorType:
+    if dy is not None and dy != y:
+        raise GraphError(f"dy must be {y} like y, not {dy}")
+    return x
+
+
+OPS = [
+    # A view of an input that is taken before the call, and passed in. It gives an argument its strides and offset,
+    # and lets arguments share memory. Of any other value, it is that value.
+    Op("argument", "boundary", (X,), same_type, lambda x: x[...], Moves(), view="reshape"),
+    Op(
+        "grad",
+        "boundary",
+        (Param("y", "tensor"), Param("x", "source"), Param("dy", "tensor", None)),
+        _gradient_rule,
+        None,
+        Own(),
+        FLOATS,
+    ),
+]

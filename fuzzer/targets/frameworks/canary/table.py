@@ -1,0 +1,102 @@
+"""How each op is written in NumPy. The composite ops that are left out here get spelled out."""
+
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.indexing import axis_index
+from fuzzer.graph.ops.record import OPERAND_KINDS
+from fuzzer.graph.printer import index_text
+from fuzzer.targets.emit import fill_text, nested_text
+from fuzzer.targets.framework import Call, Line, number_text
+
+
+def numpy_call(call: Call) -> str:
+    """NumPy 2 has the array API's names."""
+    operands = iter([f"[{', '.join(call.args)}]"] if OPS[call.node.op].variadic else call.args)
+    parts: list[str] = []
+    for param in OPS[call.node.op].params:
+        value = next(operands) if param.kind in OPERAND_KINDS else number_text(call.node.attrs[param.name])
+        is_positional = len(parts) < 2 and not any("=" in part for part in parts) and param.kind != "dtype"
+        parts.append(value if is_positional or param.kind in OPERAND_KINDS else f"{param.name}={value}")
+    return f"np.{call.node.op}({', '.join(parts)})"
+
+
+def _formula(text: str) -> Line:
+    return Line("(a formula)", lambda call: text.format(*call.args, **call.node.attrs))
+
+
+def _write(call: Call) -> str:
+    if call.node.op == "setitem":
+        return f"{call.x}[{index_text(call.index)}] = {call.arg(1)}"
+    return f"{call.x} {OPS[call.node.op].symbol}= {call.arg(1)}"
+
+
+def _slice_update(call: Call) -> str:
+    call.afterwards.append(f"{call.node.name}[{index_text(call.index)}] = {call.arg(1)}")
+    return call.x
+
+
+def index_of(call: Call) -> tuple[object, ...]:
+    return call.index if call.node.op == "getitem" else axis_index(call.type().rank, **call.node.attrs)
+
+
+def _pad(call: Call) -> str:
+    fill = f", constant_values={call.tensor(1)}" if call.mode == "constant" and call.is_scalar(1) else ""
+    return f"np.pad({call.x}, {call.pad_width}, {call.mode!r}{fill})"
+
+
+def _arange(call: Call) -> str:
+    return f"np.arange({f'0, {call.start}' if call.stop is None else f'{call.start}, {call.stop}'}, {call.step})"
+
+
+def constant(call: Call) -> str:
+    assert call.node.data is not None
+    array = call.node.data.array
+    fill = fill_text(array)
+    return f'fresh({f"np.full({array.shape}, {fill})" if fill else nested_text(array)}, "{call.result.dtype}")'
+
+
+def _scatter(statement: str) -> Line:
+    def emit(call: Call) -> str:
+        target, values = (f"np.moveaxis({name}, {call.axis}, 0)" for name in (call.node.name, call.arg(2)))
+        call.afterwards.append(statement.format(target, call.arg(1), values))
+        return call.x
+
+    return Line("ndarray.__setitem__", emit)
+
+
+_SPELLED_OUT = ("grad", "gelu", "leaky_relu", "elu", "silu", "softplus", "top_k", "argtop_k")
+_SLICE = Line("ndarray.__getitem__", lambda call: f"{call.x}[{index_text(index_of(call))}]")
+
+TABLE: dict[str, Line] = {
+    **{
+        name: Line(f"np.{name}", numpy_call)
+        for name, op in OPS.items()
+        if name not in _SPELLED_OUT and op.family != "network"
+    },
+    "erf": _formula("np.frompyfunc(math.erf, 1, 1)({0})"),
+    "rsqrt": _formula("1 / np.sqrt({0})"),
+    "relu": _formula("np.maximum({0}, 0)"),
+    "sigmoid": _formula("1 / (1 + np.exp(-np.float64({0})))"),
+    "softmax": _formula("softmax({0}, {axis})"),
+    "log_softmax": _formula("log_softmax({0}, {axis})"),
+    "astype": Line("np.astype", lambda call: f'{call.x}.astype("{call.dtype}")'),
+    "cumulative_sum": _formula(
+        "np.cumulative_sum({0}, axis={axis}, dtype={dtype!r}, include_initial={include_initial})"
+    ),
+    "cumulative_prod": _formula(
+        "np.cumulative_prod({0}, axis={axis}, dtype={dtype!r}, include_initial={include_initial})"
+    ),
+    "sort": _formula("np.flip(np.sort({0}, {axis}), {axis} if {descending} else ())"),
+    "argsort": _formula("np.flip(np.argsort({0}, {axis}), {axis} if {descending} else ())"),
+    "scatter": _scatter("{}[{}] = {}"),
+    "scatter_add": _scatter("np.add.at({}, {}, {})"),
+    "getitem": _SLICE,
+    "slice_axis": _SLICE,
+    "setitem": Line("ndarray.__setitem__", _write),
+    "slice_update": Line("ndarray.__setitem__", _slice_update),
+    "pad": Line("np.pad", _pad),
+    "arange": Line("np.arange", _arange),
+}
+
+
+def detach(call: Call, text: str) -> str:
+    return text if call.memory.is_view(call.node.name) else f'fresh({text}, "{call.result.dtype}")'

@@ -1,0 +1,83 @@
+"""TensorFlow."""
+
+import platform
+import sys
+
+from fuzzer.targets.framework import Autodiff, Framework
+from fuzzer.targets.frameworks.tensorflow.modes import MODES
+from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
+
+IMPORTS = """
+import numpy as np
+import tensorflow as tf
+
+tf.config.experimental.enable_tensor_float_32_execution(False)
+"""
+
+HELPERS = """
+def to_tensor(dtype, array):
+    return tf.constant(np.array(array, tf.as_dtype(dtype).as_numpy_dtype))
+
+
+def to_numpy(tensor):
+    array = np.asarray(tensor.numpy())
+    return tensor.dtype.name, array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
+"""
+
+
+GRADIENT_HELPERS = """
+
+def gradients(tape, ys, xs, dys):
+    found = tape.gradient(ys, xs, dys, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+    return [tf.convert_to_tensor(one) for one in found]
+"""
+
+
+def _requirements(version: str, device: str) -> list[str]:
+    if device == "cuda":
+        return [f"tensorflow[and-cuda]=={version}"]
+    has_cpu_wheel = sys.platform == "linux" and platform.machine() == "x86_64"
+    return [f"tensorflow{'-cpu' if has_cpu_wheel else ''}=={version}"]
+
+
+FRAMEWORK = Framework(
+    name="tensorflow",
+    about="TensorFlow",
+    module="tensorflow",
+    tested_version="2.22.0",
+    requirements=_requirements,
+    imports=IMPORTS,
+    helpers=HELPERS,
+    has_cuda='tf.config.list_physical_devices("GPU")',
+    table=TABLE,
+    constant=constant,
+    scalar=tensor,
+    modes=MODES,
+    immutable=lambda _graph, memory: memory.written,
+    environment={
+        # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
+        "TF_ENABLE_ONEDNN_OPTS": "0",
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "TF_NUM_INTRAOP_THREADS": "1",
+        "TF_NUM_INTEROP_THREADS": "1",
+    },
+    not_implemented=(
+        r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
+        r"|not in list of allowed values|No OpKernel was registered"
+        r"|^LookupError: (No gradient defined|gradient registry)"
+    ),
+    autodiff=Autodiff(
+        inside=True,
+        start=lambda sources: [
+            "with tf.GradientTape(persistent=True) as tape:",
+            f"    tape.watch([{', '.join(sources)}])",
+        ],
+        take="gradients(tape, {ys}, {xs}, {dys})",
+        helpers=GRADIENT_HELPERS,
+    ),
+    has_strides=False,
+    lacks=dict.fromkeys(
+        ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"
+    ),
+)

@@ -1,0 +1,77 @@
+"""TensorFlow's modes, and the switches that blame tries in each."""
+
+from dataclasses import replace
+from typing import Any
+
+from fuzzer.targets.framework import Mode
+
+_GRAPPLER_OPTIMIZERS = (
+    "constant_folding",
+    "arithmetic_optimization",
+    "remapping",
+    "shape_optimization",
+    "layout_optimizer",
+    "dependency_optimization",
+    "function_optimization",
+)
+_XLA_FLAGS = {
+    "XLA's fast minimum and maximum": "--xla_cpu_enable_fast_min_max=false --xla_gpu_enable_fast_min_max=false",
+    **{
+        f"XLA's {name} pass": f"--xla_disable_hlo_passes={name}"
+        for name in ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion")
+    },
+    "XLA's LLVM optimizations": "--xla_backend_optimization_level=0",
+}
+THREADS = 4
+_THREADED = (
+    f"tf.config.threading.set_intra_op_parallelism_threads({THREADS})\n"
+    f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})\n"
+)
+
+
+def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
+    # Set in every mode, since the modes share a process.
+    options = {"disable_meta_optimizer": False, **options}
+    return (
+        f"{before}tf.config.optimizer.set_experimental_options({options})\n"
+        f"return tf.function(model, autograph=False, jit_compile={xla})"
+    )
+
+
+def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
+    mode = Mode(name, about, _function(before), sticky=bool(before), **fields)
+    switches = (
+        replace(mode, name=f"Grappler's {optimizer}", build=_function(before, **{optimizer: False}), sticky=True)
+        for optimizer in _GRAPPLER_OPTIMIZERS
+    )
+    return replace(mode, switches=tuple(switches))
+
+
+def _xla() -> Mode:
+    mode = Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2)
+    # XLA reads its flags when it first compiles.
+    switches = (
+        replace(mode, name=name, build=f'import os\nos.environ["XLA_FLAGS"] = "{flags}"\n{mode.build}', sticky=True)
+        for name, flags in _XLA_FLAGS.items()
+    )
+    return replace(mode, switches=tuple(switches))
+
+
+MODES = (
+    Mode("eager", "op by op", "return model"),
+    Mode("graph_unoptimized", "tf.function with Grappler off", _function(disable_meta_optimizer=True), weight=0.25),
+    _grappler("graph", "tf.function"),
+    _grappler(
+        "onednn", "tf.function with oneDNN's rewrites", environment={"TF_ENABLE_ONEDNN_OPTS": "1"}, devices=("cpu",)
+    ),
+    _xla(),
+    _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),
+    _grappler(
+        "deterministic",
+        f"tf.function with op determinism, on {THREADS} threads",
+        f"{_THREADED}tf.config.experimental.enable_op_determinism()\n",
+        threads=THREADS,
+        weight=0.25,
+        deterministic=r"(?s)^UnimplementedError.*[Dd]eterminis",
+    ),
+)

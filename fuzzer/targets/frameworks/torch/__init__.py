@@ -1,0 +1,66 @@
+"""PyTorch."""
+
+from fuzzer.targets.framework import Autodiff, Framework
+from fuzzer.targets.frameworks.torch.indexing import detach, immutable
+from fuzzer.targets.frameworks.torch.modes import MODES
+from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
+
+IMPORTS = """
+import numpy as np
+import torch
+import torch.nn.functional as F
+"""
+
+HELPERS = """
+def to_tensor(dtype, array):
+    return torch.from_numpy(np.array(array)).to(DEVICE, getattr(torch, dtype))
+
+
+def to_numpy(tensor):
+    plain = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+    return str(tensor.dtype).split(".")[1], plain.detach().cpu().numpy()
+"""
+
+
+GRADIENT_HELPERS = """
+
+def gradients(ys, xs, dys):
+    pairs = [(y, torch.ones_like(y) if dy is None else dy) for y, dy in zip(ys, dys) if y.requires_grad]
+    if not pairs:
+        return [torch.zeros_like(x) for x in xs]
+    return torch.autograd.grad([y for y, _ in pairs], xs, [dy for _, dy in pairs], materialize_grads=True)
+"""
+
+FRAMEWORK = Framework(
+    name="torch",
+    about="PyTorch",
+    module="torch",
+    tested_version="2.13.0",
+    requirements=lambda version, _device: [f"torch=={version}", "numpy", "setuptools"],
+    imports=IMPORTS,
+    helpers=HELPERS,
+    has_cuda="torch.cuda.is_available()",
+    table=TABLE,
+    constant=constant,
+    scalar=lambda text, dtype: made("tensor", text, dtype),
+    modes=MODES,
+    immutable=immutable,
+    detach=detach,
+    environment={
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "OMP_WAIT_POLICY": "passive",  # idle threads must not spin on cores that other runners need
+        "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # which deterministic algorithms ask for
+        # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
+        "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+        "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+    },
+    not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented",
+    sums_in_half=False,
+    autodiff=Autodiff(
+        inside=False,
+        start=lambda sources: [f"{name}.requires_grad_()" for name in sources],
+        take="gradients({ys}, {xs}, {dys})",
+        helpers=GRADIENT_HELPERS,
+        detached="{}.detach()",
+    ),
+)

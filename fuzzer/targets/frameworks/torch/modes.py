@@ -1,0 +1,107 @@
+"""PyTorch's modes, and the switches that blame tries in each."""
+
+from dataclasses import replace
+from typing import Any
+
+from fuzzer.targets.framework import Mode
+
+# Inductor probes the CPU in subprocesses, and sets up much else on its first compile. Doing both in the nursery
+# saves every fresh runner several seconds. A GPU rules the compile out, since it would start CUDA before the fork.
+# The probes are kept for later campaigns; kernels go to the runner's scratch folder, which is emptied as it grows.
+_WARMUP = """
+import os
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(os.environ["MISFUSE_CACHE"], "inductor-probes")
+import torch, torch._inductor.compile_fx, torch._inductor.cpu_vec_isa
+torch._inductor.cpu_vec_isa.pick_vec_isa()
+if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+    torch.compile(lambda x: x + 1)(torch.ones(32))
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["MISFUSE_SCRATCH"]
+"""
+# Every value is stored as soon as it is made, and no two loops are merged.
+_NO_FUSION = {"max_fusion_size": 1, "realize_opcount_threshold": 0, "epilogue_fusion": False}
+_OPTIONS_OFF: dict[str, dict[str, Any]] = {
+    "joint_graph_constant_folding": {"joint_graph_constant_folding": False},
+    "pattern_matcher": {"pattern_matcher": False},
+    "constant_and_index_propagation": {"constant_and_index_propagation": False},
+    "layout_optimization": {"layout_optimization": False},
+    "buffer reuse (inplace_buffers, allow_buffer_reuse)": {"inplace_buffers": False, "allow_buffer_reuse": False},
+    "fusion (max_fusion_size, realize_opcount_threshold)": _NO_FUSION,
+    "vectorization (cpp.simdlen)": {"cpp.simdlen": 1},
+}
+_BISECTOR_SUBSYSTEMS = (
+    ("inductor", "pre_grad_passes"),
+    ("inductor", "joint_graph_passes"),
+    ("inductor", "post_grad_passes"),
+    ("inductor", "lowerings"),
+    ("aot_eager_decomp_partition", "decomposition"),
+)
+_BISECTOR = """import os
+from torch._inductor import compiler_bisector
+os.environ.update(TORCH_BISECT_BACKEND="{}", TORCH_BISECT_SUBSYSTEM="{}", TORCH_BISECT_MAX="-1")
+compiler_bisector.get_env_val.cache_clear()
+compiler_bisector.CompilerBisector.bisection_enabled = True
+"""
+THREADS = 4
+
+
+def _compiled(arguments: str, before: str = "") -> str:
+    # Without the reset Dynamo reaches its recompile limit, and without fullgraph a break: either would run eagerly.
+    return f"{before}torch.compiler.reset()\nreturn torch.compile(model, fullgraph=True, {arguments})"
+
+
+def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", **fields: Any) -> Mode:
+    def build(more: dict[str, Any]) -> str:
+        chosen = {**options, **more}
+        return _compiled(f"dynamic={fields.get('dynamic', False)}" + (f", options={chosen}" if chosen else ""), before)
+
+    mode = Mode(name, about, build({}), warmup=_WARMUP, needs_compiler=True, timeout=180, sticky=bool(before), **fields)
+    switches = [replace(mode, name=f"Inductor's {what}", build=build(off)) for what, off in _OPTIONS_OFF.items()]
+    switches += [
+        replace(mode, name=f"CompilerBisector's {part[1]}", build=_BISECTOR.format(*part) + mode.build, sticky=True)
+        for part in _BISECTOR_SUBSYSTEMS
+    ]
+    return replace(mode, switches=tuple(one for one in switches if one.build != mode.build))
+
+
+MODES = (
+    Mode("eager", "op by op", "return model"),
+    Mode(
+        "aot_eager",
+        "traced by Dynamo and functionalized, without code generation",
+        _compiled('dynamic=False, backend="aot_eager"'),
+        warmup="import torch._dynamo, torch._functorch.aot_autograd",
+        pack=8,
+        weight=0.5,
+    ),
+    _inductor("inductor", "torch.compile's default", {}, weight=4),
+    _inductor("inductor_dynamic", "Inductor with symbolic sizes", {}, dynamic=True, weight=2),
+    _inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, weight=0.75),
+    # Loop tails and masks follow the vector width, so some bugs of one width never show at the other.
+    _inductor(
+        "inductor_avx2",
+        "Inductor with 256-bit vectors, as on a CPU without AVX-512",
+        {"cpp.simdlen": 256},
+        weight=1.5,
+        devices=("cpu",),
+        cpu_feature="avx512f",
+    ),
+    # Graphs are small, so loops are split among threads from a smaller size than by default.
+    _inductor(
+        "inductor_threads",
+        f"Inductor on {THREADS} threads",
+        {"cpp.min_chunk_size": 8},
+        f"torch.set_num_threads({THREADS})\n",
+        weight=0.75,
+        threads=THREADS,
+        devices=("cpu",),
+    ),
+    _inductor(
+        "deterministic",
+        f"Inductor with deterministic algorithms, on {THREADS} threads",
+        {"cpp.min_chunk_size": 8},
+        f"torch.set_num_threads({THREADS})\ntorch.use_deterministic_algorithms(True)\n",
+        weight=0.5,
+        threads=THREADS,
+        deterministic="does not have a deterministic implementation",
+    ),
+)

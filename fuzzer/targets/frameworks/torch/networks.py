@@ -1,0 +1,42 @@
+"""PyTorch's layers and activations."""
+
+from fuzzer.targets.framework import Call, Line, with_attributes
+
+
+def _batch_norm(call: Call) -> str:
+    x, scale, bias, *statistics = call.args
+    mean, variance = statistics or (None, None)
+    return f"F.batch_norm({x}, {mean}, {variance}, {scale}, {bias}, training={not statistics}, eps={call.eps})"
+
+
+def _layer_norm(call: Call) -> str:
+    return f"F.layer_norm({call.x}, {call.x}.shape[-1:], {call.arg(1)}, {call.arg(2)}, eps={call.eps})"
+
+
+def _cross_entropy(call: Call) -> str:
+    """torch takes labels of the logits' own shape, and classes on axis 1."""
+    logits, labels = call.args
+    if call.type(1) != call.type():
+        labels = f"{labels}.expand_as({logits})"
+    if call.type().rank > 2:
+        logits, labels = f"{logits}.movedim(-1, 1)", f"{labels}.movedim(-1, 1)"
+    return f'F.cross_entropy({logits}, {labels}, reduction="none")'
+
+
+NETWORKS: dict[str, Line] = {
+    "conv2d": with_attributes("F.conv2d", stride="stride", padding="padding", dilation="dilation", groups="groups"),
+    "max_pool2d": with_attributes("F.max_pool2d", kernel_size="kernel", stride="stride", padding="padding"),
+    "avg_pool2d": with_attributes("F.avg_pool2d", kernel_size="kernel", stride="stride", padding="padding"),
+    "linear": Line("F.linear"),
+    "batch_norm_train": Line("F.batch_norm", _batch_norm),
+    "batch_norm": Line("F.batch_norm", _batch_norm),
+    "layer_norm": Line("F.layer_norm", _layer_norm),
+    "softmax_cross_entropy": Line("F.cross_entropy", _cross_entropy),
+    "attention": with_attributes("F.scaled_dot_product_attention", scale="scale", is_causal="causal"),
+    "gelu": Line("F.gelu", lambda call: f"F.gelu({call.x}" + (', approximate="tanh")' if call.approximate else ")")),
+    "leaky_relu": with_attributes("F.leaky_relu", negative_slope="slope"),
+    "elu": Line("F.elu"),
+    "silu": Line("F.silu"),
+    # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
+    "softplus": Line("F.softplus", lambda call: f"F.softplus({call.x}, threshold=40)"),
+}
