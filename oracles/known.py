@@ -42,7 +42,7 @@ def recognise(examiner: Examiner, suspect: Result, known: Sequence[Known]) -> Kn
             ):
                 return one
             if rest.judgement.is_reported and _is_related(one, examiner, rest):
-                suspect, judgement = rest, rest.judgement
+                return recognise(examiner, rest, [other for other in known if other is not one])
     return suspect
 
 

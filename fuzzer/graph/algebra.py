@@ -15,6 +15,10 @@ class Algebra(ABC):
     @abstractmethod
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any: ...
 
+    def either(self, a: Any, _b: Any) -> Any:
+        """For where both are right, and so is all between them: at a kink, or by two usual formulas."""
+        return a
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in OPS:
             raise AttributeError(name)
@@ -28,10 +32,6 @@ class Calculus(Algebra):
 
     @abstractmethod
     def constant(self, array: Array, dtype: str) -> Any: ...
-
-    def either(self, a: Any, _b: Any) -> Any:
-        """For where both are right, and so is all between them: at a kink, or by two usual formulas."""
-        return a
 
     def through(self, gradient: Any, _value: Any, *, rounds: bool = False) -> Any:
         """The gradient as it passes the forward value of its own shape."""

@@ -41,7 +41,9 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
 
 def _gradient(graph: Graph, node: Node, spans: Mapping[str, Span], context: Context) -> Span:
     """No framework says how its backward pass is written, so a gradient has no as-written envelope of its own."""
-    result: Span = gradient(Spans(Context(rewrites=True)), graph, node, spans)
+    # What is a matrix product in our rules, such as the gradient of a bias, may be a plain sum in a framework's.
+    backward = Context(rewrites=True, matmuls_in_half=True, exact_wholes=False)
+    result: Span = gradient(Spans(backward), graph, node, spans)
     context.undefined_where(result.flags & UNDEFINED, "a gradient at a NaN, an infinity or a tie")
     return result
 
@@ -52,7 +54,10 @@ def apply(context: Context, op: Op, args: Sequence[Span | Scalar | None], attrs:
     meaning: Any = op.meaning
     match op.error:
         case Composite(expand=expand):
-            return expand(Spans(context), *operands, **attrs)
+            # Such kernels use running means and folded scales. None is written as its definition is.
+            is_fused = op.family == "network" or op.kin == "var"
+            inner = replace(context, rewrites=True, exact_wholes=False) if is_fused else context
+            return expand(Spans(inner), *operands, **attrs)
         case Library() as record:
             return library(context, record, meaning, operands[0])
         case Step():

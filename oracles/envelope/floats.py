@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from oracles.envelope.span import (
     Context,
     Span,
     all_flags,
+    exact_where,
     rounded,
     span,
     unknown_where,
@@ -51,23 +53,31 @@ def are_whole(x: Span) -> Array:
     return x.is_point & (x.lo == np.rint(x.lo))
 
 
-def _stays_whole(a: Span, b: Span, size: Array) -> Array:
+def _unless_whole(context: Context, rule: Callable[[Span, Span], Span], ufunc: np.ufunc, a: Span, b: Span) -> Span:
     """Whole numbers add and multiply exactly in any order, while all is within half the dtype's exact range."""
-    return are_whole(a) & are_whole(b) & (size * float_format(a.dtype).eps <= 1)
+    result = rule(a.loose or a, b.loose or b)
+    if not (context.rewrites and context.exact_wholes):
+        return result
+    is_small = ufunc(a.magnitude, b.magnitude) * float_format(a.dtype).eps <= 1
+    return exact_where(are_whole(a) & are_whole(b) & is_small, ufunc(a.lo, b.lo), result)
 
 
 def add(context: Context, a: Span, b: Span) -> Span:
+    return _unless_whole(context, partial(_add, context), np.add, a, b)
+
+
+def _add(context: Context, a: Span, b: Span) -> Span:
     lo, hi, flags = over_corners(np.add, a, b)
     if context.rewrites:
         # Reassociated, this sum's terms meet others first, and are rounded at their own size.
-        eps = float_format(a.dtype).eps * ~_stays_whole(a, b, a.magnitude + b.magnitude)
+        eps = float_format(a.dtype).eps
         lo = widened(lo, hi, absolute=eps * np.abs(a.lo) + eps * np.abs(b.lo))[0]
         hi = widened(lo, hi, absolute=eps * np.abs(a.hi) + eps * np.abs(b.hi))[1]
     return rounded(lo, hi, flags, a.dtype)
 
 
-def negative(_context: Context, x: Span) -> Span:
-    return Span(np.asarray(-x.hi), np.asarray(-x.lo), x.flags, x.dtype, x.swing)
+def negative(context: Context, x: Span) -> Span:
+    return Span(np.asarray(-x.hi), np.asarray(-x.lo), x.flags, x.dtype, x.swing, x.loose and negative(context, x.loose))
 
 
 def absolute(_context: Context, x: Span) -> Span:
@@ -75,14 +85,20 @@ def absolute(_context: Context, x: Span) -> Span:
 
 
 def multiply(context: Context, a: Span, b: Span) -> Span:
-    return _product(context, over_corners(np.multiply, a, b), a, b)
+    return _unless_whole(
+        context, lambda x, y: _product(context, over_corners(np.multiply, x, y), x, y), np.multiply, a, b
+    )
 
 
 def square(context: Context, x: Span) -> Span:
-    return _product(context, (np.square(x.least_magnitude), np.square(x.magnitude), x.flags), x, x)
+    def squared(one: Span, _: Span) -> Span:
+        return _product(context, (np.square(one.least_magnitude), np.square(one.magnitude), one.flags), one, one)
+
+    return _unless_whole(context, squared, np.multiply, x, x)
 
 
 def divide(context: Context, a: Span, b: Span) -> Span:
+    a = a.loose or a
     lo, hi, flags = over_corners(np.divide, a, b)
     if (zero := b.holds(0)).any():
         # The sign of zero is free, so the sign of the infinity is too.
@@ -100,8 +116,7 @@ def _product(context: Context, bounds: Bounds, a: Span, b: Span, *, by_reciproca
         lo, hi = widened(lo, hi, np.where(_is_short(a) & _is_short(b), 0, eps))
     if not context.rewrites:
         return rounded(lo, hi, flags, a.dtype)
-    is_exact = False if by_reciprocal else _stays_whole(a, b, a.magnitude * b.magnitude)
-    result = rounded(*widened(lo, hi, np.where(is_exact, 0, eps)), flags, a.dtype)
+    result = rounded(*widened(lo, hi, eps), flags, a.dtype)
     swing = np.broadcast_to(_swing(a) + _swing(b), result.shape)
     if a.swing is not None or b.swing is not None:
         result = _out_of_range(result, swing, a, b)

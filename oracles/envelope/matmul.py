@@ -9,7 +9,7 @@ from oracles.envelope import floats
 from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped
 from oracles.envelope.reductions import reducing, sum_error, total
-from oracles.envelope.span import Context, Span, rounded, unknown_where
+from oracles.envelope.span import Context, Span, exact_where, rounded, unknown_where
 
 
 def matmul(context: Context, a: Span, b: Span) -> Span:
@@ -38,25 +38,28 @@ def _per_result(ufunc: np.ufunc, of_a: Array, of_b: Array) -> Array:
     return ufunc(ufunc.reduce(of_a, -1, keepdims=True), ufunc.reduce(of_b, -2, keepdims=True))
 
 
-def _accumulator(dtype: str) -> str:
-    return "float32" if dtype in HALVES else dtype
+def _accumulator(context: Context, dtype: str) -> str:
+    return "float32" if dtype in HALVES and not context.matmuls_in_half else dtype
 
 
 def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
     """Results from an unbounded row or column are left free."""
     (a_mid, a_radius), (b_mid, b_radius) = ((x.lo / 2 + x.hi / 2, x.hi / 2 - x.lo / 2) for x in (a, b))
     mid, mass = a_mid @ b_mid, a.magnitude @ b.magnitude
-    form, count = float_format(_accumulator(a.dtype)), a.shape[-1]
-    is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b))
+    accumulator, count, eps = _accumulator(context, a.dtype), a.shape[-1], float_format(a.dtype).eps
+    form = float_format(accumulator)
     radius = a_radius @ b.magnitude + np.abs(a_mid) @ b_radius
-    radius = radius + sum_error(count + 1, mass, is_whole, _accumulator(a.dtype)) + ~is_whole * count * form.tiny
+    radius = radius + sum_error(count + 1, mass, np.asarray(False), accumulator) + (mass > 0) * count * form.tiny
     if context.rewrites:  # into products that are rounded to the dtype, and then summed
-        radius = radius + ~(is_whole & (mass <= 2 / float_format(a.dtype).eps)) * float_format(a.dtype).eps * mass
-    return unknown_where(~(mass + radius <= form.max), rounded(mid - radius, mid + radius, flags, a.dtype))
+        radius = radius + eps * mass
+    loose = unknown_where(~(mass + radius <= form.max), rounded(mid - radius, mid + radius, flags, a.dtype))
+    is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b)) & (mass <= 2 / eps) & context.exact_wholes
+    result = exact_where(is_whole, mid, loose)
+    return result if context.rewrites else replace(result, loose=None)
 
 
 def _term_by_term(context: Context, a: Span, b: Span) -> Span:
     """Slower, and follows each NaN and infinity."""
     rows, columns = a.moved(lambda values: values[..., None]), b.moved(lambda values: values[..., None, :, :])
-    terms = floats.multiply(context, replace(rows, swing=None), replace(columns, swing=None))
-    return total(context, terms.as_dtype(_accumulator(a.dtype)), reducing(-2), a.dtype)
+    terms = floats.multiply(context, replace(rows, swing=None, loose=None), replace(columns, swing=None, loose=None))
+    return total(context, terms.as_dtype(_accumulator(context, a.dtype)), reducing(-2), a.dtype)

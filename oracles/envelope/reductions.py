@@ -57,7 +57,7 @@ def total(context: Context, x: Span, fold: Fold, result_dtype: str | None = None
     accumulator = _accumulator(context, x.dtype)
     low, high = (np.where(np.isfinite(end), end, 0) for end in (x.lo, x.hi))
     # Adding zero is exact, and one term alone is not rounded.
-    count, is_whole = fold(np.add, (x.magnitude > 0) * 1.0), fold(np.logical_and, are_whole(x))
+    count, is_whole = fold(np.add, (x.magnitude > 0) * 1.0), fold(np.logical_and, are_whole(x)) & context.exact_wholes
     count = count * (count > 1)
     errors = [sum_error(count, fold(np.add, np.abs(end)), is_whole, accumulator) for end in (low, high)]
     # Some order overflows if the terms of one sign do.

@@ -27,6 +27,8 @@ class Context:
 
     rewrites: bool = False
     sums_in_half: bool = True
+    matmuls_in_half: bool = False
+    exact_wholes: bool = True  # whether arithmetic on small whole numbers may be taken to be exact
     undefined: list[str] = field(default_factory=list)  # why some element is undefined
     may_raise: bool = False  # whether one of those reasons also lets a framework refuse the whole call
     is_broken: bool = False  # whether an op's precondition is
@@ -53,6 +55,9 @@ class Span:
     dtype: str
     # For a product or quotient under rewrites: the sum of abs(log2(factor)) over its whole chain of factors.
     swing: Array | None = None
+    # Where a result is exact only because its operands are whole: what it would be otherwise. A later factor that is
+    # not whole may be distributed over those operands.
+    loose: "Span | None" = None
     # Narrows the intervals to a set, where not every integer between the ends is right.
     members: Callable[[Array], Array] | None = None
 
@@ -106,10 +111,9 @@ class Span:
         return inside | ((self.flags & UNDEFINED) != 0)
 
     def moved(self, move: Callable[[Array], Any]) -> "Span":
+        lo, hi, flags = (np.asarray(move(part)) for part in (self.lo, self.hi, self.flags))
         swing = None if self.swing is None else np.asarray(move(self.swing))
-        return Span(
-            np.asarray(move(self.lo)), np.asarray(move(self.hi)), np.asarray(move(self.flags)), self.dtype, swing
-        )
+        return Span(lo, hi, flags, self.dtype, swing, self.loose and self.loose.moved(move))
 
     def as_dtype(self, dtype: str) -> "Span":
         """The same values, for arithmetic that goes on in another precision."""
@@ -131,6 +135,13 @@ def exactly(values: Array | Scalar, dtype: str) -> Span:
         return span(values, values, 0, dtype)
     wide = np.asarray(values).astype(np.float64)
     return rounded(wide, wide, ~np.isfinite(wide) * NONFINITE, dtype)
+
+
+def exact_where(mask: Array, values: Array, loose: Span) -> Span:
+    if not mask.any():
+        return loose
+    lo, hi = np.where(mask, values, loose.lo), np.where(mask, values, loose.hi)
+    return replace(loose, lo=lo, hi=hi, loose=loose)
 
 
 def all_flags(*operands: Span) -> Array:

@@ -17,7 +17,7 @@ from fuzzer.graph.gradients.elementwise import ELEMENTWISE
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Moves, Op, Step
-from fuzzer.graph.types import FLOATS, Scalar
+from fuzzer.graph.types import FLOATS, Scalar, float_format
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,14 @@ def _sort(xp: Any, x: Any, axis: int, descending: bool) -> Any:
     return xp.take_along_axis(x, xp.argsort(x, axis=axis, descending=descending), axis=axis)
 
 
-def _converted_first(name: str) -> Callable[..., Any]:
-    return lambda xp, x, dtype, **attrs: getattr(xp, name)(xp.astype(x, dtype=dtype), **attrs)
+def _in_coarser_dtype(name: str) -> Callable[..., Any]:
+    """The backward pass of a total with `dtype=` may run in either of its two dtypes."""
+
+    def expand(xp: Any, x: Any, dtype: str, **attrs: Any) -> Any:
+        is_coarser = dtype in FLOATS and float_format(x.dtype).eps > float_format(dtype).eps
+        return xp.astype(getattr(xp, name)(xp.astype(x, dtype=x.dtype if is_coarser else dtype), **attrs), dtype=dtype)
+
+    return expand
 
 
 class _Tape(Algebra):
@@ -55,7 +61,7 @@ class _Tape(Algebra):
             return self.xp.apply(op, args, attrs)
         expand = op.error.expand if isinstance(op.error, Composite) else {"clip": _clip, "sort": _sort}.get(op.name)
         if op.family in ("reduction", "scan") and attrs.get("dtype"):
-            expand = _converted_first(op.name)
+            expand = _in_coarser_dtype(op.name)
         if expand:
             return expand(self, *args, **attrs)
         result = self.xp.apply(op, args, attrs)
@@ -80,6 +86,10 @@ def gradient(
     for entry in reversed(tape.entries):
         if id(entry.result) in totals:
             on_op(entry.node)
+            if (
+                entry.result is again[entry.node.name]
+            ):  # the op's own rule knows of undefined cases that its parts do not
+                totals[id(entry.result)] = xp.through(totals[id(entry.result)], values[entry.node.name])
             _step_back(xp, entry, totals, tape.active)
     return xp.through(totals[id(source)], source) if id(source) in totals else xp.zeros_like(source)
 
@@ -104,7 +114,8 @@ def _part(xp: Calculus, entry: _Entry, g: Any, at: int) -> Any:
     args = [xp.constant(np.asarray(arg), result.dtype) if isinstance(arg, Scalar) else arg for arg in entry.args]
     if op.name in ELEMENTWISE:
         part = ELEMENTWISE[op.name][at](xp, g, result, *args)
-        return unbroadcast(xp, xp.through(part, result, rounds=True), operand.shape)
+        # Frameworks select by multiplying with a mask, so an infinite g spoils even the side that is not chosen.
+        return unbroadcast(xp, xp.through(part, g, rounds=True), operand.shape)
     return xp.through(COMBINING[op.name](xp, g, result, at, *args, **entry.attrs), operand, rounds=True)
 
 

@@ -41,7 +41,8 @@ def _extreme(position: str, short_of: str) -> Callable[..., Any]:
 
     def rule(xp: Any, g: Any, y: Any, rows: Any) -> Any:
         chosen = xp.equal(xp.arange(start=rows.shape[1]), getattr(xp, position)(rows, axis=1, keepdims=True))
-        return xp.where(getattr(xp, short_of)(rows, y), 0, xp.where(chosen, g, 0))
+        none = xp.multiply(g, 0)
+        return xp.where(getattr(xp, short_of)(rows, y), none, xp.where(chosen, g, none))
 
     return _by_rows(rule)
 

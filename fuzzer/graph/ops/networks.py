@@ -140,8 +140,12 @@ def _norm_rule(axis: int, least_count: int = 1) -> Callable[..., TensorType]:
 
 
 def _normalised(xp: Any, x: Any, scale: Any, bias: Any, mean: Any, variance: Any, eps: float) -> Any:
-    x = xp.multiply(xp.subtract(x, mean), xp.rsqrt(xp.add(variance, eps)))
-    x = x if scale is None else xp.multiply(x, scale)
+    factor = xp.rsqrt(xp.add(variance, eps))
+    factor = factor if scale is None else xp.multiply(factor, scale)
+    # Kernels fold the mean into the bias, and then its product may overflow where the difference would not.
+    x = xp.either(
+        xp.multiply(xp.subtract(x, mean), factor), xp.subtract(xp.multiply(x, factor), xp.multiply(mean, factor))
+    )
     return x if bias is None else xp.add(x, bias)
 
 

@@ -28,6 +28,7 @@ def to_numpy(tensor):
 GRADIENT_HELPERS = """
 
 def gradients(tape, ys, xs, dys):
+    dys = [tf.ones_like(y) if dy is None else dy for y, dy in zip(ys, dys)]
     found = tape.gradient(ys, xs, dys, unconnected_gradients=tf.UnconnectedGradients.ZERO)
     return [tf.convert_to_tensor(one) for one in found]
 """
@@ -65,7 +66,7 @@ FRAMEWORK = Framework(
     not_implemented=(
         r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
         r"|not in list of allowed values|No OpKernel was registered"
-        r"|^LookupError: (No gradient defined|gradient registry)"
+        r"|do not yet support|^LookupError: (No gradient defined|gradient registry)"
     ),
     autodiff=Autodiff(
         inside=True,

@@ -46,7 +46,9 @@ def _batch_norm(call: Call) -> str:
     x, *vectors = call.args
     rank, is_training = call.result.rank, len(vectors) == 2
     last = f"tf.transpose({x}, {[0, *range(2, rank), 1]})"
-    if call.result.dtype == "float64" or rank != 4:  # the fused op has neither
+    tracked = call.graph.descendants(*(node.reads[1] for node in call.graph.gradients))
+    # The fused op has no float64, no other rank, and no gradient for the statistics that it is given.
+    if call.result.dtype == "float64" or rank != 4 or tracked & {*vectors[2:]}:
         statistics = f"*tf.nn.moments({last}, {list(range(rank - 1))})" if is_training else ", ".join(vectors[2:])
         text = f"tf.nn.batch_normalization({last}, {statistics}, {vectors[1]}, {vectors[0]}, {call.eps})"
     else:

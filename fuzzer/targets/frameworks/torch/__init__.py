@@ -54,7 +54,8 @@ FRAMEWORK = Framework(
         "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
         "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
     },
-    not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented",
+    not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented"
+    r"|is not differentiable with respect to",
     sums_in_half=False,
     autodiff=Autodiff(
         inside=False,
