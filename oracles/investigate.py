@@ -2,12 +2,14 @@
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import pack
+from fuzzer.targets.framework import Mode
 from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.session import Session
 from mutators.editing import with_plain_names
@@ -22,7 +24,7 @@ from oracles.verdicts import FAILED_TO_RUN
 
 SHRINK_SECONDS = 60
 # Candidates for one compile of a dear mode. More would mostly be made obsolete by the first that fails.
-SHRINK_PACK = 16
+SHRINK_PACK = 10
 # Kept back from a deadline, to check the smallest graph alone.
 _CHECK_SECONDS = 5
 _CONFIRM_TRIES = 3
@@ -122,11 +124,21 @@ def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
 
 def _failing(examiner: Examiner, graphs: Sequence[Graph], target: Result) -> list[Graph]:
     subjects = [subject for subject in map(examiner.subject, graphs) if _may_fail_like(subject, target)]
-    results = examiner.packed(subjects, target.mode)
+    results = _cheaply(examiner, subjects, target.mode)
     results = examiner.with_other_names(results) if target.renamed else results
     return [
         result.subject.graph for result in results if result.subject.graph in graphs and is_same_failure(result, target)
     ]
+
+
+def _cheaply(examiner: Examiner, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
+    """Candidates that differ only in their inputs' values share one compiled function. The rest share a pack."""
+    programs = Counter(subject.graph.program for subject in subjects)
+    program, count = next(iter(programs.most_common(1)), ("", 0))
+    if count < 2:
+        return examiner.packed(subjects, mode)
+    results = [examiner.alone(one, mode, keep=True) for one in subjects if one.graph.program == program]
+    return results + examiner.packed([one for one in subjects if one.graph.program != program], mode)
 
 
 def _may_fail_like(subject: Subject, target: Result) -> bool:

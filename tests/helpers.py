@@ -28,6 +28,10 @@ FAULTS = {
     "kept_axis": ("wrong-shape", "output(sum(abs(x), axis=1), x + x)"),
     "widened": ("wrong-dtype", 'u = astype(x, "int16")\noutput(u @ u.mT)'),
     "clobber": ("clobbered-input", "output(tanh(x) * 3)"),
+    "wrong_gradient": ("wrong-gradient", "y = tanh(2 - x * x)\noutput(y, grad(y, x))"),
+    "unordered_sum": ("nondeterministic", "output(sum(tan(x * 7), axis=0))"),
+    "name_clobber": ("name-dependent", "v = x * x\ny = sin(v)\noutput(grad(y, x))"),
+    "imprecise": ("wrong-value", "output(1 + x / sqrt(abs(x)))"),
 }
 
 
@@ -42,7 +46,7 @@ def evaluated(graph):
 
 
 def result_in(examiner, graph, mode):
-    return examiner.alone(examiner.subject(graph), find_mode(examiner.framework, mode))
+    return examiner.alone(examiner.subject(graph), find_mode(examiner.framework, mode), rename=mode == "name_clobber")
 
 
 def findings_of(examiner, graph, mode):

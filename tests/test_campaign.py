@@ -18,6 +18,7 @@ def test_a_seeded_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path)
         (mode, verdict) for mode, (verdict, _) in FAULTS.items()
     )
     assert all(bucket.best.minimal and bucket.best.ops <= 2 for bucket in buckets)
+    assert all(one.best.blame.switch.endswith(one.best.mode) for one in buckets if one.best.verdict != "hang")
     assert sum(bucket.hits for bucket in buckets) > 3 * sum(len(bucket.findings) for bucket in buckets)
 
 

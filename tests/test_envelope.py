@@ -41,6 +41,8 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float32", [1e8, 1, -1e8], "sum(x)", 0, "ok"),
         ("float32", [1e8, 1, -1e8], "sum(x)", 1, "ok"),
         ("bfloat16", [1, 2, 3, 4], "sum(x)", 10.0625, "wrong-value"),
+        ("bfloat16", [3], "softplus(x)", [3], "ok"),
+        ("bfloat16", [2], "softplus(x)", [2], "wrong-value"),
         # Wider intermediates, flushed subnormals, and both sides of a step.
         ("float16", [60000], "x * 2 / 4", [30000], "ok"),
         ("float16", [60000], "x * 2 / 4", [inf], "ok"),
@@ -72,6 +74,11 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float32", [1, nan], "argmax(x)", 0, "undefined"),
         ("float32", [5, 1, 5], "argmax(x)", 2, "ok"),
         ("float32", [5, 1, 5], "argmax(x)", 1, "wrong-value"),
+        ("float32", [5, 1, 5], "argsort(x)", [1, 2, 0], "ok"),
+        ("float32", [5, 1, 5], "argsort(x)", [1, 1, 0], "wrong-value"),
+        # A norm may keep a running mean, and fold it into the bias.
+        ("float64", [-1, -2, 3, 0], "layer_norm(x)[3]", 3e-17, "ok"),
+        ("float32", [-6e37], "layer_norm(x)", [nan], "ok"),
         # Types are strict.
         ("float32", [1, 2], "sum(x)", [3], "wrong-shape"),
         ("float32", [1], "x + 1", np.array([2.0]), "wrong-dtype"),
@@ -108,3 +115,10 @@ def test_a_plain_threshold_adds_drift():
     ours = outcome(graph, [np.e * (1 + 5e-7)])
     assert judge(Reference(graph), ours, evaluated(graph)).verdict == "ok"
     assert judge(Reference(graph), ours, evaluated(graph), DriftRule(rtol=1e-7)).verdict == "drift"
+
+
+def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
+    graph = graph_of("float32", [-3], "(x + 3) * 0.1")
+    assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "ok"
+    graph = graph_of("float32", [-3], "(x + 3) * 2")
+    assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "wrong-value"

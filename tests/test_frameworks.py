@@ -49,6 +49,7 @@ def test_a_real_inductor_bug_is_shrunk_and_exported(torch, tmp_path):
     graph = parse('x = input((3,), "float32", values=[1, inf, 3])\noutput(abs(x) * 0)')
     finding = findings_of(torch, graph, "inductor")[-1]
     assert (finding.verdict, finding.ops, finding.verdicts["aot_eager"]) == ("nonfinite", 1, "ok")
+    assert finding.blame.switch == "Inductor's joint_graph_constant_folding"
     assert run_script(finding, tmp_path, torch.session.target.python).returncode == 1
 
 
@@ -56,6 +57,7 @@ def test_a_real_grappler_bug_is_shrunk_and_exported(tensorflow, tmp_path):
     graph = with_x('output(tanh(x ** constant((2, 3, 5), "float32", values=2)))')
     finding = findings_of(tensorflow, graph, "graph")[-1]
     assert (finding.verdict, finding.ops, finding.verdicts["graph_unoptimized"]) == ("wrong-shape", 1, "ok")
+    assert finding.blame.switch == "Grappler's arithmetic_optimization"
     assert run_script(finding, tmp_path, tensorflow.session.target.python).returncode == 1
 
 
@@ -82,3 +84,23 @@ def test_a_slight_error_is_shown_where_it_is_plain(torch):
     finding = findings_of(torch, parse('x = input((4,), "float32", values=0.0001)\noutput(expm1(x))'), "inductor")[-1]
     assert finding.verdict == "wrong-value"
     assert array_named("mode", finding.actual)[0] == 0
+
+
+def test_gradients_and_layouts_run_compiled(examiner):
+    texts = (
+        "y = softmax_cross_entropy(x * x, softmax(x))\noutput(y, sqrt(x), grad(y, x))",
+        "a = argument(x[:, ::2].T)\na += 1\noutput(a * 2)",
+    )
+    subjects = [examiner.subject(with_x(text)) for text in texts]
+    for mode in examiner.session.target.modes[:4]:
+        assert [result.judgement.verdict for result in examiner.packed(subjects, mode)] == ["ok", "ok"], mode.name
+
+
+def test_a_dynamic_mode_takes_other_sizes(torch):
+    graph = with_x('output(sum(x[1:] * 2, axis=0))\nagain(x=input((6, 9), "float32", seed=2))')
+    assert result_in(torch, graph, "inductor_dynamic").judgement.verdict == "ok"
+
+
+def test_a_bug_in_every_mode_is_shown_to_the_other_framework(tensorflow, torch):
+    finding = findings_of(tensorflow, parse('x = input((), "float64", values=inf)\noutput(erf(x))'), "eager")[-1]
+    assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"torch": "ok"})

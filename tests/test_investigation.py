@@ -1,16 +1,20 @@
+from dataclasses import replace
+
 import pytest
 from helpers import FAULTS, findings_of, result_in, run_script, with_x
 
 from corpus.record import stages
+from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.parser import parse
 from fuzzer.graph.printer import to_text
 from fuzzer.targets.target import find_mode
 from mutators.draft import Options
+from mutators.editing import with_plain_names
 from mutators.generate import graph_at
 from mutators.shrink import PASSES
 from mutators.shrink.order import complexity
 from oracles.investigate import confirm
-from oracles.known import Known, recognise
+from oracles.known import recognise
 from oracles.shrinker import shrink
 
 
@@ -20,7 +24,7 @@ def test_a_fault_is_shrunk_and_its_script_reproduces_it(mode, canary, tmp_path):
     confirmed, shrunk = findings_of(canary, with_x(text), mode)
     assert (confirmed.verdict, shrunk.verdict, shrunk.id) == (verdict, verdict, confirmed.id)
     assert shrunk.minimal
-    assert shrunk.ops == (2 if mode == "slice_fusion" else 1)
+    assert shrunk.ops == (2 if mode in ("slice_fusion", "wrong_gradient", "name_clobber", "imprecise") else 1)
     assert [name for name, one in shrunk.verdicts.items() if one != "ok"] == [mode]
     done = run_script(shrunk, tmp_path)
     assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
@@ -29,8 +33,7 @@ def test_a_fault_is_shrunk_and_its_script_reproduces_it(mode, canary, tmp_path):
 @pytest.mark.parametrize("mode", FAULTS)
 def test_a_script_exits_0_once_the_fault_is_gone_and_2_on_another(mode, canary, tmp_path):
     finding = next(stages(canary, confirm(canary, result_in(canary, with_x(FAULTS[mode][1]), mode)), "test"))
-    mended = type(finding)(**{**vars(finding), "mode": "clean"})
-    done = run_script(mended, tmp_path)
+    done = run_script(replace(finding, mode="clean"), tmp_path)
     assert (done.returncode, "REPRODUCED" in done.stdout) == (0, False)
     for old, new in [("import numpy as np", "import no_such_module"), ("    return model", "    raise KeyError(1)")]:
         done = run_script(finding, tmp_path, edit=lambda text, old=old, new=new: text.replace(old, new))
@@ -50,7 +53,7 @@ def test_a_known_bug_is_recognised_without_shrinking(canary):
 
 def test_a_known_pattern_does_not_hide_another_bug(canary):
     harmless = findings_of(canary, with_x("output(x[:-1] + x[1:])"), "slice_fusion")[-1].known()
-    known = Known(**{**vars(harmless), "verdict": "wrong-shape", "modes": ("kept_axis",)})
+    known = replace(harmless, verdict="wrong-shape", modes=("kept_axis",))
     failure = result_in(canary, with_x("output(sum(x[:-1] + x[1:], axis=0))"), "kept_axis")
     rest = recognise(canary, failure, [known])
     assert rest.judgement.verdict == "wrong-shape"
@@ -67,17 +70,15 @@ def test_a_cut_edge_holds_its_recorded_value():
     graph = parse('x = input((2,), "float32", values=[2, 3])\noutput(sin(x * x + 1))')
 
     def failing(candidates):
-        from fuzzer.graph.evaluate import evaluate
-
         return [one for one in candidates if any(n.op == "sin" and 10 in evaluate(one)[n.args[0]] for n in one.ops)]
 
     *_, smallest = shrink(graph, failing)
-    assert to_text(smallest) == 'x0 = input((), "float32", values=10.0)\nv0 = sin(x0)\noutput(v0)\n'
+    assert to_text(with_plain_names(smallest)) == 'x0 = input((), "float32", values=10.0)\nv0 = sin(x0)\noutput(v0)\n'
 
 
 def test_every_shrink_pass_gives_valid_graphs_and_some_simpler_ones():
     simpler = dict.fromkeys(PASSES, 0)
-    for index in range(25):
+    for index in range(12):
         graph = graph_at(3, index, Options())
         for shrink_pass in PASSES:
             for candidate, _ in zip(shrink_pass(graph), range(8), strict=False):

@@ -80,14 +80,16 @@ class Graph:
         return (*self.outputs, *(node.name for node in self.inputs))
 
     @cached_property
+    def program(self) -> str:
+        """A digest of all but the values of the inputs."""
+        nodes = [(node.name, node.op, node.type, node.args, dict(node.attrs), node.style) for node in self.nodes]
+        constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
+        return _digest(repr((nodes, self.outputs)), constants)
+
+    @cached_property
     def digest(self) -> str:
         """Equal for graphs with the same nodes, names and values."""
-        program = [(node.name, node.op, node.type, node.args, dict(node.attrs), node.style) for node in self.nodes]
-        state = hashlib.blake2b(repr((program, self.outputs)).encode(), digest_size=8)
-        constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
-        for data in [*constants, *(data for call in self.calls for data in call.values())]:
-            state.update(data.array.tobytes())
-        return state.hexdigest()
+        return _digest(self.program, [data for call in self.calls for data in call.values()])
 
     @cached_property
     def gradients(self) -> tuple[Node, ...]:
@@ -119,3 +121,10 @@ class Graph:
             tuple(map(new, self.outputs)),
             tuple({new(name): data for name, data in call.items()} for call in self.further_calls),
         )
+
+
+def _digest(text: str, values: list[Data]) -> str:
+    state = hashlib.blake2b(text.encode(), digest_size=8)
+    for data in values:
+        state.update(data.array.tobytes())
+    return state.hexdigest()

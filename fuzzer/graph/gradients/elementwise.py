@@ -96,5 +96,6 @@ ELEMENTWISE: dict[str, tuple[Rule, ...]] = {
     "acosh": _over(lambda xp, y, x: xp.either(xp.sqrt(xp.subtract(xp.square(x), 1)), xp.sinh(y))),
     "atanh": _over(lambda xp, y, x: _one_minus_square(xp, x)),
     "erf": _times(lambda xp, y, x: xp.multiply(xp.exp(xp.negative(xp.square(x))), 2 / math.sqrt(math.pi))),
+    "softplus": _times(lambda xp, y, x: xp.sigmoid(x)),
     "sigmoid": _times(lambda xp, y, x: xp.multiply(y, xp.subtract(1, y))),
 }

@@ -63,7 +63,7 @@ def _scatter(statement: str) -> Line:
     return Line("ndarray.__setitem__", emit)
 
 
-_SPELLED_OUT = ("grad", "gelu", "leaky_relu", "elu", "silu", "softplus", "top_k", "argtop_k")
+_SPELLED_OUT = ("grad", "gelu", "leaky_relu", "elu", "silu", "top_k", "argtop_k")
 _SLICE = Line("ndarray.__getitem__", lambda call: f"{call.x}[{index_text(index_of(call))}]")
 
 TABLE: dict[str, Line] = {
@@ -74,6 +74,7 @@ TABLE: dict[str, Line] = {
     },
     "erf": _formula("np.frompyfunc(math.erf, 1, 1)({0})"),
     "rsqrt": _formula("1 / np.sqrt({0})"),
+    "softplus": _formula("np.logaddexp({0}, 0)"),
     "relu": _formula("np.maximum({0}, 0)"),
     "sigmoid": _formula("1 / (1 + np.exp(-np.float64({0})))"),
     "softmax": _formula("softmax({0}, {axis})"),
