@@ -4,16 +4,19 @@ import hashlib
 
 from fuzzer.graph.graph import Graph
 from oracles.examiner import Result
+from oracles.investigate import Case
 from oracles.patterns import kin_of
 
 _TITLE_OPS = 5
 
 
-def bucket_id(framework: str, result: Result) -> str:
-    judgement = result.judgement
+def bucket_id(framework: str, case: Case) -> str:
+    result, judgement = case.result, case.result.judgement
+    # Whether such a bug shows under a graph's own names or under the others is chance.
+    verdict = "name-dependent" if case.blame.under_other_names == "ok" else judgement.verdict
     cause = judgement.signature or " ".join(sorted({kin_of(node) for node in result.subject.graph.ops}))
     where = "baseline" if result.subject.judgement.is_finding else "optimised"
-    return "b" + hashlib.sha256("\n".join([framework, judgement.verdict, where, cause]).encode()).hexdigest()[:8]
+    return "b" + hashlib.sha256("\n".join([framework, verdict, where, cause]).encode()).hexdigest()[:8]
 
 
 def title_of(result: Result) -> str:

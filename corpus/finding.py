@@ -137,7 +137,7 @@ def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | N
     return Finding(
         id=earlier.id if earlier else "f" + hashlib.sha256(identity.encode()).hexdigest()[:10],
         stage="shrunk" if earlier else "confirmed",
-        bucket=bucket_id(target.name, result),
+        bucket=bucket_id(target.name, case),
         verdict=judgement.verdict,
         title=title_of(result),
         framework=target.name,

@@ -13,6 +13,7 @@ from fuzzer.graph.memory import Memory
 from fuzzer.graph.printer import statement
 from fuzzer.graph.types import Array
 from fuzzer.targets.runner import OutOfTime
+from mutators.editing import with_plain_names
 from oracles.envelope.span import UNDEFINED, Span
 from oracles.examiner import Examiner, Result
 from oracles.verdicts import FAILED_TO_RUN
@@ -42,15 +43,22 @@ def blame(examiner: Examiner, result: Result, others: Iterable[Examiner] = ()) -
             _find_switch(examiner, result, found)
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
             _find_node(examiner, result, found)
-        found.under_other_names = (
-            result.renamed or examiner.renamed([result.subject], result.mode)[0]
-        ).judgement.verdict
+        found.under_other_names = _under_other_names(examiner, result)
         for other in others if result.subject.judgement.is_finding else ():
             with suppress(InputError):  # another framework that does not start is no reason to lose this finding
                 found.other_frameworks[other.session.target.label] = other.subject(
                     result.subject.graph
                 ).judgement.verdict
     return found
+
+
+def _under_other_names(examiner: Examiner, result: Result) -> str:
+    """Other names may fail too by chance. A graph that has kept odd names through shrinking gets a second trial."""
+    verdict = (result.renamed or examiner.renamed([result.subject], result.mode)[0]).judgement.verdict
+    plain = with_plain_names(result.subject.graph)
+    if verdict == result.judgement.verdict and plain.digest != result.subject.graph.digest:
+        return examiner.alone(examiner.subject(plain), result.mode).judgement.verdict
+    return verdict
 
 
 def _find_switch(examiner: Examiner, result: Result, found: Blame) -> None:

@@ -14,7 +14,7 @@ from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.session import Session
 from mutators.editing import with_plain_names
 from mutators.shrink.details import scaled, stand_ins, without_infinities
-from mutators.shrink.structure import prefixes
+from mutators.shrink.structure import last_ops, prefixes
 from oracles.blame import Blame
 from oracles.examiner import Examiner, Result, Subject
 from oracles.names import OTHER_HASH_SEED
@@ -135,7 +135,7 @@ def _cheaply(examiner: Examiner, subjects: Sequence[Subject], mode: Mode) -> lis
     """Candidates that differ only in their inputs' values share one compiled function. The rest share a pack."""
     programs = Counter(subject.graph.program for subject in subjects)
     program, count = next(iter(programs.most_common(1)), ("", 0))
-    if count < 2:
+    if count < 3:
         return examiner.packed(subjects, mode)
     results = [examiner.alone(one, mode, keep=True) for one in subjects if one.graph.program == program]
     return results + examiner.packed([one for one in subjects if one.graph.program != program], mode)
@@ -157,6 +157,8 @@ def root_cause(examiner: Examiner, case: Case) -> Case | None:
     if verdict in (*_SPREADING, "hang", "name-dependent") or len(case.graph.ops) > MAX_STEPS:
         return None
     trials: list[tuple[Graph, Sequence[str]]] = [(graph, _SPREADING) for graph in list(prefixes(case.graph))[:-1]]
+    if any(node.is_write for node in case.graph.ops):  # which can hide that an input is overwritten
+        trials += [(graph, _SPREADING) for graph in last_ops(case.graph, 1)]
     if verdict == "wrong-gradient":
         trials = [(graph, (*_SPREADING, "wrong-value")) for graph, _ in trials]
     if verdict == "nonfinite" and (finite := without_infinities(case.graph)).digest != case.graph.digest:

@@ -14,6 +14,7 @@ from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.types import Array, Shape
 
 BACKWARD = "d_"  # the nodes of an op's derivative are named with this and that op's name
+PART = "part"  # and those of a composite op with this
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class _Value:
 class _Nodes(Calculus):
     def __init__(self, graph: Graph, kept: Collection[str]) -> None:
         self.builder = Builder(limited=False)
-        self.stem = "part"
+        self.stem = PART
         self._taken, self._kept = graph.by_name, kept
 
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> _Value:
@@ -55,7 +56,7 @@ def decomposed(graph: Graph, kept: Collection[str] = OPS) -> Graph:
     """Every node keeps its name. Composite ops in `kept` stay. No write may come near a gradient."""
     xp, values = _Nodes(graph, kept), dict[str, Any]()
     for node in graph.nodes:
-        xp.stem = "part"
+        xp.stem = PART
         if node.op == "grad":
             result = gradient(xp, graph, node, values, xp.start_backward)
         elif node.is_leaf or node.op in kept:

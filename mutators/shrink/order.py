@@ -23,6 +23,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
     return (
         len(graph.ops),
         len(graph.calls),
+        sum(node.is_write for node in graph.ops),
         len(graph.outputs),
         sum(map(_op_cost, graph.ops)),
         sum(len(node.args) for node in graph.ops),

@@ -8,7 +8,8 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
-from fuzzer.graph.graph import Graph, Node, Operand, Style
+from fuzzer.graph.functional import without_writes
+from fuzzer.graph.graph import Graph, Node, Operand
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import Array, GraphError
 from mutators.editing import DROPPED, pruned, rebuilt, replaced
@@ -58,14 +59,19 @@ def _first_nodes(graph: Graph, count: int) -> Graph:
 
 def fragments(graph: Graph) -> Iterator[Graph]:
     """Each op alone, then with the ops that feed it, then with all that it depends on. Most bugs are that small."""
-    heads = list(prefixes(graph))
-    for depth in (1, 2):
-        for head in heads:
-            near = {head.ops[-1].name} if head.ops else set()
-            for _ in range(depth - 1):
-                near |= {name for one in near for name in head.by_name[one].reads}
-            yield from tried(cut, head, {node.name for node in head.ops} - near)
-    yield from heads
+    yield from last_ops(graph, 1)
+    yield from last_ops(graph, 2)
+    yield from prefixes(graph)
+    if any(node.is_write for node in graph.ops):  # a framework may have been given the writes as plain ops
+        yield from last_ops(_out_of_place(graph), 2)
+
+
+def last_ops(graph: Graph, depth: int) -> Iterator[Graph]:
+    for head in prefixes(graph):
+        near = {head.ops[-1].name} if head.ops else set()
+        for _ in range(depth - 1):
+            near |= {name for one in near for name in head.by_name[one].reads}
+        yield from tried(cut, head, {node.name for node in head.ops} - near)
 
 
 def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = None) -> Graph:
@@ -136,8 +142,7 @@ def bypasses(graph: Graph) -> Iterator[Graph]:
                 yield from tried(replaced, graph, node, lambda _, args, at=at: args[at])
             if OPS[node.op].variadic and len(node.args) > 1:
                 yield from tried(_without_operand, graph, node, at)
-        if node.is_write and node.op != "setitem":
-            yield from tried(_out_of_place, graph, node)
+    yield _out_of_place(graph)
     for first, second in combinations([node for node in graph.nodes if node.is_leaf], 2):
         if first.type == second.type:
             yield from tried(replaced, graph, second, lambda *_, name=first.name: name)
@@ -147,8 +152,6 @@ def _without_operand(graph: Graph, node: Node, at: int) -> Graph:
     return replaced(graph, node, lambda builder, args: builder.copy(node, args[:at] + args[at + 1 :]))
 
 
-def _out_of_place(graph: Graph, node: Node) -> Graph:
-    def edit(builder: Builder, one: Node, args: list[Operand]) -> str | None:
-        return builder.apply(node.op, args, {}, Style.OPERATOR) if one is node else None
-
-    return rebuilt(graph, edit, [node.name])
+def _out_of_place(graph: Graph) -> Graph:
+    functional = without_writes(graph)
+    return with_outputs(functional.graph, dict.fromkeys([*functional.graph.outputs, *functional.updated.values()]))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fuzzer.graph.decompose import BACKWARD
+from fuzzer.graph.decompose import BACKWARD, PART
 from fuzzer.graph.graph import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import spell_out
@@ -88,7 +88,7 @@ def _unordered_sum(call: Call) -> str | None:
 
 def _name_clobber(call: Call) -> str | None:
     """A planner that goes through variables in the order of their names frees an input before its gradient is taken."""
-    if call.node.op not in ("multiply", "divide") or call.node.name.startswith(BACKWARD) or call.is_scalar(0):
+    if call.node.op not in ("multiply", "divide") or call.is_scalar(0):
         return None
     is_saved = any(node.name.startswith(BACKWARD) and call.x in node.reads for node in call.graph.ops)
     fits = call.graph.by_name[call.x].op == "input" and call.type() == call.result
@@ -109,7 +109,12 @@ def _imprecise(call: Call) -> str | None:
 
 def _planted(name: str, about: str, fault: Callable[[Call], str | None], timeout: float = 20, **fields: Any) -> Mode:
     mode = Mode(name, f"PLANTED: {about}", "return model", devices=("cpu",), timeout=timeout, **fields)
-    return replace(mode, override=fault, switches=(replace(mode, name=f"the PLANTED pass {name}"),))
+
+    def override(call: Call) -> str | None:
+        """A forward fault keeps out of spelled-out gradients and composite ops, and so has one form."""
+        return fault(call) if fault is _wrong_gradient or not call.node.name.startswith((BACKWARD, PART)) else None
+
+    return replace(mode, override=override, switches=(replace(mode, name=f"the PLANTED pass {name}"),))
 
 
 FAULTY_MODES = (
