@@ -1,6 +1,6 @@
 """Graphs per second on Inductor with packing and with `--pack 1`, measured in one run.
 
-Usage: python benchmarks/packing.py [SECONDS_EACH]
+Usage: python benchmarks/packing.py [GRAPHS]
 """
 
 import json
@@ -9,19 +9,19 @@ import sys
 import tempfile
 
 
-def rate(seconds: int, *arguments: str) -> float:
-    """A real campaign, so the baseline, the reference and the confirmation of findings all count."""
+def rate(graphs: int, *arguments: str) -> float:
+    """A real campaign on the same graphs, so the baseline, the reference and the confirmation of findings all count."""
     with tempfile.TemporaryDirectory() as corpus:
         command = [sys.executable, "-m", "misfuse", "run", "-t", "torch:inductor", "--device", "cpu", "--workers", "1"]
-        command += ["--time", f"{seconds}s", "--seed", "0", "--no-minimize", "--corpus", corpus, "--json", *arguments]
+        command += ["--graphs", str(graphs), "--seed", "0", "--no-minimize", "--corpus", corpus, "--json", *arguments]
         output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     summary = json.loads(output.splitlines()[-1])
     return summary["graphs"] / summary["seconds"]
 
 
 def main() -> None:
-    seconds = int(sys.argv[1]) if sys.argv[1:] else 120
-    alone, packed = rate(seconds, "--pack", "1"), rate(seconds)
+    graphs = int(sys.argv[1]) if sys.argv[1:] else 200
+    alone, packed = rate(graphs, "--pack", "1"), rate(graphs)
     print(f"--pack 1: {alone:.2f} graphs/s\npacked:   {packed:.2f} graphs/s\nratio:    {packed / alone:.1f}")
 
 

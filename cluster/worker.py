@@ -25,8 +25,8 @@ from oracles.known import Known, recognise
 from oracles.selftest import self_test
 from oracles.verdicts import ABORTED
 
-# Packs start small, so that a short campaign judges something, and double while they run.
-FIRST_PACK = 8
+# Against the clock, packs start small, so that a short campaign judges something, and double while they run.
+FIRST_PACK = 16
 
 
 class Worker:
@@ -88,7 +88,7 @@ class Worker:
     def _packs(self, examiner: Examiner, subjects: Sequence[Subject], mode: Mode) -> Iterator[list[Result]]:
         key, most = (examiner.session.target.label, mode.name), self._settings.pack or mode.pack
         while subjects:
-            size = self._pack_sizes.get(key, min(FIRST_PACK, most))
+            size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
             examiner.session.deadline = self._ends_at
             results, subjects = examiner.packed(subjects[:size], mode), subjects[size:]
             # One error in a pack costs less than smaller packs would. Several mean that errors are common here.

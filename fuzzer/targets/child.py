@@ -16,6 +16,7 @@ import contextlib
 import ctypes
 import faulthandler
 import functools
+import gc
 import json
 import linecache
 import os
@@ -148,6 +149,9 @@ def _prepare(source: str) -> dict[str, Any]:
         exec(source, namespace)
     except Exception as error:
         return _describe(error)
+    # Compilers make millions of small objects. By default, the collector would go through the framework's as often.
+    gc.freeze()
+    gc.set_threshold(100_000)
     return {"answer": namespace.get("answer")}
 
 

@@ -48,6 +48,7 @@ FRAMEWORK = Framework(
     detach=detach,
     environment={
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000
         "OMP_WAIT_POLICY": "passive",  # idle threads must not spin on cores that other runners need
         "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # which deterministic algorithms ask for
         # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
