@@ -5,6 +5,9 @@ Usage: python benchmarks/power.py [GRAPHS_PER_DTYPE]
 Each graph is a campaign's own, with all its calls. One op of it gets a fault, and the NumPy evaluator plays the
 framework. A relative error counts if it moves some output element by at least half the planted share of that
 tensor's largest magnitude. A wrong index or a dropped term counts if it changes some output at all.
+
+`allclose` is given the first call alone, whose values are the ordinary random ones that such a check usually gets,
+and also all the campaign's calls.
 """
 
 import sys
@@ -80,6 +83,10 @@ def moves(clean: Array, faulty: Array, share: float) -> bool:
     return bool(gap > 0 and gap >= share / 2 * np.abs(clean[finite]).max(initial=0))
 
 
+def is_close(clean: list[list[Array]], faulty: list[list[Array]]) -> bool:
+    return all(np.allclose(b, a, rtol=1e-2, atol=1e-3, equal_nan=True) for a, b in pairs(clean, faulty))
+
+
 def faults_for(dtype: str) -> Iterator[tuple[str, Fault, float, Callable[[Node], bool]]]:
     for error in ERRORS[dtype]:
         yield f"{error:g}", partial(scaled, error), error, lambda _: True
@@ -90,7 +97,7 @@ def faults_for(dtype: str) -> Iterator[tuple[str, Fault, float, Callable[[Node],
 def measure(dtype: str, count: int) -> dict[str, Counter[str]]:
     tallies: dict[str, Counter[str]] = {name: Counter() for name, *_ in faults_for(dtype)}
     for index in range(count):
-        graph = graph_at(0, index, Options(dtypes=(dtype,)))
+        graph = graph_at(0, index, Options(dtypes=(dtype,), gradients=False))
         reference, clean = Reference(graph), outputs_of(graph)
         # A fault makes a copy, which would hide later writes through a view.
         has_writes = any(node.is_write for node in graph.ops)
@@ -102,17 +109,17 @@ def measure(dtype: str, count: int) -> dict[str, Counter[str]]:
                 if any(moves(a, b, share) for a, b in pairs(clean, faulty)):
                     tallies[name]["counted"] += 1
                     tallies[name]["envelope"] += judge(reference, Outcome("ran", faulty)).is_finding
-                    close = (np.allclose(b, a, 1e-2, 1e-3, equal_nan=True) for a, b in pairs(clean, faulty))
-                    tallies[name]["allclose"] += not all(close)
+                    tallies[name]["first call"] += not is_close(clean[:1], faulty[:1])
+                    tallies[name]["all calls"] += not is_close(clean, faulty)
     return tallies
 
 
 def main() -> None:
     np.seterr(all="ignore")
-    print("| dtype | Fault | Counted | Envelope | allclose |\n|---|---|---|---|---|")
+    print("| dtype | Fault | Counted | Envelope | allclose, first call | allclose, all calls |\n|---|---|---|---|---|---|")
     for dtype in reversed(FLOATS):
         for name, tally in measure(dtype, int(sys.argv[1]) if sys.argv[1:] else 1000).items():
-            shares = (f"{100 * tally[way] / max(tally['counted'], 1):.1f}%" for way in ("envelope", "allclose"))
+            shares = (f"{100 * tally[way] / max(tally['counted'], 1):.1f}%" for way in ("envelope", "first call", "all calls"))
             print(f"| {dtype} | {name} | {tally['counted']} | {' | '.join(shares)} |", flush=True)
 
 
