@@ -116,10 +116,14 @@ def measure(dtype: str, count: int) -> dict[str, Counter[str]]:
 
 def main() -> None:
     np.seterr(all="ignore")
-    print("| dtype | Fault | Counted | Envelope | allclose, first call | allclose, all calls |\n|---|---|---|---|---|---|")
+    print(
+        "| dtype | Fault | Counted | Envelope | allclose, first call | allclose, all calls |\n|---|---|---|---|---|---|"
+    )
     for dtype in reversed(FLOATS):
         for name, tally in measure(dtype, int(sys.argv[1]) if sys.argv[1:] else 1000).items():
-            shares = (f"{100 * tally[way] / max(tally['counted'], 1):.1f}%" for way in ("envelope", "first call", "all calls"))
+            shares = (
+                f"{100 * tally[way] / max(tally['counted'], 1):.1f}%" for way in ("envelope", "first call", "all calls")
+            )
             print(f"| {dtype} | {name} | {tally['counted']} | {' | '.join(shares)} |", flush=True)
 
 

@@ -23,9 +23,8 @@ class EveryMode:
     def __init__(self, settings: Settings, targets: Sequence[Installed], workers: int) -> None:
         self._lanes = tuple(Lane(at, tuple(mode.name for mode in one.modes[1:])) for at, one in enumerate(targets))
         self._wanted = settings.graphs or 0
-        self._size = min(
-            max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY // (GRADIENTS_EVERY - 1), -(-self._wanted // workers)
-        )
+        # Graphs with gradients are packed apart, and should fill a pack too.
+        self._size = min(max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY, -(-self._wanted // workers))
         self._next = 0
         self._out = 0
 

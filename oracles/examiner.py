@@ -90,7 +90,7 @@ class Examiner:
         if not subjects:
             return []
         graphs = [under_other_names(subject.graph) if renamed else subject.graph for subject in subjects]
-        outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed)
+        outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed, is_pack=len(graphs) > 1)
         if len(subjects) == 1:
             return [self._judged(subjects[0], mode, outcome)]
         if outcome.status == "ran":

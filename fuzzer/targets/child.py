@@ -91,6 +91,8 @@ def _run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
     source = request["source"]
     # Tracebacks, and compilers that read a function's source, find it here.
     linecache.cache[PROGRAM_FILE] = (len(source), None, source.splitlines(keepends=True), PROGRAM_FILE)
+    # A mode's warm-up may have installed short cuts that are for packs only.
+    os.environ["MISFUSE_IS_PACK"] = "1" if request.get("is_pack") else ""
     remaining = iter(arrays)
     calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
     try:

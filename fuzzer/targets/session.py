@@ -104,7 +104,9 @@ class Session:
         """The next program in this mode runs in a process that has run no other."""
         self.start(mode, hash_seed).retire()
 
-    def run(self, graph: Graph, mode: Mode, hash_seed: int = 0, *, keep: bool = False) -> Outcome:
+    def run(
+        self, graph: Graph, mode: Mode, hash_seed: int = 0, *, keep: bool = False, is_pack: bool = False
+    ) -> Outcome:
         """With `keep`, a run of the same program on other values reuses the compiled function."""
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise OutOfTime
@@ -113,7 +115,12 @@ class Session:
         except Unsupported as refusal:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
-        request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls], "keep": keep}
+        request = {
+            "source": program.source,
+            "calls": [[dtype for dtype, _ in call] for call in calls],
+            "keep": keep,
+            "is_pack": is_pack,
+        }
         timeout = timeout_for(graph, mode)
         runner = self.start(mode, hash_seed)
         try:

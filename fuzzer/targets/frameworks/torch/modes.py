@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.frameworks.torch.joint_compile import JOINT_COMPILE
 
 # Inductor probes the CPU in subprocesses, and sets up much else on its first compile. Doing both in the nursery
 # saves every fresh runner several seconds. A GPU rules the compile out, since it would start CUDA before the fork.
@@ -54,7 +55,16 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         chosen = {**options, **more}
         return _compiled(f"dynamic={fields.get('dynamic', False)}" + (f", options={chosen}" if chosen else ""), before)
 
-    mode = Mode(name, about, build({}), warmup=_WARMUP, needs_compiler=True, timeout=180, sticky=bool(before), **fields)
+    mode = Mode(
+        name,
+        about,
+        build({}),
+        warmup=_WARMUP + JOINT_COMPILE,
+        needs_compiler=True,
+        timeout=180,
+        sticky=bool(before),
+        **fields,
+    )
     switches = [replace(mode, name=f"Inductor's {what}", build=build(off)) for what, off in _OPTIONS_OFF.items()]
     switches += [
         replace(mode, name=f"CompilerBisector's {part[1]}", build=_BISECTOR.format(*part) + mode.build, sticky=True)

@@ -1,0 +1,44 @@
+"""Source text that makes Inductor hand all of a pack's C++ kernels to the compiler at once.
+
+Inductor ends a kernel at every matmul or other library call, and starts the compiler for each. That start costs more
+than a graph's own code, so a pack would otherwise save little. The kernels' text and the compiler's flags stay as they
+are. It applies to packs only: every finding is confirmed without it, and no reproducer contains it.
+"""
+
+JOINT_COMPILE = r"""
+import os, re, torch
+from torch._inductor.async_compile import AsyncCompile
+
+ENTRY = re.compile(r'extern "C"\s+void\s+kernel\(')
+stock_binding, stock_wait = AsyncCompile.cpp_pybinding, AsyncCompile.wait
+
+
+def binding(self, argtypes, source):
+    fits_int64 = all(one.endswith("*") or one.endswith("int64_t") for one in argtypes)
+    if not (os.environ.get("MISFUSE_IS_PACK") and fits_int64 and len(ENTRY.findall(source)) == 1):
+        return stock_binding(self, argtypes, source)
+    kernels = vars(self).setdefault("waiting", [])
+    number = len(kernels)
+    kernels.append((argtypes, source))
+
+    def kernel(*arguments):
+        words = [one.data_ptr() if isinstance(one, torch.Tensor) else one for one in arguments]
+        self.joint(number, torch.tensor(words, dtype=torch.int64, device="cpu"))
+
+    return kernel
+
+
+def wait(self, scope):
+    bodies, cases = [], []
+    for number, (argtypes, source) in enumerate(vars(self).pop("waiting", [])):
+        bodies.append(ENTRY.sub(f"__attribute__((noinline)) void kernel_{number}(", source))
+        arguments = ", ".join(f"({one})words[{at}]" for at, one in enumerate(argtypes))
+        cases.append(f"if (number == {number}) kernel_{number}({arguments});")
+    if bodies:
+        entry = 'extern "C" void kernel(int64_t number, const int64_t* words) {'
+        self.joint = stock_binding(self, ["int64_t", "const int64_t*"], "\n".join([*bodies, entry, *cases, "}"]))
+    return stock_wait(self, scope)
+
+
+AsyncCompile.cpp_pybinding, AsyncCompile.wait = binding, wait
+"""
