@@ -20,9 +20,6 @@ from fuzzer.targets.machine import gpu_count
 from fuzzer.targets.runner import SCRATCH_PARENT
 from fuzzer.targets.target import Installed
 
-# What one worker's runners take for each real framework, with room for a C++ compiler.
-_BYTES_PER_TARGET = 1.5 * 2**30
-
 
 def worker_count(settings: Settings, targets: Sequence[Installed]) -> int:
     """Unless told: one for each GPU, or else one for each core as far as memory allows."""
@@ -31,7 +28,8 @@ def worker_count(settings: Settings, targets: Sequence[Installed]) -> int:
     if _gpus(targets):
         return _gpus(targets)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, int(psutil.virtual_memory().available / _BYTES_PER_TARGET / len(targets))))
+    needed = 2**30 * sum(target.framework.gibibytes for target in targets)
+    return max(1, min(cores, int(psutil.virtual_memory().available / needed)))
 
 
 def _gpus(targets: Sequence[Installed]) -> int:

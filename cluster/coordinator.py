@@ -76,7 +76,7 @@ class Coordinator:
 
     @property
     def _counts_baseline(self) -> bool:
-        return all(len(target.modes) == 1 for target in self._targets)
+        return not any(target.optimised_modes for target in self._targets)
 
     @property
     def _done(self) -> int:

@@ -8,7 +8,7 @@ from corpus.finding import Finding
 
 @dataclass(frozen=True)
 class Lane:
-    """Some modes of one target, besides its baseline, which always runs."""
+    """Some modes of one target, which run after their baseline."""
 
     target: int  # its place among the campaign's targets
     modes: tuple[str, ...]

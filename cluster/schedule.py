@@ -21,7 +21,7 @@ class EveryMode:
     """For a number of graphs: each runs in every mode of every target, so the outcome does not depend on timing."""
 
     def __init__(self, settings: Settings, targets: Sequence[Installed], workers: int) -> None:
-        self._lanes = tuple(Lane(at, tuple(mode.name for mode in one.modes[1:])) for at, one in enumerate(targets))
+        self._lanes = tuple(Lane(at, tuple(mode.name for mode in one.modes)) for at, one in enumerate(targets))
         self._wanted = settings.graphs or 0
         # Graphs with gradients are packed apart, and should fill a pack too.
         self._size = min(max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY, -(-self._wanted // workers))
@@ -42,14 +42,19 @@ class EveryMode:
 
 
 class TimeShares:
-    """For a length of time: each mode gets its share of it and graphs of its own, so a cheap mode sees many more."""
+    """For a length of time: each mode gets its share of it, so a cheap mode sees many more graphs.
+
+    The modes of one framework get different graphs. Every framework starts from the same ones.
+    """
 
     def __init__(self, settings: Settings, targets: Sequence[Installed]) -> None:
-        self._weights = {
-            Lane(at, (mode.name,) if mode is not one.modes[0] else ()): mode.weight
-            for at, one in enumerate(targets)
-            for mode in one.modes[1:] or one.modes
-        }
+        self._weights: dict[Lane, float] = {}
+        self._places: dict[Lane, int] = {}
+        for at, target in enumerate(targets):
+            modes = target.optimised_modes or target.modes
+            for place, mode in enumerate(modes):
+                lane = Lane(at, (mode.name,))
+                self._weights[lane], self._places[lane] = mode.weight / sum(one.weight for one in modes), place
         self._size = max(BLOCK, settings.pack or 0)
         self._taken = dict.fromkeys(self._weights, 0)
         self._returned = dict.fromkeys(self._weights, 0)
@@ -59,9 +64,9 @@ class TimeShares:
         lane = min(self._weights, key=self._usage)
         # Lanes interleave their numbers, so that what one lane runs does not depend on another's speed.
         # A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
-        number, stride = self._taken[lane], len(self._weights) * GRADIENTS_EVERY
+        number, stride = self._taken[lane], (max(self._places.values()) + 1) * GRADIENTS_EVERY
         turn, remainder = divmod(number, GRADIENTS_EVERY)
-        start = turn * self._size * stride + list(self._weights).index(lane) * GRADIENTS_EVERY + remainder
+        start = turn * self._size * stride + self._places[lane] * GRADIENTS_EVERY + remainder
         self._taken[lane] += 1
         return Block(range(start, start + self._size * stride, stride), (lane,), _is_sampled(number))
 

@@ -13,6 +13,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.emit import emit
 from fuzzer.targets.framework import Mode, Unsupported
+from fuzzer.targets.layout import spelled_for
 from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.session import Session
 from fuzzer.targets.target import Installed, find_mode
@@ -41,7 +42,6 @@ class Worker:
     def prepare(self) -> None:
         """Starts every mode and tries it, so that a broken install is reported once and start-up is not timed."""
         for examiner in self._examiners:
-            examiner.session.check_device()
             self_test(examiner)
 
     def close(self) -> None:
@@ -64,10 +64,19 @@ class Worker:
         examiner = self._examiners[lane.target]
         examiner.session.deadline = self._ends_at
         modes = [find_mode(examiner.framework, name) for name in lane.modes]
+        for baseline in examiner.session.target.modes:
+            its_modes = [mode for mode in modes if examiner.framework.baseline_of(mode) is baseline]
+            if its_modes:
+                yield from self._run_modes(examiner, baseline, its_modes, graphs, rename)
+
+    def _run_modes(
+        self, examiner: Examiner, baseline: Mode, modes: Sequence[Mode], graphs: Sequence[Graph], rename: bool
+    ) -> Iterator[Event]:
+        modes = [mode for mode in modes if mode is not baseline]
         # Other sizes would only make a static mode compile twice.
         resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
-        subjects = [subject for graph in graphs if (subject := _valid_subject(examiner, graph, resize))]
-        yield from self._report(examiner, examiner.packed(subjects, examiner.baseline))
+        subjects = [subject for graph in graphs if (subject := _valid_subject(examiner, baseline, graph, resize))]
+        yield from self._report(examiner, examiner.packed(subjects, baseline))
         for mode in modes:
             for group in _sound_groups(subjects):
                 for results in self._packs(examiner, group, mode):
@@ -119,19 +128,22 @@ class Worker:
             yield Unconfirmed(examiner.session.target.label, result.mode.name)
 
 
-def _valid_subject(examiner: Examiner, graph: Graph, resize: bool) -> Subject | None:
+def _valid_subject(examiner: Examiner, baseline: Mode, graph: Graph, resize: bool) -> Subject | None:
     """Leaves out the calls that break a precondition or may raise, as an integer division by zero may."""
     origin = graph.digest
+    # A finding then names the op that is at fault, and not each op that is spelled out with it.
+    with suppress(GraphError):
+        graph = spelled_for(graph, baseline.api or examiner.framework, keep=("grad",), limited=True)
     if resize:
         with suppress(GraphError, Unsupported):
             resized = with_resized_call(graph)
-            emit(resized, examiner.framework, examiner.baseline, examiner.session.target.device)
+            emit(resized, examiner.framework, baseline, examiner.session.target.device)
             graph = resized
     reference = examiner.reference(graph)
     calls = [call for at, call in enumerate(graph.calls) if not reference.as_written(at).context.may_raise]
     if not calls:
         return None
-    subject = examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls))
+    subject = examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls), baseline)
     subject.origin = origin
     return subject
 
@@ -154,5 +166,6 @@ def _tally(examiner: Examiner, results: Sequence[Result]) -> Judged:
         if judgement.verdict == "unsupported":
             judged.unsupported[label, judgement.signature] += 1
         elif judgement.verdict != ABORTED and result.subject.origin:
-            (judged.baseline_graphs if result.mode is examiner.baseline else judged.graphs).add(result.subject.origin)
+            is_baseline = result.mode is result.subject.baseline
+            (judged.baseline_graphs if is_baseline else judged.graphs).add(result.subject.origin)
     return judged

@@ -46,9 +46,8 @@ def blame(examiner: Examiner, result: Result, others: Iterable[Examiner] = ()) -
         found.under_other_names = _under_other_names(examiner, result)
         for other in others if result.subject.judgement.is_finding else ():
             with suppress(InputError):  # another framework that does not start is no reason to lose this finding
-                found.other_frameworks[other.session.target.label] = other.subject(
-                    result.subject.graph
-                ).judgement.verdict
+                verdict = other.subject(result.subject.graph).judgement.verdict
+                found.other_frameworks[other.session.target.label] = verdict
     return found
 
 
@@ -57,7 +56,7 @@ def _under_other_names(examiner: Examiner, result: Result) -> str:
     verdict = (result.renamed or examiner.renamed([result.subject], result.mode)[0]).judgement.verdict
     plain = with_plain_names(result.subject.graph)
     if verdict == result.judgement.verdict and plain.digest != result.subject.graph.digest:
-        return examiner.alone(examiner.subject(plain), result.mode).judgement.verdict
+        return examiner.examine(plain, result.mode).judgement.verdict
     return verdict
 
 
@@ -78,9 +77,7 @@ def _find_node(examiner: Examiner, result: Result, found: Blame) -> None:
         return
     exposed = result
     if hidden:
-        exposed = examiner.alone(
-            examiner.subject(Graph(graph.nodes, (*graph.outputs, *hidden), graph.further_calls)), result.mode
-        )
+        exposed = examiner.examine(Graph(graph.nodes, (*graph.outputs, *hidden), graph.further_calls), result.mode)
     found.survives_exposure = exposed.judgement.is_reported and exposed.outcome.status == "ran"
     shown = exposed if found.survives_exposure else result
     found.nodes = _node_rows(shown)

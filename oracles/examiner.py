@@ -21,6 +21,7 @@ class Subject:
     reference: Reference
     outcome: Outcome
     judgement: Judgement
+    baseline: Mode
     origin: str = ""  # in a campaign, the digest of the generated graph; a pack has none
 
     @property
@@ -48,23 +49,32 @@ class Examiner:
     def reference(self, graph: Graph) -> Reference:
         return Reference(graph, sums_in_half=self.framework.sums_in_half)
 
-    def subject(self, graph: Graph | Reference) -> Subject:
-        """Runs the baseline."""
+    def subject(self, graph: Graph | Reference, mode: Mode | None = None) -> Subject:
+        """Runs the baseline, or the one that `mode` is compared with."""
         reference = graph if isinstance(graph, Reference) else self.reference(graph)
-        outcome = self.session.run(reference.graph, self.baseline)
-        return Subject(reference, outcome, judge(reference, outcome))
+        baseline = self.framework.baseline_of(mode or self.baseline)
+        outcome = self.session.run(reference.graph, baseline)
+        return Subject(reference, outcome, judge(reference, outcome), baseline)
+
+    def examine(self, graph: Graph, mode: Mode, *, rename: bool = False) -> Result:
+        return self.alone(self.subject(graph, mode), mode, rename=rename)
 
     def alone(self, subject: Subject, mode: Mode, *, rename: bool = False, keep: bool = False) -> Result:
+        subject = self._for_mode(subject, mode)
         # What the baseline lacks, the framework lacks. And without a baseline no other mode's refusal can be judged.
-        if mode is self.baseline or subject.judgement.verdict in ("unsupported", ABORTED):
+        if mode is subject.baseline or subject.judgement.verdict in ("unsupported", ABORTED):
             result = Result(subject, mode, subject.outcome, subject.judgement)
         else:
             result = self._judged(subject, mode, self.session.run(subject.graph, mode, keep=keep))
         return self.with_other_names([result])[0] if rename else result
 
+    def _for_mode(self, subject: Subject, mode: Mode) -> Subject:
+        return subject if subject.baseline.api is mode.api else self.subject(subject.reference, mode)
+
     def in_every_mode(self, graph: Graph, *, rename: bool = False) -> Iterator[Result]:
         subject = self.subject(graph)
         for mode in self.session.target.modes:
+            subject = self._for_mode(subject, mode)
             yield self.alone(subject, mode, rename=rename)
 
     def packed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
@@ -72,9 +82,9 @@ class Examiner:
 
         If they fail to run together though each half runs, the whole pack is one more result.
         """
-        if mode is self.baseline:
+        if mode is self.framework.baseline_of(mode):
             return [self.alone(subject, mode) for subject in subjects]
-        return self._split_until_run(subjects, mode, renamed=False)
+        return self._split_until_run([self._for_mode(one, mode) for one in subjects], mode, renamed=False)
 
     def renamed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
         """As `packed`, under other variable names and another hash seed."""
@@ -103,7 +113,7 @@ class Examiner:
             for one in self._split_until_run(part, mode, renamed=renamed)
         ]
         if outcome.status in FAILED_TO_RUN and not renamed and all(one.outcome.status == "ran" for one in results):
-            results.append(self._judged(self.subject(pack(graphs)), mode, outcome))
+            results.append(self._judged(self.subject(pack(graphs), mode), mode, outcome))
         return results
 
     def _judged(self, subject: Subject, mode: Mode, outcome: Outcome, company: Sequence[Subject] = ()) -> Result:

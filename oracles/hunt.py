@@ -55,7 +55,7 @@ def hunt(examiner: Examiner, subject: Subject, mode: Mode) -> Result | None:
         starts = [_near_an_edge(graph, _redrawn(best, free, rng), _redrawn(best, free, rng), rng) for _ in range(2)]
         starts += [best] * bool(number)
         calls = [_nudged(starts[at % len(starts)], free, rng, at // len(starts)) for at in range(CALLS)]
-        trial = examiner.subject(with_calls(graph, calls))
+        trial = examiner.subject(with_calls(graph, calls), mode)
         if trial.outcome.status != "ran" or trial.reference.excuse:
             continue
         result = examiner.alone(trial, mode, keep=True)

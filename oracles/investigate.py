@@ -66,18 +66,18 @@ def confirm(examiner: Examiner, suspect: Result) -> Case | None:
         for attempt in range(1 if suspect.company else _CONFIRM_TRIES):
             result = _in_fresh_runner(examiner, graph, suspect)
             if is_same_failure(result, suspect):
-                return Case(result, 1, attempt + 1, verdicts=_verdicts_so_far(examiner, result))
+                return Case(result, 1, attempt + 1, verdicts=_verdicts_so_far(result))
     return None
 
 
 def _in_fresh_runner(examiner: Examiner, graph: Graph, like: Result) -> Result:
     rename = like.renamed is not None
     examiner.session.refresh(like.mode, OTHER_HASH_SEED * rename)
-    return examiner.alone(examiner.subject(graph), like.mode, rename=rename)
+    return examiner.examine(graph, like.mode, rename=rename)
 
 
-def _verdicts_so_far(examiner: Examiner, result: Result) -> dict[str, str]:
-    return {examiner.baseline.name: result.subject.judgement.verdict, result.mode.name: result.judgement.verdict}
+def _verdicts_so_far(result: Result) -> dict[str, str]:
+    return {result.subject.baseline.name: result.subject.judgement.verdict, result.mode.name: result.judgement.verdict}
 
 
 def minimize(examiner: Examiner, case: Case, seconds: float = SHRINK_SECONDS) -> Case:
@@ -94,7 +94,7 @@ def minimize(examiner: Examiner, case: Case, seconds: float = SHRINK_SECONDS) ->
             result = _in_fresh_runner(examiner, graph, target)
             if is_same_failure(result, target):
                 is_minimal = finished and graph not in steps[:-1]
-                return Case(result, 1, 1, is_minimal, _verdicts_so_far(examiner, result))
+                return Case(result, 1, 1, is_minimal, _verdicts_so_far(result))
     return Case(case.result, case.hits, case.reruns, finished and not steps, case.verdicts)
 
 
@@ -115,7 +115,7 @@ def _time_limit(session: Session, seconds: float) -> Iterator[None]:
 
 def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
     """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
-    modes = examiner.session.target.modes
+    modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
     for mode in modes[1 : modes.index(result.mode)]:
         if is_same_failure(other := examiner.alone(result.subject, mode, rename=result.renamed is not None), result):
             return other
@@ -123,7 +123,8 @@ def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
 
 
 def _failing(examiner: Examiner, graphs: Sequence[Graph], target: Result) -> list[Graph]:
-    subjects = [subject for subject in map(examiner.subject, graphs) if _may_fail_like(subject, target)]
+    candidates = (examiner.subject(graph, target.mode) for graph in graphs)
+    subjects = [subject for subject in candidates if _may_fail_like(subject, target)]
     results = _cheaply(examiner, subjects, target.mode)
     results = examiner.with_other_names(results) if target.renamed else results
     return [
@@ -164,7 +165,7 @@ def root_cause(examiner: Examiner, case: Case) -> Case | None:
     if verdict == "nonfinite" and (finite := without_infinities(case.graph)).digest != case.graph.digest:
         trials.append((finite, ("wrong-value",)))
     for graph, verdicts in trials:
-        result = examiner.alone(examiner.subject(graph), case.result.mode)
+        result = examiner.examine(graph, case.result.mode)
         if result.judgement.verdict in verdicts:
             return confirm(examiner, result)
     return None
@@ -174,7 +175,7 @@ def sharpened(examiner: Examiner, case: Case) -> Case:
     """The same graph on smaller or larger values, if a slight error is far plainer there. Nobody argues with 100%."""
     if case.result.judgement.verdict != "wrong-value" or not 0 < (error := _relative_error(case.result)) < 0.01:
         return case
-    subjects = [examiner.subject(scaled(case.graph, 10.0**power)) for power in (-2, -4, -6, 2, 4)]
+    subjects = [examiner.subject(scaled(case.graph, 10.0**power), case.result.mode) for power in (-2, -4, -6, 2, 4)]
     results = [one for one in examiner.packed(subjects, case.result.mode) if is_same_failure(one, case.result)]
     plainest = max(results, key=_relative_error, default=case.result)
     if _relative_error(plainest) > 10 * error and (plainer := confirm(examiner, plainest)):

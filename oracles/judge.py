@@ -1,5 +1,6 @@
 """From what a mode did to a verdict. No fixed tolerance decides a finding."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from oracles.reference import Reference
 from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place
 
 Calls = Sequence[Sequence[Array]]
+# Where a value has no defined result, to say so is as right as to give any number.
+_OUT_OF_RANGE = re.compile(r"^OverflowError|cannot convert float \w+ to integer")
 
 
 def judge(
@@ -26,6 +29,8 @@ def judge(
     """`baseline` is left out when `outcome` is the baseline's own. `deterministic` is what the mode promises."""
     if outcome.status in FAILED_TO_RUN and reference.excuse:
         return Judgement("undefined", f"{reference.excuse}; this mode gave {outcome.message}")
+    if outcome.status == "error" and _OUT_OF_RANGE.search(outcome.message) and reference.undefined:
+        return Judgement("undefined", f"{reference.undefined}; this mode gave {outcome.message}")
     if outcome.status != "ran":
         return Judgement(outcome.status, outcome.message, outcome.signature)
     count = len(reference.graph.calls)

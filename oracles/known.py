@@ -36,7 +36,7 @@ def recognise(examiner: Examiner, suspect: Result, known: Sequence[Known]) -> Kn
         if one.signature or suspect.mode.name not in one.modes or not _could_cause(one.verdict, judgement.verdict):
             continue
         for graph in _without_pattern(suspect.subject.graph, one.pattern):
-            rest = examiner.alone(examiner.subject(graph), suspect.mode, rename=suspect.renamed is not None)
+            rest = examiner.examine(graph, suspect.mode, rename=suspect.renamed is not None)
             if rest.judgement.verdict in ("ok", "undefined") or (
                 judgement.is_finding and rest.judgement.verdict == "drift"
             ):

@@ -52,6 +52,12 @@ class Reference:
         contexts = [self.rewritten(call).context for call in range(len(self.graph.calls))]
         return next((", ".join(dict.fromkeys(one.undefined)) for one in contexts if one.may_raise), None)
 
+    @cached_property
+    def undefined(self) -> str:
+        """Why some element has no defined value, if one has none."""
+        contexts = [self.rewritten(call).context for call in range(len(self.graph.calls))]
+        return ", ".join(dict.fromkeys(reason for one in contexts for reason in one.undefined))
+
     def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
         if (call, rewrites) not in self._permitted:
             context, functional = Context(rewrites, self._sums_in_half), self._functional[self._typed[call]]

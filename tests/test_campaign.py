@@ -31,7 +31,7 @@ def test_a_second_campaign_counts_known_buckets_and_shrinks_nothing(tmp_path):
 
 
 def test_no_minimize_stores_the_confirmed_stage_only(tmp_path):
-    campaign_without_ray(tmp_path, "canary:error", seed=1, graphs=100, minimize=False)
+    campaign_without_ray(tmp_path, "canary:error", seed=1, graphs=20, minimize=False, focus=("concat",))
     assert {finding.stage for finding in Corpus(tmp_path).findings()} == {"confirmed"}
 
 

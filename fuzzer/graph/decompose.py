@@ -1,4 +1,4 @@
-"""Spells gradients and composite ops out as simple ones, for the evaluator and the canary."""
+"""Spells ops out with simpler ones, for the evaluator and for frameworks that do not have them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
+from fuzzer.graph.spellings import SPELLINGS
 from fuzzer.graph.types import Array, Shape
 
 BACKWARD = "d_"  # the nodes of an op's derivative are named with this and that op's name
@@ -25,14 +26,16 @@ class _Value:
 
 
 class _Nodes(Calculus):
-    def __init__(self, graph: Graph, kept: Collection[str]) -> None:
-        self.builder = Builder(limited=False)
+    def __init__(self, graph: Graph, kept: Collection[str], limited: bool) -> None:
+        self.builder = Builder(limited=limited)
         self.stem = PART
         self._taken, self._kept = graph.by_name, kept
 
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> _Value:
         if isinstance(op.error, Composite) and op.name not in self._kept:
             return op.error.expand(self, *args, **attrs)
+        if op.name in SPELLINGS and op.name not in self._kept:
+            return SPELLINGS[op.name](self, *args, **attrs)
         operands = [arg.name if isinstance(arg, _Value) else arg for arg in args]
         return self.value(self.builder.apply(op.name, operands, attrs, name=self._new_name()))
 
@@ -52,14 +55,18 @@ class _Nodes(Calculus):
         return name
 
 
-def decomposed(graph: Graph, kept: Collection[str] = OPS) -> Graph:
-    """Every node keeps its name. Composite ops in `kept` stay. No write may come near a gradient."""
-    xp, values = _Nodes(graph, kept), dict[str, Any]()
+def can_spell_out(op: str) -> bool:
+    return op in SPELLINGS or op == "grad" or isinstance(OPS[op].error, Composite)
+
+
+def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, limited: bool = False) -> Graph:
+    """Every node keeps its name, and the ops in `kept` stay. No write may come near a gradient."""
+    xp, values = _Nodes(graph, kept, limited), dict[str, Any]()
     for node in graph.nodes:
         xp.stem = PART
-        if node.op == "grad":
+        if node.op == "grad" and "grad" not in kept:
             result = gradient(xp, graph, node, values, xp.start_backward)
-        elif node.is_leaf or node.op in kept:
+        elif node.is_leaf or node.op in kept or not can_spell_out(node.op):
             result = xp.value(xp.builder.copy(node))
         else:
             result = xp.apply(

@@ -63,7 +63,7 @@ def receive(read: Callable[[int], bytes]) -> tuple[dict[str, Any], list[Any]]:
 
 def _describe(error: BaseException) -> dict[str, Any]:
     frames = traceback.extract_tb(error.__traceback__)
-    in_model = [frame.lineno for frame in frames if frame.filename == PROGRAM_FILE and frame.name == "model"]
+    in_model = [f.lineno for f in frames if f.filename == PROGRAM_FILE and f.name in ("model", "forward")]
     return {
         "error": f"{type(error).__name__}: {error}",
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),

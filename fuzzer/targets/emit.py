@@ -4,7 +4,7 @@ import builtins
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from fuzzer.graph.calls import typed_for
@@ -42,6 +42,9 @@ def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, s
 
 def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
+    if reason := mode.refuses(graph):
+        raise Unsupported(mode.name, reason)
+    framework = mode.api or framework
     program = _program(graph, framework, mode, device)
     for call in graph.calls[1:]:
         typed = typed_for(graph, call)
@@ -52,19 +55,36 @@ def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program
 
 def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     helpers = framework.helpers + (framework.autodiff.helpers if framework.autodiff and graph.gradients else "")
-    graph = _with_safe_names(graph, _words_of(framework.imports + helpers))
+    graph = _with_safe_names(graph, _words_of(framework.imports + helpers).union(framework.context))
     writer = _Writer(lay_out(graph, framework), framework, mode)
     head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\n'
     model = writer.model()
     parts = [
-        head + _function("model", writer.layout.parameters, [text for text, _ in model]),
+        head + _function("model", [*framework.context, *writer.layout.parameters], [text for text, _ in model]),
         _function("build", [], [mode.build.strip()]),
         _function("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
-        helpers.strip(),
         _RUN.strip(),
     ]
+    parts[-1:-1] = _used_helpers(helpers, "\n".join(parts))
     first_line = head.count("\n") + 2
     return Program("\n\n\n".join(parts) + "\n", {first_line + at: op for at, (_, op) in enumerate(model)})
+
+
+def _used_helpers(helpers: str, program: str) -> list[str]:
+    """Leaves out the functions and classes that nothing uses, so that a reproducer is short."""
+    blocks, words, kept = _blocks(helpers), set(re.findall(r"\w+", program)), set[str]()
+    while more := [(text, uses) for name, text, uses in blocks if text not in kept and (not name or name in words)]:
+        kept.update(text for text, _ in more)
+        words.update(*(uses for _, uses in more))
+    return [text for _, text, _ in blocks if text in kept]
+
+
+@cache
+def _blocks(source: str) -> list[tuple[str | None, str, set[str]]]:
+    """The parts between double blank lines: the name that each defines, its text, and its words."""
+    texts = re.split(r"\n{3,}", source.strip())
+    names = (re.match(r"(?:def|class) (\w+)", text) for text in texts)
+    return [(name and name[1], text, set(re.findall(r"\w+", text))) for name, text in zip(names, texts, strict=True)]
 
 
 def _function(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
@@ -75,6 +95,10 @@ def _listed(items: Iterable[object]) -> str:
     return f"[{', '.join(map(str, items))}]"
 
 
+def _indented(lines: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [(f"    {text}", op) for text, op in lines]
+
+
 class _Writer:
     """Writes `model`, which is compiled, and `call`, which passes it its arguments and collects what is checked."""
 
@@ -83,19 +107,30 @@ class _Writer:
         self.graph, self.memory = layout.graph, Memory(layout.graph.nodes)
         self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
         self.autodiff = framework.autodiff if self.sources else None
+        self.style = self.autodiff.style if self.autodiff else None
         self.returned = [*self.graph.outputs, *layout.updated.values()]
-        if self.autodiff and not self.autodiff.inside:
-            needs = [name for node in self.graph.gradients for name in node.reads[::2]]
-            self.returned = [name for name in self.returned if self.graph.by_name[name].op != "grad"]
-            self.returned += [name for name in dict.fromkeys(needs) if name not in self.returned]
+        # What the forward pass must give, where the backward pass is not in its scope.
+        needs = [name for node in self.graph.gradients for name in node.reads[::2]]
+        self.forward = [name for name in self.returned if self.graph.by_name[name].op != "grad"]
+        self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward]
+        if self.style == "around":
+            self.returned = self.forward
 
     def model(self) -> list[tuple[str, str]]:
         """Each line, with the "op:dtype" that it belongs to."""
-        lines, returned = self._statements(self.layout.inside), self.returned
-        if self.autodiff and self.autodiff.inside:
+        lines, returned = self._statements(self.layout.inside, self.framework), self.returned
+        if self.autodiff and self.style == "inside":
             opening = [(text, "grad") for text in self.autodiff.start(self.sources)]
-            closing = [(self._backward(one, str), "grad") for one in self.layout.backward_passes]
-            lines = [*opening, *((f"    {text}", op) for text, op in lines), *closing]
+            lines = [*opening, *(_indented(lines) if opening else lines), *self._backward_lines(str)]
+        elif self.style == "transform":
+            arguments = ", ".join(self.layout.parameters)
+            lines = [
+                (f"def forward({arguments}):", "grad"),
+                *_indented([*lines, (f"return {_listed(self.forward)}", "output")]),
+                (f"outputs = forward({arguments})", "grad"),
+                *self._backward_lines(self._from_forward),
+            ]
+            returned = list(map(self._from_forward, returned))
         elif self.autodiff:
             # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
             others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.graph.gradients}
@@ -103,9 +138,9 @@ class _Writer:
         return [*lines, (f"return {_listed(returned)}", "output")]
 
     def call(self) -> list[str]:
-        is_around = self.autodiff is not None and not self.autodiff.inside
+        is_around = self.style == "around"
         lines = self.autodiff.start(self.sources) if self.autodiff and is_around else []
-        lines += [text for text, _ in self._statements(self.layout.outside)]
+        lines += [text for text, _ in self._statements(self.layout.outside, _outside(self.framework))]
         for backward_pass in (is_around and self.layout.backward_passes) or [[]]:
             lines.append(f"outputs = compiled({', '.join(self.layout.parameters)})")
             lines += [self._backward(backward_pass, self._received)] if backward_pass else []
@@ -118,32 +153,52 @@ class _Writer:
     def _received(self, name: str) -> str:
         return f"outputs[{self.returned.index(name)}]" if name in self.returned else name
 
+    def _from_forward(self, name: str) -> str:
+        return f"outputs[{self.forward.index(name)}]" if name in self.forward else name
+
+    def _backward_lines(self, text_of: Callable[[str], str]) -> list[tuple[str, str]]:
+        return [(self._backward(nodes, text_of), "grad") for nodes in self.layout.backward_passes]
+
     def _backward(self, nodes: Sequence[Node], text_of: Callable[[str], str]) -> str:
         assert self.autodiff is not None
-        pairs = dict.fromkeys(node.args[::2] for node in nodes)
-        ys, dys = (_listed(pair[at] and text_of(str(pair[at])) for pair in pairs) for at in (0, 1))
-        taken = self.autodiff.take.format(ys=ys, xs=_listed(node.reads[1] for node in nodes), dys=dys)
+        pairs, parameters = dict.fromkeys(node.args[::2] for node in nodes), self.layout.parameters
+        y_of, x_of = (self.forward.index, parameters.index) if self.style == "transform" else (text_of, str)
+        taken = self.autodiff.take.format(
+            ys=_listed(y_of(str(y)) for y, _ in pairs),
+            xs=_listed(x_of(node.reads[1]) for node in nodes),
+            dys=_listed(dy and text_of(str(dy)) for _, dy in pairs),
+            arguments=_listed(parameters),
+        )
         return f"{_listed(node.name for node in nodes)} = {taken}"
 
-    def _statements(self, nodes: Sequence[Node]) -> list[tuple[str, str]]:
+    def _statements(self, nodes: Sequence[Node], framework: Framework) -> list[tuple[str, str]]:
         statements = []
-        for node in [*self.graph.inputs, *nodes]:
-            call = Call(self.framework, self.graph, self.memory, node)
+        for node in [*self.graph.inputs, *nodes, *self.graph.gradients]:
+            call = Call(framework, self.graph, self.memory, node)
             label = f"{node.op}:{call.type().dtype if node.reads else node.type.dtype}"
             label += f">{node.type.dtype}" * (node.op == "astype")
             try:
                 _check_support(call)
-                if node.op != "input":
+                if node.op not in ("input", "grad"):
                     statements += [(text, label) for text in (_statement(call, self.mode), *call.afterwards)]
             except Unsupported as reason:
                 raise Unsupported(label, str(reason)) from None
         return statements
 
 
+def _outside(framework: Framework) -> Framework:
+    if framework.outside_table is None:
+        return framework
+    return replace(framework, table={**framework.table, **framework.outside_table}, detach=lambda _call, text: text)
+
+
 def _check_support(call: Call) -> None:
-    for key in (call.node.op, call.result.dtype):
-        if key in call.framework.lacks:
-            raise Unsupported(call.framework.lacks[key])
+    framework = call.framework
+    if reason := framework.lacks.get(call.result.dtype) or (
+        not call.node.is_leaf and framework.why_lacking(call.node.op)
+    ):
+        raise Unsupported(reason)
+    framework.check_support(call)
 
 
 def _statement(call: Call, mode: Mode) -> str:
@@ -166,8 +221,9 @@ def _statement(call: Call, mode: Mode) -> str:
 @cache
 def _words_of(source: str) -> frozenset[str]:
     """The global names that a program defines or may use."""
-    defined = re.findall(r"(?:^def|^import| as) (\w+)", source, re.M)
-    return frozenset(("DEVICE", "model", "compiled", "outputs", "tape", *defined, *dir(builtins)))
+    matches = re.findall(r"(?:^def|^class|^import|^from \S+ import| as) (\w+)|^(\w+) =", source, re.M)
+    defined = (name for match in matches for name in match if name)
+    return frozenset(("DEVICE", "model", "forward", "compiled", "outputs", "tape", *defined, *dir(builtins)))
 
 
 def _with_safe_names(graph: Graph, reserved: frozenset[str]) -> Graph:

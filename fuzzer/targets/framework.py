@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+from fuzzer.graph.decompose import can_spell_out
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.types import Scalar, TensorType
@@ -54,11 +55,14 @@ class Call:
     def arg(self, at: int) -> str:
         """The operand as written: a variable, a Python scalar or None."""
         arg = self.node.args[at]
-        return str(arg) if isinstance(arg, str | None) else number_text(arg)
+        if isinstance(arg, str | None):
+            return str(arg)
+        return number_text(arg) if self.framework.takes_number(arg, self.type(at).dtype) else self.tensor(at)
 
     def tensor(self, at: int) -> str:
         """The operand for a function that takes no Python scalar."""
-        return self.framework.scalar(self.arg(at), self.type(at).dtype) if self.is_scalar(at) else self.arg(at)
+        arg = self.node.args[at]
+        return str(arg) if isinstance(arg, str | None) else self.framework.scalar(number_text(arg), self.type(at).dtype)
 
     @property
     def args(self) -> list[str]:
@@ -109,6 +113,9 @@ class Mode:
     dynamic: bool = False  # whether one compile is meant to serve other sizes
     # A mode that promises equal bits from equal runs has a regular expression here, for its documented refusals.
     deterministic: str | None = None
+    # Another API of the framework, with its own table. The first mode that uses it is the baseline of the others.
+    api: "Framework | None" = None
+    refuses: Callable[[Graph], str | None] = lambda _: None  # the reason, if its docs rule this graph out
     sticky: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
 
@@ -117,10 +124,14 @@ class Mode:
 class Autodiff:
     """How a framework takes gradients."""
 
-    inside: bool  # whether the backward pass is written in the compiled function, or follows its call
-    start: Callable[[Sequence[str]], list[str]]  # from the inputs to track; inside, these lines open a block
-    take: str  # an expression for the list of gradients, from the lists {ys}, {xs} and {dys}
+    # inside: the backward pass is written in the compiled function. around: it follows the call.
+    # transform: the compiled function differentiates an inner function, `forward`.
+    style: Literal["inside", "around", "transform"]
+    # An expression for the list of gradients, from the lists {ys}, {xs} and {dys}. In a transform, {ys} and {xs} are
+    # positions among the results of `forward` and among its {arguments}.
+    take: str
     helpers: str
+    start: Callable[[Sequence[str]], list[str]] = lambda _: []  # from the inputs to track; inside, it opens a block
     detached: str = "{}"
 
 
@@ -132,7 +143,8 @@ class Framework:
     tested_version: str | None  # None if there is nothing to install
     requirements: Callable[[str, str], list[str]]  # from a version and a device
     # Source text. `imports` must be safe to fork after. `helpers` follows `DEVICE = ...`, and defines
-    # `to_tensor(dtype, array)`, `to_numpy(tensor) -> (dtype, array)` and whatever the table's lines call.
+    # `to_tensor(dtype, array)`, `to_numpy(tensor) -> (dtype, array)` and whatever the table's lines call. A program
+    # gets only the functions that it uses.
     imports: str
     helpers: str
     has_cuda: str  # an expression
@@ -149,9 +161,39 @@ class Framework:
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
     sums_in_half: bool = True  # whether reductions over a half type may accumulate in that type
     planted: bool = False
-    autodiff: Autodiff | None = None  # without it, gradients and ops that the table lacks are spelled out
+    autodiff: Autodiff | None = None  # without it gradients are spelled out, unless it lacks "grad"
     has_strides: bool = True  # whether an argument can be a view
+    outside_table: Mapping[str, Line] | None = None  # for those views, if `model` works on symbols and not on arrays
+    check_support: Callable[[Call], None] = lambda _: None  # raises Unsupported for limits that hold for every op
+    # Whether this Python scalar takes this tensor's dtype. If not, it is written as a rank-0 tensor.
+    takes_number: Callable[[Scalar, str], bool] = lambda _value, _dtype: True
+    context: tuple[str, ...] = ()  # parameters of `model` before the graph's own, which `build` supplies
+    before_import: str = ""  # source text for runners alone, such as to put a cache in $MISFUSE_SCRATCH
+    newest_python: tuple[int, int] | None = None
+    restarts_after_error: bool = False  # an error leaves the process unsound
+    gibibytes: float = 1.5  # what one worker's runners take, with room for a C++ compiler
 
     @property
     def baseline(self) -> Mode:
         return self.modes[0]
+
+    def baseline_of(self, mode: Mode) -> Mode:
+        return next(one for one in self.modes if one.api is mode.api)
+
+    def spells_out(self, op: str) -> bool:
+        """Whether the op is written with others, since the table has no line for it."""
+        return op not in self.table and op not in self.lacks and can_spell_out(op)
+
+    def why_lacking(self, op: str) -> str | None:
+        has_it = op in self.table or op in ("argument", "setitem") or can_spell_out(op)
+        return self.lacks.get(op, None if has_it else "its table has no line for this op")
+
+    def name_of(self, op: str) -> str | None:
+        """What the framework calls the op."""
+        if self.why_lacking(op):
+            return None
+        if op in self.table:
+            return self.table[op].name
+        if op == "setitem":
+            return self.name_of("slice_update")
+        return "(the value itself)" if op == "argument" else "(spelled out)"

@@ -1,11 +1,13 @@
 """Decides what goes inside the compiled function, and what happens around it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from fuzzer.graph.decompose import decomposed
 from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.ops import OPS
 from fuzzer.targets.framework import Framework
 
 
@@ -22,15 +24,14 @@ class Layout:
 def lay_out(graph: Graph, framework: Framework) -> Layout:
     memory = Memory(graph.nodes)
     functional = without_writes(graph, framework.immutable(graph, memory) | _written_near_gradients(graph, memory))
-    graph = functional.graph
-    if framework.autodiff is None and any(node.op not in framework.table for node in graph.ops):
-        graph = decomposed(graph, framework.table)
+    graph = spelled_for(functional.graph, framework)
     passed = _passed_views(graph) if framework.has_strides else set()
     before = graph.ancestors(*passed)
     # A view that is taken outside is taken again inside if something there reads it.
     needed = {
         *graph.outputs,
         *functional.updated.values(),
+        *(node.reads[1] for node in graph.gradients if framework.autodiff and framework.autodiff.style != "around"),
         *(node.name for node in graph.nodes if node.name not in before),
     }
     for node in reversed(graph.nodes):
@@ -46,6 +47,13 @@ def lay_out(graph: Graph, framework: Framework) -> Layout:
         ],
         backward_passes=_backward_passes(graph),
     )
+
+
+def spelled_for(graph: Graph, framework: Framework, keep: Collection[str] = (), *, limited: bool = False) -> Graph:
+    """The graph in ops that the framework has."""
+    if not any(framework.spells_out(node.op) and node.op not in keep for node in graph.ops):
+        return graph
+    return decomposed(graph, {op for op in OPS if op in keep or not framework.spells_out(op)}, limited=limited)
 
 
 def _passed_views(graph: Graph) -> set[str]:

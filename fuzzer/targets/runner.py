@@ -56,6 +56,7 @@ class Runner:
         self._work.mkdir()
         self._log = self._scratch / "log"
         self._prepared: dict[str, Any] = {}
+        self._permanent: set[Path] = set()  # what the nursery itself wrote to the work folder, and counts on
         self._channel: socket.socket | None = None
         self._busy_seconds = 0.0
         self.state: str | None = None  # what the programs so far have done to the current runner, if that matters
@@ -83,7 +84,9 @@ class Runner:
         """Runs `source` once in the nursery, for all later runners to inherit. Gives its variable `answer`."""
         if source not in self._prepared:
             self.retire()
+            self._clear_work()
             reply = self._ask_nursery({"prepare": source})
+            self._permanent = set(self._work.rglob("*"))
             if "error" in reply:
                 raise MisfuseError(reply["error"].strip())
             self._prepared[source] = reply["answer"]
@@ -181,9 +184,13 @@ class Runner:
         self._busy_seconds += seconds
         if self._busy_seconds > RECYCLE_AFTER_SECONDS or self._memory() > self._first_memory + RECYCLE_AFTER_GROWTH:
             self.retire()
-            shutil.rmtree(self._work, ignore_errors=True)
-            self._work.mkdir(exist_ok=True)
+            self._clear_work()
             self._busy_seconds = 0
+
+    def _clear_work(self) -> None:
+        for path in sorted(set(self._work.rglob("*")) - self._permanent, reverse=True):
+            with contextlib.suppress(OSError):
+                path.rmdir() if path.is_dir() else path.unlink()
 
     def _log_text(self) -> str:
         try:

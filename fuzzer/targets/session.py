@@ -89,7 +89,7 @@ class Session:
             self._replace_runner(key, environment)
         runner = self._runners[key]
         try:
-            runner.prepare(self.framework.imports)
+            runner.prepare(self.framework.before_import + self.framework.imports)
             runner.prepare(mode.warmup)
         except MisfuseError as error:
             raise InputError(f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}") from None
@@ -139,10 +139,12 @@ class Session:
 
     def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode, runner: Runner) -> Outcome:
         message, log = reply["error"].strip(), reply["traceback"]
-        at_baseline = mode is self.framework.baseline
+        if self.framework.restarts_after_error or self.target.device == "cuda":
+            runner.retire()  # a CUDA error stays with the process
+        at_baseline = mode is self.framework.baseline_of(mode)
         refusals = self.framework.not_implemented if at_baseline else mode.deterministic
         if refusals and re.search(refusals, message):
-            op = program.op_at_line.get(reply["line"], "grad" if "in gradients" in log else "input")
+            op = program.op_at_line.get(reply["line"]) or self._op_named(program, message, log)
             return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
         # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
         is_ours = reply["in_conversion"] and self.target.device == "cpu"
@@ -152,9 +154,15 @@ class Session:
             or (reply["raised_by_program"] and message.startswith(_MISTAKES))
         ):
             return Outcome("aborted", message=message, log=log)
-        if self.target.device == "cuda":
-            runner.retire()  # a CUDA error stays with the process
         return Outcome("error", message=headline(message), signature=signature(message), log=log)
+
+    def _op_named(self, program: Program, message: str, log: str) -> str:
+        """Which op a refusal is about, where it came only once the whole graph was built."""
+        for label in program.op_at_line.values():
+            line = self.framework.table.get(label.partition(":")[0])
+            if line and re.search(rf"\b{re.escape(line.name.rpartition('.')[2])}\b", message):
+                return label
+        return "grad" if "in gradients" in log else "graph"
 
 
 def _restored(dtype: str, array: Array) -> Array:

@@ -15,6 +15,8 @@ def headline(message: str) -> str:
     causes = [line.split(" error: ", 1)[1] for line in lines if re.search(r":\d+: (fatal )?error: ", line)]
     if lines[0].endswith("Graph execution error:"):
         causes += [line for line in lines[1:] if not line.startswith(("Detected at node", "File ", "<stack"))]
+    if lines[0].endswith("Traceback (most recent call last):"):  # MXNet's, of its C++ code
+        causes += [re.sub(r"^\w*Error: ", "", line) for line in lines[1:] if not re.match(r"File |\[bt\]", line)]
     if causes:
         return f"{name}: {causes[0]}"
     return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]

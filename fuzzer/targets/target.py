@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.environments import Notify, built_python, ensure_environment
 from fuzzer.targets.framework import Framework, Mode
-from fuzzer.targets.frameworks import FRAMEWORKS, find_framework
+from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.machine import cpu_features, gpu_count
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -31,7 +31,7 @@ class Target:
 
     @property
     def framework(self) -> Framework:
-        return FRAMEWORKS[self.name]
+        return find_framework(self.name)
 
     @property
     def label(self) -> str:
@@ -45,10 +45,16 @@ class Installed(Target):
 
     @property
     def modes(self) -> list[Mode]:
-        """The baseline, which always runs, and then the modes that were asked for."""
-        baseline, *others = self.framework.modes
-        asked = [mode for mode in others if mode.name in self.mode_names or not self.mode_names]
-        return [baseline, *(mode for mode in asked if not _mismatch(mode, self.device))]
+        """The baseline, which always runs, and then the modes that were asked for, each after its own baseline."""
+        framework = self.framework
+        asked = [mode for mode in framework.modes if mode.name in self.mode_names or not self.mode_names]
+        names = {framework.baseline.name, *(framework.baseline_of(mode).name for mode in asked)}
+        names.update(mode.name for mode in asked if not _mismatch(mode, self.device))
+        return [mode for mode in framework.modes if mode.name in names]
+
+    @property
+    def optimised_modes(self) -> list[Mode]:
+        return [mode for mode in self.modes if mode is not self.framework.baseline_of(mode)]
 
 
 def find_mode(framework: Framework, name: str) -> Mode:

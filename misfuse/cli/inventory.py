@@ -9,16 +9,18 @@ from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.ops.record import REQUIRED, Op
 from fuzzer.graph.printer import literal
 from fuzzer.targets.framework import Framework
-from fuzzer.targets.frameworks import FRAMEWORKS
+from fuzzer.targets.frameworks import broken_plugins, frameworks, real_frameworks
 from fuzzer.targets.target import Target, device_for, existing_python, resolve_device, version_here, why_unavailable
 from misfuse.cli import options
-from misfuse.cli.output import say, say_json, table
+from misfuse.cli.output import note, say, say_json, table
 
 
 def targets(device: options.Device = "auto", as_json: options.AsJson = False) -> None:
     """Show each framework and mode, and why any of them cannot run here. Installs nothing."""
     resolved = resolve_device(device)
-    for framework in FRAMEWORKS.values():
+    for reason in broken_plugins().values():
+        note(f"warning: {reason}")
+    for framework in frameworks().values():
         rows = _mode_rows(framework, device_for(framework, resolved))
         if as_json:
             for row in rows:
@@ -42,7 +44,7 @@ def _mode_rows(framework: Framework, device: str) -> list[dict[str, Any]]:
             "version": version,
             "mode": mode.name,
             "about": mode.about,
-            "baseline": mode is framework.baseline,
+            "baseline": mode is framework.baseline_of(mode),
             "device": device,
             "available": why_unavailable(mode, device) is None,
             "reason": why_unavailable(mode, device),
@@ -60,21 +62,17 @@ def ops(
 ) -> None:
     """Show each op with its name in each framework. These are the names that --focus takes."""
     chosen = [find_op(name) for name in options.words(names)] or list(OPS.values())
-    real = [framework for framework in FRAMEWORKS.values() if not framework.planted]
+    real = real_frameworks()
     if as_json:
         for op in chosen:
             row = {"op": op.name, "family": op.family, "signature": _signature(op), "dtypes": op.dtypes}
-            say_json({**row, "frameworks": {framework.name: _name_in(framework, op) for framework in real}})
+            say_json({**row, "frameworks": {framework.name: framework.name_of(op.name) for framework in real}})
         return
     rows = [
-        (op.name, *(_name_in(one, op) or "-" for one in real), describe_dtypes(op.dtypes), _signature(op))
+        (op.name, *(one.name_of(op.name) or "-" for one in real), describe_dtypes(op.dtypes), _signature(op))
         for op in chosen
     ]
     say(table(("OP", *(framework.name.upper() for framework in real), "TAKES", "WRITTEN AS"), rows))
-
-
-def _name_in(framework: Framework, op: Op) -> str | None:
-    return None if op.name in framework.lacks else framework.table[op.name].name
 
 
 def _signature(op: Op) -> str:

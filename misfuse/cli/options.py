@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from fuzzer.errors import InputError
-from fuzzer.targets.frameworks import FRAMEWORKS
-from fuzzer.targets.target import Target, existing_python, parse_targets, resolve_device
+from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.target import Target, existing_python, resolve_device
 from misfuse.cli.output import note
 from oracles.drift import DriftRule
 
@@ -38,11 +38,9 @@ def drift_rule(rtol: float | None) -> DriftRule:
     return DriftRule(rtol)
 
 
-def chosen_targets(texts: Sequence[str] | None, device: str) -> list[Target]:
-    """Without -t: the real frameworks that need no installing, or else PyTorch."""
-    if texts:
-        return parse_targets(texts)
-    real = [Target(name) for name, framework in FRAMEWORKS.items() if not framework.planted]
+def installed_targets(device: str) -> list[Target]:
+    """For a file without -t: the real frameworks that need no installing, or else PyTorch."""
+    real = [Target(framework.name) for framework in real_frameworks()]
     targets = [target for target in real if existing_python(target, resolve_device(device))] or real[:1]
     note(f"No -t was given, so using {' and '.join(target.label for target in targets)}.")
     return targets

@@ -72,7 +72,7 @@ def _plan(
 ) -> dict[Target, list[Entry]]:
     """Without -t, a finding runs where it was found."""
     has_files = any(entry.finding is None for entry in entries)
-    for_files = named or (options.chosen_targets(None, device) if has_files else [])
+    for_files = named or (options.installed_targets(device) if has_files else [])
     plan: dict[Target, list[Entry]] = {}
     for entry in entries:
         for target in [recorded_target(entry.finding, builds)] if entry.finding and not named else for_files:

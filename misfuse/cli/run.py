@@ -11,12 +11,13 @@ from cluster.settings import GRACE_SECONDS, Settings, parse_duration
 from corpus.catalog import Catalog
 from corpus.store import DEFAULT_CORPUS, Corpus
 from fuzzer.graph.types import DTYPES
-from fuzzer.targets.target import check_targets, install, parse_builds
+from fuzzer.targets.target import check_targets, install, parse_builds, parse_targets
 from misfuse.cli import options
 from misfuse.cli.browse import warn_of_damage
 from misfuse.cli.display import Display
 from misfuse.cli.output import FINDING, counted, note, say, say_json
 from misfuse.cli.summary import summary_row, summary_text
+from oracles.selftest import working_targets
 
 
 def run(
@@ -63,12 +64,12 @@ def run(
         half_drift=half_drift,
         hunt_drift=hunt_drift,
     )
-    wanted, builds = options.chosen_targets(target, device), parse_builds(build or ())
+    wanted, builds = parse_targets(target or ()), parse_builds(build or ())
     check_targets(wanted, builds, device)
     store = Corpus.for_writing(corpus)
     progress = Progress(Catalog.of(store), settings.time_limit)
     warn_of_damage(store)
-    targets = install(wanted, builds, device, note)
+    targets = install(wanted, builds, device, note) if wanted else working_targets(device, note)
     names = ", ".join(f"{one.label} on {one.device}" for one in targets)
     note(f"Starting {counted(worker_count(settings, targets), 'worker')} for {names}, with --seed {settings.seed}.")
     with Display(progress, as_json=as_json) as display:

@@ -17,6 +17,7 @@ from fuzzer.graph.gradients.elementwise import ELEMENTWISE
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Moves, Op, Step
+from fuzzer.graph.spellings import SPELLINGS
 from fuzzer.graph.types import FLOATS, Scalar, float_format
 
 
@@ -29,13 +30,11 @@ class _Entry:
     node: Node  # the graph's op that this is a part of
 
 
-def _clip(xp: Any, x: Any, low: Any, high: Any) -> Any:
-    x = x if low is None else xp.maximum(x, low)
-    return x if high is None else xp.minimum(x, high)
-
-
 def _sort(xp: Any, x: Any, axis: int, descending: bool) -> Any:
     return xp.take_along_axis(x, xp.argsort(x, axis=axis, descending=descending), axis=axis)
+
+
+_EXPANSIONS: dict[str, Callable[..., Any]] = {"clip": SPELLINGS["clip"], "sort": _sort}
 
 
 def _in_coarser_dtype(name: str) -> Callable[..., Any]:
@@ -59,7 +58,7 @@ class _Tape(Algebra):
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         if op.family == "creation" or not any(id(arg) in self.active for arg in args):
             return self.xp.apply(op, args, attrs)
-        expand = op.error.expand if isinstance(op.error, Composite) else {"clip": _clip, "sort": _sort}.get(op.name)
+        expand = op.error.expand if isinstance(op.error, Composite) else _EXPANSIONS.get(op.name)
         if op.family in ("reduction", "scan") and attrs.get("dtype"):
             expand = _in_coarser_dtype(op.name)
         if expand:

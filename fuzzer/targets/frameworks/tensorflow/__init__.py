@@ -6,6 +6,7 @@ import sys
 from fuzzer.targets.framework import Autodiff, Framework
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
+from fuzzer.targets.lines import all_written
 
 IMPORTS = """
 import numpy as np
@@ -54,7 +55,7 @@ FRAMEWORK = Framework(
     constant=constant,
     scalar=tensor,
     modes=MODES,
-    immutable=lambda _graph, memory: memory.written,
+    immutable=all_written,
     environment={
         # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
         "TF_ENABLE_ONEDNN_OPTS": "0",
@@ -69,7 +70,7 @@ FRAMEWORK = Framework(
         r"|do not yet support|^LookupError: (No gradient defined|gradient registry)"
     ),
     autodiff=Autodiff(
-        inside=True,
+        style="inside",
         start=lambda sources: [
             "with tf.GradientTape(persistent=True) as tape:",
             f"    tape.watch([{', '.join(sources)}])",

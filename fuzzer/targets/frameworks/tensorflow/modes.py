@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.frameworks.xla import with_xla_switches
 
 _GRAPPLER_OPTIMIZERS = (
     "constant_folding",
@@ -14,14 +15,6 @@ _GRAPPLER_OPTIMIZERS = (
     "dependency_optimization",
     "function_optimization",
 )
-_XLA_FLAGS = {
-    "XLA's fast minimum and maximum": "--xla_cpu_enable_fast_min_max=false --xla_gpu_enable_fast_min_max=false",
-    **{
-        f"XLA's {name} pass": f"--xla_disable_hlo_passes={name}"
-        for name in ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion")
-    },
-    "XLA's LLVM optimizations": "--xla_backend_optimization_level=0",
-}
 THREADS = 4
 _THREADED = (
     f"tf.config.threading.set_intra_op_parallelism_threads({THREADS})\n"
@@ -47,16 +40,6 @@ def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
     return replace(mode, switches=tuple(switches))
 
 
-def _xla() -> Mode:
-    mode = Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2)
-    # XLA reads its flags when it first compiles.
-    switches = (
-        replace(mode, name=name, build=f'import os\nos.environ["XLA_FLAGS"] = "{flags}"\n{mode.build}', sticky=True)
-        for name, flags in _XLA_FLAGS.items()
-    )
-    return replace(mode, switches=tuple(switches))
-
-
 MODES = (
     Mode("eager", "op by op", "return model"),
     Mode("graph_unoptimized", "tf.function with Grappler off", _function(disable_meta_optimizer=True), weight=0.25),
@@ -64,7 +47,7 @@ MODES = (
     _grappler(
         "onednn", "tf.function with oneDNN's rewrites", environment={"TF_ENABLE_ONEDNN_OPTS": "1"}, devices=("cpu",)
     ),
-    _xla(),
+    with_xla_switches(Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2)),
     _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),
     _grappler(
         "deterministic",

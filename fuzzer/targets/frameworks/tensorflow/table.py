@@ -305,7 +305,6 @@ TABLE: dict[str, Line] = {
     "argsort": _ordering("tf.argsort", "tf.cast({}, tf.int64)"),
     "top_k": Line("tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]"),
     "argtop_k": Line("tf.math.top_k", lambda call: f"tf.cast(tf.math.top_k({call.x}, {call.k})[1], tf.int64)"),
-    "argument": Line("(the value itself)"),
     "grad": Line("tf.GradientTape.gradient"),
     "reshape": Line("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),
     "expand_dims": with_attributes("tf.expand_dims", axis="axis"),

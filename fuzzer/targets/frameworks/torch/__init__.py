@@ -59,7 +59,7 @@ FRAMEWORK = Framework(
     r"|is not differentiable with respect to",
     sums_in_half=False,
     autodiff=Autodiff(
-        inside=False,
+        style="around",
         start=lambda sources: [f"{name}.requires_grad_()" for name in sources],
         take="gradients({ys}, {xs}, {dys})",
         helpers=GRADIENT_HELPERS,

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.frameworks.torch.joint_compile import JOINT_COMPILE
 
@@ -43,6 +44,23 @@ compiler_bisector.get_env_val.cache_clear()
 compiler_bisector.CompilerBisector.bisection_enabled = True
 """
 THREADS = 4
+# Both record the function by running it, so they are given copies, and record it again for other shapes.
+_RECORDED = """programs = {{}}
+
+def compiled(*xs):
+    shapes = tuple(x.shape for x in xs)
+    if shapes not in programs:
+        copies = tuple(x.detach().clone().requires_grad_(x.requires_grad) for x in xs)
+        programs[shapes] = {}
+    return programs[shapes](*xs)
+
+return compiled"""
+_EXPORT = """class Model(torch.nn.Module):
+    def forward(self, *xs):
+        return model(*xs)
+
+""" + _RECORDED.format("torch.export.export(Model(), copies).run_decompositions().module()")
+_TORCHSCRIPT = _RECORDED.format("torch.jit.trace(lambda *xs: tuple(model(*xs)), copies, check_trace=False)")
 
 
 def _compiled(arguments: str, before: str = "") -> str:
@@ -72,6 +90,21 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
     ]
     return replace(mode, switches=tuple(one for one in switches if one.build != mode.build))
 
+
+def _with_copied_outputs(build: str) -> str:
+    """A CUDA graph is documented to write each call's outputs over the last one's."""
+    return build.replace("return ", "replayed = ") + "\nreturn lambda *xs: [y.clone() for y in replayed(*xs)]"
+
+
+def _not_exportable(graph: Graph) -> str | None:
+    if graph.gradients:
+        return "a decomposed program is for inference"
+    is_aliased = any(node.op == "argument" for node in graph.ops) and any(node.is_write for node in graph.ops)
+    return "export takes its arguments to share no memory" if is_aliased else None
+
+
+_CUDA_GRAPHS = _inductor("cuda_graphs", "Inductor with CUDA graphs", {"triton.cudagraphs": True}, devices=("cuda",))
+_CUDA_GRAPH_SWITCHES = (replace(_CUDA_GRAPHS, name="CUDA graphs", build=_compiled("dynamic=False"), switches=()),)
 
 MODES = (
     Mode("eager", "op by op", "return model"),
@@ -114,4 +147,18 @@ MODES = (
         threads=THREADS,
         deterministic="does not have a deterministic implementation",
     ),
+    _inductor(
+        "max_autotune", "Inductor, choosing among its own and library kernels", {"max_autotune": True}, weight=0.5
+    ),
+    replace(_CUDA_GRAPHS, build=_with_copied_outputs(_CUDA_GRAPHS.build), switches=_CUDA_GRAPH_SWITCHES),
+    Mode(
+        "export",
+        "torch.export, decomposed to the core operator set",
+        _EXPORT,
+        warmup="import torch._dynamo, torch._export, torch.export._trace",
+        refuses=_not_exportable,
+        pack=8,
+        weight=0.5,
+    ),
+    Mode("torchscript", "torch.jit.trace, run until it is optimized", _TORCHSCRIPT, pack=1, weight=0.25),
 )

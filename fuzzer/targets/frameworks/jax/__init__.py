@@ -1,0 +1,64 @@
+"""JAX."""
+
+from fuzzer.targets.framework import Autodiff, Framework, Mode
+from fuzzer.targets.frameworks.jax.table import TABLE
+from fuzzer.targets.frameworks.xla import with_xla_switches
+from fuzzer.targets.lines import all_written, numpy_constant
+
+IMPORTS = """
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+"""
+
+HELPERS = """
+def to_tensor(dtype, array):
+    return jnp.asarray(np.array(array, dtype))
+
+
+def to_numpy(tensor):
+    array = np.asarray(tensor)
+    return array.dtype.name, array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
+"""
+
+GRADIENT_HELPERS = """
+
+def gradients(forward, arguments, ys, xs, dys):
+    def chosen(sources):
+        results = forward(*[sources.get(at, one) for at, one in enumerate(arguments)])
+        return [results[at] for at in ys]
+
+    results, backward = jax.vjp(chosen, {at: arguments[at] for at in xs})
+    [found] = backward([jnp.ones_like(y) if dy is None else dy for y, dy in zip(results, dys)])
+    return [found[at] for at in xs]
+"""
+
+FRAMEWORK = Framework(
+    name="jax",
+    about="JAX",
+    module="jax",
+    tested_version="0.10.2",
+    requirements=lambda version, device: [f"jax{'[cuda12]' * (device == 'cuda')}=={version}"],
+    imports=IMPORTS,
+    helpers=HELPERS,
+    has_cuda='jax.default_backend() == "gpu"',
+    table=TABLE,
+    constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
+    scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
+    modes=(
+        Mode("eager", "op by op", "return model"),
+        with_xla_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8)),
+    ),
+    immutable=all_written,
+    environment={
+        "JAX_ENABLE_X64": "1",
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+        "JAX_TRACEBACK_FILTERING": "off",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "PJRT_NPROC": "1",
+    },
+    autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
+    has_strides=False,
+    gibibytes=1,
+)

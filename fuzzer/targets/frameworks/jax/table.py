@@ -1,0 +1,104 @@
+"""How each op is written in JAX. Most of jax.numpy follows the array API standard, as graphs do."""
+
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.networks import pair
+from fuzzer.graph.printer import index_text
+from fuzzer.targets.framework import Call, Line, number_text, with_attributes
+from fuzzer.targets.lines import arange_bounds, joined, rounding, written
+
+
+def _standard(name: str) -> Line:
+    """The same name, with each attribute that was given as a keyword."""
+
+    def emit(call: Call) -> str:
+        given = (param.name for param in OPS[name].attributes if call.node.attrs[param.name] != param.default)
+        return f"jnp.{name}({', '.join([*call.args, *(f'{key}={call.node.attrs[key]!r}' for key in given)])})"
+
+    return Line(f"jnp.{name}", emit)
+
+
+def _total(name: str, flag: str) -> Line:
+    """JAX widens an integer total unless told."""
+    return written(f'jnp.{name}({{0}}, axis={{axis}}, dtype="{{result.dtype}}", {flag}={{{flag}}})')
+
+
+def _pad(call: Call) -> str:
+    fill = f", constant_values={call.arg(1)}" if call.mode == "constant" and call.is_scalar(1) else ""
+    return f'jnp.pad({call.x}, {call.pad_width}, "{call.mode}"{fill})'
+
+
+def _scatter(method: str) -> Line:
+    def emit(call: Call) -> str:
+        return f"{call.x}.at[{':, ' * (call.axis % call.result.rank)}{call.arg(1)}].{method}({call.arg(2)})"
+
+    return Line(f"Array.at.{method}", emit)
+
+
+def _padding(call: Call) -> tuple[tuple[int, int], ...]:
+    return tuple((pad, pad) for pad in pair(call.padding, 0))
+
+
+def _conv(call: Call) -> str:
+    window = f"{pair(call.stride)}, {_padding(call)}, rhs_dilation={pair(call.dilation)}"
+    text = f"lax.conv_general_dilated({call.x}, {call.arg(1)}, {window}, feature_group_count={call.groups})"
+    return text if call.arg(2) == "None" else f"{text} + {call.arg(2)}[:, None, None]"
+
+
+def _windowed(call: Call, start: str, combine: str) -> str:
+    window = (1, 1, *pair(call.kernel)), (1, 1, *pair(call.stride or call.kernel)), ((0, 0), (0, 0), *_padding(call))
+    return f"lax.reduce_window({call.x}, {start}, {combine}, {', '.join(map(str, window))})"
+
+
+def _average_pool(call: Call) -> str:
+    rows, columns = pair(call.kernel)
+    return f"{_windowed(call, '0.0', 'lax.add')} / {rows * columns}"
+
+
+def _linear(call: Call) -> str:
+    return f"jnp.inner({call.x}, {call.arg(1)})" + ("" if call.arg(2) == "None" else f" + {call.arg(2)}")
+
+
+_STANDARD = """abs acos acosh add all any argmax argmin asin asinh atan atan2 atanh bitwise_and bitwise_invert
+bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor broadcast_to ceil clip copy copysign cos cosh
+count_nonzero divide equal exp expm1 flip floor floor_divide greater greater_equal hypot isfinite isinf isnan less
+less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor matmul matrix_transpose max
+maximum mean min minimum moveaxis multiply negative not_equal ones_like positive pow reciprocal remainder repeat
+reshape roll sign sin sinh sort sqrt square squeeze std subtract tan tanh tril triu trunc var where zeros_like"""
+
+TABLE: dict[str, Line] = {
+    **{name: _standard(name) for name in _STANDARD.split()},
+    **{name: Line(f"jax.nn.{name}") for name in ("elu", "relu", "sigmoid", "silu", "softplus")},
+    **{name: with_attributes(f"jax.nn.{name}", axis="axis") for name in ("softmax", "log_softmax")},
+    **{name: _total(name, "keepdims") for name in ("sum", "prod")},
+    **{name: _total(name, "include_initial") for name in ("cumulative_sum", "cumulative_prod")},
+    **{name: written(f'jnp.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    "full": written('jnp.full({shape}, {fill_value}, "{dtype}")'),
+    "full_like": written('jnp.full_like({0}, {fill_value}, "{result.dtype}")'),
+    "arange": Line("jnp.arange", lambda call: f'jnp.arange({arange_bounds(call)}, "{call.dtype}")'),
+    "round": rounding(Line("jnp.round")),
+    "rsqrt": Line("lax.rsqrt"),
+    "erf": Line("lax.erf"),
+    "astype": written('jnp.astype({0}, "{dtype}")'),
+    "gelu": with_attributes("jax.nn.gelu", approximate="approximate"),
+    "leaky_relu": with_attributes("jax.nn.leaky_relu", negative_slope="slope"),
+    "expand_dims": written("jnp.expand_dims({0}, {axis})"),
+    "permute_dims": written("jnp.permute_dims({0}, {axes})"),
+    "tile": written("jnp.tile({0}, {repetitions})"),
+    "pad": Line("jnp.pad", _pad),
+    "concat": joined("jnp.concat([{}], axis={axis})"),
+    "stack": joined("jnp.stack([{}], axis={axis})"),
+    "getitem": Line("Array.__getitem__", lambda call: f"{call.x}[{index_text(call.index)}]"),
+    "slice_update": Line("Array.at.set", lambda call: f"{call.x}.at[{index_text(call.index)}].set({call.arg(1)})"),
+    "take": with_attributes("jnp.take", axis="axis"),
+    "take_along_axis": with_attributes("jnp.take_along_axis", axis="axis"),
+    "scatter": _scatter("set"),
+    "scatter_add": _scatter("add"),
+    "argsort": written('jnp.argsort({0}, axis={axis}, descending={descending}).astype("int64")'),
+    "top_k": written("lax.top_k({0}, {k})[0]"),
+    "argtop_k": written('lax.top_k({0}, {k})[1].astype("int64")'),
+    "conv2d": Line("lax.conv_general_dilated", _conv),
+    "max_pool2d": Line("lax.reduce_window", lambda call: _windowed(call, number_text(float("-inf")), "lax.max")),
+    "avg_pool2d": Line("lax.reduce_window", _average_pool),
+    "linear": Line("jnp.inner", _linear),
+    "grad": Line("jax.vjp"),
+}

@@ -1,0 +1,142 @@
+"""How each op is written in MXNet's NumPy API."""
+
+from fuzzer.graph.ops.indexing import spell_out
+from fuzzer.graph.ops.movement import pad_pairs
+from fuzzer.graph.ops.shapes import with_size
+from fuzzer.graph.printer import index_text
+from fuzzer.graph.types import FLOATS, Scalar
+from fuzzer.targets.framework import Call, Line, Unsupported, with_attributes
+from fuzzer.targets.frameworks.mxnet.layers import NUMPY_LAYERS
+from fuzzer.targets.lines import arange_bounds, by_kind, joined, named_only, rounding, unless, written
+
+HELPERS = ""
+NOT_IMPLEMENTED = (
+    r"(?i)^NotImplementedError|not implemented|only supports? |does not support|not supported|Unknown type enum"
+    r"|is non-differentiable|Invalid Input: 'u?(int|float|bool)\d*', valid values"
+)
+LACKS = {
+    **dict.fromkeys(("bfloat16", "int16"), "its arrays do not have this dtype"),
+    **dict.fromkeys(
+        (
+            "bitwise_left_shift",
+            "bitwise_right_shift",
+            "cumulative_prod",
+            "floor_divide",
+            "logaddexp",
+            "scatter",
+            "scatter_add",
+        ),
+        "it has no such op",
+    ),
+}
+
+
+def takes_number(value: Scalar, dtype: str) -> bool:
+    """A scalar travels as a double."""
+    return dtype != "bool" and (dtype in FLOATS or abs(value) <= 2**53)
+
+
+def _in_dtype(call: Call) -> str:
+    return f'{call.x}.astype("{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+
+
+def _reduction(name: str, more: str = "") -> Line:
+    def emit(call: Call) -> str:
+        options = more.format(result=call.result, **call.node.attrs)
+        if call.node.attrs.get("correction", 0) % 1:
+            raise Unsupported("ddof is an integer")
+        return f"{name}({_in_dtype(call)}, axis={call.axis}{', keepdims=True' * call.keepdims}{options})"
+
+    return Line(name, emit)
+
+
+def _position(name: str) -> Line:
+    def emit(call: Call) -> str:
+        text = f"{name}({call.x}, axis={call.axis})"
+        return f"{text}.reshape({call.result.shape})" if call.keepdims else text
+
+    return Line(name, emit)
+
+
+def _cumulative_sum(call: Call) -> str:
+    axis, dtype = call.axis or 0, call.result.dtype
+    text = f'F.np.cumsum({_in_dtype(call)}, axis={axis}, dtype="{dtype}")'
+    zeros = f'F.np.zeros({with_size(call.result.shape, axis % call.result.rank, 1)}, "{dtype}")'
+    return f"F.np.concatenate([{zeros}, {text}], {axis})" if call.include_initial else text
+
+
+def _getitem(call: Call) -> str:
+    """A symbol is documented to take only integers and slices."""
+    index = spell_out(call.index, call.type().rank) if ... in call.index else call.index
+    plain = tuple(entry for entry in index if entry is not None)
+    text = f"{call.x}[{index_text(plain)}]" if plain else call.x
+    return f"{text}.reshape({call.result.shape})" if None in index else text
+
+
+def _pad(call: Call) -> str:
+    fill = f", constant_values={float(call.node.args[1] or 0)!r}" * (call.mode == "constant")
+    if not takes_number(call.node.args[1] or 0, call.result.dtype):  # type: ignore[arg-type]
+        raise Unsupported("np.pad takes its fill value as a float")
+    return f'F.np.pad({call.x}, {tuple(pad_pairs(call.pad_width, call.result.rank))}, "{call.mode}"{fill})'
+
+
+def _ordering(name: str) -> Line:
+    def emit(call: Call) -> str:
+        text = f"{name}({call.x}, axis={call.axis})"
+        return f"F.np.flip({text}, {call.axis % call.result.rank})" if call.descending else text
+
+    return Line(name, emit)
+
+
+def _logical(name: str) -> Line:
+    return named_only(Line(f"F.np.bitwise_{name}"))
+
+
+_UNARY = """abs cos cosh exp expm1 isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal sign sin
+sinh sqrt square tan tanh copy"""
+_BINARY = """add copysign divide equal greater greater_equal hypot less less_equal maximum minimum multiply not_equal
+remainder subtract"""
+
+TABLE: dict[str, Line] = {
+    **NUMPY_LAYERS,
+    **{name: Line(f"F.np.{name}") for name in _UNARY.split()},
+    **{name: Line(f"F.np.{name}", scalars=(0, 1)) for name in _BINARY.split()},
+    **{f"a{name}": Line(f"F.np.arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    **{name: rounding(Line(f"F.np.{name}")) for name in ("floor", "ceil", "trunc", "round")},
+    **{f"{kind}_{name}": _logical(name) for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
+    **{name: _reduction(f"F.np.{name}") for name in ("max", "min", "any", "all")},
+    **{name: _reduction(f"F.np.{name}", ', dtype="{result.dtype}"') for name in ("sum", "prod", "mean")},
+    **{name: _reduction(f"F.np.{name}", ", ddof={correction:.0f}") for name in ("var", "std")},
+    **{name: written(f'F.np.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: written(f'F.np.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
+    "full": written('F.np.full({shape}, {fill_value}, "{dtype}")'),
+    "full_like": written('F.np.full_like({0}, {fill_value}, "{result.dtype}")'),
+    "arange": Line("F.np.arange", lambda call: f'F.np.arange({arange_bounds(call)}, "{call.dtype}")'),
+    "pow": Line("F.np.power", scalars=(0, 1)),
+    "matmul": named_only(Line("F.np.matmul")),
+    "bitwise_invert": named_only(by_kind(Line("F.np.logical_not"), Line("F.np.invert"))),
+    "where": Line("F.np.where"),
+    "astype": Line("ndarray.astype", _in_dtype),
+    "argmax": _position("F.np.argmax"),
+    "argmin": _position("F.np.argmin"),
+    "cumulative_sum": Line("F.np.cumsum", _cumulative_sum),
+    "getitem": Line("ndarray.__getitem__", _getitem),
+    "take": Line("F.np.take", lambda call: f'F.np.take({call.x}, {call.arg(1)}, {call.axis or 0}, "wrap")'),
+    "sort": _ordering("F.np.sort"),
+    "argsort": _ordering("F.np.argsort"),
+    "reshape": written("F.np.reshape({0}, {shape})"),
+    "expand_dims": written("F.np.expand_dims({0}, {axis})"),
+    "squeeze": unless(lambda call: call.axis == (), written("F.np.squeeze({0}, {axis})")),
+    "permute_dims": written("F.np.transpose({0}, {axes})"),
+    "matrix_transpose": written("F.np.swapaxes({0}, -1, -2)"),
+    "moveaxis": written("F.np.moveaxis({0}, {source}, {destination})"),
+    "flip": unless(lambda call: call.axis == (), written("F.np.flip({0}, {axis})")),
+    "broadcast_to": written("F.np.broadcast_to({0}, {shape})"),
+    "roll": written("F.np.roll({0}, {shift}, {axis})"),
+    "repeat": written("F.np.repeat({0}, {repeats}, {axis})"),
+    "tile": written("F.np.tile({0}, {repetitions})"),
+    "concat": joined("F.np.concatenate([{}], {axis})"),
+    "stack": joined("F.np.stack([{}], {axis})"),
+    "tril": with_attributes("F.np.tril", k="k"),
+    "grad": Line("mx.autograd.backward"),
+}

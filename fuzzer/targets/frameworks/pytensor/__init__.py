@@ -1,0 +1,147 @@
+"""PyTensor. Theano, from which it descends, shares most of this."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.types import FLOATS, HALVES, Scalar
+from fuzzer.targets.framework import Autodiff, Call, Framework, Mode
+from fuzzer.targets.frameworks.pytensor.table import TABLE
+from fuzzer.targets.lines import NUMPY_VIEWS, all_written, numpy_constant
+
+IMPORTS = """
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
+"""
+
+SHARED_HELPERS = """
+def to_tensor(dtype, array):
+    return np.array(array, dtype)
+
+
+def to_numpy(tensor):
+    return tensor.dtype.name, np.asarray(tensor)
+
+
+def set_any(x, index, value):
+    places = pt.arange(x.size).reshape(x.shape, ndim=x.ndim)[index]
+    flat = pt.set_subtensor(x.flatten()[places.flatten()], pt.fill(places, value).flatten())
+    return flat.reshape(x.shape, ndim=x.ndim)
+
+
+def function(mode):
+    functions = {}
+
+    def compiled(*arguments):
+        shapes = tuple(x.shape for x in arguments)
+        if shapes not in functions:
+            inputs = [variable(x) for x in arguments]
+            functions[shapes] = LIBRARY.function(inputs, model(*inputs), mode=mode, on_unused_input="ignore")
+        return functions[shapes](*arguments)
+
+    return compiled
+"""
+
+HELPERS = """
+
+def variable(x):
+    return pt.tensor(dtype=x.dtype.name, shape=x.shape)
+"""
+
+GRADIENT_HELPERS = """
+
+def gradients(ys, xs, dys):
+    known = {y.copy(): pt.ones_like(y) if dy is None else dy for y, dy in zip(ys, dys)}
+    found = pt.grad(None, xs, known_grads=known, disconnected_inputs="ignore")
+    return [pt.cast(gradient, x.dtype) for gradient, x in zip(found, xs)]
+"""
+
+# A rewrite that fails would otherwise only be logged. The default mode is for ops that hold a graph of their own.
+FLAGS = "on_opt_error=raise,on_shape_error=raise,linker=py,optimizer=None"
+_PHASES = ("inplace", "fusion", "BlasOpt", "uncanonicalize", "specialize", "stabilize", "canonicalize", "useless")
+
+
+def _takes_number(value: Scalar, dtype: str) -> bool:
+    """A Python number gets the smallest dtype that holds it, and the tensor is widened to meet that."""
+    if dtype in FLOATS:
+        with np.errstate(over="ignore"):
+            return abs(value) < 2**15 if isinstance(value, int) else float(np.float32(value)) == value
+    return dtype not in ("uint8", "bool")
+
+
+def marking_ones(text: str) -> Callable[[Call, str], str]:
+    """An axis broadcasts only if its size is known to be 1, which ops that change shapes may lose track of."""
+
+    def detach(call: Call, expression: str) -> str:
+        axes = [axis for axis, size in enumerate(call.result.shape) if size == 1]
+        keeps_track = OPS[call.node.op].family in ("unary", "binary", "comparison", "selection", "cast")
+        return text.format(expression, ", ".join(map(str, axes))) if axes and not keeps_track else expression
+
+    return detach
+
+
+def rewriting(name: str, about: str, linker: str, excluded: Sequence[str] = (), **fields: Any) -> Mode:
+    def build(*more: str) -> str:
+        tags = ", ".join(map(repr, [*excluded, *more]))
+        return f'return function(Mode("{linker}", "fast_run"){f".excluding({tags})" if tags else ""})'
+
+    mode = Mode(name, about, build(), devices=("cpu",), **{"pack": 1, **fields})
+    switches = [replace(mode, name=f"the {tag} rewrites", build=build(tag)) for tag in _PHASES if tag not in excluded]
+    if linker != "py":
+        switches.append(replace(mode, name=f"the {linker} linker", build=build().replace(f'"{linker}"', '"py"')))
+    return replace(mode, switches=tuple(switches))
+
+
+def private_cache(variable: str) -> str:
+    """The usual folder of compiled modules grows for ever, and has one lock for all processes."""
+    return f'import os\nos.environ["{variable}"] += ",base_compiledir=" + os.environ["MISFUSE_SCRATCH"]\n'
+
+
+def shared_modes(library: str) -> tuple[Mode, ...]:
+    # The first function that is compiled as C also compiles the virtual machine.
+    warmup = f'import {library} as lib\nx = lib.tensor.vector()\nlib.function([x], x + 1, mode=Mode("cvm", None))'
+    warmup = f"from {library}.compile.mode import Mode\n{warmup}"
+    return (
+        Mode("plain", "no rewrites, on the Python linker", 'return function(Mode("py", None))', devices=("cpu",)),
+        rewriting("rewritten", "all rewrites, on the Python linker", "py", weight=2),
+        rewriting("no_inplace", "the same with in-place rewrites off", "py", ["inplace"], weight=0.5),
+        rewriting("no_fusion", "the same with fusion off", "py", ["fusion"], weight=0.5),
+        rewriting("c", "all rewrites, compiled as C", "cvm", needs_compiler=True, warmup=warmup, timeout=180),
+    )
+
+
+FRAMEWORK = Framework(
+    name="pytensor",
+    about="PyTensor",
+    module="pytensor",
+    tested_version="3.0.7",
+    requirements=lambda version, _device: [f"pytensor=={version}", "numba"],
+    imports=IMPORTS,
+    helpers=SHARED_HELPERS.replace("LIBRARY", "pytensor") + HELPERS,
+    has_cuda="False",
+    table=TABLE,
+    constant=lambda call: f"pt.constant({numpy_constant(call)})",
+    scalar=lambda text, dtype: f'pt.constant(np.array({text}, "{dtype}"))',
+    takes_number=_takes_number,
+    modes=(
+        *shared_modes("pytensor"),
+        rewriting("numba", "all rewrites, compiled by Numba", "numba", pack=8, timeout=180, weight=2),
+    ),
+    outside_table=NUMPY_VIEWS,
+    immutable=all_written,
+    detach=marking_ones("pt.specify_broadcastable({}, {})"),
+    environment={"PYTENSOR_FLAGS": f"{FLAGS},numba__cache=False", "NUMBA_NUM_THREADS": "1"},
+    before_import=private_cache("PYTENSOR_FLAGS"),
+    not_implemented=r"^NotImplementedError|^NullTypeGradError|^MethodNotDefined",
+    lacks={
+        **dict.fromkeys(HALVES, "it does not compute in half types"),
+        **dict.fromkeys(("bitwise_left_shift", "bitwise_right_shift", "copysign", "hypot"), "it has no such op"),
+    },
+    autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})", GRADIENT_HELPERS),
+    gibibytes=0.8,
+)

@@ -1,0 +1,139 @@
+"""How each op is written in both PyTensor and Theano, where `pt` is the tensor module."""
+
+from fuzzer.graph.ops.shapes import with_size
+from fuzzer.graph.printer import index_text
+from fuzzer.targets.framework import Call, Line, with_attributes
+from fuzzer.targets.lines import arange_bounds, joined, named_only, rounding, written
+
+
+def _in_dtype(call: Call) -> str:
+    return f'pt.cast({call.x}, "{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+
+
+def _reduction(name: str, more: str = "") -> Line:
+    def emit(call: Call) -> str:
+        x, axis = (f"{_in_dtype(call)}[None]", 0) if call.axis == () else (_in_dtype(call), call.axis)
+        keepdims = ", keepdims=True" * (call.keepdims and call.axis != ())
+        return f"{name}({x}, axis={axis}{keepdims}{more.format(result=call.result)})"
+
+    return Line(name, emit)
+
+
+def _scan(name: str, initial: str) -> Line:
+    def emit(call: Call) -> str:
+        axis = call.axis or 0
+        text = f"{name}({_in_dtype(call)}, axis={axis})"
+        first = f'pt.{initial}({with_size(call.result.shape, axis % call.result.rank, 1)}, "{call.result.dtype}")'
+        return f"pt.concatenate([{first}, {text}], {axis})" if call.include_initial else text
+
+    return Line(name, emit)
+
+
+def _clip(call: Call) -> str:
+    x, low, high = call.args
+    # Crossed bounds give the lower one here, and the upper one in a graph.
+    if "None" not in (low, high):
+        return f"pt.clip({x}, pt.minimum({low}, {high}), {high})"
+    x = x if low == "None" else f"pt.maximum({x}, {low})"
+    return x if high == "None" else f"pt.minimum({x}, {high})"
+
+
+def _scatter(name: str) -> Line:
+    def emit(call: Call) -> str:
+        return f"{name}({call.x}[{':, ' * (call.axis % call.result.rank)}{call.arg(1)}], {call.arg(2)})"
+
+    return Line(name, emit)
+
+
+def _ordering(name: str) -> Line:
+    def emit(call: Call) -> str:
+        backwards = f"[{':, ' * (call.axis % call.result.rank)}::-1]"
+        return f"{name}({call.x}, {call.axis}){backwards * call.descending}"
+
+    return Line(name, emit)
+
+
+def _slice_update(call: Call) -> str:
+    """An index without a slice or an integer gives no subtensor to set."""
+    index = call.index
+    if None in index or all(entry is ... or entry == slice(None) for entry in index):
+        return f"set_any({call.x}, np.s_[{index_text(index)}], {call.tensor(1)})"
+    return f"pt.set_subtensor({call.x}[{index_text(index)}], {call.arg(1)})"
+
+
+_SAME_NAME = "cos cosh erf exp expm1 isinf isnan log log10 log1p log2 maximum minimum sin sinh sqrt square tan tanh"
+_OTHER_NAME = """add=add subtract=sub multiply=mul divide=true_div floor_divide=int_div remainder=mod pow=pow
+negative=neg less=lt less_equal=le greater=gt greater_equal=ge logical_and=and_ logical_or=or_ logical_xor=xor
+logical_not=invert bitwise_and=bitwise_and bitwise_or=bitwise_or bitwise_xor=bitwise_xor bitwise_invert=invert
+where=switch asin=arcsin acos=arccos atan=arctan asinh=arcsinh acosh=arccosh atanh=arctanh atan2=arctan2"""
+_ANY = (0, 1, 2)
+
+SHARED: dict[str, Line] = {
+    **{name: Line(f"pt.{name}", scalars=_ANY) for name in _SAME_NAME.split()},
+    **{name: Line(f"pt.{op}", scalars=_ANY) for name, op in (entry.split("=") for entry in _OTHER_NAME.split())},
+    **{name: rounding(Line(f"pt.{name}")) for name in ("floor", "ceil", "trunc")},
+    **{name: _reduction(f"pt.{name}") for name in ("mean", "max", "min", "argmax", "argmin", "any", "all")},
+    **{name: _reduction(f"pt.{name}", ', dtype="{result.dtype}"') for name in ("sum", "prod")},
+    **{name: written(f'pt.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: written(f'pt.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
+    "full": written('pt.alloc(np.array({fill_value}, "{dtype}"), *{shape})'),
+    "full_like": written('pt.fill({0}, np.array({fill_value}, "{result.dtype}"))'),
+    "arange": Line("pt.arange", lambda call: f'pt.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
+    # == compares the variables themselves.
+    "equal": named_only(Line("pt.eq", scalars=_ANY)),
+    "not_equal": named_only(Line("pt.neq", scalars=_ANY)),
+    "abs": Line("abs"),
+    "round": rounding(written('pt.round({0}, "half_to_even")')),
+    "clip": Line("pt.clip", _clip),
+    "astype": Line("pt.cast", _in_dtype),
+    "cumulative_sum": _scan("pt.cumsum", "zeros"),
+    "cumulative_prod": _scan("pt.cumprod", "ones"),
+    "getitem": Line("Subtensor", lambda call: f"{call.x}[{index_text(call.index)}]"),
+    "slice_update": Line("pt.set_subtensor", _slice_update),
+    "take": Line("pt.take", lambda call: f"pt.take({call.x}, {call.arg(1)}, axis={call.axis or 0})"),
+    "scatter": _scatter("pt.set_subtensor"),
+    "scatter_add": _scatter("pt.inc_subtensor"),
+    "sort": _ordering("pt.sort"),
+    "argsort": _ordering("pt.argsort"),
+    "reshape": written("{0}.reshape({shape})", "pt.reshape"),
+    "permute_dims": Line(
+        "DimShuffle", lambda call: f"{call.x}.dimshuffle({[at % len(call.axes) for at in call.axes]})"
+    ),
+    "copy": Line("pt.tensor_copy"),
+    "repeat": with_attributes("pt.repeat", repeats="repeats", axis="axis"),
+    "concat": joined("pt.concatenate([{}], {axis})"),
+    "stack": joined("pt.stack([{}], {axis})"),
+    "grad": Line("pt.grad"),
+}
+
+
+def _roll(call: Call) -> str:
+    """pt.roll takes one axis."""
+    shifts, axes = (one if isinstance(one, tuple) else (one,) for one in (call.shift, call.axis))
+    text = call.x
+    for shift, axis in zip(shifts * len(axes), axes, strict=False):
+        text = f"pt.roll({text}, {shift}, {axis})"
+    return text
+
+
+def _pad(call: Call) -> str:
+    fill = f", constant_values={call.tensor(1)}" if call.mode == "constant" and call.is_scalar(1) else ""
+    return f'pt.pad({call.x}, {call.pad_width}, "{call.mode}"{fill})'
+
+
+TABLE: dict[str, Line] = {
+    **SHARED,
+    **{name: Line(f"pt.{name}") for name in ("reciprocal", "sign", "sigmoid", "softplus", "matmul", "logaddexp")},
+    **{name: with_attributes(f"pt.special.{name}", axis="axis") for name in ("softmax", "log_softmax")},
+    **{name: with_attributes(f"pt.{name}", axis="axis") for name in ("expand_dims", "take_along_axis")},
+    **{name: with_attributes(f"pt.{name}", k="k") for name in ("tril", "triu")},
+    "isfinite": Line("pt.isfinite"),
+    "squeeze": with_attributes("pt.squeeze", axis="axis"),
+    "flip": with_attributes("pt.flip", axis="axis"),
+    "matrix_transpose": Line("pt.matrix_transpose"),
+    "moveaxis": written("pt.moveaxis({0}, {source}, {destination})"),
+    "broadcast_to": written("pt.broadcast_to({0}, {shape})"),
+    "tile": written("pt.tile({0}, {repetitions})"),
+    "roll": Line("pt.roll", _roll),
+    "pad": Line("pt.pad", _pad),
+}

@@ -1,0 +1,88 @@
+"""Theano: PyTensor's lowering, less what came later and with the layers that PyTensor dropped."""
+
+from dataclasses import replace
+
+from fuzzer.graph.ops.shapes import normal_axes
+from fuzzer.targets.framework import Call, Line
+from fuzzer.targets.frameworks import pytensor
+from fuzzer.targets.frameworks.pytensor.table import SHARED
+from fuzzer.targets.lines import written
+
+IMPORTS = """
+import numpy as np
+import theano
+import theano.tensor as pt
+from theano.compile.mode import Mode
+"""
+
+HELPERS = """
+
+def variable(x):
+    return pt.TensorType(x.dtype.name, [size == 1 for size in x.shape])()
+
+
+def matmul(a, b):
+    if b.ndim <= 2:
+        return pt.dot(a, b)
+    if a.ndim == 1:
+        return pt.dot(a, b)
+    if a.ndim == b.ndim == 3 and not (a.broadcastable[0] or b.broadcastable[0]):
+        return pt.batched_dot(a, b)
+    products = pt.shape_padright(a) * pt.shape_padaxis(b, -3)
+    return products.sum(-2, dtype=a.dtype)
+"""
+
+
+def _squeeze(call: Call) -> str:
+    shape = call.type().shape
+    gone = [at for at in normal_axes(call.axis, len(shape)) if shape[at] == 1]
+    return f"{call.x}.dimshuffle({[at for at in range(len(shape)) if at not in gone]})"
+
+
+def _tile(call: Call) -> str:
+    """pt.tile needs one count for each axis."""
+    counts = (1,) * (call.result.rank - len(call.repetitions)) + call.repetitions
+    return f"pt.tile({call.x}, {counts})" if counts else call.x
+
+
+def _batch_norm(call: Call) -> str:
+    x, *vectors = call.args
+    shuffle = ["x", 0, *["x"] * (call.result.rank - 2)]
+    operands = ", ".join([x, *(f"{vector}.dimshuffle({shuffle})" for vector in vectors)])
+    options = f'axes="spatial", epsilon={call.eps}'
+    if len(vectors) == 2:
+        return f"pt.nnet.bn.batch_normalization_train({operands}, {options})[0]"
+    return f"pt.nnet.bn.batch_normalization_test({operands}, {options})"
+
+
+TABLE: dict[str, Line] = {
+    **SHARED,
+    **dict.fromkeys(("batch_norm", "batch_norm_train"), Line("pt.nnet.bn.batch_normalization", _batch_norm)),
+    **{name: Line(f"pt.nnet.{name}") for name in ("sigmoid", "softplus", "elu")},
+    "reciprocal": Line("pt.inv"),
+    "sign": Line("pt.sgn"),
+    "matmul": Line("pt.dot", lambda call: f"matmul({call.x}, {call.arg(1)})", operator=False),
+    "expand_dims": written("pt.shape_padaxis({0}, {axis})"),
+    "squeeze": Line("DimShuffle", _squeeze),
+    "broadcast_to": written("pt.alloc({0}, *{shape})"),
+    "tile": Line("pt.tile", _tile),
+}
+
+FRAMEWORK = replace(
+    pytensor.FRAMEWORK,
+    name="theano",
+    about="Theano",
+    module="theano",
+    tested_version="1.0.5",
+    requirements=lambda version, _device: [f"theano=={version}", "numpy==1.23.5", "scipy<1.11", "setuptools<60"],
+    newest_python=(3, 11),
+    imports=IMPORTS,
+    helpers=pytensor.SHARED_HELPERS.replace("LIBRARY", "theano") + HELPERS,
+    table=TABLE,
+    modes=pytensor.shared_modes("theano"),
+    detach=pytensor.marking_ones("pt.addbroadcast({}, {})"),
+    environment={"THEANO_FLAGS": f"{pytensor.FLAGS},blas.ldflags="},
+    before_import=pytensor.private_cache("THEANO_FLAGS"),
+    lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},
+    gibibytes=0.5,
+)

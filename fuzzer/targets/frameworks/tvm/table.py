@@ -1,0 +1,226 @@
+"""How each op is written in Relax."""
+
+from dataclasses import replace
+
+from fuzzer.graph.ops.movement import pad_pairs
+from fuzzer.graph.ops.networks import pair
+from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
+from fuzzer.graph.types import Scalar
+from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
+from fuzzer.targets.lines import (
+    arange_bounds,
+    by_kind,
+    changes_rank,
+    joined,
+    rounding,
+    slice_bounds,
+    unless,
+    written,
+)
+
+LACKS = dict.fromkeys(("copysign", "expm1", "hypot", "log10", "log1p", "log2"), "Relax has no such op")
+
+
+def _in_dtype(call: Call) -> str:
+    return f'R.astype({call.x}, "{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+
+
+def _reduction(name: str) -> Line:
+    def emit(call: Call) -> str:
+        if call.node.attrs.get("correction"):
+            raise Unsupported(f"{name} has no correction")
+        x, axis = _in_dtype(call), call.axis
+        if axis == () or call.type().rank == 0:  # to Relax, no axes means all of them
+            return f"{name}(R.expand_dims({x}, 0), 0)"
+        return f"{name}({x}, {list(axis) if isinstance(axis, tuple) else axis}{', keepdims=True' * call.keepdims})"
+
+    return Line(name, emit)
+
+
+def _scan(name: str, initial: str) -> Line:
+    def emit(call: Call) -> str:
+        axis = call.axis or 0
+        text = f"{name}({_in_dtype(call)}, {axis})"
+        first = f'R.{initial}({with_size(call.result.shape, axis % call.result.rank, 1)}, "{call.result.dtype}")'
+        return f"R.concat([{first}, {text}], {axis})" if call.include_initial else text
+
+    return Line(name, emit)
+
+
+def _clip(call: Call) -> str:
+    x, low, high = call.args
+    # R.clip takes two numbers, which it holds as float64 or int64.
+    if call.is_scalar(1) and call.is_scalar(2):
+        return f"R.clip({x}, {', '.join(number_text(one) for one in call.node.args if isinstance(one, Scalar))})"
+    x = x if low == "None" else f"R.maximum({x}, {low})"
+    return x if high == "None" else f"R.minimum({x}, {high})"
+
+
+def _getitem(call: Call) -> str:
+    bounds = slice_bounds(call)
+    text = f"R.strided_slice({call.x}, {', '.join(map(str, bounds))})" if bounds.axes else call.x
+    return _reshaped(f"emit({text})", call.result.shape) if changes_rank(call) else text
+
+
+def _reshaped(x: str, shape: tuple[int, ...]) -> str:
+    """In a plain tuple, a size of 0 means the operand's own."""
+    return f"R.reshape({x}, {f'relax.ShapeExpr({shape})' if 0 in shape else shape})"
+
+
+def _broadcast(call: Call, at: int, shape: tuple[int, ...]) -> str:
+    return call.arg(at) if call.type(at).shape == shape else f"R.broadcast_to({call.arg(at)}, {shape})"
+
+
+def _wrapped(indices: str, size: int, dtype: str) -> str:
+    """Relax documents that an index must not be negative."""
+    return f'R.floor_mod({indices}, relax.const({max(size, 1)}, "{dtype}"))'
+
+
+def _take(call: Call) -> str:
+    axis = call.axis or 0
+    return f"R.take({call.x}, {_wrapped(call.arg(1), call.type().shape[axis], call.type(1).dtype)}, {axis})"
+
+
+def _take_along_axis(call: Call) -> str:
+    axis, shape = call.axis % call.result.rank, call.result.shape
+    size = call.type().shape[axis]
+    indices = _wrapped(_broadcast(call, 1, shape), size, call.type(1).dtype)
+    return f"R.gather_elements({_broadcast(call, 0, with_size(shape, axis, size))}, {indices}, {call.axis})"
+
+
+def _scatter(reduction: str) -> Line:
+    def emit(call: Call) -> str:
+        shape = call.type(2).shape
+        along = with_size((1,) * len(shape), call.axis % len(shape), call.type(1).size)
+        indices = f"R.broadcast_to({_reshaped(call.arg(1), along)}, {shape})"
+        return f'R.scatter_elements({call.x}, {indices}, {call.arg(2)}, {call.axis}, "{reduction}")'
+
+    return Line("R.scatter_elements", emit)
+
+
+def _top(what: str) -> Line:
+    def emit(call: Call) -> str:
+        if call.k == 0:
+            raise Unsupported("to R.topk, a k of 0 means all")
+        return f'R.topk({call.x}, {call.k}, ret_type="{what}", dtype="int64")'
+
+    return Line("R.topk", emit)
+
+
+def _flip(call: Call) -> str:
+    text = call.x
+    for axis in normal_axes(None, call.result.rank) if call.axis is None else as_tuple(call.axis):
+        text = f"R.flip({text}, {axis})"
+    return text
+
+
+def _pad(call: Call) -> str:
+    widths = [width for both in pad_pairs(call.pad_width, call.result.rank) for width in both]
+    fill = call.node.args[1] or 0
+    if isinstance(fill, int) and abs(fill) > 2**53:
+        raise Unsupported("R.nn.pad takes its fill value as a float")
+    mode = "replicate" if call.mode == "edge" else call.mode
+    return f'R.nn.pad({call.x}, {widths}, "{mode}", {number_text(float(fill))})'
+
+
+def _conv(call: Call) -> str:
+    window = f"{pair(call.stride)}, {pair(call.padding, 0)}, {pair(call.dilation)}, {call.groups}"
+    text = f"R.nn.conv2d({call.x}, {call.arg(1)}, {window})"
+    return text if call.arg(2) == "None" else f"R.add({text}, R.reshape({call.arg(2)}, (-1, 1, 1)))"
+
+
+def _pool(name: str, more: str = "") -> Line:
+    def emit(call: Call) -> str:
+        return (
+            f"{name}({call.x}, {pair(call.kernel)}, {pair(call.stride or call.kernel)}, {pair(call.padding, 0)}{more})"
+        )
+
+    return Line(name, emit)
+
+
+def _vector(call: Call, function: str, axis: int) -> str:
+    return f'R.{function}(({call.result.shape[axis]},), "{call.result.dtype}")'
+
+
+def _batch_norm(call: Call) -> str:
+    is_training = len(call.args) == 3
+    operands = [*call.args, _vector(call, "zeros", 1), _vector(call, "ones", 1)][:5]
+    return f"emit(R.nn.batch_norm({', '.join(operands)}, 1, {call.eps}, training={is_training}))[0]"
+
+
+def _layer_norm(call: Call) -> str:
+    x, scale, bias = call.args
+    scale, bias = (
+        _vector(call, "ones", -1) if scale == "None" else scale,
+        _vector(call, "zeros", -1) if bias == "None" else bias,
+    )
+    return f"R.nn.layer_norm({x}, {scale}, {bias}, -1, {call.eps})"
+
+
+_SAME_NAME = """abs acos acosh add asin asinh atan atan2 atanh cos cosh divide equal erf exp floor_divide greater
+greater_equal isfinite isinf isnan less less_equal log logical_and logical_not logical_or logical_xor matmul maximum
+minimum multiply negative not_equal rsqrt sigmoid sign sin sinh sqrt square subtract tan tanh where"""
+_OPERATORS = ("add", "subtract", "multiply", "divide", "negative")
+
+_TABLE: dict[str, Line] = {
+    **{name: Line(f"R.{name}") for name in _SAME_NAME.split()},
+    **{name: rounding(Line(f"R.{name}")) for name in ("floor", "ceil", "round", "trunc")},
+    **{f"bitwise_{op}": by_kind(Line(f"R.logical_{op}"), Line(f"R.bitwise_{op}")) for op in ("and", "or", "xor")},
+    **{name: _reduction(f"R.{name}") for name in ("sum", "prod", "mean", "std", "max", "min", "argmax", "argmin")},
+    **{name: written(f'R.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: written(f'R.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
+    "full": written('R.full({shape}, relax.const({fill_value}, "{dtype}"))'),
+    "full_like": written('R.full_like({0}, relax.const({fill_value}, "{result.dtype}"), "{result.dtype}")'),
+    "arange": Line("R.arange", lambda call: f'R.astype(R.arange({arange_bounds(call)}, "int64"), "{call.dtype}")'),
+    "pow": Line("R.power"),
+    "remainder": Line("R.floor_mod"),
+    "logaddexp": Line("R.log_add_exp"),
+    "bitwise_invert": by_kind(Line("R.logical_not"), Line("R.bitwise_not")),
+    "bitwise_left_shift": Line("R.left_shift"),
+    "bitwise_right_shift": Line("R.right_shift"),
+    "clip": Line("R.clip", _clip),
+    "astype": Line("R.astype", _in_dtype),
+    "relu": Line("R.nn.relu"),
+    "silu": Line("R.nn.silu"),
+    "gelu": Line("R.nn.gelu", lambda call: f"R.nn.gelu{'_tanh' * call.approximate}({call.x})"),
+    "leaky_relu": written("R.nn.leakyrelu({0}, float({slope}))"),
+    # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
+    "softplus": written("R.nn.softplus({0}, threshold=40.0)"),
+    "softmax": with_attributes("R.nn.softmax", axis="axis"),
+    "log_softmax": with_attributes("R.nn.log_softmax", axis="axis"),
+    "var": _reduction("R.variance"),
+    "cumulative_sum": _scan("R.cumsum", "zeros"),
+    "cumulative_prod": _scan("R.cumprod", "ones"),
+    "getitem": Line("R.strided_slice", _getitem),
+    "take": Line("R.take", _take),
+    "take_along_axis": Line("R.gather_elements", _take_along_axis),
+    "scatter": _scatter("update"),
+    "scatter_add": _scatter("add"),
+    "sort": written("R.sort({0}, {axis}, {descending})"),
+    "argsort": written('R.argsort({0}, {axis}, {descending}, "int64")'),
+    "top_k": _top("values"),
+    "argtop_k": _top("indices"),
+    "reshape": Line("R.reshape", lambda call: _reshaped(call.x, call.shape if call.result.size else call.result.shape)),
+    "expand_dims": written("R.expand_dims({0}, {axis})"),
+    "squeeze": unless(lambda call: call.axis == (), written("R.squeeze({0}, {axis})")),
+    "permute_dims": written("R.permute_dims({0}, {axes})"),
+    "flip": Line("R.flip", _flip),
+    "broadcast_to": written("R.broadcast_to({0}, {shape})"),
+    "copy": written("{0}", "(the value itself)"),
+    "repeat": written("R.repeat({0}, {repeats}, {axis})"),
+    "tile": written("R.tile({0}, {repetitions})"),
+    "pad": Line("R.nn.pad", _pad),
+    "concat": joined("R.concat([{}], {axis})"),
+    "stack": joined("R.stack([{}], {axis})"),
+    "tril": written("R.tril({0}, {k})"),
+    "triu": written("R.triu({0}, {k})"),
+    "conv2d": Line("R.nn.conv2d", _conv),
+    "max_pool2d": _pool("R.nn.max_pool2d"),
+    "avg_pool2d": _pool("R.nn.avg_pool2d", ", count_include_pad=True"),
+    "linear": Line("R.linear"),
+    "batch_norm": Line("R.nn.batch_norm", _batch_norm),
+    "batch_norm_train": Line("R.nn.batch_norm", _batch_norm),
+    "layer_norm": Line("R.nn.layer_norm", _layer_norm),
+    "grad": Line("relax.transform.Gradient"),
+}
+TABLE = {name: replace(line, operator=name in _OPERATORS) for name, line in _TABLE.items()}
