@@ -135,17 +135,26 @@ def _valid_subject(examiner: Examiner, baseline: Mode, graph: Graph, resize: boo
     with suppress(GraphError):
         graph = spelled_for(graph, baseline.api or examiner.framework, keep=("grad",), limited=True)
     if resize:
-        with suppress(GraphError, Unsupported):
+        with suppress(GraphError):
             resized = with_resized_call(graph)
-            emit(resized, examiner.framework, baseline, examiner.session.target.device)
-            graph = resized
+            graph = resized if _can_write(examiner, baseline, resized) else graph
     reference = examiner.reference(graph)
+    if not _can_write(examiner, baseline, graph):
+        return examiner.subject(reference, baseline)  # unsupported, and so not worth an envelope
     calls = [call for at, call in enumerate(graph.calls) if not reference.as_written(at).context.may_raise]
     if not calls:
         return None
     subject = examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls), baseline)
     subject.origin = origin
     return subject
+
+
+def _can_write(examiner: Examiner, baseline: Mode, graph: Graph) -> bool:
+    try:
+        emit(graph, examiner.framework, baseline, examiner.session.target.device)
+    except Unsupported:
+        return False
+    return True
 
 
 def _sound_groups(subjects: Sequence[Subject]) -> list[list[Subject]]:

@@ -48,7 +48,7 @@ def script(finding: Finding) -> str:
         program = emit(graph, framework, mode, finding.device)
     except Unsupported as refusal:
         raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
-    reference = Reference(graph, sums_in_half=framework.sums_in_half)
+    reference = Reference(graph, framework)
     return _TEMPLATES.get_template("script.py.jinja").render(
         header=header,
         hash_seed=hash_seed,

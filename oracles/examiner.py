@@ -47,7 +47,7 @@ class Examiner:
         self.drift = drift or DriftRule()
 
     def reference(self, graph: Graph) -> Reference:
-        return Reference(graph, sums_in_half=self.framework.sums_in_half)
+        return Reference(graph, self.framework)
 
     def subject(self, graph: Graph | Reference, mode: Mode | None = None) -> Subject:
         """Runs the baseline, or the one that `mode` is compared with."""

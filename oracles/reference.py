@@ -7,6 +7,7 @@ from fuzzer.graph.calls import typed_for
 from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.types import Array
+from fuzzer.targets.framework import Framework
 from oracles.envelope import envelope
 from oracles.envelope.span import Context, Span
 from oracles.verdicts import Place
@@ -26,9 +27,9 @@ class Reference:
     A call's number may be one past the graph's last, for the repeat of the first that every program ends with.
     """
 
-    def __init__(self, graph: Graph, *, sums_in_half: bool = True) -> None:
+    def __init__(self, graph: Graph, framework: Framework | None = None) -> None:
         self.graph = graph
-        self._sums_in_half = sums_in_half
+        self._habits = (framework.sums_in_half, framework.library_errors) if framework else ()
         self._typed = [typed_for(graph, call) for call in graph.calls]
         self._functional = {typed: without_writes(typed) for typed in dict.fromkeys(self._typed)}
         self._permitted: dict[tuple[int, bool], Permitted] = {}
@@ -60,7 +61,7 @@ class Reference:
 
     def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
         if (call, rewrites) not in self._permitted:
-            context, functional = Context(rewrites, self._sums_in_half), self._functional[self._typed[call]]
+            context, functional = Context(rewrites, *self._habits), self._functional[self._typed[call]]
             graph, updated = functional.graph, functional.updated
             spans = envelope(graph, self.graph.calls[call], context)
             inputs = [spans[updated[node.name]] if node.name in updated else None for node in self.graph.inputs]

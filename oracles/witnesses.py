@@ -1,6 +1,8 @@
 """The other frameworks, for a second opinion when a baseline disagrees with the reference."""
 
+import atexit
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from fuzzer.targets.frameworks import real_frameworks
@@ -14,11 +16,18 @@ _QUICKEST_FIRST = ("onnxruntime", "jax", "torch")
 
 
 def witnesses(accused: Examiner) -> Iterator[Examiner]:
-    """Some that are installed already. Each runs only while it is asked, which is seldom."""
+    """Some that are installed already. Each starts when it is first asked, and ends with this process."""
     for target in islice(_peers(accused.session.target), MOST_WITNESSES):
-        with Session(target) as session:
-            session.deadline = accused.session.deadline
-            yield Examiner(session)
+        session = _session(target)
+        session.deadline = accused.session.deadline
+        yield Examiner(session)
+
+
+@cache
+def _session(target: Installed) -> Session:
+    session = Session(target)
+    atexit.register(session.close)
+    return session
 
 
 def _peers(accused: Installed) -> Iterator[Installed]:

@@ -110,7 +110,8 @@ class _Writer:
         self.style = self.autodiff.style if self.autodiff else None
         self.returned = [*self.graph.outputs, *layout.updated.values()]
         # What the forward pass must give, where the backward pass is not in its scope.
-        needs = [name for node in self.graph.gradients for name in node.reads[::2]]
+        needs = [node.reads[0] for node in self.graph.gradients]
+        needs += [dy for node in self.graph.gradients for dy in node.reads[2:] if dy not in layout.parameters]
         self.forward = [name for name in self.returned if self.graph.by_name[name].op != "grad"]
         self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward]
         if self.style == "around":

@@ -25,7 +25,9 @@ def lay_out(graph: Graph, framework: Framework) -> Layout:
     memory = Memory(graph.nodes)
     functional = without_writes(graph, framework.immutable(graph, memory) | _written_near_gradients(graph, memory))
     graph = spelled_for(functional.graph, framework)
-    passed = _passed_views(graph) if framework.has_strides else set()
+    # A gradient that is taken inside cannot pass through a view that was taken outside.
+    is_cut_off = graph.gradients and framework.autodiff and framework.autodiff.style != "around"
+    passed = _passed_views(graph) if framework.has_strides and not is_cut_off else set()
     before = graph.ancestors(*passed)
     # A view that is taken outside is taken again inside if something there reads it.
     needed = {

@@ -59,7 +59,7 @@ def apply(context: Context, op: Op, args: Sequence[Span | Scalar | None], attrs:
             inner = replace(context, rewrites=True, exact_wholes=False) if is_fused else context
             return expand(Spans(inner), *operands, **attrs)
         case Library() as record:
-            return library(context, record, meaning, operands[0])
+            return library(context, replace(record, **context.library_errors.get(op.name, {})), meaning, operands[0])
         case Step():
             return span(meaning(operands[0].lo), meaning(operands[0].hi), operands[0].flags, operands[0].dtype)
         case Moves():

@@ -13,6 +13,7 @@ from oracles.envelope.span import INF, MAY_NAN, Context, Span, rounded, widened,
 Function = Callable[[Array], Array]
 # Beyond this, the reference cannot place an interval within a period precisely enough.
 _FAR = 1e6
+_OVERFLOWS_AT = 711  # for any function that grows like exp, in any dtype
 
 
 def library(context: Context, record: Library, function: Function, x: Span) -> Span:
@@ -31,6 +32,9 @@ def library(context: Context, record: Library, function: Function, x: Span) -> S
         pole = (values[1] < values[0]) | (end - start > 3)
         lo, hi = np.where(pole, -INF, lo), np.where(pole, INF, hi)
     flags = x.flags | (leaves | np.isnan(values[0]) | np.isnan(values[1])) * MAY_NAN
+    if record.growth:
+        largest = np.minimum(np.fmax(np.abs(start), np.abs(end)), _OVERFLOWS_AT)
+        lo, hi = widened(lo, hi, record.growth * np.nan_to_num(largest) * working_eps(x.dtype))
     return rounded(*_with_error(record, lo, hi, x.dtype), flags, x.dtype)
 
 

@@ -1,7 +1,7 @@
 """What the reference carries through a graph: for each element, all that a correct implementation may give."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -27,6 +27,7 @@ class Context:
 
     rewrites: bool = False
     sums_in_half: bool = True
+    library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as Framework has them
     matmuls_in_half: bool = False
     exact_wholes: bool = True  # whether arithmetic on small whole numbers may be taken to be exact
     undefined: list[str] = field(default_factory=list)  # why some element is undefined

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.ops.record import Moves, Op, Own, Param, X
-from fuzzer.graph.ops.shapes import Axes, as_numpy_does, as_tuple, normal_axis, same_type, with_size
+from fuzzer.graph.ops.shapes import Axes, as_numpy_does, as_tuple, normal_axes, normal_axis, same_type, with_size
 from fuzzer.graph.types import NUMBERS, Array, GraphError, Scalar, Shape, TensorType, check_scalar, check_shape
 
 SHAPE = Param("shape", "shape")
@@ -29,6 +29,11 @@ def _reshape(x: Array, shape: Shape) -> Array:
     if any(size < -1 for size in shape):
         raise ValueError("the only negative size is -1")
     return np.reshape(x, shape)
+
+
+def _squeeze(x: Array, axis: Axes) -> Array:
+    normal_axes(axis, np.ndim(x))  # NumPy alone takes axis 0 of a scalar
+    return np.squeeze(x, axis)
 
 
 def _roll_rule(x: TensorType, shift: int | tuple[int, ...], axis: Axes) -> TensorType:
@@ -142,7 +147,7 @@ def _arange(start: int, stop: int | None, step: int, dtype: str) -> Array:
 OPS = [
     _view("reshape", "reshape", _reshape, SHAPE),
     _view("expand_dims", "reshape", np.expand_dims, Param("axis", "axis", 0)),
-    _view("squeeze", "reshape", np.squeeze, Param("axis", "axes", None)),
+    _view("squeeze", "reshape", _squeeze, Param("axis", "axes", None)),
     _view("permute_dims", "permute", np.permute_dims, Param("axes", "shape")),
     _view("matrix_transpose", "permute", np.matrix_transpose),
     _view("moveaxis", "permute", np.moveaxis, Param("source", "axes"), Param("destination", "axes")),

@@ -212,13 +212,14 @@ def attention_scale(width: int, scale: float | None) -> float:
 
 def _attention(xp: Any, q: Any, k: Any, v: Any, scale: float | None, causal: bool) -> Any:
     scores = xp.multiply(xp.matmul(q, xp.matrix_transpose(k)), attention_scale(q.shape[-1], scale))
-    if not causal:
-        return xp.matmul(xp.softmax(scores), v)
-    # Written without -inf, which would taint every row as non-finite.
-    seen = xp.tril(xp.ones(shape=scores.shape[-2:], dtype="bool"))
-    scores = xp.where(seen, scores, xp.getitem(scores, index=(..., slice(1))))
-    weights = xp.where(seen, xp.exp(xp.subtract(scores, xp.max(scores, axis=-1, keepdims=True))), 0)
-    return xp.matmul(xp.divide(weights, xp.sum(weights, axis=-1, keepdims=True)), v)
+    # Masked without -inf, which would taint every row as non-finite.
+    seen = xp.tril(xp.ones(shape=scores.shape[-2:], dtype="bool")) if causal else None
+    scores = xp.where(seen, scores, xp.getitem(scores, index=(..., slice(1)))) if causal else scores
+    weights = xp.exp(xp.subtract(scores, xp.max(scores, axis=-1, keepdims=True)))
+    weights = xp.where(seen, weights, 0) if causal else weights
+    total = xp.sum(weights, axis=-1, keepdims=True)
+    # Flash kernels divide last, and then the sum may overflow where the mean would not.
+    return xp.either(xp.matmul(xp.divide(weights, total), v), xp.divide(xp.matmul(weights, v), total))
 
 
 def _layer(name: str, params: tuple[Param, ...], rule: Any, expand: Any, *preconditions: Precondition) -> Op:

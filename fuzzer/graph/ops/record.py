@@ -53,6 +53,7 @@ class Library:
     image: tuple[float, float] = (-math.inf, math.inf)
     relative: float = 8
     absolute: float = 0
+    growth: float = 0  # more relative error for each unit of the operand
     half_relative: float = 1  # what a half type adds, in its own eps
     underflows: bool = False  # a result below the smallest normal may come out as zero, or as that normal
     peaks_at: float | None = None  # of a wave with period 2 pi

@@ -22,9 +22,7 @@ def variable(x):
 
 
 def matmul(a, b):
-    if b.ndim <= 2:
-        return pt.dot(a, b)
-    if a.ndim == 1:
+    if b.ndim <= 2 or a.ndim == 1:
         return pt.dot(a, b)
     if a.ndim == b.ndim == 3 and not (a.broadcastable[0] or b.broadcastable[0]):
         return pt.batched_dot(a, b)
@@ -68,6 +66,7 @@ TABLE: dict[str, Line] = {
     "tile": Line("pt.tile", _tile),
 }
 
+_FLAGS = f"{pytensor.FLAGS},blas.ldflags="
 FRAMEWORK = replace(
     pytensor.FRAMEWORK,
     name="theano",
@@ -79,10 +78,12 @@ FRAMEWORK = replace(
     imports=IMPORTS,
     helpers=pytensor.SHARED_HELPERS.replace("LIBRARY", "theano") + HELPERS,
     table=TABLE,
-    modes=pytensor.shared_modes("theano"),
+    modes=pytensor.shared_modes("theano", _FLAGS),
     detach=pytensor.marking_ones("pt.addbroadcast({}, {})"),
-    environment={"THEANO_FLAGS": f"{pytensor.FLAGS},blas.ldflags="},
+    environment={"THEANO_FLAGS": _FLAGS},
     before_import=pytensor.private_cache("THEANO_FLAGS"),
+    # Both are cut off to zero below -30, where they are far less than an eps of float32.
+    library_errors={name: {"absolute": 1} for name in ("sigmoid", "softplus")},
     lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},
     gibibytes=0.5,
 )

@@ -1,9 +1,15 @@
-"""The switches that blame tries in XLA, which both TensorFlow and JAX compile with."""
+"""XLA, which both TensorFlow and JAX compile with: the switches that blame tries, and its maths library."""
 
 from dataclasses import replace
 
 from fuzzer.targets.framework import Mode
 
+LIBRARY_ERRORS: dict[str, dict[str, float]] = {
+    # It takes exp(x + ln 1/2) so as not to overflow early, and that sum rounds by up to x / 2 eps.
+    **{name: {"growth": 0.5} for name in ("sinh", "cosh")},
+    # Its rational approximation is weakest where it hands over to log, at sqrt(2) - 1: by 117 eps in float64.
+    **{name: {"relative": 160} for name in ("log1p", "atanh")},
+}
 _FLAGS = {
     "XLA's fast minimum and maximum": "--xla_cpu_enable_fast_min_max=false --xla_gpu_enable_fast_min_max=false",
     **{
@@ -14,7 +20,7 @@ _FLAGS = {
 }
 
 
-def with_xla_switches(mode: Mode) -> Mode:
+def with_switches(mode: Mode) -> Mode:
     # XLA reads its flags when it first compiles.
     switches = (
         replace(mode, name=name, build=f'import os\nos.environ["XLA_FLAGS"] = "{flags}"\n{mode.build}', sticky=True)

@@ -1,8 +1,8 @@
 """JAX."""
 
 from fuzzer.targets.framework import Autodiff, Framework, Mode
+from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.table import TABLE
-from fuzzer.targets.frameworks.xla import with_xla_switches
 from fuzzer.targets.lines import all_written, numpy_constant
 
 IMPORTS = """
@@ -48,7 +48,7 @@ FRAMEWORK = Framework(
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
     modes=(
         Mode("eager", "op by op", "return model"),
-        with_xla_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8)),
+        xla.with_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8)),
     ),
     immutable=all_written,
     environment={
@@ -59,6 +59,7 @@ FRAMEWORK = Framework(
         "PJRT_NPROC": "1",
     },
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
+    library_errors=xla.LIBRARY_ERRORS,
     has_strides=False,
     gibibytes=1,
 )

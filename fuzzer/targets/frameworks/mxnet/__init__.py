@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.framework import Autodiff, Framework, Mode
+from fuzzer.targets.framework import Autodiff, Call, Framework, Mode
 from fuzzer.targets.frameworks.mxnet import legacy, table
 from fuzzer.targets.lines import all_written, numpy_constant
 
@@ -78,53 +78,61 @@ def gradients(ys, xs, dys):
 """
 
 
+def _constant(call: Call) -> str:
+    """To a parameter, a size of 0 means one that is not known yet."""
+    if call.result.size == 0:
+        return f'F.np.zeros({call.result.shape}, "{call.result.dtype}")'
+    return f"constant(self, F, {numpy_constant(call)})"
+
+
 def _not_inference(graph: Graph) -> str | None:
     is_training = graph.gradients or any(node.op == "batch_norm_train" for node in graph.ops)
     return "MKLDNN's subgraphs are for inference only" if is_training else None
 
 
-def _modes(prefix: str, label: str, api: Framework | None) -> tuple[Mode, ...]:
-    def hybridized(name: str, about: str, options: str = "", **fields: Any) -> Mode:
-        mode = Mode(
-            prefix + name, f"{label}, {about}", f"return block(active=True{options})", pack=1, api=api, **fields
-        )
-        switches = (
-            replace(mode, name=f"{what} ({variable})", environment={**mode.environment, variable: value})
-            for what, variable, value in _SWITCHES
-        )
-        bare = (
-            [replace(mode, name=about.removeprefix("hybridized "), build="return block(active=True)")]
-            if options
-            else []
-        )
-        return replace(mode, switches=(*bare, *switches))
+_SWITCHES = {
+    "MXNET_USE_FUSION": "pointwise fusion",
+    "MXNET_ELIMINATE_COMMON_EXPR": "common subexpression elimination",
+    "MXNET_MKLDNN_ENABLED": "MKLDNN's kernels",
+}
+_PLAIN = "return block(active=True)"
 
-    # This engine raises where an op is called, and so tells which one it was.
-    naive = {"MXNET_ENGINE_TYPE": "NaiveEngine"}
+
+def _without(variable: str, build: str) -> str:
+    """These are read when they are first needed, which is after the import."""
+    return f'import os\nos.environ["{variable}"] = "0"\n{build}'
+
+
+def _with_switches(mode: Mode, feature: str = "") -> Mode:
+    switches = [replace(mode, name=feature, build=_PLAIN)] if feature else []
+    switches += [
+        replace(mode, name=f"{what} ({variable})", build=_without(variable, mode.build), sticky=True)
+        for variable, what in _SWITCHES.items()
+    ]
+    return replace(mode, switches=tuple(switches))
+
+
+def _modes(prefix: str, label: str, api: Framework | None) -> tuple[Mode, ...]:
+    def mode(name: str, about: str, build: str, **fields: Any) -> Mode:
+        return Mode(prefix + name, f"{label}, {about}", build, pack=1, api=api, **fields)
+
+    def hybridized(name: str, feature: str, options: str, **fields: Any) -> Mode:
+        build = f"return block(active=True, {options})"
+        return _with_switches(mode(name, f"hybridized with {feature}", build, **fields), feature)
+
+    unfused = _without("MXNET_USE_FUSION", _PLAIN)
     return (
-        Mode(f"{prefix}imperative", f"{label}, op by op", "return block()", environment=naive, api=api),
-        hybridized("hybridized", "hybridized", weight=2),
-        hybridized("recorded", "hybridized under autograd.record()", ", record=True"),
-        hybridized("static", "hybridized with static allocation and shapes", ", static_alloc=True, static_shape=True"),
+        # This engine raises where an op is called, and so tells which one it was.
+        mode("imperative", "op by op", "return block()", environment={"MXNET_ENGINE_TYPE": "NaiveEngine"}),
+        _with_switches(mode("hybridized", "hybridized", _PLAIN, weight=2)),
+        hybridized("recorded", "autograd.record()", "record=True"),
+        hybridized("static", "static allocation and shapes", "static_alloc=True, static_shape=True"),
         hybridized(
-            "subgraph",
-            "hybridized with MKLDNN's fusions",
-            ', backend="MKLDNN"',
-            devices=("cpu",),
-            refuses=_not_inference,
+            "subgraph", "MKLDNN's subgraph fusion", 'backend="MKLDNN"', devices=("cpu",), refuses=_not_inference
         ),
-        hybridized(
-            "unfused", "hybridized without pointwise fusion", environment={"MXNET_USE_FUSION": "0"}, devices=("cuda",)
-        ),
+        mode("unfused", "hybridized without pointwise fusion", unfused, devices=("cuda",), sticky=True),
     )
 
-
-_SWITCHES = (
-    ("pointwise fusion", "MXNET_USE_FUSION", "0"),
-    ("common subexpression elimination", "MXNET_ELIMINATE_COMMON_EXPR", "0"),
-    ("memory sharing", "MXNET_MEMORY_OPT", "0"),
-    ("MKLDNN's kernels", "MXNET_MKLDNN_ENABLED", "0"),
-)
 
 _NUMPY_API = Framework(
     name="mxnet",
@@ -134,10 +142,10 @@ _NUMPY_API = Framework(
     requirements=lambda version, device: [f"mxnet{'-cu117' * (device == 'cuda')}=={version}", "numpy==1.23.5"],
     newest_python=(3, 11),
     imports=IMPORTS,
-    helpers=HELPERS.format(api="mx.npx.set_np()", array="mx.np.array") + table.HELPERS,
+    helpers=HELPERS.format(api="mx.npx.set_np()", array="mx.np.array"),
     has_cuda="mx.context.num_gpus()",
     table=table.TABLE,
-    constant=lambda call: f"constant(self, F, {numpy_constant(call)})",
+    constant=_constant,
     scalar=lambda text, dtype: f'constant(self, F, np.array({text}, "{dtype}"))',
     takes_number=table.takes_number,
     context=("self", "F"),
@@ -158,6 +166,8 @@ _NUMPY_API = Framework(
         start=lambda sources: [*(f"{name}.attach_grad()" for name in sources), "mx.autograd.set_recording(True)"],
         detached="F.BlockGrad({0}.as_nd_ndarray()).as_np_ndarray()",
     ),
+    # MKLDNN's logarithm, in log_softmax and softplus, adds parts that cancel near 1. That leaves up to 32 eps.
+    library_errors={name: {"absolute": 48} for name in ("log", "softplus")},
     has_strides=False,
     restarts_after_error=True,
     gibibytes=1,

@@ -97,14 +97,10 @@ def _slice_axis(call: Call) -> str:
 
 def _matmul(call: Call) -> str:
     a, b = call.type(0), call.type(1)
-    if b.rank <= 2 and a.rank >= b.rank:
-        return f"F.dot({call.x}, {call.arg(1)})" if a.rank <= 2 or b.rank == 2 else _no_product()
-    return (
-        f"F.batch_dot({call.x}, {call.arg(1)})" if a.rank == b.rank and a.shape[:-2] == b.shape[:-2] else _no_product()
-    )
-
-
-def _no_product() -> str:
+    if b.rank <= min(a.rank, 2):
+        return f"F.dot({call.x}, {call.arg(1)})"
+    if a.rank == b.rank and a.shape[:-2] == b.shape[:-2]:
+        return f"F.batch_dot({call.x}, {call.arg(1)})"
     raise Unsupported("dot and batch_dot do not broadcast")
 
 

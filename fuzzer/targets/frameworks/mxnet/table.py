@@ -5,13 +5,12 @@ from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.printer import index_text
 from fuzzer.graph.types import FLOATS, Scalar
-from fuzzer.targets.framework import Call, Line, Unsupported, with_attributes
+from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.mxnet.layers import NUMPY_LAYERS
 from fuzzer.targets.lines import arange_bounds, by_kind, joined, named_only, rounding, unless, written
 
-HELPERS = ""
 NOT_IMPLEMENTED = (
-    r"(?i)^NotImplementedError|not implemented|only supports? |does not support|not supported|Unknown type enum"
+    r"(?i)^NotImplementedError|not implemented|only support|not support|Unknown type enum"
     r"|is non-differentiable|Invalid Input: 'u?(int|float|bool)\d*', valid values"
 )
 LACKS = {
@@ -74,10 +73,11 @@ def _getitem(call: Call) -> str:
 
 
 def _pad(call: Call) -> str:
-    fill = f", constant_values={float(call.node.args[1] or 0)!r}" * (call.mode == "constant")
-    if not takes_number(call.node.args[1] or 0, call.result.dtype):  # type: ignore[arg-type]
+    fill = call.node.args[1] or 0
+    if isinstance(fill, int) and abs(fill) > 2**53:
         raise Unsupported("np.pad takes its fill value as a float")
-    return f'F.np.pad({call.x}, {tuple(pad_pairs(call.pad_width, call.result.rank))}, "{call.mode}"{fill})'
+    value = f", constant_values={number_text(float(fill))}" * (call.mode == "constant")
+    return f'F.np.pad({call.x}, {tuple(pad_pairs(call.pad_width, call.result.rank))}, "{call.mode}"{value})'
 
 
 def _ordering(name: str) -> Line:
@@ -135,6 +135,7 @@ TABLE: dict[str, Line] = {
     "roll": written("F.np.roll({0}, {shift}, {axis})"),
     "repeat": written("F.np.repeat({0}, {repeats}, {axis})"),
     "tile": written("F.np.tile({0}, {repetitions})"),
+    "pad": Line("F.np.pad", _pad),
     "concat": joined("F.np.concatenate([{}], {axis})"),
     "stack": joined("F.np.stack([{}], {axis})"),
     "tril": with_attributes("F.np.tril", k="k"),

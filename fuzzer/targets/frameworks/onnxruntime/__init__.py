@@ -104,6 +104,12 @@ FRAMEWORK = Framework(
     not_implemented=r"NOT_IMPLEMENTED|Type Error: Type '\S+' of input parameter|has unsupported type"
     r"|data type is not supported with",
     lacks=LACKS,
+    library_errors={
+        # It is a half plus an odd function, so its error is that of a number near 1.
+        "sigmoid": {"absolute": 1},
+        # In float64 the multiple of pi that is taken off is itself rounded, which shows near a zero: by 2.5 eps.
+        **{name: {"absolute": 4} for name in ("sin", "cos")},
+    },
     has_strides=False,
     gibibytes=0.3,
 )

@@ -91,7 +91,10 @@ def _remainder(call: Call) -> str:
 def _clip(call: Call) -> str:
     x, low, high = call.args
     if all(call.node.args[at] is None or call.type(at).rank == 0 for at in (1, 2)):
-        return f'g("Clip", {", ".join(repr("") if one == "None" else one for one in call.args)})'
+        # A bound that is left out is documented as the largest finite number.
+        ends = [call.framework.scalar(f"{sign}np.inf", call.result.dtype) for sign in ("-", "")]
+        ends = ends if call.result.dtype in FLOATS else ['""', '""']
+        return f'g("Clip", {x}, {ends[0] if low == "None" else low}, {ends[1] if high == "None" else high})'
     x = x if low == "None" else f'g("Max", {x}, {low})'
     return x if high == "None" else f'g("Min", {x}, {high})'
 

@@ -28,12 +28,6 @@ def to_numpy(tensor):
     return tensor.dtype.name, np.asarray(tensor)
 
 
-def set_any(x, index, value):
-    places = pt.arange(x.size).reshape(x.shape, ndim=x.ndim)[index]
-    flat = pt.set_subtensor(x.flatten()[places.flatten()], pt.fill(places, value).flatten())
-    return flat.reshape(x.shape, ndim=x.ndim)
-
-
 def function(mode):
     functions = {}
 
@@ -102,19 +96,23 @@ def private_cache(variable: str) -> str:
     return f'import os\nos.environ["{variable}"] += ",base_compiledir=" + os.environ["MISFUSE_SCRATCH"]\n'
 
 
-def shared_modes(library: str) -> tuple[Mode, ...]:
+def shared_modes(library: str, flags: str) -> tuple[Mode, ...]:
+    # With a C++ compiler in sight, even the Python linker would compile each constant that it folds.
+    python: dict[str, Any] = {"environment": {f"{library.upper()}_FLAGS": f"{flags},cxx="}}
     # The first function that is compiled as C also compiles the virtual machine.
     warmup = f'import {library} as lib\nx = lib.tensor.vector()\nlib.function([x], x + 1, mode=Mode("cvm", None))'
     warmup = f"from {library}.compile.mode import Mode\n{warmup}"
+    plain = 'return function(Mode("py", None))'
     return (
-        Mode("plain", "no rewrites, on the Python linker", 'return function(Mode("py", None))', devices=("cpu",)),
-        rewriting("rewritten", "all rewrites, on the Python linker", "py", weight=2),
-        rewriting("no_inplace", "the same with in-place rewrites off", "py", ["inplace"], weight=0.5),
-        rewriting("no_fusion", "the same with fusion off", "py", ["fusion"], weight=0.5),
+        Mode("plain", "no rewrites, on the Python linker", plain, devices=("cpu",), **python),
+        rewriting("rewritten", "all rewrites, on the Python linker", "py", weight=2, **python),
+        rewriting("no_inplace", "the same with in-place rewrites off", "py", ["inplace"], weight=0.5, **python),
+        rewriting("no_fusion", "the same with fusion off", "py", ["fusion"], weight=0.5, **python),
         rewriting("c", "all rewrites, compiled as C", "cvm", needs_compiler=True, warmup=warmup, timeout=180),
     )
 
 
+_FLAGS = f"{FLAGS},numba__cache=False"
 FRAMEWORK = Framework(
     name="pytensor",
     about="PyTensor",
@@ -129,13 +127,13 @@ FRAMEWORK = Framework(
     scalar=lambda text, dtype: f'pt.constant(np.array({text}, "{dtype}"))',
     takes_number=_takes_number,
     modes=(
-        *shared_modes("pytensor"),
+        *shared_modes("pytensor", _FLAGS),
         rewriting("numba", "all rewrites, compiled by Numba", "numba", pack=8, timeout=180, weight=2),
     ),
     outside_table=NUMPY_VIEWS,
     immutable=all_written,
     detach=marking_ones("pt.specify_broadcastable({}, {})"),
-    environment={"PYTENSOR_FLAGS": f"{FLAGS},numba__cache=False", "NUMBA_NUM_THREADS": "1"},
+    environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
     before_import=private_cache("PYTENSOR_FLAGS"),
     not_implemented=r"^NotImplementedError|^NullTypeGradError|^MethodNotDefined",
     lacks={

@@ -1,5 +1,6 @@
 """How each op is written in both PyTensor and Theano, where `pt` is the tensor module."""
 
+from fuzzer.graph.ops.indexing import spell_out
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.printer import index_text
 from fuzzer.targets.framework import Call, Line, with_attributes
@@ -54,11 +55,15 @@ def _ordering(name: str) -> Line:
 
 
 def _slice_update(call: Call) -> str:
-    """An index without a slice or an integer gives no subtensor to set."""
-    index = call.index
-    if None in index or all(entry is ... or entry == slice(None) for entry in index):
-        return f"set_any({call.x}, np.s_[{index_text(index)}], {call.tensor(1)})"
-    return f"pt.set_subtensor({call.x}[{index_text(index)}], {call.arg(1)})"
+    """Only a subtensor can be set. So new axes are left out, on both sides, and the whole tensor is filled."""
+    index, value, shape = call.index, call.tensor(1), call.type(1).shape
+    if None in index:
+        is_new = [entry is None for entry in spell_out(index, call.result.rank) if not isinstance(entry, int)]
+        kept = [at for at in range(len(shape)) if not is_new[at - len(shape)]]
+        index, value = tuple(entry for entry in index if entry is not None), f"{value}.dimshuffle({kept})"
+    if all(entry is ... or entry == slice(None) for entry in index):
+        return f"pt.fill({call.x}, {value})"
+    return f"pt.set_subtensor({call.x}[{index_text(index)}], {value})"
 
 
 _SAME_NAME = "cos cosh erf exp expm1 isinf isnan log log10 log1p log2 maximum minimum sin sinh sqrt square tan tanh"

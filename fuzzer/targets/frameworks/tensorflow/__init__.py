@@ -4,6 +4,7 @@ import platform
 import sys
 
 from fuzzer.targets.framework import Autodiff, Framework
+from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
 from fuzzer.targets.lines import all_written
@@ -78,6 +79,7 @@ FRAMEWORK = Framework(
         take="gradients(tape, {ys}, {xs}, {dys})",
         helpers=GRADIENT_HELPERS,
     ),
+    library_errors=xla.LIBRARY_ERRORS,
     has_strides=False,
     lacks=dict.fromkeys(
         ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"

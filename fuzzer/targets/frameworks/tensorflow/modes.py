@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.frameworks.xla import with_xla_switches
+from fuzzer.targets.frameworks.xla import with_switches
 
 _GRAPPLER_OPTIMIZERS = (
     "constant_folding",
@@ -47,7 +47,7 @@ MODES = (
     _grappler(
         "onednn", "tf.function with oneDNN's rewrites", environment={"TF_ENABLE_ONEDNN_OPTS": "1"}, devices=("cpu",)
     ),
-    with_xla_switches(Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2)),
+    with_switches(Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2)),
     _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),
     _grappler(
         "deterministic",

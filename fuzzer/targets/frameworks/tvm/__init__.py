@@ -132,6 +132,7 @@ FRAMEWORK = Framework(
     ),
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
+    library_errors={"softplus": {"absolute": 1}},  # documented as log(1 + exp(x)), and that sum rounds
     has_strides=False,
     gibibytes=0.6,
 )
