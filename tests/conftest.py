@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,21 +14,32 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def _examiner(target):
-    with Session(install([parse_target(target)], {}, "cpu", print)[0]) as session:
-        yield Examiner(session)
+def pytest_addoption(parser):
+    parser.addoption("--write-support", action="store_true", help="rewrite docs/support.md from the conformance test")
 
 
 @pytest.fixture(scope="session")
-def canary():
-    yield from _examiner("canary")
+def examiner_of():
+    """Starts each target once. One that cannot be installed fails its tests, and skips none."""
+    with ExitStack() as sessions:
+
+        @cache
+        def start(target):
+            return Examiner(sessions.enter_context(Session(install([parse_target(target)], {}, "cpu", print)[0])))
+
+        yield start
 
 
 @pytest.fixture(scope="session")
-def torch():
-    yield from _examiner("torch")
+def canary(examiner_of):
+    return examiner_of("canary")
 
 
 @pytest.fixture(scope="session")
-def tensorflow():
-    yield from _examiner("tensorflow")
+def torch(examiner_of):
+    return examiner_of("torch")
+
+
+@pytest.fixture(scope="session")
+def tensorflow(examiner_of):
+    return examiner_of("tensorflow")

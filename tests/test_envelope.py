@@ -122,3 +122,10 @@ def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
     assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "ok"
     graph = graph_of("float32", [-3], "(x + 3) * 2")
     assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "wrong-value"
+
+
+def test_to_refuse_a_value_that_has_no_defined_cast_is_no_finding():
+    refusal = Outcome("error", message="OverflowError: Python integer -1 out of bounds for uint8")
+    for value, verdict in ((-1, "undefined"), (1, "error")):
+        graph = parse(f'x = input((), "float32", values={value})\noutput(astype(x, "uint8"))')
+        assert judge(Reference(graph), refusal).verdict == verdict

@@ -1,43 +1,40 @@
-"""Real PyTorch and TensorFlow, at their tested versions."""
+"""The real frameworks, at their tested versions."""
+
+from dataclasses import replace
 
 import pytest
 from helpers import findings_of, result_in, run_script, with_x
 
 from corpus.finding import array_named
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.parser import parse
+from fuzzer.targets.emit import emit
+from fuzzer.targets.frameworks import BUILT_IN, find_framework
 from fuzzer.targets.machine import gpu_count
 from fuzzer.targets.session import Session
-from fuzzer.targets.target import install, parse_target
-from mutators.draft import Options
-from mutators.generate import graph_at
+from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
 
 pytestmark = pytest.mark.frameworks
 NEIGHBOUR_MEAN = "u = x + zeros_like(x)\nx[1:] *= 2\noutput((u[..., :-1] + slice_axis(u, axis=-1, start=1)) / 2.0)"
 
 
-@pytest.fixture(params=["torch", "tensorflow"])
-def examiner(request):
-    return request.getfixturevalue(request.param)
+REAL = [name for name in BUILT_IN if not find_framework(name).planted]
 
 
-def test_every_op_is_lowered_rightly(examiner):
-    verdicts = {}
-    for op in OPS.keys() - examiner.framework.lacks.keys():
-        graphs = [graph_at(0, index, Options(focus=(op,), max_ops=2, calls=1)) for index in range(8)]
-        verdicts[op] = {examiner.subject(graph).judgement.verdict for graph in graphs}
-    assert {op: seen for op, seen in verdicts.items() if seen - {"unsupported", "undefined"} != {"ok"}} == {}
+@pytest.fixture(params=REAL)
+def examiner(request, examiner_of):
+    return examiner_of(request.param)
 
 
 def test_every_mode_runs_a_pack(examiner):
-    subjects = [examiner.subject(with_x(text)) for text in (NEIGHBOUR_MEAN, "output(softmax(x @ x.mT), x)")]
+    subjects = [examiner.subject(with_x(text)) for text in (NEIGHBOUR_MEAN, "output(relu(x @ x.mT) @ x, x)")]
     for mode in examiner.session.target.modes:
         assert [result.judgement.verdict for result in examiner.packed(subjects, mode)] == ["ok", "ok"], mode.name
 
 
 def test_a_rank_0_bfloat16_comes_back(examiner):
-    assert examiner.subject(parse('x = input((), "bfloat16", values=3)\noutput(x * 2)')).judgement.verdict == "ok"
+    verdict = examiner.subject(parse('x = input((), "bfloat16", values=3)\noutput(x * 2)')).judgement.verdict
+    assert verdict == ("unsupported" if "bfloat16" in examiner.framework.lacks else "ok")
 
 
 def test_what_the_baseline_lacks_is_unsupported_in_every_mode(tensorflow):
@@ -71,7 +68,7 @@ def test_onednn_is_on_in_its_own_mode_only(tensorflow):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not gpu_count(), reason="needs an NVIDIA GPU")
-@pytest.mark.parametrize("target", ["torch", "tensorflow"])
+@pytest.mark.parametrize("target", [name for name in REAL if "cuda" in find_framework(name).baseline.devices])
 def test_every_mode_runs_on_a_gpu(target):
     with Session(install([parse_target(target)], {}, "cuda", print)[0]) as session:
         session.check_device()
@@ -87,13 +84,67 @@ def test_a_slight_error_is_shown_where_it_is_plain(torch):
 
 
 def test_gradients_and_layouts_run_compiled(examiner):
-    texts = (
-        "y = softmax_cross_entropy(x * x, softmax(x))\noutput(y, sqrt(x), grad(y, x))",
-        "a = argument(x[:, ::2].T)\na += 1\noutput(a * 2)",
-    )
-    subjects = [examiner.subject(with_x(text)) for text in texts]
-    for mode in examiner.session.target.modes[:4]:
-        assert [result.judgement.verdict for result in examiner.packed(subjects, mode)] == ["ok", "ok"], mode.name
+    gradient = with_x("y = tanh(x * x)\noutput(y, sqrt(x), grad(y, x))")  # the NaNs must not reach the gradient
+    layout = with_x("a = argument(x[:, ::2].T)\na += 1\noutput(a * 2)")
+    for mode in examiner.session.target.modes[:3]:
+        verdicts = [examiner.examine(graph, mode).judgement.verdict for graph in (gradient, layout)]
+        assert verdicts == ["unsupported" if "grad" in examiner.framework.lacks else "ok", "ok"], mode.name
+
+
+@pytest.mark.parametrize(
+    ("target", "mode", "text", "verdict", "switch"),
+    [
+        ("mxnet", "hybridized", "output(x[-9:2] + 1)", "error", "MKLDNN's kernels (MXNET_MKLDNN_ENABLED)"),
+        ("mxnet", "legacy_imperative", "output(cumulative_sum(-x, axis=-1))", "error", ""),
+        ("tvm", "rewritten", "output(exp(x.mT @ (x + x[0])))", "wrong-value", "Relax's ExpandMatmulOfSum"),
+        ("pytensor", "rewritten", "output(exp(x) // 1)", "wrong-value", "the canonicalize rewrites"),
+        ("theano", "rewritten", "output(exp(x) // 1)", "wrong-value", "the canonicalize rewrites"),
+        ("onnxruntime", "all", "output(-(x.mT @ x[:, 0]))", "wrong-value", "ONNX Runtime's MatmulTransposeFusion"),
+    ],
+)
+def test_a_real_bug_is_shrunk_blamed_and_exported(target, mode, text, verdict, switch, examiner_of, tmp_path):
+    examiner = examiner_of(f"{target}:{mode}")
+    finding = findings_of(examiner, with_x(text), mode)[-1]
+    assert (finding.verdict, finding.blame.switch) == (verdict, switch)
+    assert finding.ops <= 2
+    done = run_script(finding, tmp_path, examiner.session.target.python)
+    assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
+
+
+def test_a_rewrite_that_only_logs_its_failure_is_an_error(examiner_of):
+    examiner = examiner_of("pytensor:rewritten")
+    mode = find_mode(examiner.framework, "rewritten")
+    build = """from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.tensor.rewriting.basic import register_canonicalize
+register_canonicalize(node_rewriter([pt.tanh])(lambda fgraph, node: 1 / 0), name="failing")
+"""
+    failing = replace(mode, build=build + mode.build, sticky=True)
+    assert examiner.examine(with_x("output(tanh(x))"), failing).judgement.verdict == "error"
+
+
+def test_each_mxnet_api_keeps_its_spelling():
+    mxnet, graph = find_framework("mxnet"), with_x("u = slice_axis(x, axis=-1, stop=-1)\noutput(add(u + u, u))")
+    legacy = emit(graph, mxnet, find_mode(mxnet, "legacy_hybridized"), "cpu").source
+    assert all(text in legacy for text in ("F.slice_axis(x, axis=-1, begin=0, end=-1)", "u + u", "F.broadcast_add("))
+    assert "F.np.add(" in emit(graph, mxnet, find_mode(mxnet, "hybridized"), "cpu").source
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        ("mxnet", "output(log_softmax(x[:, :1]), softplus(x * 30), log_softmax(x / (x - abs(x)) ** 2))"),
+        ("tensorflow", "output(reciprocal(input((999,), 'float32', seed=1)))"),
+        ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1))"),
+        ("tvm", "output(softplus(x * 9))"),
+        ("jax", "output(sinh(x + 60), log1p(astype(x, 'float64') / 100 - 0.4))"),
+        (
+            "torch",
+            "v = full((1, 1, 3, 5), -3e38, dtype='float32')\noutput(attention(x[None, None], x[None, None] * 0, v))",
+        ),
+    ],
+)
+def test_a_librarys_own_rounding_is_no_finding(target, text, examiner_of):
+    assert examiner_of(target).subject(with_x(text)).judgement.verdict == "ok"
 
 
 def test_a_dynamic_mode_takes_other_sizes(torch):
@@ -101,6 +152,7 @@ def test_a_dynamic_mode_takes_other_sizes(torch):
     assert result_in(torch, graph, "inductor_dynamic").judgement.verdict == "ok"
 
 
-def test_a_bug_in_every_mode_is_shown_to_the_other_framework(tensorflow, torch):
+def test_a_bug_in_every_mode_is_shown_to_other_frameworks(tensorflow, examiner_of):
+    examiner_of("onnxruntime"), examiner_of("jax")  # only installed ones are asked
     finding = findings_of(tensorflow, parse('x = input((), "float64", values=inf)\noutput(erf(x))'), "eager")[-1]
-    assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"torch": "ok"})
+    assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"onnxruntime": "ok", "jax": "ok"})

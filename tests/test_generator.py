@@ -5,12 +5,17 @@ import pytest
 from helpers import evaluated, with_x
 
 from fuzzer.errors import InputError
+from fuzzer.graph.decompose import decomposed
+from fuzzer.graph.functional import without_writes
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.printer import to_text
+from fuzzer.graph.spellings import SPELLINGS
 from fuzzer.graph.types import DTYPES, GraphError
 from mutators.draft import Options
 from mutators.generate import check_options, graph_at
 from mutators.mutate import MUTATORS, respell_negative
+from oracles.judge import judge
+from oracles.reference import Reference
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +72,12 @@ def test_a_respelled_index_selects_the_same_elements():
     mutant = respell_negative(Random(0), graph, Options())
     assert "x[-2, -5:-1:2]" in to_text(mutant)
     assert evaluated(mutant).calls[0][0].tolist() == evaluated(graph).calls[0][0].tolist()
+
+
+@pytest.mark.parametrize("op", SPELLINGS)
+def test_an_op_that_is_spelled_out_means_the_same(op):
+    for index in range(25):
+        graph = without_writes(graph_at(0, index, Options(focus=(op,), max_ops=2, calls=1, gradients=False))).graph
+        spelled = decomposed(graph, OPS.keys() - SPELLINGS.keys())
+        assert SPELLINGS.keys().isdisjoint(node.op for node in spelled.ops)
+        assert not judge(Reference(graph), evaluated(spelled)).is_finding, to_text(graph)

@@ -98,6 +98,7 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, tmp_path):
         ("y = xx + 1", "xx is not defined"),
         ("y = sum(x, axsi=0)", "did you mean 'axis'"),
         ("y = sum(x, axis=2)", "axis 2 is out of range"),
+        ("y = squeeze(x[0, 0], axis=0)", "axis 0 is out of range"),
         ("y = x + x.T", "do not broadcast"),
         ('y = astype(x, "int8") + 0.5', "float scalar"),
         ('y = x + astype(x, "float64")', "share a dtype"),

@@ -16,7 +16,10 @@ class Algebra(ABC):
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any: ...
 
     def either(self, a: Any, _b: Any) -> Any:
-        """For where both are right, and so is all between them: at a kink, or by two usual formulas."""
+        """For where both are right, and so is all between them: at a kink, or by two usual formulas.
+
+        The second may be a function that gives it, so that an algebra with one value for each element is spared it.
+        """
         return a
 
     def __getattr__(self, name: str) -> Callable[..., Any]:

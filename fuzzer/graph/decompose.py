@@ -34,7 +34,8 @@ class _Nodes(Calculus):
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> _Value:
         if isinstance(op.error, Composite) and op.name not in self._kept:
             return op.error.expand(self, *args, **attrs)
-        if op.name in SPELLINGS and op.name not in self._kept:
+        # A framework's own pad is often faulty, and is not to be blamed for a layer that only our spelling gave one.
+        if op.name in SPELLINGS and (op.name not in self._kept or op.name == "pad"):
             return SPELLINGS[op.name](self, *args, **attrs)
         operands = [arg.name if isinstance(arg, _Value) else arg for arg in args]
         return self.value(self.builder.apply(op.name, operands, attrs, name=self._new_name()))

@@ -135,7 +135,7 @@ class Autodiff:
     detached: str = "{}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Framework:
     name: str
     about: str
@@ -147,13 +147,13 @@ class Framework:
     # gets only the functions that it uses.
     imports: str
     helpers: str
-    has_cuda: str  # an expression
+    has_cuda: str = "False"  # an expression
     table: Mapping[str, Line]
     constant: Callable[[Call], str]
     scalar: Callable[[str, str], str]  # a rank-0 tensor, from a scalar's text and a dtype
     modes: tuple[Mode, ...]  # the baseline is first
     # The owners of written memory whose writes the framework cannot express, and gets as functional updates.
-    immutable: Callable[[Graph, Memory], set[str]]
+    immutable: Callable[[Graph, Memory], set[str]] = lambda _graph, memory: memory.written
     # What a call's result goes through, so that it shares memory only where the graph says so.
     detach: Callable[[Call, str], str] = lambda _call, text: text
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -161,10 +161,10 @@ class Framework:
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
     sums_in_half: bool = True  # whether reductions over a half type may accumulate in that type
     # Where its maths library is less exact than most: by op, other values for the fields of its Library record.
-    library_errors: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     planted: bool = False
     autodiff: Autodiff | None = None  # without it gradients are spelled out, unless it lacks "grad"
-    has_strides: bool = True  # whether an argument can be a view
+    has_strides: bool = False  # whether an argument can be a view
     outside_table: Mapping[str, Line] | None = None  # for those views, if `model` works on symbols and not on arrays
     check_support: Callable[[Call], None] = lambda _: None  # raises Unsupported for limits that hold for every op
     # Whether this Python scalar takes this tensor's dtype. If not, it is written as a rank-0 tensor.

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzer.graph.graph import Graph
-from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops.indexing import spell_out
 from fuzzer.graph.printer import index_text
 from fuzzer.graph.types import FLOATS
@@ -56,11 +54,6 @@ def numpy_constant(call: Call) -> str:
     if array.ndim and (fill := fill_text(array)):
         return f'np.full({array.shape}, {fill}, "{dtype}")'
     return f'np.array({nested_text(array)}, "{dtype}")'
-
-
-def all_written(_graph: Graph, memory: Memory) -> set[str]:
-    """For a framework without mutation."""
-    return memory.written
 
 
 class Bounds(NamedTuple):

@@ -95,7 +95,8 @@ class Spans(Calculus):
     def constant(self, array: Array, dtype: str) -> Span:
         return exactly(array, dtype)
 
-    def either(self, a: Span, b: Span) -> Span:
+    def either(self, a: Span, b: Span | Callable[[], Span]) -> Span:
+        b = b() if callable(b) else b
         return span(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
 
     def through(self, gradient: Span, value: Span, *, rounds: bool = False) -> Span:

@@ -17,25 +17,23 @@ def _along_axis(x: TensorType, axis: int) -> TensorType:
     return x
 
 
-def _shifted(xp: Any, x: Any, axis: int) -> Any:
-    return xp.subtract(x, xp.max(x, axis=axis, keepdims=True))
-
-
-def _softmax(xp: Any, x: Any, axis: int) -> Any:
-    if 0 in x.shape:
-        return x
-    weights = xp.exp(_shifted(xp, x, axis))
+def _softmax(xp: Any, shifted: Any, axis: int) -> Any:
+    weights = xp.exp(shifted)
     return xp.divide(weights, xp.sum(weights, axis=axis, keepdims=True))
 
 
-def _log_softmax(xp: Any, x: Any, axis: int) -> Any:
-    if 0 in x.shape:
-        return x
-    shifted = _shifted(xp, x, axis)
+def _log_softmax(xp: Any, shifted: Any, axis: int) -> Any:
     return xp.subtract(shifted, xp.log(xp.sum(xp.exp(shifted), axis=axis, keepdims=True)))
 
 
-def _softmax_op(name: str, expand: Any) -> Op:
+def _softmax_op(name: str, finish: Callable[..., Any]) -> Op:
+    def expand(xp: Any, x: Any, axis: int) -> Any:
+        if 0 in x.shape:
+            return x
+        shifted = xp.subtract(x, xp.max(x, axis=axis, keepdims=True))
+        # Beside +inf the shift makes a whole row NaN. Its limit, which an unshifted formula also gives, is as right.
+        return finish(xp, xp.either(shifted, lambda: xp.where(xp.equal(x, math.inf), 0, shifted)), axis)
+
     return Op(name, "softmax", (X, Param("axis", "axis", -1)), _along_axis, None, Composite(expand), FLOATS)
 
 

@@ -73,7 +73,8 @@ ARITHMETIC = [
     unary("positive", np.positive, Step(), NUMBERS, symbol="+"),
     unary("abs", np.abs, OWN, NUMBERS),
     unary("square", np.square, OWN, NUMBERS),
-    unary("reciprocal", None, Composite(lambda xp, x: xp.divide(1, x))),
+    # Vector code refines an approximate reciprocal by one Newton step, so it has a library function's error.
+    unary("reciprocal", None, Composite(lambda xp, x: xp.either(xp.divide(1, x), lambda: xp.pow(x, -1)))),
     unary("sign", np.sign, Step(), NUMBERS),
     _rounding("floor", np.floor),
     _rounding("ceil", np.ceil),

@@ -144,7 +144,8 @@ def _normalised(xp: Any, x: Any, scale: Any, bias: Any, mean: Any, variance: Any
     factor = factor if scale is None else xp.multiply(factor, scale)
     # Kernels fold the mean into the bias, and then its product may overflow where the difference would not.
     x = xp.either(
-        xp.multiply(xp.subtract(x, mean), factor), xp.subtract(xp.multiply(x, factor), xp.multiply(mean, factor))
+        xp.multiply(xp.subtract(x, mean), factor),
+        lambda: xp.subtract(xp.multiply(x, factor), xp.multiply(mean, factor)),
     )
     return x if bias is None else xp.add(x, bias)
 
@@ -219,7 +220,7 @@ def _attention(xp: Any, q: Any, k: Any, v: Any, scale: float | None, causal: boo
     weights = xp.where(seen, weights, 0) if causal else weights
     total = xp.sum(weights, axis=-1, keepdims=True)
     # Flash kernels divide last, and then the sum may overflow where the mean would not.
-    return xp.either(xp.matmul(xp.divide(weights, total), v), xp.divide(xp.matmul(weights, v), total))
+    return xp.either(xp.matmul(xp.divide(weights, total), v), lambda: xp.divide(xp.matmul(weights, v), total))
 
 
 def _layer(name: str, params: tuple[Param, ...], rule: Any, expand: Any, *preconditions: Precondition) -> Op:

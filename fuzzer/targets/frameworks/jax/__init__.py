@@ -3,7 +3,7 @@
 from fuzzer.targets.framework import Autodiff, Framework, Mode
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.table import TABLE
-from fuzzer.targets.lines import all_written, numpy_constant
+from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import jax
@@ -50,7 +50,6 @@ FRAMEWORK = Framework(
         Mode("eager", "op by op", "return model"),
         xla.with_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8)),
     ),
-    immutable=all_written,
     environment={
         "JAX_ENABLE_X64": "1",
         "JAX_DEFAULT_MATMUL_PRECISION": "highest",
@@ -60,6 +59,5 @@ FRAMEWORK = Framework(
     },
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
     library_errors=xla.LIBRARY_ERRORS,
-    has_strides=False,
     gibibytes=1,
 )

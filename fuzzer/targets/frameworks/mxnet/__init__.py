@@ -1,14 +1,17 @@
 """MXNet, in its NumPy API and its legacy one. `model` is the `hybrid_forward` of a Gluon block."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Autodiff, Call, Framework, Mode
 from fuzzer.targets.frameworks.mxnet import legacy, table
-from fuzzer.targets.lines import all_written, numpy_constant
+from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
+import contextlib
+
 import mxnet as mx
 import numpy as np
 """
@@ -16,7 +19,6 @@ import numpy as np
 HELPERS = """
 {api}
 mx.autograd.set_training(False)
-mx.autograd.set_recording(False)
 CONTEXT = mx.gpu() if DEVICE == "cuda" else mx.cpu()
 
 
@@ -45,18 +47,20 @@ def in_training(y):
 
 class Net(mx.gluon.HybridBlock):
     def hybrid_forward(self, F, *arguments):
-        return model(self, F, *arguments[: model.__code__.co_argcount - 2])
+        return self.pick(model(self, F, *arguments[: model.__code__.co_argcount - 2]))
 
 
 def block(record=False, **hybridize):
-    net = Net()
+    nets = {{}}
 
-    def compiled(*arguments):
+    def compiled(*arguments, pick=lambda outputs: outputs):
         # A back end may keep the weights that it was first given.
-        if hybridize and ("backend" in hybridize or not net._active):
-            net.hybridize(**hybridize)
-        mx.autograd.set_recording(record or mx.autograd.is_recording())
-        outputs = net(*arguments or [to_tensor("float32", [0])])  # a block needs an argument
+        if pick.__code__ not in nets or "backend" in hybridize:
+            net = nets[pick.__code__] = Net()
+            net.pick = pick
+            net.hybridize(**hybridize or {{"active": False}})
+        with mx.autograd.record() if record else contextlib.nullcontext():
+            outputs = nets[pick.__code__](*arguments or [to_tensor("float32", [0])])  # a block needs an argument
         for output in outputs:
             output.wait_to_read()
         return outputs
@@ -64,17 +68,23 @@ def block(record=False, **hybridize):
     return compiled
 """
 
+# A hybridized backward pass sends zeros through every other output, even a blocked one, and zero times NaN is NaN.
+# So gradients come from a block that has only the outputs that are differentiated.
 GRADIENT_HELPERS = """
 
 def filled(like, value):
     return to_tensor(np.dtype(like.dtype).name, np.full(like.shape, value))
 
 
-def gradients(ys, xs, dys):
-    heads = [y * 1 for y in ys] + [x * 1 for x in xs]  # every input is then reached, if only by zeros
-    dys = [filled(y, 1) if dy is None else dy.detach() for y, dy in zip(ys, dys)] + [filled(x, 0) for x in xs]
-    mx.autograd.backward(heads, dys, train_mode=mx.autograd.is_training())
-    return [x.grad.detach().copy() for x in xs]
+def gradients(compiled, arguments, pick, xs, dys):
+    for x in xs:
+        x.attach_grad()
+    with mx.autograd.record():
+        ys = compiled(*arguments, pick=pick)
+        heads = [y * 1 for y in [*ys, *xs]]  # every input is then reached, if only by zeros
+    dys = [filled(y, 1) if dy is None else dy.detach() for y, dy in zip(ys, dys)]
+    mx.autograd.backward(heads, dys + [filled(x, 0) for x in xs])
+    return [x.grad.copy() for x in xs]
 """
 
 
@@ -150,7 +160,6 @@ _NUMPY_API = Framework(
     takes_number=table.takes_number,
     context=("self", "F"),
     modes=(),
-    immutable=all_written,
     environment={
         "MXNET_SUBGRAPH_BACKEND": "NONE",
         "MXNET_SUBGRAPH_VERBOSE": "0",
@@ -160,19 +169,13 @@ _NUMPY_API = Framework(
     not_implemented=table.NOT_IMPLEMENTED,
     lacks=table.LACKS,
     autodiff=Autodiff(
-        "around",
-        "gradients({ys}, {xs}, {dys})",
-        GRADIENT_HELPERS,
-        start=lambda sources: [*(f"{name}.attach_grad()" for name in sources), "mx.autograd.set_recording(True)"],
-        detached="F.BlockGrad({0}.as_nd_ndarray()).as_np_ndarray()",
+        "around", "gradients(compiled, {arguments}, lambda outputs: {ys}, {xs}, {dys})", GRADIENT_HELPERS
     ),
     # MKLDNN's logarithm, in log_softmax and softplus, adds parts that cancel near 1. That leaves up to 32 eps.
-    library_errors={name: {"absolute": 48} for name in ("log", "softplus")},
-    has_strides=False,
+    library_errors={name: {"absolute": 48, "image": (-math.inf, math.inf)} for name in ("log", "softplus")},
     restarts_after_error=True,
     gibibytes=1,
 )
-assert _NUMPY_API.autodiff is not None
 _LEGACY_API = replace(
     _NUMPY_API,
     helpers=HELPERS.format(api="mx.npx.reset_np()", array="mx.nd.array") + legacy.HELPERS,
@@ -180,6 +183,5 @@ _LEGACY_API = replace(
     scalar=lambda text, dtype: f'constant(self, F, np.array([{text}], "{dtype}"))',
     lacks=legacy.LACKS,
     check_support=legacy.check_support,
-    autodiff=replace(_NUMPY_API.autodiff, detached="F.BlockGrad({})"),
 )
 FRAMEWORK = replace(_NUMPY_API, modes=_modes("", "NumPy API", None) + _modes("legacy_", "legacy API", _LEGACY_API))

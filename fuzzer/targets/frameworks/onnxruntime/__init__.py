@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
-from fuzzer.targets.lines import all_written, numpy_constant
+from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import numpy as np
@@ -100,7 +100,6 @@ FRAMEWORK = Framework(
         _level("basic", "basic graph optimizations", "ORT_ENABLE_BASIC", _BASIC),
         _level("all", "all graph optimizations, which is the default", "ORT_ENABLE_ALL", f"{_EXTENDED} {_BASIC}"),
     ),
-    immutable=all_written,
     not_implemented=r"NOT_IMPLEMENTED|Type Error: Type '\S+' of input parameter|has unsupported type"
     r"|data type is not supported with",
     lacks=LACKS,
@@ -110,6 +109,5 @@ FRAMEWORK = Framework(
         # In float64 the multiple of pi that is taken off is itself rounded, which shows near a zero: by 2.5 eps.
         **{name: {"absolute": 4} for name in ("sin", "cos")},
     },
-    has_strides=False,
     gibibytes=0.3,
 )

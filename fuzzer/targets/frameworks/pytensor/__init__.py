@@ -10,7 +10,7 @@ from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, HALVES, Scalar
 from fuzzer.targets.framework import Autodiff, Call, Framework, Mode
 from fuzzer.targets.frameworks.pytensor.table import TABLE
-from fuzzer.targets.lines import NUMPY_VIEWS, all_written, numpy_constant
+from fuzzer.targets.lines import NUMPY_VIEWS, numpy_constant
 
 IMPORTS = """
 import numpy as np
@@ -121,7 +121,6 @@ FRAMEWORK = Framework(
     requirements=lambda version, _device: [f"pytensor=={version}", "numba"],
     imports=IMPORTS,
     helpers=SHARED_HELPERS.replace("LIBRARY", "pytensor") + HELPERS,
-    has_cuda="False",
     table=TABLE,
     constant=lambda call: f"pt.constant({numpy_constant(call)})",
     scalar=lambda text, dtype: f'pt.constant(np.array({text}, "{dtype}"))',
@@ -131,7 +130,7 @@ FRAMEWORK = Framework(
         rewriting("numba", "all rewrites, compiled by Numba", "numba", pack=8, timeout=180, weight=2),
     ),
     outside_table=NUMPY_VIEWS,
-    immutable=all_written,
+    has_strides=True,
     detach=marking_ones("pt.specify_broadcastable({}, {})"),
     environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
     before_import=private_cache("PYTENSOR_FLAGS"),

@@ -7,7 +7,6 @@ from fuzzer.targets.framework import Autodiff, Framework
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
-from fuzzer.targets.lines import all_written
 
 IMPORTS = """
 import numpy as np
@@ -56,7 +55,6 @@ FRAMEWORK = Framework(
     constant=constant,
     scalar=tensor,
     modes=MODES,
-    immutable=all_written,
     environment={
         # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
         "TF_ENABLE_ONEDNN_OPTS": "0",
@@ -80,7 +78,6 @@ FRAMEWORK = Framework(
         helpers=GRADIENT_HELPERS,
     ),
     library_errors=xla.LIBRARY_ERRORS,
-    has_strides=False,
     lacks=dict.fromkeys(
         ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"
     ),

@@ -45,6 +45,7 @@ FRAMEWORK = Framework(
     scalar=lambda text, dtype: made("tensor", text, dtype),
     modes=MODES,
     immutable=immutable,
+    has_strides=True,
     detach=detach,
     environment={
         "TORCHINDUCTOR_COMPILE_THREADS": "1",

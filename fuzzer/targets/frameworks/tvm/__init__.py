@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzzer.targets.framework import Autodiff, Framework, Mode
 from fuzzer.targets.frameworks.tvm.table import LACKS, TABLE
-from fuzzer.targets.lines import all_written, numpy_constant
+from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import ml_dtypes
@@ -122,7 +122,6 @@ FRAMEWORK = Framework(
         _pipeline("fused", "the default pipeline: constants folded and ops fused", _FUSION),
         _pipeline("rewritten", "the same, after the optional rewrites", (*_REWRITES, *_FUSION)),
     ),
-    immutable=all_written,
     detach=lambda _call, text: f"emit({text})",
     environment={"TVM_NUM_THREADS": "1"},
     not_implemented=(
@@ -133,6 +132,5 @@ FRAMEWORK = Framework(
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
     library_errors={"softplus": {"absolute": 1}},  # documented as log(1 + exp(x)), and that sum rounds
-    has_strides=False,
     gibibytes=0.6,
 )

@@ -1,0 +1,38 @@
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+from helpers import json_lines, misfuse
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "numexpr-plugin"
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The example as pip would install it, beside a plug-in that is broken."""
+    points = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]["misfuse.frameworks"]
+    lines = [f"{name} = {value}" for name, value in {**points, "broken": "no_such_module:FRAMEWORK"}.items()]
+    info = tmp_path / "example-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: example\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("\n".join(["[misfuse.frameworks]", *lines]))
+    shutil.copy(EXAMPLE / "misfuse_numexpr.py", tmp_path)
+    return {"PYTHONPATH": str(tmp_path)}
+
+
+@pytest.mark.frameworks
+def test_the_example_runs_a_campaign(site, tmp_path):
+    arguments = ("--graphs", 10, "--workers", 1, "--no-minimize", "--dtypes", "float32", "--seed", 1, "--json")
+    done = misfuse("run", "-t", "numexpr", *arguments, cwd=tmp_path, env=site)
+    assert done.returncode == 0, done.stderr
+    summary = json_lines(done)[-1]
+    assert (summary["graphs"], summary["troubles"]) == (10, 0)
+
+
+def test_a_broken_plugin_is_named_and_costs_the_others_nothing(site):
+    listed = misfuse("targets", "--json", env=site)
+    assert {"torch", "numexpr"} <= {row["framework"] for row in json_lines(listed)}
+    assert "no_such_module" in listed.stderr
+    asked = misfuse("run", "-t", "broken", env=site)
+    assert (asked.returncode, "cannot be loaded" in asked.stderr) == (2, True)
