@@ -47,6 +47,11 @@ def by_kind(for_bool: Line, for_numbers: Line) -> Line:
     return replace(for_numbers, emit=lambda call: (for_bool if call.type().dtype == "bool" else for_numbers).text(call))
 
 
+def sign(name: str, keeping_nan: str) -> Line:
+    """For a framework whose sign of NaN is 0 by convention. A graph's keeps the NaN."""
+    return Line(name, lambda call: (written(keeping_nan) if call.result.dtype in FLOATS else Line(name)).text(call))
+
+
 def numpy_constant(call: Call) -> str:
     """The node's values as a NumPy array."""
     assert call.node.data is not None

@@ -73,15 +73,21 @@ def block(record=False, **hybridize):
 GRADIENT_HELPERS = """
 
 def filled(like, value):
-    return to_tensor(np.dtype(like.dtype).name, np.full(like.shape, value))
+    with mx.autograd.pause():
+        return to_tensor(np.dtype(like.dtype).name, np.full(like.shape, value))
+
+
+def tracked(x):
+    x.attach_grad()
+    return x
 
 
 def gradients(compiled, arguments, pick, xs, dys):
-    for x in xs:
-        x.attach_grad()
+    xs = [tracked(x) for x in xs]
     with mx.autograd.record():
         ys = compiled(*arguments, pick=pick)
-        heads = [y * 1 for y in [*ys, *xs]]  # every input is then reached, if only by zeros
+        # Autograd refuses a result that depends on no tracked array, and leaves the gradient of an unused one stale.
+        heads = [y * tracked(filled(y, 1)) for y in [*ys, *xs]]
     dys = [filled(y, 1) if dy is None else dy.detach() for y, dy in zip(ys, dys)]
     mx.autograd.backward(heads, dys + [filled(x, 0) for x in xs])
     return [x.grad.copy() for x in xs]

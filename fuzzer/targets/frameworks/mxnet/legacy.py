@@ -8,7 +8,7 @@ from fuzzer.graph.printer import operator_text
 from fuzzer.targets.framework import Call, Line, Unsupported
 from fuzzer.targets.frameworks.mxnet import table
 from fuzzer.targets.frameworks.mxnet.layers import LEGACY_LAYERS
-from fuzzer.targets.lines import arange_bounds, changes_rank, joined, rounding, unless, written
+from fuzzer.targets.lines import arange_bounds, changes_rank, joined, rounding, sign, unless, written
 
 HELPERS = """
 
@@ -18,6 +18,9 @@ def round_half_even(F, x):
 """
 LACKS = {
     **table.LACKS,
+    **dict.fromkeys(
+        ("atan2", "copysign", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert"), "it has no such op"
+    ),
     "bool": "the legacy API has no bool",
     **dict.fromkeys(("argmax", "argmin"), "the legacy API gives these indices as floats"),
 }
@@ -121,7 +124,7 @@ def _top(what: str) -> Line:
     return written(f'F.topk({{0}}, k={{k}}, ret_typ="{what}", dtype="int64")')
 
 
-_SAME_NAME = "abs cos cosh exp expm1 log log10 log1p log2 negative reciprocal rsqrt sign sin sinh sqrt square tan tanh"
+_SAME_NAME = "abs cos cosh exp expm1 log log10 log1p log2 negative reciprocal rsqrt sin sinh sqrt square tan tanh"
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "remainder": "mod", "pow": "power"}
 
 TABLE: dict[str, Line] = {
@@ -140,6 +143,7 @@ TABLE: dict[str, Line] = {
     "full": written('F.full({shape}, {fill_value}, dtype="{dtype}")'),
     "arange": Line("F.arange", lambda call: f'F.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
     "round": rounding(written("round_half_even(F, {0})", "F.round")),
+    "sign": sign("F.sign", "F.where({0} != {0}, {0}, F.sign({0}))"),
     "hypot": Line("F.broadcast_hypot"),
     "astype": Line("F.cast", _in_dtype),
     "cumulative_sum": Line("F.cumsum", _cumulative_sum),

@@ -7,7 +7,7 @@ from fuzzer.graph.printer import index_text
 from fuzzer.graph.types import FLOATS, Scalar
 from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.mxnet.layers import NUMPY_LAYERS
-from fuzzer.targets.lines import arange_bounds, by_kind, joined, named_only, rounding, unless, written
+from fuzzer.targets.lines import arange_bounds, by_kind, joined, named_only, rounding, sign, unless, written
 
 NOT_IMPLEMENTED = (
     r"(?i)^NotImplementedError|not implemented|only support|not support|Unknown type enum"
@@ -92,7 +92,7 @@ def _logical(name: str) -> Line:
     return named_only(Line(f"F.np.bitwise_{name}"))
 
 
-_UNARY = """abs cos cosh exp expm1 isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal sign sin
+_UNARY = """abs cos cosh exp expm1 isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal sin
 sinh sqrt square tan tanh copy"""
 _BINARY = """add copysign divide equal greater greater_equal hypot less less_equal maximum minimum multiply not_equal
 remainder subtract"""
@@ -112,6 +112,7 @@ TABLE: dict[str, Line] = {
     "full": written('F.np.full({shape}, {fill_value}, "{dtype}")'),
     "full_like": written('F.np.full_like({0}, {fill_value}, "{result.dtype}")'),
     "arange": Line("F.np.arange", lambda call: f'F.np.arange({arange_bounds(call)}, "{call.dtype}")'),
+    "sign": sign("F.np.sign", "F.np.where(F.np.isnan({0}), {0}, F.np.sign({0}))"),
     "pow": Line("F.np.power", scalars=(0, 1)),
     "matmul": named_only(Line("F.np.matmul")),
     "bitwise_invert": named_only(by_kind(Line("F.np.logical_not"), Line("F.np.invert"))),

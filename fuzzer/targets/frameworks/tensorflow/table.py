@@ -10,6 +10,7 @@ from fuzzer.graph.types import FLOATS
 from fuzzer.targets.emit import fill_text, nested_text
 from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.tensorflow.networks import NETWORKS
+from fuzzer.targets.lines import arange_bounds, joined
 
 
 def tensor(text: str, dtype: str, shape: tuple[int, ...] = ()) -> str:
@@ -215,9 +216,8 @@ def _filled(name: str) -> Line:
 
 
 def _arange(call: Call) -> str:
-    start, stop = (0, call.start) if call.stop is None else (call.start, call.stop)
-    # tf.range is documented for 32 and 64 bits, with bounds that agree with the step's sign.
-    return f"tf.cast(tf.range({start}, {stop if call.result.size else start}, {call.step}), tf.{call.dtype})"
+    """tf.range is documented for 32 and 64 bits."""
+    return f"tf.cast(tf.range({arange_bounds(call)}), tf.{call.dtype})"
 
 
 def _scatter(name: str) -> Line:
@@ -239,10 +239,6 @@ def _ordering(name: str, around: str) -> Line:
         return around.format(f'{name}({call.x}, {call.axis}, "{"DESCENDING" if call.descending else "ASCENDING"}")')
 
     return Line(name, emit)
-
-
-def _joined(name: str) -> Line:
-    return Line(name, lambda call: f"{name}([{', '.join(call.args)}], axis={call.axis})")
 
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log1p logical_and logical_not logical_or
@@ -319,8 +315,8 @@ TABLE: dict[str, Line] = {
     "repeat": with_attributes("tf.repeat", repeats="repeats", axis="axis"),
     "tile": Line("tf.tile", _tile),
     "pad": Line("tf.pad", _pad),
-    "concat": _joined("tf.concat"),
-    "stack": _joined("tf.stack"),
+    "concat": joined("tf.concat([{}], axis={axis})"),
+    "stack": joined("tf.stack([{}], axis={axis})"),
     "tril": _triangle("tril", "<="),
     "triu": _triangle("triu", ">="),
     "arange": Line("tf.range", _arange),

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.graph.types import FLOATS, INTS
+from fuzzer.graph.types import INTS
 from fuzzer.targets.emit import fill_text, nested_text
 from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
 from fuzzer.targets.frameworks.torch.networks import NETWORKS
+from fuzzer.targets.lines import arange_bounds, joined, sign
 
 
 def made(function: str, arguments: str, dtype: str) -> str:
@@ -88,12 +89,6 @@ def _clip(call: Call) -> str:
     return f"torch.clamp({call.x}, {bound(1)}, {bound(2)})"
 
 
-def _sign(call: Call) -> str:
-    """torch.sign gives 0 for NaN, by its convention. The graph's sign keeps the NaN."""
-    text = f"torch.sign({call.x})"
-    return f"torch.where(torch.isnan({call.x}), {call.x}, {text})" if call.result.dtype in FLOATS else text
-
-
 def _pad(call: Call) -> str:
     pairs = pad_pairs(call.pad_width, call.type().rank)
     while len(pairs) > 1 and pairs[0] == (0, 0):
@@ -132,18 +127,8 @@ def _filled(name: str) -> Line:
     return Line(f"torch.{name}", emit)
 
 
-def _arange(call: Call) -> str:
-    start, stop = (0, call.start) if call.stop is None else (call.start, call.stop)
-    # torch documents that the bounds must agree with the step's sign.
-    return made("arange", f"{start}, {stop if call.result.size else start}, {call.step}", call.dtype)
-
-
 def _scatter(name: str) -> Line:
     return Line(name, lambda call: f"{name}({call.x}, {call.axis}, {call.arg(1)}.long(), {call.arg(2)})")
-
-
-def _joined(name: str) -> Line:
-    return Line(name, lambda call: f"{name}([{', '.join(call.args)}], dim={call.axis})")
 
 
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor hypot isfinite isinf isnan
@@ -161,7 +146,7 @@ TABLE: dict[str, Line] = {
     "remainder": Line("torch.remainder", scalars=(0, 1)),
     "pow": Line("torch.pow", scalars=(0, 1)),
     "bitwise_invert": Line("torch.bitwise_not"),
-    "sign": Line("torch.sign", _sign),
+    "sign": sign("torch.sign", "torch.where(torch.isnan({0}), {0}, torch.sign({0}))"),
     "where": Line("torch.where", scalars=(1, 2)),
     "clip": Line("torch.clamp", _clip),
     "astype": Line("Tensor.to", lambda call: f"{call.x}.to(torch.{call.dtype})"),
@@ -216,9 +201,9 @@ TABLE: dict[str, Line] = {
     "repeat": with_attributes("torch.repeat_interleave", repeats="repeats", dim="axis"),
     "tile": with_attributes("torch.tile", dims="repetitions"),
     "pad": Line("F.pad", _pad),
-    "concat": _joined("torch.cat"),
-    "stack": _joined("torch.stack"),
+    "concat": joined("torch.cat([{}], dim={axis})"),
+    "stack": joined("torch.stack([{}], dim={axis})"),
     "tril": with_attributes("torch.tril", diagonal="k"),
     "triu": with_attributes("torch.triu", diagonal="k"),
-    "arange": Line("torch.arange", _arange),
+    "arange": Line("torch.arange", lambda call: made("arange", arange_bounds(call), call.dtype)),
 }
