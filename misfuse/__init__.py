@@ -1,4 +1,4 @@
-"""misfuse, a fuzzer for deep-learning compilers. What `__all__` lists is its whole public Python API."""
+"""misfuse, a fuzzer for deep-learning compilers. Its public Python API is `__all__` and `misfuse.plugin`."""
 
 from misfuse.api import Graph, InputError, graphs, parse, replay, to_text
 

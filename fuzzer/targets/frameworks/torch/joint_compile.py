@@ -10,7 +10,7 @@ import os, re, torch
 from torch._inductor.async_compile import AsyncCompile
 
 ENTRY = re.compile(r'extern "C"\s+void\s+kernel\(')
-stock_binding, stock_wait = AsyncCompile.cpp_pybinding, AsyncCompile.wait
+stock_binding, stock_wait = getattr(AsyncCompile, "cpp_pybinding", None), AsyncCompile.wait
 
 
 def binding(self, argtypes, source):
@@ -40,5 +40,6 @@ def wait(self, scope):
     return stock_wait(self, scope)
 
 
-AsyncCompile.cpp_pybinding, AsyncCompile.wait = binding, wait
+if stock_binding:  # another version of torch may be built otherwise
+    AsyncCompile.cpp_pybinding, AsyncCompile.wait = binding, wait
 """

@@ -13,6 +13,7 @@ from fuzzer.targets.lines import (
     changes_rank,
     joined,
     rounding,
+    sign,
     slice_bounds,
     unless,
     written,
@@ -159,7 +160,7 @@ def _layer_norm(call: Call) -> str:
 
 _SAME_NAME = """abs acos acosh add asin asinh atan atan2 atanh cos cosh divide equal erf exp floor_divide greater
 greater_equal isfinite isinf isnan less less_equal log logical_and logical_not logical_or logical_xor matmul maximum
-minimum multiply negative not_equal rsqrt sigmoid sign sin sinh sqrt square subtract tan tanh where"""
+minimum multiply negative not_equal rsqrt sigmoid sin sinh sqrt square subtract tan tanh where"""
 _OPERATORS = ("add", "subtract", "multiply", "divide", "negative")
 
 _TABLE: dict[str, Line] = {
@@ -172,6 +173,7 @@ _TABLE: dict[str, Line] = {
     "full": written('R.full({shape}, relax.const({fill_value}, "{dtype}"))'),
     "full_like": written('R.full_like({0}, relax.const({fill_value}, "{result.dtype}"), "{result.dtype}")'),
     "arange": Line("R.arange", lambda call: f'R.astype(R.arange({arange_bounds(call)}, "int64"), "{call.dtype}")'),
+    "sign": sign("R.sign", "R.where(R.equal({0}, {0}), R.sign({0}), {0})"),
     "pow": Line("R.power"),
     "remainder": Line("R.floor_mod"),
     "logaddexp": Line("R.log_add_exp"),
