@@ -127,7 +127,7 @@ FRAMEWORK = Framework(
     not_implemented=(
         r"^NotImplementedError|requires the input tensor to have float|FPrimalGradient has not been registered"
         r"|only (support|applies to|accepts)|not supported for|Unsupported input dtype|unknown intrinsic"
-        r"|Only Tensors of floating point dtype"
+        r"|Only Tensors of floating point dtype|differentiation target must be a float"
     ),
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
