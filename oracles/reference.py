@@ -29,7 +29,8 @@ class Reference:
 
     def __init__(self, graph: Graph, framework: Framework | None = None) -> None:
         self.graph = graph
-        self._habits = (framework.sums_in_half, framework.library_errors) if framework else ()
+        habits = ("sums_in_half", "matmuls_in_half", "library_errors") if framework else ()
+        self._habits = {name: getattr(framework, name) for name in habits}
         self._typed = [typed_for(graph, call) for call in graph.calls]
         self._functional = {typed: without_writes(typed) for typed in dict.fromkeys(self._typed)}
         self._permitted: dict[tuple[int, bool], Permitted] = {}
@@ -61,7 +62,7 @@ class Reference:
 
     def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
         if (call, rewrites) not in self._permitted:
-            context, functional = Context(rewrites, *self._habits), self._functional[self._typed[call]]
+            context, functional = Context(rewrites, **self._habits), self._functional[self._typed[call]]
             graph, updated = functional.graph, functional.updated
             spans = envelope(graph, self.graph.calls[call], context)
             inputs = [spans[updated[node.name]] if node.name in updated else None for node in self.graph.inputs]

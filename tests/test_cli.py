@@ -83,4 +83,5 @@ def test_targets_says_why_a_mode_is_not_available(folder):
 def test_ops_gives_each_frameworks_name():
     rows = {row["op"]: row["frameworks"] for row in json_lines(misfuse("ops", "--json"))}
     assert rows.keys() == OPS.keys()
-    assert rows["max"] == {"torch": "torch.amax", "tensorflow": "tf.reduce_max"}
+    assert (rows["max"]["torch"], rows["max"]["onnxruntime"]) == ("torch.amax", "ReduceMax")
+    assert (rows["hypot"]["tvm"], rows["elu"]["tvm"]) == (None, "(spelled out)")

@@ -160,6 +160,7 @@ class Framework:
     not_implemented: str = r"NotImplementedError"  # a regular expression for the baseline's plain refusals
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
     sums_in_half: bool = True  # whether reductions over a half type may accumulate in that type
+    matmuls_in_half: bool = False
     # Where its maths library is less exact than most: by op, other values for the fields of its Library record.
     library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     planted: bool = False

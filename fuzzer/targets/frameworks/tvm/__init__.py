@@ -131,6 +131,7 @@ FRAMEWORK = Framework(
     ),
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
+    matmuls_in_half=True,  # out_dtype, in which they accumulate, is by default that of the operands
     library_errors={"softplus": {"absolute": 1}},  # documented as log(1 + exp(x)), and that sum rounds
     gibibytes=0.6,
 )

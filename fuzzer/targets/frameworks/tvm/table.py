@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.graph.types import Scalar
+from fuzzer.graph.types import Scalar, TensorType
 from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.lines import (
     arange_bounds,
@@ -60,12 +60,12 @@ def _clip(call: Call) -> str:
 def _getitem(call: Call) -> str:
     bounds = slice_bounds(call)
     text = f"R.strided_slice({call.x}, {', '.join(map(str, bounds))})" if bounds.axes else call.x
-    return _reshaped(f"emit({text})", call.result.shape) if changes_rank(call) else text
+    return _reshaped(f"emit({text})", call.result) if changes_rank(call) else text
 
 
-def _reshaped(x: str, shape: tuple[int, ...]) -> str:
-    """In a plain tuple, a size of 0 means the operand's own."""
-    return f"R.reshape({x}, {f'relax.ShapeExpr({shape})' if 0 in shape else shape})"
+def _reshaped(x: str, result: TensorType, shape: tuple[int, ...] | None = None) -> str:
+    """To R.reshape a size of 0 means the operand's own, so an empty result is made afresh."""
+    return f"R.reshape({x}, {shape or result.shape})" if result.size else f'R.zeros({result.shape}, "{result.dtype}")'
 
 
 def _broadcast(call: Call, at: int, shape: tuple[int, ...]) -> str:
@@ -93,7 +93,7 @@ def _scatter(reduction: str) -> Line:
     def emit(call: Call) -> str:
         shape = call.type(2).shape
         along = with_size((1,) * len(shape), call.axis % len(shape), call.type(1).size)
-        indices = f"R.broadcast_to({_reshaped(call.arg(1), along)}, {shape})"
+        indices = f"R.broadcast_to({_reshaped(call.arg(1), TensorType(along, call.type(1).dtype))}, {shape})"
         return f'R.scatter_elements({call.x}, {indices}, {call.arg(2)}, {call.axis}, "{reduction}")'
 
     return Line("R.scatter_elements", emit)
@@ -202,7 +202,7 @@ _TABLE: dict[str, Line] = {
     "argsort": written('R.argsort({0}, {axis}, {descending}, "int64")'),
     "top_k": _top("values"),
     "argtop_k": _top("indices"),
-    "reshape": Line("R.reshape", lambda call: _reshaped(call.x, call.shape if call.result.size else call.result.shape)),
+    "reshape": Line("R.reshape", lambda call: _reshaped(call.x, call.result, call.shape)),
     "expand_dims": written("R.expand_dims({0}, {axis})"),
     "squeeze": unless(lambda call: call.axis == (), written("R.squeeze({0}, {axis})")),
     "permute_dims": written("R.permute_dims({0}, {axes})"),
