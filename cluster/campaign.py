@@ -1,58 +1,66 @@
-"""One campaign from start to end, on an embedded Ray."""
+"""One run of a campaign from start to end, on an embedded Ray or the user's own."""
 
 import os
 import signal
-import tempfile
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 
 import psutil
 
 from cluster.coordinator import Coordinator
-from cluster.embedded import embedded_ray
+from cluster.embedded import Environment, embedded_ray
+from cluster.journal import Journal
 from cluster.messages import Event
+from cluster.placement import Node, slots_on
 from cluster.progress import Progress
+from cluster.remote import joined_ray
 from cluster.settings import Settings
-from corpus.store import Corpus
 from fuzzer.targets.machine import gpu_count
-from fuzzer.targets.runner import SCRATCH_PARENT
-from fuzzer.targets.target import Installed
+from fuzzer.targets.scratch import remove_abandoned
 
 
-def worker_count(settings: Settings, targets: Sequence[Installed]) -> int:
-    """Unless told: one for each GPU, or else one for each core as far as memory allows."""
-    if settings.workers:
-        return settings.workers
-    if _gpus(targets):
-        return _gpus(targets)
+def this_machine(settings: Settings) -> Node:
+    """--workers may ask for more than there are cores."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    needed = 2**30 * sum(target.framework.gibibytes for target in targets)
-    return max(1, min(cores, int(psutil.virtual_memory().available / needed)))
+    uses_gpu = settings.device != "cpu" and any("cuda" in one.framework.baseline.devices for one in settings.wanted)
+    return Node("", "", settings.workers or cores, gpu_count() * uses_gpu, psutil.virtual_memory().available)
 
 
-def _gpus(targets: Sequence[Installed]) -> int:
-    return gpu_count() if any(target.device == "cuda" for target in targets) else 0
+def local_workers(settings: Settings) -> int:
+    return len(slots_on(this_machine(settings), settings))
 
 
-def run_campaign(
-    settings: Settings,
-    targets: Sequence[Installed],
-    corpus: Corpus,
-    progress: Progress,
-    watch: Callable[[Event | None], None],
-) -> None:
-    campaign = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-seed{settings.seed}-{uuid.uuid4().hex[:4]}"
-    workers, gpus = worker_count(settings, targets), _gpus(targets)
-    scratch = tempfile.TemporaryDirectory(prefix="misfuse-runners-", ignore_cleanup_errors=True)
-    with scratch, embedded_ray(workers, gpus) as users_own, _stopping_gently(progress):
-        from cluster.actors import RayPool
+def run_campaign(journal: Journal, progress: Progress, watch: Callable[[Event | None], None]) -> None:
+    settings = journal.settings
+    if not settings.address:
+        # Ray's idea of this machine's memory is not what is free, so the number is settled here.
+        settings = settings.model_copy(update={"workers": local_workers(settings)})
+    with _ray(settings) as environment, _stopping_gently(progress):
+        from cluster.metrics import Metrics
+        from cluster.pool import RayPool
 
-        environment = {**users_own, SCRATCH_PARENT: scratch.name}
-        with closing(RayPool(workers, gpus, settings, targets, campaign, environment)) as pool:
-            pool.prepare(lambda: progress.interrupted)
-            Coordinator(settings, targets, corpus, campaign, progress).run(pool, watch)
+        metrics = Metrics(journal.campaign, progress)
+
+        def tell(event: Event | None) -> None:
+            metrics.watch(event)
+            watch(event)
+
+        with closing(RayPool(settings, journal.campaign, environment)) as pool:
+            pool.check_nodes()
+            Coordinator(journal, progress).run(pool, tell)
+    remove_abandoned()
+
+
+@contextmanager
+def _ray(settings: Settings) -> Iterator[Environment]:
+    """Gives the variables that actors are to set."""
+    if settings.address:
+        with joined_ray(settings.address):
+            yield {}
+    else:
+        machine = this_machine(settings)
+        with embedded_ray(machine.cpus, machine.gpus) as users_own:
+            yield users_own
 
 
 @contextmanager

@@ -46,14 +46,19 @@ def set_environment(values: Environment) -> Environment:
     return before
 
 
+def quiet_environment(home: Path) -> dict[str, str]:
+    """The variables for a Ray that stays on loopback, with this folder as its home."""
+    # A head asks cloud metadata services who it is, whatever its settings, unless this file is in its home.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {**_QUIET, "HOME": str(home)}
+
+
 @contextmanager
 def embedded_ray(cpus: int, gpus: int) -> Iterator[Environment]:
     """Gives the user's own environment, which actors restore so that their runners' caches stay where they are."""
     parent = tempfile.gettempdir()
     home = Path(tempfile.mkdtemp(prefix="misfuse-", dir=parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp"))
-    # A head asks cloud metadata services who it is, whatever its settings, unless this file is in its home.
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    users_own = set_environment({**_QUIET, "HOME": str(home), "RAY_ADDRESS": None})
+    users_own = set_environment({**quiet_environment(home), "RAY_ADDRESS": None})
     try:
         with _started(home, cpus, gpus):
             yield users_own

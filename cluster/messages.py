@@ -21,30 +21,29 @@ class Block:
     indices: range
     lanes: tuple[Lane, ...]
     rename: bool = False  # whether they also run under other names
+    shared: tuple[str, ...] = ()  # as text, graphs that showed a bug in another target
+
+
+# A confirmed finding is a task too: its worker was lost before it had shrunk it.
+Task = Block | Finding
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A worker has started. What it can run depends on its node and its device."""
+
+    device: str
+    lanes: tuple[Lane, ...]  # all the modes of each target that it has
 
 
 @dataclass
 class Judged:
     verdicts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)  # by target and "op:dtype"
-    graphs: set[str] = field(default_factory=set)  # the digests of those that an optimised mode judged
-    baseline_graphs: set[str] = field(default_factory=set)
-
-
-@dataclass(frozen=True)
-class Hit:
-    """A failure that was recognised as a known bucket."""
-
-    bucket: str
-    mode: str
-
-
-@dataclass(frozen=True)
-class Unconfirmed:
-    """A failure that did not show again in a fresh runner."""
-
-    target: str
-    mode: str
+    hits: Counter[tuple[str, str]] = field(default_factory=Counter)  # failures of known buckets, by bucket and mode
+    unconfirmed: int = 0  # failures that did not show again in a fresh runner
+    graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
+    baseline_graphs: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -54,4 +53,21 @@ class Trouble:
     message: str
 
 
-Event = Judged | Finding | Hit | Unconfirmed | Trouble
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should hear once, such as that a framework is left out."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Done:
+    """The worker's task is finished."""
+
+
+@dataclass(frozen=True)
+class Gone:
+    """The worker died or was retired, and its task with it."""
+
+
+Event = Ready | Judged | Finding | Trouble | Notice | Done | Gone

@@ -2,42 +2,73 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cluster.messages import Judged
 from corpus.catalog import Bucket, Catalog
+
+_CHUNK_BITS = 4096
+
+
+class Numbers:
+    """A set of graphs' numbers at a bit each, since a cluster's night has hundreds of millions."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._chunks: dict[int, int] = {}
+
+    def add(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            chunk, bit = divmod(number, _CHUNK_BITS)
+            bits = self._chunks.get(chunk, 0)
+            self.count += not bits >> bit & 1
+            self._chunks[chunk] = bits | 1 << bit
 
 
 @dataclass
 class Progress:
     catalog: Catalog
     time_limit: float
-    total: Judged = field(default_factory=Judged)
+    by_mode: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
+    unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's
     hit_buckets: set[str] = field(default_factory=set)
     unconfirmed: int = 0
     troubles: Counter[str] = field(default_factory=Counter)
+    notices: list[str] = field(default_factory=list)
+    workers: int = 0
+    counts_baseline: bool = True  # until some worker has an optimised mode
     interrupted: bool = False
     started: float | None = None  # on time.monotonic(), at the first graph
     ended: float | None = None
 
     def __post_init__(self) -> None:
         self._old_buckets = {bucket.id for bucket in self.catalog.buckets()}
+        self._optimised, self._all = Numbers(), Numbers()
 
     def add(self, judged: Judged) -> None:
-        self.total.verdicts += judged.verdicts
-        self.total.unsupported += judged.unsupported
-        self.total.graphs |= judged.graphs
-        self.total.baseline_graphs |= judged.baseline_graphs
-        self.total.baseline_graphs -= judged.graphs | (judged.baseline_graphs & self.total.graphs)
+        self.by_mode.update(judged.verdicts)
+        self.unsupported.update(judged.unsupported)
+        self.unconfirmed += judged.unconfirmed
+        self._optimised.add(judged.graphs)
+        self._all.add(judged.graphs | judged.baseline_graphs)
+        for (bucket, _), count in judged.hits.items():
+            self.catalog.hits[bucket] += count
+            self.hit_buckets.add(bucket)
 
     @property
     def graphs(self) -> int:
-        return len(self.total.graphs)
+        return self._optimised.count
 
     @property
     def baseline_only(self) -> int:
-        return len(self.total.baseline_graphs)
+        return self._all.count - self._optimised.count
+
+    @property
+    def done(self) -> int:
+        """What counts toward --graphs."""
+        return self.baseline_only if self.counts_baseline else self.graphs
 
     @property
     def seconds(self) -> float:
@@ -50,7 +81,7 @@ class Progress:
     @property
     def verdicts(self) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for (_, _, verdict), count in self.total.verdicts.items():
+        for (_, _, verdict), count in self.by_mode.items():
             counts[verdict] += count
         return counts
 

@@ -1,16 +1,23 @@
 """Which graphs run next, and in which modes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from cluster.messages import Block, Lane
+from cluster.messages import Block, Lane, Ready
 from cluster.settings import Settings
-from fuzzer.targets.target import Installed
+from corpus.finding import Finding
+from fuzzer.targets.target import Target
 from mutators.generate import GRADIENTS_EVERY
 
-# Enough graphs for a full pack, and few enough that new buckets and the end of the time are soon heard of.
+# Enough graphs for a full pack, and few enough that the end of the time is soon heard of.
 BLOCK = 32
 # One block in this many is the sample that also runs under other names. It shares no factor with GRADIENTS_EVERY.
 RENAME_EVERY = 7
+# Each run of a campaign numbers its graphs from a multiple of this, so none is repeated wherever the last one died.
+GRAPHS_IN_RUN = 2**40
+# A new bucket earns its mode this many more seconds, up to three times its plain share.
+_SECONDS_FOR_BUCKET, _MOST_SHARES = 20, 3
+_SHARED_IN_BLOCK = 8
 
 
 def _is_sampled(block: int) -> bool:
@@ -20,25 +27,40 @@ def _is_sampled(block: int) -> bool:
 class EveryMode:
     """For a number of graphs: each runs in every mode of every target, so the outcome does not depend on timing."""
 
-    def __init__(self, settings: Settings, targets: Sequence[Installed], workers: int) -> None:
-        self._lanes = tuple(Lane(at, tuple(mode.name for mode in one.modes)) for at, one in enumerate(targets))
-        self._wanted = settings.graphs or 0
+    def __init__(self, settings: Settings, wanted: int, run: int) -> None:
         # Graphs with gradients are packed apart, and should fill a pack too.
-        self._size = min(max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY, -(-self._wanted // workers))
-        self._next = 0
-        self._out = 0
+        self._size = max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY
+        self._wanted, self._next = wanted, run * GRAPHS_IN_RUN
+        self._out = self._taken = 0
 
-    def take(self, done: int) -> Block | None:
+    def take(self, worker: Ready, done: int, workers: int) -> Block | None:
         """None while the blocks that are out could still make up the number."""
-        count = min(self._size, self._wanted - done - self._out)
+        count = min(self._size, -(-self._wanted // workers), self._wanted - done - self._out)
         if count <= 0:
             return None
-        self._next, self._out = self._next + count, self._out + count
-        start = self._next - count
-        return Block(range(start, self._next), self._lanes, _is_sampled(start // self._size))
+        self._next, self._out, self._taken = self._next + count, self._out + count, self._taken + 1
+        return Block(range(self._next - count, self._next), worker.lanes, _is_sampled(self._taken - 1))
 
     def give_back(self, block: Block, _seconds: float) -> None:
         self._out -= len(block.indices)
+
+    def reward(self, _block: Block | None, _finding: Finding) -> None:
+        """What runs must not depend on what was found when."""
+
+
+@dataclass
+class _Account:
+    taken: int = 0
+    returned: int = 0
+    seconds: float = 0
+    buckets: int = 0
+    shared: int = 0  # how many of the shared graphs it has been offered
+
+    @property
+    def usage(self) -> float:
+        """Blocks that are still out count as the lane's usual time."""
+        spent = self.taken * (self.seconds / self.returned if self.returned else 5.0)
+        return max(spent - _SECONDS_FOR_BUCKET * self.buckets, spent / _MOST_SHARES)
 
 
 class TimeShares:
@@ -47,34 +69,54 @@ class TimeShares:
     The modes of one framework get different graphs. Every framework starts from the same ones.
     """
 
-    def __init__(self, settings: Settings, targets: Sequence[Installed]) -> None:
-        self._weights: dict[Lane, float] = {}
-        self._places: dict[Lane, int] = {}
-        for at, target in enumerate(targets):
-            modes = target.optimised_modes or target.modes
-            for place, mode in enumerate(modes):
-                lane = Lane(at, (mode.name,))
-                self._weights[lane], self._places[lane] = mode.weight / sum(one.weight for one in modes), place
+    def __init__(self, settings: Settings, targets: Sequence[Target], run: int) -> None:
+        self._targets, self._first = targets, run * GRAPHS_IN_RUN
         self._size = max(BLOCK, settings.pack or 0)
-        self._taken = dict.fromkeys(self._weights, 0)
-        self._returned = dict.fromkeys(self._weights, 0)
-        self._seconds = dict.fromkeys(self._weights, 0.0)
+        self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
+        self._accounts: dict[Lane, _Account] = {}
+        self._places: dict[Lane, int] = {}
+        self._weights: dict[Ready, dict[Lane, float]] = {}
+        self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
 
-    def take(self, _done: int) -> Block | None:
-        lane = min(self._weights, key=self._usage)
+    def take(self, worker: Ready, _done: int, _workers: int) -> Block | None:
+        weights = self._weights.get(worker) or self._weigh(worker)
+        lane = min(weights, key=lambda one: self._accounts[one].usage / weights[one])
+        account = self._accounts[lane]
+        number, account.taken = account.taken, account.taken + 1
         # Lanes interleave their numbers, so that what one lane runs does not depend on another's speed.
         # A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
-        number, stride = self._taken[lane], (max(self._places.values()) + 1) * GRADIENTS_EVERY
         turn, remainder = divmod(number, GRADIENTS_EVERY)
-        start = turn * self._size * stride + self._places[lane] * GRADIENTS_EVERY + remainder
-        self._taken[lane] += 1
-        return Block(range(start, start + self._size * stride, stride), (lane,), _is_sampled(number))
+        span = self._size * self._stride
+        start = self._first + turn * span + self._places[lane] * GRADIENTS_EVERY + remainder
+        return Block(range(start, start + span, self._stride), (lane,), _is_sampled(number), self._unseen(lane))
 
     def give_back(self, block: Block, seconds: float) -> None:
-        self._returned[block.lanes[0]] += 1
-        self._seconds[block.lanes[0]] += seconds
+        account = self._accounts[block.lanes[0]]
+        account.returned, account.seconds = account.returned + 1, account.seconds + seconds
 
-    def _usage(self, lane: Lane) -> float:
-        """Blocks that are still out count as the lane's usual time."""
-        usual = self._seconds[lane] / self._returned[lane] if self._returned[lane] else 5.0
-        return usual * self._taken[lane] / self._weights[lane]
+    def reward(self, block: Block | None, finding: Finding) -> None:
+        """For the first finding of a bucket. What one compiler gets wrong is worth showing to the others."""
+        if block:
+            self._accounts[block.lanes[0]].buckets += 1
+        if finding.minimal:
+            self._shared.append((finding.target, finding.graph))
+
+    def _unseen(self, lane: Lane) -> tuple[str, ...]:
+        account, label = self._accounts[lane], self._targets[lane.target].label
+        offered = self._shared[account.shared : account.shared + _SHARED_IN_BLOCK]
+        account.shared += len(offered)
+        return tuple(graph for target, graph in offered if target != label)
+
+    def _weigh(self, worker: Ready) -> dict[Lane, float]:
+        """Targets share the time equally, and their modes by weight."""
+        weights = self._weights[worker] = {}
+        for has in worker.lanes:
+            framework = self._targets[has.target].framework
+            modes = [mode for mode in framework.modes if mode.name in has.modes]
+            modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
+            for mode in modes:
+                lane = Lane(has.target, (mode.name,))
+                self._accounts.setdefault(lane, _Account())
+                self._places[lane] = max(framework.modes.index(mode) - 1, 0)
+                weights[lane] = mode.weight / sum(one.weight for one in modes)
+        return weights

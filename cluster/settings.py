@@ -1,16 +1,22 @@
 """What a campaign was asked to do."""
 
+import json
 import math
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, suggest
 from fuzzer.graph.types import DTYPES, FLOATS, HALVES
+from fuzzer.targets.custom import CustomMode, with_custom_modes
+from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_targets
 from mutators.draft import Options
 from mutators.generate import check_options, graph_at
 from oracles.drift import DriftRule
+from oracles.investigate import SHRINK_SECONDS
 
 DEFAULT_SECONDS = 600
 # A shrink that is still going when the time is up may go on for this long.
@@ -18,19 +24,43 @@ GRACE_SECONDS = 20
 # A pack must stay within the limits on one graph, so that it can be stored and replayed.
 MAX_PACK = 64
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_FLAGS = {"seconds": "time"}
+_FLAGS = {"seconds": "time", "shrink_seconds": "shrink_time"}
+Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
 
 
-class Settings(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+
+class ModeSettings(_Strict):
+    framework: str
+    base: str
+    options: dict[str, JsonValue] = {}
+    environment: dict[Name, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
+
+
+class Limits(_Strict):
+    max_ops: int = Field(default=Options.max_ops, ge=1, le=100)
+    memory_gib: float = Field(default=4, ge=0.25)
+    shrink_seconds: float = Field(default=SHRINK_SECONDS, gt=0)
+
+
+class Settings(_Strict):
     seed: int
+    targets: tuple[str, ...] = ()  # empty for every framework that works
+    left_out: tuple[str, ...] = Field((), exclude=True)  # of those, the ones that were found not to
+    builds: dict[str, str] = {}
+    modes: dict[Name, ModeSettings] = {}
+    device: str = "auto"
+    address: str | None = None
     seconds: float | None = Field(None, gt=0)
     graphs: int | None = Field(None, ge=1)
-    workers: int | None = Field(None, ge=1, le=1024)
+    workers: int | None = Field(None, ge=1, le=100_000)
+    workers_per_gpu: int = Field(4, ge=1, le=64)
     pack: int | None = Field(None, ge=1, le=MAX_PACK)
     focus: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = DTYPES
+    dtypes: tuple[str, ...] = Field(DTYPES, min_length=1)
+    limits: Limits = Limits()
     minimize: bool = True
     drift_rtol: float | None = Field(None, ge=0)
     half_drift: bool = False
@@ -38,23 +68,46 @@ class Settings(BaseModel):
 
     @staticmethod
     def checked(**values: Any) -> "Settings":
-        try:
-            settings = Settings(**values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            name = str(problem["loc"][0])
-            raise InputError(f"--{_FLAGS.get(name, name).replace('_', '-')}: {problem['msg'].lower()}") from None
+        settings = Settings.parsed(values)
+        if settings.device not in DEVICES:
+            raise InputError(f"unknown device {settings.device!r}{suggest(settings.device, DEVICES)}")
+        for mode in settings.custom_modes:
+            with_custom_modes(mode.framework, settings.custom_modes)
+        check_build_names(settings.wanted, settings.builds)
         check_options(settings.options)
         graph_at(settings.seed, 0, settings.options)  # refuses ops and dtypes that no graph can combine
         return settings
 
+    @staticmethod
+    def parsed(values: Mapping[str, Any], file: str = "") -> "Settings":
+        """Checks each value by itself. A problem is named by its key in `file`, or else by its flag."""
+        try:
+            return Settings(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(_FLAGS.get(str(part), str(part)) for part in problem["loc"])
+            where = f"{file}: {key}" if file else f"--{key.replace('_', '-')}"
+            raise InputError(f"{where}: {problem['msg'][0].lower()}{problem['msg'][1:]}") from None
+
+    @property
+    def custom_modes(self) -> tuple[CustomMode, ...]:
+        return tuple(
+            CustomMode(name, mode.framework, mode.base, json.dumps(mode.options), tuple(mode.environment.items()))
+            for name, mode in self.modes.items()
+        )
+
+    @property
+    def wanted(self) -> list[Target]:
+        names = self.targets or [one.name for one in real_frameworks() if one.name not in self.left_out]
+        return parse_targets(names, self.custom_modes)
+
     @property
     def options(self) -> Options:
         if not self.hunt_drift:
-            return Options(self.focus, self.dtypes)
+            return Options(self.focus, self.dtypes, self.limits.max_ops)
         # Only floats drift, and gradients are not compared with the baseline's.
         floats = tuple(dtype for dtype in self.dtypes if dtype in FLOATS and (self.half_drift or dtype not in HALVES))
-        return Options(self.focus, floats or self.dtypes, calls=1, gradients=False)
+        return Options(self.focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False)
 
     @property
     def drift(self) -> DriftRule:
@@ -65,10 +118,10 @@ class Settings(BaseModel):
         return self.seconds or (math.inf if self.graphs else DEFAULT_SECONDS)
 
 
-def parse_duration(text: str) -> float:
+def parse_duration(text: str, name: str = "--time") -> float:
     """Seconds, from "90", "90s", "10m" or "1h30m"."""
     number = r"\d{1,9}(?:\.\d{1,9})?"
     text = text.strip().lower()
     if not re.fullmatch(rf"{number}|({number}[smhd])+", text, re.ASCII):
-        raise InputError(f"--time takes a duration such as 90s, 10m or 1h30m, not {text!r}")
+        raise InputError(f"{name} takes a duration such as 90s, 10m or 1h30m, not {text!r}")
     return sum(float(count) * _UNITS[unit or "s"] for count, unit in re.findall(rf"({number})([smhd]?)", text))

@@ -5,62 +5,98 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from cluster.messages import Block, Event, Hit, Judged, Lane, Trouble, Unconfirmed
+from cluster.equipment import check, equip
+from cluster.messages import Block, Event, Judged, Lane, Ready, Task, Trouble
 from cluster.settings import GRACE_SECONDS, Settings
-from corpus.record import stages
+from corpus.finding import Finding
+from corpus.record import shrunk_stage, stages
+from fuzzer.errors import DeviceError
 from fuzzer.graph.calls import changes_shapes, with_calls
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.parser import parse
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.emit import emit
 from fuzzer.targets.framework import Mode, Unsupported
 from fuzzer.targets.layout import spelled_for
 from fuzzer.targets.runner import OutOfTime
-from fuzzer.targets.session import Session
-from fuzzer.targets.target import Installed, find_mode
+from fuzzer.targets.scratch import remove_abandoned
+from fuzzer.targets.target import find_mode
 from mutators.boundary import with_resized_call
 from mutators.generate import graph_at
 from oracles.examiner import Examiner, Result, Subject
 from oracles.hunt import differs_at_all, hunt
 from oracles.investigate import confirm
 from oracles.known import Known, recognise
-from oracles.selftest import self_test
 from oracles.verdicts import ABORTED
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
 FIRST_PACK = 16
+# Counts are gathered for this long, so that a thousand workers send few messages.
+SEND_EVERY_SECONDS = 2
+
+Numbered = tuple[int | None, Graph]
 
 
 class Worker:
-    def __init__(self, settings: Settings, targets: Sequence[Installed], campaign: str) -> None:
-        self._settings = settings
-        self._campaign = campaign
-        self._examiners = [Examiner(Session(target), settings.drift) for target in targets]
+    def __init__(self, settings: Settings, campaign: str, gpu_share: float = 0) -> None:
+        self._settings, self._campaign, self._gpu_share = settings, campaign, gpu_share
+        self._examiners: dict[int, Examiner] = {}
         self._pack_sizes: dict[tuple[str, str], int] = {}
-        self._known: list[Known] = []
-        self._ends_at = 0.0
+        self._known: tuple[Known, ...] = ()
+        self._own_known: list[Known] = []
+        self._judged = Judged()  # not sent yet
+        self._ends_at = self._sent_at = 0.0
 
-    def prepare(self) -> None:
+    def prepare(self) -> Iterator[Event]:
         """Starts every mode and tries it, so that a broken install is reported once and start-up is not timed."""
-        for examiner in self._examiners:
-            self_test(examiner)
+        remove_abandoned()
+        yield from equip(self._settings, self._gpu_share, self._examiners)
+        modes = {at: tuple(mode.name for mode in one.session.target.modes) for at, one in self._examiners.items()}
+        yield Ready("cuda" if self._gpu_share else "cpu", tuple(Lane(*lane) for lane in modes.items()))
 
     def close(self) -> None:
-        for examiner in self._examiners:
+        for examiner in list(self._examiners.values()):
             examiner.session.close()
 
-    def work(self, block: Block, known: Sequence[Known], seconds_left: float) -> Iterator[Event]:
-        self._known, self._ends_at = list(known), time.monotonic() + seconds_left
+    def learn(self, known: Sequence[Known]) -> None:
+        """May be called from another thread, in the middle of a task."""
+        self._known = (*self._known, *known)
+
+    def work(self, task: Task, seconds_left: float) -> Iterator[Event]:
+        self._ends_at, self._own_known = time.monotonic() + seconds_left, []
         try:
-            graphs = [graph_at(self._settings.seed, index, self._settings.options) for index in block.indices]
-            for lane in block.lanes:
-                yield from self._run_lane(lane, graphs, block.rename)
+            yield from self._run_block(task) if isinstance(task, Block) else self._finish(task)
         except OutOfTime:
-            return
+            pass
+        except DeviceError:
+            raise
         except Exception:
             # One block is a small loss, and an overnight campaign is a large one.
-            yield Trouble(f"in graphs {block.indices} of seed {self._settings.seed}:\n{traceback.format_exc()}")
+            where = f"graphs {task.indices} of seed {self._settings.seed}" if isinstance(task, Block) else task.id
+            yield Trouble(f"in {where}:\n{traceback.format_exc()}")
+        yield self._send()
 
-    def _run_lane(self, lane: Lane, graphs: Sequence[Graph], rename: bool) -> Iterator[Event]:
+    def _send(self) -> Judged:
+        judged, self._judged, self._sent_at = self._judged, Judged(), time.monotonic()
+        return judged
+
+    def _run_block(self, block: Block) -> Iterator[Event]:
+        graphs: list[Numbered] = [
+            (at, graph_at(self._settings.seed, at, self._settings.options)) for at in block.indices
+        ]
+        graphs += [(None, parse(text)) for text in block.shared]
+        for lane in block.lanes:
+            yield from self._run_lane(lane, graphs, block.rename)
+
+    def _finish(self, finding: Finding) -> Iterator[Event]:
+        examiner = next(one for one in self._examiners.values() if one.session.target.label == finding.target)
+        examiner.session.deadline = self._ends_at + GRACE_SECONDS
+        mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
+        result = examiner.examine(finding.parsed, mode, rename=rename)
+        if result.judgement.is_reported and (case := confirm(examiner, result)):
+            yield from shrunk_stage(examiner, case, finding, self._settings.limits.shrink_seconds, follow_cause=True)
+
+    def _run_lane(self, lane: Lane, graphs: Sequence[Numbered], rename: bool) -> Iterator[Event]:
         examiner = self._examiners[lane.target]
         examiner.session.deadline = self._ends_at
         modes = [find_mode(examiner.framework, name) for name in lane.modes]
@@ -70,12 +106,16 @@ class Worker:
                 yield from self._run_modes(examiner, baseline, its_modes, graphs, rename)
 
     def _run_modes(
-        self, examiner: Examiner, baseline: Mode, modes: Sequence[Mode], graphs: Sequence[Graph], rename: bool
+        self, examiner: Examiner, baseline: Mode, modes: Sequence[Mode], graphs: Sequence[Numbered], rename: bool
     ) -> Iterator[Event]:
         modes = [mode for mode in modes if mode is not baseline]
         # Other sizes would only make a static mode compile twice.
         resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
-        subjects = [subject for graph in graphs if (subject := _valid_subject(examiner, baseline, graph, resize))]
+        subjects = []
+        for number, graph in graphs:
+            if subject := _valid_subject(examiner, baseline, graph, resize):
+                subject.origin = number
+                subjects.append(subject)
         yield from self._report(examiner, examiner.packed(subjects, baseline))
         for mode in modes:
             for group in _sound_groups(subjects):
@@ -106,7 +146,9 @@ class Worker:
             yield results
 
     def _report(self, examiner: Examiner, results: Sequence[Result]) -> Iterator[Event]:
-        yield _tally(examiner, results)
+        _tally(self._judged, examiner, results)
+        if time.monotonic() - self._sent_at > SEND_EVERY_SECONDS:
+            yield self._send()
         examiner.session.deadline = self._ends_at + GRACE_SECONDS
         for result in results:
             if result.judgement.verdict == ABORTED:
@@ -115,22 +157,26 @@ class Worker:
                 yield from self._investigate(examiner, result)
 
     def _investigate(self, examiner: Examiner, result: Result) -> Iterator[Event]:
-        suspect = recognise(examiner, result, self._known)
+        suspect = recognise(examiner, result, [*self._known, *self._own_known])
         if isinstance(suspect, Known):
-            yield Hit(suspect.bucket, result.mode.name)
-        elif case := confirm(examiner, suspect):
-            for finding in stages(examiner, case, self._campaign, follow_cause=True):
-                yield finding
-                if not self._settings.minimize:
-                    break
-            self._known.append(finding.known())
-        else:
-            yield Unconfirmed(examiner.session.target.label, result.mode.name)
+            self._judged.hits[suspect.bucket, result.mode.name] += 1
+            return
+        case = confirm(examiner, suspect)
+        if examiner.session.target.device == "cuda":
+            check(examiner, baseline_only=True)  # a GPU that has gone bad gets everything wrong
+        if case is None:
+            self._judged.unconfirmed += 1
+            return
+        yield self._send()
+        for finding in stages(examiner, case, self._campaign, self._settings.limits.shrink_seconds, follow_cause=True):
+            yield finding
+            if not self._settings.minimize:
+                break
+        self._own_known.append(finding.known())
 
 
 def _valid_subject(examiner: Examiner, baseline: Mode, graph: Graph, resize: bool) -> Subject | None:
     """Leaves out the calls that break a precondition or may raise, as an integer division by zero may."""
-    origin = graph.digest
     # A finding then names the op that is at fault, and not each op that is spelled out with it.
     with suppress(GraphError):
         graph = spelled_for(graph, baseline.api or examiner.framework, keep=("grad",), limited=True)
@@ -144,9 +190,7 @@ def _valid_subject(examiner: Examiner, baseline: Mode, graph: Graph, resize: boo
     calls = [call for at, call in enumerate(graph.calls) if not reference.as_written(at).context.may_raise]
     if not calls:
         return None
-    subject = examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls), baseline)
-    subject.origin = origin
-    return subject
+    return examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls), baseline)
 
 
 def _can_write(examiner: Examiner, baseline: Mode, graph: Graph) -> bool:
@@ -167,14 +211,13 @@ def _sound_groups(subjects: Sequence[Subject]) -> list[list[Subject]]:
     return list(groups.values())
 
 
-def _tally(examiner: Examiner, results: Sequence[Result]) -> Judged:
-    judged, label = Judged(), examiner.session.target.label
+def _tally(judged: Judged, examiner: Examiner, results: Sequence[Result]) -> None:
+    label = examiner.session.target.label
     for result in results:
         judgement = result.judgement
         judged.verdicts[label, result.mode.name, judgement.verdict] += 1
         if judgement.verdict == "unsupported":
             judged.unsupported[label, judgement.signature] += 1
-        elif judgement.verdict != ABORTED and result.subject.origin:
+        elif judgement.verdict != ABORTED and result.subject.origin is not None:
             is_baseline = result.mode is result.subject.baseline
             (judged.baseline_graphs if is_baseline else judged.graphs).add(result.subject.origin)
-    return judged

@@ -1,9 +1,12 @@
-"""A corpus as users see it: ranked buckets, and ids that always resolve."""
+"""A corpus as users see it: ranked buckets, and ids that always resolve. It holds only a few fields of each finding."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
 
 from corpus.finding import Finding
 from corpus.store import Corpus
@@ -12,46 +15,78 @@ from oracles.known import Known
 from oracles.verdicts import REPORTED
 
 _SHORTEST_PREFIX = 4
+# The findings of one bucket by which it is recognised. More would mostly repeat their patterns.
+_KNOWN_FOR_BUCKET = 5
+
+
+class Summary(NamedTuple):
+    id: str
+    stage: str
+    bucket: str
+    verdict: str
+    framework: str
+    title: str
+    failing_modes: str
+    campaign: str
+    ops: int
+    minimal: bool
+    planted: bool
 
 
 @dataclass(frozen=True)
 class Bucket:
     id: str
-    findings: list[Finding]  # each at its latest stage, the best reproducer first
+    findings: list[Summary]  # each at its latest stage, the best reproducer first
     hits: int  # its findings, and the failures that were recognised as it
 
     @property
-    def best(self) -> Finding:
+    def best(self) -> Summary:
         return self.findings[0]
 
     @property
     def modes(self) -> list[str]:
-        failing = (mode for one in self.findings for mode, verdict in one.verdicts.items() if verdict in REPORTED)
-        return list(dict.fromkeys(failing))
+        return list(dict.fromkeys(" ".join(dict.fromkeys(one.failing_modes for one in self.findings)).split()))
 
 
 class Catalog:
-    def __init__(self, findings: Iterable[Finding] = (), hits: Counter[str] | None = None) -> None:
-        self._latest: dict[str, Finding] = {}
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self.hits = corpus.hits()
+        self._latest: dict[str, Summary] = {}
         self._first_in: dict[str, str] = {}  # for every bucket id ever given, a finding that had it
-        self.hits: Counter[str] = hits or Counter()
-        for finding in findings:
-            self.add(finding)
-
-    @staticmethod
-    def of(corpus: Corpus) -> "Catalog":
-        return Catalog(corpus.findings(), corpus.hits())
+        table = corpus.columns(*Summary._fields, "found_at")
+        columns = [table[name].to_numpy().tolist() for name in Summary._fields]
+        order = table["found_at"].to_numpy().argsort(kind="stable").tolist()
+        # None of this can be garbage, and the collector would go through it again and again as it grows.
+        gc.disable()
+        try:
+            summaries = list(map(Summary._make, zip(*columns, strict=True)))
+            self._add(summaries[at] for at in order)
+        finally:
+            gc.enable()
 
     def add(self, finding: Finding) -> None:
-        if finding.stage == "shrunk" or finding.id not in self._latest:
-            self._latest[finding.id] = finding
-        self._first_in.setdefault(finding.bucket, finding.id)
+        self._add([Summary(*attrgetter(*Summary._fields)(finding))])
+
+    def _add(self, summaries: Iterable[Summary]) -> None:
+        for one in summaries:
+            if one.stage == "shrunk" or one.id not in self._latest:
+                self._latest[one.id] = one
+            self._first_in.setdefault(one.bucket, one.id)
+
+    def has(self, finding: Finding) -> bool:
+        return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
+
+    def has_bucket(self, bucket: str) -> bool:
+        return bucket in self._first_in
 
     def buckets(self) -> list[Bucket]:
         """The gravest verdict first, and drift last."""
-        members: dict[str, list[Finding]] = {}
-        for finding in sorted(self._latest.values(), key=lambda one: (not one.minimal, one.ops, len(one.graph))):
+        members: dict[str, list[Summary]] = {}
+        for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
+        for found in members.values():
+            found.sort(key=lambda one: (not one.minimal, one.ops))
         hits: Counter[str] = Counter()
         for bucket, count in self.hits.items():
             if bucket in self._first_in:
@@ -61,28 +96,38 @@ class Catalog:
 
     def known(self) -> list[Known]:
         known = []
-        for finding in self._latest.values():
+        for finding in self.load(one.id for bucket in self.buckets() for one in bucket.findings[:_KNOWN_FOR_BUCKET]):
             with suppress(InputError):  # a graph that does not parse is merely not recognised again
                 known.append(finding.known())
         return list(dict.fromkeys(known))
+
+    def unshrunk(self, campaign: str) -> list[Finding]:
+        return self.load(
+            one.id for one in self._latest.values() if (one.campaign, one.stage) == (campaign, "confirmed")
+        )
+
+    def load(self, ids: Iterable[str]) -> list[Finding]:
+        """Each whole, at its latest stage."""
+        found = sorted(self.corpus.findings(ids), key=lambda one: one.stage == "shrunk")
+        return list({one.id: one for one in found}.values())
 
     def find(self, given: str) -> tuple[Bucket, Finding]:
         """Takes a finding's id or a bucket's, or the start of one."""
         name = self._completed(given)
         buckets = {bucket.id: bucket for bucket in self.buckets()}
-        if name in buckets:
-            return buckets[name], buckets[name].best
-        finding = self._latest[self._first_in.get(name, name)]
-        return buckets[finding.bucket], finding
+        summary = buckets[name].best if name in buckets else self._latest[self._first_in.get(name, name)]
+        if not (found := self.load([summary.id])):
+            raise InputError(f"finding {summary.id} is in a damaged file: {', '.join(self.corpus.damaged)}")
+        return buckets[summary.bucket], found[0]
 
     def _completed(self, given: str) -> str:
         ids = [*self._latest, *self._first_in]
         matches = [one for one in ids if one == given or (len(given) >= _SHORTEST_PREFIX and one.startswith(given))]
         if not matches:
-            hint = suggest(given, ids, list_up_to=0) or "; `misfuse list` shows the ids"
+            hint = suggest(given, ids[-10_000:], list_up_to=0) or "; `misfuse list` shows the ids"
             raise InputError(f"no finding or bucket has the id {given!r}{hint}")
         if len(matches) > 1 and given not in matches:
-            raise InputError(f"{given!r} is the start of several ids: {', '.join(matches)}")
+            raise InputError(f"{given!r} is the start of several ids: {', '.join(matches[:10])}")
         return given if given in matches else matches[0]
 
 

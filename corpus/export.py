@@ -9,12 +9,13 @@ import jinja2
 import numpy as np
 
 from corpus.finding import Finding, array_named
+from corpus.replay import check_mode
 from fuzzer.errors import InputError
 from fuzzer.graph.printer import shortest_values
 from fuzzer.graph.types import Array, cast
+from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.emit import emit, environment_of, fill_text
 from fuzzer.targets.framework import Unsupported, number_text
-from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.session import portable, timeout_for
 from fuzzer.targets.signature import crash_cause, headline, signature
 from fuzzer.targets.target import find_mode
@@ -32,9 +33,10 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def script(finding: Finding) -> str:
+def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     """Text from the corpus goes only into comments and string literals. The program comes from the parsed graph."""
-    framework = find_framework(finding.framework)
+    check_mode(finding, custom)
+    framework = with_custom_modes(finding.framework, custom)
     mode, graph = find_mode(framework, finding.mode), finding.parsed
     header, hash_seed = _comment(_header(finding)), None
     if finding.verdict == "name-dependent":
@@ -53,7 +55,7 @@ def script(finding: Finding) -> str:
         header=header,
         hash_seed=hash_seed,
         verdict=finding.verdict,
-        environment=environment_of(framework, mode, finding.device),
+        environment={name: repr(one) for name, one in environment_of(framework, mode, finding.device).items()},
         program=program.source,
         calls=[[f'("{data.type.dtype}", {array_text(data.array)})' for data in call.values()] for call in graph.calls],
         signature=repr(finding.signature),
@@ -65,7 +67,10 @@ def script(finding: Finding) -> str:
 
 
 def _header(finding: Finding) -> str:
-    lines = [f"{finding.framework} {finding.framework_version} on {finding.hardware}", finding.title]
+    lines = [
+        f"{finding.release} on {finding.hardware}",
+        finding.title,
+    ]
     lines += ["PLANTED: this is a fault of misfuse's canary, and no real bug."] * finding.planted
     lines += ["", *finding.detail.splitlines()[:6], ""]
     lines += ["By mode: " + ", ".join(f"{mode} {verdict}" for mode, verdict in finding.verdicts.items())]

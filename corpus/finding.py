@@ -56,11 +56,12 @@ _BLAME = pa.struct(
         "survives_exposure": pa.bool_(),
         "nodes": pa.list_(_NODE),
         "under_other_names": pa.string(),
+        "on_cpu": pa.string(),
         "other_frameworks": pa.map_(pa.string(), pa.string()),
     }
 )
 _TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
-signature log hardware campaign misfuse_version"""
+signature log hardware campaign misfuse_version commit failing_modes"""
 SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in _TEXTS.split()),
@@ -99,6 +100,8 @@ class Finding:
     hardware: str
     campaign: str
     misfuse_version: str
+    commit: str
+    failing_modes: str
     ops: int
     threads: int
     hits: int
@@ -123,8 +126,12 @@ class Finding:
     def parsed(self) -> Graph:
         return parse(self.graph, f"finding {self.id}", MAX_STORED_TEXT_BYTES)
 
+    @property
+    def release(self) -> str:
+        return f"{self.framework} {self.framework_version}" + f" ({self.commit})" * bool(self.commit)
+
     def known(self) -> Known:
-        modes = tuple(mode for mode, verdict in self.verdicts.items() if verdict in REPORTED)
+        modes = tuple(self.failing_modes.split())
         pattern = pattern_of(self.parsed, self.incidental) if self.stage == "shrunk" else ()
         return Known(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, pattern)
 
@@ -153,6 +160,8 @@ def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | N
         hardware=hardware(target.device),
         campaign=campaign,
         misfuse_version=importlib.metadata.version("misfuse"),
+        commit=session.commit(),
+        failing_modes=" ".join(mode for mode, verdict in case.verdicts.items() if verdict in REPORTED),
         ops=len(case.graph.ops),
         threads=result.mode.threads,
         hits=case.hits,
@@ -186,8 +195,10 @@ def _values(case: Case) -> dict[str, Any]:
     permitted = result.subject.reference.rewritten(place.call).spans[place.position]
     expected = {} if permitted is None else {"lo": permitted.lo, "hi": permitted.hi}
     actual = {"mode": result.outcome.calls[place.call][place.position]}
-    if result.subject.outcome.calls:
-        actual["baseline"] = result.subject.outcome.calls[place.call][place.position]
+    subject = result.subject
+    compared = subject.on_cpu if subject.on_cpu and result.mode is subject.baseline else subject.outcome
+    if compared.calls:
+        actual["baseline"] = compared.calls[place.call][place.position]
     return {
         "call": place.call,
         "position": place.position,

@@ -20,6 +20,13 @@ def stages(
     """
     confirmed = finding_of(case, examiner.session, campaign)
     yield confirmed
+    yield from shrunk_stage(examiner, case, confirmed, seconds, follow_cause=follow_cause)
+
+
+def shrunk_stage(
+    examiner: Examiner, case: Case, confirmed: Finding, seconds: float, *, follow_cause: bool
+) -> Iterator[Finding]:
+    """Nothing, if there was no time to make it any smaller."""
     shrunk = minimize(examiner, case, seconds)
     if shrunk.graph is case.graph and not shrunk.is_minimal:
         return
@@ -29,4 +36,4 @@ def stages(
         shrunk = sharpened(examiner, shrunk)
     survey(examiner, shrunk)
     shrunk.blame = blame(examiner, shrunk.result, witnesses(examiner))
-    yield finding_of(shrunk, examiner.session, campaign, confirmed)
+    yield finding_of(shrunk, examiner.session, confirmed.campaign, confirmed)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from corpus.catalog import Catalog
 from corpus.finding import Finding
@@ -12,6 +11,7 @@ from corpus.store import Corpus
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.parser import read_graph
+from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.session import Session
 from fuzzer.targets.target import Installed, Target, parse_target
@@ -29,29 +29,36 @@ class Entry:
 class Loader:
     """Reads files and ids. The corpus is opened only if an id needs it."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, location: str) -> None:
+        self._location = location
         self.corpus: Corpus | None = None
 
     @cached_property
     def catalog(self) -> Catalog:
-        self.corpus = Corpus.for_reading(self._path)
-        return Catalog.of(self.corpus)
+        self.corpus = Corpus.for_reading(self._location)
+        return Catalog(self.corpus)
 
     def load(self, name: str) -> Entry:
         if os.path.exists(name) or not name.isalnum():
             return Entry(name, read_graph(name))
-        if not os.path.isdir(self._path / "findings"):
-            raise InputError(f"{name} is no file, and there is no corpus at {self._path} to look it up in")
+        if self.corpus is None and not Corpus(self._location).exists:
+            raise InputError(f"{name} is no file, and there is no corpus at {self._location} to look it up in")
         finding = self.catalog.find(name)[1]
         return Entry(name, finding.parsed, finding)
 
 
-def recorded_target(finding: Finding, builds: Mapping[str, str]) -> Target:
+def check_mode(finding: Finding, custom: tuple[CustomMode, ...]) -> None:
+    """A mode of a user's own sets variables, so it is never taken from a corpus."""
+    if finding.mode not in (mode.name for mode in with_custom_modes(finding.framework, custom).modes):
+        raise InputError(f"finding {finding.id} is in the mode {finding.mode!r}; give the --config that defines it")
+
+
+def recorded_target(finding: Finding, builds: Mapping[str, str], custom: tuple[CustomMode, ...] = ()) -> Target:
     """A corpus may be a stranger's: it can name a known framework and a version, and only a build that the user has."""
     framework = find_framework(finding.framework)
-    target = replace(parse_target(finding.target), name=framework.name, mode_names=())
-    return target if target.build is None or target.build in builds else Target(framework.name)
+    check_mode(finding, custom)
+    target = replace(parse_target(finding.target), name=framework.name, mode_names=(), custom=custom)
+    return target if target.build is None or target.build in builds else replace(target, build=None)
 
 
 def replay(

@@ -1,127 +1,141 @@
-"""The corpus on disk: append-only Parquet tables, each file written whole or not at all."""
+"""The corpus: its tables, and what their rows mean."""
 
-import os
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from corpus.finding import FORMAT_VERSION, SCHEMA, STAGES, Finding
+from corpus.files import Files
+from corpus.finding import SCHEMA, STAGES, Finding
+from corpus.tables import Table
 from fuzzer.errors import InputError
 from oracles.blame import Blame
 
-DEFAULT_CORPUS = Path("misfuse-corpus")
-HITS_SCHEMA = pa.schema(
-    [
-        ("bucket", pa.string()),
-        ("mode", pa.string()),
-        ("count", pa.int64()),
-        ("campaign", pa.string()),
-        ("at", pa.timestamp("us", "UTC")),
-    ]
+DEFAULT_CORPUS = "misfuse-corpus"
+_TIME = pa.timestamp("us", "UTC")
+_HITS = pa.schema(
+    {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": _TIME}
 )
-_VERSION_KEY = b"misfuse_format_version"
-_MAY_BE_NULL = ("call", "position")
+_CAMPAIGNS = pa.schema(
+    {
+        **dict.fromkeys(("campaign", "settings", "seal", "state"), pa.string()),
+        **dict.fromkeys(("run", "graphs", "workers", "troubles"), pa.int64()),
+        "seconds": pa.float64(),
+        "at": _TIME,
+    }
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A row of `campaigns/`, which docs/corpus.md describes."""
+
+    campaign: str
+    run: int
+    settings: str
+    seal: str
+    state: str
+    graphs: int
+    seconds: float
+    workers: int
+    troubles: int
+    at: datetime
 
 
 class Corpus:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.damaged: dict[Path, str] = {}  # files that could not be read, and why
+    def __init__(self, location: str | Path) -> None:
+        self.location = str(location)
+        self.damaged: dict[str, str] = {}  # files that could not be read, and why
+        self._files = Files(self.location)
+        self._findings = self._table("findings", SCHEMA, "id", "stage")
+        self._hits = self._table("hits", _HITS, "campaign", "at", "bucket", "mode")
+        self._campaigns = self._table("campaigns", _CAMPAIGNS, "campaign", "run", "at")
+
+    def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
+        return Table(self._files, self.location, name, schema, key, self.damaged)
+
+    @property
+    def exists(self) -> bool:
+        try:
+            return self._files.exists("findings")
+        except OSError as error:
+            raise InputError(f"cannot read the corpus {self.location}: {error.strerror or error}") from None
 
     @staticmethod
-    def for_reading(path: Path) -> "Corpus":
-        if not os.path.isdir(path / "findings"):
-            raise InputError(f"{path} is no corpus; `misfuse run` makes one, and --corpus names another")
-        return Corpus(path)
+    def for_reading(location: str | Path) -> "Corpus":
+        corpus = Corpus(location)
+        if not corpus.exists:
+            raise InputError(f"{location} is no corpus; `misfuse run` makes one, and --corpus names another")
+        return corpus
 
     @staticmethod
-    def for_writing(path: Path) -> "Corpus":
+    def for_writing(location: str | Path) -> "Corpus":
         """Fails now, and not when the first finding would be lost."""
-        corpus = Corpus(path)
-        corpus.findings()  # refuses a newer format before anything is added to it
-        # A file without rows lets a corpus without findings open as a dataset, with its columns.
-        corpus._write("findings", "schema", SCHEMA, [])
-        corpus._write("hits", "schema", HITS_SCHEMA, [])
+        corpus = Corpus(location)
+        corpus.columns("id")  # refuses a newer format before anything is added to it
+        corpus._findings.create()
+        corpus._hits.create()
         return corpus
 
     def add(self, finding: Finding) -> None:
-        """Adding a stage of a finding again changes nothing."""
-        name = f"{finding.id}-{finding.stage}"
-        if not (self.path / "findings" / f"{name}.parquet").exists():
-            self._write("findings", name, SCHEMA, [asdict(finding)])
+        """Adding a stage of a finding again changes nothing that a reader sees."""
+        if not self._findings.has(stem := f"{finding.id}-{finding.stage}"):
+            self._findings.write(stem, [{**vars(finding), "blame": asdict(finding.blame)}])
 
     def add_hits(self, counts: Mapping[tuple[str, str], int], campaign: str) -> None:
         """`counts` is by bucket and mode."""
         common = {"campaign": campaign, "at": datetime.now(UTC)}
         rows = [{"bucket": bucket, "mode": mode, "count": count, **common} for (bucket, mode), count in counts.items()]
         if rows:
-            self._write("hits", uuid.uuid4().hex, HITS_SCHEMA, rows)
+            self._hits.write(uuid.uuid4().hex, rows)
 
-    def findings(self) -> list[Finding]:
-        """Every stage of every finding, the oldest first."""
-        found = [Finding(**{**row, "blame": _blame(row["blame"])}) for row in self._rows("findings", SCHEMA)]
+    def check_in(self, checkpoint: Checkpoint, stem: str) -> None:
+        """A campaign's run replaces its own file, and no other."""
+        self._campaigns.write(stem, [asdict(checkpoint)])
+
+    def findings(self, ids: Iterable[str] | None = None) -> list[Finding]:
+        """Every stage of these findings or of all, the oldest first."""
+        found = [Finding(**{**row, "blame": _blame(row["blame"])}) for row in self._findings.rows(ids)]
         return sorted(found, key=lambda one: (one.found_at, one.stage != STAGES[0]))
 
+    def columns(self, *names: str) -> pa.Table:
+        """Of `findings/`. A row may repeat."""
+        return self._findings.read(names)
+
     def hits(self) -> Counter[str]:
-        counts: Counter[str] = Counter()
-        for row in self._rows("hits", HITS_SCHEMA):
-            counts[row["bucket"]] += row["count"]
+        table, counts = self._hits.read(), Counter[str]()
+        columns = (table[name].to_pylist() for name in ("bucket", "count", "mode", "campaign"))
+        for bucket, count, *_ in set(zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True)):
+            counts[bucket] += count
         return counts
 
-    def _rows(self, table: str, schema: pa.Schema) -> Iterator[dict[str, Any]]:
-        """One damaged file must not close the rest."""
-        try:
-            paths = sorted((self.path / table).glob("[!._]*.parquet"))
-        except OSError as error:
-            raise InputError(f"cannot read the corpus {self.path}: {error.strerror}") from None
-        for path in paths:
-            try:
-                yield from _read(path, schema)
-            except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-                self.damaged[path] = str(error).partition("\n")[0]
+    def checkpoints(self) -> list[Checkpoint]:
+        """The latest of each campaign, the oldest first."""
+        rows = sorted(self._campaigns.rows(), key=lambda row: (row["run"], row["at"]))
+        return sorted({row["campaign"]: Checkpoint(**row) for row in rows}.values(), key=lambda one: one.at)
 
-    def _write(self, table: str, name: str, schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> None:
-        folder = self.path / table
-        # Readers of a dataset pass over names that start with a dot.
-        unfinished = folder / f".{uuid.uuid4().hex}.tmp"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with unfinished.open("wb") as file:
-                versioned = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
-                pq.write_table(pa.Table.from_pylist(list(rows), versioned), file, compression="zstd")
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(folder / f"{name}.parquet")
-        except OSError as error:
-            if os.path.exists(unfinished):
-                unfinished.unlink()
-            reason = error.strerror or error
-            raise InputError(f"cannot write to the corpus {self.path}: {reason}; name another with --corpus") from None
+    def tidy(self) -> None:
+        self._findings.tidy()
+        self._hits.tidy()
+
+    def compact(self) -> tuple[int, int]:
+        """The number of files before and after."""
+        counts = [self._findings.compact(), self._hits.compact()]
+        return sum(before for before, _ in counts), sum(after for _, after in counts)
+
+    def merge(self, other: "Corpus") -> int:
+        """Gives the number of rows that `findings/` gained."""
+        gained = self._findings.take_from(other._findings)
+        self._hits.take_from(other._hits)
+        self._campaigns.take_from(other._campaigns)
+        return gained
 
 
 def _blame(row: Mapping[str, Any]) -> Blame:
     given = {name: value for name, value in row.items() if value is not None}
     return Blame(**{**given, "other_frameworks": dict(given.get("other_frameworks", ()))})
-
-
-def _read(path: Path, schema: pa.Schema) -> list[dict[str, Any]]:
-    with path.open("rb") as file:
-        table = pq.ParquetFile(file).read(use_threads=False)
-    version = int((table.schema.metadata or {}).get(_VERSION_KEY, FORMAT_VERSION))
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has corpus format {version}, and this misfuse reads up to {FORMAT_VERSION}; upgrade it"
-        )
-    table = table.select(schema.names).cast(schema)
-    for name in schema.names:
-        if table[name].null_count and name not in _MAY_BE_NULL:
-            raise ValueError(f"the column {name} has no value")
-    maps = [one.name for one in schema if pa.types.is_map(one.type)]
-    return [{**row, **{name: dict(row[name]) for name in maps}} for row in table.to_pylist()]

@@ -8,6 +8,10 @@ class InputError(Exception):
     """Bad usage or input (exit status 2). The message is complete, and is shown as it is."""
 
 
+class DeviceError(InputError):
+    """A GPU keeps failing its self-test."""
+
+
 class MisfuseError(Exception):
     """misfuse itself or its machine failed (exit status 3). Never a finding."""
 

@@ -32,6 +32,7 @@ class Blame:
     survives_exposure: bool | None = None
     nodes: list[dict[str, Any]] = field(default_factory=list)
     under_other_names: str = ""
+    on_cpu: str = ""
     other_frameworks: dict[str, str] = field(default_factory=dict)
 
 
@@ -44,6 +45,9 @@ def blame(examiner: Examiner, result: Result, others: Iterable[Examiner] = ()) -
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
             _find_node(examiner, result, found)
         found.under_other_names = _under_other_names(examiner, result)
+        if (on_cpu := examiner.session.on_cpu) and "cpu" in result.mode.devices:
+            on_cpu.deadline = examiner.session.deadline
+            found.on_cpu = Examiner(on_cpu).examine(result.subject.graph, result.mode).judgement.verdict
         for other in others if result.subject.judgement.is_finding else ():
             with suppress(InputError):  # another framework that does not start is no reason to lose this finding
                 verdict = other.subject(result.subject.graph).judgement.verdict

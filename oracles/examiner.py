@@ -1,7 +1,7 @@
 """Runs graphs in a framework's modes and judges them. Campaigns, replay and the shrinker all go through here."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import pack, unpack
@@ -22,7 +22,8 @@ class Subject:
     outcome: Outcome
     judgement: Judgement
     baseline: Mode
-    origin: str = ""  # in a campaign, the digest of the generated graph; a pack has none
+    on_cpu: Outcome | None = None  # what the baseline gave there, if it ran on a GPU
+    origin: int | None = None  # in a campaign, the number of the generated graph; a pack has none
 
     @property
     def graph(self) -> Graph:
@@ -54,7 +55,17 @@ class Examiner:
         reference = graph if isinstance(graph, Reference) else self.reference(graph)
         baseline = self.framework.baseline_of(mode or self.baseline)
         outcome = self.session.run(reference.graph, baseline)
-        return Subject(reference, outcome, judge(reference, outcome), baseline)
+        on_cpu = self._on_cpu(reference.graph, baseline) if outcome.status == "ran" else None
+        judgement = judge(reference, outcome, on_cpu, self.drift)
+        if judgement.verdict == "drift":
+            judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
+        return Subject(reference, outcome, judgement, baseline, on_cpu)
+
+    def _on_cpu(self, graph: Graph, baseline: Mode) -> Outcome | None:
+        if self.session.on_cpu is None or "cpu" not in baseline.devices:
+            return None
+        self.session.on_cpu.deadline = self.session.deadline
+        return self.session.on_cpu.run(graph, baseline)
 
     def examine(self, graph: Graph, mode: Mode, *, rename: bool = False) -> Result:
         return self.alone(self.subject(graph, mode), mode, rename=rename)

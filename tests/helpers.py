@@ -1,9 +1,17 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+import time
+from contextlib import closing, suppress
+from itertools import chain, islice
+
+import psutil
 
 from cluster.coordinator import Coordinator
+from cluster.journal import Journal
+from cluster.messages import Done
 from cluster.progress import Progress
 from cluster.settings import Settings
 from cluster.worker import Worker
@@ -14,7 +22,7 @@ from corpus.store import Corpus
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.parser import parse
 from fuzzer.targets.session import Outcome
-from fuzzer.targets.target import find_mode, install, parse_targets
+from fuzzer.targets.target import find_mode
 from oracles.investigate import confirm
 
 COMMAND = [sys.executable, "-m", "misfuse"]
@@ -75,25 +83,57 @@ class OneWorker:
 
     def __init__(self, worker):
         self.worker = worker
-        self.events = None
+        self.events = worker.prepare()
 
-    def submit(self, _worker, block, known, seconds_left):
-        self.events = self.worker.work(block, known, seconds_left)
+    def submit(self, _worker, task, seconds_left):
+        self.events = chain(self.worker.work(task, seconds_left), [Done()])
+
+    def teach(self, known):
+        self.worker.learn(known)
 
     def poll(self, _timeout):
-        if self.events is not None:
-            event = next(self.events, None)
-            self.events = self.events if event is not None else None
-            yield 0, event
+        return [(0, event) for event in islice(self.events, 1)]
+
+
+def run_without_ray(path, journal):
+    worker = Worker(journal.settings, journal.campaign)
+    progress = Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left)
+    with closing(worker):
+        Coordinator(journal, progress).run(OneWorker(worker), lambda _: None)
+    return progress
 
 
 def campaign_without_ray(path, target, **settings):
-    settings, targets = Settings.checked(**settings), install(parse_targets([target]), {}, "cpu", print)
-    corpus, worker = Corpus.for_writing(path), Worker(settings, targets, "test")
-    progress = Progress(Catalog.of(corpus), settings.time_limit)
-    try:
-        worker.prepare()
-        Coordinator(settings, targets, corpus, "test", progress).run(OneWorker(worker), lambda _: None)
-    finally:
-        worker.close()
-    return progress
+    return run_without_ray(path, Journal.new(Settings.checked(targets=[target], **settings)))
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.1)
+    return value
+
+
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def survivors(processes):
+    deadline = time.monotonic() + 30
+    while (alive := [one for one in processes if is_alive(one)]) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return alive
+
+
+def plugin_site(folder, entry_points, module):
+    """Puts a plug-in into a folder as pip would, and gives the environment in which it is found."""
+    info = folder / "example-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: example\nVersion: 1\n")
+    lines = [f"{name} = {value}" for name, value in entry_points.items()]
+    (info / "entry_points.txt").write_text("\n".join(["[misfuse.frameworks]", *lines]))
+    shutil.copy(module, folder)
+    return {"PYTHONPATH": str(folder)}

@@ -124,6 +124,12 @@ def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
     assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "wrong-value"
 
 
+def test_a_reciprocal_may_leave_the_normal_range_where_its_operand_overflows():
+    graph = parse('x = input((), "float32", values=100)\noutput(78 / exp(x))')
+    by_rewrite = np.float32(78) * np.exp(np.float32(-100))
+    assert not judge(Reference(graph), Outcome("ran", [[np.asarray(by_rewrite), np.float32(100)[...]]])).is_finding
+
+
 def test_to_refuse_a_value_that_has_no_defined_cast_is_no_finding():
     refusal = Outcome("error", message="OverflowError: Python integer -1 out of bounds for uint8")
     for value, verdict in ((-1, "undefined"), (1, "error")):

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import pytest
 
+from cluster import settings
+from cluster.equipment import equip
+from cluster.settings import Settings
 from fuzzer.errors import InputError
 from fuzzer.targets.environments import built_python, ensure_environment
 from fuzzer.targets.frameworks import find_framework
-from fuzzer.targets.target import Target, install
-from oracles import selftest
 
 
 @pytest.fixture(autouse=True)
@@ -57,8 +58,10 @@ def test_an_interrupted_build_is_redone(tiny):
 
 def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(monkeypatch):
     with pytest.raises(InputError, match="cannot install apache-tvm"):
-        install([Target("tvm")], {}, "cpu", print)
-    monkeypatch.setattr(selftest, "real_frameworks", lambda: [find_framework("tvm"), find_framework("canary")])
-    notes = []
-    assert [target.name for target in selftest.working_targets("cpu", notes.append)] == ["canary"]
-    assert sum("cannot install apache-tvm" in note for note in notes) == 1
+        list(equip(Settings(seed=0, targets=["tvm", "canary"]), 0, {}))
+    monkeypatch.setattr(settings, "real_frameworks", lambda: [find_framework("tvm"), find_framework("canary")])
+    examiners = {}
+    [notice] = equip(Settings(seed=0), 0, examiners)
+    assert notice.message.startswith("Leaving out tvm: cannot install apache-tvm")
+    assert list(examiners) == [1]
+    examiners[1].session.close()

@@ -1,9 +1,8 @@
-import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
-from helpers import json_lines, misfuse
+from helpers import json_lines, misfuse, plugin_site
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "numexpr-plugin"
 
@@ -12,13 +11,7 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "numexpr-plugin"
 def site(tmp_path):
     """The example as pip would install it, beside a plug-in that is broken."""
     points = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]["misfuse.frameworks"]
-    lines = [f"{name} = {value}" for name, value in {**points, "broken": "no_such_module:FRAMEWORK"}.items()]
-    info = tmp_path / "example-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Name: example\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("\n".join(["[misfuse.frameworks]", *lines]))
-    shutil.copy(EXAMPLE / "misfuse_numexpr.py", tmp_path)
-    return {"PYTHONPATH": str(tmp_path)}
+    return plugin_site(tmp_path, {**points, "broken": "no_such_module:FRAMEWORK"}, EXAMPLE / "misfuse_numexpr.py")
 
 
 @pytest.mark.frameworks

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from helpers import COMMAND, json_lines, misfuse
+from helpers import COMMAND, is_alive, json_lines, misfuse, survivors
 
 
 def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
@@ -43,19 +43,6 @@ def campaign(tmp_path):
             yield process
         finally:
             process.terminate()
-
-
-def survivors(processes):
-    deadline = time.monotonic() + 30
-    while (alive := [one for one in processes if is_alive(one)]) and time.monotonic() < deadline:
-        time.sleep(0.2)
-    return alive
-
-
-def is_alive(process):
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def test_ray_stays_on_loopback_and_ctrl_c_keeps_everything(campaign, tmp_path):

@@ -87,6 +87,12 @@ def _kept_program(source: str) -> dict[str, Any]:
     return namespace
 
 
+@functools.cache
+def _set_up(source: str) -> None:
+    """Once in each runner. What touches a GPU cannot be done before the fork."""
+    exec(source, {})
+
+
 def _run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
     source = request["source"]
     # Tracebacks, and compilers that read a function's source, find it here.
@@ -96,6 +102,7 @@ def _run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
     remaining = iter(arrays)
     calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
     try:
+        _set_up(request.get("setup", ""))
         results = (_kept_program if request.get("keep") else _loaded_program)(source)["run"](calls)
     except Exception as error:
         return _describe(error), []

@@ -116,6 +116,7 @@ class Mode:
     # Another API of the framework, with its own table. The first mode that uses it is the baseline of the others.
     api: "Framework | None" = None
     refuses: Callable[[Graph], str | None] = lambda _: None  # the reason, if its docs rule this graph out
+    with_options: Callable[[dict[str, Any]], str] | None = None  # its build with compiler options of the user's
     sticky: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
 
@@ -172,6 +173,8 @@ class Framework:
     takes_number: Callable[[Scalar, str], bool] = lambda _value, _dtype: True
     context: tuple[str, ...] = ()  # parameters of `model` before the graph's own, which `build` supplies
     before_import: str = ""  # source text for runners alone, such as to put a cache in $MISFUSE_SCRATCH
+    limit_gpu: str = ""  # source text for a runner that shares a GPU, and may use SHARE of its MEBIBYTES
+    commit: str = "None"  # an expression
     newest_python: tuple[int, int] | None = None
     restarts_after_error: bool = False  # an error leaves the process unsound
     gibibytes: float = 1.5  # what one worker's runners take, with room for a C++ compiler

@@ -37,7 +37,15 @@ def gpu_count() -> int:
 @cache
 def hardware(device: str) -> str:
     if device == "cuda":
-        return _nvidia_smi("--query-gpu=name", "--format=csv,noheader").partition("\n")[0]
+        ours = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+        return _nvidia_smi("--query-gpu=name", "--format=csv,noheader", f"--id={ours}").partition("\n")[0]
     # Vector width decides which kernels run, and virtual machines often hide the model.
     vectors = next((name for name in ("avx512f", "avx2") if name in cpu_features()), platform.machine())
     return f"{_cpu_field('model name') or platform.processor() or 'CPU'} ({vectors})"
+
+
+@cache
+def gpu_mebibytes() -> int:
+    """Of the smallest GPU here, or 0 if that is not known."""
+    sizes = _nvidia_smi("--query-gpu=memory.total", "--format=csv,noheader,nounits").split()
+    return min((int(size) for size in sizes if size.isdigit()), default=0)

@@ -3,11 +3,9 @@
 import contextlib
 import os
 import select
-import shutil
 import signal
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from fuzzer.errors import MisfuseError
 from fuzzer.graph.types import Array
 from fuzzer.targets import child
 from fuzzer.targets.environments import cache_dir
+from fuzzer.targets.scratch import Scratch
 
 MEMORY_LIMIT = 4 * 2**30
 # Compilers keep what they built, in memory and on disk. A runner is replaced before either gets large.
@@ -27,8 +26,6 @@ RECYCLE_AFTER_GROWTH = 2**30
 RECYCLE_AFTER_SECONDS = 300
 PREPARE_SECONDS = 600
 POLL_SECONDS = 0.25
-# A campaign sets this variable, so that it can clear up after runners that were killed.
-SCRATCH_PARENT = "MISFUSE_SCRATCH_PARENT"
 
 
 class OutOfTime(Exception):
@@ -51,7 +48,8 @@ class Runner:
 
     def __init__(self, python: str, environment: Mapping[str, str], memory_limit: int = MEMORY_LIMIT) -> None:
         self._memory_limit = memory_limit
-        self._scratch = Path(tempfile.mkdtemp(prefix="misfuse-runner-", dir=os.environ.get(SCRATCH_PARENT)))
+        self._folder = Scratch()
+        self._scratch = self._folder.path
         self._work = self._scratch / "work"
         self._work.mkdir()
         self._log = self._scratch / "log"
@@ -129,7 +127,7 @@ class Runner:
         except subprocess.TimeoutExpired:  # still importing, so it has no runner yet
             os.killpg(self._nursery.pid, signal.SIGKILL)
             self._nursery.wait()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._folder.remove()
 
     def _fork(self) -> socket.socket:
         ours, theirs = socket.socketpair()

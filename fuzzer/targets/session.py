@@ -4,7 +4,7 @@ import re
 import signal
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +13,11 @@ from fuzzer.errors import InputError, MisfuseError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array, cast
 from fuzzer.targets.emit import Program, emit, environment_of
-from fuzzer.targets.framework import Mode, Unsupported
+from fuzzer.targets.framework import Framework, Mode, Unsupported
+from fuzzer.targets.machine import gpu_mebibytes
 from fuzzer.targets.runner import MEMORY_LIMIT, Died, OutOfTime, Runner
 from fuzzer.targets.signature import crash_cause, headline, signature
-from fuzzer.targets.target import Installed
+from fuzzer.targets.target import Installed, Target, find_builds
 
 # What the machine lacks is no fault of the framework's, in whichever exception it arrives.
 _MACHINE_TROUBLE = re.compile(
@@ -26,6 +27,19 @@ _MACHINE_TROUBLE = re.compile(
 )
 # Raised by the program's own text, these mean that we wrote it wrongly.
 _MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
+_COMMIT = """{imports}
+import os, subprocess, {module}
+try:
+    answer = {own}
+except AttributeError:
+    answer = None
+if not answer:
+    folder, file = os.path.split({module}.__file__)
+    script = 'git ls-files --error-unmatch "$0" >/dev/null && git rev-parse HEAD'
+    answer = subprocess.run(["sh", "-c", script, file], cwd=folder, capture_output=True, text=True).stdout.strip()
+"""
+# Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
+_ALLOCATED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -52,12 +66,15 @@ def timeout_for(graph: Graph, mode: Mode) -> float:
 class Session:
     """Owns the runners of one installed framework: one for each set of environment variables that its modes need."""
 
-    def __init__(self, target: Installed, memory_limit: int = MEMORY_LIMIT) -> None:
+    def __init__(self, target: Installed, memory_limit: int = MEMORY_LIMIT, gpu_share: float = 1) -> None:
         self.target = target
         self.framework = target.framework
         self.deadline: float | None = None  # on time.monotonic(); past it, `run` raises OutOfTime
         self._memory_limit = memory_limit
         self._runners: dict[tuple[tuple[str, str], ...], Runner] = {}
+        self._setup = _gpu_limit(self.framework, gpu_share) if target.device == "cuda" else ""
+        # The same install without the GPU, whose results the GPU's are compared with.
+        self.on_cpu = Session(replace(target, device="cpu"), memory_limit) if target.device == "cuda" else None
 
     def __enter__(self) -> "Session":
         return self
@@ -68,6 +85,13 @@ class Session:
     def close(self) -> None:
         while self._runners:
             self._runners.popitem()[1].close()
+        if self.on_cpu:
+            self.on_cpu.close()
+
+    def commit(self) -> str:
+        """The one that the framework says it was built from, or else that of the checkout which it is imported from."""
+        source = _COMMIT.format(imports=self.framework.imports, module=self.framework.module, own=self.framework.commit)
+        return str(self.start(self.framework.baseline).prepare(source))
 
     def version(self) -> str:
         module = self.framework.module
@@ -77,7 +101,9 @@ class Session:
         if self.target.device == "cuda":
             source = f"{self.framework.imports}\nassert {self.framework.has_cuda}\ndef run(calls): return []"
             # Asked of a runner, since a process that has touched CUDA cannot be forked.
-            reply, _ = self.start(self.framework.baseline).run({"source": source, "calls": []}, [], 120)
+            reply, _ = self.start(self.framework.baseline).run(
+                {"source": source, "calls": [], "setup": self._setup}, [], 120
+            )
             if "error" in reply:
                 raise InputError(f"{self.target.label} sees no CUDA device; use --device cpu, or a CUDA build")
 
@@ -119,6 +145,7 @@ class Session:
             "source": program.source,
             "calls": [[dtype for dtype, _ in call] for call in calls],
             "keep": keep,
+            "setup": self._setup,
             "is_pack": is_pack,
         }
         timeout = timeout_for(graph, mode)
@@ -163,6 +190,20 @@ class Session:
             if line and re.search(rf"\b{re.escape(line.name.rpartition('.')[2])}\b", message):
                 return label
         return "grad" if "in gradients" in log else "graph"
+
+
+def _gpu_limit(framework: Framework, share: float) -> str:
+    if share >= 1 or not framework.limit_gpu:
+        return ""
+    numbers = f"SHARE, MEBIBYTES = {share * _ALLOCATED_SHARE}, {gpu_mebibytes() or 8192}"
+    return f"import os\n{framework.imports}\n{numbers}\n{framework.limit_gpu}"
+
+
+def check_build(target: Target, builds: Mapping[str, str]) -> None:
+    """That the target's named build is on this machine, and has the framework."""
+    python = find_builds({str(target.build): builds[str(target.build)]})[str(target.build)]
+    with Session(Installed(target.name, build=target.build, python=python, device="cpu")) as session:
+        session.version()
 
 
 def _restored(dtype: str, array: Array) -> Array:

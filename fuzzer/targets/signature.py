@@ -27,6 +27,7 @@ def signature(message: str) -> str:
     text = headline(message)
     for pattern, blank in [
         (r"Detected unsupported operations when trying to compile graph \S+ on (\w+: \w+).*", r"no kernel on \1"),
+        (r"ir\.Op\(span.*?support_level=\d+\)|T\.te\.tensor_load.*", "op"),
         (r"\{\{.*?\}\}|__inference_\w+(\[.*?\])?|/[\w./-]{8,}", ""),
         (r"\b(DT_\w+|(torch\.|c10::|at::|u)?(b?float|int|bool|half|double|long|char|short)\d*(_t)?)\b", "T"),
         (r"\b(pred|[suf]\d+|bf16|Half|BFloat16|Float|Double|Long|Int|Short|Char|Byte|Bool)\b", "T"),

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from fuzzer.errors import InputError, suggest
+from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.environments import Notify, built_python, ensure_environment
 from fuzzer.targets.framework import Framework, Mode
-from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.machine import cpu_features, gpu_count
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -28,10 +28,11 @@ class Target:
     version: str | None = None
     build: str | None = None
     mode_names: tuple[str, ...] = ()  # empty for all that the device has
+    custom: tuple[CustomMode, ...] = ()
 
     @property
     def framework(self) -> Framework:
-        return find_framework(self.name)
+        return with_custom_modes(self.name, self.custom)
 
     @property
     def label(self) -> str:
@@ -52,10 +53,6 @@ class Installed(Target):
         names.update(mode.name for mode in asked if not _mismatch(mode, self.device))
         return [mode for mode in framework.modes if mode.name in names]
 
-    @property
-    def optimised_modes(self) -> list[Mode]:
-        return [mode for mode in self.modes if mode is not self.framework.baseline_of(mode)]
-
 
 def find_mode(framework: Framework, name: str) -> Mode:
     modes = {mode.name: mode for mode in framework.modes}
@@ -64,26 +61,26 @@ def find_mode(framework: Framework, name: str) -> Mode:
     return modes[name]
 
 
-def parse_target(text: str) -> Target:
+def parse_target(text: str, custom: tuple[CustomMode, ...] = ()) -> Target:
     match = _SPEC.fullmatch(text.strip())
     if not match:
         raise InputError(
             f"{text!r} is no target; write framework[==version | @build][:mode,mode], as in torch:inductor"
         )
-    framework = find_framework(match["name"])
+    framework = with_custom_modes(match["name"], custom)
     if match["version"] is not None and not (_VERSION.fullmatch(match["version"]) and framework.tested_version):
         raise InputError(f"{match['version']!r} is no version of {framework.name}")
     if match["build"] == "":
         raise InputError(f"{text!r} needs the name of a build after the @")
     names = [] if match["modes"] is None else [name.strip() for name in match["modes"].split(",")]
     modes = tuple(dict.fromkeys(find_mode(framework, name).name for name in names))
-    return Target(framework.name, match["version"], match["build"], modes)
+    return Target(framework.name, match["version"], match["build"], modes, custom)
 
 
-def parse_targets(texts: Iterable[str]) -> list[Target]:
+def parse_targets(texts: Iterable[str], custom: tuple[CustomMode, ...] = ()) -> list[Target]:
     """Two mentions of one framework and version become one target, with the modes of both."""
     targets: dict[str, Target] = {}
-    for target in map(parse_target, texts):
+    for target in (parse_target(text, custom) for text in texts):
         if earlier := targets.get(target.label):
             both = tuple(dict.fromkeys(earlier.mode_names + target.mode_names))
             target = replace(target, mode_names=both if earlier.mode_names and target.mode_names else ())
@@ -97,11 +94,25 @@ def parse_builds(texts: Iterable[str]) -> dict[str, str]:
         name, _, python = text.partition("=")
         if not name or not python:
             raise InputError(f"--build takes NAME=PYTHON, as in mine=/src/pytorch/.venv/bin/python, not {text!r}")
-        found = shutil.which(os.path.expanduser(python))
+        builds[name] = python
+    return builds
+
+
+def find_builds(builds: Mapping[str, str]) -> dict[str, str]:
+    """Each interpreter's full path on this machine."""
+    paths = {}
+    for name, python in builds.items():
+        found = shutil.which(os.path.expanduser(python)) if "\0" not in python else None
         if found is None:
             raise InputError(f"--build {name}: {python} is not a program that can be run")
-        builds[name] = os.path.abspath(found)  # a link is kept: it is what selects a virtual environment
-    return builds
+        paths[name] = os.path.abspath(found)  # a link is kept: it is what selects a virtual environment
+    return paths
+
+
+def check_build_names(targets: Iterable[Target], builds: Mapping[str, str]) -> None:
+    for build in (target.build for target in targets if target.build and target.build not in builds):
+        hint = suggest(build, builds) or f"; name its interpreter with --build {build}=PYTHON"
+        raise InputError(f"unknown build {build!r}{hint}")
 
 
 def resolve_device(device: str) -> str:
@@ -159,6 +170,15 @@ def install(targets: Iterable[Target], builds: Mapping[str, str], device: str, n
     return [target if target.python else _with_environment(target, notify) for target in planned]
 
 
+def install_for(target: Target, builds: Mapping[str, str], device: str, notify: Notify) -> Installed:
+    """For a worker, whose device Ray has chosen. It leaves out a mode that was named and is for other machines."""
+    device = device_for(target.framework, device)
+    fitting = [name for name in target.mode_names if not _mismatch(find_mode(target.framework, name), device)]
+    names = tuple(fitting or [target.framework.baseline.name]) if target.mode_names else ()
+    planned = _plan(replace(target, mode_names=names), builds, device)
+    return planned if planned.python else _with_environment(planned, notify)
+
+
 def check_targets(targets: Iterable[Target], builds: Mapping[str, str], device: str) -> list[Installed]:
     """Changes nothing on disk. A target whose environment is still to be built has no `python`."""
     device = resolve_device(device)
@@ -170,12 +190,10 @@ def device_for(framework: Framework, device: str) -> str:
 
 
 def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
-    if target.build and target.build not in builds:
-        hint = suggest(target.build, builds) or f"; name its interpreter with --build {target.build}=PYTHON"
-        raise InputError(f"unknown build {target.build!r}{hint}")
+    check_build_names([target], builds)
     python = builds[target.build] if target.build else existing_python(target, device)
     planned = Installed(
-        target.name, target.version, target.build, target.mode_names, python=python or "", device=device
+        target.name, target.version, target.build, target.mode_names, target.custom, python=python or "", device=device
     )
     for mode in [*planned.modes, *(find_mode(target.framework, name) for name in target.mode_names)]:
         if reason := why_unavailable(mode, device):

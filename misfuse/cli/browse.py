@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from corpus.catalog import Bucket, Catalog
+from corpus.catalog import Bucket, Catalog, Summary
 from corpus.export import script
 from corpus.external import write_inputs
 from corpus.finding import Finding
@@ -20,17 +20,17 @@ from misfuse.cli.output import command, counted, note, say, say_json, table
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
 _SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
-detail signature log verdicts flags threads hardware hits reruns minimal planted campaign"""
+detail signature log verdicts flags threads hardware hits reruns minimal planted campaign commit"""
 
 
 def warn_of_damage(corpus: Corpus) -> None:
-    for path, reason in corpus.damaged.items():
-        note(f"warning: {path} cannot be read, and is left out: {reason}")
+    for name, reason in corpus.damaged.items():
+        note(f"warning: {name} in {corpus.location} cannot be read, and is left out: {reason}")
 
 
-def _catalog(path: Path) -> Catalog:
-    corpus = Corpus.for_reading(path)
-    catalog = Catalog.of(corpus)
+def _catalog(location: str) -> Catalog:
+    corpus = Corpus.for_reading(location)
+    catalog = Catalog(corpus)
     warn_of_damage(corpus)
     return catalog
 
@@ -69,7 +69,7 @@ def bucket_tables(buckets: Sequence[Bucket]) -> str:
     return "\n\n".join(filter(None, [rows(False), drift]))
 
 
-def _marked_title(finding: Finding) -> str:
+def _marked_title(finding: Finding | Summary) -> str:
     return "PLANTED " * finding.planted + finding.title + ("" if finding.minimal else " (not fully shrunk)")
 
 
@@ -90,7 +90,7 @@ def show(id_: Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.
     lines = [
         _marked_title(finding),
         f"bucket {bucket.id} (hit {counted(bucket.hits, 'time')}), finding {finding.id}",
-        f"{finding.framework} {finding.framework_version} on {finding.device}, {finding.hardware}",
+        f"{finding.release} on {finding.device}, {finding.hardware}",
         f"showed in {finding.hits} of {counted(finding.reruns, 'rerun')} in a fresh process",
         "",
         *finding.detail.splitlines()[:12],
@@ -111,6 +111,7 @@ def export(
         ),
     ] = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
+    config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print a standalone script that needs only the framework and NumPy, or write a graph's inputs as .npz."""
@@ -126,7 +127,8 @@ def export(
     if id_.endswith(".graph"):
         raise InputError("a script needs a finding, which `minimize --corpus` stores; a .graph file has only --inputs")
     finding = _catalog(corpus).find(id_)[1]
+    text = script(finding, options.own_settings(config, ())[1])
     if as_json:
-        say_json({"id": finding.id, "bucket": finding.bucket, "script": script(finding)})
+        say_json({"id": finding.id, "bucket": finding.bucket, "script": text})
     else:
-        say(script(finding).rstrip())
+        say(text.rstrip())

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from cluster.messages import Event, Trouble
+from cluster.messages import Event, Notice, Trouble
 from cluster.progress import Progress
 from corpus.export import printable
 from corpus.finding import Finding
@@ -40,6 +40,8 @@ class Display:
     def watch(self, event: Event | None) -> None:
         if isinstance(event, Finding):
             self._announce(event)
+        elif isinstance(event, Notice):
+            note(event.message)
         elif isinstance(event, Trouble) and (last := event.message.strip().splitlines()[-1]) not in self._troubles:
             self._troubles.add(last)
             note(f"warning: some graphs were not judged, through no fault of the framework: {event.message}")
@@ -68,12 +70,15 @@ class Display:
         progress, buckets = self._progress, self._progress.buckets()
         graphs = progress.graphs or progress.baseline_only
         rate = graphs / max(progress.seconds, 1e-9)
-        head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}, {self._clock()}"
+        head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}"
+        head += f", {counted(progress.workers, 'worker')}, {self._clock()}"
         rows = [f"  {one.id}  {one.best.framework}: {one.best.title}" for one in buckets[:_BUCKETS_SHOWN]]
         return [head, verdict_counts(progress), *rows]
 
     def _clock(self) -> str:
         left = self._progress.seconds_left
+        if self._progress.started is None:
+            return "starting"
         if left <= 0:
             return "finishing"
         minutes, seconds = divmod(round(self._progress.seconds if math.isinf(left) else left), 60)

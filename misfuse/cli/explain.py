@@ -11,7 +11,12 @@ from oracles.verdicts import REPORTED
 def blame_lines(finding: Finding) -> list[str]:
     blame = finding.blame
     lines = table(("MODE", "VERDICT"), finding.verdicts.items()).splitlines()
-    for part in (_cause(finding), _names(finding), _nodes(blame)):
+    for part in (
+        _cause(finding),
+        _names(finding),
+        [f"On the CPU it is {blame.on_cpu}."] * bool(blame.on_cpu),
+        _nodes(blame),
+    ):
         lines += ["", *part] if part else []
     return lines
 

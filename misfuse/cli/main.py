@@ -4,22 +4,28 @@ import importlib.metadata
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from fuzzer.errors import InputError, MisfuseError
-from misfuse.cli import browse, inventory, judge, replay, run
+from misfuse.cli import browse, inventory, jobs, judge, replay, run, upkeep
 from misfuse.cli.output import BAD_INPUT, FAILED, note
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command("submit", help=jobs.SUBMIT_HELP)(run.run)
+app.command()(jobs.status)
+app.command()(jobs.stop)
 app.command()(replay.replay)
 app.command()(replay.minimize)
 app.command()(judge.judge)
 app.command("list")(browse.list_buckets)
 app.command()(browse.show)
 app.command()(browse.export)
+app.command()(upkeep.merge)
+app.command()(upkeep.compact)
 app.command()(inventory.targets)
 app.command()(inventory.ops)
 
@@ -41,11 +47,15 @@ def _misfuse(
 
 
 def main() -> None:
+    exit_with_status(lambda: app(prog_name=os.environ.get("MISFUSE_COMMAND", "misfuse")))
+
+
+def exit_with_status(command: Callable[[], None]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name=os.environ.get("MISFUSE_COMMAND", "misfuse"))
+        command()
     except InputError as error:
         note(f"error: {error}")
         sys.exit(BAD_INPUT)

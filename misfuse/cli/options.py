@@ -7,9 +7,12 @@ from typing import Annotated
 
 import typer
 
+from cluster.config import read_config
+from cluster.settings import Settings
 from fuzzer.errors import InputError
+from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks
-from fuzzer.targets.target import Target, existing_python, resolve_device
+from fuzzer.targets.target import Target, existing_python, parse_builds, resolve_device
 from misfuse.cli.output import note
 from oracles.drift import DriftRule
 
@@ -23,7 +26,8 @@ Builds = Annotated[
     list[str] | None,
     typer.Option("--build", metavar="NAME=PYTHON", help="Names an interpreter, for use as framework@NAME."),
 ]
-CorpusPath = Annotated[Path, typer.Option("--corpus", metavar="DIR", readable=False, help="The corpus.")]
+CorpusPath = Annotated[str, typer.Option("--corpus", metavar="DIR|URI", help="The corpus.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", readable=False, help="For its builds and modes.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
 VaryNames = Annotated[
@@ -36,6 +40,13 @@ def drift_rule(rtol: float | None) -> DriftRule:
     if rtol is not None and not 0 <= rtol < math.inf:
         raise InputError(f"--drift-rtol takes a number that is 0 or more, not {rtol}")
     return DriftRule(rtol)
+
+
+def own_settings(config: Path | None, builds: Sequence[str] | None) -> tuple[dict[str, str], tuple[CustomMode, ...]]:
+    """The user's builds, as they are named, and their modes."""
+    values = read_config(config) if config else {}
+    settings = Settings.parsed({"seed": 0, "modes": values.get("modes", {})})
+    return {**values.get("builds", {}), **parse_builds(builds or ())}, settings.custom_modes
 
 
 def installed_targets(device: str) -> list[Target]:

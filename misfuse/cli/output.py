@@ -5,7 +5,6 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from corpus.export import printable
@@ -37,9 +36,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def command(*words: str, corpus: Path = DEFAULT_CORPUS) -> str:
+def command(*words: str, corpus: str = DEFAULT_CORPUS) -> str:
     """A command to suggest, ready to paste."""
-    where = [] if corpus == DEFAULT_CORPUS else ["--corpus", str(corpus)]
+    where = [] if corpus == DEFAULT_CORPUS else ["--corpus", corpus]
     return shlex.join([os.environ.get("MISFUSE_COMMAND", "misfuse"), *words, *where])
 
 

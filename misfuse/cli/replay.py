@@ -1,13 +1,14 @@
 """`misfuse replay` and `minimize`: the commands that run graphs which the user names."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 from cluster.settings import parse_duration
 from corpus import replay as replaying
+from corpus.catalog import Catalog
+from corpus.finding import Finding
 from corpus.record import stages
 from corpus.replay import Entry, Loader, recorded_target
 from corpus.store import DEFAULT_CORPUS, Corpus
@@ -18,8 +19,8 @@ from fuzzer.targets.target import (
     Installed,
     Target,
     check_targets,
+    find_builds,
     install,
-    parse_builds,
     parse_target,
     parse_targets,
 )
@@ -40,17 +41,19 @@ def replay(
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
     build: options.Builds = None,
+    config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run graph files or stored findings, and give each mode's verdict. Exits 1 on a finding."""
     if bool(cases) == everything:
         raise InputError("name some ids or .graph files, or else give --all")
-    drift, builds, named = options.drift_rule(drift_rtol), parse_builds(build or ()), parse_targets(target or ())
+    builds, custom = options.own_settings(config, build)
+    drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
     loader = Loader(corpus)
     entries, status = _loaded(loader, cases or [bucket.id for bucket in loader.catalog.buckets()])
     if loader.corpus:
         warn_of_damage(loader.corpus)
-    plan = _plan(entries, named, builds, device)
+    plan = _plan(entries, named, lambda finding: recorded_target(finding, builds, custom), device)
     for installed, its_entries in zip(install(plan, builds, device, note), plan.values(), strict=True):
         for entry, result in replaying.replay(installed, its_entries, drift, rename=vary_names):
             status = max(status, _report(entry, installed, result, as_json))
@@ -68,14 +71,14 @@ def _loaded(loader: Loader, names: Sequence[str]) -> tuple[list[Entry], int]:
 
 
 def _plan(
-    entries: Sequence[Entry], named: Sequence[Target], builds: Mapping[str, str], device: str
+    entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Finding], Target], device: str
 ) -> dict[Target, list[Entry]]:
     """Without -t, a finding runs where it was found."""
     has_files = any(entry.finding is None for entry in entries)
     for_files = named or (options.installed_targets(device) if has_files else [])
     plan: dict[Target, list[Entry]] = {}
     for entry in entries:
-        for target in [recorded_target(entry.finding, builds)] if entry.finding and not named else for_files:
+        for target in [found_in(entry.finding)] if entry.finding and not named else for_files:
             plan.setdefault(target, []).append(entry)
     return plan
 
@@ -97,7 +100,7 @@ def _report(entry: Entry, target: Installed, result: Result, as_json: bool) -> i
 def minimize(
     file: Annotated[str, typer.Argument(metavar="FILE.graph", show_default=False)],
     target: Annotated[str, typer.Option("--target", "-t", metavar="TARGET", help="Where the graph fails.")],
-    corpus: Annotated[Path | None, typer.Option(metavar="DIR", readable=False, help="Store the finding here.")] = None,
+    corpus: Annotated[str | None, typer.Option(metavar="DIR|URI", help="Store the finding here.")] = None,
     time: Annotated[
         str, typer.Option(metavar="DURATION", help="The most time to shrink for.")
     ] = f"{SHRINK_SECONDS * 5}s",
@@ -105,11 +108,13 @@ def minimize(
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
     build: options.Builds = None,
+    config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the smallest graph that fails in the same way."""
     graph, seconds, drift = read_graph(file), parse_duration(time), options.drift_rule(drift_rtol)
-    wanted, builds = [parse_target(target)], parse_builds(build or ())
+    builds, custom = options.own_settings(config, build)
+    wanted, builds = [parse_target(target, custom)], find_builds(builds)
     check_targets(wanted, builds, device)
     store = corpus and Corpus.for_writing(corpus)
     with Session(install(wanted, builds, device, note)[0]) as session:
@@ -119,7 +124,7 @@ def minimize(
         if case is None:
             raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
         for finding in stages(examiner, case, "minimize", seconds):
-            if store:
+            if store and not Catalog(store).has(finding):
                 store.add(finding)
     note(f"{finding.title}: from {counted(len(graph.ops), 'op')} to {finding.ops}.")
     if not finding.minimal:

@@ -1,26 +1,22 @@
-"""`misfuse run`."""
+"""The flags of `misfuse run`, which `submit` shares."""
 
-import secrets
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from cluster.campaign import run_campaign, worker_count
-from cluster.progress import Progress
-from cluster.settings import GRACE_SECONDS, Settings, parse_duration
-from corpus.catalog import Catalog
-from corpus.store import DEFAULT_CORPUS, Corpus
-from fuzzer.graph.types import DTYPES
-from fuzzer.targets.target import check_targets, install, parse_builds, parse_targets
+from cluster.config import read_config
+from cluster.settings import GRACE_SECONDS, parse_duration
+from corpus.store import DEFAULT_CORPUS
+from fuzzer.errors import InputError
+from fuzzer.targets.target import parse_builds
 from misfuse.cli import options
-from misfuse.cli.browse import warn_of_damage
-from misfuse.cli.display import Display
-from misfuse.cli.output import FINDING, counted, note, say, say_json
-from misfuse.cli.summary import summary_row, summary_text
-from oracles.selftest import working_targets
+from misfuse.cli.jobs import submit
+from misfuse.cli.launch import launch
 
 
 def run(
+    context: typer.Context,
     target: options.Targets = None,
     time: Annotated[
         str | None,
@@ -31,9 +27,10 @@ def run(
         ),
     ] = None,
     graphs: Annotated[int | None, typer.Option(help="Stop after this many graphs, each run in every mode.")] = None,
-    corpus: options.CorpusPath = DEFAULT_CORPUS,
+    corpus: Annotated[str | None, typer.Option(metavar="DIR|URI", help=f"./{DEFAULT_CORPUS} unless given.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed gives the same graphs. Random unless given.")] = None,
-    workers: Annotated[int | None, typer.Option(help="One for each GPU or core unless given.")] = None,
+    workers: Annotated[int | None, typer.Option(help="The most in all. By default, what the machines hold.")] = None,
+    workers_per_gpu: Annotated[int | None, typer.Option(help="The most that share one GPU; 4 unless given.")] = None,
     pack: Annotated[int | None, typer.Option(help="The most graphs in one compile. Tuned for each mode.")] = None,
     focus: Annotated[
         list[str] | None, typer.Option(metavar="OP,...", help="Put one of these ops in every graph.")
@@ -45,37 +42,47 @@ def run(
     ] = False,
     drift_rtol: options.DriftRtol = None,
     half_drift: Annotated[bool, typer.Option("--half-drift", help="Report drift in float16 and bfloat16 too.")] = False,
-    device: options.Device = "auto",
+    device: Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="auto takes the GPUs there are.")] = None,
     build: options.Builds = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="RAY", help="run: HOST:6379 or auto. submit: http://HOST:8265.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", readable=False, help="Settings, which flags override.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the corpus's last campaign.")] = False,
+    with_dependencies: Annotated[
+        bool, typer.Option("--with-dependencies", help="submit: have pip install misfuse's libraries on the nodes.")
+    ] = False,
     fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 if there is a new bucket.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a campaign, and store what it finds in the corpus. Ctrl-C stops it and keeps everything found."""
-    settings = Settings.checked(
-        seed=secrets.randbelow(10**6) if seed is None else seed,
-        seconds=None if time is None else parse_duration(time),
-        graphs=graphs,
-        workers=workers,
-        pack=pack,
-        focus=options.words(focus),
-        dtypes=options.words(dtypes) or DTYPES,
-        minimize=not no_minimize,
-        drift_rtol=drift_rtol,
-        half_drift=half_drift,
-        hunt_drift=hunt_drift,
-    )
-    wanted, builds = parse_targets(target or ()), parse_builds(build or ())
-    check_targets(wanted, builds, device)
-    store = Corpus.for_writing(corpus)
-    progress = Progress(Catalog.of(store), settings.time_limit)
-    warn_of_damage(store)
-    targets = install(wanted, builds, device, note) if wanted else working_targets(device, note)
-    names = ", ".join(f"{one.label} on {one.device}" for one in targets)
-    note(f"Starting {counted(worker_count(settings, targets), 'worker')} for {names}, with --seed {settings.seed}.")
-    with Display(progress, as_json=as_json) as display:
-        run_campaign(settings, targets, store, progress, display.watch)
-    (note if as_json else say)(summary_text(progress, corpus))
-    if as_json:
-        say_json(summary_row(progress, settings))
-    if fail_on_new and any(progress.is_new(one) and one.best.verdict != "drift" for one in progress.buckets()):
-        raise typer.Exit(FINDING)
+    from_file = read_config(config) if config else {}
+    flags: dict[str, Any] = {
+        "targets": target or None,
+        "seconds": None if time is None else parse_duration(time),
+        "graphs": graphs,
+        "corpus": corpus,
+        "seed": seed,
+        "workers": workers,
+        "workers_per_gpu": workers_per_gpu,
+        "pack": pack,
+        "focus": options.words(focus) or None,
+        "dtypes": options.words(dtypes) or None,
+        "minimize": False if no_minimize else None,
+        "hunt_drift": hunt_drift or None,
+        "drift_rtol": drift_rtol,
+        "half_drift": half_drift or None,
+        "device": device,
+        "builds": {**from_file.get("builds", {}), **parse_builds(build or ())} or None,
+        "address": address,
+    }
+    values = from_file | {name: value for name, value in flags.items() if value is not None}
+    where, manner = values.pop("corpus", DEFAULT_CORPUS), {"resume": resume, "fail_on_new": fail_on_new}
+    if context.info_name == "submit":
+        submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)
+    elif with_dependencies:
+        raise InputError("--with-dependencies is for `submit`")
+    else:
+        raise typer.Exit(launch(values, where, **manner, as_json=as_json))

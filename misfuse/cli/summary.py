@@ -1,10 +1,9 @@
 """What a campaign says when it ends."""
 
-from pathlib import Path
 from typing import Any
 
+from cluster.journal import Journal
 from cluster.progress import Progress
-from cluster.settings import Settings
 from misfuse.cli.browse import bucket_tables
 from misfuse.cli.output import command, counted
 
@@ -13,7 +12,7 @@ def verdict_counts(progress: Progress) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in progress.verdicts.most_common()) or "no verdict yet"
 
 
-def summary_text(progress: Progress, corpus: Path) -> str:
+def summary_text(progress: Progress, corpus: str) -> str:
     buckets = progress.buckets()
     bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
     lines = ["Stopped early. Everything found is kept."] * progress.interrupted
@@ -22,12 +21,13 @@ def summary_text(progress: Progress, corpus: Path) -> str:
         f" and {progress.baseline_only:,} more in a baseline only."
     )
     lines += [f"Verdicts over all modes: {verdict_counts(progress)}."] * bool(progress.verdicts)
-    if lacking := progress.total.unsupported.most_common(4):
+    if lacking := progress.unsupported.most_common(4):
         lines.append(
             "Most often unsupported: " + ", ".join(f"{name} {op} ({count})" for (name, op), count in lacking) + "."
         )
     if progress.unconfirmed:
         lines.append(f"{counted(progress.unconfirmed, 'failure')} did not show again in a fresh process: not stored.")
+    lines += [notice for notice in progress.notices if not notice.startswith(("Installing", "Waiting"))]
     lines += [f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.troubles.most_common(5)]
     lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
     if not buckets:
@@ -36,11 +36,11 @@ def summary_text(progress: Progress, corpus: Path) -> str:
     return "\n".join([*lines, "", bucket_tables(buckets), "", f"Next: {command('show', first.id, corpus=corpus)}"])
 
 
-def summary_row(progress: Progress, settings: Settings) -> dict[str, Any]:
+def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
     buckets = progress.buckets()
     bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
     by_mode: dict[str, dict[str, int]] = {}
-    for (target, mode, verdict), count in sorted(progress.total.verdicts.items()):
+    for (target, mode, verdict), count in sorted(progress.by_mode.items()):
         by_mode.setdefault(f"{target}:{mode}", {})[verdict] = count
     return {
         "event": "summary",
@@ -50,10 +50,12 @@ def summary_row(progress: Progress, settings: Settings) -> dict[str, Any]:
         "new_buckets": sum(map(progress.is_new, bugs)),
         "drift_buckets": len(buckets) - len(bugs),
         "baseline_only": progress.baseline_only,
-        "seed": settings.seed,
+        "campaign": journal.campaign,
+        "seed": journal.settings.seed,
+        "notices": progress.notices,
         "interrupted": progress.interrupted,
         "unconfirmed": progress.unconfirmed,
         "troubles": sum(progress.troubles.values()),
         "verdicts": by_mode,
-        "unsupported": {f"{name}:{op}": count for (name, op), count in progress.total.unsupported.most_common()},
+        "unsupported": {f"{name}:{op}": count for (name, op), count in progress.unsupported.most_common()},
     }

@@ -133,7 +133,8 @@ def _is_short(x: Span) -> Array:
 def _swing(x: Span) -> Array:
     if x.swing is not None:
         return x.swing
-    return np.nan_to_num(np.abs(np.log2(x.magnitude)), nan=0, posinf=0)
+    size = np.where(np.isfinite(x.magnitude), x.magnitude, x.least_magnitude)  # it may, or may not, have overflowed
+    return np.nan_to_num(np.abs(np.log2(size)), nan=0, posinf=0)
 
 
 def _out_of_range(result: Span, swing: Array, a: Span, b: Span) -> Span:

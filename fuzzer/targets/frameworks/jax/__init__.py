@@ -1,5 +1,7 @@
 """JAX."""
 
+from typing import Any
+
 from fuzzer.targets.framework import Autodiff, Framework, Mode
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.table import TABLE
@@ -34,6 +36,11 @@ def gradients(forward, arguments, ys, xs, dys):
     return [found[at] for at in xs]
 """
 
+
+def _jit_with(options: dict[str, Any]) -> str:
+    return f"return jax.jit(model, compiler_options={options})"
+
+
 FRAMEWORK = Framework(
     name="jax",
     about="JAX",
@@ -43,12 +50,14 @@ FRAMEWORK = Framework(
     imports=IMPORTS,
     helpers=HELPERS,
     has_cuda='jax.default_backend() == "gpu"',
+    limit_gpu='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
+    commit="jax.version._git_hash",
     table=TABLE,
     constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
     modes=(
         Mode("eager", "op by op", "return model"),
-        xla.with_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8)),
+        xla.with_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8, with_options=_jit_with)),
     ),
     environment={
         "JAX_ENABLE_X64": "1",

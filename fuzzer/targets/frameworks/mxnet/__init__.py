@@ -159,6 +159,8 @@ _NUMPY_API = Framework(
     newest_python=(3, 11),
     imports=IMPORTS,
     helpers=HELPERS.format(api="mx.npx.set_np()", array="mx.np.array"),
+    # It has no cap. This keeps its pool from holding on to more than the share.
+    limit_gpu='os.environ["MXNET_GPU_MEM_POOL_RESERVE"] = str(int(100 - 100 * SHARE))',
     has_cuda="mx.context.num_gpus()",
     table=table.TABLE,
     constant=_constant,

@@ -7,6 +7,8 @@ from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
 from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
+import os
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -53,7 +55,8 @@ def session(level, disabled=()):
         proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
         options = ort.SessionOptions()
         options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
-        providers = [("CUDAExecutionProvider", {"use_tf32": 0})] if DEVICE == "cuda" else ["CPUExecutionProvider"]
+        cuda = {"use_tf32": 0, "gpu_mem_limit": os.environ.get("GPU_BYTES", 2**62)}
+        providers = [("CUDAExecutionProvider", cuda)] if DEVICE == "cuda" else ["CPUExecutionProvider"]
         return ort.InferenceSession(proto.SerializeToString(), options, providers, disabled_optimizers=disabled)
 
     def compiled(*arguments):
@@ -90,6 +93,7 @@ FRAMEWORK = Framework(
     imports=IMPORTS,
     helpers=HELPERS,
     has_cuda='ort.preload_dlls() or "CUDAExecutionProvider" in ort.get_available_providers()',
+    limit_gpu='os.environ["GPU_BYTES"] = str(int(SHARE * MEBIBYTES) << 20)',
     table=TABLE,
     constant=lambda call: f"g.constant({numpy_constant(call)})",
     scalar=lambda text, dtype: f'g.constant({text}, "{dtype}")',

@@ -35,6 +35,12 @@ def gradients(tape, ys, xs, dys):
 """
 
 
+LIMIT_GPU = """
+for gpu in tf.config.list_physical_devices("GPU"):
+    tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(SHARE * MEBIBYTES)])
+"""
+
+
 def _requirements(version: str, device: str) -> list[str]:
     if device == "cuda":
         return [f"tensorflow[and-cuda]=={version}"]
@@ -51,6 +57,8 @@ FRAMEWORK = Framework(
     imports=IMPORTS,
     helpers=HELPERS,
     has_cuda='tf.config.list_physical_devices("GPU")',
+    limit_gpu=LIMIT_GPU,
+    commit="tf.version.GIT_VERSION",
     table=TABLE,
     constant=constant,
     scalar=tensor,

@@ -33,6 +33,7 @@ def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
 
 def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
     mode = Mode(name, about, _function(before), sticky=bool(before), **fields)
+    mode = replace(mode, with_options=lambda options: _function(before, **options))
     switches = (
         replace(mode, name=f"Grappler's {optimizer}", build=_function(before, **{optimizer: False}), sticky=True)
         for optimizer in _GRAPPLER_OPTIMIZERS

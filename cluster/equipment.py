@@ -1,0 +1,53 @@
+"""Gets a worker's targets ready on its own node and device."""
+
+from collections.abc import Iterator
+
+from cluster.messages import Notice
+from cluster.settings import Settings
+from fuzzer.errors import DeviceError, InputError
+from fuzzer.targets.session import Session
+from fuzzer.targets.target import Target, find_builds, install_for
+from oracles.examiner import Examiner
+from oracles.selftest import self_test
+
+# A GPU may fail once for a reason that passes, such as another process's memory. Each try has a fresh runner.
+DEVICE_TRIES = 3
+
+
+def equip(settings: Settings, gpu_share: float, examiners: dict[int, Examiner]) -> Iterator[Notice]:
+    """Fills `examiners`, by each target's place. One that nobody asked for by name may be left out."""
+    for at, target in enumerate(settings.wanted):
+        notes: list[str] = []
+        try:
+            examiners[at] = _examiner(target, settings, gpu_share, notes)
+            check(examiners[at])
+        except InputError as error:
+            if settings.targets:
+                raise
+            if at in examiners:
+                examiners.pop(at).session.close()
+            notes = [f"Leaving out {target.name}: {error}"]
+        yield from (Notice(note) for note in notes if note.startswith(("Installing", "Leaving")))
+    if not examiners:
+        raise (DeviceError if gpu_share else InputError)("no framework can run here, for the reasons above")
+
+
+def _examiner(target: Target, settings: Settings, gpu_share: float, notes: list[str]) -> Examiner:
+    builds = find_builds({name: python for name, python in settings.builds.items() if name == target.build})
+    installed = install_for(target, builds, "cuda" if gpu_share else "cpu", notes.append)
+    return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), gpu_share), settings.drift)
+
+
+def check(examiner: Examiner, *, baseline_only: bool = False) -> None:
+    """Raises DeviceError if the fault may be a GPU's."""
+    session = examiner.session
+    for tries_left in reversed(range(DEVICE_TRIES)):
+        try:
+            return self_test(examiner, baseline_only=baseline_only)
+        except InputError as error:
+            if session.target.device != "cuda":
+                raise
+            if not tries_left:
+                raise DeviceError(str(error)) from None
+            session.close()
+    return None

@@ -1,0 +1,115 @@
+"""A campaign's record in its corpus, for `status` and `--resume`."""
+
+import hmac
+import json
+import os
+import secrets
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from cluster.progress import Progress
+from cluster.settings import Settings
+from corpus.store import Checkpoint, Corpus
+from fuzzer.errors import InputError
+from fuzzer.targets.environments import cache_dir
+
+CHECKPOINT_SECONDS = 5
+# These pick interpreters, set variables or reach other machines, and a corpus may be a stranger's.
+_TRUSTED_ONLY = {"builds": "--build or --config", "modes": "--config", "address": "--address"}
+
+
+@dataclass(frozen=True)
+class Journal:
+    """One run of a campaign. Each `--resume` starts another."""
+
+    settings: Settings
+    campaign: str
+    run: int = 0
+    graphs_before: int = 0
+    seconds_before: float = 0
+    _stem: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @staticmethod
+    def new(settings: Settings) -> "Journal":
+        return Journal(settings, f"{datetime.now(UTC):%Y%m%dT%H%M%S}-seed{settings.seed}-{uuid.uuid4().hex[:4]}")
+
+    @staticmethod
+    def resumed(corpus: Corpus, given: Mapping[str, Any]) -> "Journal":
+        """The corpus's last campaign. What is `given` replaces its settings, and a budget then counts from now."""
+        if not (checkpoints := corpus.checkpoints()):
+            raise InputError(f"{corpus.location} has no campaign to resume")
+        last = checkpoints[-1]
+        values = stored_settings(last).model_dump()
+        for name, flag in _TRUSTED_ONLY.items():
+            if values[name] and name not in given and not _is_ours(last):
+                raise InputError(
+                    f"campaign {last.campaign} was started by another user or machine, so its {name} setting is not"
+                    f" taken from the corpus; give it again with {flag}"
+                )
+        values |= given
+        if given.keys() & {"seconds", "graphs"}:
+            for name, spent in (("seconds", last.seconds), ("graphs", last.graphs)):
+                values[name] = given[name] + spent if name in given else None
+        return Journal(Settings.checked(**values), last.campaign, last.run + 1, last.graphs, last.seconds)
+
+    def with_settings(self, **changes: Any) -> "Journal":
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
+    @property
+    def seconds_left(self) -> float:
+        return self.settings.time_limit - self.seconds_before
+
+    @property
+    def graphs_left(self) -> int | None:
+        return None if self.settings.graphs is None else self.settings.graphs - self.graphs_before
+
+    @property
+    def is_spent(self) -> bool:
+        return self.seconds_left <= 0 or (self.graphs_left is not None and self.graphs_left <= 0)
+
+    def write(self, corpus: Corpus, progress: Progress, state: str) -> None:
+        settings = self.settings.model_dump_json()
+        checkpoint = Checkpoint(
+            self.campaign,
+            self.run,
+            settings,
+            _seal(settings),
+            state,
+            graphs=self.graphs_before + progress.done,
+            seconds=self.seconds_before + progress.seconds,
+            workers=progress.workers,
+            troubles=progress.troubles.total(),
+            at=datetime.now(UTC),
+        )
+        corpus.check_in(checkpoint, self._stem)
+
+
+def stored_settings(checkpoint: Checkpoint) -> Settings:
+    try:
+        return Settings.parsed(dict(json.loads(checkpoint.settings)), f"campaign {checkpoint.campaign}")
+    except (ValueError, TypeError):
+        raise InputError(f"the settings of campaign {checkpoint.campaign} are damaged") from None
+
+
+def _is_ours(checkpoint: Checkpoint) -> bool:
+    return bool(checkpoint.seal) and checkpoint.seal == _seal(checkpoint.settings)
+
+
+def _seal(settings: str) -> str:
+    """Shows that this user wrote these settings. Empty if there is nowhere to keep a key."""
+    path = cache_dir() / "campaign.key"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with (
+            suppress(FileExistsError),
+            open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+        ):
+            file.write(secrets.token_bytes(32))
+        key = path.read_bytes()
+    except OSError:
+        return ""
+    return hmac.new(key, settings.encode(), "sha256").hexdigest() if key else ""

@@ -1,0 +1,116 @@
+"""A Ray cluster of the user's own: joining it, and sending it jobs. Its authentication is left as they set it."""
+
+import importlib.metadata
+import importlib.util
+import json
+import logging
+import os
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from fuzzer.errors import InputError
+
+JOB_FILE = "misfuse-job.json"
+# Set in a job that `submit` made, whose code is on the nodes already.
+IN_JOB = "MISFUSE_IN_JOB"
+_PACKAGES = ("misfuse", "cluster", "corpus", "oracles", "mutators", "fuzzer")
+_CONNECT_SECONDS = 10
+_TOKEN_HINT = "If the cluster requires a token, set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH."
+
+
+@contextmanager
+def _shipment() -> Iterator[Path]:
+    """This very misfuse, so that every node runs the same code."""
+    with tempfile.TemporaryDirectory(prefix="misfuse-code-") as name:
+        for package in _PACKAGES:
+            source = Path(str(importlib.util.find_spec(package).origin)).parent  # type: ignore[union-attr]
+            shutil.copytree(source, Path(name, package), ignore=shutil.ignore_patterns("__pycache__"))
+        version = importlib.metadata.version("misfuse")
+        metadata = Path(name, f"misfuse-{version}.dist-info", "METADATA")
+        metadata.parent.mkdir()
+        metadata.write_text(f"Metadata-Version: 2.1\nName: misfuse\nVersion: {version}\n")
+        yield Path(name)
+
+
+def _check_reachable(address: str, example: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:
+        port = None
+    if not port or not parts.hostname:
+        raise InputError(f"--address takes one such as {example}, not {address!r}")
+    try:
+        socket.create_connection((parts.hostname, port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(f"no Ray answers at {address}: {error.strerror or error}") from None
+
+
+@contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    if "://" in address or address == "local":
+        raise InputError(
+            f"`run` joins a cluster from one of its nodes, at HOST:6379 or auto; for {address}, use `submit`"
+        )
+    if address != "auto":
+        _check_reachable(address, "10.0.0.1:6379, or auto")
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    import ray
+
+    with _shipment() as code:
+        shipped = None if os.environ.get(IN_JOB) else {"working_dir": str(code)}
+        try:
+            ray.init(address=address, runtime_env=shipped, log_to_driver=False, logging_level=logging.ERROR)
+        except Exception as error:
+            raise InputError(f"cannot join the Ray at {address}: {_brief(error)} {_TOKEN_HINT}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _jobs_client(address: str) -> Iterator[Any]:
+    if not address.startswith(("http://", "https://")):
+        raise InputError(f"jobs go to the cluster's dashboard, such as http://10.0.0.1:8265, and not to {address!r}")
+    if importlib.util.find_spec("aiohttp_cors") is None:
+        raise InputError("Ray jobs need Ray's default extra, here and on the nodes: install misfuse with [cluster]")
+    _check_reachable(address, "http://10.0.0.1:8265")
+    # The client would prefer these to the address that it is given.
+    os.environ.pop("RAY_ADDRESS", None)
+    os.environ.pop("RAY_API_SERVER_ADDRESS", None)
+    from ray.job_submission import JobSubmissionClient
+
+    logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
+    try:
+        yield JobSubmissionClient(address)
+    except Exception as error:
+        hint = _TOKEN_HINT if "uth" in f"{type(error)} {error}" else ""
+        raise InputError(f"the Ray at {address} refused: {_brief(error)} {hint}".strip()) from None
+
+
+def submit_job(address: str, name: str, job: Mapping[str, Any], *, with_dependencies: bool) -> None:
+    with _jobs_client(address) as client, _shipment() as code:
+        (code / JOB_FILE).write_text(json.dumps(job))
+        environment: dict[str, Any] = {"working_dir": str(code), "env_vars": {IN_JOB: "1"}}
+        if with_dependencies:
+            needed = importlib.metadata.requires("misfuse") or []
+            environment["pip"] = [one for one in needed if "extra ==" not in one and not one.startswith("ray")]
+        client.submit_job(entrypoint="python -m misfuse.cli.job", submission_id=name, runtime_env=environment)
+
+
+def stop_job(address: str, name: str) -> bool:
+    """Whether it was still running."""
+    with _jobs_client(address) as client:
+        return bool(client.stop_job(name))
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[-400:]

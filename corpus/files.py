@@ -1,0 +1,88 @@
+"""Where a corpus lies: a folder, or a prefix in S3. A file appears whole or not at all."""
+
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+import pyarrow.fs
+
+from fuzzer.errors import InputError
+
+
+def is_uri(location: str) -> bool:
+    return "://" in location
+
+
+class Files:
+    """Names are relative to the corpus, as in "findings/a.parquet". Failures are OSErrors."""
+
+    def __init__(self, location: str) -> None:
+        self.is_local = not location.startswith("s3://")
+        if is_uri(location) and not location.startswith(("s3://", "file://")):
+            raise InputError(f"a corpus is a folder or an s3:// URI, and {location.partition(':')[0]}:// is neither")
+        try:
+            if is_uri(location) and "@" in urlsplit(location).netloc:
+                raise InputError("a corpus URI is shown and stored, so give its keys in AWS_* variables instead")
+            self._system, self._root = pyarrow.fs.FileSystem.from_uri(
+                location if is_uri(location) else Path(location).expanduser().absolute()
+            )
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise InputError(f"cannot open the corpus {location}: {error}") from None
+
+    def _path(self, name: str) -> str:
+        return f"{self._root.rstrip('/')}/{name}"
+
+    def exists(self, name: str) -> bool:
+        return bool(self._system.get_file_info(self._path(name)).type != pyarrow.fs.FileType.NotFound)
+
+    def names(self, folder: str) -> list[str]:
+        """As readers of a dataset do, this passes over names that start with a dot or an underscore."""
+        if self.is_local:  # several times as fast, since it asks for no file's size
+            found = os.listdir(self._path(folder)) if self.exists(folder) else []
+        else:
+            selector = pyarrow.fs.FileSelector(self._path(folder), allow_not_found=True)
+            found = [info.base_name for info in self._system.get_file_info(selector)]
+        return sorted(f"{folder}/{name}" for name in found if name.endswith(".parquet") and name[0] not in "._")
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self._system.open_input_file(self._path(name))
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._system.delete_file(self._path(name))
+
+    def write(self, name: str, fill: Callable[[BinaryIO], None]) -> None:
+        if self.is_local:
+            _write_locally(Path(self._path(name)), fill)
+            return
+        # An upload is completed when its stream closes, even after an error. So it starts only from a whole file.
+        with tempfile.TemporaryFile() as whole:
+            fill(whole)
+            whole.seek(0)
+            with self._system.open_output_stream(self._path(name)) as upload:
+                shutil.copyfileobj(whole, upload)
+
+
+def _write_locally(path: Path, fill: Callable[[BinaryIO], None]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with unfinished.open("wb") as file:
+            fill(file)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    # The new name must be on disk too, before any file that it replaces is deleted.
+    folder = os.open(path.parent, os.O_RDONLY)
+    with suppress(OSError):
+        os.fsync(folder)
+    os.close(folder)

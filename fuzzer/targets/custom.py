@@ -1,0 +1,48 @@
+"""Modes of the user's own: a built-in mode with other compiler options and environment variables."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cache
+
+from fuzzer.errors import InputError, suggest
+from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.frameworks import find_framework
+
+
+@dataclass(frozen=True)
+class CustomMode:
+    name: str
+    framework: str
+    base: str
+    options: str  # as JSON, so that a target can be hashed
+    environment: tuple[tuple[str, str], ...]
+
+
+@cache
+def with_custom_modes(name: str, custom: tuple[CustomMode, ...]) -> Framework:
+    framework = find_framework(name)
+    added = tuple(_mode(framework, one) for one in custom if one.framework == name)
+    return replace(framework, modes=framework.modes + added) if added else framework
+
+
+def _mode(framework: Framework, custom: CustomMode) -> Mode:
+    modes, options = {mode.name: mode for mode in framework.modes}, json.loads(custom.options)
+    if custom.name in modes:
+        raise InputError(f"{framework.name} has a mode {custom.name!r} already; give yours another name")
+    if custom.base not in modes:
+        raise InputError(
+            f"mode {custom.name}: {framework.name} has no mode {custom.base!r}{suggest(custom.base, modes)}"
+        )
+    base = modes[custom.base]
+    if options and base.with_options is None:
+        raise InputError(f"mode {custom.name}: {framework.name}:{base.name} takes no options, only an environment")
+    return replace(
+        base,
+        name=custom.name,
+        about=f"{base.name} with settings of your own",
+        build=base.with_options(options) if options and base.with_options else base.build,
+        environment={**base.environment, **dict(custom.environment)},
+        # Options may stay with the process. The base's own switches would drop them, and so prove nothing.
+        sticky=base.sticky or bool(options),
+        switches=(replace(base, name=f"the settings of {custom.name}", switches=()),),
+    )

@@ -1,0 +1,78 @@
+"""From a campaign's settings to its closing summary."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from cluster.campaign import local_workers, run_campaign
+from cluster.journal import Journal
+from cluster.progress import Progress
+from cluster.settings import Settings
+from corpus.catalog import Catalog
+from corpus.store import Corpus
+from fuzzer.errors import InputError
+from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
+from misfuse.cli.browse import warn_of_damage
+from misfuse.cli.display import Display
+from misfuse.cli.output import FINDING, counted, note, say, say_json
+from misfuse.cli.summary import summary_row, summary_text
+
+
+def launch(values: Mapping[str, Any], location: str, *, resume: bool, fail_on_new: bool, as_json: bool) -> int:
+    """Gives the exit status."""
+    if resume:
+        journal = Journal.resumed(Corpus.for_reading(location), values)
+    else:
+        journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
+    journal = journal if journal.settings.address else _checked_here(journal)
+    corpus = Corpus.for_writing(location)
+    progress = Progress(Catalog(corpus), journal.seconds_left)
+    warn_of_damage(corpus)
+    if journal.is_spent:
+        note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
+    else:
+        journal = journal if journal.settings.address else _installed_here(journal)
+        note(_opening(journal))
+        with Display(progress, as_json=as_json) as display:
+            run_campaign(journal, progress, display.watch)
+        (note if as_json else say)(summary_text(progress, location))
+    if as_json:
+        say_json(summary_row(progress, journal))
+    has_new = any(progress.is_new(one) and one.best.verdict != "drift" for one in progress.buckets())
+    return FINDING if fail_on_new and has_new else 0
+
+
+def _checked_here(journal: Journal) -> Journal:
+    """All that can be refused before anything is written."""
+    settings = journal.settings
+    builds = find_builds(settings.builds)
+    check_targets(settings.wanted if settings.targets else (), builds, settings.device)
+    return journal.with_settings(builds=builds)
+
+
+def _installed_here(journal: Journal) -> Journal:
+    """Workers would do this too, but here its progress can be shown."""
+    settings = journal.settings
+    if settings.targets:
+        install(settings.wanted, settings.builds, settings.device, note)
+        return journal
+    note("No -t was given, so using every framework.")
+    left_out = []
+    for target in settings.wanted:
+        try:
+            install([target], {}, settings.device, note)
+        except InputError as error:
+            left_out.append(target.name)
+            note(f"Leaving out {target.name}: {error}")
+    if len(left_out) == len(settings.wanted):
+        raise InputError("no framework can run here, for the reasons above")
+    return journal.with_settings(left_out=(*settings.left_out, *left_out))
+
+
+def _opening(journal: Journal) -> str:
+    settings = journal.settings
+    where = f"the Ray at {settings.address}" if settings.address else resolve_device(settings.device)
+    workers = "workers" if settings.address else counted(local_workers(settings), "worker")
+    names = ", ".join(target.label for target in settings.wanted)
+    resuming = f"Resuming campaign {journal.campaign}. " * bool(journal.run)
+    return f"{resuming}Starting {workers} on {where} for {names}, with --seed {settings.seed}."

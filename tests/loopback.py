@@ -1,0 +1,101 @@
+"""A real Ray cluster of several nodes on loopback, started by the example script."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from helpers import survivors, wait_for
+
+from cluster.embedded import quiet_environment
+
+START_NODE = Path(__file__).parents[1] / "examples" / "cluster" / "start-node.sh"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Cluster:
+    def __init__(self, *, jobs=False, **variables):
+        self.home = Path(tempfile.mkdtemp(prefix="ray-", dir="/tmp"))
+        self.mark = secrets.token_hex(8)  # every process that it or its campaigns start inherits this
+        self.environment = {
+            **os.environ,
+            **quiet_environment(self.home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "TMPDIR": str(self.home),
+            "MISFUSE_TEST_MARK": self.mark,
+            **variables,
+        }
+        port, dashboard = free_port(), free_port()
+        self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
+        flags = [f"--port={port}", f"--temp-dir={self.home}", f"--include-dashboard={jobs}"]
+        flags += [f"--dashboard-port={dashboard}"] * jobs
+        self.metrics = free_port()
+        self.head = self._start("head", *flags, "--num-cpus=0", f"--metrics-export-port={self.metrics}")
+
+    def add_node(self, cpus, gpus=0, **variables):
+        return self._start(self.address, f"--num-cpus={cpus}", f"--num-gpus={gpus}", **variables)
+
+    def _start(self, role, *flags, **variables):
+        log = self.home / f"{secrets.token_hex(4)}.log"
+        # Nodes share a machine here, so each takes whatever ports are free.
+        ports = ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
+        with log.open("w") as output:
+            node = subprocess.Popen(
+                [START_NODE, role, "127.0.0.1", "--object-store-memory=100000000", *ports, *flags],
+                env={**self.environment, "PYTHONUNBUFFERED": "1", **variables},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        wait_for(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return node
+
+    def kill_node(self, node):
+        """As when its machine is taken away."""
+        for process in psutil.Process(node.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+        node.kill()
+        node.wait()
+
+    def processes(self, *words):
+        """Its own and its campaigns', or those of them with one of these words in their command."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                command = " ".join(process.cmdline())
+                # An actor's title takes the place of its environment.
+                family = [process, *process.parents()] if command.startswith("ray::") else [process]
+                if (not words or any(word in command for word in words)) and any(map(self._is_marked, family)):
+                    found.append(process)
+        return found
+
+    def _is_marked(self, process):
+        with suppress(psutil.Error):
+            return process.environ().get("MISFUSE_TEST_MARK") == self.mark
+        return False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        processes = self.processes()
+        for process in processes:
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGKILL)
+        self.head.wait()
+        survivors(processes)
+        shutil.rmtree(self.home, ignore_errors=True)

@@ -1,0 +1,22 @@
+"""A framework for nodes whose GPUs are only logical: NumPy, which notes the devices that each runner sees."""
+
+from dataclasses import replace
+
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.frameworks.canary import FRAMEWORK as CANARY
+
+BUILD = """import os
+seen = os.environ["CUDA_VISIBLE_DEVICES"]
+with open(os.environ["PROBE_LOG"], "a") as log:
+    print(os.environ["PROBE_NODE"], os.getppid(), DEVICE, repr(seen), os.environ.get("PROBE_SHARE"), file=log)
+if seen == os.environ.get("PROBE_BROKEN"):
+    return lambda *xs: [fresh(np.zeros_like(y), y.dtype) for y in model(*xs)]
+return model"""
+
+FRAMEWORK = replace(
+    CANARY,
+    name="probe",
+    has_cuda="True",
+    limit_gpu='os.environ["PROBE_SHARE"] = str(SHARE)',
+    modes=(Mode("plain", "notes its devices", BUILD), Mode("again", "the same", BUILD)),
+)

@@ -1,0 +1,131 @@
+"""Campaigns on a real Ray cluster of several nodes, all on loopback."""
+
+import ipaddress
+import json
+import os
+import subprocess
+import sys
+import urllib.request
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import COMMAND, json_lines, misfuse, plugin_site, survivors, wait_for
+from loopback import Cluster
+
+from corpus.store import Corpus
+
+
+def run_on(cluster, *arguments):
+    return misfuse(*arguments, env=cluster.environment, cwd=cluster.home)
+
+
+def status(cluster, corpus):
+    done = run_on(cluster, "status", "--json", "--corpus", corpus)
+    return (json_lines(done) or [{}])[-1]
+
+
+def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_path):
+    site = plugin_site(tmp_path, {"probe": "probe_plugin:FRAMEWORK"}, Path(__file__).with_name("probe_plugin.py"))
+    with Cluster(**site, PROBE_LOG=str(tmp_path / "log")) as cluster:
+        cluster.add_node(1, PROBE_NODE="c", CUDA_VISIBLE_DEVICES="7")
+        refused = run_on(cluster, "run", "-t", "probe", "--address", cluster.address, "--device", "cuda")
+        assert (refused.returncode, "the Ray cluster has none" in refused.stderr) == (2, True)
+        cluster.add_node(4, gpus=2, PROBE_NODE="a")
+        cluster.add_node(2, gpus=2, PROBE_NODE="b", CUDA_VISIBLE_DEVICES="4,5", PROBE_BROKEN="5")
+        command = [*COMMAND, "run", "-t", "probe", "--address", cluster.address, "--workers-per-gpu", "2", "--json"]
+        with subprocess.Popen(command, env=cluster.environment, cwd=tmp_path, stdout=subprocess.PIPE) as campaign:
+            try:
+                wait_for(lambda: status(cluster, tmp_path / "misfuse-corpus").get("workers") == 6, 180)
+                wait_for(lambda: len(sightings(tmp_path)["b", "'5'"]) > 2)
+            finally:
+                campaign.terminate()
+            summary = json.loads(campaign.communicate()[0].splitlines()[-1])
+    on_gpus = {where: runners for where, runners in sightings(tmp_path).items() if where[1] != "''"}
+    assert on_gpus.keys() == {("a", "'0'"), ("a", "'1'"), ("b", "'4'"), ("b", "'5'")}
+    assert [share for _, _, share in on_gpus["a", "'0'"]] == ["0.4", "0.4"]  # two workers, each held to its part
+    assert {device for _, device, _ in sightings(tmp_path)["c", "''"]} == {"cpu"}
+    assert {device for _, device, _ in sightings(tmp_path)["a", "''"]} == {"cpu"}  # for comparison with the GPU
+    assert [notice[:13] for notice in summary["notices"]] == ["Retired GPU 5"]
+    assert (summary["buckets"], summary["graphs"] > 0) == (0, True)
+
+
+def sightings(folder):
+    """By node and visible devices: the runners' parent, their device and their share of its memory."""
+    seen = defaultdict(set)
+    for node, parent, device, visible, share in map(str.split, (folder / "log").read_text().splitlines()):
+        seen[node, visible].add((parent, device, share))
+    return seen
+
+
+def test_a_campaign_outlives_a_node_and_its_driver_and_uses_a_node_that_joins(tmp_path):
+    with Cluster() as cluster:
+        first = cluster.add_node(1)
+        missing = run_on(cluster, "run", "-t", "canary@x", "--build", "x=/no/python", "--address", cluster.address)
+        assert (missing.returncode, "on node" in missing.stderr) == (2, True)
+        arguments = ["run", "-t", "canary:error", "--focus", "concat", "--time", "10m", "--corpus", tmp_path, "--json"]
+        command = [*COMMAND, *arguments, "--address", cluster.address]
+        with subprocess.Popen(command, env=cluster.environment, stdout=subprocess.PIPE) as driver:
+            try:
+                reported = json.loads(driver.stdout.readline())
+                cluster.kill_node(first)
+                wait_for(lambda: status(cluster, tmp_path)["troubles"])
+                before = status(cluster, tmp_path)["graphs"]
+                cluster.add_node(1)
+                wait_for(lambda: status(cluster, tmp_path)["graphs"] > before)
+                workers = cluster.processes("child.py", "ray::Actor")
+            finally:
+                driver.kill()
+        assert workers
+        assert not survivors(workers)
+        before = status(cluster, tmp_path)["graphs"]
+        resumed = run_on(cluster, "run", "--resume", "--graphs", 10, "--corpus", tmp_path)
+        assert resumed.returncode == 0, resumed.stderr
+        assert status(cluster, tmp_path)["graphs"] == before + 10
+    assert [one.stage for one in Corpus(tmp_path).findings([reported["id"]])] == ["confirmed", "shrunk"]
+
+
+def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
+    corpus = tmp_path / "corpus"
+    with Cluster(jobs=True) as cluster:
+        cluster.add_node(1)
+        arguments = ("-t", "canary:error", "--focus", "concat", "--corpus", corpus, "--address", cluster.dashboard)
+        stranger = misfuse("submit", *arguments, env={**cluster.environment, "RAY_AUTH_TOKEN": "0" * 64})
+        assert (stranger.returncode, "token" in stranger.stderr) == (2, True)
+        submitted = run_on(cluster, "submit", *arguments, "--json")
+        assert submitted.returncode == 0, submitted.stderr
+        wait_for(lambda: list(corpus.glob("findings/*-shrunk.parquet")), 180)
+        wait_for(lambda: "misfuse_verdicts" in metrics(cluster))
+        assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in addresses(cluster))
+        assert run_on(cluster, "stop", json_lines(submitted)[0]["job"], "--address", cluster.dashboard).returncode == 0
+        wait_for(lambda: status(cluster, corpus)["state"] == "stopped")
+        assert not survivors(cluster.processes("child.py"))
+    (tmp_path / "ray.py").write_text("raise ImportError('there is no Ray here')")
+    without_ray = {"PYTHONPATH": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", "import ray"], env={**os.environ, **without_ray}).returncode
+    replayed = misfuse("replay", "--all", "--corpus", corpus, "-t", "canary:error", "--json", env=without_ray)
+    assert (replayed.returncode, json_lines(replayed)[-1]["verdict"]) == (1, "error")
+
+
+def metrics(cluster):
+    with suppress(OSError):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return direct.open(f"http://127.0.0.1:{cluster.metrics}", timeout=5).read().decode()
+    return ""
+
+
+def addresses(cluster):
+    found = set()
+    for process in cluster.processes():
+        with suppress(psutil.NoSuchProcess):
+            found |= {end.ip for one in process.net_connections() for end in (one.laddr, one.raddr) if end}
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("address", ["ray://127.0.0.1:1", "nowhere"])
+def test_an_address_of_the_wrong_kind_is_refused(address, tmp_path):
+    done = misfuse("run", "-t", "canary", "--address", address, cwd=tmp_path)
+    assert (done.returncode, address in done.stderr.splitlines()[-1]) == (2, True)
