@@ -88,7 +88,7 @@ def _jobs_client(address: str) -> Iterator[Any]:
     os.environ.pop("RAY_API_SERVER_ADDRESS", None)
     from ray.job_submission import JobSubmissionClient
 
-    logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
+    logging.disable(logging.INFO)  # the client tells of each upload
     try:
         yield JobSubmissionClient(address)
     except Exception as error:

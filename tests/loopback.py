@@ -1,4 +1,4 @@
-"""A real Ray cluster of several nodes on loopback, started by the example script."""
+"""A real Ray cluster of several nodes on loopback. The example script starts its head."""
 
 import os
 import secrets
@@ -17,6 +17,18 @@ from helpers import survivors, wait_for
 from cluster.embedded import quiet_environment
 
 START_NODE = Path(__file__).parents[1] / "examples" / "cluster" / "start-node.sh"
+STORE_BYTES = 100_000_000
+# `ray start` will not join a cluster that is held to loopback, so a node is added as ray.cluster_utils adds one.
+JOIN = f"""
+import signal, sys
+from ray._private import node, parameter
+address, cpus, gpus = sys.argv[1:]
+ports = dict(node_manager_port=0, min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
+sizes = dict(num_cpus=int(cpus), num_gpus=int(gpus), object_store_memory={STORE_BYTES})
+node.Node(parameter.RayParams(gcs_address=address, include_log_monitor=False, **ports, **sizes), head=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 def free_port():
@@ -42,18 +54,19 @@ class Cluster:
         flags = [f"--port={port}", f"--temp-dir={self.home}", f"--include-dashboard={jobs}"]
         flags += [f"--dashboard-port={dashboard}"] * jobs
         self.metrics = free_port()
-        self.head = self._start("head", *flags, "--num-cpus=0", f"--metrics-export-port={self.metrics}")
+        flags += ["--num-cpus=0", f"--metrics-export-port={self.metrics}", f"--object-store-memory={STORE_BYTES}"]
+        # Several clusters may share this machine, so each takes whatever ports are free.
+        flags += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
+        self.head = self._start([START_NODE, "head", "127.0.0.1", *flags])
 
     def add_node(self, cpus, gpus=0, **variables):
-        return self._start(self.address, f"--num-cpus={cpus}", f"--num-gpus={gpus}", **variables)
+        return self._start([sys.executable, "-c", JOIN, self.address, str(cpus), str(gpus)], **variables)
 
-    def _start(self, role, *flags, **variables):
+    def _start(self, command, **variables):
         log = self.home / f"{secrets.token_hex(4)}.log"
-        # Nodes share a machine here, so each takes whatever ports are free.
-        ports = ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
         with log.open("w") as output:
             node = subprocess.Popen(
-                [START_NODE, role, "127.0.0.1", "--object-store-memory=100000000", *ports, *flags],
+                command,
                 env={**self.environment, "PYTHONUNBUFFERED": "1", **variables},
                 stdout=output,
                 stderr=output,

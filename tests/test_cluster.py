@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import COMMAND, json_lines, misfuse, plugin_site, survivors, wait_for
-from loopback import Cluster
+from loopback import START_NODE, Cluster
 
 from corpus.store import Corpus
 
@@ -96,7 +96,10 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
         assert (stranger.returncode, "token" in stranger.stderr) == (2, True)
         submitted = run_on(cluster, "submit", *arguments, "--json")
         assert submitted.returncode == 0, submitted.stderr
-        wait_for(lambda: list(corpus.glob("findings/*-shrunk.parquet")), 180)
+        try:
+            wait_for(lambda: list(corpus.glob("findings/*-shrunk.parquet")), 50)
+        finally:
+            print([log.read_text() for log in cluster.home.glob("session_latest/logs/job-driver-*")])
         wait_for(lambda: "misfuse_verdicts" in metrics(cluster))
         assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in addresses(cluster))
         assert run_on(cluster, "stop", json_lines(submitted)[0]["job"], "--address", cluster.dashboard).returncode == 0
@@ -129,3 +132,14 @@ def addresses(cluster):
 def test_an_address_of_the_wrong_kind_is_refused(address, tmp_path):
     done = misfuse("run", "-t", "canary", "--address", address, cwd=tmp_path)
     assert (done.returncode, address in done.stderr.splitlines()[-1]) == (2, True)
+
+
+def test_the_example_script_joins_with_flags_that_ray_takes(tmp_path):
+    """Ray parses them, and starts nothing."""
+    parse = "from ray.scripts.scripts import start; import sys; print(start.make_context('', sys.argv[2:]).params)"
+    (tmp_path / "ray").write_text(f"#!{sys.executable}\n{parse}\n")
+    (tmp_path / "ray").chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "RAY_AUTH_TOKEN": "secret"}
+    done = subprocess.run([START_NODE, "10.0.0.1:6379", "10.0.0.2"], env=environment, capture_output=True, text=True)
+    assert "'address': '10.0.0.1:6379'" in done.stdout
+    assert "'node_ip_address': '10.0.0.2'" in done.stdout
