@@ -22,10 +22,10 @@ STORE_BYTES = 100_000_000
 JOIN = f"""
 import signal, sys
 from ray._private import node, parameter
-address, cpus, gpus = sys.argv[1:]
+address, cpus, gpus, folder = sys.argv[1:]
 ports = dict(node_manager_port=0, min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
 sizes = dict(num_cpus=int(cpus), num_gpus=int(gpus), object_store_memory={STORE_BYTES})
-node.Node(parameter.RayParams(gcs_address=address, include_log_monitor=False, **ports, **sizes), head=False)
+node.Node(parameter.RayParams(gcs_address=address, temp_dir=folder, **ports, **sizes), head=False)
 print("Ray runtime started")
 signal.pause()
 """
@@ -60,7 +60,8 @@ class Cluster:
         self.head = self._start([START_NODE, "head", "127.0.0.1", *flags])
 
     def add_node(self, cpus, gpus=0, **variables):
-        return self._start([sys.executable, "-c", JOIN, self.address, str(cpus), str(gpus)], **variables)
+        folder = tempfile.mkdtemp(prefix="", dir=self.home)  # nodes that shared one would replace each other's code
+        return self._start([sys.executable, "-c", JOIN, self.address, str(cpus), str(gpus), folder], **variables)
 
     def _start(self, command, **variables):
         log = self.home / f"{secrets.token_hex(4)}.log"

@@ -96,10 +96,7 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
         assert (stranger.returncode, "token" in stranger.stderr) == (2, True)
         submitted = run_on(cluster, "submit", *arguments, "--json")
         assert submitted.returncode == 0, submitted.stderr
-        try:
-            wait_for(lambda: list(corpus.glob("findings/*-shrunk.parquet")), 50)
-        finally:
-            print([log.read_text() for log in cluster.home.glob("session_latest/logs/job-driver-*")])
+        wait_for(lambda: list(corpus.glob("findings/*-shrunk.parquet")))
         wait_for(lambda: "misfuse_verdicts" in metrics(cluster))
         assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in addresses(cluster))
         assert run_on(cluster, "stop", json_lines(submitted)[0]["job"], "--address", cluster.dashboard).returncode == 0

@@ -134,7 +134,7 @@ def test_each_mxnet_api_keeps_its_spelling():
     [
         ("mxnet", "output(log_softmax(x[:, :1]), softplus(x * 30), log_softmax(x / (x - abs(x)) ** 2))"),
         ("tensorflow", "output(reciprocal(input((999,), 'float32', seed=1)))"),
-        ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1))"),
+        ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1), tanh(x * 1e-42))"),
         ("tvm", "h = abs(input((2, 99), 'bfloat16', seed=1))\noutput(softplus(x * 9), h @ h.mT, reshape(x[:0], (0,)))"),
         ("jax", "output(sinh(x + 60), log1p(astype(x, 'float64') / 100 - 0.4))"),
         (
