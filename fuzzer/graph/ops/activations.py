@@ -32,7 +32,7 @@ def _softmax_op(name: str, finish: Callable[..., Any]) -> Op:
             return x
         shifted = xp.subtract(x, xp.max(x, axis=axis, keepdims=True))
         # Beside +inf the shift makes a whole row NaN. Its limit, which an unshifted formula also gives, is as right.
-        return finish(xp, xp.either(shifted, lambda: xp.where(xp.equal(x, math.inf), 0, shifted)), axis)
+        return finish(xp, xp.either(shifted, lambda: xp.where(xp.isinf(xp.maximum(x, 0)), 0, shifted)), axis)
 
     return Op(name, "softmax", (X, Param("axis", "axis", -1)), _along_axis, None, Composite(expand), FLOATS)
 

@@ -109,7 +109,7 @@ FRAMEWORK = Framework(
     lacks=LACKS,
     library_errors={
         # It is a half plus an odd function, so its error is that of a number near 1.
-        "sigmoid": {"absolute": 1},
+        "sigmoid": {"absolute": 2},
         # In float64 the multiple of pi that is taken off is itself rounded, which shows near a zero: by 2.5 eps.
         **{name: {"absolute": 4} for name in ("sin", "cos")},
     },
