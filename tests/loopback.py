@@ -22,10 +22,11 @@ STORE_BYTES = 100_000_000
 JOIN = f"""
 import signal, sys
 from ray._private import node, parameter
-address, cpus, gpus, folder = sys.argv[1:]
+address, cpus, gpus, folder, metrics = sys.argv[1:]
 ports = dict(node_manager_port=0, min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
 sizes = dict(num_cpus=int(cpus), num_gpus=int(gpus), object_store_memory={STORE_BYTES})
-node.Node(parameter.RayParams(gcs_address=address, temp_dir=folder, **ports, **sizes), head=False)
+where = dict(gcs_address=address, temp_dir=folder, metrics_export_port=int(metrics))
+node.Node(parameter.RayParams(**where, **ports, **sizes), head=False)
 print("Ray runtime started")
 signal.pause()
 """
@@ -53,15 +54,17 @@ class Cluster:
         self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
         flags = [f"--port={port}", f"--temp-dir={self.home}", f"--include-dashboard={jobs}"]
         flags += [f"--dashboard-port={dashboard}"] * jobs
-        self.metrics = free_port()
-        flags += ["--num-cpus=0", f"--metrics-export-port={self.metrics}", f"--object-store-memory={STORE_BYTES}"]
+        self.metrics_ports = [free_port()]
+        flags += ["--num-cpus=0", f"--metrics-export-port={self.metrics_ports[0]}", f"--object-store-memory={STORE_BYTES}"]
         # Several clusters may share this machine, so each takes whatever ports are free.
         flags += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
         self.head = self._start([START_NODE, "head", "127.0.0.1", *flags])
 
     def add_node(self, cpus, gpus=0, **variables):
         folder = tempfile.mkdtemp(prefix="", dir=self.home)  # nodes that shared one would replace each other's code
-        return self._start([sys.executable, "-c", JOIN, self.address, str(cpus), str(gpus), folder], **variables)
+        self.metrics_ports.append(free_port())
+        arguments = map(str, (self.address, cpus, gpus, folder, self.metrics_ports[-1]))
+        return self._start([sys.executable, "-c", JOIN, *arguments], **variables)
 
     def _start(self, command, **variables):
         log = self.home / f"{secrets.token_hex(4)}.log"

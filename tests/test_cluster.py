@@ -110,10 +110,12 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
 
 
 def metrics(cluster):
-    with suppress(OSError):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return direct.open(f"http://127.0.0.1:{cluster.metrics}", timeout=5).read().decode()
-    return ""
+    direct, text = urllib.request.build_opener(urllib.request.ProxyHandler({})), ""
+    direct.addheaders = [("Authorization", f"Bearer {cluster.environment['RAY_AUTH_TOKEN']}")]
+    for port in cluster.metrics_ports:
+        with suppress(OSError):
+            text += direct.open(f"http://127.0.0.1:{port}", timeout=5).read().decode()
+    return text
 
 
 def addresses(cluster):

@@ -82,6 +82,9 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         # Types are strict.
         ("float32", [1, 2], "sum(x)", [3], "wrong-shape"),
         ("float32", [1], "x + 1", np.array([2.0]), "wrong-dtype"),
+        ("float32", [1, 1], "softmax(x)", [0.5, 0.6], "wrong-value"),
+        ("float32", [np.inf, 1], "softmax(x)", [np.nan, 0], "ok"),
+        ("float32", [np.nan, 1], "softmax(x)", [np.nan, 0], "nonfinite"),
     ],
 )
 def test_verdicts(dtype, values, expression, output, verdict):
