@@ -55,7 +55,11 @@ class Cluster:
         flags = [f"--port={port}", f"--temp-dir={self.home}", f"--include-dashboard={jobs}"]
         flags += [f"--dashboard-port={dashboard}"] * jobs
         self.metrics_ports = [free_port()]
-        flags += ["--num-cpus=0", f"--metrics-export-port={self.metrics_ports[0]}", f"--object-store-memory={STORE_BYTES}"]
+        flags += [
+            "--num-cpus=0",
+            f"--metrics-export-port={self.metrics_ports[0]}",
+            f"--object-store-memory={STORE_BYTES}",
+        ]
         # Several clusters may share this machine, so each takes whatever ports are free.
         flags += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
         self.head = self._start([START_NODE, "head", "127.0.0.1", *flags])

@@ -78,6 +78,7 @@ def test_a_campaign_outlives_a_node_and_its_driver_and_uses_a_node_that_joins(tm
                 workers = cluster.processes("child.py", "ray::Actor")
             finally:
                 driver.kill()
+            assert all(json.loads(line)["event"] == "finding" for line in driver.stdout)
         assert workers
         assert not survivors(workers)
         before = status(cluster, tmp_path)["graphs"]

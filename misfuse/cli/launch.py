@@ -14,7 +14,7 @@ from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
 from misfuse.cli.browse import warn_of_damage
 from misfuse.cli.display import Display
-from misfuse.cli.output import FINDING, counted, note, say, say_json
+from misfuse.cli.output import FINDING, counted, note, say, say_json, stdout_to_ourselves
 from misfuse.cli.summary import summary_row, summary_text
 
 
@@ -33,7 +33,7 @@ def launch(values: Mapping[str, Any], location: str, *, resume: bool, fail_on_ne
     else:
         journal = journal if journal.settings.address else _installed_here(journal)
         note(_opening(journal))
-        with Display(progress, as_json=as_json) as display:
+        with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
             run_campaign(journal, progress, display.watch)
         (note if as_json else say)(summary_text(progress, location))
     if as_json:

@@ -4,21 +4,37 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 from corpus.export import printable
 from corpus.store import DEFAULT_CORPUS
 
 FINDING, BAD_INPUT, FAILED = 1, 2, 3
+_results: list[TextIO] = []  # the real stdout, while others are kept from it
+
+
+@contextmanager
+def stdout_to_ourselves() -> Iterator[None]:
+    """Ray prints its warnings, such as that a node died, to stdout. In here they go to stderr."""
+    sys.stdout.flush()
+    with open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as real:
+        _results.append(real)
+        os.dup2(2, 1)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            os.dup2(_results.pop().fileno(), 1)
 
 
 def say(text: str = "") -> None:
     try:
-        print(printable(text), flush=True)
+        print(printable(text), file=_results[-1] if _results else sys.stdout, flush=True)
     except BrokenPipeError:
         # The reader has seen enough, as `head` has. The work goes on, and its exit status stays true.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (_results[-1] if _results else sys.stdout).fileno())
 
 
 def note(text: str) -> None:
