@@ -42,7 +42,7 @@ class Worker:
         self._settings, self._campaign, self._gpu_share = settings, campaign, gpu_share
         self._examiners: dict[int, Examiner] = {}
         self._pack_sizes: dict[tuple[str, str], int] = {}
-        self._known: tuple[Known, ...] = ()
+        self._known: list[Known] = []
         self._own_known: list[Known] = []
         self._judged = Judged()  # not sent yet
         self._ends_at = self._sent_at = 0.0
@@ -60,7 +60,7 @@ class Worker:
 
     def learn(self, known: Sequence[Known]) -> None:
         """May be called from another thread, in the middle of a task."""
-        self._known = (*self._known, *known)
+        self._known.extend(known)
 
     def work(self, task: Task, seconds_left: float) -> Iterator[Event]:
         self._ends_at, self._own_known = time.monotonic() + seconds_left, []

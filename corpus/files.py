@@ -31,7 +31,7 @@ class Files:
             if is_uri(location) and "@" in urlsplit(location).netloc:
                 raise InputError("a corpus URI is shown and stored, so give its keys in AWS_* variables instead")
             self._system, self._root = pyarrow.fs.FileSystem.from_uri(
-                location if is_uri(location) else Path(location).expanduser().absolute()
+                location if is_uri(location) else Path(os.path.expanduser(location)).absolute()
             )
         except (pa.ArrowException, OSError, ValueError) as error:
             raise InputError(f"cannot open the corpus {location}: {error}") from None

@@ -103,3 +103,11 @@ def test_labels_that_are_no_distribution_are_undefined(canary):
     result = next(canary.in_every_mode(with_x("y = softmax_cross_entropy(x, abs(x))\noutput(y, grad(y, x))")))
     assert result.judgement.verdict == "undefined"
     assert "labels must be a distribution" in result.judgement.detail
+
+
+@pytest.mark.parametrize(("divisor", "verdict"), [(0, "ok"), (2, "wrong-gradient")])
+def test_a_zero_sent_through_a_comparison_may_meet_an_infinity(divisor, verdict):
+    graph = parse(f'x = input((), "float32", values=1)\ny = where(x / {divisor} < 0, x, 2)\noutput(y, grad(y, x))')
+    outcome = evaluated(graph)
+    outcome.calls[0][1] = np.asarray(np.float32("nan"))
+    assert judge(Reference(graph), outcome).verdict == verdict

@@ -58,6 +58,7 @@ def test_variables_may_have_any_name(canary):
 def test_a_signature_leaves_out_what_varies():
     first = signature("RuntimeError: expected [3, 4] of torch.float32 in buf12, got 7")
     assert first == signature("RuntimeError: expected [5] of torch.int8 in buf3, got 19")
+    assert signature("ValueError: ([True, False], ['x', 0])") == signature("ValueError: ([False], ['x'])")
     assert first != signature("RuntimeError: expected a tensor")
 
 

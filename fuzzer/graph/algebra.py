@@ -36,6 +36,10 @@ class Calculus(Algebra):
     @abstractmethod
     def constant(self, array: Array, dtype: str) -> Any: ...
 
+    def at_a_step(self, _value: Any) -> Any:
+        """The gradient that a comparison or another op without a float result sends to this operand, if any."""
+        return None
+
     def through(self, gradient: Any, _value: Any, *, rounds: bool = False) -> Any:
         """The gradient as it passes the forward value of its own shape."""
         return gradient

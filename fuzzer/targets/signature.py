@@ -32,7 +32,7 @@ def signature(message: str) -> str:
         (r"\b(DT_\w+|(torch\.|c10::|at::|u)?(b?float|int|bool|half|double|long|char|short)\d*(_t)?)\b", "T"),
         (r"\b(pred|[suf]\d+|bf16|Half|BFloat16|Float|Double|Long|Int|Short|Char|Byte|Bool)\b", "T"),
         (r"\b((un)?signed T|T T)\b", "T"),
-        (r"0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b[a-z]\w*\d\w*|\b(inf|nan)\b", "N"),
+        (r"0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b[a-z]\w*\d\w*|\b(inf|nan|True|False)\b|'x'", "N"),
         (r"[(\[{][NT, ?]*[)\]}]", "[]"),
         (r"\s+", " "),
     ]:

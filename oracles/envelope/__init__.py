@@ -99,6 +99,10 @@ class Spans(Calculus):
         b = b() if callable(b) else b
         return span(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
 
+    def at_a_step(self, value: Span) -> Span:
+        """Some frameworks send zeros, and those turn into NaN if an infinity lies behind them."""
+        return exactly(np.zeros(value.shape), value.dtype)
+
     def through(self, gradient: Span, value: Span, *, rounds: bool = False) -> Span:
         """Frameworks differ on every gradient that meets a NaN or an infinity, so such elements are not judged."""
         unsure = ((gradient.flags | value.flags) & (MAY_NAN | NONFINITE | UNDEFINED)) != 0

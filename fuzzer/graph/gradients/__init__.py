@@ -54,6 +54,7 @@ class _Tape(Algebra):
         self.xp, self.node = xp, node
         self.entries: list[_Entry] = []
         self.active = {id(source)}
+        self.before_steps: list[Any] = []
 
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         if op.family == "creation" or not any(id(arg) in self.active for arg in args):
@@ -67,6 +68,8 @@ class _Tape(Algebra):
         if result.dtype in FLOATS and id(result) not in self.active:
             self.entries.append(_Entry(op, args, attrs, result, self.node))
             self.active.add(id(result))
+        elif result.dtype not in FLOATS:
+            self.before_steps += [arg for arg in args if id(arg) in self.active]
         return result
 
 
@@ -81,7 +84,8 @@ def gradient(
         args = [again.get(arg) if isinstance(arg, str) else arg for arg in tape.node.args]
         if tape.node.name in needed and any(id(arg) in tape.active for arg in args):
             again[tape.node.name] = tape.apply(OPS[tape.node.op], args, tape.node.attrs)
-    totals = {id(again[str(y)]): xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]}
+    totals = {id(value): zeros for value in tape.before_steps if (zeros := xp.at_a_step(value)) is not None}
+    totals[id(again[str(y)])] = xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]
     for entry in reversed(tape.entries):
         if id(entry.result) in totals:
             on_op(entry.node)

@@ -1,5 +1,6 @@
 """How each op is written in JAX. Most of jax.numpy follows the array API standard, as graphs do."""
 
+from fuzzer.graph.functional import permutation
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.printer import index_text
@@ -82,7 +83,8 @@ TABLE: dict[str, Line] = {
     "gelu": with_attributes("jax.nn.gelu", approximate="approximate"),
     "leaky_relu": with_attributes("jax.nn.leaky_relu", negative_slope="slope"),
     "expand_dims": written("jnp.expand_dims({0}, {axis})"),
-    "permute_dims": written("jnp.permute_dims({0}, {axes})"),
+    # Its axes are documented to count from the front.
+    "permute_dims": Line("jnp.permute_dims", lambda call: f"jnp.permute_dims({call.x}, {permutation(call.node)})"),
     "tile": written("jnp.tile({0}, {repetitions})"),
     "pad": Line("jnp.pad", _pad),
     "concat": joined("jnp.concat([{}], axis={axis})"),

@@ -13,7 +13,7 @@ def _in_dtype(call: Call) -> str:
 
 def _reduction(name: str, more: str = "") -> Line:
     def emit(call: Call) -> str:
-        x, axis = (f"{_in_dtype(call)}[None]", 0) if call.axis == () else (_in_dtype(call), call.axis)
+        x, axis = (f"pt.shape_padleft({_in_dtype(call)})", 0) if call.axis == () else (_in_dtype(call), call.axis)
         keepdims = ", keepdims=True" * (call.keepdims and call.axis != ())
         return f"{name}({x}, axis={axis}{keepdims}{more.format(result=call.result)})"
 
