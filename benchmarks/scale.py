@@ -95,14 +95,14 @@ def workers():
 def fill(folder, findings):
     """Both stages of each, in as many files as a campaign leaves just before it joins them."""
     corpus, stages = Corpus.for_writing(folder), Corpus(FIXTURE).findings()[:2]
-    for number in range(99):
+    for number in range(31):
         for stage in stages:
             corpus.add(replace(stage, id=f"f{number}"))
     pair = pa.concat_tables(pq.read_table(folder / "findings" / f"f0-{stage.stage}.parquet") for stage in stages)
-    done = 99
+    done = 31
     while done < findings:
-        level, count = next((level, size) for level, size in ((3, 25600), (2, 1600), (1, 1)) if done + size <= findings)
-        count = count if level > 1 else min(100, findings - done)
+        level, count = next((level, size) for level, size in ((3, 8192), (2, 512), (1, 1)) if done + size <= findings)
+        count = count if level > 1 else min(32, findings - done)
         numbers = [done + at // 2 for at in range(2 * count)]
         table = pc.take(pair, [0, 1] * count)
         for name, values in (

@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpus.finding import Finding
 from corpus.store import Corpus
@@ -52,33 +55,27 @@ class Catalog:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
         self.hits = corpus.hits()
-        self._latest: dict[str, Summary] = {}
-        self._first_in: dict[str, str] = {}  # for every bucket id ever given, a finding that had it
         table = corpus.columns(*Summary._fields, "found_at")
-        columns = [table[name].to_numpy().tolist() for name in Summary._fields]
-        order = table["found_at"].to_numpy().argsort(kind="stable").tolist()
+        table = table.take(pc.sort_indices(table["found_at"]))
+        # For every bucket id ever given, the first finding that had it.
+        self._first_in = dict(zip(_values(table, "bucket")[::-1], _values(table, "id")[::-1], strict=True))
+        is_shrunk = pc.equal(table["stage"], "shrunk")
+        table = table.filter(pc.or_(is_shrunk, pc.invert(pc.is_in(table["id"], table["id"].filter(is_shrunk)))))
         # None of this can be garbage, and the collector would go through it again and again as it grows.
         gc.disable()
         try:
-            summaries = list(map(Summary._make, zip(*columns, strict=True)))
-            self._add(summaries[at] for at in order)
+            columns = [_values(table, name) for name in Summary._fields]
+            self._latest = dict(zip(columns[0], map(Summary._make, zip(*columns, strict=True)), strict=True))
         finally:
             gc.enable()
 
     def add(self, finding: Finding) -> None:
-        self._add([Summary(*attrgetter(*Summary._fields)(finding))])
-
-    def _add(self, summaries: Iterable[Summary]) -> None:
-        for one in summaries:
-            if one.stage == "shrunk" or one.id not in self._latest:
-                self._latest[one.id] = one
-            self._first_in.setdefault(one.bucket, one.id)
+        if finding.stage == "shrunk" or finding.id not in self._latest:
+            self._latest[finding.id] = Summary(*attrgetter(*Summary._fields)(finding))
+        self._first_in.setdefault(finding.bucket, finding.id)
 
     def has(self, finding: Finding) -> bool:
         return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
-
-    def has_bucket(self, bucket: str) -> bool:
-        return bucket in self._first_in
 
     def buckets(self) -> list[Bucket]:
         """The gravest verdict first, and drift last."""
@@ -129,6 +126,10 @@ class Catalog:
         if len(matches) > 1 and given not in matches:
             raise InputError(f"{given!r} is the start of several ids: {', '.join(matches[:10])}")
         return given if given in matches else matches[0]
+
+
+def _values(table: pa.Table, column: str) -> list[Any]:
+    return list(table[column].to_numpy().tolist())
 
 
 def _rank(verdict: str) -> int:

@@ -20,7 +20,7 @@ _MAY_BE_NULL = ("call", "position")
 # A file without rows lets a table without any open as a dataset, with its columns.
 _EMPTY = "schema"
 # Opening a file costs about a millisecond. So many single files make a part, and so many parts one of the next level.
-_FILES_IN_PART, _PARTS_IN_PART = 200, 16
+_FILES_IN_PART, _PARTS_IN_PART = 64, 16
 _TOP_LEVEL = 3
 _ROWS_IN_GROUP = 20_000
 

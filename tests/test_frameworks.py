@@ -136,7 +136,8 @@ def test_each_mxnet_api_keeps_its_spelling():
         ("tensorflow", "output(reciprocal(input((999,), 'float32', seed=1)))"),
         ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1), tanh(x * 1e-42))"),
         ("tvm", "h = abs(input((2, 99), 'bfloat16', seed=1))\noutput(softplus(x * 9), h @ h.mT, reshape(x[:0], (0,)))"),
-        ("jax", "output(sinh(x + 60), log1p(astype(x, 'float64') / 100 - 0.4))"),
+        ("theano", "y = sigmoid(x * 90)\noutput(y, grad(y, x), max(x, axis=()))"),
+        ("jax", "output(permute_dims(x, (-1, 0)), sinh(x + 60), log1p(astype(x, 'float64') / 100 - 0.4))"),
         (
             "torch",
             "v = full((1, 1, 3, 5), -3e38, dtype='float32')\noutput(attention(x[None, None], x[None, None] * 0, v))",

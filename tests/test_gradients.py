@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import with_x
+from helpers import evaluated, with_x
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate

@@ -42,7 +42,7 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
 def _gradient(graph: Graph, node: Node, spans: Mapping[str, Span], context: Context) -> Span:
     """No framework says how its backward pass is written, so a gradient has no as-written envelope of its own."""
     # What is a matrix product in our rules, such as the gradient of a bias, may be a plain sum in a framework's.
-    backward = Context(rewrites=True, matmuls_in_half=True, exact_wholes=False)
+    backward = Context(rewrites=True, library_errors=context.library_errors, matmuls_in_half=True, exact_wholes=False)
     result: Span = gradient(Spans(backward), graph, node, spans)
     context.undefined_where(result.flags & UNDEFINED, "a gradient at a NaN, an infinity or a tie")
     return result
