@@ -148,6 +148,11 @@ def test_a_librarys_own_rounding_is_no_finding(target, text, examiner_of):
     assert examiner_of(target).subject(with_x(text)).judgement.verdict == "ok"
 
 
+def test_a_trace_is_not_given_what_its_docs_rule_out(torch):
+    graph = parse('c = constant((), "float32", values=1)\nc *= 2\noutput(c)')
+    assert result_in(torch, graph, "torchscript").judgement.verdict == "unsupported"
+
+
 def test_a_dynamic_mode_takes_other_sizes(torch):
     graph = with_x('output(sum(x[1:] * 2, axis=0))\nagain(x=input((6, 9), "float32", seed=2))')
     assert result_in(torch, graph, "inductor_dynamic").judgement.verdict == "ok"

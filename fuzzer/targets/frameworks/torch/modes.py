@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.memory import Memory
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.frameworks.torch.joint_compile import JOINT_COMPILE
 
@@ -104,6 +105,12 @@ def _not_exportable(graph: Graph) -> str | None:
     return "export takes its arguments to share no memory" if is_aliased else None
 
 
+def _not_traceable(graph: Graph) -> str | None:
+    written = Memory(graph.nodes).written
+    is_changed = any(node.op == "constant" and node.name in written for node in graph.nodes)
+    return "a trace keeps one copy of each constant, so none may be written" if is_changed else None
+
+
 _CUDA_GRAPHS = _inductor("cuda_graphs", "Inductor with CUDA graphs", {"triton.cudagraphs": True}, devices=("cuda",))
 _CUDA_GRAPH_SWITCHES = (replace(_CUDA_GRAPHS, name="CUDA graphs", build=_compiled("dynamic=False"), switches=()),)
 
@@ -161,5 +168,12 @@ MODES = (
         pack=8,
         weight=0.5,
     ),
-    Mode("torchscript", "torch.jit.trace, run until it is optimized", _TORCHSCRIPT, pack=1, weight=0.25),
+    Mode(
+        "torchscript",
+        "torch.jit.trace, run until it is optimized",
+        _TORCHSCRIPT,
+        refuses=_not_traceable,
+        pack=1,
+        weight=0.25,
+    ),
 )
