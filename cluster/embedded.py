@@ -24,6 +24,8 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Runners have their own memory limit, and Ray would answer a full machine by killing actors.
     "RAY_memory_monitor_refresh_ms": "0",
+    # At Ray's low priority, any other busy program starves the runners, until they seem to hang.
+    "RAY_worker_niceness": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": _TOKEN,
 }
