@@ -5,10 +5,11 @@ from dataclasses import replace
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.frameworks.canary import FRAMEWORK as CANARY
 
-BUILD = """import os
+BUILD = """import os, psutil
+worker = psutil.Process().parent().ppid()
 seen = os.environ["CUDA_VISIBLE_DEVICES"]
 with open(os.environ["PROBE_LOG"], "a") as log:
-    print(os.environ["PROBE_NODE"], os.getppid(), DEVICE, repr(seen), os.environ.get("PROBE_SHARE"), file=log)
+    print(os.environ["PROBE_NODE"], worker, DEVICE, repr(seen), os.environ.get("PROBE_SHARE"), file=log)
 if seen == os.environ.get("PROBE_BROKEN"):
     return lambda *xs: [fresh(np.zeros_like(y), y.dtype) for y in model(*xs)]
 return model"""

@@ -53,10 +53,10 @@ def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_pa
 
 
 def sightings(folder):
-    """By node and visible devices: the runners' parent, their device and their share of its memory."""
+    """By node and visible devices: the runners' worker, their device and their share of its memory."""
     seen = defaultdict(set)
-    for node, parent, device, visible, share in map(str.split, (folder / "log").read_text().splitlines()):
-        seen[node, visible].add((parent, device, share))
+    for node, worker, device, visible, share in map(str.split, (folder / "log").read_text().splitlines()):
+        seen[node, visible].add((worker, device, share))
     return seen
 
 
