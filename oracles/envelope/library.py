@@ -50,6 +50,6 @@ def _with_error(record: Library, lo: Array, hi: Array, dtype: str) -> tuple[Arra
     absolute: Array | float = record.absolute * working_eps(dtype) + record.underflows * float_format(dtype).tiny
     # A polynomial's terms turn subnormal before its result does. They may be flushed, so that much may be lost anyway.
     least_normal = float_format("float64" if dtype == "float64" else "float32").tiny
-    absolute = absolute + least_normal * ((lo != 0) & (hi != 0))
+    absolute = absolute + least_normal * ((lo != 0) | (hi != 0))
     lo, hi = widened(lo, hi, library_error(dtype, record.relative, record.half_relative), absolute)
     return np.clip(lo, *record.image), np.clip(hi, *record.image)
