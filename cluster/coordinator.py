@@ -12,6 +12,7 @@ from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
 from cluster.settings import GRACE_SECONDS
 from corpus.finding import Finding
+from corpus.passing import MAX_IN_MODE, Passing
 from fuzzer.errors import InputError, MisfuseError
 from oracles.known import Known
 
@@ -57,6 +58,8 @@ class Coordinator:
         self._known: set[Known] = set()
         self._shrunk_buckets = {one.id for one in progress.catalog.buckets() if one.best.stage == "shrunk"}
         self._hits: Counter[tuple[str, str]] = Counter()
+        self._passing: list[Passing] = []  # not written yet
+        self._sampled: Counter[tuple[str, str]] = Counter()
         self._hits_written_at = self._checked_in_at = time.monotonic()
         self._fruitless = 0
 
@@ -64,6 +67,7 @@ class Coordinator:
         """`watch` sees each event once it is stored, and None as time passes."""
         progress = self._progress
         self._journal.write(self._corpus, progress, "starting")
+        self._teach(pool, [one for issue in self._settings.known for one in issue.known()])
         self._teach(pool, progress.catalog.known())
         try:
             while not progress.interrupted and self._is_going():
@@ -118,6 +122,7 @@ class Coordinator:
                 before = progress.done
                 progress.add(event)
                 self._hits.update(event.hits)
+                self._keep_passing(event.passing)
                 self._fruitless *= progress.done == before
             case Finding():
                 return self._store(pool, worker, event)
@@ -184,6 +189,11 @@ class Coordinator:
             self._known.update(news)
             pool.teach(news)
 
+    def _keep_passing(self, sample: Sequence[Passing]) -> None:
+        for one in sample:
+            self._sampled[one.target, one.mode] += 1
+            self._passing += [one] * (self._sampled[one.target, one.mode] <= MAX_IN_MODE)
+
     def _keep_records(self) -> None:
         now = time.monotonic()
         if now - self._hits_written_at > HITS_EVERY_SECONDS:
@@ -196,6 +206,8 @@ class Coordinator:
     def _write_hits(self) -> None:
         self._corpus.add_hits(self._hits, self._journal.campaign)
         self._hits.clear()
+        self._corpus.add_passing(self._passing)
+        self._passing.clear()
         self._hits_written_at = time.monotonic()
 
     def _close(self, state: str) -> None:

@@ -30,6 +30,11 @@ def equip(settings: Settings, gpu_share: float, examiners: dict[int, Examiner]) 
         yield from (Notice(note) for note in notes if note.startswith(("Installing", "Leaving")))
     if not examiners:
         raise (DeviceError if gpu_share else InputError)("no framework can run here, for the reasons above")
+    for target in settings.compared:
+        against = _examiner(target, settings, gpu_share, [])
+        for examiner in examiners.values():
+            examiner.against = against
+        check(against, baseline_only=True)
 
 
 def _examiner(target: Target, settings: Settings, gpu_share: float, notes: list[str]) -> Examiner:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from corpus.finding import Finding
+from corpus.passing import Passing
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Judged:
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)  # by target and "op:dtype"
     hits: Counter[tuple[str, str]] = field(default_factory=Counter)  # failures of known buckets, by bucket and mode
     unconfirmed: int = 0  # failures that did not show again in a fresh runner
+    inherited: int = 0  # failures that the target of --against has too
+    passing: list[Passing] = field(default_factory=list)  # a sample
     graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
     baseline_graphs: set[int] = field(default_factory=set)
 

@@ -27,7 +27,7 @@ class Slot:
 
 def slots_on(node: Node, settings: Settings) -> list[Slot]:
     """A node with GPUs gives all its workers a share of one. Compiling is CPU work, so each also needs a core."""
-    needed = 2**30 * sum(target.framework.gibibytes for target in settings.wanted)
+    needed = 2**30 * sum(target.framework.gibibytes for target in [*settings.wanted, *settings.compared])
     most = min(node.cpus, settings.workers or max(1, int(node.memory / needed)))
     if settings.device == "cpu" or not node.gpus:
         return [] if settings.device == "cuda" else [Slot(node, number) for number in range(most)]

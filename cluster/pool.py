@@ -72,7 +72,7 @@ class RayPool:
         """Fails now on what would otherwise be waited for, or found wrong hours later."""
         if self._settings.device == "cuda" and not any(node.gpus for node in alive_nodes()):
             raise InputError("--device cuda needs a GPU, and the Ray cluster has none; use --device cpu")
-        if built := [target for target in self._settings.wanted if target.build]:
+        if built := [target for target in [*self._settings.wanted, *self._settings.compared] if target.build]:
             nodes = [node for node in alive_nodes() if slots_for([node], self._settings, ())]
             task: Any = ray.remote(num_cpus=0, max_retries=0)(problem_with_builds)
             answers = [task.options(scheduling_strategy=_on(one)).remote(built, self._settings.builds) for one in nodes]

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cluster.messages import Judged
 from corpus.catalog import Bucket, Catalog
+from corpus.known_issues import KnownIssue
 
 _CHUNK_BITS = 4096
 
@@ -30,11 +31,13 @@ class Numbers:
 class Progress:
     catalog: Catalog
     time_limit: float
+    known_issues: Sequence[KnownIssue] = ()
     by_mode: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's
-    hit_buckets: set[str] = field(default_factory=set)
+    hit_buckets: Counter[str] = field(default_factory=Counter)
     unconfirmed: int = 0
+    inherited: int = 0
     troubles: Counter[str] = field(default_factory=Counter)
     notices: list[str] = field(default_factory=list)
     workers: int = 0
@@ -44,18 +47,20 @@ class Progress:
     ended: float | None = None
 
     def __post_init__(self) -> None:
-        self._old_buckets = {bucket.id for bucket in self.catalog.buckets()}
+        # A bug that was marked fixed is news if it comes back.
+        self._old_buckets = {bucket.id for bucket in self.catalog.buckets() if bucket.status != "fixed"}
         self._optimised, self._all = Numbers(), Numbers()
 
     def add(self, judged: Judged) -> None:
         self.by_mode.update(judged.verdicts)
         self.unsupported.update(judged.unsupported)
         self.unconfirmed += judged.unconfirmed
+        self.inherited += judged.inherited
         self._optimised.add(judged.graphs)
         self._all.add(judged.graphs | judged.baseline_graphs)
         for (bucket, _), count in judged.hits.items():
             self.catalog.hits[bucket] += count
-            self.hit_buckets.add(bucket)
+            self.hit_buckets[bucket] += count
 
     @property
     def graphs(self) -> int:
@@ -86,12 +91,19 @@ class Progress:
         return counts
 
     def buckets(self) -> list[Bucket]:
-        """Those that this campaign found or hit again."""
-        return [
-            bucket
-            for bucket in self.catalog.buckets()
-            if bucket.id in self.hit_buckets or any(one.id in self.findings for one in bucket.findings)
-        ]
+        """Those that this campaign found or hit again, but for the known issues."""
+        silenced, hits = {self.catalog.current(issue.bucket) for issue in self.known_issues}, self._hits()
+        return [bucket for bucket in self.catalog.buckets() if hits[bucket.id] and bucket.id not in silenced]
+
+    def known_hits(self) -> list[tuple[KnownIssue, int]]:
+        hits = self._hits()
+        return [(issue, hits[self.catalog.current(issue.bucket)]) for issue in self.known_issues]
+
+    def _hits(self) -> Counter[str]:
+        hits = Counter(map(self.catalog.current, self.findings))
+        for bucket, count in self.hit_buckets.items():
+            hits[self.catalog.current(bucket)] += count
+        return hits
 
     def is_new(self, bucket: Bucket) -> bool:
         return bucket.id not in self._old_buckets

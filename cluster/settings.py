@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from corpus.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.types import DTYPES, FLOATS, HALVES
 from fuzzer.targets.custom import CustomMode, with_custom_modes
@@ -49,6 +50,8 @@ class Settings(_Strict):
     seed: int
     targets: tuple[str, ...] = ()  # empty for every framework that works
     left_out: tuple[str, ...] = Field((), exclude=True)  # of those, the ones that were found not to
+    against: str | None = None
+    known: tuple[KnownIssue, ...] = ()
     builds: dict[str, str] = {}
     modes: dict[Name, ModeSettings] = {}
     device: str = "auto"
@@ -73,7 +76,9 @@ class Settings(_Strict):
             raise InputError(f"unknown device {settings.device!r}{suggest(settings.device, DEVICES)}")
         for mode in settings.custom_modes:
             with_custom_modes(mode.framework, settings.custom_modes)
-        check_build_names(settings.wanted, settings.builds)
+        check_build_names([*settings.wanted, *settings.compared], settings.builds)
+        if settings.compared and settings.compared == settings.wanted:
+            raise InputError("--against names the same target as -t, so nothing could be found")
         check_options(settings.options)
         graph_at(settings.seed, 0, settings.options)  # refuses ops and dtypes that no graph can combine
         return settings
@@ -100,6 +105,11 @@ class Settings(_Strict):
     def wanted(self) -> list[Target]:
         names = self.targets or [one.name for one in real_frameworks() if one.name not in self.left_out]
         return parse_targets(names, self.custom_modes)
+
+    @property
+    def compared(self) -> list[Target]:
+        """The target of --against, if there is one."""
+        return parse_targets([] if self.against is None else [self.against], self.custom_modes)
 
     @property
     def options(self) -> Options:

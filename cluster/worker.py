@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from cluster.equipment import check, equip
 from cluster.messages import Block, Event, Judged, Lane, Ready, Task, Trouble
+from cluster.sampling import Sampler
 from cluster.settings import GRACE_SECONDS, Settings
 from corpus.finding import Finding
 from corpus.record import shrunk_stage, stages
@@ -26,13 +27,15 @@ from mutators.generate import graph_at
 from oracles.examiner import Examiner, Result, Subject
 from oracles.hunt import differs_at_all, hunt
 from oracles.investigate import confirm
-from oracles.known import Known, recognise
+from oracles.known import Known, recognise, steered
 from oracles.verdicts import ABORTED
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
 FIRST_PACK = 16
 # Counts are gathered for this long, so that a thousand workers send few messages.
 SEND_EVERY_SECONDS = 2
+# One graph in this many keeps the patterns of known issues. They are still counted, and their neighbours still found.
+UNSTEERED_EVERY = 5
 
 Numbered = tuple[int | None, Graph]
 
@@ -44,6 +47,7 @@ class Worker:
         self._pack_sizes: dict[tuple[str, str], int] = {}
         self._known: list[Known] = []
         self._own_known: list[Known] = []
+        self._sampler = Sampler(campaign)
         self._judged = Judged()  # not sent yet
         self._ends_at = self._sent_at = 0.0
 
@@ -57,6 +61,8 @@ class Worker:
     def close(self) -> None:
         for examiner in list(self._examiners.values()):
             examiner.session.close()
+            if examiner.against:
+                examiner.against.session.close()
 
     def learn(self, known: Sequence[Known]) -> None:
         """May be called from another thread, in the middle of a task."""
@@ -112,7 +118,7 @@ class Worker:
         # Other sizes would only make a static mode compile twice.
         resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
         subjects = []
-        for number, graph in graphs:
+        for number, graph in self._steered(examiner, [baseline, *modes], graphs):
             if subject := _valid_subject(examiner, baseline, graph, resize):
                 subject.origin = number
                 subjects.append(subject)
@@ -122,6 +128,16 @@ class Worker:
                 for results in self._packs(examiner, group, mode):
                     results = examiner.with_other_names(results) if rename else results
                     yield from self._report(examiner, self._hunted(examiner, results))
+
+    def _steered(self, examiner: Examiner, modes: Sequence[Mode], graphs: Sequence[Numbered]) -> Iterator[Numbered]:
+        """Away from the known issues that these modes have, unless that would lose the ops of --focus."""
+        silenced, names = {issue.bucket for issue in self._settings.known}, {mode.name for mode in modes}
+        here = [one for one in self._known if one.bucket in silenced and one.framework == examiner.framework.name]
+        here = [one for one in here if names.intersection(one.modes)]
+        focus = set(self._settings.focus)
+        for at, (number, graph) in enumerate(graphs):
+            rest = steered(graph, here) if at % UNSTEERED_EVERY else graph
+            yield number, rest if not focus or focus.intersection(node.op for node in rest.ops) else graph
 
     def _hunted(self, examiner: Examiner, results: list[Result]) -> list[Result]:
         def worst(result: Result) -> Result:
@@ -155,8 +171,13 @@ class Worker:
                 yield Trouble(f"{examiner.session.target.label}:{result.mode.name}: {result.judgement.detail}")
             elif result.judgement.is_reported:
                 yield from self._investigate(examiner, result)
+        examiner.session.deadline = self._ends_at
+        self._judged.passing += list(self._sampler.sample(examiner, results))
 
     def _investigate(self, examiner: Examiner, result: Result) -> Iterator[Event]:
+        if examiner.is_inherited(result):
+            self._judged.inherited += 1
+            return
         suspect = recognise(examiner, result, [*self._known, *self._own_known])
         if isinstance(suspect, Known):
             self._judged.hits[suspect.bucket, result.mode.name] += 1

@@ -1,30 +1,34 @@
 """One bucket for each bug. Its key leaves out dtypes and modes, since one cause shows in several of each."""
 
 import hashlib
+from dataclasses import replace
 
+from corpus.finding import Finding
 from fuzzer.graph.graph import Graph
-from oracles.examiner import Result
-from oracles.investigate import Case
 from oracles.patterns import kin_of
 
 _TITLE_OPS = 5
 
 
-def bucket_id(framework: str, case: Case) -> str:
-    result, judgement = case.result, case.result.judgement
+def filed(finding: Finding) -> Finding:
+    """With its bucket and title. They follow from stored fields alone, so an old corpus can be regrouped."""
+    return replace(finding, bucket=_bucket_id(finding), title=_title(finding))
+
+
+def _bucket_id(finding: Finding) -> str:
     # Whether such a bug shows under a graph's own names or under the others is chance.
-    verdict = "name-dependent" if case.blame.under_other_names == "ok" else judgement.verdict
-    cause = judgement.signature or " ".join(sorted({kin_of(node) for node in result.subject.graph.ops}))
-    where = "baseline" if result.subject.judgement.is_finding else "optimised"
-    return "b" + hashlib.sha256("\n".join([framework, verdict, where, cause]).encode()).hexdigest()[:8]
+    verdict = "name-dependent" if finding.blame.under_other_names == "ok" else finding.verdict
+    cause = finding.signature or " ".join(sorted({kin_of(node) for node in finding.parsed.ops}))
+    where = "baseline" if finding.in_baseline else "optimised"
+    return "b" + hashlib.sha256("\n".join([finding.framework, verdict, where, cause]).encode()).hexdigest()[:8]
 
 
-def title_of(result: Result) -> str:
-    graph, judgement = result.subject.graph, result.judgement
+def _title(finding: Finding) -> str:
+    graph = finding.parsed
     first = graph.ops[0] if graph.ops else graph.nodes[0]
     dtype = graph.by_name[first.reads[-1]].type.dtype if first.reads else first.type.dtype
-    title = f"{judgement.verdict} in {result.mode.name}: {_op_names(graph)} on {dtype}"
-    return f"{title}: {judgement.signature[:100]}" if judgement.signature else title
+    title = f"{finding.verdict} in {finding.mode}: {_op_names(graph)} on {dtype}"
+    return f"{title}: {finding.signature[:100]}" if finding.signature else title
 
 
 def _op_names(graph: Graph) -> str:

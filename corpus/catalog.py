@@ -4,7 +4,8 @@ import gc
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -12,14 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus.finding import Finding
+from corpus.marks import CLOSED, OPEN, Mark, standing
 from corpus.store import Corpus
 from fuzzer.errors import InputError, suggest
 from oracles.known import Known
-from oracles.verdicts import REPORTED
+from oracles.verdicts import RANKED
 
 _SHORTEST_PREFIX = 4
 # The findings of one bucket by which it is recognised. More would mostly repeat their patterns.
 _KNOWN_FOR_BUCKET = 5
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
 class Summary(NamedTuple):
@@ -34,6 +37,13 @@ class Summary(NamedTuple):
     ops: int
     minimal: bool
     planted: bool
+    hits: int
+    reruns: int
+    found_at: int  # in microseconds, since a million datetimes would take seconds to make
+
+    @property
+    def time(self) -> datetime:
+        return _EPOCH + _MICROSECOND * self.found_at
 
 
 @dataclass(frozen=True)
@@ -41,10 +51,31 @@ class Bucket:
     id: str
     findings: list[Summary]  # each at its latest stage, the best reproducer first
     hits: int  # its findings, and the failures that were recognised as it
+    marks: list[Mark]  # those that stand, the oldest first
 
     @property
     def best(self) -> Summary:
         return self.findings[0]
+
+    @property
+    def first_found(self) -> datetime:
+        return min(self.findings, key=attrgetter("found_at")).time
+
+    @property
+    def status(self) -> str:
+        """A bug that was marked fixed is open again once it has a later finding."""
+        last = next((mark for mark in reversed(self.marks) if mark.status), None)
+        if last is None or (last.status == "fixed" and any(one.found_at > _ticks(last.at) for one in self.findings)):
+            return OPEN
+        return last.status
+
+    @property
+    def url(self) -> str:
+        return next((mark.url for mark in reversed(self.marks) if mark.url), "")
+
+    @property
+    def duplicate_of(self) -> str:
+        return next((mark.duplicate_of for mark in reversed(self.marks) if mark.status), "")
 
     @property
     def modes(self) -> list[str]:
@@ -55,7 +86,8 @@ class Catalog:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
         self.hits = corpus.hits()
-        table = corpus.columns(*Summary._fields, "found_at")
+        self._marks = corpus.marks()
+        table = corpus.columns(*Summary._fields)
         table = table.take(pc.sort_indices(table["found_at"]))
         # For every bucket id ever given, the first finding that had it.
         self._first_in = dict(zip(_values(table, "bucket")[::-1], _values(table, "id")[::-1], strict=True))
@@ -68,32 +100,56 @@ class Catalog:
             self._latest = dict(zip(columns[0], map(Summary._make, zip(*columns, strict=True)), strict=True))
         finally:
             gc.enable()
+        for name, bucket, title in corpus.regroupings():
+            if name in self._latest:
+                self._latest[name] = self._latest[name]._replace(bucket=bucket, title=title)
+                self._first_in.setdefault(bucket, name)
+        self._sizes = Counter(one.bucket for one in self._latest.values())
 
     def add(self, finding: Finding) -> None:
         if finding.stage == "shrunk" or finding.id not in self._latest:
-            self._latest[finding.id] = Summary(*attrgetter(*Summary._fields)(finding))
+            if earlier := self._latest.get(finding.id):
+                self._sizes[earlier.bucket] -= 1
+            fields = (*attrgetter(*Summary._fields[:-1])(finding), _ticks(finding.found_at))
+            self._latest[finding.id] = Summary._make(fields)
+            self._sizes[finding.bucket] += 1
         self._first_in.setdefault(finding.bucket, finding.id)
+
+    def mark(self, mark: Mark) -> None:
+        self.corpus.add_mark(mark)
+        self._marks.append(mark)
+
+    def current(self, name: str) -> str:
+        """The bucket that a whole id, of a finding or of any bucket there ever was, stands for now."""
+        finding = None if self._sizes[name] else self._latest.get(self._first_in.get(name, name))
+        return finding.bucket if finding else name
 
     def has(self, finding: Finding) -> bool:
         return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
 
     def buckets(self) -> list[Bucket]:
-        """The gravest verdict first, and drift last."""
+        """Ranked: silent wrong values first, and what is closed last."""
         members: dict[str, list[Summary]] = {}
         for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
         for found in members.values():
-            found.sort(key=lambda one: (not one.minimal, one.ops))
+            found.sort(key=lambda one: (not one.minimal, one.hits < one.reruns, one.ops))
         hits: Counter[str] = Counter()
         for bucket, count in self.hits.items():
-            if bucket in self._first_in:
-                hits[bucket if bucket in members else self._latest[self._first_in[bucket]].bucket] += count
-        buckets = [Bucket(name, found, len(found) + hits[name]) for name, found in members.items()]
-        return sorted(buckets, key=lambda one: (_rank(one.best.verdict), one.best.framework, one.best.ops, one.id))
+            hits[self.current(bucket)] += count
+        marks: dict[str, list[Mark]] = {}
+        for mark in self._marks:
+            marks.setdefault(self.current(mark.bucket), []).append(mark)
+        buckets = [
+            Bucket(name, found, len(found) + hits[name], standing(marks.get(name, ())))
+            for name, found in members.items()
+        ]
+        return sorted(buckets, key=_rank)
 
     def known(self) -> list[Known]:
-        known = []
-        for finding in self.load(one.id for bucket in self.buckets() for one in bucket.findings[:_KNOWN_FOR_BUCKET]):
+        """Not those that are marked fixed, since one that is back deserves a new finding."""
+        known, buckets = [], [bucket for bucket in self.buckets() if bucket.status != "fixed"]
+        for finding in self.load(one.id for bucket in buckets for one in bucket.findings[:_KNOWN_FOR_BUCKET]):
             with suppress(InputError):  # a graph that does not parse is merely not recognised again
                 known.append(finding.known())
         return list(dict.fromkeys(known))
@@ -106,16 +162,32 @@ class Catalog:
     def load(self, ids: Iterable[str]) -> list[Finding]:
         """Each whole, at its latest stage."""
         found = sorted(self.corpus.findings(ids), key=lambda one: one.stage == "shrunk")
-        return list({one.id: one for one in found}.values())
+        return [self._as_filed_now(finding) for finding in {one.id: one for one in found}.values()]
+
+    def _as_filed_now(self, finding: Finding) -> Finding:
+        summary = self._latest.get(finding.id)
+        is_current = summary is not None and summary.stage == finding.stage
+        return replace(finding, bucket=summary.bucket, title=summary.title) if summary and is_current else finding
+
+    def examples(self, buckets: Iterable[Bucket]) -> list[tuple[Bucket, Finding]]:
+        """Each with its best finding, unless that is in a damaged file."""
+        wanted = {bucket.best.id: bucket for bucket in buckets}
+        found = {finding.id: finding for finding in self.load(wanted)}
+        return [(bucket, found[name]) for name, bucket in wanted.items() if name in found]
+
+    def bucket(self, given: str) -> Bucket:
+        """Takes a finding's id or a bucket's, or the start of one."""
+        name = self.current(self._completed(given))
+        return next(bucket for bucket in self.buckets() if bucket.id == name)
 
     def find(self, given: str) -> tuple[Bucket, Finding]:
-        """Takes a finding's id or a bucket's, or the start of one."""
+        """The finding that is named, or else the bucket's best."""
         name = self._completed(given)
-        buckets = {bucket.id: bucket for bucket in self.buckets()}
-        summary = buckets[name].best if name in buckets else self._latest[self._first_in.get(name, name)]
+        bucket = self.bucket(name)
+        summary = bucket.best if name == bucket.id else self._latest[self._first_in.get(name, name)]
         if not (found := self.load([summary.id])):
             raise InputError(f"finding {summary.id} is in a damaged file: {', '.join(self.corpus.damaged)}")
-        return buckets[summary.bucket], found[0]
+        return bucket, found[0]
 
     def _completed(self, given: str) -> str:
         ids = [*self._latest, *self._first_in]
@@ -129,8 +201,15 @@ class Catalog:
 
 
 def _values(table: pa.Table, column: str) -> list[Any]:
-    return list(table[column].to_numpy().tolist())
+    values = table[column].cast(pa.int64()) if column == "found_at" else table[column]
+    return list(values.to_numpy().tolist())
 
 
-def _rank(verdict: str) -> int:
-    return REPORTED.index(verdict) if verdict in REPORTED else len(REPORTED)
+def _ticks(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def _rank(bucket: Bucket) -> tuple[Any, ...]:
+    best = bucket.best
+    gravity = RANKED.index(best.verdict) if best.verdict in RANKED else len(RANKED)
+    return bucket.status in CLOSED, gravity, best.hits < best.reruns, best.framework, best.ops, bucket.id

@@ -1,29 +1,20 @@
-"""One row of `findings/`: its fields, its Arrow schema, and how a confirmed case becomes one."""
+"""One row of `findings/`: its fields and its Arrow schema."""
 
-import hashlib
-import importlib.metadata
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from corpus.buckets import bucket_id, title_of
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.parser import parse
-from fuzzer.graph.printer import to_text
 from fuzzer.graph.types import Array, check_dtype, numpy_dtype
-from fuzzer.targets.emit import environment_of
-from fuzzer.targets.machine import hardware
-from fuzzer.targets.session import Session
 from oracles.blame import Blame
-from oracles.investigate import Case
 from oracles.known import Known
 from oracles.patterns import pattern_of
-from oracles.verdicts import REPORTED
 
 FORMAT_VERSION = 1
 STAGES = ("confirmed", "shrunk")
@@ -58,10 +49,12 @@ _BLAME = pa.struct(
         "under_other_names": pa.string(),
         "on_cpu": pa.string(),
         "other_frameworks": pa.map_(pa.string(), pa.string()),
+        "nearest_passing": pa.string(),
+        "kernel": pa.string(),
     }
 )
 _TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
-signature log hardware campaign misfuse_version commit failing_modes"""
+signature log hardware system campaign misfuse_version commit failing_modes"""
 SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in _TEXTS.split()),
@@ -98,6 +91,7 @@ class Finding:
     signature: str
     log: str
     hardware: str
+    system: str
     campaign: str
     misfuse_version: str
     commit: str
@@ -127,6 +121,10 @@ class Finding:
         return parse(self.graph, f"finding {self.id}", MAX_STORED_TEXT_BYTES)
 
     @property
+    def is_flaky(self) -> bool:
+        return self.hits < self.reruns
+
+    @property
     def release(self) -> str:
         return f"{self.framework} {self.framework_version}" + f" ({self.commit})" * bool(self.commit)
 
@@ -134,88 +132,6 @@ class Finding:
         modes = tuple(self.failing_modes.split())
         pattern = pattern_of(self.parsed, self.incidental) if self.stage == "shrunk" else ()
         return Known(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, pattern)
-
-
-def finding_of(case: Case, session: Session, campaign: str, earlier: Finding | None = None) -> Finding:
-    """The confirmed stage of a case, or the shrunk stage of `earlier`."""
-    result, target, text = case.result, session.target, to_text(case.graph)
-    judgement, version = result.judgement, session.version()
-    identity = "\n".join([target.name, version, target.device, result.mode.name, text])
-    return Finding(
-        id=earlier.id if earlier else "f" + hashlib.sha256(identity.encode()).hexdigest()[:10],
-        stage="shrunk" if earlier else "confirmed",
-        bucket=bucket_id(target.name, case),
-        verdict=judgement.verdict,
-        title=title_of(result),
-        framework=target.name,
-        framework_version=version,
-        target=target.label,
-        mode=result.mode.name,
-        device=target.device,
-        graph=text,
-        original_graph=earlier.original_graph if earlier else text,
-        detail=judgement.detail[:4000],
-        signature=judgement.signature,
-        log=result.outcome.log[-20_000:],
-        hardware=hardware(target.device),
-        campaign=campaign,
-        misfuse_version=importlib.metadata.version("misfuse"),
-        commit=session.commit(),
-        failing_modes=" ".join(mode for mode, verdict in case.verdicts.items() if verdict in REPORTED),
-        ops=len(case.graph.ops),
-        threads=result.mode.threads,
-        hits=case.hits,
-        reruns=case.reruns,
-        in_baseline=result.subject.judgement.is_finding,
-        minimal=case.is_minimal,
-        planted=target.framework.planted,
-        verdicts=dict(case.verdicts),
-        blame=_blame(case),
-        incidental=list(case.incidental),
-        flags=environment_of(target.framework, result.mode, target.device),
-        inputs=[
-            _tensor(name, at, data.array) for at, call in enumerate(case.graph.calls) for name, data in call.items()
-        ],
-        found_at=datetime.now(UTC),
-        **_values(case),
-    )
-
-
-def _blame(case: Case) -> Blame:
-    """The script of a name-dependent finding looks for the other verdict, so even the confirmed stage needs it."""
-    renamed = case.result.renamed
-    return replace(case.blame, under_other_names=renamed.judgement.verdict) if renamed else case.blame
-
-
-def _values(case: Case) -> dict[str, Any]:
-    """What the failing tensor held, and what it could have held."""
-    result, place = case.result, case.result.judgement.place
-    if place is None:
-        return {}
-    permitted = result.subject.reference.rewritten(place.call).spans[place.position]
-    expected = {} if permitted is None else {"lo": permitted.lo, "hi": permitted.hi}
-    actual = {"mode": result.outcome.calls[place.call][place.position]}
-    subject = result.subject
-    compared = subject.on_cpu if subject.on_cpu and result.mode is subject.baseline else subject.outcome
-    if compared.calls:
-        actual["baseline"] = compared.calls[place.call][place.position]
-    return {
-        "call": place.call,
-        "position": place.position,
-        "index": list(place.index),
-        "expected": [_tensor(name, place.call, array) for name, array in expected.items()],
-        "actual": [_tensor(name, place.call, array) for name, array in actual.items()],
-    }
-
-
-def _tensor(name: str, call: int, array: Array) -> Tensor:
-    return {
-        "name": name,
-        "call": call,
-        "dtype": array.dtype.name,
-        "shape": list(array.shape),
-        "bytes": array.tobytes(),
-    }
 
 
 def array_named(name: str, tensors: list[Tensor]) -> Array:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from corpus.finding import Finding, finding_of
+from corpus.finding import Finding
+from corpus.rows import finding_of
 from fuzzer.targets.runner import OutOfTime
 from oracles.blame import blame
 from oracles.examiner import Examiner
-from oracles.investigate import SHRINK_SECONDS, Case, minimize, root_cause, sharpened, survey
+from oracles.investigate import SHRINK_SECONDS, Case, count_hits, minimize, root_cause, sharpened, survey
 from oracles.witnesses import witnesses
 
 
@@ -34,6 +35,7 @@ def shrunk_stage(
         if follow_cause and (cause := root_cause(examiner, shrunk)):
             shrunk = minimize(examiner, cause, seconds)
         shrunk = sharpened(examiner, shrunk)
+    count_hits(examiner, shrunk)
     survey(examiner, shrunk)
     shrunk.blame = blame(examiner, shrunk.result, witnesses(examiner))
     yield finding_of(shrunk, examiner.session, confirmed.campaign, confirmed)

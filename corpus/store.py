@@ -1,6 +1,5 @@
 """The corpus: its tables, and what their rows mean."""
 
-import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -10,8 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from corpus import marks, passing
 from corpus.files import Files
 from corpus.finding import SCHEMA, STAGES, Finding
+from corpus.marks import Mark
+from corpus.passing import Passing
 from corpus.tables import Table
 from fuzzer.errors import InputError
 from oracles.blame import Blame
@@ -21,6 +23,8 @@ _TIME = pa.timestamp("us", "UTC")
 _HITS = pa.schema(
     {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": _TIME}
 )
+Regrouping = tuple[str, str, str]  # a shrunk finding's id, its new bucket and its new title
+_REGROUPINGS = pa.schema({"id": pa.string(), "bucket": pa.string(), "title": pa.string(), "at": _TIME})
 _CAMPAIGNS = pa.schema(
     {
         **dict.fromkeys(("campaign", "settings", "seal", "state"), pa.string()),
@@ -55,6 +59,10 @@ class Corpus:
         self._findings = self._table("findings", SCHEMA, "id", "stage")
         self._hits = self._table("hits", _HITS, "campaign", "at", "bucket", "mode")
         self._campaigns = self._table("campaigns", _CAMPAIGNS, "campaign", "run", "at")
+        self._marks = self._table("marks", marks.SCHEMA, "bucket", "at", "status")
+        self._passing = self._table("passing", passing.SCHEMA, "id")
+        self._regroupings = self._table("regroupings", _REGROUPINGS, "id", "at")
+        self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings)
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
         return Table(self._files, self.location, name, schema, key, self.damaged)
@@ -78,8 +86,8 @@ class Corpus:
         """Fails now, and not when the first finding would be lost."""
         corpus = Corpus(location)
         corpus.columns("id")  # refuses a newer format before anything is added to it
-        corpus._findings.create()
-        corpus._hits.create()
+        for table in corpus._growing:
+            table.create()
         return corpus
 
     def add(self, finding: Finding) -> None:
@@ -91,8 +99,17 @@ class Corpus:
         """`counts` is by bucket and mode."""
         common = {"campaign": campaign, "at": datetime.now(UTC)}
         rows = [{"bucket": bucket, "mode": mode, "count": count, **common} for (bucket, mode), count in counts.items()]
-        if rows:
-            self._hits.write(uuid.uuid4().hex, rows)
+        self._hits.add(rows)
+
+    def add_mark(self, mark: Mark) -> None:
+        self._marks.add([asdict(mark)])
+
+    def add_passing(self, sample: Iterable[Passing]) -> None:
+        self._passing.add([asdict(one) for one in sample])
+
+    def regroup(self, changes: Iterable[Regrouping]) -> None:
+        at = datetime.now(UTC)
+        self._regroupings.add([dict(zip(_REGROUPINGS.names, (*change, at), strict=True)) for change in changes])
 
     def check_in(self, checkpoint: Checkpoint, stem: str) -> None:
         """A campaign's run replaces its own file, and no other."""
@@ -114,26 +131,36 @@ class Corpus:
             counts[bucket] += count
         return counts
 
+    def marks(self) -> list[Mark]:
+        return [Mark(**row) for row in self._marks.rows()]
+
+    def passing(self) -> list[Passing]:
+        return sorted((Passing(**row) for row in self._passing.rows()), key=lambda one: one.at)
+
+    def regroupings(self) -> list[Regrouping]:
+        """The oldest first."""
+        table = self._regroupings.read().sort_by("at")
+        return list(zip(*(table[name].to_pylist() for name in ("id", "bucket", "title")), strict=True))
+
     def checkpoints(self) -> list[Checkpoint]:
         """The latest of each campaign, the oldest first."""
         rows = sorted(self._campaigns.rows(), key=lambda row: (row["run"], row["at"]))
         return sorted({row["campaign"]: Checkpoint(**row) for row in rows}.values(), key=lambda one: one.at)
 
     def tidy(self) -> None:
-        self._findings.tidy()
-        self._hits.tidy()
+        for table in self._growing:
+            table.tidy()
 
     def compact(self) -> tuple[int, int]:
         """The number of files before and after."""
-        counts = [self._findings.compact(), self._hits.compact()]
+        counts = [table.compact() for table in self._growing]
         return sum(before for before, _ in counts), sum(after for _, after in counts)
 
     def merge(self, other: "Corpus") -> int:
         """Gives the number of rows that `findings/` gained."""
-        gained = self._findings.take_from(other._findings)
-        self._hits.take_from(other._hits)
+        gained = [ours.take_from(theirs) for ours, theirs in zip(self._growing, other._growing, strict=True)]
         self._campaigns.take_from(other._campaigns)
-        return gained
+        return gained[0]
 
 
 def _blame(row: Mapping[str, Any]) -> Blame:

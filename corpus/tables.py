@@ -41,6 +41,10 @@ class Table:
     def write(self, stem: str, rows: Sequence[Mapping[str, Any]]) -> None:
         self._write(stem, lambda: [pa.Table.from_pylist(list(rows), self._schema)])
 
+    def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.write(uuid.uuid4().hex, rows)
+
     def read(self, columns: Sequence[str] | None = None, ids: Iterable[str] | None = None) -> pa.Table:
         """Rows may repeat. One damaged file must not close the rest."""
         wanted = None if ids is None else set(ids)

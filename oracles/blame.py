@@ -12,10 +12,12 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.printer import statement
 from fuzzer.graph.types import Array
+from fuzzer.targets.listing import generated_code
 from fuzzer.targets.runner import OutOfTime
 from mutators.editing import with_plain_names
 from oracles.envelope.span import UNDEFINED, Span
 from oracles.examiner import Examiner, Result
+from oracles.nearest import nearest_passing
 from oracles.verdicts import FAILED_TO_RUN
 
 _MOST_NODES = 24
@@ -34,6 +36,8 @@ class Blame:
     under_other_names: str = ""
     on_cpu: str = ""
     other_frameworks: dict[str, str] = field(default_factory=dict)
+    nearest_passing: str = ""
+    kernel: str = ""
 
 
 def blame(examiner: Examiner, result: Result, others: Iterable[Examiner] = ()) -> Blame:
@@ -42,6 +46,8 @@ def blame(examiner: Examiner, result: Result, others: Iterable[Examiner] = ()) -
     with suppress(OutOfTime):
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
             _find_switch(examiner, result, found)
+            found.nearest_passing = nearest_passing(examiner, result)
+            found.kernel = generated_code(examiner.session, result.subject.graph, result.mode)
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
             _find_node(examiner, result, found)
         found.under_other_names = _under_other_names(examiner, result)

@@ -42,6 +42,7 @@ class Result:
 
 class Examiner:
     def __init__(self, session: Session, drift: DriftRule | None = None) -> None:
+        self.against: Examiner | None = None  # if there is one, only failures that it passes are wanted
         self.session = session
         self.framework = session.framework
         self.baseline = session.framework.baseline
@@ -78,6 +79,22 @@ class Examiner:
         else:
             result = self._judged(subject, mode, self.session.run(subject.graph, mode, keep=keep))
         return self.with_other_names([result])[0] if rename else result
+
+    def is_inherited(self, result: Result) -> bool:
+        """Whether the other target does not pass it either: in the same mode, or else in those that were named."""
+        if self.against is None:
+            return False
+        other = self.against.session
+        other.deadline = self.session.deadline
+        same = [
+            mode
+            for mode in other.target.modes
+            if (other.target.name, mode.name) == (self.framework.name, result.mode.name)
+        ]
+        modes = same or other.target.modes[: None if other.target.mode_names else 1]
+        passes = ("ok", "drift") if result.judgement.is_finding else ("ok",)
+        theirs = (self.against.examine(result.subject.graph, mode, rename=bool(result.renamed)) for mode in modes)
+        return any(one.judgement.verdict not in passes for one in theirs)
 
     def _for_mode(self, subject: Subject, mode: Mode) -> Subject:
         return subject if subject.baseline.api is mode.api else self.subject(subject.reference, mode)

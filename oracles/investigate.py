@@ -28,6 +28,8 @@ SHRINK_PACK = 10
 # Kept back from a deadline, to check the smallest graph alone.
 _CHECK_SECONDS = 5
 _CONFIRM_TRIES = 3
+# Reruns of a minimal graph in fresh runners: the few if it shows in each, and else the many.
+_FEW_RERUNS, _MANY_RERUNS = 3, 10
 _SPREADING = ("wrong-shape", "wrong-dtype", "clobbered-input")
 
 
@@ -65,9 +67,19 @@ def confirm(examiner: Examiner, suspect: Result) -> Case | None:
     for graph in graphs:
         for attempt in range(1 if suspect.company else _CONFIRM_TRIES):
             result = _in_fresh_runner(examiner, graph, suspect)
-            if is_same_failure(result, suspect):
+            if is_same_failure(result, suspect) and not examiner.is_inherited(result):
                 return Case(result, 1, attempt + 1, verdicts=_verdicts_so_far(result))
     return None
+
+
+def count_hits(examiner: Examiner, case: Case) -> None:
+    """Adds to the case's reruns, as far as time allows. Each of a hang would take the whole time limit."""
+    with suppress(OutOfTime):
+        while case.result.judgement.verdict != "hang" and case.reruns < (
+            _FEW_RERUNS if case.hits == case.reruns else _MANY_RERUNS
+        ):
+            case.hits += is_same_failure(_in_fresh_runner(examiner, case.graph, case.result), case.result)
+            case.reruns += 1
 
 
 def _in_fresh_runner(examiner: Examiner, graph: Graph, like: Result) -> Result:
@@ -117,7 +129,8 @@ def _in_cheapest_mode(examiner: Examiner, result: Result) -> Result:
     """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
     modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
     for mode in modes[1 : modes.index(result.mode)]:
-        if is_same_failure(other := examiner.alone(result.subject, mode, rename=result.renamed is not None), result):
+        other = examiner.alone(result.subject, mode, rename=result.renamed is not None)
+        if is_same_failure(other, result) and not examiner.is_inherited(other):
             return other
     return result
 
@@ -127,9 +140,8 @@ def _failing(examiner: Examiner, graphs: Sequence[Graph], target: Result) -> lis
     subjects = [subject for subject in candidates if _may_fail_like(subject, target)]
     results = _cheaply(examiner, subjects, target.mode)
     results = examiner.with_other_names(results) if target.renamed else results
-    return [
-        result.subject.graph for result in results if result.subject.graph in graphs and is_same_failure(result, target)
-    ]
+    failing = [result for result in results if result.subject.graph in graphs and is_same_failure(result, target)]
+    return [result.subject.graph for result in failing if not examiner.is_inherited(result)]
 
 
 def _cheaply(examiner: Examiner, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
@@ -206,10 +218,8 @@ def survey(examiner: Examiner, case: Case) -> None:
 
 
 def _incidental(examiner: Examiner, case: Case) -> list[str]:
-    if not 1 < len(case.graph.ops) <= MAX_STEPS or case.result.judgement.signature or not case.is_minimal:
+    if len(case.graph.ops) > MAX_STEPS or case.result.judgement.signature or not case.is_minimal:
         return []
     variants = {node.name: stand_ins(case.graph, node) for node in case.graph.ops}
     failing = _failing(examiner, [graph for graphs in variants.values() for graph in graphs], case.result)
-    names = [name for name, graphs in variants.items() if 2 * sum(graph in failing for graph in graphs) > len(graphs)]
-    # A pattern of nothing but families would claim every failure.
-    return names[len(names) == len(variants) - len(case.graph.gradients) :]
+    return [name for name, graphs in variants.items() if 2 * sum(graph in failing for graph in graphs) > len(graphs)]

@@ -1,6 +1,6 @@
 """Recognises a failure that is already in the corpus, so that it is counted and not shrunk again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fuzzer.graph.graph import Graph
@@ -44,6 +44,13 @@ def recognise(examiner: Examiner, suspect: Result, known: Sequence[Known]) -> Kn
             if rest.judgement.is_reported and _is_related(one, examiner, rest):
                 return recognise(examiner, rest, [other for other in known if other is not one])
     return suspect
+
+
+def steered(graph: Graph, known: Iterable[Known]) -> Graph:
+    """The graph with these bugs' patterns cut out, so that what is left of it can show another."""
+    for one in known:
+        graph = next((rest for rest in _without_pattern(graph, one.pattern) if rest.ops), graph)
+    return graph
 
 
 def _is_related(one: Known, examiner: Examiner, result: Result) -> bool:

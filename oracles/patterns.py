@@ -46,6 +46,8 @@ def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
     places = {node.name: at for at, node in enumerate(ops)}
     # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.
     any_dtype = all(node.type.dtype == "float32" for node in graph.nodes if node.is_leaf)
+    if len(incidental) >= len(ops):  # a pattern of nothing but families would claim every failure
+        incidental = [node.name for node in ops[1:]]
     steps = []
     for node in ops:
         traits = _traits(graph, node)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Where several apply, the first is given. It is also the order in which findings are ranked.
+# Where several apply, the first is given.
 FINDINGS = (
     "crash",
     "hang",
@@ -18,6 +18,11 @@ FINDINGS = (
 )
 # These are shrunk and stored. Drift is no finding, and is listed apart.
 REPORTED = (*FINDINGS, "drift")
+# The order of a list of buckets. What is silently wrong does the most harm, since nobody notices it.
+RANKED = (
+    *("wrong-value", "wrong-gradient", "clobbered-input", "wrong-shape", "wrong-dtype", "name-dependent"),
+    *("nondeterministic", "crash", "hang", "error", "nonfinite", "drift"),
+)
 FAILED_TO_RUN = ("crash", "hang", "error")
 # Not a verdict on the framework: misfuse or the machine failed, and the graph was not judged.
 ABORTED = "aborted"

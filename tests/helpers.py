@@ -16,8 +16,8 @@ from cluster.progress import Progress
 from cluster.settings import Settings
 from cluster.worker import Worker
 from corpus.catalog import Catalog
-from corpus.export import script
 from corpus.record import stages
+from corpus.script import script
 from corpus.store import Corpus
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.parser import parse

@@ -10,10 +10,10 @@ import pytest
 from helpers import FAULTS, campaign_without_ray, findings_of, json_lines, misfuse, run_script, with_x
 
 from corpus.catalog import Catalog
-from corpus.export import script
 from corpus.files import Files
 from corpus.finding import FORMAT_VERSION, array_named
 from corpus.replay import recorded_target
+from corpus.script import script
 from corpus.store import Corpus
 from fuzzer.errors import InputError, MisfuseError
 

@@ -96,7 +96,7 @@ def test_gradients_and_layouts_run_compiled(examiner):
     [
         ("mxnet", "hybridized", "output(x[-9:2] + 1)", "error", "MKLDNN's kernels (MXNET_MKLDNN_ENABLED)"),
         ("mxnet", "legacy_imperative", "output(cumulative_sum(-x, axis=-1))", "error", ""),
-        ("tvm", "rewritten", "output(exp(x.mT @ (x + x[0])))", "wrong-value", "Relax's ExpandMatmulOfSum"),
+        ("tvm", "rewritten", "output(exp(x.mT @ (x + x[0])))", "error", "Relax's ExpandMatmulOfSum"),
         ("pytensor", "rewritten", "output(exp(x) // 1)", "wrong-value", "the canonicalize rewrites"),
         ("theano", "rewritten", "output(exp(x) // 1)", "wrong-value", "the canonicalize rewrites"),
         ("onnxruntime", "all", "output(-(x.mT @ x[:, 0]))", "wrong-value", "ONNX Runtime's MatmulTransposeFusion"),
@@ -161,4 +161,4 @@ def test_a_dynamic_mode_takes_other_sizes(torch):
 def test_a_bug_in_every_mode_is_shown_to_other_frameworks(tensorflow, examiner_of):
     examiner_of("onnxruntime"), examiner_of("jax")  # only installed ones are asked
     finding = findings_of(tensorflow, parse('x = input((), "float64", values=inf)\noutput(erf(x))'), "eager")[-1]
-    assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"onnxruntime": "ok", "jax": "ok"})
+    assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"onnxruntime": "unsupported", "jax": "ok"})

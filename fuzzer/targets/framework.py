@@ -117,6 +117,7 @@ class Mode:
     api: "Framework | None" = None
     refuses: Callable[[Graph], str | None] = lambda _: None  # the reason, if its docs rule this graph out
     with_options: Callable[[dict[str, Any]], str] | None = None  # its build with compiler options of the user's
+    listing: str = ""  # the body of `def listing(compiled, *arguments)`, which returns the generated code
     sticky: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
 
@@ -134,6 +135,18 @@ class Autodiff:
     helpers: str
     start: Callable[[Sequence[str]], list[str]] = lambda _: []  # from the inputs to track; inside, it opens a block
     detached: str = "{}"
+
+
+@dataclass(frozen=True)
+class IssueForm:
+    """Where a framework's bugs are filed, and what its template calls each part of a report."""
+
+    url: str = ""
+    description: str = "Description"
+    reproducer: str = "To reproduce"
+    log: str = "Error log"
+    versions: str = "Versions"
+    collect: str = ""  # a command whose output the template asks for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +188,7 @@ class Framework:
     before_import: str = ""  # source text for runners alone, such as to put a cache in $MISFUSE_SCRATCH
     limit_gpu: str = ""  # source text for a runner that shares a GPU, and may use SHARE of its MEBIBYTES
     commit: str = "None"  # an expression
+    issue_form: IssueForm = field(default_factory=IssueForm)
     newest_python: tuple[int, int] | None = None
     restarts_after_error: bool = False  # an error leaves the process unsound
     gibibytes: float = 1.5  # what one worker's runners take, with room for a C++ compiler

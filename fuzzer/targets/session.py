@@ -38,6 +38,9 @@ if not answer:
     script = 'git ls-files --error-unmatch "$0" >/dev/null && git rev-parse HEAD'
     answer = subprocess.run(["sh", "-c", script, file], cwd=folder, capture_output=True, text=True).stdout.strip()
 """
+_SYSTEM = """import platform, numpy
+answer = "Python %s, NumPy %s, %s" % (platform.python_version(), numpy.__version__, platform.platform())
+"""
 # Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
 _ALLOCATED_SHARE = 0.8
 
@@ -97,6 +100,10 @@ class Session:
         module = self.framework.module
         return str(self.start(self.framework.baseline).prepare(f"import {module}\nanswer = {module}.__version__"))
 
+    def system(self) -> str:
+        """What else a bug report must name."""
+        return str(self.start(self.framework.baseline).prepare(_SYSTEM))
+
     def check_device(self) -> None:
         if self.target.device == "cuda":
             source = f"{self.framework.imports}\nassert {self.framework.has_cuda}\ndef run(calls): return []"
@@ -131,9 +138,19 @@ class Session:
         self.start(mode, hash_seed).retire()
 
     def run(
-        self, graph: Graph, mode: Mode, hash_seed: int = 0, *, keep: bool = False, is_pack: bool = False
+        self,
+        graph: Graph,
+        mode: Mode,
+        hash_seed: int = 0,
+        *,
+        keep: bool = False,
+        is_pack: bool = False,
+        addition: str = "",
     ) -> Outcome:
-        """With `keep`, a run of the same program on other values reuses the compiled function."""
+        """With `keep`, a run of the same program on other values reuses the compiled function.
+
+        `addition` is source text that follows the program's own.
+        """
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise OutOfTime
         try:
@@ -142,7 +159,7 @@ class Session:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
         request = {
-            "source": program.source,
+            "source": program.source + addition,
             "calls": [[dtype for dtype, _ in call] for call in calls],
             "keep": keep,
             "setup": self._setup,

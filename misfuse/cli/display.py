@@ -9,8 +9,8 @@ from rich.text import Text
 
 from cluster.messages import Event, Notice, Trouble
 from cluster.progress import Progress
-from corpus.export import printable
 from corpus.finding import Finding
+from corpus.text import printable
 from misfuse.cli.output import counted, note, say_json
 from misfuse.cli.summary import verdict_counts
 

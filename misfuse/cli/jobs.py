@@ -17,7 +17,7 @@ from corpus.files import is_uri
 from corpus.store import DEFAULT_CORPUS, Checkpoint, Corpus
 from fuzzer.errors import InputError
 from misfuse.cli import options
-from misfuse.cli.browse import warn_of_damage
+from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import command, counted, note, say, say_json, table
 
 SUBMIT_HELP = "Send a campaign to a Ray cluster as a job, which goes on without this machine. It takes run's flags."

@@ -12,8 +12,8 @@ from corpus.catalog import Catalog
 from corpus.store import Corpus
 from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
-from misfuse.cli.browse import warn_of_damage
 from misfuse.cli.display import Display
+from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import FINDING, counted, note, say, say_json, stdout_to_ourselves
 from misfuse.cli.summary import summary_row, summary_text
 
@@ -26,7 +26,7 @@ def launch(values: Mapping[str, Any], location: str, *, resume: bool, fail_on_ne
         journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
-    progress = Progress(Catalog(corpus), journal.seconds_left)
+    progress = Progress(Catalog(corpus), journal.seconds_left, journal.settings.known)
     warn_of_damage(corpus)
     if journal.is_spent:
         note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
@@ -46,13 +46,14 @@ def _checked_here(journal: Journal) -> Journal:
     """All that can be refused before anything is written."""
     settings = journal.settings
     builds = find_builds(settings.builds)
-    check_targets(settings.wanted if settings.targets else (), builds, settings.device)
+    check_targets([*(settings.wanted if settings.targets else ()), *settings.compared], builds, settings.device)
     return journal.with_settings(builds=builds)
 
 
 def _installed_here(journal: Journal) -> Journal:
     """Workers would do this too, but here its progress can be shown."""
     settings = journal.settings
+    install(settings.compared, settings.builds, settings.device, note)
     if settings.targets:
         install(settings.wanted, settings.builds, settings.device, note)
         return journal

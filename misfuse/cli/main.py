@@ -10,7 +10,21 @@ from typing import Annotated
 import typer
 
 from fuzzer.errors import InputError, MisfuseError
-from misfuse.cli import browse, inventory, jobs, judge, replay, run, upkeep
+from misfuse.cli import (
+    bisect,
+    export,
+    inventory,
+    jobs,
+    judge,
+    listing,
+    mark,
+    minimize,
+    replay,
+    report,
+    run,
+    show,
+    upkeep,
+)
 from misfuse.cli.output import BAD_INPUT, FAILED, note
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -19,13 +33,17 @@ app.command("submit", help=jobs.SUBMIT_HELP)(run.run)
 app.command()(jobs.status)
 app.command()(jobs.stop)
 app.command()(replay.replay)
-app.command()(replay.minimize)
+app.command()(minimize.minimize)
 app.command()(judge.judge)
-app.command("list")(browse.list_buckets)
-app.command()(browse.show)
-app.command()(browse.export)
+app.command("list")(listing.list_buckets)
+app.command()(show.show)
+app.command()(export.export)
+app.command()(mark.mark)
+app.command()(report.report)
+app.command()(bisect.bisect)
 app.command()(upkeep.merge)
 app.command()(upkeep.compact)
+app.command()(upkeep.regroup)
 app.command()(inventory.targets)
 app.command()(inventory.ops)
 

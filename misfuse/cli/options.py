@@ -9,6 +9,8 @@ import typer
 
 from cluster.config import read_config
 from cluster.settings import Settings
+from corpus.catalog import Catalog
+from corpus.store import Corpus
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks
@@ -28,12 +30,28 @@ Builds = Annotated[
 ]
 CorpusPath = Annotated[str, typer.Option("--corpus", metavar="DIR|URI", help="The corpus.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", readable=False, help="For its builds and modes.")]
+KnownIssues = Annotated[
+    Path | None,
+    typer.Option("--known", metavar="FILE.toml", readable=False, help="Known issues, which are only counted."),
+]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
 VaryNames = Annotated[
     bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
 ]
 DriftRtol = Annotated[float | None, typer.Option(help="Also call it drift when a mode is this far from the baseline.")]
+
+
+def warn_of_damage(corpus: Corpus) -> None:
+    for name, reason in corpus.damaged.items():
+        note(f"warning: {name} in {corpus.location} cannot be read, and is left out: {reason}")
+
+
+def open_catalog(location: str) -> Catalog:
+    catalog = Catalog(Corpus.for_reading(location))
+    warn_of_damage(catalog.corpus)
+    return catalog
 
 
 def drift_rule(rtol: float | None) -> DriftRule:

@@ -6,10 +6,12 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TextIO
 
-from corpus.export import printable
 from corpus.store import DEFAULT_CORPUS
+from corpus.text import printable
+from fuzzer.errors import InputError
 
 FINDING, BAD_INPUT, FAILED = 1, 2, 3
 _results: list[TextIO] = []  # the real stdout, while others are kept from it
@@ -45,9 +47,22 @@ def say_json(row: Mapping[str, Any]) -> None:
     say(json.dumps(row))
 
 
+def check_writable(path: Path) -> None:
+    """Before the work, so that it is not done for nothing."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Plain columns that are never wrapped or cut, so that they can be searched and copied."""
-    cells = [[" ".join(str(cell).split()) for cell in row] for row in [header, *rows]]
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in [map(str.upper, header), *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 

@@ -1,42 +1,34 @@
-"""`misfuse replay` and `minimize`: the commands that run graphs which the user names."""
+"""`misfuse replay`."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from cluster.settings import parse_duration
-from corpus import replay as replaying
-from corpus.catalog import Catalog
-from corpus.finding import Finding
-from corpus.record import stages
-from corpus.replay import Entry, Loader, recorded_target
-from corpus.store import DEFAULT_CORPUS, Corpus
-from fuzzer.errors import InputError, MisfuseError
-from fuzzer.graph.parser import read_graph
-from fuzzer.targets.session import Session
-from fuzzer.targets.target import (
-    Installed,
-    Target,
-    check_targets,
-    find_builds,
-    install,
-    parse_target,
-    parse_targets,
-)
+from corpus import recheck
+from corpus.junit import junit
+from corpus.recheck import CHANGES, Replayed
+from corpus.replay import Entry, Loader, Record, entry_of, plan_all, recorded_target
+from corpus.store import DEFAULT_CORPUS
+from fuzzer.errors import InputError
+from fuzzer.targets.target import Target, find_builds, install, parse_targets
 from misfuse.cli import options
-from misfuse.cli.browse import warn_of_damage
-from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, command, counted, note, say, say_json
-from oracles.examiner import Examiner, Result
-from oracles.investigate import SHRINK_SECONDS, confirm
-from oracles.verdicts import ABORTED, REPORTED
+from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, check_writable, note, say, say_json, write_file
+from oracles.verdicts import ABORTED
 
 
 def replay(
     cases: Annotated[list[str] | None, typer.Argument(metavar="(ID | FILE.graph)...", show_default=False)] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Replay every bucket of the corpus.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Every bucket, and the sample of passing graphs.")] = False,
     target: options.Targets = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
+    fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 only if what passed now fails.")] = False,
+    junit_path: Annotated[
+        Path | None, typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write JUnit XML.")
+    ] = None,
     vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
@@ -49,99 +41,76 @@ def replay(
         raise InputError("name some ids or .graph files, or else give --all")
     builds, custom = options.own_settings(config, build)
     drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
-    loader = Loader(corpus)
-    entries, status = _loaded(loader, cases or [bucket.id for bucket in loader.catalog.buckets()])
+    if junit_path:
+        check_writable(junit_path)
+    loader, found_in = Loader(corpus), partial(recorded_target, builds=builds, custom=custom)
+    loads = (
+        [partial(loader.load, name) for name in cases]
+        if cases
+        else [partial(entry_of, *one) for one in loader.records()]
+    )
+    entries, status = _loaded(loads)
     if loader.corpus:
-        warn_of_damage(loader.corpus)
-    plan = _plan(entries, named, lambda finding: recorded_target(finding, builds, custom), device)
+        options.warn_of_damage(loader.corpus)
+    plan = plan_all(entries, named, found_in) if everything else _plan(entries, named, found_in, device)
+    results = []
     for installed, its_entries in zip(install(plan, builds, device, note), plan.values(), strict=True):
-        for entry, result in replaying.replay(installed, its_entries, drift, rename=vary_names):
-            status = max(status, _report(entry, installed, result, as_json))
-    raise typer.Exit(status)
+        for result in recheck.replay(installed, its_entries, drift, note, rename=vary_names):
+            _report(result, as_json=as_json, changes_only=everything)
+            results.append(result)
+
+    def fails(result: Replayed) -> bool:
+        return result.change == "failing-anew" if fail_on_new else result.judgement.is_finding
+
+    if everything:
+        (note if as_json else say)(_summary(results))
+    if junit_path:
+        write_file(junit_path, junit(results, fails))
+    is_aborted = any(result.judgement.verdict == ABORTED for result in results)
+    raise typer.Exit(max(status, FAILED * is_aborted, FINDING * any(map(fails, results))))
 
 
-def _loaded(loader: Loader, names: Sequence[str]) -> tuple[list[Entry], int]:
+def _loaded(loads: Sequence[Callable[[], Entry]]) -> tuple[list[Entry], int]:
     entries = []
-    for name in names:
+    for load in loads:
         try:
-            entries.append(loader.load(name))
+            entries.append(load())
         except InputError as error:
             note(f"error: {error}")
-    return entries, BAD_INPUT if len(entries) < len(names) else 0
+    return entries, BAD_INPUT if len(entries) < len(loads) else 0
 
 
 def _plan(
-    entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Finding], Target], device: str
+    entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Record], Target], device: str
 ) -> dict[Target, list[Entry]]:
     """Without -t, a finding runs where it was found."""
-    has_files = any(entry.finding is None for entry in entries)
+    has_files = any(entry.record is None for entry in entries)
     for_files = named or (options.installed_targets(device) if has_files else [])
     plan: dict[Target, list[Entry]] = {}
     for entry in entries:
-        for target in [found_in(entry.finding)] if entry.finding and not named else for_files:
+        for target in [found_in(entry.record)] if entry.record and not named else for_files:
             plan.setdefault(target, []).append(entry)
     return plan
 
 
-def _report(entry: Entry, target: Installed, result: Result, as_json: bool) -> int:
-    """Gives the exit status that this result asks for."""
-    judgement, where = result.judgement, f"{entry.name}  {target.label}:{result.mode.name}"
+def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
+    entry, target, judgement = result.entry, result.target, result.judgement
+    where = f"{entry.name}  {target.label}:{result.mode}"
     if judgement.verdict == ABORTED:
         note(f"misfuse failed: {where} was not judged: {judgement.detail}")
-        return FAILED
-    if as_json:
-        row = {"case": entry.name, "framework": target.name, "mode": result.mode.name, "verdict": judgement.verdict}
-        say_json({**row, "target": target.label, "device": target.device, "detail": judgement.detail})
-    else:
-        say(f"{where}  {judgement.verdict}  {' '.join(judgement.detail.split())[:300]}".rstrip())
-    return FINDING if judgement.is_finding else 0
+    elif as_json:
+        row = {"case": entry.name, "framework": target.name, "mode": result.mode, "verdict": judgement.verdict}
+        row |= {"target": target.label, "version": result.version, "device": target.device, "detail": judgement.detail}
+        say_json({**row, "recorded": result.recorded, "change": result.change})
+    elif not changes_only or judgement.is_reported or result.change not in ("", "still-passing"):
+        change = f" ({result.change})" * (result.change not in ("", "still-passing"))
+        say(f"{where}  {judgement.verdict}{change}  {' '.join(judgement.detail.split())[:300]}".rstrip())
 
 
-def minimize(
-    file: Annotated[str, typer.Argument(metavar="FILE.graph", show_default=False)],
-    target: Annotated[str, typer.Option("--target", "-t", metavar="TARGET", help="Where the graph fails.")],
-    corpus: Annotated[str | None, typer.Option(metavar="DIR|URI", help="Store the finding here.")] = None,
-    time: Annotated[
-        str, typer.Option(metavar="DURATION", help="The most time to shrink for.")
-    ] = f"{SHRINK_SECONDS * 5}s",
-    vary_names: options.VaryNames = False,
-    drift_rtol: options.DriftRtol = None,
-    device: options.Device = "auto",
-    build: options.Builds = None,
-    config: options.Config = None,
-    as_json: options.AsJson = False,
-) -> None:
-    """Print the smallest graph that fails in the same way."""
-    graph, seconds, drift = read_graph(file), parse_duration(time), options.drift_rule(drift_rtol)
-    builds, custom = options.own_settings(config, build)
-    wanted, builds = [parse_target(target, custom)], find_builds(builds)
-    check_targets(wanted, builds, device)
-    store = corpus and Corpus.for_writing(corpus)
-    with Session(install(wanted, builds, device, note)[0]) as session:
-        session.check_device()
-        examiner = Examiner(session, drift)
-        case = confirm(examiner, _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names))))
-        if case is None:
-            raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
-        for finding in stages(examiner, case, "minimize", seconds):
-            if store and not Catalog(store).has(finding):
-                store.add(finding)
-    note(f"{finding.title}: from {counted(len(graph.ops), 'op')} to {finding.ops}.")
-    if not finding.minimal:
-        note("It may not be minimal yet; a longer --time may shrink it further.")
-    if as_json:
-        names = ("id", "bucket", "framework", "mode", "verdict", "ops", "minimal", "graph", "detail")
-        say_json({"case": file, **{name: getattr(finding, name) for name in names}})
-    else:
-        say(finding.graph.rstrip())
-    if corpus:
-        note(f"Stored. Next: {command('show', finding.id, corpus=corpus)}")
-
-
-def _gravest(file: str, target: str, results: Sequence[Result]) -> Result:
-    if failures := [result for result in results if result.judgement.is_reported]:
-        return min(failures, key=lambda result: REPORTED.index(result.judgement.verdict))
-    if aborted := [result for result in results if result.judgement.verdict == ABORTED]:
-        raise MisfuseError(aborted[0].judgement.detail)
-    verdicts = ", ".join(f"{result.mode.name} {result.judgement.verdict}" for result in results)
-    raise InputError(f"{file} does not fail on {target}, so there is nothing to minimize ({verdicts})")
+def _summary(results: Iterable[Replayed]) -> str:
+    changes: dict[tuple[str, str], set[str]] = {}
+    for result in results:
+        changes.setdefault((result.target.label, result.entry.name), set()).add(result.change)
+    counts = Counter(next((change for change in CHANGES if change in seen), "") for seen in changes.values())
+    parts = [f"{counts[change]:,} {change.replace('-', ' ')}" for change in CHANGES]
+    return ", ".join(parts + [f"{counts['']:,} with nothing to compare"] * bool(counts[""])) + "."

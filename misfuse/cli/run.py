@@ -7,6 +7,7 @@ import typer
 
 from cluster.config import read_config
 from cluster.settings import GRACE_SECONDS, parse_duration
+from corpus.known_issues import read_known_issues
 from corpus.store import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from fuzzer.targets.target import parse_builds
@@ -18,6 +19,10 @@ from misfuse.cli.launch import launch
 def run(
     context: typer.Context,
     target: options.Targets = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="TARGET", help="Report only the failures that this other target passes.")
+    ] = None,
+    known: options.KnownIssues = None,
     time: Annotated[
         str | None,
         typer.Option(
@@ -61,6 +66,8 @@ def run(
     from_file = read_config(config) if config else {}
     flags: dict[str, Any] = {
         "targets": target or None,
+        "against": against,
+        "known": known and [issue.model_dump() for issue in read_known_issues(known)],
         "seconds": None if time is None else parse_duration(time),
         "graphs": graphs,
         "corpus": corpus,

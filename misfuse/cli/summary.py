@@ -4,7 +4,7 @@ from typing import Any
 
 from cluster.journal import Journal
 from cluster.progress import Progress
-from misfuse.cli.browse import bucket_tables
+from misfuse.cli.listing import bucket_tables, known_table
 from misfuse.cli.output import command, counted
 
 
@@ -27,6 +27,10 @@ def summary_text(progress: Progress, corpus: str) -> str:
         )
     if progress.unconfirmed:
         lines.append(f"{counted(progress.unconfirmed, 'failure')} did not show again in a fresh process: not stored.")
+    if progress.inherited:
+        lines.append(f"{counted(progress.inherited, 'failure')} did not pass on the target of --against either.")
+    if progress.known_issues:
+        lines += ["", known_table(progress.known_hits()), ""]
     lines += [notice for notice in progress.notices if not notice.startswith(("Installing", "Waiting"))]
     lines += [f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.troubles.most_common(5)]
     lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
@@ -55,6 +59,8 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "notices": progress.notices,
         "interrupted": progress.interrupted,
         "unconfirmed": progress.unconfirmed,
+        "inherited": progress.inherited,
+        "known": {issue.bucket: hits for issue, hits in progress.known_hits()},
         "troubles": sum(progress.troubles.values()),
         "verdicts": by_mode,
         "unsupported": {f"{name}:{op}": count for (name, op), count in progress.unsupported.most_common()},

@@ -1,12 +1,13 @@
-"""`misfuse merge` and `compact`."""
+"""`misfuse merge`, `compact` and `regroup`."""
 
 from typing import Annotated
 
 import typer
 
+from corpus import triage
 from corpus.store import DEFAULT_CORPUS, Corpus
 from misfuse.cli import options
-from misfuse.cli.browse import warn_of_damage
+from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import counted, say, say_json
 
 
@@ -38,3 +39,14 @@ def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson
         say_json({"files_before": before, "files_after": after})
     else:
         say(f"From {counted(before, 'file')} to {after}.")
+
+
+def regroup(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
+    """Give stored findings the buckets and titles that this release would. Old ids keep resolving."""
+    catalog = options.open_catalog(corpus)
+    before, changed = len(catalog.buckets()), triage.regroup(catalog)
+    after = len(options.open_catalog(corpus).buckets())
+    if as_json:
+        say_json({"changed": changed, "buckets_before": before, "buckets_after": after})
+    else:
+        say(f"Changed {counted(changed, 'finding')}. From {counted(before, 'bucket')} to {after}.")

@@ -82,10 +82,16 @@ def plainer_dtypes(graph: Graph) -> Iterator[Graph]:
     for old in dict.fromkeys(node.type.dtype for node in graph.nodes):
         for new in ("float32",) if old in FLOATS else ("float32", "int32"):
             if new != old:
-                yield from tried(_with_dtype, graph, old, new)
+                yield from tried(with_dtype, graph, old, new)
 
 
-def _with_dtype(graph: Graph, old: str, new: str) -> Graph:
+def other_dtypes(graph: Graph) -> Iterator[Graph]:
+    for old in dict.fromkeys(node.type.dtype for node in graph.nodes):
+        for new in ("float64", "int64", "int32"):
+            yield from tried(with_dtype, graph, old, new)
+
+
+def with_dtype(graph: Graph, old: str, new: str) -> Graph:
     return with_leaves(
         graph,
         lambda node, array: cast(array, new) if node.type.dtype == old else array,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fuzzer.graph.ops.shapes import normal_axes
-from fuzzer.targets.framework import Call, Line
+from fuzzer.targets.framework import Call, IssueForm, Line
 from fuzzer.targets.frameworks import pytensor
 from fuzzer.targets.frameworks.pytensor.table import SHARED
 from fuzzer.targets.lines import written
@@ -77,6 +77,7 @@ FRAMEWORK = replace(
     newest_python=(3, 11),
     imports=IMPORTS,
     helpers=pytensor.SHARED_HELPERS.replace("LIBRARY", "theano") + HELPERS,
+    issue_form=IssueForm(),
     table=TABLE,
     modes=pytensor.shared_modes("theano", _FLAGS),
     detach=pytensor.marking_ones("pt.addbroadcast({}, {})"),

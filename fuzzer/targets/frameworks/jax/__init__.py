@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fuzzer.targets.framework import Autodiff, Framework, Mode
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.table import TABLE
 from fuzzer.targets.lines import numpy_constant
@@ -35,6 +35,7 @@ def gradients(forward, arguments, ys, xs, dys):
     [found] = backward([jnp.ones_like(y) if dy is None else dy for y, dy in zip(results, dys)])
     return [found[at] for at in xs]
 """
+_HLO = "return compiled.lower(*arguments).compile().as_text()"
 
 
 def _jit_with(options: dict[str, Any]) -> str:
@@ -52,12 +53,19 @@ FRAMEWORK = Framework(
     has_cuda='jax.default_backend() == "gpu"',
     limit_gpu='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
     commit="jax.version._git_hash",
+    issue_form=IssueForm(
+        "https://github.com/jax-ml/jax/issues",
+        versions="System info",
+        collect='python -c "import jax; jax.print_environment_info()"',
+    ),
     table=TABLE,
     constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
     modes=(
         Mode("eager", "op by op", "return model"),
-        xla.with_switches(Mode("jit", "jax.jit", "return jax.jit(model)", pack=8, with_options=_jit_with)),
+        xla.with_switches(
+            Mode("jit", "jax.jit", "return jax.jit(model)", pack=8, with_options=_jit_with, listing=_HLO)
+        ),
     ),
     environment={
         "JAX_ENABLE_X64": "1",

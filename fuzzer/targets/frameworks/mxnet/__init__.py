@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.framework import Autodiff, Call, Framework, Mode
+from fuzzer.targets.framework import Autodiff, Call, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.mxnet import legacy, table
 from fuzzer.targets.lines import numpy_constant
 
@@ -162,6 +162,7 @@ _NUMPY_API = Framework(
     # It has no cap. This keeps its pool from holding on to more than the share.
     limit_gpu='os.environ["MXNET_GPU_MEM_POOL_RESERVE"] = str(int(100 - 100 * SHARE))',
     has_cuda="mx.context.num_gpus()",
+    issue_form=IssueForm(log="Error message", versions="Environment"),
     table=table.TABLE,
     constant=_constant,
     scalar=lambda text, dtype: f'constant(self, F, np.array({text}, "{dtype}"))',

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.framework import Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
 from fuzzer.targets.lines import numpy_constant
 
@@ -75,11 +75,17 @@ ReshapeFusion TransposeOptimizer GeluFusionL1 LayerNormFusionL1"""
 _EXTENDED = """MatmulTransposeFusion MatMulScaleFusion GemmActivationFusion ConvActivationFusion ConvAddActivationFusion
 GeluFusionL2 BiasGeluFusion FastGeluFusion QuickGeluFusion LayerNormFusionL2 SimplifiedLayerNormFusion
 SkipLayerNormFusion GatherToSliceFusion GatherSliceToSplitFusion NchwcTransformer"""
+_LISTING = """from unittest import mock
+options = ort.SessionOptions()
+options.optimized_model_filepath = os.path.join(os.environ["MISFUSE_SCRATCH"], "optimized.onnx")
+with mock.patch.object(ort, "SessionOptions", lambda: options):
+    compiled(*arguments)
+return onnx.printer.to_text(onnx.load(options.optimized_model_filepath).graph)"""
 
 
 def _level(name: str, about: str, level: str, optimizers: str = "") -> Mode:
     start = f"return session(ort.GraphOptimizationLevel.{level}"
-    mode = Mode(name, about, f"{start})", pack=1)
+    mode = Mode(name, about, f"{start})", pack=1, listing=_LISTING)
     switches = (replace(mode, name=f"ONNX Runtime's {one}", build=f'{start}, ["{one}"])') for one in optimizers.split())
     return replace(mode, switches=tuple(switches))
 
@@ -94,6 +100,11 @@ FRAMEWORK = Framework(
     helpers=HELPERS,
     has_cuda='ort.preload_dlls() or "CUDAExecutionProvider" in ort.get_available_providers()',
     limit_gpu='os.environ["GPU_BYTES"] = str(int(SHARE * MEBIBYTES) << 20)',
+    issue_form=IssueForm(
+        "https://github.com/microsoft/onnxruntime/issues",
+        description="Describe the issue",
+        versions="System information",
+    ),
     table=TABLE,
     constant=lambda call: f"g.constant({numpy_constant(call)})",
     scalar=lambda text, dtype: f'g.constant({text}, "{dtype}")',

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, HALVES, Scalar
-from fuzzer.targets.framework import Autodiff, Call, Framework, Mode
+from fuzzer.targets.framework import Autodiff, Call, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.pytensor.table import TABLE
 from fuzzer.targets.lines import NUMPY_VIEWS, numpy_constant
 
@@ -57,6 +57,10 @@ def gradients(ys, xs, dys):
 
 # A rewrite that fails would otherwise only be logged. The default mode is for ops that hold a graph of their own.
 FLAGS = "on_opt_error=raise,on_shape_error=raise,linker=py,optimizer=None"
+_LISTING = """import inspect, sys
+compiled(*arguments)
+[made] = inspect.getclosurevars(compiled).nonlocals["functions"].values()
+return sys.modules[pt.__name__.partition(".")[0]].printing.debugprint(made, file="str")"""
 _PHASES = ("inplace", "fusion", "BlasOpt", "uncanonicalize", "specialize", "stabilize", "canonicalize", "useless")
 
 
@@ -84,7 +88,7 @@ def rewriting(name: str, about: str, linker: str, excluded: Sequence[str] = (), 
         tags = ", ".join(map(repr, [*excluded, *more]))
         return f'return function(Mode("{linker}", "fast_run"){f".excluding({tags})" if tags else ""})'
 
-    mode = Mode(name, about, build(), devices=("cpu",), **{"pack": 1, **fields})
+    mode = Mode(name, about, build(), devices=("cpu",), listing=_LISTING, **{"pack": 1, **fields})
     switches = [replace(mode, name=f"the {tag} rewrites", build=build(tag)) for tag in _PHASES if tag not in excluded]
     if linker != "py":
         switches.append(replace(mode, name=f"the {linker} linker", build=build().replace(f'"{linker}"', '"py"')))
@@ -121,6 +125,12 @@ FRAMEWORK = Framework(
     requirements=lambda version, _device: [f"pytensor=={version}", "numba"],
     imports=IMPORTS,
     helpers=SHARED_HELPERS.replace("LIBRARY", "pytensor") + HELPERS,
+    issue_form=IssueForm(
+        "https://github.com/pymc-devs/pytensor/issues",
+        description="Describe the issue",
+        log="Error message",
+        versions="Version information",
+    ),
     table=TABLE,
     constant=lambda call: f"pt.constant({numpy_constant(call)})",
     scalar=lambda text, dtype: f'pt.constant(np.array({text}, "{dtype}"))',

@@ -3,7 +3,7 @@
 import platform
 import sys
 
-from fuzzer.targets.framework import Autodiff, Framework
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
@@ -59,6 +59,12 @@ FRAMEWORK = Framework(
     has_cuda='tf.config.list_physical_devices("GPU")',
     limit_gpu=LIMIT_GPU,
     commit="tf.version.GIT_VERSION",
+    issue_form=IssueForm(
+        "https://github.com/tensorflow/tensorflow/issues",
+        description="Current behaviour",
+        reproducer="Standalone code to reproduce the issue",
+        log="Relevant log output",
+    ),
     table=TABLE,
     constant=constant,
     scalar=tensor,

@@ -20,6 +20,7 @@ _THREADED = (
     f"tf.config.threading.set_intra_op_parallelism_threads({THREADS})\n"
     f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})\n"
 )
+_HLO = 'return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")'
 
 
 def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
@@ -48,7 +49,7 @@ MODES = (
     _grappler(
         "onednn", "tf.function with oneDNN's rewrites", environment={"TF_ENABLE_ONEDNN_OPTS": "1"}, devices=("cpu",)
     ),
-    with_switches(Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2)),
+    with_switches(Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2, listing=_HLO)),
     _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),
     _grappler(
         "deterministic",

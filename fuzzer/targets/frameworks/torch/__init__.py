@@ -1,6 +1,6 @@
 """PyTorch."""
 
-from fuzzer.targets.framework import Autodiff, Framework
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks.torch.indexing import detach, immutable
 from fuzzer.targets.frameworks.torch.modes import MODES
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
@@ -42,6 +42,12 @@ FRAMEWORK = Framework(
     has_cuda="torch.cuda.is_available()",
     limit_gpu="torch.cuda.set_per_process_memory_fraction(SHARE)",
     commit="torch.version.git_version",
+    issue_form=IssueForm(
+        "https://github.com/pytorch/pytorch/issues",
+        description="Describe the bug",
+        log="Error logs",
+        collect="python -m torch.utils.collect_env",
+    ),
     table=TABLE,
     constant=constant,
     scalar=lambda text, dtype: made("tensor", text, dtype),

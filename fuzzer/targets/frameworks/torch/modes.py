@@ -62,6 +62,10 @@ _EXPORT = """class Model(torch.nn.Module):
 
 """ + _RECORDED.format("torch.export.export(Model(), copies).run_decompositions().module()")
 _TORCHSCRIPT = _RECORDED.format("torch.jit.trace(lambda *xs: tuple(model(*xs)), copies, check_trace=False)")
+_LISTING = """from torch._inductor.utils import run_and_get_code
+modules = run_and_get_code(compiled, *arguments)[1]
+# Before the first kernel there are only imports, and after the runner a benchmark.
+return "\\n".join(code.split("\\n\\n\\n", 1)[-1].partition("\\nrunner = ")[0] for code in modules)"""
 
 
 def _compiled(arguments: str, before: str = "") -> str:
@@ -80,6 +84,7 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         build({}),
         warmup=_WARMUP + JOINT_COMPILE,
         with_options=build,
+        listing=_LISTING,
         needs_compiler=True,
         timeout=180,
         sticky=bool(before),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fuzzer.targets.framework import Autodiff, Framework, Mode
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.tvm.table import LACKS, TABLE
 from fuzzer.targets.lines import numpy_constant
 
@@ -70,8 +70,10 @@ def gradients(forward, arguments, ys, xs, dys):
 
     mod, sources = module(loss, [one.ty for one in arguments]), sorted(set(xs))
     adjoint = relax.transform.Gradient("main", [mod["main"].params[at] for at in sources])(mod)["main_adjoint"]
-    function = relax.BlockBuilder.current().add_func(adjoint.without_attr("global_symbol"), "adjoint")
-    found = emit(function(*arguments))[1]
+    # Only the gradients are returned, since FuseOps fails on any tuple that is taken out of a tuple.
+    flat = relax.Function(adjoint.params, relax.SeqExpr(adjoint.body.blocks, adjoint.body.body[1]), adjoint.ret_ty.fields[1])
+    builder = relax.BlockBuilder.current()
+    found = emit(builder.add_func(builder.normalize(flat), "adjoint")(*arguments))
     return [emit(found[sources.index(at)]) for at in xs]
 """
 
@@ -88,6 +90,10 @@ _REWRITES = (
     "RemoveRedundantReshape",
     "DeadCodeElimination",
 )
+_LISTING = """from unittest import mock
+with mock.patch.object(tvm, "compile", wraps=tvm.compile) as compile_:
+    compiled(*arguments)
+return relax.transform.LegalizeOps()(compile_.call_args[0][0]).script()"""
 
 
 def _build(passes: Sequence[str]) -> str:
@@ -95,7 +101,7 @@ def _build(passes: Sequence[str]) -> str:
 
 
 def _pipeline(name: str, about: str, passes: Sequence[str]) -> Mode:
-    mode = Mode(name, about, _build(passes), pack=1)
+    mode = Mode(name, about, _build(passes), pack=1, listing=_LISTING)
     switches = (
         replace(mode, name=f"Relax's {off}", build=_build([one for one in passes if one != off]))
         for off in passes
@@ -113,6 +119,9 @@ FRAMEWORK = Framework(
     imports=IMPORTS,
     helpers=HELPERS,
     has_cuda='tvm.runtime.enabled("cuda") and tvm.cuda().exist',
+    issue_form=IssueForm(
+        "https://github.com/apache/tvm/issues", reproducer="Steps to reproduce", versions="Environment"
+    ),
     table=TABLE,
     constant=lambda call: f'relax.const({numpy_constant(call)}, "{call.result.dtype}")',
     scalar=lambda text, dtype: f'relax.const({text}, "{dtype}")',

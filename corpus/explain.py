@@ -3,22 +3,19 @@
 from typing import Any
 
 from corpus.finding import Finding
-from misfuse.cli.output import table
 from oracles.blame import Blame
 from oracles.verdicts import REPORTED
 
 
-def blame_lines(finding: Finding) -> list[str]:
+def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
-    lines = table(("MODE", "VERDICT"), finding.verdicts.items()).splitlines()
-    for part in (
-        _cause(finding),
-        _names(finding),
-        [f"On the CPU it is {blame.on_cpu}."] * bool(blame.on_cpu),
-        _nodes(blame),
-    ):
-        lines += ["", *part] if part else []
-    return lines
+    on_cpu = [f"On the CPU it is {blame.on_cpu}."] * bool(blame.on_cpu)
+    return ["\n".join(part) for part in (_cause(finding), _names(finding), on_cpu, _nodes(blame)) if part]
+
+
+def node_table(blame: Blame) -> tuple[list[str], list[list[str]]]:
+    rows = [[row["statement"], _number(row["error"]), _number(row["bound"]), _state(row)] for row in blame.nodes]
+    return ["node", "error", "bound", ""], rows
 
 
 def _cause(finding: Finding) -> list[str]:
@@ -48,8 +45,7 @@ def _nodes(blame: Blame) -> list[str]:
     lines = [f"First wrong value: {blame.first_node}"] * bool(blame.first_node)
     if not blame.survives_exposure:
         lines.append("It vanishes when the values in between are output too, so it needs these ops to be merged.")
-    rows = [(row["statement"], _number(row["error"]), _number(row["bound"]), _state(row)) for row in blame.nodes]
-    return [*lines, *table(("NODE", "ERROR", "BOUND", ""), rows).splitlines()]
+    return lines
 
 
 def _number(value: float | None) -> str:

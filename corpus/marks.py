@@ -1,0 +1,69 @@
+"""What people have said of a bucket. Marks are only ever added, and taking one back is a mark too."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from fuzzer.errors import InputError, suggest
+
+OPEN = "open"
+STATUSES = (OPEN, "confirmed", "reported", "duplicate", "not-a-bug", "fixed")
+CLOSED = ("duplicate", "not-a-bug", "fixed")
+UNDO = "undo"
+MAX_TEXT = 10_000
+SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("bucket", "status", "url", "duplicate_of", "note"), pa.string()),
+        "at": pa.timestamp("us", "UTC"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Mark:
+    bucket: str
+    status: str  # one of STATUSES; UNDO; or empty for a note alone
+    url: str = ""
+    duplicate_of: str = ""
+    note: str = ""
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def text(self) -> str:
+        what = " ".join(
+            filter(None, [self.status or "note", self.duplicate_of and f"of {self.duplicate_of}", self.url])
+        )
+        return f"{what}: {self.note}" if self.note else what
+
+
+def is_web_address(url: str) -> bool:
+    """Only such a URL is ever made a link."""
+    return url.isprintable() and re.fullmatch(r"https?://[^\s/]\S*", url) is not None
+
+
+def check_mark(mark: Mark) -> None:
+    if mark.status not in (*STATUSES, UNDO, ""):
+        raise InputError(f"unknown status {mark.status!r}{suggest(mark.status, STATUSES)}")
+    if not (mark.status or mark.note or mark.url):
+        raise InputError(f"give a status ({', '.join(STATUSES)}), a --note, or --undo")
+    if mark.status == "reported" and not mark.url:
+        raise InputError("say where it was reported, with --url")
+    if (mark.status == "duplicate") != bool(mark.duplicate_of):
+        raise InputError("a duplicate, and nothing else, names its original with --of ID")
+    if max(len(mark.note), len(mark.url)) > MAX_TEXT:
+        raise InputError(f"a note or a URL may have {MAX_TEXT:,} characters")
+    if mark.url and not is_web_address(mark.url):
+        raise InputError(f"--url takes an address that starts with https:// or http://, not {mark.url!r}")
+    if any("\ud800" <= one <= "\udfff" for one in mark.note):
+        raise InputError("the note is not UTF-8")
+
+
+def standing(marks: Iterable[Mark]) -> list[Mark]:
+    """Those that were not taken back, the oldest first."""
+    kept: list[Mark] = []
+    for mark in sorted(marks, key=lambda one: one.at):
+        kept = kept[:-1] if mark.status == UNDO else [*kept, mark]
+    return kept

@@ -1,0 +1,34 @@
+"""A framework's releases. pip is asked, so that its index, mirrors and folders of wheels all count."""
+
+import re
+import subprocess
+import sys
+
+from packaging.requirements import Requirement
+
+from fuzzer.errors import InputError
+from fuzzer.targets.framework import Framework
+
+_SECONDS = 120
+
+
+def releases(framework: Framework, device: str) -> list[str]:
+    """The final ones that have a file for this platform and Python, without a local suffix such as +cpu."""
+    package = Requirement(framework.requirements(str(framework.tested_version), device)[0]).name
+    python = min(sys.version_info[:2], framework.newest_python or sys.version_info[:2])
+    command = [sys.executable, "-P", "-m", "pip", "index", "versions", package, "--disable-pip-version-check"]
+    try:
+        done = subprocess.run(
+            [*command, "--no-input", "--python-version={}.{}".format(*python)],
+            capture_output=True,
+            text=True,
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(
+            f"the index did not list the releases of {package} in time; name them with --releases"
+        ) from None
+    if not (listed := re.search(r"^Available versions: (.*)", done.stdout, re.M)):
+        cause = (done.stderr.strip().splitlines() or ["pip gave none"])[-1]
+        raise InputError(f"cannot list the releases of {package}: {cause}; name them with --releases")
+    return list(dict.fromkeys(version.partition("+")[0] for version in listed[1].split(", ")))

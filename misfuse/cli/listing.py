@@ -1,0 +1,93 @@
+"""`misfuse list`, and the tables of buckets that a campaign's summary shares with it."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from corpus.catalog import Bucket, Summary
+from corpus.finding import Finding
+from corpus.known_issues import KnownIssue, read_known_issues
+from corpus.selection import ORDERS, Selection
+from corpus.store import DEFAULT_CORPUS
+from misfuse.cli import options
+from misfuse.cli.options import words
+from misfuse.cli.output import command, note, say, say_json, table
+
+
+def list_buckets(
+    framework: Annotated[list[str] | None, typer.Option(metavar="NAME,...", help="Only these frameworks.")] = None,
+    verdict: Annotated[list[str] | None, typer.Option(metavar="VERDICT,...", help="Only these verdicts.")] = None,
+    mode: Annotated[list[str] | None, typer.Option(metavar="MODE,...", help="Only what fails in these modes.")] = None,
+    status: Annotated[list[str] | None, typer.Option(metavar="STATUS,...", help="Such as open: not marked.")] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="Only titles that hold this.")] = "",
+    sort: Annotated[str, typer.Option(metavar="|".join(ORDERS), help="The order.")] = "rank",
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first so many.")] = None,
+    known: options.KnownIssues = None,
+    corpus: options.CorpusPath = DEFAULT_CORPUS,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the buckets, one for each bug, with silent wrong values first."""
+    issues, catalog = read_known_issues(known) if known else (), options.open_catalog(corpus)
+    everything, silenced = catalog.buckets(), {catalog.current(issue.bucket) for issue in issues}
+    selection = Selection(words(framework), words(verdict), words(mode), words(status), search, sort)
+    buckets = [bucket for bucket in selection.of(everything) if bucket.id not in silenced][:limit]
+    if as_json:
+        for bucket in buckets:
+            say_json(bucket_row(bucket))
+    else:
+        say(
+            bucket_tables(buckets)
+            or ("None of the buckets is left to list." if everything else f"{corpus} holds no findings.")
+        )
+    if issues:
+        hits = {**catalog.hits, **{bucket.id: bucket.hits for bucket in everything}}
+        counts = [(issue, hits.get(catalog.current(issue.bucket), 0)) for issue in issues]
+        (note if as_json else say)(f"\n{known_table(counts)}")
+    if buckets and not as_json:
+        note(f"\nNext: {command('show', buckets[0].id, corpus=corpus)}")
+
+
+def bucket_row(bucket: Bucket) -> dict[str, Any]:
+    best = bucket.best
+    return {
+        "id": bucket.id,
+        **{name: getattr(best, name) for name in ("framework", "verdict", "title", "ops", "minimal", "planted")},
+        **{name: getattr(bucket, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
+        "reproduced": best.hits,
+        "reruns": best.reruns,
+        "flaky": best.hits < best.reruns,
+        "findings": [finding.id for finding in bucket.findings],
+    }
+
+
+def bucket_tables(buckets: Sequence[Bucket]) -> str:
+    def rows(of_drift: bool) -> str:
+        cells = [_cells(one) for one in buckets if (one.best.verdict == "drift") == of_drift]
+        return table(("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE"), cells) if cells else ""
+
+    drift = rows(True) and f"Drift, which rounding explains but a user would notice:\n{rows(True)}"
+    return "\n\n".join(filter(None, [rows(False), drift]))
+
+
+def _cells(bucket: Bucket) -> tuple[object, ...]:
+    best = bucket.best
+    return (
+        bucket.id,
+        best.framework,
+        best.ops,
+        bucket.hits,
+        f"{best.hits}/{best.reruns}",
+        bucket.status,
+        marked_title(best),
+    )
+
+
+def marked_title(finding: Finding | Summary) -> str:
+    remarks = ["flaky"] * (finding.hits < finding.reruns) + ["not fully shrunk"] * (not finding.minimal)
+    return "PLANTED " * finding.planted + finding.title + f" ({', '.join(remarks)})" * bool(remarks)
+
+
+def known_table(hits: Sequence[tuple[KnownIssue, int]]) -> str:
+    rows = [(issue.bucket, count, issue.title or issue.note, issue.url) for issue, count in hits]
+    return table(("KNOWN", "HITS", "TITLE", "URL"), rows)

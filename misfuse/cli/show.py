@@ -1,0 +1,65 @@
+"""`misfuse show`."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from corpus.catalog import Bucket
+from corpus.evidence import values_of
+from corpus.explain import blame_sentences, node_table
+from corpus.finding import Finding
+from corpus.store import DEFAULT_CORPUS
+from misfuse.cli import options
+from misfuse.cli.listing import marked_title
+from misfuse.cli.output import command, counted, note, say, say_json, table
+
+_SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
+detail signature log verdicts flags threads hardware system hits reruns minimal planted campaign commit"""
+
+
+def show(id_: options.Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
+    """Show a finding. All but its graph is a comment, so the output is itself a .graph file."""
+    bucket, finding = options.open_catalog(corpus).find(id_)
+    if as_json:
+        row = {name: getattr(finding, name) for name in _SHOWN_FIELDS.split()}
+        say_json(
+            {
+                **row,
+                "found_at": finding.found_at.isoformat(),
+                "bucket_hits": bucket.hits,
+                **{name: getattr(bucket, name) for name in ("status", "url", "duplicate_of")},
+                "marks": [{**asdict(mark), "at": mark.at.isoformat()} for mark in bucket.marks],
+                "blame": asdict(finding.blame),
+            }
+        )
+        return
+    say(_commented(_before_graph(bucket, finding)))
+    say(finding.graph.rstrip())
+    for title, text in (
+        ("The nearest graph that passes", finding.blame.nearest_passing),
+        ("Generated code", finding.blame.kernel),
+    ):
+        if text:
+            say("\n" + _commented([f"{title}:", "", text.rstrip()]))
+    note(f"\nNext: {command('export', finding.id, '--format', 'markdown', corpus=corpus)} > bug.md")
+
+
+def _commented(lines: Iterable[str]) -> str:
+    return "\n".join(f"# {part}".rstrip() for line in lines for part in line.splitlines() or [""])
+
+
+def _before_graph(bucket: Bucket, finding: Finding) -> list[str]:
+    evidence = values_of(finding)
+    return [
+        marked_title(finding),
+        f"bucket {bucket.id} (hit {counted(bucket.hits, 'time')}, {bucket.status}), finding {finding.id}",
+        f"{finding.release} on {finding.device}, {finding.hardware}",
+        f"showed in {finding.hits} of {counted(finding.reruns, 'rerun')} in a fresh process",
+        *(f"{mark.at:%Y-%m-%d %H:%M} {mark.text}" for mark in bucket.marks),
+        "",
+        *finding.detail.splitlines()[:12],
+        *(["", evidence.headline(), table(*evidence.table())] if evidence else []),
+        "",
+        *table(("MODE", "VERDICT"), finding.verdicts.items()).splitlines(),
+        *(line for paragraph in blame_sentences(finding) for line in ("", paragraph)),
+        *(["", table(*node_table(finding.blame))] if finding.blame.nodes else []),
+    ]

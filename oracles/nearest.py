@@ -1,0 +1,43 @@
+"""The graph that is most like a failing one, and passes. The difference between the two is what the bug needs."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import islice
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.printer import to_text
+from mutators.shrink import PASSES
+from mutators.shrink.details import other_dtypes, stand_ins
+from oracles.examiner import Examiner, Result
+
+# Each may cost a compile. The graph is minimal, so a simpler one nearly always passes.
+_MOST_TRIALS = 6
+_FROM_EACH_PASS = 20
+
+
+def nearest_passing(examiner: Examiner, result: Result) -> str:
+    """Its text, or nothing if none was found."""
+    text = to_text(result.subject.graph)
+    others = {to_text(graph): graph for graph in _neighbours(result.subject.graph) if graph.ops}
+    others.pop(text, None)
+    words = text.split()
+    ranked = sorted(others, key=lambda other: -SequenceMatcher(None, words, other.split()).ratio())
+    trials = 0
+    for other in ranked:
+        subject = examiner.subject(others[other], result.mode)
+        if subject.judgement.verdict != "ok":
+            continue
+        if examiner.alone(subject, result.mode, rename=result.renamed is not None).judgement.verdict == "ok":
+            return other
+        if (trials := trials + 1) == _MOST_TRIALS:
+            break
+    return ""
+
+
+def _neighbours(graph: Graph) -> Iterator[Graph]:
+    """Simpler graphs come first, so they win a tie. An op that fails on the plainest input has only the others."""
+    for shrink_pass in PASSES:
+        yield from islice(shrink_pass(graph), _FROM_EACH_PASS)
+    yield from other_dtypes(graph)
+    for node in graph.ops:
+        yield from stand_ins(graph, node)
