@@ -81,6 +81,19 @@ class Bucket:
     def modes(self) -> list[str]:
         return list(dict.fromkeys(" ".join(dict.fromkeys(one.failing_modes for one in self.findings)).split()))
 
+    def row(self) -> dict[str, Any]:
+        """What JSON and the API give of it."""
+        best = self.best
+        return {
+            "id": self.id,
+            **{name: getattr(best, name) for name in ("framework", "verdict", "title", "ops", "minimal", "planted")},
+            **{name: getattr(self, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
+            "reproduced": best.hits,
+            "reruns": best.reruns,
+            "flaky": best.hits < best.reruns,
+            "findings": [finding.id for finding in self.findings],
+        }
+
 
 class Catalog:
     def __init__(self, corpus: Corpus) -> None:

@@ -1,7 +1,9 @@
+import shutil
 from contextlib import ExitStack
 from functools import cache
 
 import pytest
+from helpers import corpus_of
 from hypothesis import HealthCheck, settings
 
 from fuzzer.targets.session import Session
@@ -33,6 +35,18 @@ def examiner_of():
 @pytest.fixture(scope="session")
 def canary(examiner_of):
     return examiner_of("canary")
+
+
+@pytest.fixture(scope="session")
+def planted_once(examiner_of, tmp_path_factory):
+    modes = ("error", "slice_fusion", "kept_axis", "crash", "imprecise")
+    return corpus_of(examiner_of(f"canary:{','.join(modes)}"), tmp_path_factory.mktemp("planted"), *modes)
+
+
+@pytest.fixture
+def planted(planted_once, tmp_path):
+    """The path of a corpus with five of the canary's faults, for this test to change."""
+    return shutil.copytree(planted_once.location, tmp_path / "misfuse-corpus")
 
 
 @pytest.fixture(scope="session")

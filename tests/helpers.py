@@ -61,10 +61,19 @@ def findings_of(examiner, graph, mode):
     return list(stages(examiner, confirm(examiner, result_in(examiner, graph, mode)), "test"))
 
 
-def run_script(finding, folder, python=sys.executable, edit=lambda text: text):
+def corpus_of(examiner, path, *modes):
+    """With the canary's fault of each of these modes."""
+    corpus = Corpus.for_writing(path)
+    for mode in modes:
+        for finding in findings_of(examiner, with_x(FAULTS[mode][1]), mode):
+            corpus.add(finding)
+    return corpus
+
+
+def run_script(finding, folder, python=sys.executable, edit=lambda text: text, flags=()):
     path = folder / "repro.py"
     path.write_text(edit(script(finding)))
-    return subprocess.run([python, str(path)], capture_output=True, text=True, cwd=folder)
+    return subprocess.run([python, str(path), *flags], capture_output=True, text=True, cwd=folder)
 
 
 def misfuse(*arguments, cwd=None, env=None):
@@ -97,7 +106,7 @@ class OneWorker:
 
 def run_without_ray(path, journal):
     worker = Worker(journal.settings, journal.campaign)
-    progress = Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left)
+    progress = Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left, journal.settings.known)
     with closing(worker):
         Coordinator(journal, progress).run(OneWorker(worker), lambda _: None)
     return progress

@@ -1,7 +1,7 @@
 """`misfuse list`, and the tables of buckets that a campaign's summary shares with it."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -34,7 +34,7 @@ def list_buckets(
     buckets = [bucket for bucket in selection.of(everything) if bucket.id not in silenced][:limit]
     if as_json:
         for bucket in buckets:
-            say_json(bucket_row(bucket))
+            say_json(bucket.row())
     else:
         say(
             bucket_tables(buckets)
@@ -46,19 +46,6 @@ def list_buckets(
         (note if as_json else say)(f"\n{known_table(counts)}")
     if buckets and not as_json:
         note(f"\nNext: {command('show', buckets[0].id, corpus=corpus)}")
-
-
-def bucket_row(bucket: Bucket) -> dict[str, Any]:
-    best = bucket.best
-    return {
-        "id": bucket.id,
-        **{name: getattr(best, name) for name in ("framework", "verdict", "title", "ops", "minimal", "planted")},
-        **{name: getattr(bucket, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
-        "reproduced": best.hits,
-        "reruns": best.reruns,
-        "flaky": best.hits < best.reruns,
-        "findings": [finding.id for finding in bucket.findings],
-    }
 
 
 def bucket_tables(buckets: Sequence[Bucket]) -> str:

@@ -9,7 +9,6 @@ from corpus.store import DEFAULT_CORPUS
 from corpus.triage import add_mark
 from fuzzer.errors import InputError
 from misfuse.cli import options
-from misfuse.cli.listing import bucket_row
 from misfuse.cli.output import say, say_json
 
 
@@ -28,6 +27,6 @@ def mark(
         raise InputError("--undo takes back the last mark, and adds nothing")
     bucket = add_mark(options.open_catalog(corpus), Mark(id_, UNDO if undo else status, url, of, note))
     if as_json:
-        say_json(bucket_row(bucket))
+        say_json(bucket.row())
     else:
         say(f"{bucket.id} is {bucket.status}" + f" of {bucket.duplicate_of}" * bool(bucket.duplicate_of) + ".")

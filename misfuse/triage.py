@@ -1,0 +1,143 @@
+"""The public face of a corpus. Its types are its own, so that the internal ones may change."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fuzzer.graph.graph import Graph
+
+# The rest is imported on first use, so that `import misfuse` and the command line start quickly.
+if TYPE_CHECKING:
+    from corpus import catalog
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """A line of `misfuse list --json`."""
+
+    id: str
+    framework: str
+    verdict: str
+    title: str
+    ops: int
+    modes: list[str]
+    hits: int
+    reproduced: int
+    reruns: int
+    flaky: bool
+    status: str
+    url: str
+    duplicate_of: str
+    findings: list[str]
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """A line of `misfuse replay --all --json`."""
+
+    case: str
+    target: str
+    version: str
+    mode: str
+    verdict: str
+    recorded: str
+    change: str
+
+
+@dataclass(frozen=True)
+class Bisected:
+    """The last line of `misfuse bisect --json`."""
+
+    change: str
+    last: str
+    first: str
+    skipped: tuple[str, ...]
+
+
+class Corpus:
+    """A folder or an s3:// URI. Each method reads it afresh, so it may be used beside a campaign."""
+
+    def __init__(self, location: str | os.PathLike[str] = "misfuse-corpus") -> None:
+        from corpus import store
+
+        self._store = store.Corpus.for_reading(os.fspath(location))
+
+    def _catalog(self) -> "catalog.Catalog":
+        from corpus.catalog import Catalog
+
+        return Catalog(self._store)
+
+    def buckets(
+        self,
+        *,
+        framework: str = "",
+        verdict: str = "",
+        mode: str = "",
+        status: str = "",
+        search: str = "",
+        sort: str = "rank",
+    ) -> list[Bucket]:
+        from corpus.selection import Selection
+
+        selection = Selection(framework.split(), verdict.split(), mode.split(), status.split(), search, sort)
+        return [_public(bucket) for bucket in selection.of(self._catalog().buckets())]
+
+    def bucket(self, id: str) -> Bucket:
+        return _public(self._catalog().bucket(id))
+
+    def graph(self, id: str) -> Graph:
+        return self._catalog().find(id)[1].parsed
+
+    def export(self, id: str, format: str = "script") -> str:
+        from corpus.export import exported
+
+        return exported(*self._catalog().find(id), format)
+
+    def mark(self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "") -> Bucket:
+        from corpus.marks import Mark
+        from corpus.triage import add_mark
+
+        return _public(add_mark(self._catalog(), Mark(id, status, url, of, note)))
+
+    def undo_mark(self, id: str) -> Bucket:
+        from corpus.marks import UNDO
+
+        return self.mark(id, UNDO)
+
+    def report(self) -> str:
+        from corpus.report import html_report
+
+        return html_report(self._catalog())
+
+    def replay_all(self, targets: Iterable[str] = (), *, device: str = "auto") -> list[Replayed]:
+        from corpus import recheck, replay
+        from fuzzer.targets.target import install, parse_targets
+        from oracles.drift import DriftRule
+
+        named = parse_targets([targets] if isinstance(targets, str) else targets)
+        entries = [replay.entry_of(*one) for one in replay.Loader(self._store.location).records()]
+        plan = replay.plan_all(entries, named, partial(replay.recorded_target, builds={}))
+        return [
+            Replayed(
+                one.entry.name, target.label, one.version, one.mode, one.judgement.verdict, one.recorded, one.change
+            )
+            for target, its_entries in zip(install(plan, {}, device, _silent), plan.values(), strict=True)
+            for one in recheck.replay(target, its_entries, DriftRule(), _silent)
+        ]
+
+    def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:
+        from corpus.bisect import bisect
+
+        found = bisect(self._catalog().find(id)[1], good, bad, releases, device, (), _silent, _silent)
+        return Bisected(found.change, found.last, found.first, found.skipped)
+
+
+def _public(bucket: "catalog.Bucket") -> Bucket:
+    row = bucket.row()
+    return Bucket(**{one.name: row[one.name] for one in fields(Bucket)})
+
+
+def _silent(_: Any) -> None:
+    pass
