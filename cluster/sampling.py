@@ -1,30 +1,32 @@
 """The sample of passing graphs that a campaign keeps, so that a later version can be checked against them."""
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from corpus.passing import MAX_IN_MODE, Passing, passing_of
 from oracles.examiner import Examiner, Result
 
-# Of the time since a mode's first sample, the share that may go to more of them.
-_TIME_SHARE = 0.001
+# What one mode's samples may cost: this much at once, which fills a cheap mode's, and this share of the worker's time.
+FREE_SECONDS, _TIME_SHARE = 0.2, 0.001
 
 
 class Sampler:
     def __init__(self, campaign: str) -> None:
         self._campaign = campaign
         self._taken: Counter[tuple[str, str]] = Counter()
-        self._next_at: dict[tuple[str, str], float] = defaultdict(float)
+        self._spent: dict[tuple[str, str], float] = {}
+        self._born = time.monotonic()
 
     def sample(self, examiner: Examiner, results: Sequence[Result]) -> Iterator[Passing]:
         """A graph that passed in a pack is run alone first, since that is how it will be replayed."""
         for result in results:
             key, started = (examiner.session.target.label, result.mode.name), time.monotonic()
-            if result.judgement.verdict != "ok" or self._taken[key] >= MAX_IN_MODE or started < self._next_at[key]:
+            spent, allowed = self._spent.get(key, 0), FREE_SECONDS + _TIME_SHARE * (started - self._born)
+            if result.judgement.verdict != "ok" or self._taken[key] >= MAX_IN_MODE or spent > allowed:
                 continue
             alone = examiner.alone(result.subject, result.mode) if result.company else result
-            self._next_at[key] = started + (time.monotonic() - started) / _TIME_SHARE
+            self._spent[key] = spent + time.monotonic() - started
             if alone.judgement.verdict == "ok":
                 self._taken[key] += 1
                 yield passing_of(alone, examiner.session, self._campaign)

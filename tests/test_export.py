@@ -77,7 +77,7 @@ def test_text_stays_text_in_markdown(examples):
         bucket = replace(bucket, marks=[Mark(bucket.id, "", note=text)])
         return exported(bucket, replace(finding, **fields, blame=blame, verdicts={text: text}), "markdown")
 
-    assert markup(report(ODD)) == markup(report("plain"))
+    assert markup(report(ODD)) == markup(report("word"))
     assert "\x1b" not in report(ODD)
 
 

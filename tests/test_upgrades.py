@@ -16,7 +16,9 @@ from corpus.store import Corpus
 @pytest.fixture(scope="module")
 def campaign(tmp_path_factory):
     path = tmp_path_factory.mktemp("campaign")
-    campaign_without_ray(path, "canary:clean,error", seed=1, graphs=40, focus=("concat",))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cluster.sampling.FREE_SECONDS", 1000)  # so that the sample does not depend on speed
+        campaign_without_ray(path, "canary:clean,error", seed=1, graphs=40, focus=("concat",))
     return Corpus(path)
 
 
