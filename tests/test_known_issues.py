@@ -4,6 +4,7 @@ import pytest
 from helpers import campaign_without_ray, json_lines, misfuse
 
 import misfuse as api
+from cluster.worker import UNSTEERED_EVERY
 from corpus.known_issues import read_known_issues
 from corpus.store import Corpus
 
@@ -17,12 +18,18 @@ def known(planted, tmp_path):
     return path
 
 
-def test_a_known_issue_is_counted_in_a_fresh_corpus_and_mostly_avoided(known, tmp_path):
-    [issue], settings = read_known_issues(known), {"seed": 1, "graphs": 150}
-    plain = campaign_without_ray(tmp_path / "plain", "canary:kept_axis", **settings)
-    steered = campaign_without_ray(tmp_path / "steered", "canary:kept_axis", known=[issue], **settings)
-    assert (steered.buckets(), Corpus(tmp_path / "steered").findings()) == ([], [])
-    assert 0 < 2 * steered.known_hits()[0][1] < sum(bucket.hits for bucket in plain.buckets())
+def test_a_known_issue_is_counted_in_a_fresh_corpus(known, tmp_path):
+    [issue] = read_known_issues(known)
+    progress = campaign_without_ray(tmp_path, "canary:kept_axis", known=[issue], seed=1, graphs=30, focus=("sum",))
+    assert (progress.buckets(), Corpus(tmp_path).findings()) == ([], [])
+    assert progress.known_hits()[0][1] > 0
+
+
+def test_a_known_issue_is_mostly_avoided(known, tmp_path, monkeypatch):
+    text = 'x = input((3, 5), "float32", seed={})\noutput(sum(exp(x), axis=1))'
+    monkeypatch.setattr("cluster.worker.graph_at", lambda _seed, at, _options: api.parse(text.format(at)))
+    progress = campaign_without_ray(tmp_path, "canary:kept_axis", known=read_known_issues(known), seed=1, graphs=20)
+    assert (progress.graphs, progress.known_hits()[0][1]) == (20, 20 // UNSTEERED_EVERY)
 
 
 def test_an_entry_of_only_an_id_silences_its_bucket(known, tmp_path):
