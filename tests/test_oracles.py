@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from helpers import FAULTS, evaluated, findings_of, result_in, with_x
 
+from corpus.explain import blame_lines
 from fuzzer.graph.parser import parse
 from fuzzer.graph.types import GraphError, cast
 from fuzzer.targets.session import Outcome
 from fuzzer.targets.target import find_mode
-from misfuse.cli.explain import blame_lines
 from oracles.hunt import hunt
 from oracles.judge import judge
 from oracles.names import other_name

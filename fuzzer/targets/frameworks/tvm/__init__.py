@@ -71,7 +71,8 @@ def gradients(forward, arguments, ys, xs, dys):
     mod, sources = module(loss, [one.ty for one in arguments]), sorted(set(xs))
     adjoint = relax.transform.Gradient("main", [mod["main"].params[at] for at in sources])(mod)["main_adjoint"]
     # Only the gradients are returned, since FuseOps fails on any tuple that is taken out of a tuple.
-    flat = relax.Function(adjoint.params, relax.SeqExpr(adjoint.body.blocks, adjoint.body.body[1]), adjoint.ret_ty.fields[1])
+    body = relax.SeqExpr(adjoint.body.blocks, adjoint.body.body[1])
+    flat = relax.Function(adjoint.params, body, adjoint.ret_ty.fields[1])
     builder = relax.BlockBuilder.current()
     found = emit(builder.add_func(builder.normalize(flat), "adjoint")(*arguments))
     return [emit(found[sources.index(at)]) for at in xs]
