@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from helpers import FAULTS, evaluated, findings_of, result_in, with_x
 
-from corpus.explain import blame_lines
+from corpus.explain import blame_sentences
 from fuzzer.graph.parser import parse
 from fuzzer.graph.types import GraphError, cast
 from fuzzer.targets.session import Outcome
@@ -73,7 +73,7 @@ def test_blame_names_the_pass_and_the_first_wrong_node(canary):
     ]
     assert finding.blame.first_node == finding.blame.nodes[1]["statement"]
     assert (finding.blame.survives_exposure, finding.blame.under_other_names) == (True, "wrong-value")
-    assert "It vanishes without the PLANTED pass imprecise." in blame_lines(finding)
+    assert "It vanishes without the PLANTED pass imprecise." in blame_sentences(finding)
 
 
 def test_a_failure_that_needs_its_own_names_keeps_them_and_says_so(canary):
@@ -81,7 +81,7 @@ def test_a_failure_that_needs_its_own_names_keeps_them_and_says_so(canary):
     graph = with_x(f"{name} = x * x\noutput(grad({name}, x))")
     finding = findings_of(canary, graph, "name_clobber")[-1]
     assert (finding.verdict, finding.blame.under_other_names) == ("clobbered-input", "ok")
-    assert any(line.startswith("It depends on names") for line in blame_lines(finding))
+    assert any(line.startswith("It depends on names") for line in blame_sentences(finding))
 
 
 def test_a_hunt_finds_the_inputs_at_which_folded_constants_drift(canary):
