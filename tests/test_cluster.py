@@ -36,10 +36,12 @@ def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_pa
         cluster.add_node(4, gpus=2, PROBE_NODE="a")
         cluster.add_node(2, gpus=2, PROBE_NODE="b", CUDA_VISIBLE_DEVICES="4,5", PROBE_BROKEN="5")
         command = [*COMMAND, "run", "-t", "probe", "--address", cluster.address, "--workers-per-gpu", "2", "--json"]
-        with subprocess.Popen(command, env=cluster.environment, cwd=tmp_path, stdout=subprocess.PIPE) as campaign:
+        notes, options = tmp_path / "notes", {"env": cluster.environment, "cwd": tmp_path, "stdout": subprocess.PIPE}
+        with notes.open("w") as stderr, subprocess.Popen(command, **options, stderr=stderr) as campaign:
             try:
                 wait_for(lambda: status(cluster, tmp_path / "misfuse-corpus").get("workers") == 6, 180)
-                wait_for(lambda: len(sightings(tmp_path)["b", "'5'"]) > 2)
+                wait_for(lambda: "Retired" in notes.read_text())
+                wait_for(lambda: status(cluster, tmp_path / "misfuse-corpus")["graphs"])
             finally:
                 campaign.terminate()
             summary = json.loads(campaign.communicate()[0].splitlines()[-1])
@@ -107,7 +109,8 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
     without_ray = {"PYTHONPATH": str(tmp_path)}
     assert subprocess.run([sys.executable, "-c", "import ray"], env={**os.environ, **without_ray}).returncode
     replayed = misfuse("replay", "--all", "--corpus", corpus, "-t", "canary:error", "--json", env=without_ray)
-    assert (replayed.returncode, json_lines(replayed)[-1]["verdict"]) == (1, "error")
+    assert replayed.returncode == 1
+    assert [row["change"] for row in json_lines(replayed) if row["verdict"] == "error"] == ["still-failing"]
 
 
 def metrics(cluster):

@@ -20,12 +20,12 @@ def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
     assert "Next: misfuse show b" in done.stderr
     buckets = json_lines(misfuse("list", "--json", cwd=tmp_path))
     assert [(bucket["framework"], bucket["verdict"]) for bucket in buckets] == [
-        ("canary", "error"),
         ("canary", "wrong-shape"),
+        ("canary", "error"),
     ]
-    (tmp_path / "shown.graph").write_text(misfuse("show", buckets[0]["id"], cwd=tmp_path).stdout)
+    (tmp_path / "shown.graph").write_text(misfuse("show", buckets[1]["id"], cwd=tmp_path).stdout)
     replayed = misfuse(
-        "replay", "shown.graph", buckets[1]["id"], "-t", "canary:error,kept_axis", "--json", cwd=tmp_path
+        "replay", "shown.graph", buckets[0]["id"], "-t", "canary:error,kept_axis", "--json", cwd=tmp_path
     )
     assert replayed.returncode == 1
     assert [row["verdict"] for row in json_lines(replayed)] == ["ok", "error", "ok", "ok", "ok", "wrong-shape"]
