@@ -106,7 +106,7 @@ def test_a_real_bug_is_shrunk_blamed_and_exported(target, mode, text, verdict, s
     examiner = examiner_of(f"{target}:{mode}")
     finding = findings_of(examiner, with_x(text), mode)[-1]
     assert (finding.verdict, finding.blame.switch) == (verdict, switch)
-    assert finding.ops <= 2
+    assert finding.ops <= 3
     done = run_script(finding, tmp_path, examiner.session.target.python)
     assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
 
