@@ -178,7 +178,7 @@ class Catalog:
         return [self._as_filed_now(finding) for finding in {one.id: one for one in found}.values()]
 
     def _as_filed_now(self, finding: Finding) -> Finding:
-        summary = self._latest.get(finding.id)
+        finding, summary = finding.with_todays_signature(), self._latest.get(finding.id)
         is_current = summary is not None and summary.stage == finding.stage
         return replace(finding, bucket=summary.bucket, title=summary.title) if summary and is_current else finding
 

@@ -1,6 +1,6 @@
 """One row of `findings/`: its fields and its Arrow schema."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.parser import parse
 from fuzzer.graph.types import Array, check_dtype, numpy_dtype
+from fuzzer.targets.signature import signature
 from oracles.blame import Blame
 from oracles.known import Known
 from oracles.patterns import pattern_of
@@ -127,6 +128,13 @@ class Finding:
     @property
     def release(self) -> str:
         return f"{self.framework} {self.framework_version}" + f" ({self.commit})" * bool(self.commit)
+
+    def with_todays_signature(self) -> "Finding":
+        """The stored one follows the rules of the release that wrote it, and may not match the same error now."""
+        if not self.signature:
+            return self
+        message = self.detail.partition(": ")[2] if self.verdict == "name-dependent" else self.detail
+        return replace(self, signature=signature(message, self.log))
 
     def known(self) -> Known:
         modes = tuple(self.failing_modes.split())

@@ -167,7 +167,7 @@ def root_cause(examiner: Examiner, case: Case) -> Case | None:
     gradient. And an op that fails on an infinity often fails on a large number too.
     """
     verdict = case.result.judgement.verdict
-    if verdict in (*_SPREADING, "hang", "name-dependent") or len(case.graph.ops) > MAX_STEPS:
+    if verdict in ("wrong-shape", "clobbered-input", "hang", "name-dependent") or len(case.graph.ops) > MAX_STEPS:
         return None
     trials: list[tuple[Graph, Sequence[str]]] = [(graph, _SPREADING) for graph in list(prefixes(case.graph))[:-1]]
     if any(node.is_write for node in case.graph.ops):  # which can hide that an input is overwritten

@@ -54,7 +54,10 @@ def steered(graph: Graph, known: Iterable[Known]) -> Graph:
 
 
 def _is_related(one: Known, examiner: Examiner, result: Result) -> bool:
-    return one.framework == examiner.framework.name and one.in_baseline == result.subject.judgement.is_finding
+    """The next op may hide a wrong dtype in the baseline, and let it through once that op is optimised away."""
+    is_let_through = one.in_baseline and one.verdict == result.judgement.verdict == "wrong-dtype"
+    is_same_stage = one.in_baseline == result.subject.judgement.is_finding
+    return one.framework == examiner.framework.name and (is_same_stage or is_let_through)
 
 
 def _could_cause(cause: str, effect: str) -> bool:

@@ -20,7 +20,11 @@ MAX_STEPS = 6
 
 
 def kin_of(node: Node) -> str:
-    return "setitem" if node.is_write else OPS[node.op].kin or node.op
+    if node.is_write:
+        return "setitem"
+    if node.type.dtype == "bool" and node.op.startswith("bitwise_"):
+        return node.op.replace("bitwise", "logical").replace("invert", "not")
+    return OPS[node.op].kin or node.op
 
 
 def _traits(graph: Graph, node: Node) -> dict[str, str]:

@@ -87,6 +87,12 @@ def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
         assert run_script(catalog.find(bucket.id)[1], tmp_path).returncode == 1
 
 
+def test_a_signature_from_an_earlier_releases_rules_still_reproduces(canary, tmp_path):
+    corpus, finding = Corpus.for_writing(tmp_path), findings_of(canary, with_x(FAULTS["error"][1]), "error")[-1]
+    corpus.add(replace(finding, signature="in other words"))
+    assert Catalog(corpus).find(finding.id)[1] == finding
+
+
 def test_text_from_a_corpus_stays_text_in_a_script(stages):
     text = '"""\nprint(1)\rprint(2)\x0c\u2028{{ 7 * 7 }}\x1b[2J'
     fields = dict.fromkeys(("title", "detail", "framework_version", "hardware", "signature", "commit"), text)

@@ -13,6 +13,9 @@ from fuzzer.targets.machine import gpu_count
 from fuzzer.targets.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
+from oracles.investigate import confirm, root_cause
+from oracles.known import Known, recognise
+from oracles.patterns import pattern_of
 
 pytestmark = pytest.mark.frameworks
 NEIGHBOUR_MEAN = "u = x + zeros_like(x)\nx[1:] *= 2\noutput((u[..., :-1] + slice_axis(u, axis=-1, start=1)) / 2.0)"
@@ -106,7 +109,7 @@ def test_a_real_bug_is_shrunk_blamed_and_exported(target, mode, text, verdict, s
     examiner = examiner_of(f"{target}:{mode}")
     finding = findings_of(examiner, with_x(text), mode)[-1]
     assert (finding.verdict, finding.blame.switch) == (verdict, switch)
-    assert finding.ops <= 3
+    assert finding.ops <= 2
     done = run_script(finding, tmp_path, examiner.session.target.python)
     assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
 
@@ -120,6 +123,16 @@ register_canonicalize(node_rewriter([pt.tanh])(lambda fgraph, node: 1 / 0), name
 """
     failing = replace(mode, build=build + mode.build, sticky=True)
     assert examiner.examine(with_x("output(tanh(x))"), failing).judgement.verdict == "error"
+
+
+def test_a_wrong_dtype_that_an_optimisation_only_lets_through_is_the_baselines(examiner_of):
+    examiner = examiner_of("theano:rewritten")
+    suspect = result_in(examiner, with_x('output(cumulative_sum(astype(x[0], "int32")) + 0)'), "rewritten")
+    assert (suspect.subject.judgement.verdict, suspect.judgement.verdict) == ("ok", "wrong-dtype")
+    cause = root_cause(examiner, confirm(examiner, suspect))
+    assert (cause.graph.ops[-1].op, cause.result.subject.judgement.verdict) == ("cumulative_sum", "wrong-dtype")
+    known = Known("b1", "theano", "wrong-dtype", "", True, ("plain", "rewritten"), pattern_of(cause.graph, ()))
+    assert recognise(examiner, suspect, [known]) is known
 
 
 def test_each_mxnet_api_keeps_its_spelling():

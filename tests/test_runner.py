@@ -60,6 +60,16 @@ def test_a_signature_leaves_out_what_varies():
     assert first == signature("RuntimeError: expected [5] of torch.int8 in buf3, got 19")
     assert signature("ValueError: ([True, False], ['x', 0])") == signature("ValueError: ([False], ['x'])")
     assert first != signature("RuntimeError: expected a tensor")
+    assert signature("ValueError: the LHS lv is wrong") == signature("ValueError: the LHS p1 is wrong")
+
+
+def test_errors_with_no_text_are_told_apart_by_where_they_were_raised():
+    def raised(message, function, line):
+        return signature(message, f'  File "/a/b.py", line 1, in run\n  File "/lib/ir.py", line {line}, in {function}')
+
+    bare = "InductorError: AssertionError:"
+    assert raised(bare, "fuse", 10) == raised(bare, "fuse", 99) != raised(bare, "split", 10)
+    assert raised("ValueError: no such axis", "fuse", 10) == raised("ValueError: no such axis", "split", 10)
 
 
 def test_pips_index_settings_reach_uv(tmp_path, monkeypatch):

@@ -198,7 +198,7 @@ class Session:
             or (reply["raised_by_program"] and message.startswith(_MISTAKES))
         ):
             return Outcome("aborted", message=message, log=log)
-        return Outcome("error", message=headline(message), signature=signature(message), log=log)
+        return Outcome("error", message=headline(message), signature=signature(message, log), log=log)
 
     def _op_named(self, program: Program, message: str, log: str) -> str:
         """Which op a refusal is about, where it came only once the whole graph was built."""

@@ -22,9 +22,12 @@ def headline(message: str) -> str:
     return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
 
 
-def signature(message: str) -> str:
-    """The headline, with its names, numbers, shapes and dtypes blanked."""
+def signature(message: str, trace: str = "") -> str:
+    """The headline, with its names, numbers, shapes and dtypes blanked. An error with no text gets its top frame."""
     text = headline(message)
+    frames = re.findall(r'^ *File "(?:.*/)?(.*)", line \d+, in (\w+)$', trace, re.MULTILINE)
+    if frames and re.fullmatch(r"(\w+: ?)+", text):
+        text += " in {1} of {0}".format(*frames[-1])
     for pattern, blank in [
         (r"Detected unsupported operations when trying to compile graph \S+ on (\w+: \w+).*", r"no kernel on \1"),
         (r"ir\.Op\(span.*?support_level=\d+\)|T\.te\.tensor_load.*", "op"),
@@ -32,7 +35,7 @@ def signature(message: str) -> str:
         (r"\b(DT_\w+|(torch\.|c10::|at::|u)?(b?float|int|bool|half|double|long|char|short)\d*(_t)?)\b", "T"),
         (r"\b(pred|[suf]\d+|bf16|Half|BFloat16|Float|Double|Long|Int|Short|Char|Byte|Bool)\b", "T"),
         (r"\b((un)?signed T|T T)\b", "T"),
-        (r"0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b[a-z]\w*\d\w*|\b(inf|nan|True|False)\b|'x'", "N"),
+        (r"0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b[a-z]\w*\d\w*|\b(inf|nan|True|False|[lg]v)\b|'x'", "N"),
         (r"[(\[{][NT, ?]*[)\]}]", "[]"),
         (r"\s+", " "),
     ]:
