@@ -33,6 +33,7 @@ class Boundary:
     last: str
     first: str
     skipped: tuple[str, ...]  # the releases between those two, any of which may be the true first
+    assumed: tuple[str, ...] = ()  # those of the two that could not be tried, and rest on the user's word
 
 
 def bisect(
@@ -76,13 +77,14 @@ def _judged(version: str, examiner: Examiner, finding: Finding) -> Trial:
 
 def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], Trial]) -> Boundary:
     """An end that cannot be tried is taken at the user's word."""
+    skipped: set[str] = set()
     for version, state in ((bad, "bad"), (good, "good")):
         if (trial := probe(version)).state not in (state, "skipped"):
             raise InputError(f"--{state} {version} is {trial.state}, so there is nothing to search ({trial.detail})")
+        skipped |= {version} if trial.state == "skipped" else set()
     oldest, newest = sorted((good, bad), key=_number)
     inside = {_number(one): one for one in versions if _number(oldest) < _number(one) < _number(newest)}
     left = [oldest, *(inside[number] for number in sorted(inside)), newest]
-    skipped: set[str] = set()
     while untried := [one for one in left[1:-1] if one not in skipped]:
         trial = probe(untried[len(untried) // 2])
         at = left.index(trial.version)
@@ -90,7 +92,8 @@ def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], 
             skipped.add(trial.version)
         else:
             left = left[at:] if (trial.state == "good") == (oldest == good) else left[: at + 1]
-    return Boundary("bad" if oldest == good else "fixed", left[0], left[-1], tuple(left[1:-1]))
+    assumed = tuple(one for one in (left[0], left[-1]) if one in skipped)
+    return Boundary("bad" if oldest == good else "fixed", left[0], left[-1], tuple(left[1:-1]), assumed)
 
 
 def _number(version: str) -> Version:

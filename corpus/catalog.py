@@ -35,6 +35,7 @@ class Summary(NamedTuple):
     failing_modes: str
     campaign: str
     ops: int
+    in_baseline: bool
     minimal: bool
     planted: bool
     hits: int
@@ -225,4 +226,5 @@ def _ticks(moment: datetime) -> int:
 def _rank(bucket: Bucket) -> tuple[Any, ...]:
     best = bucket.best
     gravity = RANKED.index(best.verdict) if best.verdict in RANKED else len(RANKED)
-    return bucket.status in CLOSED, gravity, best.hits < best.reruns, best.framework, best.ops, bucket.id
+    is_flaky = best.hits < best.reruns
+    return bucket.status in CLOSED, gravity, is_flaky, best.in_baseline, best.framework, best.ops, bucket.id

@@ -10,7 +10,7 @@ from oracles.verdicts import REPORTED
 def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
     on_cpu = [f"On the CPU it is {blame.on_cpu}."] * bool(blame.on_cpu)
-    return ["\n".join(part) for part in (_cause(finding), _names(finding), on_cpu, _nodes(blame)) if part]
+    return ["\n".join(part) for part in (_cause(finding), _names(finding), on_cpu) if part] + _nodes(blame)
 
 
 def node_table(blame: Blame) -> tuple[list[str], list[list[str]]]:

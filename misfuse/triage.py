@@ -54,6 +54,7 @@ class Bisected:
     last: str
     first: str
     skipped: tuple[str, ...]
+    assumed: tuple[str, ...]
 
 
 class Corpus:
@@ -131,7 +132,7 @@ class Corpus:
         from corpus.bisect import bisect
 
         found = bisect(self._catalog().find(id)[1], good, bad, releases, device, (), _silent, _silent)
-        return Bisected(found.change, found.last, found.first, found.skipped)
+        return Bisected(found.change, found.last, found.first, found.skipped, found.assumed)
 
 
 def _public(bucket: "catalog.Bucket") -> Bucket:

@@ -93,5 +93,23 @@ def test_a_search_goes_on_past_releases_that_cannot_be_tried():
     assert search(VERSIONS, "1.0", "1.12", probe_of(lambda at: at >= 6, (5, 6))) == Boundary(
         "bad", "1.4", "1.7", ("1.5", "1.6")
     )
+    assert search(VERSIONS, "1.0", "1.12", probe_of(lambda _: True, (0, 1))).assumed == ("1.0",)
     with pytest.raises(api.InputError, match=r"--good 1\.0 is bad"):
         search(VERSIONS, "1.0", "1.12", probe_of(lambda _: True))
+
+
+@pytest.mark.frameworks
+def test_bisect_finds_the_release_that_brought_a_real_bug(tmp_path):
+    (tmp_path / "sum.graph").write_text(f'output(sum(input((2,), "int64", values=[{2**53 + 1}, 0])))')
+    stored = misfuse("minimize", "sum.graph", "-t", "onnxruntime", "--corpus", "c", "--json", cwd=tmp_path)
+    ends = ("--good", "1.26.0", "--bad", "1.32.0", "--releases", "1.26.99,1.27.0")
+    *trials, found = json_lines(
+        misfuse("bisect", json_lines(stored)[0]["id"], *ends, "--corpus", tmp_path / "c", "--json")
+    )
+    assert [one["state"] for one in trials] == ["bad", "good", "bad", "skipped"]
+    assert (found["change"], found["last"], found["first"], found["skipped"]) == (
+        "bad",
+        "1.26.0",
+        "1.27.0",
+        ["1.26.99"],
+    )

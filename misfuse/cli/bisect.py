@@ -40,3 +40,5 @@ def bisect(
     say(f"The first {found.change} release is {finding.framework} {found.first}; the one before was {found.last}.")
     if found.skipped:
         say(f"It may instead be one that could not be tried: {', '.join(found.skipped)}.")
+    if found.assumed:
+        say(f"That rests on your word for {' and '.join(found.assumed)}, which could not be tried.")
