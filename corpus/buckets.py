@@ -37,7 +37,8 @@ def _essence(finding: Finding) -> set[str]:
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
         return {OPS[node.op].family for node in essential or graph.ops}
     names = {kin_of(node) for node in essential} or {OPS[node.op].family for node in graph.ops}
-    circumstances = {"empty": _is_empty(graph), "no floats": all(one.type.dtype not in FLOATS for one in graph.nodes)}
+    has_floats = any(node.type.dtype in FLOATS for node in graph.nodes)
+    circumstances = {"empty": graph.has_empty_value, "no floats": not has_floats}
     return names.union(*map(_variants, essential), (name for name, holds in circumstances.items() if holds))
 
 
@@ -49,15 +50,11 @@ def _variants(node: Node) -> list[str]:
     return flags + ["reversed"] * any(isinstance(step, int) and step < 0 for step in steps)
 
 
-def _is_empty(graph: Graph) -> bool:
-    return any(node.type.size == 0 for node in graph.nodes)
-
-
 def _title(finding: Finding) -> str:
     graph = finding.parsed
     first = graph.ops[0] if graph.ops else graph.nodes[0]
     dtype = graph.by_name[first.reads[-1]].type.dtype if first.reads else first.type.dtype
-    title = f"{finding.verdict} in {finding.mode}: {_op_names(graph)} on {'empty ' * _is_empty(graph)}{dtype}"
+    title = f"{finding.verdict} in {finding.mode}: {_op_names(graph)} on {'empty ' * graph.has_empty_value}{dtype}"
     return f"{title}: {finding.signature[:_TITLE_ERROR_CHARACTERS].rstrip()}" if finding.signature else title
 
 

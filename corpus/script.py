@@ -49,6 +49,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         hash_seed=hash_seed,
         verdict=finding.verdict,
         contrast=contrast.name,
+        fills_memory=_may_read_unwritten_memory(finding),
         shared=_variables(environment.items() & its_environment.items()),
         own=_variables(environment.items() - its_environment.items()),
         theirs=_variables(its_environment.items() - environment.items()),
@@ -64,9 +65,14 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
 
 
 def _contrast(finding: Finding, framework: Framework, mode: Mode) -> Mode:
-    """What --baseline runs. Where the baseline is the one at fault, that is the first mode which is right."""
-    right = (one for one in framework.modes if one.api is mode.api and finding.verdicts.get(one.name) == "ok")
-    return next(right, framework.baseline_of(mode))
+    """What --baseline runs. Where the baseline is the one at fault, that is the first right mode, in its API if any."""
+    right = [one for one in framework.modes if finding.verdicts.get(one.name) == "ok"]
+    return min(right, key=lambda one: one.api is not mode.api, default=framework.baseline_of(mode))
+
+
+def _may_read_unwritten_memory(finding: Finding) -> bool:
+    """A kernel is often skipped for an empty operand. What its result then holds depends on the process's past."""
+    return finding.verdict in ABOUT_VALUES and (finding.is_flaky or finding.parsed.has_empty_value)
 
 
 def _variables(pairs: Iterable[tuple[str, str]]) -> str:

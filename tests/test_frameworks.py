@@ -6,14 +6,16 @@ import pytest
 from helpers import findings_of, result_in, run_script, with_x
 
 from corpus.finding import array_named
+from corpus.rows import finding_of
 from fuzzer.graph.parser import parse
 from fuzzer.targets.emit import emit
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
 from fuzzer.targets.machine import gpu_count
 from fuzzer.targets.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
-from oracles.examiner import Examiner
-from oracles.investigate import confirm, root_cause
+from oracles.examiner import Examiner, Result
+from oracles.investigate import Case, confirm, root_cause
+from oracles.judge import judge
 from oracles.known import Known, recognise
 from oracles.patterns import pattern_of
 
@@ -133,6 +135,28 @@ def test_a_wrong_dtype_that_an_optimisation_only_lets_through_is_the_baselines(e
     assert (cause.graph.ops[-1].op, cause.result.subject.judgement.verdict) == ("cumulative_sum", "wrong-dtype")
     known = Known("b1", "theano", "wrong-dtype", "", True, ("plain", "rewritten"), pattern_of(cause.graph, ()))
     assert recognise(examiner, suspect, [known]) is known
+
+
+def test_a_scripts_baseline_is_the_other_api_if_only_that_is_right(examiner_of, tmp_path):
+    examiner = examiner_of("mxnet:legacy_imperative,imperative")
+    finding = findings_of(examiner, with_x("output(pad(x, 1, constant_values=1.0))"), "imperative")[-1]
+    runs = (run_script(finding, tmp_path, examiner.session.target.python, flags=one) for one in ([], ["--baseline"]))
+    assert [done.returncode for done in runs] == [1, 0]
+
+
+def test_a_script_shows_a_result_that_is_never_written(examiner_of, tmp_path):
+    examiner = examiner_of("mxnet:imperative")
+    # MXNet skips this gradient's kernel. The fill makes that show in this runner too, whatever it ran before.
+    filling = "import ctypes\nctypes.CDLL(None).mallopt(-6, 0xBE)\n"
+    mode = replace(examiner.baseline, build=filling + examiner.baseline.build)
+    graph = parse('x = input((), "float32", values=1)\noutput(grad(x + input((0,), "float32", values=[]), x))')
+    examiner.session.refresh(mode)
+    outcome = examiner.session.run(graph, mode)
+    examiner.session.refresh(mode)
+    subject = replace(examiner.subject(graph), outcome=outcome, judgement=judge(examiner.reference(graph), outcome))
+    case = Case(Result(subject, examiner.baseline, outcome, subject.judgement), hits=1, reruns=1)
+    done = run_script(finding_of(case, examiner.session, "test"), tmp_path, examiner.session.target.python)
+    assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
 
 
 def test_each_mxnet_api_keeps_its_spelling():

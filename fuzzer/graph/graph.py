@@ -95,6 +95,10 @@ class Graph:
     def gradients(self) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.op == "grad")
 
+    @property
+    def has_empty_value(self) -> bool:
+        return any(node.type.size == 0 for node in self.nodes)
+
     def ancestors(self, *names: str) -> set[str]:
         """These nodes, and all that they read, however indirectly. Writes are not followed."""
         found = set(names)
