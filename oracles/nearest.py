@@ -20,10 +20,12 @@ def nearest_passing(examiner: Examiner, result: Result) -> str:
     text = to_text(result.subject.graph)
     others = {to_text(graph): graph for graph in _neighbours(result.subject.graph) if graph.ops}
     others.pop(text, None)
-    words = text.split()
-    ranked = sorted(others, key=lambda other: -SequenceMatcher(None, words, other.split()).ratio())
+
+    def distance(other: str) -> tuple[bool, float]:
+        return _only_hides_it(result, others[other]), -SequenceMatcher(None, text.split(), other.split()).ratio()
+
     trials = 0
-    for other in ranked:
+    for other in sorted(others, key=distance):
         subject = examiner.subject(others[other], result.mode)
         if subject.judgement.verdict != "ok":
             continue
@@ -32,6 +34,12 @@ def nearest_passing(examiner: Examiner, result: Result) -> str:
         if (trials := trials + 1) == _MOST_TRIALS:
             break
     return ""
+
+
+def _only_hides_it(result: Result, other: Graph) -> bool:
+    """Ops that are wrong together are often right on inputs of all ones, which says nothing of the cause."""
+    graph = result.subject.graph
+    return result.judgement.verdict == "wrong-value" and len(graph.ops) > 1 and other.program == graph.program
 
 
 def _neighbours(graph: Graph) -> Iterator[Graph]:

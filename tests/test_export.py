@@ -54,6 +54,12 @@ def test_the_nearest_graph_passes_and_differs_in_one_line(examples):
         assert len(set(finding.blame.nearest_passing.splitlines()) - set(finding.graph.splitlines())) == 1
 
 
+def test_the_nearest_graph_changes_the_program_and_not_just_its_values(examples):
+    for mode in ("slice_fusion", "imprecise"):
+        finding = examples[mode][1]
+        assert api.parse(finding.blame.nearest_passing).program != finding.parsed.program
+
+
 def markup(text):
     tokens = MarkdownIt().enable("table").parse(text)
     return [one.type for token in tokens for one in (token, *(token.children or ()))]
