@@ -37,6 +37,12 @@ def test_every_mode_runs_a_pack(examiner):
         assert [result.judgement.verdict for result in examiner.packed(subjects, mode)] == ["ok", "ok"], mode.name
 
 
+@pytest.mark.parametrize(("dtype", "lowest"), [("float32", -3.4028235e38), ("bfloat16", -3.39e38)])
+def test_a_constant_may_be_filled_with_its_dtypes_limit(examiner, dtype, lowest):
+    verdict = examiner.subject(parse(f'output(-constant((2,), "{dtype}", values={lowest}))')).judgement.verdict
+    assert verdict == ("unsupported" if dtype in examiner.framework.lacks else "ok")
+
+
 def test_a_rank_0_bfloat16_comes_back(examiner):
     verdict = examiner.subject(parse('x = input((), "bfloat16", values=3)\noutput(x * 2)')).judgement.verdict
     assert verdict == ("unsupported" if "bfloat16" in examiner.framework.lacks else "ok")
@@ -171,6 +177,7 @@ def test_each_mxnet_api_keeps_its_spelling():
     [
         ("mxnet", "output(log_softmax(x[:, :1]), softplus(x * 30), log_softmax(x / (x - abs(x)) ** 2))"),
         ("tensorflow", "output(reciprocal(input((999,), 'float32', seed=1)))"),
+        ("tensorflow", "output(reciprocal(input((16,), 'float32', values=-3.2930548e37)))"),
         ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1), tanh(x * 1e-42))"),
         ("tvm", "h = abs(input((2, 99), 'bfloat16', seed=1))\noutput(softplus(x * 9), h @ h.mT, reshape(x[:0], (0,)))"),
         ("theano", "y = sigmoid(x * 90)\noutput(y, grad(y, x), max(x, axis=()))"),

@@ -12,7 +12,7 @@ from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.printer import is_uniform, operator_text, shortest_values
-from fuzzer.graph.types import Array
+from fuzzer.graph.types import FLOATS, Array, float_format
 from fuzzer.targets.framework import Call, Framework, Mode, Unsupported, number_text
 from fuzzer.targets.layout import Layout, lay_out
 
@@ -250,4 +250,8 @@ def fill_text(array: Array) -> str | None:
     """The one number that fills the array, if there is one. Any number fills an empty array."""
     if array.size == 0:
         return "False" if array.dtype == bool else "0"
-    return number_text(shortest_values(array.ravel()[:1])[0]) if is_uniform(array) else None
+    if not is_uniform(array):
+        return None
+    [value], dtype = shortest_values(array.ravel()[:1]), array.dtype.name
+    # The largest float's shortest text is a little larger still, and a fill may refuse that where a cast would round.
+    return number_text(float(array.flat[0]) if dtype in FLOATS and abs(value) > float_format(dtype).max else value)

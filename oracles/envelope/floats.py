@@ -173,6 +173,11 @@ def remainder(context: Context, a: Span, b: Span) -> Span:
     return rounded(*widened(lo, hi, absolute=slack), flags, a.dtype)
 
 
+def flushed_terms(lo: Array, hi: Array, dtype: str) -> Array:
+    """A function's terms turn subnormal before its result does. They may be flushed, so that much may be lost."""
+    return np.asarray(float_format("float64" if dtype == "float64" else "float32").tiny * ((lo != 0) | (hi != 0)))
+
+
 def power(context: Context, a: Span, b: Span) -> Span:
     # np.power would take a square root for an exponent of 0.5, but only for some shapes.
     lo, hi, flags = over_corners(np.float_power, a, b, 1)
@@ -190,7 +195,8 @@ def power(context: Context, a: Span, b: Span) -> Span:
     error = library_error(a.dtype) + growth * working_eps(a.dtype)
     if context.rewrites:  # into a few multiplications and a reciprocal, each rounded to the dtype
         error = error + np.minimum(np.nan_to_num(b.magnitude), 8) * float_format(a.dtype).eps
-    wide_lo, wide_hi = widened(lo, hi, error)
+    # A reciprocal's Newton step adds a term far smaller than the result, which is flushed while the result is normal.
+    wide_lo, wide_hi = widened(lo, hi, error, flushed_terms(lo, hi, a.dtype))
     return rounded(np.where(lo >= 0, np.maximum(wide_lo, 0), wide_lo), wide_hi, flags, a.dtype)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzer.graph.ops.record import Library
 from fuzzer.graph.types import Array, float_format
-from oracles.envelope.floats import library_error
+from oracles.envelope.floats import flushed_terms, library_error
 from oracles.envelope.span import INF, MAY_NAN, Context, Span, rounded, widened, working_eps
 
 Function = Callable[[Array], Array]
@@ -48,8 +48,6 @@ def _with_peaks(lo: Array, hi: Array, start: Array, end: Array, peaks_at: float)
 
 def _with_error(record: Library, lo: Array, hi: Array, dtype: str) -> tuple[Array, Array]:
     absolute: Array | float = record.absolute * working_eps(dtype) + record.underflows * float_format(dtype).tiny
-    # A polynomial's terms turn subnormal before its result does. They may be flushed, so that much may be lost anyway.
-    least_normal = float_format("float64" if dtype == "float64" else "float32").tiny
-    absolute = absolute + least_normal * ((lo != 0) | (hi != 0))
+    absolute = absolute + flushed_terms(lo, hi, dtype)
     lo, hi = widened(lo, hi, library_error(dtype, record.relative, record.half_relative), absolute)
     return np.clip(lo, *record.image), np.clip(hi, *record.image)
