@@ -81,7 +81,8 @@ def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], 
     for version, state in ((bad, "bad"), (good, "good")):
         if (trial := probe(version)).state not in (state, "skipped"):
             raise InputError(f"--{state} {version} is {trial.state}, so there is nothing to search ({trial.detail})")
-        skipped |= {version} if trial.state == "skipped" else set()
+        if trial.state == "skipped":
+            skipped.add(version)
     oldest, newest = sorted((good, bad), key=_number)
     inside = {_number(one): one for one in versions if _number(oldest) < _number(one) < _number(newest)}
     left = [oldest, *(inside[number] for number in sorted(inside)), newest]

@@ -46,6 +46,10 @@ class Summary(NamedTuple):
     def time(self) -> datetime:
         return _EPOCH + _MICROSECOND * self.found_at
 
+    @property
+    def is_flaky(self) -> bool:
+        return self.hits < self.reruns
+
 
 @dataclass(frozen=True)
 class Bucket:
@@ -91,7 +95,7 @@ class Bucket:
             **{name: getattr(self, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
             "reproduced": best.hits,
             "reruns": best.reruns,
-            "flaky": best.hits < best.reruns,
+            "flaky": best.is_flaky,
             "findings": [finding.id for finding in self.findings],
         }
 
@@ -147,7 +151,7 @@ class Catalog:
         for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
         for found in members.values():
-            found.sort(key=lambda one: (not one.minimal, one.hits < one.reruns, one.ops))
+            found.sort(key=lambda one: (not one.minimal, one.is_flaky, one.ops))
         hits: Counter[str] = Counter()
         for bucket, count in self.hits.items():
             hits[self.current(bucket)] += count
@@ -226,5 +230,4 @@ def _ticks(moment: datetime) -> int:
 def _rank(bucket: Bucket) -> tuple[Any, ...]:
     best = bucket.best
     gravity = RANKED.index(best.verdict) if best.verdict in RANKED else len(RANKED)
-    is_flaky = best.hits < best.reruns
-    return bucket.status in CLOSED, gravity, is_flaky, best.in_baseline, best.framework, best.ops, bucket.id
+    return bucket.status in CLOSED, gravity, best.is_flaky, best.in_baseline, best.framework, best.ops, bucket.id

@@ -25,8 +25,8 @@ def headline(message: str) -> str:
 def signature(message: str, trace: str = "") -> str:
     """The headline, with its names, numbers, shapes and dtypes blanked. An error with no text gets its top frame."""
     text = headline(message)
-    frames = re.findall(r'^ *File "(?:.*/)?(.*)", line \d+, in (\w+)$', trace, re.MULTILINE)
-    if frames and re.fullmatch(r"(\w+: ?)+", text):
+    frame = r'^ *File "(?:.*/)?(.*)", line \d+, in (\w+)$'
+    if re.fullmatch(r"(\w+: ?)+", text) and (frames := re.findall(frame, trace, re.MULTILINE)):
         text += " in {1} of {0}".format(*frames[-1])
     for pattern, blank in [
         (r"Detected unsupported operations when trying to compile graph \S+ on (\w+: \w+).*", r"no kernel on \1"),

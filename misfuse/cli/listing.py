@@ -71,7 +71,7 @@ def _cells(bucket: Bucket) -> tuple[object, ...]:
 
 
 def marked_title(finding: Finding | Summary) -> str:
-    remarks = ["flaky"] * (finding.hits < finding.reruns) + ["not fully shrunk"] * (not finding.minimal)
+    remarks = ["flaky"] * finding.is_flaky + ["not fully shrunk"] * (not finding.minimal)
     return "PLANTED " * finding.planted + finding.title + f" ({', '.join(remarks)})" * bool(remarks)
 
 
