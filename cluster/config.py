@@ -8,13 +8,13 @@ from corpus.known_issues import read_known_issues
 from fuzzer.errors import InputError
 from fuzzer.toml import read_toml, with_known_keys
 
-_KEYS = (*(Settings.model_fields.keys() - {"seconds", "left_out"}), "time", "corpus", "ops")
+_KEYS = (*(Settings.model_fields.keys() - {"seconds", "left_out"}), "time", "corpus", "from", "ops")
 _LIMITS = ("max_ops", "memory_gib", "shrink_time")
-_LISTS = ("targets", "focus", "dtypes")
+_LISTS = ("targets", "focus", "dtypes", "from")
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """The fields of Settings that the file gives, and perhaps "corpus"."""
+    """The fields of Settings that the file gives, and perhaps "corpus" and "from"."""
     values = with_known_keys(read_toml(path), _KEYS, path, "")
     if "ops" in values:
         values["focus"] = values.pop("ops")
@@ -32,9 +32,13 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: corpus: it should be a path or a URI, in quotes")
     if not isinstance(values.get("known", ""), str):
         raise InputError(f"{path}: known: it should be the path of a known-issues file, in quotes")
+    if not (isinstance(given := values.get("from", []), list) and all(isinstance(one, str) and one for one in given)):
+        raise InputError(
+            f"{path}: from: it should be the path of a folder of .graph files in quotes, or a list of such"
+        )
     if "known" in values:
         values["known"] = [issue.model_dump() for issue in read_known_issues(Path(values["known"]))]
-    Settings.parsed({"seed": 0, **{name: value for name, value in values.items() if name != "corpus"}}, str(path))
+    Settings.parsed({"seed": 0, **{name: values[name] for name in values if name not in ("corpus", "from")}}, str(path))
     return values
 
 

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Protocol
 
+from cluster.feedback import Feedback
 from cluster.journal import CHECKPOINT_SECONDS, Journal
 from cluster.messages import Block, Done, Event, Gone, Judged, Notice, Ready, Task, Trouble
 from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
 from cluster.settings import GRACE_SECONDS
 from corpus.finding import Finding
+from corpus.kept import Kept
 from corpus.passing import MAX_IN_MODE, Passing
 from fuzzer.errors import InputError, MisfuseError
 from oracles.known import Known
@@ -49,6 +51,8 @@ class Coordinator:
             if journal.graphs_left
             else TimeShares(self._settings, self._targets, journal.run)
         )
+        self._feedback = Feedback(self._settings, journal.campaign, self._corpus.kept())
+        self._kept: list[Kept] = []  # not written yet
         self._workers: dict[int, Ready] = {}
         self._idle: list[int] = []
         self._out: dict[int, tuple[Task, float]] = {}
@@ -99,6 +103,7 @@ class Coordinator:
             task = self._orphan_for(worker) or self._schedule.take(self._workers[worker], progress.done, pool.size)
             if task is None:
                 return
+            task = self._feedback.filled(task) if isinstance(task, Block) else task
             progress.started = progress.started or time.monotonic()
             self._out[self._idle.pop()] = task, time.monotonic()
             pool.submit(worker, task, progress.seconds_left)
@@ -123,6 +128,8 @@ class Coordinator:
                 progress.add(event)
                 self._hits.update(event.hits)
                 self._keep_passing(event.passing)
+                self._kept += (kept := self._feedback.learn(event))
+                progress.kept += len(kept)
                 self._fruitless *= progress.done == before
             case Finding():
                 return self._store(pool, worker, event)
@@ -208,6 +215,8 @@ class Coordinator:
         self._hits.clear()
         self._corpus.add_passing(self._passing)
         self._passing.clear()
+        self._corpus.add_kept(self._kept)
+        self._kept.clear()
         self._hits_written_at = time.monotonic()
 
     def _close(self, state: str) -> None:

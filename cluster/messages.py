@@ -1,6 +1,7 @@
 """What the coordinator and its workers send each other."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from corpus.finding import Finding
@@ -22,7 +23,10 @@ class Block:
     indices: range
     lanes: tuple[Lane, ...]
     rename: bool = False  # whether they also run under other names
-    shared: tuple[str, ...] = ()  # as text, graphs that showed a bug in another target
+    shared: tuple[str, ...] = ()  # as text, graphs that the user gave or that showed a bug in another target
+    parents: Mapping[int, str] = field(default_factory=dict)  # for some numbers, a graph to make a mutant of
+    weights: Mapping[str, float] = field(default_factory=dict)  # of the mutators, by name
+    guided: bool = False  # whether the worker may draw again, by what it has seen in the block's one mode
 
 
 # A confirmed finding is a task too: its worker was lost before it had shrunk it.
@@ -37,6 +41,17 @@ class Ready:
     lanes: tuple[Lane, ...]  # all the modes of each target that it has
 
 
+@dataclass(frozen=True)
+class Reach:
+    """A graph that passed, with what of it was new to its worker."""
+
+    framework: str
+    graph: str
+    features: set[str]
+    activity: set[str]  # what the compiler did
+    mutators: tuple[str, ...]  # that made it of a kept graph
+
+
 @dataclass
 class Judged:
     verdicts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
@@ -47,6 +62,10 @@ class Judged:
     passing: list[Passing] = field(default_factory=list)  # a sample
     graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
     baseline_graphs: set[int] = field(default_factory=set)
+    ops: int = 0  # in the generated graphs that optimised modes judged, once for each mode
+    reached: list[Reach] = field(default_factory=list)
+    mutations: Counter[tuple[str, str]] = field(default_factory=Counter)  # of kept graphs, by framework and mutator
+    fruitful_mutations: Counter[tuple[str, str]] = field(default_factory=Counter)  # those that gave a finding
 
 
 @dataclass(frozen=True)

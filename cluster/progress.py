@@ -36,6 +36,8 @@ class Progress:
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's
     hit_buckets: Counter[str] = field(default_factory=Counter)
+    ops: int = 0
+    kept: int = 0
     unconfirmed: int = 0
     inherited: int = 0
     troubles: Counter[str] = field(default_factory=Counter)
@@ -54,6 +56,7 @@ class Progress:
     def add(self, judged: Judged) -> None:
         self.by_mode.update(judged.verdicts)
         self.unsupported.update(judged.unsupported)
+        self.ops += judged.ops
         self.unconfirmed += judged.unconfirmed
         self.inherited += judged.inherited
         self._optimised.add(judged.graphs)

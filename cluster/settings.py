@@ -65,6 +65,7 @@ class Settings(_Strict):
     dtypes: tuple[str, ...] = Field(DTYPES, min_length=1)
     limits: Limits = Limits()
     minimize: bool = True
+    feedback: bool = True
     drift_rtol: float | None = Field(None, ge=0)
     half_drift: bool = False
     hunt_drift: bool = False

@@ -5,10 +5,12 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from cluster.breeder import Breeder
 from cluster.equipment import check, equip
 from cluster.messages import Block, Event, Judged, Lane, Ready, Task, Trouble
 from cluster.sampling import Sampler
 from cluster.settings import GRACE_SECONDS, Settings
+from cluster.waste import Waste
 from corpus.finding import Finding
 from corpus.record import shrunk_stage, stages
 from fuzzer.errors import DeviceError
@@ -23,7 +25,6 @@ from fuzzer.targets.runner import OutOfTime
 from fuzzer.targets.scratch import remove_abandoned
 from fuzzer.targets.target import find_mode
 from mutators.boundary import with_resized_call
-from mutators.generate import graph_at
 from oracles.examiner import Examiner, Result, Subject
 from oracles.hunt import differs_at_all, hunt
 from oracles.investigate import confirm
@@ -48,6 +49,9 @@ class Worker:
         self._known: list[Known] = []
         self._own_known: list[Known] = []
         self._sampler = Sampler(campaign)
+        self._breeder = Breeder(settings)
+        self._waste: dict[tuple[str, str], Waste] = {}  # these two by target and mode
+        self._seconds_each: dict[tuple[str, str], float] = {}
         self._judged = Judged()  # not sent yet
         self._ends_at = self._sent_at = 0.0
 
@@ -87,12 +91,27 @@ class Worker:
         return judged
 
     def _run_block(self, block: Block) -> Iterator[Event]:
-        graphs: list[Numbered] = [
-            (at, graph_at(self._settings.seed, at, self._settings.options)) for at in block.indices
-        ]
-        graphs += [(None, parse(text)) for text in block.shared]
+        made = self._guided(block) if block.guided else self._breeder.plain(block)
+        graphs: list[Numbered] = [(None, parse(text)) for text in block.shared]
+        graphs += zip(block.indices, made, strict=True)
         for lane in block.lanes:
             yield from self._run_lane(lane, graphs, block.rename)
+
+    def _guided(self, block: Block) -> list[Graph]:
+        examiner = self._examiners[block.lanes[0].target]
+        mode = find_mode(examiner.framework, block.lanes[0].modes[0])
+        both = [self._waste_of(examiner, one) for one in (examiner.framework.baseline_of(mode), mode)]
+
+        def waste(graph: Graph) -> float:
+            spelled = _spelled(examiner, mode, graph)
+            return 1 if mode.refuses(graph) else max(one.chance(spelled) for one in both)
+
+        key = (examiner.session.target.label, mode.name)
+        return self._breeder.guided(block, ":".join(key), self._seconds_each.get(key, 0), waste)
+
+    def _waste_of(self, examiner: Examiner, mode: Mode) -> Waste:
+        key = (examiner.session.target.label, mode.name)
+        return self._waste.setdefault(key, Waste(examiner.framework.name, mode.name))
 
     def _finish(self, finding: Finding) -> Iterator[Event]:
         examiner = next(one for one in self._examiners.values() if one.session.target.label == finding.target)
@@ -155,7 +174,9 @@ class Worker:
         while subjects:
             size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
             examiner.session.deadline = self._ends_at
-            results, subjects = examiner.packed(subjects[:size], mode), subjects[size:]
+            started = time.monotonic()
+            results, subjects = examiner.packed(subjects[:size], mode, probe=self._settings.feedback), subjects[size:]
+            self._seconds_each[key] = (time.monotonic() - started) / len(results)
             # One error in a pack costs less than smaller packs would. Several mean that errors are common here.
             errors = sum(result.outcome.status != "ran" for result in results)
             self._pack_sizes[key] = max(size // 2, 1) if errors > 1 else size if errors else min(size * 2, most)
@@ -163,6 +184,8 @@ class Worker:
 
     def _report(self, examiner: Examiner, results: Sequence[Result]) -> Iterator[Event]:
         _tally(self._judged, examiner, results)
+        if self._settings.feedback and results:
+            self._learn_from(examiner, results)
         if time.monotonic() - self._sent_at > SEND_EVERY_SECONDS:
             yield self._send()
         examiner.session.deadline = self._ends_at + GRACE_SECONDS
@@ -173,6 +196,12 @@ class Worker:
                 yield from self._investigate(examiner, result)
         examiner.session.deadline = self._ends_at
         self._judged.passing += list(self._sampler.sample(examiner, results))
+
+    def _learn_from(self, examiner: Examiner, results: Sequence[Result]) -> None:
+        mode = results[0].mode
+        self._waste_of(examiner, mode).note(results, [*self._known, *self._own_known])
+        if mode is not examiner.framework.baseline_of(mode):
+            self._breeder.note(self._judged, examiner.framework.name, results)
 
     def _investigate(self, examiner: Examiner, result: Result) -> Iterator[Event]:
         if examiner.is_inherited(result):
@@ -188,6 +217,7 @@ class Worker:
         if case is None:
             self._judged.unconfirmed += 1
             return
+        self._breeder.note_finding(self._judged, examiner.framework.name, result)
         yield self._send()
         for finding in stages(examiner, case, self._campaign, self._settings.limits.shrink_seconds, follow_cause=True):
             yield finding
@@ -198,9 +228,7 @@ class Worker:
 
 def _valid_subject(examiner: Examiner, baseline: Mode, graph: Graph, resize: bool) -> Subject | None:
     """Leaves out the calls that break a precondition or may raise, as an integer division by zero may."""
-    # A finding then names the op that is at fault, and not each op that is spelled out with it.
-    with suppress(GraphError):
-        graph = spelled_for(graph, baseline.api or examiner.framework, keep=("grad",), limited=True)
+    graph = _spelled(examiner, baseline, graph)
     if resize:
         with suppress(GraphError):
             resized = with_resized_call(graph)
@@ -212,6 +240,13 @@ def _valid_subject(examiner: Examiner, baseline: Mode, graph: Graph, resize: boo
     if not calls:
         return None
     return examiner.subject(reference if len(calls) == len(graph.calls) else with_calls(graph, calls), baseline)
+
+
+def _spelled(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:
+    """A finding then names the op that is at fault, and not each op that is spelled out with it."""
+    with suppress(GraphError):
+        return spelled_for(graph, mode.api or examiner.framework, keep=("grad",), limited=True)
+    return graph
 
 
 def _can_write(examiner: Examiner, baseline: Mode, graph: Graph) -> bool:
@@ -242,3 +277,4 @@ def _tally(judged: Judged, examiner: Examiner, results: Sequence[Result]) -> Non
         elif judgement.verdict != ABORTED and result.subject.origin is not None:
             is_baseline = result.mode is result.subject.baseline
             (judged.baseline_graphs if is_baseline else judged.graphs).add(result.subject.origin)
+            judged.ops += 0 if is_baseline else len(result.subject.graph.ops)

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from corpus import marks, passing
+from corpus import kept, marks, passing
 from corpus.files import Files
 from corpus.finding import SCHEMA, STAGES, Finding
+from corpus.kept import Kept
 from corpus.marks import Mark
 from corpus.passing import Passing
 from corpus.tables import Table
@@ -62,7 +63,8 @@ class Corpus:
         self._marks = self._table("marks", marks.SCHEMA, "bucket", "at", "status")
         self._passing = self._table("passing", passing.SCHEMA, "id")
         self._regroupings = self._table("regroupings", _REGROUPINGS, "id", "at")
-        self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings)
+        self._kept = self._table("kept", kept.SCHEMA, "id")
+        self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings, self._kept)
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
         return Table(self._files, self.location, name, schema, key, self.damaged)
@@ -107,6 +109,9 @@ class Corpus:
     def add_passing(self, sample: Iterable[Passing]) -> None:
         self._passing.add([asdict(one) for one in sample])
 
+    def add_kept(self, graphs: Iterable[Kept]) -> None:
+        self._kept.add([asdict(one) for one in graphs])
+
     def regroup(self, changes: Iterable[Regrouping]) -> None:
         at = datetime.now(UTC)
         self._regroupings.add([dict(zip(_REGROUPINGS.names, (*change, at), strict=True)) for change in changes])
@@ -136,6 +141,9 @@ class Corpus:
 
     def passing(self) -> list[Passing]:
         return sorted((Passing(**row) for row in self._passing.rows()), key=lambda one: one.at)
+
+    def kept(self) -> list[Kept]:
+        return sorted((Kept(**row) for row in self._kept.rows()), key=lambda one: (one.at, one.graph))
 
     def regroupings(self) -> list[Regrouping]:
         """The oldest first."""

@@ -10,14 +10,16 @@ from fuzzer.graph.graph import Graph, Node, Operand, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import axis_index, spell_out
 from fuzzer.graph.ops.shapes import with_size
-from fuzzer.graph.types import NUMBERS, GraphError, TensorType
+from fuzzer.graph.types import INTS, NUMBERS, GraphError, TensorType
 from mutators import motifs, picks, values
 from mutators.boundary import shared_arguments, strided_argument
 from mutators.draft import MAX_GENERATED_ELEMENTS, Draft, Options
 from mutators.editing import copy_into, pruned, rebuilt, replaced
 from mutators.grow import grown, random_op
+from mutators.recipes import grow, write_in_place
 
 Mutator = Callable[[Random, Graph, Options], Graph]
+MAX_LENGTHENED_ELEMENTS = 160_000
 
 
 def _pick(rng: Random, graph: Graph, fits: Callable[[Node], object]) -> Node:
@@ -206,15 +208,24 @@ def change_dtype(rng: Random, graph: Graph, options: Options) -> Graph:
 
 
 def change_shape(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """Every axis of one size gets another."""
-    old, new = rng.choice(_free_leaf(rng, graph, lambda node: node.type.rank).type.shape), picks.size(rng)
+    return _resized(rng, graph, picks.size(rng), MAX_GENERATED_ELEMENTS)
+
+
+def lengthen_axis(rng: Random, graph: Graph, _options: Options) -> Graph:
+    """Past the sizes at which compilers split loops, tile them, or hand them to a library."""
+    return _resized(rng, graph, rng.choice(picks.LONG_SIZES), MAX_LENGTHENED_ELEMENTS)
+
+
+def _resized(rng: Random, graph: Graph, new: int, most_elements: int) -> Graph:
+    """Every axis of one size gets the new one."""
+    old = rng.choice(_free_leaf(rng, graph, lambda node: node.type.rank).type.shape)
     choosy = values.choosy_leaves(graph)
 
     def edit(builder: Builder, node: Node, _: list[Operand]) -> str | None:
         if not node.is_leaf or old not in node.type.shape or node.name in choosy:
             return None
         type_ = TensorType(tuple(new if size == old else size for size in node.type.shape), node.type.dtype)
-        if type_.size > MAX_GENERATED_ELEMENTS:
+        if type_.size > most_elements:
             raise GraphError("too large to be worth its time")
         return _leaf_like(builder, node, values.ordinary(rng, type_))
 
@@ -229,6 +240,48 @@ def input_to_constant(rng: Random, graph: Graph, _options: Options) -> Graph:
 def change_values(rng: Random, graph: Graph, _options: Options) -> Graph:
     leaf = _free_leaf(rng, graph)
     return replaced(graph, leaf, lambda builder, _: _leaf_like(builder, leaf, values.any_values(rng, leaf.type)))
+
+
+def change_scalar(rng: Random, graph: Graph, options: Options) -> Graph:
+    """A Python scalar becomes another number, or a tensor."""
+    node = _pick(rng, graph, lambda node: node.reads and _scalar_places(node) and not _is_choosy(node))
+    at = rng.choice(_scalar_places(node))
+
+    def make(builder: Builder, args: list[Operand]) -> str:
+        draft, like = Draft(rng, options, builder), [arg for arg in args if isinstance(arg, str)][-1]
+        args[at] = draft.fresh((), draft.type(like).dtype) if draft.chance(0.25) else draft.number_for(like)
+        return builder.copy(node, args)
+
+    return replaced(graph, node, make)
+
+
+def _scalar_places(node: Node) -> list[int]:
+    return [at for at, arg in enumerate(node.args) if not isinstance(arg, str | None)]
+
+
+def _is_choosy(node: Node) -> bool:
+    return node.op in values.CHOOSY_OPS and node.type.dtype in INTS
+
+
+def swap_operands(rng: Random, graph: Graph, _options: Options) -> Graph:
+    node = _pick(rng, graph, lambda node: len(node.args) == 2 and not node.is_write and not _is_choosy(node))
+    return replaced(graph, node, lambda builder, args: builder.copy(node, args[::-1]))
+
+
+def redraw_op(rng: Random, graph: Graph, options: Options) -> Graph:
+    """The same op on the same first operand, with its attributes and other operands drawn anew."""
+    node = _pick(rng, graph, lambda node: node.attrs and node.reads and not node.is_write)
+    return replaced(graph, node, lambda builder, args: grow(Draft(rng, options, builder), node.op, str(args[0])))
+
+
+def write_afterwards(rng: Random, graph: Graph, options: Options) -> Graph:
+    """A last write to some value, which nothing that was computed from it may see."""
+    choosy = values.choosy_leaves(graph)
+    target = _pick(rng, graph, lambda node: not node.is_write and node.name not in choosy).name
+    builder = Builder()
+    copy_into(builder, graph, lambda *_: None)
+    write_in_place(Draft(rng, options, builder), target)
+    return pruned(builder.finish(list(dict.fromkeys([*graph.outputs, target]))))
 
 
 MUTATORS: dict[Mutator, float] = {
@@ -247,8 +300,13 @@ MUTATORS: dict[Mutator, float] = {
     splice: 1,
     change_dtype: 2,
     change_shape: 2,
+    lengthen_axis: 1.5,
     input_to_constant: 1.5,
     change_values: 1.5,
+    change_scalar: 2,
+    swap_operands: 1,
+    redraw_op: 2,
+    write_afterwards: 1,
     strided_argument: 3,
     shared_arguments: 1.5,
 }

@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 VECTOR_SIZES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65)
 HUGE_SIZES = (257, 1025, 4099, 8200)
+LONG_SIZES = (130, *HUGE_SIZES, 17_000, 34_000, 66_000)
 USUAL_ELEMENTS = 1200
 # Rewrite rules match on these.
 SPECIAL_NUMBERS = (0, 1, 2, -1, 0.5)
@@ -108,6 +109,14 @@ def index(rng: Random, of: Shape) -> tuple[Any, ...]:
         else:
             entries.append(any_slice(rng, length))
     return abbreviated(rng, entries)
+
+
+def run(rng: Random, of: Shape) -> tuple[Any, ...]:
+    """An index that takes neighbouring elements along one axis, in order."""
+    if not of:
+        return (...,)
+    along = rng.randrange(len(of))
+    return (*[slice(None)] * along, slice_of(rng, of[along], rng.randint(min(of[along], 1), of[along])))
 
 
 def abbreviated(rng: Random, entries: Sequence[Any]) -> tuple[Any, ...]:

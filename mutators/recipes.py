@@ -3,6 +3,7 @@
 A recipe may propose something invalid. The builder refuses it, and the generator tries again.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,10 @@ from mutators.draft import Draft
 
 Recipe = Callable[[Draft, Op, str], str]
 IN_PLACE_OPS = [op.name for op in OPS.values() if op.family == "binary" and op.symbol]
-_MIN_RANKS = {"tril": 2, "triu": 2, "matrix_transpose": 2, "pad": 1, "slice_axis": 1, "moveaxis": 1}
+_MIN_RANKS = {
+    **dict.fromkeys(("tril", "triu", "matrix_transpose", "diagonal"), 2),
+    **dict.fromkeys(("pad", "slice_axis", "moveaxis", "sliding_window"), 1),
+}
 _NEED_AN_AXIS = ("softmax", "scan", "matmul", "gather", "scatter", "sorting")
 
 
@@ -49,6 +53,9 @@ _ATTRIBUTES: dict[str, Callable[[Draft, TensorType], Any]] = {
     "index": lambda draft, x: picks.index(draft.rng, x.shape),
     "correction": lambda draft, _: int(draft.chance(0.3)),
     "k": lambda draft, _: draft.rng.choice((0, 0, 1, -1, 2, -3, 9)),
+    "offset": lambda draft, _: draft.rng.choice((0, 0, 1, -1, 2, -3)),
+    "size": lambda draft, _: draft.rng.choice((1, 2, 2, 3, 4)),
+    "step": lambda draft, _: draft.rng.choice((1, 1, 2, 3, 5)),
     "slope": lambda draft, _: draft.rng.choice((0.01, 0.2, 0.5, 0.0, 1.5, -0.5)),
     "repeats": lambda draft, _: draft.rng.choice((2, 2, 3, 1, 0)),
     "repetitions": lambda draft, x: tuple(
@@ -71,6 +78,8 @@ def _reduction(draft: Draft, op: Op, x: str) -> str:
     attrs: dict[str, Any] = {"axis": picks.axes(draft.rng, draft.type(x).rank), "keepdims": draft.chance(0.4)}
     if op.kin == "var":
         attrs["correction"] = int(draft.chance(0.3))
+    if op.name == "vector_norm":
+        attrs["ord"] = draft.rng.choice((2, 2, 2, 1, math.inf))
     if op.name in ("sum", "prod") and (draft.type(x).dtype == "bool" or draft.chance(0.12)):
         attrs["dtype"] = draft.dtype(NUMBERS)
     return draft.op(op.name, x, **attrs)
@@ -162,7 +171,8 @@ def _value_to_write(draft: Draft, x: str, region: Shape) -> Operand:
 
 
 def _write(draft: Draft, op: Op, x: str) -> str:
-    index = picks.index(draft.rng, draft.type(x).shape)
+    # A plain run along one axis is what most frameworks have an op of their own for.
+    index = (picks.run if draft.chance(0.4) else picks.index)(draft.rng, draft.type(x).shape)
     value = _value_to_write(draft, x, region_shape(draft.type(x), index))
     if op.name == "slice_update":
         return draft.op(op.name, x, value, index=index)

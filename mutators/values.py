@@ -9,12 +9,14 @@ from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.types import FLOATS, HALVES, INTS, TensorType, float_format, int_range
+from fuzzer.graph.types import FLOATS, HALVES, INTS, Scalar, TensorType, float_format, int_range
 from mutators import picks
 
 Values = Callable[[Random, TensorType], Data]
 # On integers, the second operand of these has values for which the result is undefined.
-CHOOSY_OPS = ("floor_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift")
+CHOOSY_OPS = ("floor_divide", "trunc_divide", "remainder", "pow", "bitwise_left_shift", "bitwise_right_shift")
+# Only ordinary values have a seed. A larger input of any other kind would make a graph's text megabytes long.
+_MOST_SPELLED_ELEMENTS = 20_000
 
 
 def _generator(rng: Random) -> np.random.RandomState:
@@ -61,7 +63,11 @@ def one_signed(rng: Random, type_: TensorType) -> Data:
 
 def special(rng: Random, type_: TensorType) -> Data:
     """One number throughout, as rewrite rules look for."""
-    return Data.of(np.full(type_.shape, picks.scalar(rng, type_.dtype)), type_.dtype)
+    return filled(type_, picks.scalar(rng, type_.dtype))
+
+
+def filled(type_: TensorType, number: Scalar) -> Data:
+    return Data.of(np.full(type_.shape, number), type_.dtype)
 
 
 def edgy(rng: Random, type_: TensorType) -> Data:
@@ -122,6 +128,7 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
         call = {}
         for name, data in calls[0].items():
             kind = kinds[number % len(kinds)] if not picks.chance(rng, 0.2) else ordinary
+            kind = ordinary if data.type.size > _MOST_SPELLED_ELEMENTS else kind
             call[name] = _shuffled(rng, data) if name in choosy else kind(rng, data.type)
         calls.append(call)
     return with_calls(graph, calls)

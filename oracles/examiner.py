@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.pack import pack, unpack
+from fuzzer.graph.pack import is_of_member, pack, unpack
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.session import Outcome, Session
 from oracles.drift import DriftRule
@@ -105,14 +105,14 @@ class Examiner:
             subject = self._for_mode(subject, mode)
             yield self.alone(subject, mode, rename=rename)
 
-    def packed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
+    def packed(self, subjects: Sequence[Subject], mode: Mode, *, probe: bool = False) -> list[Result]:
         """A result for each subject, from as few compiles as their errors allow.
 
         If they fail to run together though each half runs, the whole pack is one more result.
         """
         if mode is self.framework.baseline_of(mode):
             return [self.alone(subject, mode) for subject in subjects]
-        return self._split_until_run([self._for_mode(one, mode) for one in subjects], mode, renamed=False)
+        return self._split_until_run([self._for_mode(one, mode) for one in subjects], mode, probe=probe)
 
     def renamed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
         """As `packed`, under other variable names and another hash seed."""
@@ -124,21 +124,23 @@ class Examiner:
         others = {id(one.subject): one for one in self.renamed(right, results[0].mode)} if right else {}
         return [_unless_name_dependent(result, others.get(id(result.subject))) for result in results]
 
-    def _split_until_run(self, subjects: Sequence[Subject], mode: Mode, *, renamed: bool) -> list[Result]:
+    def _split_until_run(
+        self, subjects: Sequence[Subject], mode: Mode, *, renamed: bool = False, probe: bool = False
+    ) -> list[Result]:
         if not subjects:
             return []
         graphs = [under_other_names(subject.graph) if renamed else subject.graph for subject in subjects]
-        outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed, is_pack=len(graphs) > 1)
+        outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed, is_pack=len(graphs) > 1, probe=probe)
         if len(subjects) == 1:
             return [self._judged(subjects[0], mode, outcome)]
         if outcome.status == "ran":
-            parts = zip(subjects, unpack(graphs, outcome.calls), strict=True)
-            return [self._judged(subject, mode, Outcome("ran", calls), subjects) for subject, calls in parts]
+            parts = zip(subjects, _parts(graphs, outcome), strict=True)
+            return [self._judged(subject, mode, part, subjects) for subject, part in parts]
         half = len(subjects) // 2
         results = [
             one
             for part in (subjects[:half], subjects[half:])
-            for one in self._split_until_run(part, mode, renamed=renamed)
+            for one in self._split_until_run(part, mode, renamed=renamed, probe=probe)
         ]
         if outcome.status in FAILED_TO_RUN and not renamed and all(one.outcome.status == "ran" for one in results):
             results.append(self._judged(self.subject(pack(graphs), mode), mode, outcome))
@@ -148,6 +150,11 @@ class Examiner:
         promise = mode.deterministic is not None
         judgement = judge(subject.reference, outcome, subject.outcome, self.drift, deterministic=promise)
         return Result(subject, mode, outcome, judgement, company)
+
+
+def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
+    for number, calls in enumerate(unpack(graphs, whole.calls)):
+        yield Outcome("ran", calls, activity=[note for note in whole.activity if is_of_member(note[1], number)])
 
 
 def _unless_name_dependent(result: Result, other: Result | None) -> Result:

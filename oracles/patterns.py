@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
@@ -61,9 +62,14 @@ def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
     return tuple(steps)
 
 
+@lru_cache(1)  # one graph is matched against many patterns in a row
+def _tags_by_op(graph: Graph) -> dict[Node, frozenset[str]]:
+    return {node: _tags(_traits(graph, node)) for node in graph.ops}
+
+
 def ends_of(pattern: Pattern, graph: Graph) -> list[Node]:
     """The ops at which an occurrence of the pattern ends."""
-    tags = {node: _tags(_traits(graph, node)) for node in graph.ops}
+    tags = _tags_by_op(graph)
     options = [[node for node in graph.ops if step.traits <= tags[node]] for step in pattern]
 
     def occurrences(matched: tuple[Node, ...]) -> Iterator[Node]:

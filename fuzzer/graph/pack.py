@@ -24,6 +24,11 @@ def pack(graphs: Sequence[Graph]) -> Graph:
     return Graph(nodes, tuple(name for part in parts for name in part.outputs), further_calls)
 
 
+def is_of_member(statement: str, number: int) -> bool:
+    """Whether a statement of a pack's program belongs to its graph of this number."""
+    return statement.lstrip().startswith(f"g{number}_")
+
+
 def unpack(graphs: Sequence[Graph], calls: Sequence[Sequence[T]]) -> list[list[list[T]]]:
     """Splits what was observed of `pack(graphs)` into each graph's own calls, and the repeat of its first."""
     results, repeat = [], calls[max(len(graph.calls) for graph in graphs) :]

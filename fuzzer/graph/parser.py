@@ -19,7 +19,7 @@ from fuzzer.graph.types import GraphError
 MAX_TEXT_BYTES = 2 * 2**20
 MAX_NESTING = 100
 
-_OPERATORS: dict[type, str] = {
+OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
     ast.Mult: "multiply",
@@ -131,7 +131,7 @@ class _Reader:
                 operand = self._operand(value)
                 self.builder.call("setitem", self._tensor(target), operand, index=index_of(index))
             case ast.AugAssign(target=target, op=operator, value=value):
-                self._in_place(target, _OPERATORS[type(operator)], value)
+                self._in_place(target, OPERATORS[type(operator)], value)
             case _:
                 raise GraphError("expected `name = ...`, a write such as `x[1:] = y` or `x *= 2`, or `output(y, ...)`")
 
@@ -184,9 +184,9 @@ class _Reader:
                 return self.variables[variable]
             case ast.BinOp(left=left, op=operator, right=right):
                 return self._operator(operator, [left, right], name)
-            case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in _OPERATORS:
+            case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in OPERATORS:
                 return self._operator(comparison, [left, right], name)
-            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in OPERATORS:
                 return self._operator(sign, [operand], name)
             case ast.Subscript(value=value, slice=index):
                 return self.builder.apply("getitem", [self._tensor(value)], {"index": index_of(index)}, name=name)
@@ -206,7 +206,7 @@ class _Reader:
 
     def _operator(self, operator: ast.AST, operands: list[ast.expr], name: str | None) -> str:
         args = [self._operand(operand) for operand in operands]
-        return self.builder.apply(_OPERATORS[type(operator)], args, {}, Style.OPERATOR, name)
+        return self.builder.apply(OPERATORS[type(operator)], args, {}, Style.OPERATOR, name)
 
     def _call(self, op_name: str, call: ast.Call, name: str | None) -> str:
         op = find_op(op_name)

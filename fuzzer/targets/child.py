@@ -93,6 +93,51 @@ def _set_up(source: str) -> None:
     exec(source, {})
 
 
+class Probe:
+    """Runs a mode's probe around one program. The probe's text has these methods as functions, and may define `done`.
+
+    A probe leans on a compiler's internals. Where another version differs it sees less, and the program runs as ever.
+    """
+
+    def __init__(self, source: str) -> None:
+        self.notes: set[tuple[str, str]] = set()
+        self._undo = contextlib.ExitStack()
+        self._names: dict[str, Any] = {"note": self.note, "spy": self.spy, "current_line": self.current_line}
+        with contextlib.suppress(Exception):
+            exec(source, self._names)
+
+    def note(self, text: str, line: int = 0) -> None:
+        """Something that the compiler did. In a pack, only the line of the program tells which graph it was for."""
+        self.notes.add((text, linecache.getline(PROGRAM_FILE, line)[:80]))
+
+    def spy(self, owner: Any, name: str, before: Any = None, after: Any = None) -> None:
+        """Each of these is called with the arguments of `owner.name`."""
+        stock = getattr(owner, name)
+
+        def tell(listener: Any, arguments: Any, keywords: Any) -> None:
+            with contextlib.suppress(Exception):
+                listener and listener(*arguments, **keywords)
+
+        @functools.wraps(stock)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            tell(before, arguments, keywords)
+            result = stock(*arguments, **keywords)
+            tell(after, arguments, keywords)
+            return result
+
+        setattr(owner, name, watched)
+        self._undo.callback(setattr, owner, name, stock)
+
+    def current_line(self) -> int:
+        frames = traceback.walk_stack(sys._getframe())
+        return next((line for frame, line in frames if frame.f_code.co_filename == PROGRAM_FILE), 0)
+
+    def close(self) -> None:
+        self._undo.close()
+        with contextlib.suppress(Exception):
+            self._names.get("done", tuple)()
+
+
 def _run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
     source = request["source"]
     # Tracebacks, and compilers that read a function's source, find it here.
@@ -103,11 +148,12 @@ def _run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
     calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
     try:
         _set_up(request.get("setup", ""))
-        results = (_kept_program if request.get("keep") else _loaded_program)(source)["run"](calls)
+        with contextlib.closing(Probe(request.get("probe", ""))) as probe:
+            results = (_kept_program if request.get("keep") else _loaded_program)(source)["run"](calls)
     except Exception as error:
         return _describe(error), []
     dtypes = [[dtype for dtype, _ in call] for call in results]
-    return {"calls": dtypes}, [array for call in results for _, array in call]
+    return {"calls": dtypes, "activity": sorted(probe.notes)}, [array for call in results for _, array in call]
 
 
 def _be_runner(channel: socket.socket) -> None:

@@ -176,8 +176,7 @@ class _Writer:
         statements = []
         for node in [*self.graph.inputs, *nodes, *self.graph.gradients]:
             call = Call(framework, self.graph, self.memory, node)
-            label = f"{node.op}:{call.type().dtype if node.reads else node.type.dtype}"
-            label += f">{node.type.dtype}" * (node.op == "astype")
+            label = label_of(self.graph, node)
             try:
                 _check_support(call)
                 if node.op not in ("input", "grad"):
@@ -185,6 +184,12 @@ class _Writer:
             except Unsupported as reason:
                 raise Unsupported(label, str(reason)) from None
         return statements
+
+
+def label_of(graph: Graph, node: Node) -> str:
+    """The "op:dtype" by which a refusal is counted."""
+    first = node.args[0] if node.args and isinstance(node.args[0], str) else (node.reads or [node.name])[-1]
+    return f"{node.op}:{graph.by_name[first].type.dtype}" + f">{node.type.dtype}" * (node.op == "astype")
 
 
 def _outside(framework: Framework) -> Framework:

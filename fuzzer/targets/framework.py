@@ -118,6 +118,7 @@ class Mode:
     refuses: Callable[[Graph], str | None] = lambda _: None  # the reason, if its docs rule this graph out
     with_options: Callable[[dict[str, Any]], str] | None = None  # its build with compiler options of the user's
     listing: str = ""  # the body of `def listing(compiled, *arguments)`, which returns the generated code
+    probe: str = ""  # source text that notes what the compiler does to a graph; see `Probe` in child.py
     sticky: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
 

@@ -3,7 +3,7 @@
 import re
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -54,6 +54,7 @@ class Outcome:
     message: str = ""
     signature: str = ""  # equal for two hits of one error or crash; "op:dtype" if unsupported
     log: str = ""
+    activity: Sequence[Sequence[str]] = ()  # if probed: each thing that the compiler did, and the statement it was for
 
 
 def portable(array: Array) -> tuple[str, Array]:
@@ -145,6 +146,7 @@ class Session:
         *,
         keep: bool = False,
         is_pack: bool = False,
+        probe: bool = False,
         addition: str = "",
     ) -> Outcome:
         """With `keep`, a run of the same program on other values reuses the compiled function.
@@ -164,6 +166,7 @@ class Session:
             "keep": keep,
             "setup": self._setup,
             "is_pack": is_pack,
+            "probe": mode.probe * probe,
         }
         timeout = timeout_for(graph, mode)
         runner = self.start(mode, hash_seed)
@@ -179,7 +182,8 @@ class Session:
         if "error" in reply:
             return self._after_error(reply, program, mode, runner)
         remaining = iter(arrays)
-        return Outcome("ran", [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]])
+        results = [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]]
+        return Outcome("ran", results, activity=reply["activity"])
 
     def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode, runner: Runner) -> Outcome:
         message, log = reply["error"].strip(), reply["traceback"]

@@ -25,7 +25,7 @@ _SILENT_AFTER_SECONDS = 12 * CHECKPOINT_SECONDS
 
 
 def submit(
-    values: dict[str, Any], corpus: str, manner: Mapping[str, bool], *, with_dependencies: bool, as_json: bool
+    values: dict[str, Any], corpus: str, manner: Mapping[str, Any], *, with_dependencies: bool, as_json: bool
 ) -> None:
     address = _dashboard(values.get("address"))
     if not (is_uri(corpus) or os.path.isabs(corpus)):

@@ -1,7 +1,7 @@
 """From a campaign's settings to its closing summary."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cluster.campaign import local_workers, run_campaign
@@ -9,6 +9,7 @@ from cluster.journal import Journal
 from cluster.progress import Progress
 from cluster.settings import Settings
 from corpus.catalog import Catalog
+from corpus.kept import GIVEN, kept_of
 from corpus.store import Corpus
 from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
@@ -18,8 +19,10 @@ from misfuse.cli.output import FINDING, counted, note, say, say_json, stdout_to_
 from misfuse.cli.summary import summary_row, summary_text
 
 
-def launch(values: Mapping[str, Any], location: str, *, resume: bool, fail_on_new: bool, as_json: bool) -> int:
-    """Gives the exit status."""
+def launch(
+    values: Mapping[str, Any], location: str, *, given: Sequence[str], resume: bool, fail_on_new: bool, as_json: bool
+) -> int:
+    """`given` is the text of the graphs to start from. Gives the exit status."""
     if resume:
         journal = Journal.resumed(Corpus.for_reading(location), values)
     else:
@@ -32,7 +35,8 @@ def launch(values: Mapping[str, Any], location: str, *, resume: bool, fail_on_ne
         note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
     else:
         journal = journal if journal.settings.address else _installed_here(journal)
-        note(_opening(journal))
+        corpus.add_kept(kept_of(GIVEN, text, journal.campaign, [], []) for text in given)
+        note(_opening(journal) + f" It starts from {counted(len(given), 'given graph')}." * bool(given))
         with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
             run_campaign(journal, progress, display.watch)
         (note if as_json else say)(summary_text(progress, location))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from cluster.config import read_config
+from cluster.given import read_given
 from cluster.settings import GRACE_SECONDS, parse_duration
 from corpus.known_issues import read_known_issues
 from corpus.store import DEFAULT_CORPUS
@@ -41,6 +42,13 @@ def run(
         list[str] | None, typer.Option(metavar="OP,...", help="Put one of these ops in every graph.")
     ] = None,
     dtypes: Annotated[list[str] | None, typer.Option(metavar="DTYPE,...", help="Use only these for data.")] = None,
+    start_from: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="DIR", readable=False, help="Run these .graph files first, and mutate them."),
+    ] = None,
+    no_feedback: Annotated[
+        bool, typer.Option("--no-feedback", help="Keep no graphs, and let nothing seen decide which come next.")
+    ] = False,
     no_minimize: Annotated[bool, typer.Option("--no-minimize", help="Store findings without shrinking them.")] = False,
     hunt_drift: Annotated[
         bool, typer.Option("--hunt-drift", help="Search inputs for the largest gap between modes.")
@@ -78,6 +86,8 @@ def run(
         "focus": options.words(focus) or None,
         "dtypes": options.words(dtypes) or None,
         "minimize": False if no_minimize else None,
+        "feedback": False if no_feedback else None,
+        "from": start_from or None,
         "hunt_drift": hunt_drift or None,
         "drift_rtol": drift_rtol,
         "half_drift": half_drift or None,
@@ -86,7 +96,8 @@ def run(
         "address": address,
     }
     values = from_file | {name: value for name, value in flags.items() if value is not None}
-    where, manner = values.pop("corpus", DEFAULT_CORPUS), {"resume": resume, "fail_on_new": fail_on_new}
+    where, given = values.pop("corpus", DEFAULT_CORPUS), read_given(list(map(Path, values.pop("from", ()))))
+    manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new}
     if context.info_name == "submit":
         submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)
     elif with_dependencies:

@@ -25,6 +25,8 @@ def summary_text(progress: Progress, corpus: str) -> str:
         lines.append(
             "Most often unsupported: " + ", ".join(f"{name} {op} ({count})" for (name, op), count in lacking) + "."
         )
+    if progress.kept:
+        lines.append(f"Kept {counted(progress.kept, 'graph')} that reached something new, for later campaigns.")
     if progress.unconfirmed:
         lines.append(f"{counted(progress.unconfirmed, 'failure')} did not show again in a fresh process: not stored.")
     if progress.inherited:
@@ -54,6 +56,8 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "new_buckets": sum(map(progress.is_new, bugs)),
         "drift_buckets": len(buckets) - len(bugs),
         "baseline_only": progress.baseline_only,
+        "ops": progress.ops,
+        "kept": progress.kept,
         "campaign": journal.campaign,
         "seed": journal.settings.seed,
         "notices": progress.notices,

@@ -1,13 +1,23 @@
 """Every op, by name. Each module of this package holds a family of them."""
 
 from fuzzer.errors import suggest
-from fuzzer.graph.ops import activations, boundary, elementwise, indexing, movement, networks, reductions, sorting
+from fuzzer.graph.ops import (
+    activations,
+    boundary,
+    elementwise,
+    indexing,
+    movement,
+    networks,
+    reductions,
+    sorting,
+    strides,
+)
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.types import GraphError
 
 OPS: dict[str, Op] = {
     op.name: op
-    for family in (elementwise, activations, reductions, sorting, indexing, movement, networks, boundary)
+    for family in (elementwise, activations, reductions, sorting, indexing, movement, strides, networks, boundary)
     for op in family.OPS
 }
 

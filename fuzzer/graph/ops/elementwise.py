@@ -55,12 +55,22 @@ def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
     return x if high is None else np.minimum(x, high)
 
 
+def _trunc_divide(xp: Any, x1: Any, x2: Any) -> Any:
+    """Either operand may be a Python scalar, so only results are asked for their dtype or sign."""
+    if any(str(getattr(x, "dtype", "")) in FLOATS for x in (x1, x2)):
+        return xp.trunc(xp.divide(x1, x2))
+    floored = xp.floor_divide(x1, x2)
+    is_below = xp.logical_and(xp.less(floored, 0), xp.not_equal(xp.remainder(x1, x2), 0))
+    return xp.add(floored, xp.astype(is_below, dtype=str(floored.dtype)))
+
+
 ARITHMETIC = [
     binary("add", np.add, symbol="+"),
     binary("subtract", np.subtract, symbol="-"),
     binary("multiply", np.multiply, symbol="*"),
     binary("divide", np.divide, FLOATS, symbol="/"),
     binary("floor_divide", np.floor_divide, symbol="//"),
+    Op("trunc_divide", "binary", PAIR, broadcast_type, None, Composite(_trunc_divide), NUMBERS),
     binary("remainder", np.remainder, symbol="%"),
     binary("pow", _int_safe_power, symbol="**"),
     binary("maximum", np.maximum, kin="maximum"),

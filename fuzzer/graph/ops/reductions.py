@@ -71,6 +71,20 @@ def _std(xp: Any, x: Any, **attrs: Any) -> Any:
     return xp.sqrt(xp.var(x, **attrs))
 
 
+def _norm_rule(x: TensorType, axis: Axes, keepdims: bool, ord: float) -> TensorType:
+    if ord not in (1, 2, math.inf):
+        raise GraphError("ord must be 1, 2 or inf")
+    return _reduction_rule(needs_elements=ord == math.inf)(x, axis, keepdims)
+
+
+def _vector_norm(xp: Any, x: Any, ord: float, **along: Any) -> Any:
+    if ord != 2:
+        return (xp.sum if ord == 1 else xp.max)(xp.abs(x), **along)
+    root = xp.sqrt(xp.sum(xp.square(x), **along))
+    # The norm of one element may be taken without squaring it, and then cannot overflow.
+    return xp.either(root, lambda: xp.sum(xp.abs(x), **along)) if reduced_count(x.shape, along["axis"]) == 1 else root
+
+
 def _count_nonzero(xp: Any, x: Any, **attrs: Any) -> Any:
     return xp.sum(xp.astype(x, dtype="bool"), dtype="int64", **attrs)
 
@@ -129,6 +143,15 @@ OPS = [
     Op("mean", "reduction", (X, AXES, KEEPDIMS), _reduction_rule(), None, Composite(_mean), FLOATS),
     _spread("var", _var),
     _spread("std", _std),
+    Op(
+        "vector_norm",
+        "reduction",
+        (X, AXES, KEEPDIMS, Param("ord", "number", 2)),
+        _norm_rule,
+        None,
+        Composite(_vector_norm),
+        FLOATS,
+    ),
     _extreme("max"),
     _extreme("min"),
     _position("argmax"),

@@ -18,6 +18,15 @@ _FLAGS = {
     },
     "XLA's LLVM optimizations": "--xla_backend_optimization_level=0",
 }
+# Part of a probe. XLA names a fusion after the ops that it holds.
+NOTE_HLO = r"""import re
+
+def note_hlo(text):
+    for name, dtype in re.findall(r"%?([a-z_-]+)[.\d]* = \(?(\w+)\S* .*\b(?:fusion|custom-call)\(", text):
+        note("fusion %s %s" % (name, dtype))
+    for kind in re.findall(r'(?:custom_call_target=|"kind":)"(\w+)"', text):
+        note("library " + kind)
+"""
 
 
 def with_switches(mode: Mode) -> Mode:

@@ -63,14 +63,14 @@ def _scatter(statement: str) -> Line:
     return Line("ndarray.__setitem__", emit)
 
 
-_SPELLED_OUT = ("grad", "gelu", "leaky_relu", "elu", "silu", "top_k", "argtop_k")
+_SPELLED_OUT = "grad gelu leaky_relu elu silu top_k argtop_k trunc_divide vector_norm diagonal sliding_window"
 _SLICE = Line("ndarray.__getitem__", lambda call: f"{call.x}[{index_text(index_of(call))}]")
 
 TABLE: dict[str, Line] = {
     **{
         name: Line(f"np.{name}", numpy_call)
         for name, op in OPS.items()
-        if name not in _SPELLED_OUT and op.family != "network"
+        if name not in _SPELLED_OUT.split() and op.family != "network"
     },
     "erf": _formula("np.frompyfunc(math.erf, 1, 1)({0})"),
     "rsqrt": _formula("1 / np.sqrt({0})"),

@@ -36,6 +36,15 @@ def gradients(forward, arguments, ys, xs, dys):
     return [found[at] for at in xs]
 """
 _HLO = "return compiled.lower(*arguments).compile().as_text()"
+_PROBE = f"""{xla.NOTE_HLO}
+from jax._src.interpreters import pxla
+
+def compiled(self, executable, *_, **__):
+    for module in executable.hlo_modules():
+        note_hlo(module.to_string())
+
+spy(pxla.MeshExecutable, "__init__", before=compiled)
+"""
 
 
 def _jit_with(options: dict[str, Any]) -> str:
@@ -64,7 +73,7 @@ FRAMEWORK = Framework(
     modes=(
         Mode("eager", "op by op", "return model"),
         xla.with_switches(
-            Mode("jit", "jax.jit", "return jax.jit(model)", pack=8, with_options=_jit_with, listing=_HLO)
+            Mode("jit", "jax.jit", "return jax.jit(model)", pack=1, with_options=_jit_with, listing=_HLO, probe=_PROBE)
         ),
     ),
     environment={

@@ -77,6 +77,8 @@ TABLE: dict[str, Line] = {
     "full_like": written('jnp.full_like({0}, {fill_value}, "{result.dtype}")'),
     "arange": Line("jnp.arange", lambda call: f'jnp.arange({arange_bounds(call)}, "{call.dtype}")'),
     "round": rounding(Line("jnp.round")),
+    "vector_norm": written("jnp.linalg.vector_norm({0}, axis={axis}, keepdims={keepdims}, ord={ord})"),
+    "diagonal": with_attributes("jnp.linalg.diagonal", offset="offset"),
     "rsqrt": Line("lax.rsqrt"),
     "erf": Line("lax.erf"),
     "astype": written('jnp.astype({0}, "{dtype}")'),

@@ -81,11 +81,29 @@ options.optimized_model_filepath = os.path.join(os.environ["MISFUSE_SCRATCH"], "
 with mock.patch.object(ort, "SessionOptions", lambda: options):
     compiled(*arguments)
 return onnx.printer.to_text(onnx.load(options.optimized_model_filepath).graph)"""
+_PROBE = """import os, onnx, onnxruntime as ort
+path, written = os.path.join(os.environ["MISFUSE_SCRATCH"], "probed.onnx"), set()
+
+def kinds(model):
+    return {" ".join([node.op_type, *(one.s.decode() for one in node.attribute if one.name == "activation")])
+            for node in model.graph.node}
+
+def starting(session, model, options, *_, **__):
+    options.optimized_model_filepath = path
+    written.update(kinds(onnx.load_from_string(model)))
+
+def started(*_, **__):
+    optimized = kinds(onnx.load(path))
+    for kind in written ^ optimized:
+        note(("fused " if kind in optimized else "removed ") + kind)
+
+spy(ort.InferenceSession, "__init__", starting, started)
+"""
 
 
 def _level(name: str, about: str, level: str, optimizers: str = "") -> Mode:
     start = f"return session(ort.GraphOptimizationLevel.{level}"
-    mode = Mode(name, about, f"{start})", pack=1, listing=_LISTING)
+    mode = Mode(name, about, f"{start})", pack=1, listing=_LISTING, probe=_PROBE)
     switches = (replace(mode, name=f"ONNX Runtime's {one}", build=f'{start}, ["{one}"])') for one in optimizers.split())
     return replace(mode, switches=tuple(switches))
 

@@ -73,6 +73,19 @@ def _cumulative_sum(call: Call) -> str:
     return f'g("Concat", {zeros}, {text}, axis={axis})' if call.include_initial else text
 
 
+def _vector_norm(call: Call) -> str:
+    """Without axes, the operator set's releases disagree on whether the magnitude is still taken."""
+    if call.ord in (1, 2) and call.axis != ():
+        return _reduction(f"ReduceL{call.ord:.0f}").text(call)
+    return _reduction("ReduceMax").text(call).replace(f", {call.x}", f', g("Abs", {call.x})', 1)
+
+
+def _trunc_divide(call: Call) -> str:
+    if call.result.dtype in FLOATS:
+        raise Unsupported("the operator set has no truncated division of floats")
+    return _node("Div").text(call)
+
+
 def _floor_divide(call: Call) -> str:
     """Div truncates integers, so the remainder is taken away first."""
     a, b = call.args
@@ -217,6 +230,8 @@ _TABLE: dict[str, Line] = {
     "bitwise_left_shift": _node("BitShift", 'direction="LEFT"'),
     "bitwise_right_shift": _node("BitShift", 'direction="RIGHT"'),
     "floor_divide": Line("Div", _floor_divide),
+    "trunc_divide": Line("Div", _trunc_divide),
+    "vector_norm": Line("ReduceL2", _vector_norm),
     "remainder": Line("Mod", _remainder),
     "clip": Line("Clip", _clip),
     "astype": Line("Cast", _in_dtype),

@@ -61,6 +61,14 @@ _LISTING = """import inspect, sys
 compiled(*arguments)
 [made] = inspect.getclosurevars(compiled).nonlocals["functions"].values()
 return sys.modules[pt.__name__.partition(".")[0]].printing.debugprint(made, file="str")"""
+_PROBE = """import re, sys
+
+def replaced(graph, old, new, reason=None, *_, **__):
+    note("rewrite " + re.match(r"[\\w.]*", str(reason).strip("(<'"))[0])
+
+module = sys.modules.get("pytensor.graph.fg") or sys.modules["theano.gof.fg"]
+spy(module.FunctionGraph, "replace", after=replaced)
+"""
 _PHASES = ("inplace", "fusion", "BlasOpt", "uncanonicalize", "specialize", "stabilize", "canonicalize", "useless")
 
 
@@ -88,7 +96,7 @@ def rewriting(name: str, about: str, linker: str, excluded: Sequence[str] = (), 
         tags = ", ".join(map(repr, [*excluded, *more]))
         return f'return function(Mode("{linker}", "fast_run"){f".excluding({tags})" if tags else ""})'
 
-    mode = Mode(name, about, build(), devices=("cpu",), listing=_LISTING, **{"pack": 1, **fields})
+    mode = Mode(name, about, build(), devices=("cpu",), listing=_LISTING, probe=_PROBE, **{"pack": 1, **fields})
     switches = [replace(mode, name=f"the {tag} rewrites", build=build(tag)) for tag in _PHASES if tag not in excluded]
     if linker != "py":
         switches.append(replace(mode, name=f"the {linker} linker", build=build().replace(f'"{linker}"', '"py"')))

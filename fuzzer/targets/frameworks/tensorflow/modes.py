@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.frameworks.xla import with_switches
+from fuzzer.targets.frameworks.xla import NOTE_HLO, with_switches
 
 _GRAPPLER_OPTIMIZERS = (
     "constant_folding",
@@ -21,6 +21,44 @@ _THREADED = (
     f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})\n"
 )
 _HLO = 'return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")'
+# To ask TensorFlow for the optimized program would compile it again, so XLA is told to write it down as it goes.
+_DUMP_HLO = """import os
+os.environ["XLA_FLAGS"] = "--xla_dump_to=%s/hlo %s" % (os.environ["MISFUSE_SCRATCH"], os.environ.get("XLA_FLAGS", ""))
+"""
+_XLA_PROBE = f"""{NOTE_HLO}
+import os, pathlib
+dumps = pathlib.Path(os.environ["MISFUSE_SCRATCH"], "hlo")
+for path in dumps.glob("*"):
+    path.unlink()
+
+def done():
+    for path in dumps.glob("*after_optimizations.txt"):
+        note_hlo(path.read_text())
+"""
+# A node that Grappler makes is named after its stage, and after the node that it replaces.
+_GRAPPLER_PROBE = """import re
+from tensorflow.python.eager import context
+from tensorflow.python.framework import ops
+NAME = re.compile(r"(\\w+/(?:[A-Za-z]+_(?=[A-Za-z]))?)?([A-Za-z0-9]*(?:_\\d+)?)")
+written = {}
+
+def made(graph, op_type, *_, **__):
+    op = graph.get_operations()[-1]
+    written.setdefault(op.name, (op_type, current_line()))
+
+def done():
+    optimized = context.export_run_metadata().function_graphs
+    context.disable_run_metadata()
+    for node in (node for one in optimized for node in one.post_optimization_graph.node):
+        stage, name = NAME.match(node.name).groups()
+        before, line = written.get(node.name) or written.get(name) or (node.op, 0)
+        if (before != node.op or node.name not in written) and node.op not in ("_Arg", "_Retval"):
+            fused = b"+".join(node.attr["fused_ops"].list.s).decode()
+            note("rewrite %s%s>%s %s" % ("" if node.name in written else stage, before, node.op, fused), line)
+
+spy(ops.Graph, "_create_op_internal", after=made)
+context.enable_run_metadata()
+"""
 
 
 def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
@@ -33,7 +71,7 @@ def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
 
 
 def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
-    mode = Mode(name, about, _function(before), sticky=bool(before), **fields)
+    mode = Mode(name, about, _function(before), sticky=bool(before), probe=_GRAPPLER_PROBE, **fields)
     mode = replace(mode, with_options=lambda options: _function(before, **options))
     switches = (
         replace(mode, name=f"Grappler's {optimizer}", build=_function(before, **{optimizer: False}), sticky=True)
@@ -49,7 +87,18 @@ MODES = (
     _grappler(
         "onednn", "tf.function with oneDNN's rewrites", environment={"TF_ENABLE_ONEDNN_OPTS": "1"}, devices=("cpu",)
     ),
-    with_switches(Mode("xla", "tf.function(jit_compile=True)", _function(xla=True), pack=8, weight=2, listing=_HLO)),
+    with_switches(
+        Mode(
+            "xla",
+            "tf.function(jit_compile=True)",
+            _function(xla=True),
+            warmup=_DUMP_HLO,
+            pack=1,  # XLA compiles each kernel by itself, so a pack saves nothing
+            weight=2,
+            listing=_HLO,
+            probe=_XLA_PROBE,
+        )
+    ),
     _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),
     _grappler(
         "deterministic",

@@ -81,6 +81,13 @@ def _reduction(name: str, *, as_bool: bool = False) -> Line:
     return Line(name, emit)
 
 
+def _vector_norm(call: Call) -> str:
+    if call.ord == 2:
+        return _reduction("tf.math.reduce_euclidean_norm").text(call)
+    reduction = _reduction("tf.reduce_sum" if call.ord == 1 else "tf.reduce_max").text(call)
+    return reduction.replace(f"({call.x}", f"(tf.abs({call.x})", 1)
+
+
 def _position(name: str) -> Line:
     def emit(call: Call) -> str:
         text = f"{name}(tf.reshape({call.x}, [-1]))" if call.axis is None else f"{name}({call.x}, axis={call.axis})"
@@ -257,6 +264,7 @@ TABLE: dict[str, Line] = {
     **NETWORKS,
     "trunc": _rounding("tf.math.floor", "tf.where({x} < 0, tf.math.ceil({x}), tf.math.floor({x}))"),
     "floor_divide": _binary("tf.math.floordiv"),
+    "trunc_divide": _binary("tf.truncatediv"),
     "remainder": _binary("tf.math.floormod"),
     "positive": Line("tf.identity", operator=False),
     "bitwise_left_shift": _binary("tf.bitwise.left_shift", operator=False),
@@ -276,6 +284,7 @@ TABLE: dict[str, Line] = {
     "mean": _reduction("tf.reduce_mean"),
     "var": _reduction("tf.math.reduce_variance"),
     "std": _reduction("tf.math.reduce_std"),
+    "vector_norm": Line("tf.math.reduce_euclidean_norm", _vector_norm),
     "max": _reduction("tf.reduce_max"),
     "min": _reduction("tf.reduce_min"),
     "argmax": _position("tf.argmax"),
@@ -317,6 +326,7 @@ TABLE: dict[str, Line] = {
     "pad": Line("tf.pad", _pad),
     "concat": joined("tf.concat([{}], axis={axis})"),
     "stack": joined("tf.stack([{}], axis={axis})"),
+    "diagonal": with_attributes("tf.linalg.diag_part", k="offset"),
     "tril": _triangle("tril", "<="),
     "triu": _triangle("triu", ">="),
     "arange": Line("tf.range", _arange),

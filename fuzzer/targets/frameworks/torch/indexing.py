@@ -106,7 +106,7 @@ def _has_negative_step(node: Node) -> bool:
 def detach(call: Call, text: str) -> str:
     """These may return their operand's memory where the graph has a new value. That matters if either is written."""
     node, memory = call.node, call.memory
-    may_alias = node.op in ("astype", "positive") or OPS[node.op].view
+    may_alias = node.op in ("astype", "positive", "diagonal", "sliding_window") or OPS[node.op].view
     if may_alias and not memory.is_view(node.name) and (memory.is_written(node.name) or memory.is_written(call.x)):
         return f"({text}).clone()"
     return text

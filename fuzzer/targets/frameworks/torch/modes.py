@@ -6,7 +6,7 @@ from typing import Any
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.frameworks.torch.joint_compile import JOINT_COMPILE
+from fuzzer.targets.frameworks.torch.packs import SHORT_CUTS
 
 # Inductor probes the CPU in subprocesses, and sets up much else on its first compile. Doing both in the nursery
 # saves every fresh runner several seconds. A GPU rules the compile out, since it would start CUDA before the fork.
@@ -66,6 +66,33 @@ _LISTING = """from torch._inductor.utils import run_and_get_code
 modules = run_and_get_code(compiled, *arguments)[1]
 # Before the first kernel there are only imports, and after the runner a benchmark.
 return "\\n".join(code.split("\\n\\n\\n", 1)[-1].partition("\\nrunner = ")[0] for code in modules)"""
+_PROBE = """import re
+from torch._inductor import pattern_matcher, scheduler
+from torch._inductor.codegen import cpp
+
+def note_at(nodes, text):
+    for line in {line for node in nodes for line in re.findall(r'program>", line (\\d+)', node.stack_trace or "")}:
+        note(text, int(line))
+
+def matched(entry, match, *_):
+    name = getattr(entry, "pattern_name", None) or getattr(getattr(entry, "handler", None), "__name__", "")
+    note_at(match.nodes, "pattern %s %s" % (name, match.output_node().target))
+
+def scheduled(self):
+    for node in (one for group in self.nodes for one in group.get_nodes()):
+        kind = getattr(node.node, "python_kernel_name", None) or type(node.node).__name__
+        note_at(node.node.origins, "kernel %s%s" % (kind, " in place" * bool(node.node.get_mutation_names())))
+
+def generated(self, nodes):
+    kinds = " ".join(sorted({type(kernel).__name__ for kernel in self.kernels}))
+    for buffer in (node.node for node in nodes):
+        note_at(buffer.origins, "loop %s %s %s" % (kinds, buffer.get_reduction_type(), buffer.get_dtype()))
+
+for entry in pattern_matcher.PatternEntry.__subclasses__():
+    spy(entry, "apply", before=matched)
+spy(scheduler.Scheduler, "codegen", before=scheduled)
+spy(cpp.CppKernelProxy, "codegen_nodes", after=generated)
+"""
 
 
 def _compiled(arguments: str, before: str = "") -> str:
@@ -82,7 +109,8 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         name,
         about,
         build({}),
-        warmup=_WARMUP + JOINT_COMPILE,
+        warmup=_WARMUP + SHORT_CUTS,
+        probe=_PROBE,
         with_options=build,
         listing=_LISTING,
         needs_compiler=True,

@@ -9,7 +9,7 @@ from fuzzer.targets.emit import fill_text, nested_text
 from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
 from fuzzer.targets.frameworks.torch.networks import NETWORKS
-from fuzzer.targets.lines import arange_bounds, joined, sign
+from fuzzer.targets.lines import arange_bounds, joined, sign, written
 
 
 def made(function: str, arguments: str, dtype: str) -> str:
@@ -144,6 +144,9 @@ TABLE: dict[str, Line] = {
     **NETWORKS,
     "equal": Line("torch.eq", scalars=(1,)),
     "remainder": Line("torch.remainder", scalars=(0, 1)),
+    "trunc_divide": Line(
+        "torch.div", lambda call: f'torch.div({call.tensor(0)}, {call.arg(1)}, rounding_mode="trunc")'
+    ),
     "pow": Line("torch.pow", scalars=(0, 1)),
     "bitwise_invert": Line("torch.bitwise_not"),
     "sign": sign("torch.sign", "torch.where(torch.isnan({0}), {0}, torch.sign({0}))"),
@@ -157,6 +160,7 @@ TABLE: dict[str, Line] = {
     "mean": _reduction("torch.mean"),
     "var": _reduction("torch.var", lambda call: f", correction={call.correction}"),
     "std": _reduction("torch.std", lambda call: f", correction={call.correction}"),
+    "vector_norm": _reduction("torch.linalg.vector_norm", lambda call: f", ord={number_text(call.ord)}"),
     "max": _reduction("torch.amax"),
     "min": _reduction("torch.amin"),
     "argmax": with_attributes("torch.argmax", dim="axis", keepdim="keepdims"),
@@ -203,6 +207,8 @@ TABLE: dict[str, Line] = {
     "pad": Line("F.pad", _pad),
     "concat": joined("torch.cat([{}], dim={axis})"),
     "stack": joined("torch.stack([{}], dim={axis})"),
+    "diagonal": written("torch.diagonal({0}, {offset}, -2, -1)"),
+    "sliding_window": written("{0}.unfold({axis}, {size}, {step})", "Tensor.unfold"),
     "tril": with_attributes("torch.tril", diagonal="k"),
     "triu": with_attributes("torch.triu", diagonal="k"),
     "arange": Line("torch.arange", lambda call: made("arange", arange_bounds(call), call.dtype)),

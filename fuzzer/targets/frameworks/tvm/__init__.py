@@ -95,6 +95,17 @@ _LISTING = """from unittest import mock
 with mock.patch.object(tvm, "compile", wraps=tvm.compile) as compile_:
     compiled(*arguments)
 return relax.transform.LegalizeOps()(compile_.call_args[0][0]).script()"""
+# A fused function is named after its ops, in order. Whole names would nearly all be new, so neighbours are noted.
+_PROBE = """import re, tvm
+
+def compiling(module, *_, **__):
+    for name in (one.name_hint for one in module.get_global_vars()):
+        words = re.sub(r"\\d+|tir_", "", name).split("_")
+        for pair in zip(words[1:], words[2:]) if words[0] == "fused" else ():
+            note("fused %s %s" % pair)
+
+spy(tvm, "compile", before=compiling)
+"""
 
 
 def _build(passes: Sequence[str]) -> str:
@@ -102,7 +113,7 @@ def _build(passes: Sequence[str]) -> str:
 
 
 def _pipeline(name: str, about: str, passes: Sequence[str]) -> Mode:
-    mode = Mode(name, about, _build(passes), pack=1, listing=_LISTING)
+    mode = Mode(name, about, _build(passes), pack=1, listing=_LISTING, probe=_PROBE)
     switches = (
         replace(mode, name=f"Relax's {off}", build=_build([one for one in passes if one != off]))
         for off in passes

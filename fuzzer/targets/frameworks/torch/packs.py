@@ -1,11 +1,11 @@
-"""Source text that makes Inductor hand all of a pack's C++ kernels to the compiler at once.
+"""Source text that makes Inductor compile a pack faster. The kernels' text and the compiler's flags stay as they are.
 
-Inductor ends a kernel at every matmul or other library call, and starts the compiler for each. That start costs more
-than a graph's own code, so a pack would otherwise save little. The kernels' text and the compiler's flags stay as they
-are. It applies to packs only: every finding is confirmed without it, and no reproducer contains it.
+It applies to packs only: every finding is confirmed without it, and no reproducer contains it.
 """
 
-JOINT_COMPILE = r"""
+# Inductor ends a kernel at every matmul or other library call, and starts the C++ compiler for each. That start costs
+# more than a graph's own code, so all of a pack's kernels go to the compiler at once.
+_JOINT_COMPILE = r"""
 import os, re, torch
 from torch._inductor.async_compile import AsyncCompile
 
@@ -43,3 +43,25 @@ def wait(self, scope):
 if stock_binding:  # another version of torch may be built otherwise
     AsyncCompile.cpp_pybinding, AsyncCompile.wait = binding, wait
 """
+# To find strides, Inductor has SymPy simplify every index, which is a fifth of a pack's time. Nearly all are sums of
+# whole multiples of loop variables, and so as simple as they get.
+_PLAIN_INDICES = """
+import functools, sympy
+
+stock_simplify = sympy.simplify
+kept_simplify = functools.lru_cache(50_000)(stock_simplify)
+
+
+def is_linear(index):
+    return all(one.is_Integer and term.is_Atom for term, one in index.as_coefficients_dict().items())
+
+
+def simplify(index, *rest, **options):
+    if rest or options or not (os.environ.get("MISFUSE_IS_PACK") and isinstance(index, sympy.Expr)):
+        return stock_simplify(index, *rest, **options)
+    return index if is_linear(index) else kept_simplify(index)
+
+
+sympy.simplify = simplify
+"""
+SHORT_CUTS = _JOINT_COMPILE + _PLAIN_INDICES

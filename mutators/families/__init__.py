@@ -1,0 +1,1 @@
+"""Families of small graphs, each around something that compilers treat specially."""
