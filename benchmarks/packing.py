@@ -1,28 +1,31 @@
-"""Graphs per second on Inductor with packing and with `--pack 1`, measured in one run.
+"""Graphs for each CPU second on Inductor, with packing and with `--pack 1`, measured in one run.
 
 Usage: python benchmarks/packing.py [GRAPHS]
 """
 
-import json
-import subprocess
 import sys
 import tempfile
 
+from harness import campaign, table
 
-def rate(graphs: int, *arguments: str) -> float:
+
+def measured(graphs, *flags):
     """A real campaign on the same graphs, so the baseline, the reference and the confirmation of findings all count."""
     with tempfile.TemporaryDirectory() as corpus:
-        command = [sys.executable, "-m", "misfuse", "run", "-t", "torch:inductor", "--device", "cpu", "--workers", "1"]
-        command += ["--graphs", str(graphs), "--seed", "0", "--no-minimize", "--corpus", corpus, "--json", *arguments]
-        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    summary = json.loads(output.splitlines()[-1])
-    return summary["graphs"] / summary["seconds"]
+        common = ["-t", "torch:inductor", "--workers", "1", "--graphs", graphs, "--seed", "0", "--no-minimize"]
+        return campaign(corpus, *common, *flags)
 
 
-def main() -> None:
-    graphs = int(sys.argv[1]) if sys.argv[1:] else 200
-    alone, packed = rate(graphs, "--pack", "1"), rate(graphs)
-    print(f"--pack 1: {alone:.2f} graphs/s\npacked:   {packed:.2f} graphs/s\nratio:    {packed / alone:.1f}")
+def main():
+    graphs = (sys.argv[1:] or ["200"])[0]
+    runs = {"--pack 1": measured(graphs, "--pack", "1"), "packed": measured(graphs)}
+    rates = {name: one["graphs"] / one["cpu"] for name, one in runs.items()}
+    rows = [
+        [name, f"{one['ops'] / one['graphs']:.1f}", f"{rates[name]:.2f}", f"{one['framework_cpu'] / one['cpu']:.0%}"]
+        for name, one in runs.items()
+    ]
+    table(["Run", "Ops a graph", "Graphs a CPU second", "Framework's share"], rows)
+    print(f"Ratio: {rates['packed'] / rates['--pack 1']:.1f}")
 
 
 if __name__ == "__main__":

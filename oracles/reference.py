@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fuzzer.graph.calls import typed_for
+from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.types import Array
@@ -32,7 +32,7 @@ class Reference:
         habits = ("sums_in_half", "matmuls_in_half", "library_errors") if framework else ()
         self._habits = {name: getattr(framework, name) for name in habits}
         self._typed = [typed_for(graph, call) for call in graph.calls]
-        self._functional = {typed: without_writes(typed) for typed in dict.fromkeys(self._typed)}
+        self._functional = {typed: without_writes(first_call(typed)) for typed in dict.fromkeys(self._typed)}
         self._permitted: dict[tuple[int, bool], Permitted] = {}
 
     def as_written(self, call: int) -> Permitted:

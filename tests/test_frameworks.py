@@ -1,5 +1,6 @@
 """The real frameworks, at their tested versions."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from corpus.rows import finding_of
 from fuzzer.graph.parser import parse
 from fuzzer.targets.emit import emit
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
+from fuzzer.targets.listing import generated_code
 from fuzzer.targets.machine import gpu_count
 from fuzzer.targets.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
@@ -34,7 +36,44 @@ def examiner(request, examiner_of):
 def test_every_mode_runs_a_pack(examiner):
     subjects = [examiner.subject(with_x(text)) for text in (NEIGHBOUR_MEAN, "output(relu(x @ x.mT) @ x, x)")]
     for mode in examiner.session.target.modes:
-        assert [result.judgement.verdict for result in examiner.packed(subjects, mode)] == ["ok", "ok"], mode.name
+        results = examiner.packed(subjects, mode, probe=True)
+        assert [result.judgement.verdict for result in results] == ["ok", "ok"], mode.name
+
+
+@pytest.mark.parametrize(
+    ("target", "mode", "text", "activity"),
+    [
+        ("torch", "inductor", "softmax(x / 2.0)", "pattern div_softmax_pattern"),
+        ("torch", "inductor", "x @ x.mT", "kernel extern_kernels.mm"),
+        ("torch", "inductor", "min(x, axis=0)", "loop Cpp"),
+        ("tensorflow", "graph", "x * x", "rewrite ArithmeticOptimizer/ReplaceMulWithSquare"),
+        ("tensorflow", "xla", "exp(x) + x", "fusion exponential_add_fusion"),
+        ("jax", "jit", "exp(x) + x", "fusion exponential_add_fusion"),
+        ("tvm", "fused", "exp(x) + x", "fused exp add"),
+        ("pytensor", "rewritten", "log(1 + abs(x))", "rewrite local_log1p"),
+        ("theano", "rewritten", "log(1 + abs(x))", "rewrite local_log1p"),
+        ("onnxruntime", "all", "x.mT @ x", "fused FusedMatMul"),
+    ],
+)
+def test_a_probe_tells_what_the_compiler_did_to_each_graph(examiner_of, target, mode, text, activity):
+    examiner = examiner_of(target)
+    mode = find_mode(examiner.framework, mode)
+    subjects = [examiner.subject(with_x(f"output({one})")) for one in ("sort(x)", text)[mode.pack == 1 :]]
+    *others, ours = examiner.packed(subjects, mode, probe=True)
+    assert any(note.startswith(activity) for note, _ in ours.outcome.activity)
+    assert not any(note.startswith(activity) for other in others for note, _ in other.outcome.activity)
+
+
+def test_the_short_cut_for_indices_leaves_inductors_code_as_it_is(torch):
+    graph = with_x("u = reshape(roll(x, 2).mT, (3, 5))\noutput(sum(tile(u, (4, 4)), axis=0), repeat(u, 7)[1::2] + 1)")
+    mode = find_mode(torch.framework, "inductor")
+    as_in_a_pack = replace(mode, build=f'import os\nos.environ["MISFUSE_IS_PACK"] = "1"\n{mode.build}')
+
+    def kernels(one):
+        torch.session.refresh(one)
+        return re.findall(r"(?s)'''.*?'''", generated_code(torch.session, graph, one))
+
+    assert kernels(as_in_a_pack) == kernels(mode) != []
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [("float32", -3.4028235e38), ("bfloat16", -3.39e38)])

@@ -8,11 +8,15 @@ from fuzzer.errors import InputError
 from fuzzer.graph.decompose import decomposed
 from fuzzer.graph.functional import without_writes
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.parser import parse
 from fuzzer.graph.printer import to_text
 from fuzzer.graph.spellings import SPELLINGS
 from fuzzer.graph.types import DTYPES, GraphError
 from mutators.draft import Options
-from mutators.generate import check_options, graph_at
+from mutators.families.memory import memory_graph
+from mutators.families.near_miss import instance_of
+from mutators.families.rules import RULES
+from mutators.generate import check_options, graph_at, new_graph, offspring
 from mutators.mutate import MUTATORS, respell_negative
 from oracles.judge import judge
 from oracles.reference import Reference
@@ -20,7 +24,7 @@ from oracles.reference import Reference
 
 @pytest.fixture(scope="module")
 def sample():
-    return [graph_at(0, index, Options()) for index in range(1000)]
+    return [graph_at(0, index, Options()) for index in range(2500)]
 
 
 def test_a_seed_gives_the_same_graphs(sample):
@@ -72,6 +76,66 @@ def test_a_respelled_index_selects_the_same_elements():
     mutant = respell_negative(Random(0), graph, Options())
     assert "x[-2, -5:-1:2]" in to_text(mutant)
     assert evaluated(mutant).calls[0][0].tolist() == evaluated(graph).calls[0][0].tolist()
+
+
+@pytest.mark.parametrize("forms", RULES, ids=lambda forms: forms[0])
+def test_every_form_of_a_rule_gives_varied_graphs(forms):
+    for form in forms:
+        programs = set()
+        for seed in range(6):
+            with suppress(GraphError):
+                programs.add(instance_of(form, Random(seed), Options()).program)
+        assert len(programs) >= 3, form
+
+
+def test_a_family_holds_the_rule_itself_and_misses_it_in_each_way():
+    graphs = [instance_of("x ** 2", Random(seed), Options()) for seed in range(200)]
+    powers = [(graph, node) for graph in graphs for node in graph.ops if node.op == "pow"]
+    scalars = {repr(node.args[1]) for _, node in powers if not isinstance(node.args[1], str)}
+    assert scalars > {"2", "2.0"}
+    assert any(node.type.size > graph.by_name[node.args[0]].type.size for graph, node in powers if node.reads[1:])
+    assert len({node.type.dtype for _, node in powers}) >= 7
+    assert any(len(graph.outputs) > 1 for graph in graphs)
+
+
+def test_the_memory_family_writes_to_what_was_copied_and_to_arguments_that_overlap():
+    graphs = [new_graph(Random(seed), Options(), memory_graph, gradients=False) for seed in range(100)]
+    writing = [{node.op for node in graph.ops} for graph in graphs if any(node.is_write for node in graph.ops)]
+    assert len(writing) > 85
+    assert all(sum(op in ops for ops in writing) >= 5 for op in ("argument", "slice_update"))
+
+
+def test_a_mutant_of_a_kept_graph_keeps_to_the_options():
+    parent = with_x("y = tanh(x) + x\noutput(grad(y, x))")
+    options, made = Options(focus=("tanh",), dtypes=("float32",), max_ops=4), []
+    for seed in range(60):
+        with suppress(GraphError):
+            made.append(offspring(Random(seed), parent, options, MUTATORS, gradients=False)[0])
+    assert len({graph.program for graph in made}) > 15
+    assert all("tanh" in {node.op for node in graph.ops} and len(graph.ops) <= 4 for graph in made)
+    assert not any(graph.gradients for graph in made)
+    with pytest.raises(GraphError):
+        offspring(Random(0), with_x('output(astype(x, "int8"), x)'), options, MUTATORS, gradients=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("trunc_divide(x, 2)", [[-3, -1, 0], [0, 1, 3]]),
+        ("trunc_divide(x, -2)", [[3, 1, 0], [0, -1, -3]]),
+        ("trunc_divide(astype(x, 'float32'), 2)", [[-3, -1, 0], [0, 1, 3]]),
+        ("diagonal(x, 1)", [-2, 7]),
+        ("diagonal(x, -1)", [0]),
+        ("sliding_window(x, 2)", [[[-7, -2], [-2, -1]], [[0, 3], [3, 7]]]),
+        ("sliding_window(x, 1, step=2, axis=0)", [[[-7], [-2], [-1]]]),
+        ("vector_norm(astype(x, 'float32'), axis=1, ord=1)", [10, 10]),
+        ("vector_norm(astype(x, 'float32'), ord=inf)", 7),
+        ("vector_norm(astype(x[:, 1] + 1, 'float64'))", 17**0.5),
+    ],
+)
+def test_what_some_composite_ops_mean(text, expected):
+    graph = parse(f"x = input((2, 3), 'int8', values=[-7, -2, -1, 0, 3, 7])\noutput({text})")
+    assert evaluated(graph).calls[0][0].tolist() == expected
 
 
 @pytest.mark.parametrize("op", SPELLINGS)

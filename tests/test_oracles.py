@@ -8,6 +8,8 @@ from helpers import FAULTS, evaluated, findings_of, result_in, with_x
 from corpus.explain import blame_sentences
 from fuzzer.graph.parser import parse
 from fuzzer.graph.types import GraphError, cast
+from fuzzer.targets.emit import emit
+from fuzzer.targets.framework import Unsupported
 from fuzzer.targets.session import Outcome
 from fuzzer.targets.target import find_mode
 from oracles.hunt import hunt
@@ -91,3 +93,11 @@ def test_a_hunt_finds_the_inputs_at_which_folded_constants_drift(canary):
     assert canary.alone(subject, folding).judgement.verdict == "ok"
     assert hunt(canary, subject, folding).judgement.verdict == "drift"
     assert hunt(canary, subject, find_mode(canary.framework, "clean")) is None
+
+
+def test_a_write_through_a_reshape_may_be_called_with_other_sizes(canary):
+    graph = with_x('reshape(x, (-1,))[1:] = 0\noutput(x)\nagain(x=input((4, 6), "float32", seed=2))')
+    assert canary.subject(graph).judgement.verdict == "ok"
+    functional = replace(canary.framework, immutable=lambda _graph, memory: memory.written)
+    with pytest.raises(Unsupported, match="written with its sizes"):
+        emit(graph, functional, canary.baseline, "cpu")

@@ -17,6 +17,11 @@ def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
     return Graph(nodes, graph.outputs, tuple(calls[1:]) if graph.inputs else ())
 
 
+def first_call(graph: Graph) -> Graph:
+    """For a rewrite that spells out sizes, which the graph's other calls may not have."""
+    return Graph(graph.nodes, graph.outputs) if graph.further_calls else graph
+
+
 def keeps_shapes(graph: Graph, call: Mapping[str, Data]) -> bool:
     return all(data.array.shape == graph.by_name[name].type.shape for name, data in call.items())
 

@@ -1,6 +1,7 @@
 """The values of an input or a constant."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ class Data:
     def __post_init__(self) -> None:
         self.array.flags.writeable = False
 
-    @property
+    @cached_property
     def type(self) -> TensorType:
         return TensorType(self.array.shape, self.array.dtype.name)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from fuzzer.graph.calls import typed_for
+from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
@@ -55,7 +55,7 @@ def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program
 
 def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     helpers = framework.helpers + (framework.autodiff.helpers if framework.autodiff and graph.gradients else "")
-    graph = _with_safe_names(graph, _words_of(framework.imports + helpers).union(framework.context))
+    graph = _with_safe_names(first_call(graph), _words_of(framework.imports + helpers).union(framework.context))
     writer = _Writer(lay_out(graph, framework), framework, mode)
     head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\n'
     model = writer.model()

@@ -42,9 +42,9 @@ from tensorflow.python.framework import ops
 NAME = re.compile(r"(\\w+/(?:[A-Za-z]+_(?=[A-Za-z]))?)?([A-Za-z0-9]*(?:_\\d+)?)")
 written = {}
 
-def made(graph, op_type, *_, **__):
-    op = graph.get_operations()[-1]
-    written.setdefault(op.name, (op_type, current_line()))
+def made(graph, op, *_, **__):
+    context.enable_run_metadata()  # only now, since it fixes the number of threads
+    written.setdefault(op.name, (op.type, current_line()))
 
 def done():
     optimized = context.export_run_metadata().function_graphs
@@ -56,8 +56,7 @@ def done():
             fused = b"+".join(node.attr["fused_ops"].list.s).decode()
             note("rewrite %s%s>%s %s" % ("" if node.name in written else stage, before, node.op, fused), line)
 
-spy(ops.Graph, "_create_op_internal", after=made)
-context.enable_run_metadata()
+spy(ops.Graph, "_create_op_helper", after=made)
 """
 
 

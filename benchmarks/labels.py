@@ -1,0 +1,43 @@
+"""The causes of buckets, for counting bugs. All are model-labelled."""
+
+import tomllib
+from pathlib import Path
+
+from corpus.catalog import Catalog
+from corpus.store import Corpus
+
+HERE = Path(__file__).parent
+LABELS = tomllib.loads((HERE / "labels.toml").read_text())
+NO_BUG = ("false alarm", "missing kernel", "unread")
+
+
+def _causes():
+    golden = tomllib.loads((HERE.parent / "tests" / "failures.toml").read_text())["failure"]
+    causes = {one["bucket"]: one["cause"] for one in golden}
+    for by_cause in LABELS["causes"].values():
+        causes |= {bucket: cause for cause, buckets in by_cause.items() for bucket in buckets.split()}
+    return causes
+
+
+CAUSES = _causes()
+
+
+def labelled(corpus):
+    """Each bucket's best finding, with its cause. Drift is no bug, and is left out."""
+    catalog = Catalog(Corpus.for_reading(corpus))
+    buckets = [bucket for bucket in catalog.buckets() if bucket.best.verdict != "drift"]
+    return [(finding, CAUSES.get(bucket.id, "unread")) for bucket, finding in catalog.examples(buckets)]
+
+
+def bugs(pairs):
+    return {(finding.framework, cause) for finding, cause in pairs if cause not in NO_BUG}
+
+
+def print_unread(pairs):
+    for finding, cause in pairs:
+        if cause == "unread":
+            print(f"Not counted, since labels.toml lacks it: {finding.bucket} {finding.framework} {finding.title[:90]}")
+
+
+def corpora(folder):
+    return sorted(path.parent for path in Path(folder).glob("*/findings"))
