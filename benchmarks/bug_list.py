@@ -1,0 +1,111 @@
+"""Rewrites docs/bugs.md, examples/bugs and examples/corpus from the labelled findings of the other benchmarks.
+
+Usage: python benchmarks/bug_list.py FOLDER...
+
+Each bug is replayed on every version of its framework that one of the corpora ran, and is listed with those that have it.
+"""
+
+import re
+import shutil
+import sys
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from labels import NO_BUG, corpora, labelled
+
+from corpus.store import Corpus
+from fuzzer.targets.session import Session
+from fuzzer.targets.target import find_mode, install, parse_target
+from oracles.examiner import Examiner
+from oracles.verdicts import RANKED
+
+ROOT = Path(__file__).parent.parent
+PAGE, GRAPHS, EXAMPLE = ROOT / "docs" / "bugs.md", ROOT / "examples" / "bugs", ROOT / "examples" / "corpus"
+# The page's own text ends here, and the tables begin.
+MARKER = "<!-- benchmarks/bug_list.py writes the rest. -->"
+IN_EXAMPLE = defaultdict(lambda: 2, torch=10)
+# A traceback or a listing names folders of the machine that it ran on.
+FOLDERS = re.compile(r"/[\w./+-]*/(?=site-packages/|python3\.\d+/(?!site)|fuzzer/)|/tmp/[\w./+-]*/")
+
+
+def rank(finding):
+    return not finding.minimal, finding.is_flaky, RANKED.index(finding.verdict), finding.in_baseline, finding.ops
+
+
+def best_by_cause(pairs):
+    """For each framework, its causes with their best findings, the gravest first."""
+    best = defaultdict(dict)
+    for finding, cause in sorted(pairs, key=lambda pair: (rank(pair[0]), pair[0].bucket)):
+        if cause not in NO_BUG:
+            best[finding.framework].setdefault(cause, finding)
+    return best
+
+
+def failing_on(framework, version, findings):
+    """The ids of those that get their verdict there."""
+    with Session(install([parse_target(f"{framework}=={version}")], {}, "cpu", print)[0]) as session:
+        examiner = Examiner(session)
+        results = {one.id: examiner.examine(one.parsed, find_mode(examiner.framework, one.mode)) for one in findings}
+    return {one.id for one in findings if results[one.id].judgement.verdict == one.verdict}
+
+
+def release_of(finding):
+    return finding.framework_version.partition("+")[0]
+
+
+def versions_of(framework, findings, ran):
+    versions = {one.id: [] for one in findings}
+    for version in sorted(ran, key=lambda text: [int(part) for part in re.findall(r"\d+", text)]):
+        others = [one for one in findings if release_of(one) != version]
+        absent = {one.id for one in others} - (failing_on(framework, version, others) if others else set())
+        for name in versions.keys() - absent:
+            versions[name].append(version)
+    return versions
+
+
+def written_graph(finding, cause):
+    path = GRAPHS / finding.framework / f"{finding.bucket}.graph"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"# {cause}: {finding.verdict} in {finding.framework}:{finding.mode}\n{finding.graph}")
+    return f"[{finding.bucket}](../{path.relative_to(ROOT)})"
+
+
+def section(framework, by_cause, ran):
+    versions = versions_of(framework, by_cause.values(), ran)
+    lines = [f"## {framework}", "", "| Cause | Verdict | Mode | Versions | Graph |", "|---|---|---|---|---|"]
+    for cause, one in by_cause.items():
+        cells = [cause.replace("*", r"\*"), one.verdict, one.mode, ", ".join(versions[one.id]), written_graph(one, cause)]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def without_folders(finding):
+    texts = {name: FOLDERS.sub(".../", getattr(finding, name)) for name in ("title", "detail", "log")}
+    return replace(finding, **texts, blame=replace(finding.blame, kernel=FOLDERS.sub(".../", finding.blame.kernel)))
+
+
+def write_example(best):
+    corpus = Corpus.for_writing(EXAMPLE)
+    for framework, by_cause in best.items():
+        tested = parse_target(framework).framework.tested_version
+        for finding in [one for one in by_cause.values() if release_of(one) == tested][: IN_EXAMPLE[framework]]:
+            corpus.add(without_folders(finding))
+    corpus.compact()
+
+
+def main():
+    pairs = [pair for folder in sys.argv[1:] for corpus in corpora(folder) for pair in labelled(corpus)]
+    best, sections = best_by_cause(pairs), []
+    for folder in (GRAPHS, EXAMPLE):
+        shutil.rmtree(folder, ignore_errors=True)
+    for framework in sorted(best, key=lambda name: (name != "torch", name)):
+        ran = {release_of(finding) for finding, _ in pairs if finding.framework == framework}
+        sections.append(section(framework, best[framework], ran))
+    PAGE.write_text("\n\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, *sections]) + "\n")
+    write_example(best)
+    print(f"{sum(map(len, best.values()))} bugs")
+
+
+if __name__ == "__main__":
+    main()
