@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/bug_list.py FOLDER...
 
-Each bug is replayed on every version of its framework that one of the corpora ran, and is listed with those that have it.
+Each bug is replayed on every version of its framework that one of the corpora ran, and listed with those that have it.
 """
 
 import re
@@ -75,7 +75,13 @@ def section(framework, by_cause, ran):
     versions = versions_of(framework, by_cause.values(), ran)
     lines = [f"## {framework}", "", "| Cause | Verdict | Mode | Versions | Graph |", "|---|---|---|---|---|"]
     for cause, one in by_cause.items():
-        cells = [cause.replace("*", r"\*"), one.verdict, one.mode, ", ".join(versions[one.id]), written_graph(one, cause)]
+        cells = [
+            cause.replace("*", r"\*"),
+            one.verdict,
+            one.mode,
+            ", ".join(versions[one.id]),
+            written_graph(one, cause),
+        ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 

@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/campaigns.py FOLDER [SEED]
 
-FOLDER gets a corpus for each framework. One that is there already is only counted again.
+FOLDER gets a corpus for each framework. One that is there already is resumed for what is left of its minutes.
 """
 
 import json
@@ -15,20 +15,23 @@ from labels import bugs, labelled, print_unread
 
 # PyTorch has two workers and the machine to itself. The others have one worker each, and run two at a time.
 TORCH_MINUTES = 30
-MINUTES = {"tensorflow": 8, "pytensor": 8, "tvm": 7, "mxnet": 6, "jax": 5, "onnxruntime": 4, "theano": 4}
+MINUTES = {"tvm": 30, "tensorflow": 22, "pytensor": 18, "onnxruntime": 8, "mxnet": 6, "jax": 5, "theano": 4}
 SILENT = ("wrong-value", "wrong-shape", "wrong-dtype", "wrong-gradient", "clobbered-input", "nonfinite")
 
 
-def summary_of(folder, seed, framework, minutes, workers=1):
+def runs_of(folder, seed, framework, minutes, workers=1):
+    """The summary of each run of its campaign."""
     path = folder / f"{framework}.json"
-    if not path.exists():
-        flags = ["-t", framework, "--time", f"{minutes}m", "--workers", str(workers), "--seed", seed]
-        path.write_text(json.dumps(campaign(folder / framework, *flags)))
-    return json.loads(path.read_text())
+    runs = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    if (left := round(minutes - sum(run["seconds"] for run in runs) / 60)) > 0:
+        flags = ["--resume"] if runs else ["-t", framework, "--workers", str(workers), "--seed", seed]
+        runs.append(campaign(folder / framework, "--time", f"{left}m", *flags))
+        path.write_text("\n".join(map(json.dumps, runs)))
+    return runs
 
 
-def row(name, summaries, pairs):
-    cpu, theirs, graphs = (sum(one[key] for one in summaries) for key in ("cpu", "framework_cpu", "graphs"))
+def row(name, runs, pairs):
+    cpu, theirs, graphs = (sum(one[key] for one in runs) for key in ("cpu", "framework_cpu", "graphs"))
     silent = bugs((finding, cause) for finding, cause in pairs if finding.verdict in SILENT)
     false = sum(cause == "false alarm" for _, cause in pairs)
     counts = [len(pairs), false, len(bugs(pairs)), len(silent), f"{len(bugs(pairs)) / cpu * 3600:.0f}"]
@@ -38,15 +41,15 @@ def row(name, summaries, pairs):
 def main():
     folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["1"])[0]
     folder.mkdir(parents=True, exist_ok=True)
-    summaries = {"torch": summary_of(folder, seed, "torch", TORCH_MINUTES, workers=2)}
+    runs = {"torch": runs_of(folder, seed, "torch", TORCH_MINUTES, workers=2)}
     with ThreadPoolExecutor(2) as pool:
-        summaries |= zip(MINUTES, pool.map(lambda one: summary_of(folder, seed, *one), MINUTES.items()), strict=True)
-    found = {name: labelled(folder / name) for name in summaries}
+        runs |= zip(MINUTES, pool.map(lambda one: runs_of(folder, seed, *one), MINUTES.items()), strict=True)
+    found = {name: labelled(folder / name) for name in runs}
     everything = [pair for pairs in found.values() for pair in pairs]
     print_unread(everything)
     header = ["Framework", "CPU minutes", "Framework's share", "Graphs", "Buckets", "False alarms", "Bugs", "Silent"]
-    rows = [row(name, [summary], found[name]) for name, summary in summaries.items()]
-    table([*header, "Bugs a CPU-hour"], [*rows, row("All", summaries.values(), everything)])
+    total = row("All", [run for its in runs.values() for run in its], everything)
+    table([*header, "Bugs a CPU-hour"], [*(row(name, its, found[name]) for name, its in runs.items()), total])
 
 
 if __name__ == "__main__":

@@ -236,6 +236,12 @@ def test_a_trace_is_not_given_what_its_docs_rule_out(torch):
     assert result_in(torch, graph, "torchscript").judgement.verdict == "unsupported"
 
 
+@pytest.mark.parametrize("op", ["sum", "prod", "cumulative_sum", "cumulative_prod"])
+def test_an_integer_total_may_stand_beside_a_gradient(torch, op):
+    graph = with_x(f"output({op}(x, axis=0, dtype='int32'), grad(x * x, x))")
+    assert torch.subject(graph).judgement.verdict == "ok"
+
+
 def test_a_dynamic_mode_takes_other_sizes(torch):
     graph = with_x('output(sum(x[1:] * 2, axis=0))\nagain(x=input((6, 9), "float32", seed=2))')
     assert result_in(torch, graph, "inductor_dynamic").judgement.verdict == "ok"

@@ -101,9 +101,9 @@ spy(ort.InferenceSession, "__init__", starting, started)
 """
 
 
-def _level(name: str, about: str, level: str, optimizers: str = "") -> Mode:
+def _level(name: str, about: str, level: str, optimizers: str = "", weight: float = 1) -> Mode:
     start = f"return session(ort.GraphOptimizationLevel.{level}"
-    mode = Mode(name, about, f"{start})", pack=1, listing=_LISTING, probe=_PROBE)
+    mode = Mode(name, about, f"{start})", pack=1, weight=weight, listing=_LISTING, probe=_PROBE)
     switches = (replace(mode, name=f"ONNX Runtime's {one}", build=f'{start}, ["{one}"])') for one in optimizers.split())
     return replace(mode, switches=tuple(switches))
 
@@ -130,7 +130,8 @@ FRAMEWORK = Framework(
     context=("g",),
     modes=(
         _level("unoptimized", "graph optimizations off", "ORT_DISABLE_ALL"),
-        _level("basic", "basic graph optimizations", "ORT_ENABLE_BASIC", _BASIC),
+        # The next level has these optimizers too, and so meets nearly all of their bugs.
+        _level("basic", "basic graph optimizations", "ORT_ENABLE_BASIC", _BASIC, weight=0.15),
         _level("all", "all graph optimizations, which is the default", "ORT_ENABLE_ALL", f"{_EXTENDED} {_BASIC}"),
     ),
     not_implemented=r"NOT_IMPLEMENTED|Type Error: Type '\S+' of input parameter|has unsupported type"

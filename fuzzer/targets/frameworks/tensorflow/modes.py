@@ -84,7 +84,11 @@ MODES = (
     Mode("graph_unoptimized", "tf.function with Grappler off", _function(disable_meta_optimizer=True), weight=0.25),
     _grappler("graph", "tf.function"),
     _grappler(
-        "onednn", "tf.function with oneDNN's rewrites", environment={"TF_ENABLE_ONEDNN_OPTS": "1"}, devices=("cpu",)
+        "onednn",
+        "tf.function with oneDNN's rewrites",
+        environment={"TF_ENABLE_ONEDNN_OPTS": "1"},
+        devices=("cpu",),
+        weight=2.5,  # it has most of Grappler's rewrites, and many of its own
     ),
     with_switches(
         Mode(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.graph.types import INTS
+from fuzzer.graph.types import FLOATS, INTS
 from fuzzer.targets.emit import fill_text, nested_text
 from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
@@ -27,13 +27,20 @@ def constant(call: Call) -> str:
 # Reductions
 
 
+def _reduced(call: Call) -> str:
+    """No gradient passes through an integer total of floats, and autograd refuses to record one."""
+    is_cast = call.node.attrs.get("dtype") and call.type().dtype in FLOATS and call.result.dtype not in FLOATS
+    return f"{call.x}.detach()" if is_cast and call.graph.gradients else call.x
+
+
 def _along(call: Call, function: str, extra: str = "") -> str:
+    x = _reduced(call)
     if call.axis == ():  # to torch, no axes means all of them
-        return f"{function}({call.x}[None], dim=0{extra})"
+        return f"{function}({x}[None], dim=0{extra})"
     if call.axis is None and not (call.keepdims and call.type().rank):
-        return f"{function}({call.x}{extra})"
+        return f"{function}({x}{extra})"
     axis = tuple(range(call.type().rank)) if call.axis is None else call.axis
-    return f"{function}({call.x}, dim={axis}{', keepdim=True' if call.keepdims else ''}{extra})"
+    return f"{function}({x}, dim={axis}{', keepdim=True' if call.keepdims else ''}{extra})"
 
 
 def _reduction(name: str, extra: Callable[[Call], str] = lambda _: "") -> Line:
@@ -50,7 +57,7 @@ def _prod(call: Call) -> str:
     if isinstance(call.axis, int) or call.axis == () or (call.axis is None and not call.keepdims):
         return _along(call, "torch.prod", _dtype(call))
     axes = normal_axes(call.axis, call.type().rank)
-    merged = f"{call.x}.movedim({axes}, {tuple(range(len(axes)))}).flatten(0, {len(axes) - 1})"
+    merged = f"{_reduced(call)}.movedim({axes}, {tuple(range(len(axes)))}).flatten(0, {len(axes) - 1})"
     return f"torch.prod({merged}, dim=0{_dtype(call)}).reshape({call.result.shape})"
 
 
@@ -67,7 +74,7 @@ def _count_nonzero(call: Call) -> str:
 def _scan(name: str, initial: int) -> Line:
     def emit(call: Call) -> str:
         axis = call.axis or 0
-        text = f"{name}({call.x}, dim={axis}{_dtype(call)})"
+        text = f"{name}({_reduced(call)}, dim={axis}{_dtype(call)})"
         if not call.include_initial:
             return text
         first = made(

@@ -112,8 +112,8 @@ def _build(passes: Sequence[str]) -> str:
     return f"return machine({', '.join(map(repr, passes))})"
 
 
-def _pipeline(name: str, about: str, passes: Sequence[str]) -> Mode:
-    mode = Mode(name, about, _build(passes), pack=1, listing=_LISTING, probe=_PROBE)
+def _pipeline(name: str, about: str, passes: Sequence[str], weight: float = 1) -> Mode:
+    mode = Mode(name, about, _build(passes), pack=1, weight=weight, listing=_LISTING, probe=_PROBE)
     switches = (
         replace(mode, name=f"Relax's {off}", build=_build([one for one in passes if one != off]))
         for off in passes
@@ -140,7 +140,8 @@ FRAMEWORK = Framework(
     takes_number=lambda _value, _dtype: False,
     modes=(
         _pipeline("unfused", "one kernel for each op", ()),
-        _pipeline("fused", "the default pipeline: constants folded and ops fused", _FUSION),
+        # The next mode runs these passes too, and so meets nearly all of their bugs.
+        _pipeline("fused", "the default pipeline: constants folded and ops fused", _FUSION, weight=0.15),
         _pipeline("rewritten", "the same, after the optional rewrites", (*_REWRITES, *_FUSION)),
     ),
     detach=lambda _call, text: f"emit({text})",
