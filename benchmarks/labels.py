@@ -16,7 +16,9 @@ def _causes():
     causes = {one["bucket"]: one["cause"] for one in golden}
     for by_cause in LABELS["causes"].values():
         causes |= {bucket: cause for cause, buckets in by_cause.items() for bucket in buckets.split()}
-    return causes
+    return {
+        bucket: "missing kernel" if cause in LABELS["missing_kernels"] else cause for bucket, cause in causes.items()
+    }
 
 
 CAUSES = _causes()
