@@ -83,4 +83,6 @@ def test_pips_index_settings_reach_uv(tmp_path, monkeypatch):
 def test_a_headline_is_the_cause_and_not_the_stack():
     graph = 'InvalidArgumentError: Graph execution error:\n\nDetected at node a:\n  File "x"\n\nNo uint8\n [[a]]'
     assert headline(graph) == "InvalidArgumentError: No uint8"
+    rewrite = "BadOptimization: BadOptimization Error \n  Variable: id 14\n  Reason:  local_merge. Another type.\n"
+    assert headline(rewrite) == "BadOptimization: local_merge. Another type."
     assert headline("CppCompileError: C++ error\ng++ a.cpp\na.cpp:3:9: error: no match") == "CppCompileError: no match"

@@ -17,6 +17,8 @@ def headline(message: str) -> str:
         causes += [line for line in lines[1:] if not line.startswith(("Detected at node", "File ", "<stack"))]
     if lines[0].endswith("Traceback (most recent call last):"):  # MXNet's, of its C++ code
         causes += [re.sub(r"^\w*Error: ", "", line) for line in lines[1:] if not re.match(r"File |\[bt\]", line)]
+    if lines[0].endswith("BadOptimization Error"):  # Theano's, whichever rewrite it was
+        causes += [line[len("Reason:") :].strip() for line in lines if line.startswith("Reason:")]
     if causes:
         return f"{name}: {causes[0]}"
     return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
