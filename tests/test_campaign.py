@@ -16,11 +16,12 @@ from fuzzer.errors import InputError
 
 
 def test_a_seeded_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path):
-    progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=700)
+    # The rarest fault is in one graph of about 800, so a change to the generator may need another seed.
+    progress = campaign_without_ray(tmp_path, "canary", seed=9, graphs=896)  # the seventh block is also renamed
     catalog = Catalog(Corpus(tmp_path))
     buckets = catalog.buckets()
     bests = catalog.load(bucket.best.id for bucket in buckets)
-    assert progress.graphs == 700
+    assert progress.graphs == 896
     assert not progress.troubles
     assert sorted(best.mode for best in bests) == sorted(FAULTS)
     for best in bests:

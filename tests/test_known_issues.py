@@ -27,7 +27,7 @@ def test_a_known_issue_is_counted_in_a_fresh_corpus(known, tmp_path):
 
 def test_a_known_issue_is_mostly_avoided(known, tmp_path, monkeypatch):
     text = 'x = input((3, 5), "float32", seed={})\noutput(sum(exp(x), axis=1))'
-    monkeypatch.setattr("cluster.worker.graph_at", lambda _seed, at, _options: api.parse(text.format(at)))
+    monkeypatch.setattr("cluster.breeder.graph_at", lambda _seed, at, _options: api.parse(text.format(at)))
     progress = campaign_without_ray(tmp_path, "canary:kept_axis", known=read_known_issues(known), seed=1, graphs=20)
     assert (progress.graphs, progress.known_hits()[0][1]) == (20, 20 // UNSTEERED_EVERY)
 
