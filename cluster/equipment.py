@@ -1,6 +1,7 @@
 """Gets a worker's targets ready on its own node and device."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cluster.messages import Notice
 from cluster.settings import Settings
@@ -20,7 +21,9 @@ def equip(settings: Settings, gpu_share: float, examiners: dict[int, Examiner]) 
         notes: list[str] = []
         try:
             examiners[at] = _examiner(target, settings, gpu_share, notes)
-            check(examiners[at])
+            if removed := check(examiners[at]):
+                _leave_out(examiners[at].session, removed)
+                notes += [f"Leaving out {target.label}:{name}, which this release does not have." for name in removed]
         except InputError as error:
             if settings.targets:
                 raise
@@ -43,8 +46,13 @@ def _examiner(target: Target, settings: Settings, gpu_share: float, notes: list[
     return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), gpu_share), settings.drift)
 
 
-def check(examiner: Examiner, *, baseline_only: bool = False) -> None:
-    """Raises DeviceError if the fault may be a GPU's."""
+def _leave_out(session: Session, removed: list[str]) -> None:
+    kept = tuple(mode.name for mode in session.target.modes if mode.name not in removed)
+    session.target = replace(session.target, mode_names=kept)
+
+
+def check(examiner: Examiner, *, baseline_only: bool = False) -> list[str]:
+    """As `self_test`. Raises DeviceError if the fault may be a GPU's."""
     session = examiner.session
     for tries_left in reversed(range(DEVICE_TRIES)):
         try:
@@ -55,4 +63,4 @@ def check(examiner: Examiner, *, baseline_only: bool = False) -> None:
             if not tries_left:
                 raise DeviceError(str(error)) from None
             session.close()
-    return None
+    return []

@@ -13,13 +13,19 @@ output(x * y + x)
 """
 
 
-def self_test(examiner: Examiner, *, baseline_only: bool = False) -> None:
+def self_test(examiner: Examiner, *, baseline_only: bool = False) -> list[str]:
+    """Gives the modes that this release no longer has. One that was asked for by name is an error."""
     examiner.session.check_device()
-    target = examiner.session.target
+    target, removed = examiner.session.target, []
     for result in islice(examiner.in_every_mode(parse(_GRAPH)), 1 if baseline_only else None):
-        if result.judgement.verdict != "ok":
+        if result.mode.removed and result.judgement.verdict == "unsupported":
+            if target.mode_names:
+                raise InputError(f"{target.label}: {result.judgement.detail}")
+            removed.append(result.mode.name)
+        elif result.judgement.verdict != "ok":
             detail = " ".join(result.judgement.detail.split())[:600]
             raise InputError(
                 f"{target.label}:{result.mode.name} cannot compute x * y + x, so its install in {target.python}"
                 f" or its compiler is broken: {detail}"
             )
+    return removed

@@ -1,13 +1,17 @@
 """The real frameworks, at their tested versions."""
 
 import re
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from helpers import findings_of, result_in, run_script, with_x
 
+from cluster.settings import Settings
+from cluster.worker import Worker
 from corpus.finding import array_named
 from corpus.rows import finding_of
+from fuzzer.errors import InputError
 from fuzzer.graph.parser import parse
 from fuzzer.targets.emit import emit
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
@@ -231,6 +235,12 @@ def test_a_librarys_own_rounding_is_no_finding(target, text, examiner_of):
     assert examiner_of(target).subject(with_x(text)).judgement.verdict == "ok"
 
 
+def test_a_scale_that_is_moved_past_a_matmul_may_overflow(examiner_of):
+    graph = parse('x = input((1,), "float32", values=-3e38)\noutput((0.1 * x) @ input((1,), "float32", values=2))')
+    result = result_in(examiner_of("onnxruntime"), graph, "all")
+    assert (result.outcome.calls[0][0], result.judgement.is_finding) == (-float("inf"), False)
+
+
 def test_a_trace_is_not_given_what_its_docs_rule_out(torch):
     graph = parse('c = constant((), "float32", values=1)\nc *= 2\noutput(c)')
     assert result_in(torch, graph, "torchscript").judgement.verdict == "unsupported"
@@ -251,3 +261,19 @@ def test_a_bug_in_every_mode_is_shown_to_other_frameworks(tensorflow, examiner_o
     examiner_of("onnxruntime"), examiner_of("jax")  # only installed ones are asked
     finding = findings_of(tensorflow, parse('x = input((), "float64", values=inf)\noutput(erf(x))'), "eager")[-1]
     assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"onnxruntime": "unsupported", "jax": "ok"})
+
+
+def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch):
+    [stock] = install([parse_target("torch")], {}, "cpu", print)
+    framework = find_framework("torch")
+    gone = replace(find_mode(framework, "torchscript"), build="vars(torch.jit).pop('trace', 0)\nreturn torch.jit.trace")
+    fewer = replace(framework, modes=(framework.baseline, gone))
+    monkeypatch.setattr("fuzzer.targets.target.with_custom_modes", lambda *_: fewer)
+    builds = {"later": stock.python}
+    with closing(Worker(Settings.checked(seed=1, targets=["torch@later"], builds=builds), "test")) as worker:
+        notice, ready = worker.prepare()
+    assert "Leaving out torch@later:torchscript" in notice.text
+    assert [lane.modes for lane in ready.lanes] == [("eager",)]
+    named = Settings.checked(seed=1, targets=["torch@later:torchscript"], builds=builds)
+    with closing(Worker(named, "test")) as worker, pytest.raises(InputError, match="this release has no torchscript"):
+        list(worker.prepare())

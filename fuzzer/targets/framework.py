@@ -115,6 +115,7 @@ class Mode:
     deterministic: str | None = None
     # Another API of the framework, with its own table. The first mode that uses it is the baseline of the others.
     api: "Framework | None" = None
+    removed: str = ""  # the error that it gives in a release which no longer has it
     refuses: Callable[[Graph], str | None] = lambda _: None  # the reason, if its docs rule this graph out
     with_options: Callable[[dict[str, Any]], str] | None = None  # its build with compiler options of the user's
     listing: str = ""  # the body of `def listing(compiled, *arguments)`, which returns the generated code

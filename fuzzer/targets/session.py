@@ -189,6 +189,8 @@ class Session:
         message, log = reply["error"].strip(), reply["traceback"]
         if self.framework.restarts_after_error or self.target.device == "cuda":
             runner.retire()  # a CUDA error stays with the process
+        if mode.removed and mode.removed in message:
+            return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
         at_baseline = mode is self.framework.baseline_of(mode)
         refusals = self.framework.not_implemented if at_baseline else mode.deterministic
         if refusals and re.search(refusals, message):

@@ -42,6 +42,11 @@ def _accumulator(context: Context, dtype: str) -> str:
     return "float32" if dtype in HALVES and not context.matmuls_in_half else dtype
 
 
+def _unscaled(x: Span) -> Array:
+    """A product's size without its factors below one. The swing adds their logarithms, and its own takes them away."""
+    return x.magnitude if x.swing is None else np.fmax(np.exp2(x.swing / 2) * np.sqrt(x.magnitude), x.magnitude)
+
+
 def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
     """Results from an unbounded row or column are left free."""
     (a_mid, a_radius), (b_mid, b_radius) = ((x.lo / 2 + x.hi / 2, x.hi / 2 - x.lo / 2) for x in (a, b))
@@ -52,7 +57,10 @@ def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
     radius = radius + sum_error(count + 1, mass, np.asarray(False), accumulator) + (mass > 0) * count * form.tiny
     if context.rewrites:  # into products that are rounded to the dtype, and then summed
         radius = radius + eps * mass
-    loose = unknown_where(~(mass + radius <= form.max), rounded(mid - radius, mid + radius, flags, a.dtype))
+    overflows = ~(mass + radius <= form.max)
+    if a.swing is not None or b.swing is not None:  # an operand's scale may be applied to the finished sum instead
+        overflows = overflows | ~(_unscaled(a) @ _unscaled(b) * (1 + count * eps) <= float_format(a.dtype).max)
+    loose = unknown_where(overflows, rounded(mid - radius, mid + radius, flags, a.dtype))
     is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b)) & (mass <= 2 / eps) & context.exact_wholes
     result = exact_where(is_whole, mid, loose)
     return result if context.rewrites else replace(result, loose=None)

@@ -205,6 +205,7 @@ MODES = (
         "torchscript",
         "torch.jit.trace, run until it is optimized",
         _TORCHSCRIPT,
+        removed="module 'torch.jit' has no attribute 'trace'",
         refuses=_not_traceable,
         pack=1,
         weight=0.25,
