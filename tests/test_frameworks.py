@@ -272,7 +272,7 @@ def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch):
     builds = {"later": stock.python}
     with closing(Worker(Settings.checked(seed=1, targets=["torch@later"], builds=builds), "test")) as worker:
         notice, ready = worker.prepare()
-    assert "Leaving out torch@later:torchscript" in notice.text
+    assert "Leaving out torch@later:torchscript" in notice.message
     assert [lane.modes for lane in ready.lanes] == [("eager",)]
     named = Settings.checked(seed=1, targets=["torch@later:torchscript"], builds=builds)
     with closing(Worker(named, "test")) as worker, pytest.raises(InputError, match="this release has no torchscript"):
