@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fuzzer.graph.ops.record import Library
-from fuzzer.graph.types import Array, float_format
+from fuzzer.graph.types import HALVES, Array, float_format
 from oracles.envelope.floats import flushed_terms, library_error
 from oracles.envelope.span import INF, MAY_NAN, Context, Span, rounded, widened, working_eps
 
@@ -47,7 +47,8 @@ def _with_peaks(lo: Array, hi: Array, start: Array, end: Array, peaks_at: float)
 
 
 def _with_error(record: Library, lo: Array, hi: Array, dtype: str) -> tuple[Array, Array]:
-    absolute: Array | float = record.absolute * working_eps(dtype) + record.underflows * float_format(dtype).tiny
-    absolute = absolute + flushed_terms(lo, hi, dtype)
+    form = float_format(dtype)
+    absolute: Array | float = record.absolute * working_eps(dtype) + record.underflows * form.tiny
+    absolute = absolute + flushed_terms(lo, hi, dtype) + (dtype in HALVES) * record.half_absolute * form.eps
     lo, hi = widened(lo, hi, library_error(dtype, record.relative, record.half_relative), absolute)
     return np.clip(lo, *record.image), np.clip(hi, *record.image)

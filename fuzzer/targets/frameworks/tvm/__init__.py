@@ -154,6 +154,7 @@ FRAMEWORK = Framework(
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})", GRADIENT_HELPERS),
     matmuls_in_half=True,  # out_dtype, in which they accumulate, is by default that of the operands
-    library_errors={"softplus": {"absolute": 1}},  # documented as log(1 + exp(x)), and that sum rounds
+    # It is documented as log(1 + exp(x)). That sum rounds in the operand's dtype, which moves the log by half an eps.
+    library_errors={"softplus": {"absolute": 1, "half_absolute": 0.5}},
     gibibytes=0.6,
 )
