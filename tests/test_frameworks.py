@@ -223,7 +223,7 @@ def test_each_mxnet_api_keeps_its_spelling():
         ("tensorflow", "output(reciprocal(input((16,), 'float32', values=-3.2930548e37)))"),
         ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1), tanh(x * 1e-42))"),
         ("tvm", "h = abs(input((2, 99), 'bfloat16', seed=1))\noutput(softplus(x * 9), h @ h.mT, reshape(x[:0], (0,)))"),
-        ("tvm", "output(softplus(input((999,), 'float16', seed=1) * 4))"),
+        ("tvm", "output(softplus(input((999,), 'float16', seed=1) - 4))"),
         ("theano", "y = sigmoid(x * 90)\noutput(y, grad(y, x), max(x, axis=()))"),
         ("jax", "output(permute_dims(x, (-1, 0)), sinh(x + 60), log1p(astype(x, 'float64') / 100 - 0.4))"),
         (
