@@ -1,0 +1,52 @@
+"""The list of bugs, their graphs and the example corpus agree with each other, and open."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import json_lines, misfuse
+
+from corpus.store import Corpus
+from fuzzer.graph.parser import read_graph
+from fuzzer.graph.printer import to_text
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+GRAPHS = {path.stem: path for path in EXAMPLES.glob("bugs/*/*.graph")}
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return shutil.copytree(EXAMPLES / "corpus", tmp_path / "corpus")
+
+
+def test_the_page_links_every_graph_and_each_parses():
+    links = re.findall(r"\(\.\./examples/(bugs/\S+\.graph)\)", (EXAMPLES.parent / "docs" / "bugs.md").read_text())
+    assert sorted(EXAMPLES / link for link in links) == sorted(GRAPHS.values())
+    assert all(read_graph(path).outputs for path in GRAPHS.values())
+
+
+def test_the_corpus_holds_listed_bugs_and_no_folder_of_the_machine_that_found_them(corpus):
+    findings = Corpus(corpus).findings()
+    assert len({one.framework for one in findings}) == 8
+    for one in findings:
+        assert to_text(read_graph(GRAPHS[one.bucket])) == to_text(one.parsed)
+        assert not re.search("/(root|home|tmp|work)/", repr(one))
+
+
+def test_list_and_report_open_the_corpus(corpus, tmp_path):
+    buckets = [row["id"] for row in json_lines(misfuse("list", "--corpus", corpus, "--json"))]
+    assert sorted(buckets) == sorted(one.bucket for one in Corpus(corpus).findings())
+    assert misfuse("report", "--corpus", corpus, "--output", tmp_path / "report.html").returncode == 0
+    page = (tmp_path / "report.html").read_text()
+    assert all(bucket in page for bucket in buckets)
+
+
+@pytest.mark.frameworks
+def test_its_bugs_replay(corpus):
+    """These two frameworks start fast, and their rewrites do not depend on the CPU."""
+    findings = [one for one in Corpus(corpus).findings() if one.framework in ("onnxruntime", "tvm")]
+    done = misfuse("replay", "--corpus", corpus, "--json", *(one.id for one in findings))
+    verdicts = {(row["case"], row["mode"]): row["verdict"] for row in json_lines(done)}
+    assert done.returncode == 1
+    assert [verdicts[one.id, one.mode] for one in findings] == [one.verdict for one in findings]
