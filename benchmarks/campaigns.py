@@ -15,7 +15,7 @@ from labels import bugs, labelled, print_unread
 
 # PyTorch has two workers and the machine to itself. The others have one worker each, and run two at a time.
 TORCH_MINUTES = 30
-MINUTES = {"tvm": 30, "tensorflow": 22, "pytensor": 18, "onnxruntime": 8, "mxnet": 6, "jax": 5, "theano": 4}
+MINUTES = {"tensorflow": 25, "tvm": 20, "pytensor": 18, "onnxruntime": 10, "mxnet": 5, "jax": 4, "theano": 4}
 SILENT = ("wrong-value", "wrong-shape", "wrong-dtype", "wrong-gradient", "clobbered-input", "nonfinite")
 
 
@@ -39,7 +39,7 @@ def row(name, runs, pairs):
 
 
 def main():
-    folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["1"])[0]
+    folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["2"])[0]
     folder.mkdir(parents=True, exist_ok=True)
     runs = {"torch": runs_of(folder, seed, "torch", TORCH_MINUTES, workers=2)}
     with ThreadPoolExecutor(2) as pool:
