@@ -1,12 +1,12 @@
-"""Rewrites docs/bugs.md, examples/bugs and examples/corpus from the labelled findings of the other benchmarks.
+"""Adds the labelled findings of the other benchmarks to docs/bugs.md and examples/bugs, one for each new cause.
 
 Usage: python benchmarks/bug_list.py FOLDER...
 
-Each bug is replayed on every version of its framework that one of the corpora ran, and listed with those that have it.
+Each is replayed on every version of its framework that the page names or a corpus ran, and listed with those that have
+it. examples/corpus is written only if it is missing, since the README walks through it.
 """
 
 import re
-import shutil
 import sys
 from collections import defaultdict
 from dataclasses import replace
@@ -71,19 +71,33 @@ def written_graph(finding, cause):
     return f"[{finding.bucket}](../{path.relative_to(ROOT)})"
 
 
-def section(framework, by_cause, ran):
-    versions = versions_of(framework, by_cause.values(), ran)
-    lines = [f"## {framework}", "", "| Cause | Verdict | Mode | Versions | Graph |", "|---|---|---|---|---|"]
-    for cause, one in by_cause.items():
-        cells = [
-            cause.replace("*", r"\*"),
-            one.verdict,
-            one.mode,
-            ", ".join(versions[one.id]),
-            written_graph(one, cause),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+def listed_rows(tables):
+    """For each framework, the cells of its rows."""
+    rows = defaultdict(list)
+    for text in tables.split("\n## ")[1:]:
+        framework, _, _, _, *lines = text.strip().splitlines()
+        rows[framework] = [line[2:-2].split(" | ") for line in lines]
+    return rows
+
+
+def escaped(cause):
+    return cause.replace("*", r"\*")
+
+
+def new_rows(framework, by_cause, rows, ran):
+    new = {cause: one for cause, one in by_cause.items() if escaped(cause) not in {row[0] for row in rows}}
+    named = {version for row in rows for version in row[3].split(", ")}
+    versions = versions_of(framework, new.values(), ran | named)
+    return [
+        [escaped(cause), one.verdict, one.mode, ", ".join(versions[one.id]), written_graph(one, cause)]
+        for cause, one in new.items()
+    ]
+
+
+def section(framework, rows):
+    lines = [f"| {' | '.join(row)} |" for row in sorted(rows, key=lambda row: RANKED.index(row[1]))]
+    header = ["| Cause | Verdict | Mode | Versions | Graph |", "|---|---|---|---|---|"]
+    return "\n".join([f"## {framework}", "", *header, *lines])
 
 
 def without_folders(finding):
@@ -102,15 +116,16 @@ def write_example(best):
 
 def main():
     pairs = [pair for folder in sys.argv[1:] for corpus in corpora(folder) for pair in labelled(corpus)]
-    best, sections = best_by_cause(pairs), []
-    for folder in (GRAPHS, EXAMPLE):
-        shutil.rmtree(folder, ignore_errors=True)
-    for framework in sorted(best, key=lambda name: (name != "torch", name)):
+    text, _, tables = PAGE.read_text().partition(MARKER)
+    best, rows = best_by_cause(pairs), listed_rows(tables)
+    for framework, by_cause in best.items():
         ran = {release_of(finding) for finding, _ in pairs if finding.framework == framework}
-        sections.append(section(framework, best[framework], ran))
-    PAGE.write_text("\n\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, *sections]) + "\n")
-    write_example(best)
-    print(f"{sum(map(len, best.values()))} bugs")
+        rows[framework] += new_rows(framework, by_cause, rows[framework], ran)
+    sections = [section(name, rows[name]) for name in sorted(rows, key=lambda name: (name != "torch", name))]
+    PAGE.write_text("\n\n".join([text + MARKER, *sections]) + "\n")
+    if not EXAMPLE.exists():
+        write_example(best)
+    print(f"{sum(map(len, rows.values()))} bugs")
 
 
 if __name__ == "__main__":
