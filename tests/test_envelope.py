@@ -127,6 +127,13 @@ def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
     assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "wrong-value"
 
 
+@pytest.mark.parametrize(("eps", "is_finding"), [(2.5, False), (5, True)])
+def test_a_quotient_may_have_the_error_of_a_refined_reciprocal(eps, is_finding):
+    graph = graph_of("float32", [1.9], "x / 1.0625")
+    quotient = float(np.float32(1.9)) / 1.0625 * (1 + eps * 2**-23)
+    assert judge(Reference(graph), outcome(graph, [quotient])).is_finding == is_finding
+
+
 def test_a_reciprocal_may_leave_the_normal_range_where_its_operand_overflows():
     graph = parse('x = input((), "float32", values=100)\noutput(78 / exp(x))')
     by_rewrite = np.float32(78) * np.exp(np.float32(-100))

@@ -236,6 +236,11 @@ def test_a_librarys_own_rounding_is_no_finding(target, text, examiner_of):
     assert examiner_of(target).subject(with_x(text)).judgement.verdict == "ok"
 
 
+def test_a_division_may_become_a_product_with_a_refined_reciprocal(examiner_of):
+    graph = parse('output(input((9999,), "float32", seed=1) / constant((9999,), "float32", seed=2))')
+    assert result_in(examiner_of("tensorflow"), graph, "graph").judgement.verdict == "ok"
+
+
 def test_a_scale_that_is_moved_past_a_matmul_may_overflow(examiner_of):
     graph = parse('x = input((1,), "float32", values=-3e38)\noutput((0.1 * x) @ input((1,), "float32", values=2))')
     result = result_in(examiner_of("onnxruntime"), graph, "all")

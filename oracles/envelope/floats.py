@@ -116,7 +116,10 @@ def _product(context: Context, bounds: Bounds, a: Span, b: Span, *, by_reciproca
         lo, hi = widened(lo, hi, np.where(_is_short(a) & _is_short(b), 0, eps))
     if not context.rewrites:
         return rounded(lo, hi, flags, a.dtype)
-    result = rounded(*widened(lo, hi, eps), flags, a.dtype)
+    # a / b becomes a * (1 / b), and vector code gets 1 / b from a 12-bit estimate and one Newton step. That leaves
+    # (1.5 * 2**-12)**2, or 1.125 eps of float32, and the step's roundings add up to 1 more.
+    error = eps + (2 * working_eps(a.dtype) if by_reciprocal else 0)
+    result = rounded(*widened(lo, hi, error), flags, a.dtype)
     swing = np.broadcast_to(_swing(a) + _swing(b), result.shape)
     if a.swing is not None or b.swing is not None:
         result = _out_of_range(result, swing, a, b)
