@@ -5,9 +5,9 @@ Usage: python benchmarks/versus.py FOLDER [MINUTES]
 FOLDER gets NNSmith's environment and reports, and misfuse's corpus. What is there already is only counted again.
 """
 
+import hashlib
 import json
 import os
-import re
 import subprocess
 import sys
 from collections import Counter
@@ -42,6 +42,11 @@ def counted(self, test):
 fuzz.FuzzingLoop.run, fuzz.FuzzingLoop.validate_and_report = timed, counted
 fuzz.main()
 """
+# The graph is the only part of a report that NNSmith always manages to save.
+PRINTING = """
+import json, pickle, sys
+print(json.dumps([pickle.load(open(path + "/model/gir.pkl", "rb")).pretty() for path in sys.argv[1:]]))
+"""
 
 
 def nnsmith_python(folder):
@@ -69,7 +74,7 @@ def tests_of(run):
 
 
 def run_nnsmith(python, folder, seconds, core):
-    """A crash in XLA ends NNSmith, so it is started again until it has had its CPU time."""
+    """NNSmith dies when it saves a report with a convolution, so it is started again until it has had its CPU time."""
     os.sched_setaffinity(0, {core})
     while (left := seconds - sum(tests_of(run)[-1][1] for run in folder.glob("nnsmith-*"))) > 0.02 * seconds:
         number = len(list(folder.glob("nnsmith-*"))) + 1
@@ -84,19 +89,24 @@ def run_misfuse(folder, seconds, core):
     return json.loads(path.read_text())
 
 
-def nnsmith_cause(report):
-    """By the first pattern in labels.toml that its error log has."""
-    log = (report / "err.log").read_text(errors="replace")
-    return next((cause for pattern, cause in LABELS["nnsmith"].items() if re.search(pattern, log)), "unread")
+def nnsmith_causes(python, folder):
+    """The cause of each report, which labels.toml gives by a digest of its graph."""
+    reports = sorted(folder.glob("nnsmith-*/reports/bug-*"))
+    graphs = json.loads(subprocess.run([python, "-c", PRINTING, *reports], capture_output=True, check=True).stdout)
+    known = {digest: cause for cause, digests in LABELS["nnsmith"].items() for digest in digests.split()}
+    for report, graph in zip(reports, graphs, strict=True):
+        if (digest := hashlib.sha256(graph.encode()).hexdigest()[:8]) not in known:
+            print(f"Not counted, since labels.toml lacks it: {digest} {report}")
+        yield known.get(digest, "unread")
 
 
-def nnsmith_row(folder):
+def nnsmith_row(python, folder):
     runs = [tests_of(run) for run in folder.glob("nnsmith-*")]
     ops, cpu = [count for tests in runs for count, _ in tests], sum(tests[-1][1] for tests in runs)
-    causes = Counter(map(nnsmith_cause, folder.glob("nnsmith-*/reports/bug-*")))
+    causes = Counter(nnsmith_causes(python, folder))
     print(f"NNSmith was started {len(runs)} times. Its reports by cause: {dict(causes)}")
     counts = [causes.total(), causes["false alarm"], len(causes.keys() - set(NO_BUG))]
-    return ["NNSmith", f"{cpu:.0f}", f"{sum(ops) / len(ops):.1f}", f"{len(ops) / cpu:.1f}", *counts]
+    return ["NNSmith", f"{cpu:.0f}", f"{sum(ops) / len(ops):.1f}", f"{len(ops) / cpu:.2f}", *counts]
 
 
 def misfuse_row(folder, summary):
@@ -104,7 +114,7 @@ def misfuse_row(folder, summary):
     print_unread(pairs)
     print(f"TensorFlow had {summary['framework_cpu'] / cpu:.0%} of misfuse's CPU time.")
     counts = [len(pairs), sum(cause == "false alarm" for _, cause in pairs), len(bugs(pairs))]
-    return ["misfuse", f"{cpu:.0f}", f"{summary['ops'] / graphs:.1f}", f"{graphs / cpu:.1f}", *counts]
+    return ["misfuse", f"{cpu:.0f}", f"{summary['ops'] / graphs:.1f}", f"{graphs / cpu:.2f}", *counts]
 
 
 def main():
@@ -115,7 +125,7 @@ def main():
         theirs = pool.submit(run_nnsmith, python, folder, seconds, cores[0])
         ours = pool.submit(run_misfuse, folder, seconds, cores[-1])
         theirs.result()
-        rows = [nnsmith_row(folder), misfuse_row(folder, ours.result())]
+        rows = [nnsmith_row(python, folder), misfuse_row(folder, ours.result())]
     table(["", "CPU seconds", "Ops a graph", "Graphs a CPU second", "Reports", "False alarms", "Bugs"], rows)
 
 
