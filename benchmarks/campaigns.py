@@ -15,7 +15,7 @@ from labels import bugs, labelled, print_unread
 
 # PyTorch has two workers and the machine to itself. The others have one worker each, and run two at a time.
 TORCH_MINUTES = 30
-MINUTES = {"tensorflow": 25, "tvm": 20, "pytensor": 18, "onnxruntime": 10, "mxnet": 5, "jax": 4, "theano": 4}
+MINUTES = {"tensorflow": 25, "tvm": 20, "pytensor": 18, "onnxruntime": 30, "mxnet": 25, "jax": 4, "theano": 4}
 SILENT = ("wrong-value", "wrong-shape", "wrong-dtype", "wrong-gradient", "clobbered-input", "nonfinite")
 
 
