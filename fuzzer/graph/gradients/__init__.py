@@ -1,6 +1,6 @@
 """Reverse-mode differentiation, independent of every framework, in any Calculus.
 
-Only simple ops have rules. A composite op is differentiated through its expansion, and an op that only moves
+A composite op is differentiated through its expansion, unless it has a rule of its own, and an op that only moves
 elements by following where each one went.
 """
 
@@ -62,7 +62,7 @@ class _Tape(Algebra):
         expand = op.error.expand if isinstance(op.error, Composite) else _EXPANSIONS.get(op.name)
         if op.family in ("reduction", "scan") and attrs.get("dtype"):
             expand = _in_coarser_dtype(op.name)
-        if expand:
+        if expand and op.name not in ELEMENTWISE:
             return expand(self, *args, **attrs)
         result = self.xp.apply(op, args, attrs)
         if result.dtype in FLOATS and id(result) not in self.active:

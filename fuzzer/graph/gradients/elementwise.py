@@ -46,6 +46,13 @@ def _share(xp: Any, g: Any, y: Any, a: Any, b: Any) -> Any:
     return xp.multiply(g, xp.either(xp.exp(xp.subtract(a, y)), xp.sigmoid(xp.subtract(a, b))))
 
 
+def _elu(xp: Any, g: Any, y: Any, x: Any) -> Any:
+    """Below zero, frameworks may take exp(x) back from the rounded result as y + 1, whose error is eps of 1."""
+    zero = xp.zeros_like(x)
+    slope = xp.either(xp.exp(xp.minimum(x, 0)), xp.add(xp.minimum(y, 0), 1))
+    return xp.add(_if_larger(xp, g, x, zero), _if_larger(xp, xp.multiply(g, slope), zero, x))
+
+
 ELEMENTWISE: dict[str, tuple[Rule, ...]] = {
     "add": (_same, _same),
     "subtract": (_same, lambda xp, g, *_: xp.negative(g)),
@@ -96,6 +103,7 @@ ELEMENTWISE: dict[str, tuple[Rule, ...]] = {
     "acosh": _over(lambda xp, y, x: xp.either(xp.sqrt(xp.subtract(xp.square(x), 1)), xp.sinh(y))),
     "atanh": _over(lambda xp, y, x: _one_minus_square(xp, x)),
     "erf": _times(lambda xp, y, x: xp.multiply(xp.exp(xp.negative(xp.square(x))), 2 / math.sqrt(math.pi))),
+    "elu": (_elu,),
     "softplus": _times(lambda xp, y, x: xp.sigmoid(x)),
     "sigmoid": _times(lambda xp, y, x: xp.multiply(y, xp.subtract(1, y))),
 }
