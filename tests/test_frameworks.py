@@ -241,10 +241,11 @@ def test_a_division_may_become_a_product_with_a_refined_reciprocal(examiner_of):
     assert result_in(examiner_of("tensorflow"), graph, "graph").judgement.verdict == "ok"
 
 
-def test_a_scale_that_is_moved_past_a_matmul_may_overflow(examiner_of):
-    graph = parse('x = input((1,), "float32", values=-3e38)\noutput((0.1 * x) @ input((1,), "float32", values=2))')
+@pytest.mark.parametrize(("scale", "value"), [(0.1, "-inf"), (0.0, "nan")])
+def test_a_scale_that_is_moved_past_a_matmul_may_overflow(scale, value, examiner_of):
+    graph = parse(f'x = input((1,), "float32", values=-3e38)\noutput(({scale} * x) @ input((1,), "float32", values=2))')
     result = result_in(examiner_of("onnxruntime"), graph, "all")
-    assert (result.outcome.calls[0][0], result.judgement.is_finding) == (-float("inf"), False)
+    assert (str(result.outcome.calls[0][0]), result.judgement.is_finding) == (value, False)
 
 
 def test_a_trace_is_not_given_what_its_docs_rule_out(torch):

@@ -44,7 +44,11 @@ def _accumulator(context: Context, dtype: str) -> str:
 
 def _unscaled(x: Span) -> Array:
     """A product's size without its factors below one. The swing adds their logarithms, and its own takes them away."""
-    return x.magnitude if x.swing is None else np.fmax(np.exp2(x.swing / 2) * np.sqrt(x.magnitude), x.magnitude)
+    if x.swing is None:
+        return x.magnitude
+    # A factor of zero hides the size of the others, which is at most that of the whole swing.
+    size = np.where(x.magnitude == 0, np.exp2(x.swing), np.exp2(x.swing / 2) * np.sqrt(x.magnitude))
+    return np.fmax(size, x.magnitude)
 
 
 def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
