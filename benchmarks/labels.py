@@ -11,11 +11,16 @@ LABELS = tomllib.loads((HERE / "labels.toml").read_text())
 NO_BUG = ("false alarm", "missing kernel", "unread")
 
 
+def by_id(by_cause):
+    """A table of labels.toml, which lists the ids of each cause, turned round."""
+    return {one: cause for cause, ids in by_cause.items() for one in ids.split()}
+
+
 def _causes():
     golden = tomllib.loads((HERE.parent / "tests" / "failures.toml").read_text())["failure"]
     causes = {one["bucket"]: one["cause"] for one in golden}
     for by_cause in LABELS["causes"].values():
-        causes |= {bucket: cause for cause, buckets in by_cause.items() for bucket in buckets.split()}
+        causes |= by_id(by_cause)
     return {
         bucket: "missing kernel" if cause in LABELS["missing_kernels"] else cause for bucket, cause in causes.items()
     }

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import campaign, table
-from labels import LABELS, NO_BUG, bugs, labelled, print_unread
+from labels import LABELS, NO_BUG, bugs, by_id, labelled, print_unread
 from uv import find_uv_bin
 
 from fuzzer.targets.emit import ONE_THREAD
@@ -93,7 +93,7 @@ def nnsmith_causes(python, folder):
     """The cause of each report, which labels.toml gives by a digest of its graph."""
     reports = sorted(folder.glob("nnsmith-*/reports/bug-*"))
     graphs = json.loads(subprocess.run([python, "-c", PRINTING, *reports], capture_output=True, check=True).stdout)
-    known = {digest: cause for cause, digests in LABELS["nnsmith"].items() for digest in digests.split()}
+    known = by_id(LABELS["nnsmith"])
     for report, graph in zip(reports, graphs, strict=True):
         if (digest := hashlib.sha256(graph.encode()).hexdigest()[:8]) not in known:
             print(f"Not counted, since labels.toml lacks it: {digest} {report}")
