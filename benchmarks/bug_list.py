@@ -14,8 +14,8 @@ from pathlib import Path
 
 from labels import NO_BUG, corpora, labelled
 
-from corpus.store import Corpus
-from fuzzer.targets.session import Session
+from corpus.store.corpus import Corpus
+from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
 from oracles.verdicts import RANKED

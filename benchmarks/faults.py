@@ -22,7 +22,7 @@ from loopback import Cluster
 
 TARGET = "canary:slice_fusion,crash,error,kept_axis,widened,clobber,wrong_gradient,imprecise"
 # In each twenty kills.
-VICTIMS = ["runner"] * 10 + ["nursery"] * 2 + ["actor"] * 5 + ["node"] + ["driver"] * 2
+VICTIMS = ["runner"] * 10 + ["fork server"] * 2 + ["actor"] * 5 + ["node"] + ["driver"] * 2
 
 
 class FaultRun:

@@ -15,8 +15,8 @@ from statistics import mean
 from harness import campaign, table
 from labels import bugs, labelled, print_unread
 
-from corpus.catalog import Catalog
-from corpus.store import Corpus
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
 
 # These compile fast, so that minutes on them go as far as hours on Inductor.
 TARGETS = ("onnxruntime:all", "tensorflow:onednn")

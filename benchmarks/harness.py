@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from corpus.store import Corpus
+from corpus.store.corpus import Corpus
 
 SAMPLE_SECONDS = 0.5
 

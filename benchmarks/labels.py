@@ -3,8 +3,8 @@
 import tomllib
 from pathlib import Path
 
-from corpus.catalog import Catalog
-from corpus.store import Corpus
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
 
 HERE = Path(__file__).parent
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())

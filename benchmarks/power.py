@@ -24,11 +24,11 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph, Node, Operand
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.rewrite.editing import copy_into
 from fuzzer.graph.types import FLOATS, Array, GraphError
-from fuzzer.targets.session import Outcome
-from mutators.draft import Options
-from mutators.editing import copy_into
-from mutators.generate import graph_at
+from fuzzer.targets.run.session import Outcome
+from mutators.generate.draft import Options
+from mutators.generate.generator import graph_at
 from oracles.judge import judge
 from oracles.reference import Reference
 

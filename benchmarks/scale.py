@@ -19,12 +19,12 @@ import pyarrow.parquet as pq
 
 from cluster.coordinator import Coordinator
 from cluster.journal import Journal
-from cluster.messages import Done, Judged, Lane, Ready
+from cluster.messages import BatchStats, Done, Ready, TargetModes
 from cluster.progress import Progress
-from cluster.settings import Settings
+from cluster.settings.model import Settings
 from cluster.worker import SEND_EVERY_SECONDS
-from corpus.catalog import Catalog
-from corpus.store import Corpus
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "corpora" / "v1"
 WORKERS, SECONDS = 1000, 60
@@ -52,8 +52,8 @@ class SyntheticPool:
         pickle.dumps(block)
         parts = BLOCK_SECONDS // SEND_EVERY_SECONDS
         for part in range(parts):
-            judged = Judged(graphs=set(block.indices[part::parts]))
-            judged.verdicts["torch", block.lanes[0].modes[0], "ok"] = len(judged.graphs)
+            judged = BatchStats(graphs=set(block.indices[part::parts]))
+            judged.verdicts["torch", block.targets[0].modes[0], "ok"] = len(judged.graphs)
             judged.hits[self.stages[1].bucket, "inductor"] = 1
             self.send((part + 1) * SEND_EVERY_SECONDS, worker, judged)
         if self.rng.random() < BLOCK_SECONDS / FINDING_EVERY_SECONDS:
@@ -76,10 +76,12 @@ class SyntheticPool:
 
 def workers():
     settings = Settings(seed=0, targets=("torch", "tensorflow"), seconds=SECONDS)
-    lanes = (Lane(at, tuple(mode.name for mode in one.framework.modes)) for at, one in enumerate(settings.wanted))
+    targets = (
+        TargetModes(at, tuple(mode.name for mode in one.framework.modes)) for at, one in enumerate(settings.wanted)
+    )
     with tempfile.TemporaryDirectory() as folder:
         pool, progress = (
-            SyntheticPool(Ready("cpu", tuple(lanes))),
+            SyntheticPool(Ready("cpu", tuple(targets))),
             Progress(Catalog(Corpus.for_writing(folder)), SECONDS),
         )
         before = time.process_time()

@@ -10,10 +10,10 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from corpus.catalog import Catalog
-from corpus.replay import recorded_target
-from corpus.script import script
-from corpus.store import Corpus
+from corpus.export.script import script
+from corpus.replay.plan import recorded_target
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
 from fuzzer.targets.target import install
 
 

@@ -11,7 +11,7 @@ from statistics import median
 from harness import table
 from labels import corpora
 
-from corpus.store import Corpus
+from corpus.store.corpus import Corpus
 
 
 def shrinks(corpus):

@@ -14,7 +14,7 @@ from statistics import mean
 
 import psutil
 
-from corpus.store import Corpus
+from corpus.store.corpus import Corpus
 
 SAMPLE_SECONDS = 10
 PARTS = 6

@@ -13,8 +13,8 @@ from contextlib import closing
 import psutil
 from harness import cpu_seconds, table
 
-from cluster.messages import Block, Judged, Lane
-from cluster.settings import Settings
+from cluster.messages import BatchStats, Block, TargetModes
+from cluster.settings.model import Settings
 from cluster.worker import Worker
 
 LEAST_SECONDS = 5
@@ -29,8 +29,8 @@ def row(worker, target, mode):
     size, first, graphs, started = max(2 * mode.pack, 8), 0, set(), time.monotonic()
     before = cpu_seconds(psutil.Process())
     while time.monotonic() - started < LEAST_SECONDS:
-        events = list(worker.work(Block(range(first, first + size), (Lane(0, (mode.name,)),)), math.inf))
-        graphs.update(*(event.graphs for event in events if isinstance(event, Judged)))
+        events = list(worker.work(Block(range(first, first + size), (TargetModes(0, (mode.name,)),)), math.inf))
+        graphs.update(*(event.graphs for event in events if isinstance(event, BatchStats)))
         first += size
     theirs, ours = (now - then for now, then in zip(cpu_seconds(psutil.Process()), before, strict=True))
     return [f"{target.name}:{mode.name}", f"{len(graphs) / (theirs + ours):.2g}", f"{theirs / (theirs + ours):.0%}"]
@@ -41,7 +41,7 @@ def rows(target):
     [wanted] = settings.wanted
     with closing(Screener(settings, "throughput")) as worker:
         *_, ready = worker.prepare()
-        modes = [mode for mode in wanted.framework.modes if mode.name in ready.lanes[0].modes]
+        modes = [mode for mode in wanted.framework.modes if mode.name in ready.targets[0].modes]
         return [row(worker, wanted, mode) for mode in modes if mode is not wanted.framework.baseline_of(mode)]
 
 

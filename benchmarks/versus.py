@@ -18,9 +18,9 @@ from harness import campaign, table
 from labels import LABELS, NO_BUG, bugs, by_id, labelled, print_unread
 from uv import find_uv_bin
 
-from fuzzer.targets.emit import ONE_THREAD
+from fuzzer.targets.emit.program import ONE_THREAD
 from fuzzer.targets.frameworks.tensorflow import FRAMEWORK
-from fuzzer.targets.pip_settings import pip_settings, uv_environment, uv_flags
+from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags
 
 REQUIREMENTS = ["nnsmith==0.1.0", "z3-solver==4.12.6.0", *FRAMEWORK.requirements(FRAMEWORK.tested_version, "cpu")]
 # NNSmith's own loop at its own settings, which also notes each test's ops and the CPU time since the loop began.

@@ -8,15 +8,15 @@ from typing import Protocol
 
 from cluster.feedback import Feedback
 from cluster.journal import CHECKPOINT_SECONDS, Journal
-from cluster.messages import Block, Done, Event, Gone, Judged, Notice, Ready, Task, Trouble
+from cluster.messages import BatchStats, Block, Done, Event, Gone, InternalError, Notice, Ready, Task
 from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
-from cluster.settings import GRACE_SECONDS
-from corpus.finding import Finding
-from corpus.kept import Kept
-from corpus.passing import MAX_IN_MODE, Passing
+from cluster.settings.model import GRACE_SECONDS
+from corpus.store.finding import Finding
+from corpus.store.passing import MAX_IN_MODE, Passing
+from corpus.store.seeds import Seed
 from fuzzer.errors import InputError, MisfuseError
-from oracles.known import Known
+from oracles.investigate.records import KnownBug
 
 POLL_SECONDS = 0.25
 HITS_EVERY_SECONDS = 30
@@ -36,7 +36,7 @@ class Pool(Protocol):
 
     def submit(self, worker: int, task: Task, seconds_left: float) -> None: ...
 
-    def teach(self, known: Sequence[Known]) -> None:
+    def teach(self, known: Sequence[KnownBug]) -> None:
         """Adds to what every worker knows, even one that is busy or yet to come."""
 
     def poll(self, timeout: float) -> Iterable[tuple[int, Event]]: ...
@@ -51,15 +51,15 @@ class Coordinator:
             if journal.graphs_left
             else TimeShares(self._settings, self._targets, journal.run)
         )
-        self._feedback = Feedback(self._settings, journal.campaign, self._corpus.kept())
-        self._kept: list[Kept] = []  # not written yet
+        self._feedback = Feedback(self._settings, journal.campaign, self._corpus.seeds())
+        self._kept: list[Seed] = []  # not written yet
         self._workers: dict[int, Ready] = {}
         self._idle: list[int] = []
         self._out: dict[int, tuple[Task, float]] = {}
         self._shrinking: dict[int, Finding] = {}
         # Each gets one more worker in this run. It may be what killed the last.
         self._orphans = progress.catalog.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
-        self._known: set[Known] = set()
+        self._known: set[KnownBug] = set()
         self._shrunk_buckets = {one.id for one in progress.catalog.buckets() if one.best.stage == "shrunk"}
         self._hits: Counter[tuple[str, str]] = Counter()
         self._passing: list[Passing] = []  # not written yet
@@ -103,7 +103,7 @@ class Coordinator:
             task = self._orphan_for(worker) or self._schedule.take(self._workers[worker], progress.done, pool.size)
             if task is None:
                 return
-            task = self._feedback.filled(task) if isinstance(task, Block) else task
+            task = self._feedback.with_seeds(task) if isinstance(task, Block) else task
             progress.started = progress.started or time.monotonic()
             self._out[self._idle.pop()] = task, time.monotonic()
             pool.submit(worker, task, progress.seconds_left)
@@ -112,7 +112,7 @@ class Coordinator:
         for finding in self._orphans:
             has = self._workers[worker]
             is_right = (
-                self._targets[one.target].label == finding.target and finding.mode in one.modes for one in has.lanes
+                self._targets[one.target].label == finding.target and finding.mode in one.modes for one in has.targets
             )
             if finding.device in (has.device, "cpu") and any(is_right):
                 self._orphans.remove(finding)
@@ -123,12 +123,12 @@ class Coordinator:
         """Whether the event is news."""
         progress = self._progress
         match event:
-            case Judged():
+            case BatchStats():
                 before = progress.done
                 progress.add(event)
                 self._hits.update(event.hits)
                 self._keep_passing(event.passing)
-                self._kept += (kept := self._feedback.learn(event))
+                self._kept += (kept := self._feedback.learn(event.search))
                 progress.kept += len(kept)
                 self._fruitless *= progress.done == before
             case Finding():
@@ -137,7 +137,7 @@ class Coordinator:
                 self._welcome(worker, event)
             case Done() | Gone():
                 self._take_back(worker, is_gone=isinstance(event, Gone))
-            case Trouble(message=message):
+            case InternalError(message=message):
                 cause = message.strip().splitlines()[-1][:300]
                 is_counted = cause in progress.troubles or len(progress.troubles) < _MOST_TROUBLES
                 progress.troubles[cause if is_counted else "other causes"] += 1
@@ -152,7 +152,7 @@ class Coordinator:
         self._workers[worker] = ready
         self._idle.append(worker)
         self._progress.workers = len(self._workers)
-        for lane in ready.lanes:
+        for lane in ready.targets:
             framework = self._targets[lane.target].framework
             if any(mode.name in lane.modes and mode is not framework.baseline_of(mode) for mode in framework.modes):
                 self._progress.counts_baseline = False
@@ -191,7 +191,7 @@ class Coordinator:
             self._teach(pool, [finding.known()])
         return True
 
-    def _teach(self, pool: Pool, known: Sequence[Known]) -> None:
+    def _teach(self, pool: Pool, known: Sequence[KnownBug]) -> None:
         if news := [one for one in known if one not in self._known]:
             self._known.update(news)
             pool.teach(news)
@@ -215,7 +215,7 @@ class Coordinator:
         self._hits.clear()
         self._corpus.add_passing(self._passing)
         self._passing.clear()
-        self._corpus.add_kept(self._kept)
+        self._corpus.add_seeds(self._kept)
         self._kept.clear()
         self._hits_written_at = time.monotonic()
 

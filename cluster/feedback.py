@@ -1,53 +1,70 @@
-"""What earlier graphs have to say in a block of new ones. The coordinator holds this, and workers a Breeder."""
+"""Connects a campaign to the seed pools: adds seeds and guidance to each block, and makes rows of new seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from random import Random
 
-from cluster.messages import Block, Judged
-from cluster.settings import Settings
-from cluster.stock import Stock
-from corpus.kept import GIVEN, Kept
+from cluster.messages import Block, TargetModes
+from cluster.settings.model import Settings
+from corpus.store.seeds import USER_SEED, Seed, new_seed
+from mutators.search.chooser import Guidance
+from mutators.search.seed_pool import SeedPool
+from mutators.search.signal import SearchReport, Signal
 
-# One graph in this many is a mutant of a kept one. It shares no factor with the size of a block.
+# One graph in this many is a mutant of a seed. The number shares no factor with the size of a block.
 MUTANT_EVERY = 3
-_GIVEN_IN_BLOCK = 32
+_USER_SEEDS_PER_BLOCK = 32
 
 
 class Feedback:
-    def __init__(self, settings: Settings, campaign: str, stored: Sequence[Kept]) -> None:
-        self._settings, self._frameworks = settings, [target.name for target in settings.wanted]
-        given = [one for one in stored if (one.framework, one.campaign) == (GIVEN, campaign)]
-        self._given = [one.graph for one in given]
-        self._handed_out: dict[object, int] = {}  # for each set of lanes, how many of those it has had
-        rng, parents = Random(settings.seed), stored if settings.feedback else given
-        self._stocks = {name: Stock(name, campaign, rng, parents) for name in self._frameworks}
+    def __init__(self, settings: Settings, campaign: str, stored: Sequence[Seed]) -> None:
+        self._settings, self._campaign = settings, campaign
+        self._frameworks = [target.name for target in settings.wanted]
+        own = [seed for seed in stored if (seed.framework, seed.campaign) == (USER_SEED, campaign)]
+        self._user_seeds = [seed.graph for seed in own]
+        self._user_seeds_run: dict[tuple[TargetModes, ...], int] = {}
+        rng = Random(settings.seed)
+        self._pools = {name: _pool_of(name, stored if settings.feedback else own, rng) for name in self._frameworks}
 
-    def learn(self, judged: Judged) -> list[Kept]:
-        return [kept for stock in self._stocks.values() for kept in stock.learn(judged)]
+    def learn(self, reports: Mapping[str, SearchReport]) -> list[Seed]:
+        """Takes a worker's reports, by framework, and returns the new seeds to store."""
+        return [
+            new_seed(framework, seed.graph, self._campaign, sorted(seed.signal.features), sorted(seed.signal.activity))
+            for framework, report in reports.items()
+            for seed in self._pools[framework].learn(report)
+        ]
 
-    def filled(self, block: Block) -> Block:
-        """With the given graphs that its lanes have not run yet, and the parents of its mutants."""
+    def with_seeds(self, block: Block) -> Block:
+        """Adds the user's seeds that the block's modes have not run yet, and the parents of its mutants."""
         if self._settings.graphs:
-            return self._for_a_count(block)
-        stock = self._stocks[self._frameworks[block.lanes[0].target]]
-        parents = {index: stock.parent() for index in islice(block.indices, 0, None, MUTANT_EVERY)}
+            return self._with_user_seeds_only(block)
+        pool = self._pools[self._frameworks[block.targets[0].target]]
+        parents = {index: parent for index in block.indices[::MUTANT_EVERY] if (parent := pool.pick_parent())}
         return replace(
             block,
-            shared=block.shared + self._next_given(block.lanes, _GIVEN_IN_BLOCK),
-            parents={index: text for index, text in parents.items() if text},
-            weights=stock.weights(),
+            shared=block.shared + self._next_user_seeds(block, _USER_SEEDS_PER_BLOCK),
+            guidance=Guidance(parents, pool.mutator_weights()),
             guided=self._settings.feedback,
         )
 
-    def _for_a_count(self, block: Block) -> Block:
-        """What runs must depend neither on what was found when, nor on what the corpus held before."""
-        mutants = [index for index in block.indices if self._given and index % MUTANT_EVERY == 0]
-        parents = {index: self._given[index // MUTANT_EVERY % len(self._given)] for index in mutants}
-        return replace(block, shared=self._next_given(block.lanes, len(self._given)), parents=parents)
+    def _with_user_seeds_only(self, block: Block) -> Block:
+        """With --graphs, what runs must depend neither on timing nor on what the corpus held before."""
+        seeds = self._user_seeds
+        mutants = [index for index in block.indices if seeds and index % MUTANT_EVERY == 0]
+        parents = {index: seeds[index // MUTANT_EVERY % len(seeds)] for index in mutants}
+        return replace(block, shared=self._next_user_seeds(block, len(seeds)), guidance=Guidance(parents))
 
-    def _next_given(self, lanes: object, most: int) -> tuple[str, ...]:
-        first = self._handed_out.get(lanes, 0)
-        self._handed_out[lanes] = first + most
-        return tuple(self._given[first : first + most])
+    def _next_user_seeds(self, block: Block, count: int) -> tuple[str, ...]:
+        first = self._user_seeds_run.get(block.targets, 0)
+        self._user_seeds_run[block.targets] = first + count
+        return tuple(self._user_seeds[first : first + count])
+
+
+def _pool_of(framework: str, stored: Sequence[Seed], rng: Random) -> SeedPool:
+    pool = SeedPool(rng)
+    for seed in stored:
+        if seed.framework == USER_SEED:
+            pool.add_user_seed(seed.graph)
+        elif seed.framework == framework:
+            pool.add(seed.graph, Signal(set(seed.features), set(seed.activity)))
+    return pool

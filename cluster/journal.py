@@ -12,10 +12,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cluster.progress import Progress
-from cluster.settings import Settings
-from corpus.store import Checkpoint, Corpus
+from cluster.settings.model import Settings
+from corpus.store.corpus import Checkpoint, Corpus
 from fuzzer.errors import InputError
-from fuzzer.targets.environments import cache_dir
+from fuzzer.targets.install.environments import cache_dir
 
 CHECKPOINT_SECONDS = 5
 # These pick interpreters, set variables or reach other machines, and a corpus may be a stranger's.

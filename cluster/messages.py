@@ -1,15 +1,16 @@
 """What the coordinator and its workers send each other."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from corpus.finding import Finding
-from corpus.passing import Passing
+from corpus.store.finding import Finding
+from corpus.store.passing import Passing
+from mutators.search.chooser import Guidance
+from mutators.search.signal import SearchReport
 
 
 @dataclass(frozen=True)
-class Lane:
+class TargetModes:
     """Some modes of one target, which run after their baseline."""
 
     target: int  # its place among the campaign's targets
@@ -18,14 +19,13 @@ class Lane:
 
 @dataclass(frozen=True)
 class Block:
-    """Graphs by number, each to be run in all of these lanes."""
+    """Graphs by number, each to be run in all of these targets' modes."""
 
     indices: range
-    lanes: tuple[Lane, ...]
+    targets: tuple[TargetModes, ...]
     rename: bool = False  # whether they also run under other names
     shared: tuple[str, ...] = ()  # as text, graphs that the user gave or that showed a bug in another target
-    parents: Mapping[int, str] = field(default_factory=dict)  # for some numbers, a graph to make a mutant of
-    weights: Mapping[str, float] = field(default_factory=dict)  # of the mutators, by name
+    guidance: Guidance = field(default_factory=Guidance)
     guided: bool = False  # whether the worker may draw again, by what it has seen in the block's one mode
 
 
@@ -38,22 +38,13 @@ class Ready:
     """A worker has started. What it can run depends on its node and its device."""
 
     device: str
-    lanes: tuple[Lane, ...]  # all the modes of each target that it has
-
-
-@dataclass(frozen=True)
-class Reach:
-    """A graph that passed, with what of it was new to its worker."""
-
-    framework: str
-    graph: str
-    features: set[str]
-    activity: set[str]  # what the compiler did
-    mutators: tuple[str, ...]  # that made it of a kept graph
+    targets: tuple[TargetModes, ...]  # all the modes of each target that it has
 
 
 @dataclass
-class Judged:
+class BatchStats:
+    """What a worker has judged since its last such message."""
+
     verdicts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)  # by target and "op:dtype"
     hits: Counter[tuple[str, str]] = field(default_factory=Counter)  # failures of known buckets, by bucket and mode
@@ -63,13 +54,11 @@ class Judged:
     graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
     baseline_graphs: set[int] = field(default_factory=set)
     ops: int = 0  # in the generated graphs that optimised modes judged, once for each mode
-    reached: list[Reach] = field(default_factory=list)
-    mutations: Counter[tuple[str, str]] = field(default_factory=Counter)  # of kept graphs, by framework and mutator
-    fruitful_mutations: Counter[tuple[str, str]] = field(default_factory=Counter)  # those that gave a finding
+    search: dict[str, SearchReport] = field(default_factory=dict)  # by framework
 
 
 @dataclass(frozen=True)
-class Trouble:
+class InternalError:
     """A fault of misfuse's or the machine's, which cost some graphs. Never a finding."""
 
     message: str
@@ -92,4 +81,4 @@ class Gone:
     """The worker died or was retired, and its task with it."""
 
 
-Event = Ready | Judged | Finding | Trouble | Notice | Done | Gone
+Event = Ready | BatchStats | Finding | InternalError | Notice | Done | Gone

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from cluster.messages import Judged
-from corpus.catalog import Bucket, Catalog
-from corpus.known_issues import KnownIssue
+from cluster.messages import BatchStats
+from corpus.triage.catalog import Bucket, Catalog
+from corpus.triage.known_issues import KnownIssue
 
 _CHUNK_BITS = 4096
 
@@ -53,15 +53,15 @@ class Progress:
         self._old_buckets = {bucket.id for bucket in self.catalog.buckets() if bucket.status != "fixed"}
         self._optimised, self._all = Numbers(), Numbers()
 
-    def add(self, judged: Judged) -> None:
-        self.by_mode.update(judged.verdicts)
-        self.unsupported.update(judged.unsupported)
-        self.ops += judged.ops
-        self.unconfirmed += judged.unconfirmed
-        self.inherited += judged.inherited
-        self._optimised.add(judged.graphs)
-        self._all.add(judged.graphs | judged.baseline_graphs)
-        for (bucket, _), count in judged.hits.items():
+    def add(self, stats: BatchStats) -> None:
+        self.by_mode.update(stats.verdicts)
+        self.unsupported.update(stats.unsupported)
+        self.ops += stats.ops
+        self.unconfirmed += stats.unconfirmed
+        self.inherited += stats.inherited
+        self._optimised.add(stats.graphs)
+        self._all.add(stats.graphs | stats.baseline_graphs)
+        for (bucket, _), count in stats.hits.items():
             self.catalog.hits[bucket] += count
             self.hit_buckets[bucket] += count
 

@@ -4,8 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from corpus.passing import MAX_IN_MODE, Passing, passing_of
-from oracles.examiner import Examiner, Result
+from corpus.store.passing import MAX_IN_MODE, Passing, passing_of
+from oracles.examiner import Examiner, JudgedRun
 
 # What one mode's samples may cost: this much at once, which fills a cheap mode's, and this share of the worker's time.
 FREE_SECONDS, _TIME_SHARE = 0.2, 0.001
@@ -18,14 +18,14 @@ class Sampler:
         self._spent: dict[tuple[str, str], float] = {}
         self._born = time.monotonic()
 
-    def sample(self, examiner: Examiner, results: Sequence[Result]) -> Iterator[Passing]:
+    def sample(self, examiner: Examiner, results: Sequence[JudgedRun]) -> Iterator[Passing]:
         """A graph that passed in a pack is run alone first, since that is how it will be replayed."""
         for result in results:
             key, started = (examiner.session.target.label, result.mode.name), time.monotonic()
             spent, allowed = self._spent.get(key, 0), FREE_SECONDS + _TIME_SHARE * (started - self._born)
             if result.judgement.verdict != "ok" or self._taken[key] >= MAX_IN_MODE or spent > allowed:
                 continue
-            alone = examiner.alone(result.subject, result.mode) if result.company else result
+            alone = examiner.run_mode(result.baseline_run, result.mode) if result.pack_members else result
             self._spent[key] = spent + time.monotonic() - started
             if alone.judgement.verdict == "ok":
                 self._taken[key] += 1

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cluster.messages import Block, Lane, Ready
-from cluster.settings import Settings
-from corpus.finding import Finding
+from cluster.messages import Block, Ready, TargetModes
+from cluster.settings.model import Settings
+from corpus.store.finding import Finding
 from fuzzer.targets.target import Target
-from mutators.generate import GRADIENTS_EVERY
+from mutators.generate.generator import GRADIENTS_EVERY
 
 # Enough graphs for a full pack, and few enough that the end of the time is soon heard of.
 BLOCK = 32
@@ -39,7 +39,7 @@ class EveryMode:
         if count <= 0:
             return None
         self._next, self._out, self._taken = self._next + count, self._out + count, self._taken + 1
-        return Block(range(self._next - count, self._next), worker.lanes, _is_sampled(self._taken - 1))
+        return Block(range(self._next - count, self._next), worker.targets, _is_sampled(self._taken - 1))
 
     def give_back(self, block: Block, _seconds: float) -> None:
         self._out -= len(block.indices)
@@ -73,9 +73,9 @@ class TimeShares:
         self._targets, self._first = targets, run * GRAPHS_IN_RUN
         self._size = max(BLOCK, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
-        self._accounts: dict[Lane, _Account] = {}
-        self._places: dict[Lane, int] = {}
-        self._weights: dict[Ready, dict[Lane, float]] = {}
+        self._accounts: dict[TargetModes, _Account] = {}
+        self._places: dict[TargetModes, int] = {}
+        self._weights: dict[Ready, dict[TargetModes, float]] = {}
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
 
     def take(self, worker: Ready, _done: int, _workers: int) -> Block | None:
@@ -91,31 +91,31 @@ class TimeShares:
         return Block(range(start, start + span, self._stride), (lane,), _is_sampled(number), self._unseen(lane))
 
     def give_back(self, block: Block, seconds: float) -> None:
-        account = self._accounts[block.lanes[0]]
+        account = self._accounts[block.targets[0]]
         account.returned, account.seconds = account.returned + 1, account.seconds + seconds
 
     def reward(self, block: Block | None, finding: Finding) -> None:
         """For the first finding of a bucket. What one compiler gets wrong is worth showing to the others."""
         if block:
-            self._accounts[block.lanes[0]].buckets += 1
+            self._accounts[block.targets[0]].buckets += 1
         if finding.minimal:
             self._shared.append((finding.target, finding.graph))
 
-    def _unseen(self, lane: Lane) -> tuple[str, ...]:
+    def _unseen(self, lane: TargetModes) -> tuple[str, ...]:
         account, label = self._accounts[lane], self._targets[lane.target].label
         offered = self._shared[account.shared : account.shared + _SHARED_IN_BLOCK]
         account.shared += len(offered)
         return tuple(graph for target, graph in offered if target != label)
 
-    def _weigh(self, worker: Ready) -> dict[Lane, float]:
+    def _weigh(self, worker: Ready) -> dict[TargetModes, float]:
         """Targets share the time equally, and their modes by weight."""
         weights = self._weights[worker] = {}
-        for has in worker.lanes:
+        for has in worker.targets:
             framework = self._targets[has.target].framework
             modes = [mode for mode in framework.modes if mode.name in has.modes]
             modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
             for mode in modes:
-                lane = Lane(has.target, (mode.name,))
+                lane = TargetModes(has.target, (mode.name,))
                 self._accounts.setdefault(lane, _Account())
                 self._places[lane] = max(framework.modes.index(mode) - 1, 0)
                 weights[lane] = mode.weight / sum(one.weight for one in modes)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fuzzer.errors import InputError
-from fuzzer.graph import parser, printer
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.text import parser, printer
 from fuzzer.graph.types import DTYPES
 
 if TYPE_CHECKING:
@@ -25,14 +25,14 @@ def to_text(graph: Graph) -> str:
 
 def graphs(*, focus: Iterable[str] = (), dtypes: Iterable[str] = DTYPES) -> "SearchStrategy[Graph]":
     """A campaign's generator, as a Hypothesis strategy. Each graph has one of the `focus` ops, if any are named."""
-    from mutators import strategies
+    from mutators.generate import strategies
 
     return strategies.graphs(focus=focus, dtypes=dtypes)
 
 
 def replay(graphs: Iterable[Graph], target: str, *, device: str = "auto") -> list[dict[str, str]]:
     """For each graph, the verdict of each of the target's modes. Starting a framework takes seconds, so pass many."""
-    from fuzzer.targets.session import Session
+    from fuzzer.targets.run.session import Session
     from fuzzer.targets.target import install, parse_target
     from oracles.examiner import Examiner
 

@@ -1,6 +1,23 @@
 """What a third party needs to add a framework. docs/plugins.md says which fields of each are public."""
 
-from fuzzer.targets.framework import Call, Framework, IssueForm, Line, Mode, Unsupported
-from fuzzer.targets.lines import numpy_constant, written
+from fuzzer.targets.emit.common import from_template
+from fuzzer.targets.emit.constants import numpy_constant
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
+from fuzzer.targets.framework import Framework, IssueForm, Mode
 
-__all__ = ["Call", "Framework", "IssueForm", "Line", "Mode", "Unsupported", "numpy_constant", "written"]
+# Plug-ins may use either name for these two.
+Line = Lowering
+written = from_template
+
+__all__ = [
+    "Call",
+    "Framework",
+    "IssueForm",
+    "Line",
+    "Lowering",
+    "Mode",
+    "Unsupported",
+    "from_template",
+    "numpy_constant",
+    "written",
+]

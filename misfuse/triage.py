@@ -10,7 +10,7 @@ from fuzzer.graph.graph import Graph
 
 # The rest is imported on first use, so that `import misfuse` and the command line start quickly.
 if TYPE_CHECKING:
-    from corpus import catalog
+    from corpus.triage import catalog
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class Corpus:
     """A folder or an s3:// URI. Each method reads it afresh, so it may be used beside a campaign."""
 
     def __init__(self, location: str | os.PathLike[str] = "misfuse-corpus") -> None:
-        from corpus import store
+        from corpus.store.corpus import Corpus as StoredCorpus
 
-        self._store = store.Corpus.for_reading(os.fspath(location))
+        self._store = StoredCorpus.for_reading(os.fspath(location))
 
     def _catalog(self) -> "catalog.Catalog":
-        from corpus.catalog import Catalog
+        from corpus.triage.catalog import Catalog
 
         return Catalog(self._store)
 
@@ -80,7 +80,7 @@ class Corpus:
         search: str = "",
         sort: str = "rank",
     ) -> list[Bucket]:
-        from corpus.selection import Selection
+        from corpus.triage.selection import Selection
 
         selection = Selection(framework.split(), verdict.split(), mode.split(), status.split(), search, sort)
         return [_public(bucket) for bucket in selection.of(self._catalog().buckets())]
@@ -92,44 +92,45 @@ class Corpus:
         return self._catalog().find(id)[1].parsed
 
     def export(self, id: str, format: str = "script") -> str:
-        from corpus.export import exported
+        from corpus.export.formats import exported
 
         return exported(*self._catalog().find(id), format)
 
     def mark(self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "") -> Bucket:
-        from corpus.marks import Mark
-        from corpus.triage import add_mark
+        from corpus.store.marks import Mark
+        from corpus.triage.edits import add_mark
 
         return _public(add_mark(self._catalog(), Mark(id, status, url, of, note)))
 
     def undo_mark(self, id: str) -> Bucket:
-        from corpus.marks import UNDO
+        from corpus.store.marks import UNDO
 
         return self.mark(id, UNDO)
 
     def report(self) -> str:
-        from corpus.report import html_report
+        from corpus.export.report import html_report
 
         return html_report(self._catalog())
 
     def replay_all(self, targets: Iterable[str] = (), *, device: str = "auto") -> list[Replayed]:
-        from corpus import recheck, replay
+        from corpus.replay.plan import Loader, entry_of, plan_all, recorded_target
+        from corpus.replay.run import replay_entries
         from fuzzer.targets.target import install, parse_targets
         from oracles.drift import DriftRule
 
         named = parse_targets([targets] if isinstance(targets, str) else targets)
-        entries = [replay.entry_of(*one) for one in replay.Loader(self._store.location).records()]
-        plan = replay.plan_all(entries, named, partial(replay.recorded_target, builds={}))
+        entries = [entry_of(*one) for one in Loader(self._store.location).records()]
+        plan = plan_all(entries, named, partial(recorded_target, builds={}))
         return [
             Replayed(
                 one.entry.name, target.label, one.version, one.mode, one.judgement.verdict, one.recorded, one.change
             )
             for target, its_entries in zip(install(plan, {}, device, _silent), plan.values(), strict=True)
-            for one in recheck.replay(target, its_entries, DriftRule(), _silent)
+            for one in replay_entries(target, its_entries, DriftRule(), _silent)
         ]
 
     def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:
-        from corpus.bisect import bisect
+        from corpus.replay.bisect import bisect
 
         found = bisect(self._catalog().find(id)[1], good, bad, releases, device, (), _silent, _silent)
         return Bisected(found.change, found.last, found.first, found.skipped, found.assumed)

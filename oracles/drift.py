@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuzzer.graph.types import Array
-from oracles.envelope.span import TIED, UNDEFINED, Span
+from oracles.envelope.interval import TIED, UNDEFINED, Interval
 
 # Looser rules than these two flag 4% to 26% of ordinary graphs.
 SHARE_OF_ELEMENT = 0.01
@@ -18,7 +18,7 @@ class DriftRule:
     in_halves: bool = True  # whether graphs with float16 or bfloat16 in them can drift
 
 
-def drifting(actual: Array, baseline: Array, written: Span, rule: DriftRule) -> Array:
+def drifting(actual: Array, baseline: Array, written: Interval, rule: DriftRule) -> Array:
     """For each element, how far it drifts from the baseline, or 0. `actual` is inside the rewrite envelope."""
     ours, theirs = actual.astype(np.float64), baseline.astype(np.float64)
     comparable = np.isfinite(ours) & np.isfinite(theirs) & ((written.flags & (UNDEFINED | TIED)) == 0)

@@ -5,23 +5,23 @@ from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import is_of_member, pack, unpack
+from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.session import Outcome, Session
+from fuzzer.targets.run.session import Outcome, Session
 from oracles.drift import DriftRule
 from oracles.judge import judge
-from oracles.names import OTHER_HASH_SEED, under_other_names
 from oracles.reference import Reference
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement
 
 
 @dataclass
-class Subject:
+class BaselineRun:
     """A graph, with what the reference and the baseline make of it."""
 
     reference: Reference
     outcome: Outcome
     judgement: Judgement
-    baseline: Mode
+    mode: Mode
     on_cpu: Outcome | None = None  # what the baseline gave there, if it ran on a GPU
     origin: int | None = None  # in a campaign, the number of the generated graph; a pack has none
 
@@ -31,13 +31,13 @@ class Subject:
 
 
 @dataclass
-class Result:
-    subject: Subject
+class JudgedRun:
+    baseline_run: BaselineRun
     mode: Mode
     outcome: Outcome
     judgement: Judgement
-    company: Sequence[Subject] = field(default=())  # the pack that it ran in, if it was not alone
-    renamed: "Result | None" = None  # if it is name-dependent, what it gave under the other names
+    pack_members: Sequence[BaselineRun] = field(default=())  # the pack that it ran in, if it was not alone
+    renamed: "JudgedRun | None" = None  # if it is name-dependent, what it gave under the other names
 
 
 class Examiner:
@@ -51,7 +51,7 @@ class Examiner:
     def reference(self, graph: Graph) -> Reference:
         return Reference(graph, self.framework)
 
-    def subject(self, graph: Graph | Reference, mode: Mode | None = None) -> Subject:
+    def run_baseline(self, graph: Graph | Reference, mode: Mode | None = None) -> BaselineRun:
         """Runs the baseline, or the one that `mode` is compared with."""
         reference = graph if isinstance(graph, Reference) else self.reference(graph)
         baseline = self.framework.baseline_of(mode or self.baseline)
@@ -60,7 +60,7 @@ class Examiner:
         judgement = judge(reference, outcome, on_cpu, self.drift)
         if judgement.verdict == "drift":
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
-        return Subject(reference, outcome, judgement, baseline, on_cpu)
+        return BaselineRun(reference, outcome, judgement, baseline, on_cpu)
 
     def _on_cpu(self, graph: Graph, baseline: Mode) -> Outcome | None:
         if self.session.on_cpu is None or "cpu" not in baseline.devices:
@@ -68,19 +68,19 @@ class Examiner:
         self.session.on_cpu.deadline = self.session.deadline
         return self.session.on_cpu.run(graph, baseline)
 
-    def examine(self, graph: Graph, mode: Mode, *, rename: bool = False) -> Result:
-        return self.alone(self.subject(graph, mode), mode, rename=rename)
+    def examine(self, graph: Graph, mode: Mode, *, rename: bool = False) -> JudgedRun:
+        return self.run_mode(self.run_baseline(graph, mode), mode, rename=rename)
 
-    def alone(self, subject: Subject, mode: Mode, *, rename: bool = False, keep: bool = False) -> Result:
-        subject = self._for_mode(subject, mode)
+    def run_mode(self, baseline_run: BaselineRun, mode: Mode, *, rename: bool = False, keep: bool = False) -> JudgedRun:
+        baseline_run = self._for_mode(baseline_run, mode)
         # What the baseline lacks, the framework lacks. And without a baseline no other mode's refusal can be judged.
-        if mode is subject.baseline or subject.judgement.verdict in ("unsupported", ABORTED):
-            result = Result(subject, mode, subject.outcome, subject.judgement)
+        if mode is baseline_run.mode or baseline_run.judgement.verdict in ("unsupported", ABORTED):
+            result = JudgedRun(baseline_run, mode, baseline_run.outcome, baseline_run.judgement)
         else:
-            result = self._judged(subject, mode, self.session.run(subject.graph, mode, keep=keep))
+            result = self._judged(baseline_run, mode, self.session.run(baseline_run.graph, mode, keep=keep))
         return self.with_other_names([result])[0] if rename else result
 
-    def is_inherited(self, result: Result) -> bool:
+    def is_inherited(self, result: JudgedRun) -> bool:
         """Whether the other target does not pass it either: in the same mode, or else in those that were named."""
         if self.against is None:
             return False
@@ -93,63 +93,67 @@ class Examiner:
         ]
         modes = same or other.target.modes[: None if other.target.mode_names else 1]
         passes = ("ok", "drift") if result.judgement.is_finding else ("ok",)
-        theirs = (self.against.examine(result.subject.graph, mode, rename=bool(result.renamed)) for mode in modes)
+        theirs = (self.against.examine(result.baseline_run.graph, mode, rename=bool(result.renamed)) for mode in modes)
         return any(one.judgement.verdict not in passes for one in theirs)
 
-    def _for_mode(self, subject: Subject, mode: Mode) -> Subject:
-        return subject if subject.baseline.api is mode.api else self.subject(subject.reference, mode)
+    def _for_mode(self, baseline_run: BaselineRun, mode: Mode) -> BaselineRun:
+        return baseline_run if baseline_run.mode.api is mode.api else self.run_baseline(baseline_run.reference, mode)
 
-    def in_every_mode(self, graph: Graph, *, rename: bool = False) -> Iterator[Result]:
-        subject = self.subject(graph)
+    def in_every_mode(self, graph: Graph, *, rename: bool = False) -> Iterator[JudgedRun]:
+        baseline_run = self.run_baseline(graph)
         for mode in self.session.target.modes:
-            subject = self._for_mode(subject, mode)
-            yield self.alone(subject, mode, rename=rename)
+            baseline_run = self._for_mode(baseline_run, mode)
+            yield self.run_mode(baseline_run, mode, rename=rename)
 
-    def packed(self, subjects: Sequence[Subject], mode: Mode, *, probe: bool = False) -> list[Result]:
+    def run_pack(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
         """A result for each subject, from as few compiles as their errors allow.
 
         If they fail to run together though each half runs, the whole pack is one more result.
         """
         if mode is self.framework.baseline_of(mode):
-            return [self.alone(subject, mode) for subject in subjects]
-        return self._split_until_run([self._for_mode(one, mode) for one in subjects], mode, probe=probe)
+            return [self.run_mode(baseline_run, mode) for baseline_run in baseline_runs]
+        return self._split_until_run([self._for_mode(one, mode) for one in baseline_runs], mode, probe=probe)
 
-    def renamed(self, subjects: Sequence[Subject], mode: Mode) -> list[Result]:
+    def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:
         """As `packed`, under other variable names and another hash seed."""
-        return self._split_until_run(subjects, mode, renamed=True)
+        return self._split_until_run(baseline_runs, mode, renamed=True)
 
-    def with_other_names(self, results: Sequence[Result]) -> list[Result]:
+    def with_other_names(self, results: Sequence[JudgedRun]) -> list[JudgedRun]:
         """The results of one mode, where each that is right only under its own names becomes `name-dependent`."""
-        right = [one.subject for one in results if one.outcome.status == "ran" and not one.judgement.is_finding]
-        others = {id(one.subject): one for one in self.renamed(right, results[0].mode)} if right else {}
-        return [_unless_name_dependent(result, others.get(id(result.subject))) for result in results]
+        right = [one.baseline_run for one in results if one.outcome.status == "ran" and not one.judgement.is_finding]
+        others = {id(one.baseline_run): one for one in self.renamed(right, results[0].mode)} if right else {}
+        return [_unless_name_dependent(result, others.get(id(result.baseline_run))) for result in results]
 
     def _split_until_run(
-        self, subjects: Sequence[Subject], mode: Mode, *, renamed: bool = False, probe: bool = False
-    ) -> list[Result]:
-        if not subjects:
+        self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, renamed: bool = False, probe: bool = False
+    ) -> list[JudgedRun]:
+        if not baseline_runs:
             return []
-        graphs = [under_other_names(subject.graph) if renamed else subject.graph for subject in subjects]
+        graphs = [
+            under_other_names(baseline_run.graph) if renamed else baseline_run.graph for baseline_run in baseline_runs
+        ]
         outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed, is_pack=len(graphs) > 1, probe=probe)
-        if len(subjects) == 1:
-            return [self._judged(subjects[0], mode, outcome)]
+        if len(baseline_runs) == 1:
+            return [self._judged(baseline_runs[0], mode, outcome)]
         if outcome.status == "ran":
-            parts = zip(subjects, _parts(graphs, outcome), strict=True)
-            return [self._judged(subject, mode, part, subjects) for subject, part in parts]
-        half = len(subjects) // 2
+            parts = zip(baseline_runs, _parts(graphs, outcome), strict=True)
+            return [self._judged(baseline_run, mode, part, baseline_runs) for baseline_run, part in parts]
+        half = len(baseline_runs) // 2
         results = [
             one
-            for part in (subjects[:half], subjects[half:])
+            for part in (baseline_runs[:half], baseline_runs[half:])
             for one in self._split_until_run(part, mode, renamed=renamed, probe=probe)
         ]
         if outcome.status in FAILED_TO_RUN and not renamed and all(one.outcome.status == "ran" for one in results):
-            results.append(self._judged(self.subject(pack(graphs), mode), mode, outcome))
+            results.append(self._judged(self.run_baseline(pack(graphs), mode), mode, outcome))
         return results
 
-    def _judged(self, subject: Subject, mode: Mode, outcome: Outcome, company: Sequence[Subject] = ()) -> Result:
+    def _judged(
+        self, baseline_run: BaselineRun, mode: Mode, outcome: Outcome, pack_members: Sequence[BaselineRun] = ()
+    ) -> JudgedRun:
         promise = mode.deterministic is not None
-        judgement = judge(subject.reference, outcome, subject.outcome, self.drift, deterministic=promise)
-        return Result(subject, mode, outcome, judgement, company)
+        judgement = judge(baseline_run.reference, outcome, baseline_run.outcome, self.drift, deterministic=promise)
+        return JudgedRun(baseline_run, mode, outcome, judgement, pack_members)
 
 
 def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
@@ -157,10 +161,10 @@ def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
         yield Outcome("ran", calls, activity=[note for note in whole.activity if is_of_member(note[1], number)])
 
 
-def _unless_name_dependent(result: Result, other: Result | None) -> Result:
+def _unless_name_dependent(result: JudgedRun, other: JudgedRun | None) -> JudgedRun:
     if other is None or not other.judgement.is_finding:
         return result
     theirs = other.judgement
     detail = f"right as written, but {theirs.verdict} under other variable names and another hash seed: {theirs.detail}"
     judgement = Judgement("name-dependent", detail, theirs.signature, theirs.place)
-    return Result(result.subject, result.mode, other.outcome, judgement, renamed=other)
+    return JudgedRun(result.baseline_run, result.mode, other.outcome, judgement, renamed=other)

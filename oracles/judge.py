@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fuzzer.graph.printer import shortest_values
+from fuzzer.graph.text.printer import shortest_values
 from fuzzer.graph.types import HALVES, Array, cast
-from fuzzer.targets.session import Outcome
+from fuzzer.targets.run.session import Outcome
 from oracles.drift import DriftRule, drifting
-from oracles.envelope.span import NONFINITE, UNDEFINED, Span
+from oracles.envelope.interval import NONFINITE, UNDEFINED, Interval
 from oracles.reference import Reference
 from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place
 
@@ -27,8 +27,8 @@ def judge(
     deterministic: bool = False,
 ) -> Judgement:
     """`baseline` is left out when `outcome` is the baseline's own. `deterministic` is what the mode promises."""
-    if outcome.status in FAILED_TO_RUN and reference.excuse:
-        return Judgement("undefined", f"{reference.excuse}; this mode gave {outcome.message}")
+    if outcome.status in FAILED_TO_RUN and reference.may_raise_reason:
+        return Judgement("undefined", f"{reference.may_raise_reason}; this mode gave {outcome.message}")
     if outcome.status == "error" and _OUT_OF_RANGE.search(outcome.message) and reference.undefined:
         return Judgement("undefined", f"{reference.undefined}; this mode gave {outcome.message}")
     if outcome.status != "ran":
@@ -81,11 +81,11 @@ def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
 
 def _value_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
     for place, actual in _observed(calls):
-        written = reference.as_written(place.call).spans[place.position]
+        written = reference.as_written(place.call).intervals[place.position]
         if written is None:
             yield from _clobbered(reference, place, actual)
         elif not (as_written := written.admits(actual)).all():
-            rewritten = reference.rewritten(place.call).spans[place.position]
+            rewritten = reference.rewritten(place.call).intervals[place.position]
             assert rewritten is not None
             if (wrong := ~(as_written | rewritten.admits(actual))).any():
                 yield _wrong_values(reference, place, actual, rewritten, wrong)
@@ -104,7 +104,7 @@ def _clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Ju
         yield Judgement("clobbered-input", f"{detail}, though the graph never writes it", place=place)
 
 
-def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: Span, wrong: Array) -> Judgement:
+def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: Interval, wrong: Array) -> Judgement:
     should_overflow = np.isinf(cast(permitted.least_magnitude, permitted.dtype)) if permitted.is_float else False
     finite = wrong & ((permitted.flags & NONFINITE) == 0) & ~np.asarray(should_overflow)
     values = actual.astype(np.float64)
@@ -123,7 +123,7 @@ def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: 
 def _unequal_runs(reference: Reference, calls: Calls, deterministic: bool) -> Iterator[Judgement]:
     """Both runs are inside the rewrite envelope. Unless promised, they need only both be roundings of one program."""
     for position, (first, again) in enumerate(zip(calls[0], calls[-1], strict=True)):
-        written = reference.as_written(0).spans[position]
+        written = reference.as_written(0).intervals[position]
         if written is not None:
             unequal = differs(first, again) & ((written.flags & UNDEFINED) == 0)
             unequal &= deterministic | (written.admits(first) != written.admits(again))
@@ -139,7 +139,7 @@ def closest_call(reference: Reference, outcome: Outcome) -> str:
     """The evidence for `ok`: the element that comes nearest to the edge of its interval."""
     nearest, text = -1.0, "there is no element to judge"
     for place, actual in _observed(outcome.calls):
-        permitted = reference.rewritten(place.call).spans[place.position]
+        permitted = reference.rewritten(place.call).intervals[place.position]
         if permitted is None or not actual.size:
             continue
         with np.errstate(all="ignore"):
@@ -155,7 +155,7 @@ def closest_call(reference: Reference, outcome: Outcome) -> str:
     return text
 
 
-def interval_text(permitted: Span, index: tuple[int, ...]) -> str:
+def interval_text(permitted: Interval, index: tuple[int, ...]) -> str:
     if permitted.is_float and permitted.only_nan[index]:
         return "nan"
     ends = cast([permitted.lo[index], permitted.hi[index]], permitted.dtype)
@@ -168,9 +168,11 @@ def interval_text(permitted: Span, index: tuple[int, ...]) -> str:
 
 def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Judgement | None:
     envelopes = [reference.as_written(call) for call in range(len(calls))]
-    spans = [span for one in envelopes for span in one.spans if span is not None and span.flags.size]
+    intervals = [
+        interval for one in envelopes for interval in one.intervals if interval is not None and interval.flags.size
+    ]
     is_broken = all(one.context.is_broken for one in envelopes)
-    if not (is_broken or (spans and all((span.flags & UNDEFINED).all() for span in spans))):
+    if not (is_broken or (intervals and all((interval.flags & UNDEFINED).all() for interval in intervals))):
         return None
     reasons = ", ".join(dict.fromkeys(reason for one in envelopes for reason in one.context.undefined))
     reasons = f"{'a precondition is broken' if is_broken else 'no element has a defined value'}: {reasons}"
@@ -190,10 +192,10 @@ def _drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule
         return
     for place, actual in _observed(calls):
         theirs = baseline[place.call][place.position]
-        written = reference.as_written(place.call).spans[place.position]
+        written = reference.as_written(place.call).intervals[place.position]
         if written is None or theirs.shape != actual.shape or not _unlike(actual, theirs):
             continue
-        rewritten = reference.rewritten(place.call).spans[place.position]
+        rewritten = reference.rewritten(place.call).intervals[place.position]
         assert rewritten is not None
         # Where the baseline is wrong, the gap is its finding and not this mode's drift.
         gaps = drifting(actual, theirs, written, rule) * (written.admits(theirs) | rewritten.admits(theirs))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fuzzer.graph.calls import first_call, typed_for
-from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import Array
 from fuzzer.targets.framework import Framework
 from oracles.envelope import envelope
-from oracles.envelope.span import Context, Span
+from oracles.envelope.interval import Context, Interval
 from oracles.verdicts import Place
 
 
@@ -17,7 +17,7 @@ from oracles.verdicts import Place
 class Permitted:
     """The envelope of one call."""
 
-    spans: list[Span | None]  # in the order of Graph.observed; None for an input that must come back unchanged
+    intervals: list[Interval | None]  # in the order of Graph.observed; None for an input that must come back unchanged
     context: Context
 
 
@@ -49,7 +49,7 @@ class Reference:
         return self.graph.calls[place.call % len(self._typed)][self.graph.observed[place.position]].array
 
     @cached_property
-    def excuse(self) -> str | None:
+    def may_raise_reason(self) -> str | None:
         """Why a framework may raise or crash on this graph, if it may."""
         contexts = [self.rewritten(call).context for call in range(len(self.graph.calls))]
         return next((", ".join(dict.fromkeys(one.undefined)) for one in contexts if one.may_raise), None)
@@ -64,7 +64,9 @@ class Reference:
         if (call, rewrites) not in self._permitted:
             context, functional = Context(rewrites, **self._habits), self._functional[self._typed[call]]
             graph, updated = functional.graph, functional.updated
-            spans = envelope(graph, self.graph.calls[call], context)
-            inputs = [spans[updated[node.name]] if node.name in updated else None for node in self.graph.inputs]
-            self._permitted[call, rewrites] = Permitted([*(spans[name] for name in graph.outputs), *inputs], context)
+            intervals = envelope(graph, self.graph.calls[call], context)
+            inputs = [intervals[updated[node.name]] if node.name in updated else None for node in self.graph.inputs]
+            self._permitted[call, rewrites] = Permitted(
+                [*(intervals[name] for name in graph.outputs), *inputs], context
+            )
         return self._permitted[call, rewrites]

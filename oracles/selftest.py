@@ -3,7 +3,7 @@
 from itertools import islice
 
 from fuzzer.errors import InputError
-from fuzzer.graph.parser import parse
+from fuzzer.graph.text.parser import parse
 from oracles.examiner import Examiner
 
 _GRAPH = """

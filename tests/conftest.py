@@ -3,12 +3,12 @@ from contextlib import ExitStack
 from functools import cache
 
 import pytest
-from helpers import corpus_of
 from hypothesis import HealthCheck, settings
 
-from fuzzer.targets.session import Session
+from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
+from tests.support.helpers import corpus_of
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)

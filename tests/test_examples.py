@@ -2,16 +2,15 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
-from helpers import json_lines, misfuse
 
-from corpus.store import Corpus
-from fuzzer.graph.parser import read_graph
-from fuzzer.graph.printer import to_text
+from corpus.store.corpus import Corpus
+from fuzzer.graph.text.parser import read_graph
+from fuzzer.graph.text.printer import to_text
+from tests.support.helpers import ROOT, json_lines, misfuse
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 GRAPHS = {path.stem: path for path in EXAMPLES.glob("bugs/*/*.graph")}
 
 

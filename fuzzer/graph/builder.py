@@ -57,7 +57,7 @@ class Builder:
         try:
             args = _complete_operands(op, args)
             attrs = _complete_attributes(op, attrs)
-            result = op.rule(*self._operand_types(op, args), **attrs)
+            result = op.infer_type(*self._operand_types(op, args), **attrs)
             check_shape(result.shape)
             self._check_style(op, style, args, result)
         except GraphError as error:

@@ -8,11 +8,11 @@ import numpy as np
 from fuzzer.graph.algebra import Algebra
 from fuzzer.graph.calls import typed_for
 from fuzzer.graph.data import Data
-from fuzzer.graph.decompose import decomposed
-from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
+from fuzzer.graph.rewrite.decompose import decomposed
+from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import FLOATS, Array, cast
 
 
@@ -26,8 +26,8 @@ def meaning_of(op: Op, args: Any, attrs: Mapping[str, Any]) -> Array:
     operands = [None if arg is None else _widened(np.asarray(arg)) for arg in args]
     if isinstance(op.error, Composite):
         return np.asarray(op.error.expand(_Plain(), *operands, **attrs))
-    assert op.meaning is not None
-    return np.asarray(op.meaning(*operands, **attrs))
+    assert op.numpy is not None
+    return np.asarray(op.numpy(*operands, **attrs))
 
 
 def _widened(array: Array) -> Array:
@@ -45,8 +45,8 @@ def _operands(node: Node, values: Mapping[str, Array]) -> list[Array | None]:
 def _step(node: Node, values: dict[str, Array]) -> None:
     op = OPS[node.op]
     operands = _operands(node, values)
-    if op.view and op.meaning:
-        result = op.meaning(*operands, **node.attrs)
+    if op.view and op.numpy:
+        result = op.numpy(*operands, **node.attrs)
         values[node.name] = result if isinstance(result, np.ndarray) else np.array(result)
     elif node.is_write:
         values[node.reads[0]][...] = cast(meaning_of(op, operands, node.attrs), node.type.dtype)

@@ -80,7 +80,7 @@ class Graph:
         return (*self.outputs, *(node.name for node in self.inputs))
 
     @cached_property
-    def program(self) -> str:
+    def structure_digest(self) -> str:
         """A digest of all but the values of the inputs."""
         nodes = [(node.name, node.op, node.type, node.args, dict(node.attrs), node.style) for node in self.nodes]
         constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
@@ -89,7 +89,7 @@ class Graph:
     @cached_property
     def digest(self) -> str:
         """Equal for graphs with the same nodes, names and values."""
-        return _digest(self.program, [data for call in self.calls for data in call.values()])
+        return _digest(self.structure_digest, [data for call in self.calls for data in call.values()])
 
     @cached_property
     def gradients(self) -> tuple[Node, ...]:

@@ -32,10 +32,10 @@ class Memory:
 
     def _view_of(self, node: Node) -> Array | None:
         op = OPS.get(node.op)
-        if op is None or op.view is None or op.meaning is None:
+        if op is None or op.view is None or op.numpy is None:
             return None
         source = self._stand_ins[node.reads[0]]
-        result = op.meaning(source, **node.attrs)
+        result = op.numpy(source, **node.attrs)
         # Indexing every axis gives a NumPy scalar, and a reshape copies when no strides can express it.
         if not isinstance(result, np.ndarray) or (result.size and not np.may_share_memory(result, source)):
             return None

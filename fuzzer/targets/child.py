@@ -3,8 +3,8 @@
 This file is run by the framework's own interpreter, where misfuse is not installed. So it imports only the standard
 library and NumPy, and keeps to Python 3.9.
 
-The process that starts is a *nursery*: it imports the framework once, and runs no graph. Each runner is forked from
-it, so a fresh one costs milliseconds. When misfuse goes away, however it died, the nursery sees its socket close,
+The process that starts is a *fork server*: it imports the framework once, and runs no graph. Each runner is forked from
+it, so a fresh one costs milliseconds. When misfuse goes away, however it died, the fork server sees its socket close,
 ends the runner and removes its scratch folder.
 
 A message is a JSON header and the raw bytes of its arrays. Nothing is pickled.
@@ -163,7 +163,7 @@ def _be_runner(channel: socket.socket) -> None:
 
 
 def _end_with_parent() -> None:
-    """Ray kills an actor's children outright, and then no nursery is left to end a runner that hangs."""
+    """Ray kills an actor's children outright, and then no fork server is left to end a runner that hangs."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
@@ -210,7 +210,7 @@ def _prepare(source: str) -> dict[str, Any]:
     return {"answer": namespace.get("answer")}
 
 
-def _be_nursery(control: socket.socket) -> None:
+def _be_fork_server(control: socket.socket) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request, _ = receive(control.recv)
@@ -228,7 +228,7 @@ def main() -> None:
     descriptor, scratch = int(sys.argv[1]), sys.argv[2]
     os.set_inheritable(descriptor, False)
     try:
-        _be_nursery(socket.socket(fileno=descriptor))
+        _be_fork_server(socket.socket(fileno=descriptor))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)  # a framework's exit handlers take seconds, and have nothing to save

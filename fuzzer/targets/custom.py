@@ -43,6 +43,6 @@ def _mode(framework: Framework, custom: CustomMode) -> Mode:
         build=base.with_options(options) if options and base.with_options else base.build,
         environment={**base.environment, **dict(custom.environment)},
         # Options may stay with the process. The base's own switches would drop them, and so prove nothing.
-        sticky=base.sticky or bool(options),
+        needs_own_process=base.needs_own_process or bool(options),
         switches=(replace(base, name=f"the settings of {custom.name}", switches=()),),
     )

@@ -4,95 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fuzzer.graph.decompose import can_spell_out
-from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.types import Scalar, TensorType
-
-
-class Unsupported(Exception):
-    """By its own documentation, the framework lacks this op, dtype or attribute. The message is the reason."""
-
-
-def number_text(value: Scalar) -> str:
-    text = repr(value)
-    return f'float("{text}")' if text in ("inf", "-inf", "nan") else text
-
-
-@dataclass
-class Call:
-    """One node, as a table line sees it. `call.axis` is the attribute of that name."""
-
-    framework: "Framework"
-    graph: Graph
-    memory: Memory
-    node: Node
-    afterwards: list[str] = field(default_factory=list)  # statements that follow `name = expression`
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self.node.attrs[name]
-        except KeyError:
-            raise AttributeError(name) from None
-
-    @property
-    def result(self) -> TensorType:
-        return self.node.type
-
-    @property
-    def x(self) -> str:
-        return self.arg(0)
-
-    def is_scalar(self, at: int) -> bool:
-        return not isinstance(self.node.args[at], str | None)
-
-    def type(self, at: int = 0) -> TensorType:
-        arg = self.node.args[at]
-        if isinstance(arg, str):
-            return self.graph.by_name[arg].type
-        return TensorType((), self.graph.by_name[self.node.reads[-1]].type.dtype)
-
-    def arg(self, at: int) -> str:
-        """The operand as written: a variable, a Python scalar or None."""
-        arg = self.node.args[at]
-        if isinstance(arg, str | None):
-            return str(arg)
-        return number_text(arg) if self.framework.takes_number(arg, self.type(at).dtype) else self.tensor(at)
-
-    def tensor(self, at: int) -> str:
-        """The operand for a function that takes no Python scalar."""
-        arg = self.node.args[at]
-        return str(arg) if isinstance(arg, str | None) else self.framework.scalar(number_text(arg), self.type(at).dtype)
-
-    @property
-    def args(self) -> list[str]:
-        return [self.arg(at) for at in range(len(self.node.args))]
-
-
-@dataclass(frozen=True)
-class Line:
-    """How one op is written in one framework."""
-
-    name: str  # the framework's own name for it
-    emit: Callable[[Call], str] | None = None  # by default, that name called on the operands
-    scalars: tuple[int, ...] = ()  # the operands that the default may pass as Python scalars
-    operator: bool = True  # whether the op's Python operator means the same on the framework's tensors
-
-    def text(self, call: Call) -> str:
-        if self.emit:
-            return self.emit(call)
-        operands = [call.arg(at) if at in self.scalars else call.tensor(at) for at in range(len(call.node.args))]
-        return f"{self.name}({', '.join(operands)})"
-
-
-def with_attributes(name: str, /, **keywords: str) -> Line:
-    """`name(operands, keyword=attribute, ...)`, given as keyword="attribute"."""
-
-    def emit(call: Call) -> str:
-        attributes = [f"{keyword}={call.node.attrs[attribute]!r}" for keyword, attribute in keywords.items()]
-        return f"{name}({', '.join([*call.args, *attributes])})"
-
-    return Line(name, emit)
+from fuzzer.graph.rewrite.decompose import can_decompose
+from fuzzer.graph.types import Scalar
+from fuzzer.targets.emit.lowering import Call, Lowering
 
 
 @dataclass(frozen=True)
@@ -120,7 +36,7 @@ class Mode:
     with_options: Callable[[dict[str, Any]], str] | None = None  # its build with compiler options of the user's
     listing: str = ""  # the body of `def listing(compiled, *arguments)`, which returns the generated code
     probe: str = ""  # source text that notes what the compiler does to a graph; see `Probe` in child.py
-    sticky: bool = False  # its build changes the process, so it shares no runner with another mode
+    needs_own_process: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
 
 
@@ -164,14 +80,14 @@ class Framework:
     imports: str
     helpers: str
     has_cuda: str = "False"  # an expression
-    table: Mapping[str, Line]
+    table: Mapping[str, Lowering]
     constant: Callable[[Call], str]
     scalar: Callable[[str, str], str]  # a rank-0 tensor, from a scalar's text and a dtype
     modes: tuple[Mode, ...]  # the baseline is first
     # The owners of written memory whose writes the framework cannot express, and gets as functional updates.
     immutable: Callable[[Graph, Memory], set[str]] = lambda _graph, memory: memory.written
     # What a call's result goes through, so that it shares memory only where the graph says so.
-    detach: Callable[[Call, str], str] = lambda _call, text: text
+    wrap_result: Callable[[Call, str], str] = lambda _call, text: text
     environment: Mapping[str, str] = field(default_factory=dict)
     not_implemented: str = r"NotImplementedError"  # a regular expression for the baseline's plain refusals
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
@@ -182,7 +98,9 @@ class Framework:
     planted: bool = False
     autodiff: Autodiff | None = None  # without it gradients are spelled out, unless it lacks "grad"
     has_strides: bool = False  # whether an argument can be a view
-    outside_table: Mapping[str, Line] | None = None  # for those views, if `model` works on symbols and not on arrays
+    outside_table: Mapping[str, Lowering] | None = (
+        None  # for those views, if `model` works on symbols and not on arrays
+    )
     check_support: Callable[[Call], None] = lambda _: None  # raises Unsupported for limits that hold for every op
     # Whether this Python scalar takes this tensor's dtype. If not, it is written as a rank-0 tensor.
     takes_number: Callable[[Scalar, str], bool] = lambda _value, _dtype: True
@@ -202,12 +120,12 @@ class Framework:
     def baseline_of(self, mode: Mode) -> Mode:
         return next(one for one in self.modes if one.api is mode.api)
 
-    def spells_out(self, op: str) -> bool:
+    def decomposes(self, op: str) -> bool:
         """Whether the op is written with others, since the table has no line for it."""
-        return op not in self.table and op not in self.lacks and can_spell_out(op)
+        return op not in self.table and op not in self.lacks and can_decompose(op)
 
     def why_lacking(self, op: str) -> str | None:
-        has_it = op in self.table or op in ("argument", "setitem") or can_spell_out(op)
+        has_it = op in self.table or op in ("argument", "setitem") or can_decompose(op)
         return self.lacks.get(op, None if has_it else "its table has no line for this op")
 
     def name_of(self, op: str) -> str | None:

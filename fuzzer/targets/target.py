@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.custom import CustomMode, with_custom_modes
-from fuzzer.targets.environments import Notify, built_python, ensure_environment
 from fuzzer.targets.framework import Framework, Mode
-from fuzzer.targets.machine import cpu_features, gpu_count
+from fuzzer.targets.install.environments import Notify, built_python, ensure_environment
+from fuzzer.targets.install.machine import cpu_features, gpu_count
 
 DEVICES = ("auto", "cpu", "cuda")
 _SPEC = re.compile(r"(?P<name>[\w-]+)(?:==(?P<version>[^:]*)|@(?P<build>[^:]*))?(?::(?P<modes>.*))?")

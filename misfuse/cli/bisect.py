@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from corpus import bisect as bisecting
-from corpus.store import DEFAULT_CORPUS
+from corpus.replay import bisect as bisecting
+from corpus.store.corpus import DEFAULT_CORPUS
 from misfuse.cli import options
 from misfuse.cli.output import note, say, say_json
 

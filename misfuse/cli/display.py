@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from cluster.messages import Event, Notice, Trouble
+from cluster.messages import Event, InternalError, Notice
 from cluster.progress import Progress
-from corpus.finding import Finding
-from corpus.text import printable
+from corpus.export.text import printable
+from corpus.store.finding import Finding
 from misfuse.cli.output import counted, note, say_json
 from misfuse.cli.summary import verdict_counts
 
@@ -42,7 +42,9 @@ class Display:
             self._announce(event)
         elif isinstance(event, Notice):
             note(event.message)
-        elif isinstance(event, Trouble) and (last := event.message.strip().splitlines()[-1]) not in self._troubles:
+        elif (
+            isinstance(event, InternalError) and (last := event.message.strip().splitlines()[-1]) not in self._troubles
+        ):
             self._troubles.add(last)
             note(f"warning: some graphs were not judged, through no fault of the framework: {event.message}")
         if time.monotonic() - self._shown_at > (0.25 if self._live else PLAIN_EVERY_SECONDS):

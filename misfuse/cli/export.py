@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from corpus.export import FORMATS, exported
-from corpus.external import write_inputs
-from corpus.replay import Loader
-from corpus.store import DEFAULT_CORPUS
+from corpus.export.formats import FORMATS, exported
+from corpus.replay.plan import Loader
+from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from misfuse.cli import options
 from misfuse.cli.output import counted, note, say, say_json
+from oracles.npz import write_inputs
 
 
 def export(

@@ -7,7 +7,7 @@ import typer
 from fuzzer.graph.builder import describe_dtypes
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.ops.record import REQUIRED, Op
-from fuzzer.graph.printer import literal
+from fuzzer.graph.text.printer import literal
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import broken_plugins, frameworks, real_frameworks
 from fuzzer.targets.target import Target, device_for, existing_python, resolve_device, version_here, why_unavailable

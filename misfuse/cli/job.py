@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from cluster.remote import JOB_FILE
+from cluster.ray.remote import JOB_FILE
 from misfuse.cli.launch import launch
 from misfuse.cli.main import exit_with_status
 

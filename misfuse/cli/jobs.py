@@ -10,11 +10,11 @@ from typing import Annotated, Any
 import typer
 
 from cluster.journal import CHECKPOINT_SECONDS, stored_settings
-from cluster.remote import stop_job, submit_job
-from cluster.settings import Settings
-from corpus.catalog import Catalog
-from corpus.files import is_uri
-from corpus.store import DEFAULT_CORPUS, Checkpoint, Corpus
+from cluster.ray.remote import stop_job, submit_job
+from cluster.settings.model import Settings
+from corpus.store.corpus import DEFAULT_CORPUS, Checkpoint, Corpus
+from corpus.store.files import is_uri
+from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from misfuse.cli import options
 from misfuse.cli.options import warn_of_damage

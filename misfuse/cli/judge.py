@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from corpus.external import outcome_from, with_inputs_from
 from fuzzer.graph.calls import with_calls
-from fuzzer.graph.parser import read_graph
+from fuzzer.graph.text.parser import read_graph
 from misfuse.cli import options
 from misfuse.cli.output import FINDING, say, say_json
 from oracles import judge as judging
+from oracles.npz import outcome_from, with_inputs_from
 from oracles.reference import Reference
 
 

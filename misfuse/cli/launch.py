@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cluster.campaign import local_workers, run_campaign
 from cluster.journal import Journal
 from cluster.progress import Progress
-from cluster.settings import Settings
-from corpus.catalog import Catalog
-from corpus.kept import GIVEN, kept_of
-from corpus.store import Corpus
+from cluster.ray.campaign import local_workers, run_campaign
+from cluster.settings.model import Settings
+from corpus.store.corpus import Corpus
+from corpus.store.seeds import USER_SEED, new_seed
+from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
 from misfuse.cli.display import Display
@@ -35,7 +35,7 @@ def launch(
         note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
     else:
         journal = journal if journal.settings.address else _installed_here(journal)
-        corpus.add_kept(kept_of(GIVEN, text, journal.campaign, [], []) for text in given)
+        corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign, [], []) for text in given)
         note(_opening(journal) + f" It starts from {counted(len(given), 'given graph')}." * bool(given))
         with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
             run_campaign(journal, progress, display.watch)

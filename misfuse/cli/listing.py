@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from corpus.catalog import Bucket, Summary
-from corpus.finding import Finding
-from corpus.known_issues import KnownIssue, read_known_issues
-from corpus.selection import ORDERS, Selection
-from corpus.store import DEFAULT_CORPUS
+from corpus.store.corpus import DEFAULT_CORPUS
+from corpus.store.finding import Finding
+from corpus.triage.catalog import Bucket, Summary
+from corpus.triage.known_issues import KnownIssue, read_known_issues
+from corpus.triage.selection import ORDERS, Selection
 from misfuse.cli import options
 from misfuse.cli.options import words
 from misfuse.cli.output import command, note, say, say_json, table

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from corpus.marks import STATUSES, UNDO, Mark
-from corpus.store import DEFAULT_CORPUS
-from corpus.triage import add_mark
+from corpus.store.corpus import DEFAULT_CORPUS
+from corpus.store.marks import STATUSES, UNDO, Mark
+from corpus.triage.edits import add_mark
 from fuzzer.errors import InputError
 from misfuse.cli import options
 from misfuse.cli.output import say, say_json

@@ -5,23 +5,19 @@ from typing import Annotated
 
 import typer
 
-from cluster.settings import parse_duration
-from corpus.catalog import Catalog
-from corpus.record import stages
-from corpus.store import Corpus
+from cluster.settings.model import parse_duration
+from corpus.store.corpus import Corpus
+from corpus.store.rows import stages
+from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError, MisfuseError
-from fuzzer.graph.parser import read_graph
-from fuzzer.targets.session import Session
-from fuzzer.targets.target import (
-    check_targets,
-    find_builds,
-    install,
-    parse_target,
-)
+from fuzzer.graph.text.parser import read_graph
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import check_targets, find_builds, install, parse_target
 from misfuse.cli import options
 from misfuse.cli.output import command, counted, note, say, say_json
-from oracles.examiner import Examiner, Result
-from oracles.investigate import SHRINK_SECONDS, confirm
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.confirm import confirm
+from oracles.investigate.minimize import SHRINK_SECONDS
 from oracles.verdicts import ABORTED, REPORTED
 
 
@@ -48,10 +44,10 @@ def minimize(
     with Session(install(wanted, builds, device, note)[0]) as session:
         session.check_device()
         examiner = Examiner(session, drift)
-        case = confirm(examiner, _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names))))
-        if case is None:
+        failure = confirm(examiner, _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names))))
+        if failure is None:
             raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
-        for finding in stages(examiner, case, "minimize", seconds):
+        for finding in stages(examiner, failure, "minimize", seconds):
             if store and not Catalog(store).has(finding):
                 store.add(finding)
     note(f"{finding.title}: from {counted(len(graph.ops), 'op')} to {finding.ops}.")
@@ -66,7 +62,7 @@ def minimize(
         note(f"Stored. Next: {command('show', finding.id, corpus=corpus)}")
 
 
-def _gravest(file: str, target: str, results: Sequence[Result]) -> Result:
+def _gravest(file: str, target: str, results: Sequence[JudgedRun]) -> JudgedRun:
     if failures := [result for result in results if result.judgement.is_reported]:
         return min(failures, key=lambda result: REPORTED.index(result.judgement.verdict))
     if aborted := [result for result in results if result.judgement.verdict == ABORTED]:

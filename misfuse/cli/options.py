@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from cluster.config import read_config
-from cluster.settings import Settings
-from corpus.catalog import Catalog
-from corpus.store import Corpus
+from cluster.settings.config import read_config
+from cluster.settings.model import Settings
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from corpus.store import DEFAULT_CORPUS
-from corpus.text import printable
+from corpus.export.text import printable
+from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 
 FINDING, BAD_INPUT, FAILED = 1, 2, 3

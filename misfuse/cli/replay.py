@@ -8,11 +8,10 @@ from typing import Annotated
 
 import typer
 
-from corpus import recheck
-from corpus.junit import junit
-from corpus.recheck import CHANGES, Replayed
-from corpus.replay import Entry, Loader, Record, entry_of, plan_all, recorded_target
-from corpus.store import DEFAULT_CORPUS
+from corpus.replay.junit import junit
+from corpus.replay.plan import Entry, Loader, Record, entry_of, plan_all, recorded_target
+from corpus.replay.run import CHANGES, Replayed, replay_entries
+from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from fuzzer.targets.target import Target, find_builds, install, parse_targets
 from misfuse.cli import options
@@ -55,7 +54,7 @@ def replay(
     plan = plan_all(entries, named, found_in) if everything else _plan(entries, named, found_in, device)
     results = []
     for installed, its_entries in zip(install(plan, builds, device, note), plan.values(), strict=True):
-        for result in recheck.replay(installed, its_entries, drift, note, rename=vary_names):
+        for result in replay_entries(installed, its_entries, drift, note, rename=vary_names):
             _report(result, as_json=as_json, changes_only=everything)
             results.append(result)
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from corpus.known_issues import read_known_issues
-from corpus.report import html_report
-from corpus.store import DEFAULT_CORPUS
+from corpus.export.report import html_report
+from corpus.store.corpus import DEFAULT_CORPUS
+from corpus.triage.known_issues import read_known_issues
 from misfuse.cli import options
 from misfuse.cli.output import check_writable, counted, say, say_json, write_file
 

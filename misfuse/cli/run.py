@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from cluster.config import read_config
-from cluster.given import read_given
-from cluster.settings import GRACE_SECONDS, parse_duration
-from corpus.known_issues import read_known_issues
-from corpus.store import DEFAULT_CORPUS
+from cluster.settings.config import read_config
+from cluster.settings.model import GRACE_SECONDS, parse_duration
+from cluster.settings.seed_files import read_seed_files
+from corpus.store.corpus import DEFAULT_CORPUS
+from corpus.triage.known_issues import read_known_issues
 from fuzzer.errors import InputError
 from fuzzer.targets.target import parse_builds
 from misfuse.cli import options
@@ -96,7 +96,7 @@ def run(
         "address": address,
     }
     values = from_file | {name: value for name, value in flags.items() if value is not None}
-    where, given = values.pop("corpus", DEFAULT_CORPUS), read_given(list(map(Path, values.pop("from", ()))))
+    where, given = values.pop("corpus", DEFAULT_CORPUS), read_seed_files(list(map(Path, values.pop("from", ()))))
     manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new}
     if context.info_name == "submit":
         submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)

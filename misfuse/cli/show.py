@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from corpus.catalog import Bucket
-from corpus.evidence import values_of
-from corpus.explain import blame_sentences, node_table
-from corpus.finding import Finding
-from corpus.store import DEFAULT_CORPUS
+from corpus.export.evidence import values_of
+from corpus.export.explain import blame_sentences, node_table
+from corpus.store.corpus import DEFAULT_CORPUS
+from corpus.store.finding import Finding
+from corpus.triage.catalog import Bucket
 from misfuse.cli import options
 from misfuse.cli.listing import marked_title
 from misfuse.cli.output import command, counted, note, say, say_json, table

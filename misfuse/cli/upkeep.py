@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from corpus import triage
-from corpus.store import DEFAULT_CORPUS, Corpus
+from corpus.store.corpus import DEFAULT_CORPUS, Corpus
+from corpus.triage import edits
 from misfuse.cli import options
 from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import counted, say, say_json
@@ -44,7 +44,7 @@ def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson
 def regroup(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
     """Give stored findings the buckets and titles that this release would. Old ids keep resolving."""
     catalog = options.open_catalog(corpus)
-    before, changed = len(catalog.buckets()), triage.regroup(catalog)
+    before, changed = len(catalog.buckets()), edits.regroup(catalog)
     after = len(options.open_catalog(corpus).buckets())
     if as_json:
         say_json({"changed": changed, "buckets_before": before, "buckets_after": after})

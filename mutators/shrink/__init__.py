@@ -7,7 +7,7 @@ from mutators.shrink import details, shapes, structure
 
 Pass = Callable[[Graph], Iterator[Graph]]
 
-# Those that remove the most come first, since every trial of a dear mode costs a compile.
+# Those that remove the most come first, since every trial of an expensive mode costs a compile.
 PASSES: tuple[Pass, ...] = (
     structure.fewer_calls,
     structure.fewer_outputs,

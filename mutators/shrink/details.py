@@ -8,8 +8,8 @@ import numpy as np
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
+from fuzzer.graph.rewrite.editing import replaced
 from fuzzer.graph.types import FLOATS, Array, cast, float_format
-from mutators.editing import replaced
 from mutators.shrink.order import PLAIN_OPS
 from mutators.shrink.shapes import with_leaves
 from mutators.shrink.structure import tried
@@ -27,7 +27,9 @@ def stand_ins(graph: Graph, node: Node) -> list[Graph]:
         return replaced(graph, node, lambda builder, args: builder.apply(name, args, attrs, style, node.name))
 
     own = OPS[node.op]
-    names = [name for name in PLAIN_OPS.get(own.family, ()) if (OPS[name].kin or name) != (own.kin or own.name)]
+    names = [
+        name for name in PLAIN_OPS.get(own.family, ()) if (OPS[name].bug_group or name) != (own.bug_group or own.name)
+    ]
     return [variant for name in names for variant in tried(make, name)]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.printer import is_uniform
+from fuzzer.graph.text.printer import is_uniform
 from fuzzer.graph.types import Array
 
 _PLAINEST_DTYPES = ("float32", "int32", "int64", "bool", "float64", "int16", "int8", "uint8", "float16", "bfloat16")

@@ -8,9 +8,9 @@ import numpy as np
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Operand
-from fuzzer.graph.ops.indexing import spell_out
+from fuzzer.graph.ops.indexing import expand_ellipsis
+from fuzzer.graph.rewrite.editing import copy_into, pruned
 from fuzzer.graph.types import Array
-from mutators.editing import copy_into, pruned
 from mutators.shrink.structure import tried
 
 LeafEdit = Callable[[Node, Array], Array]
@@ -122,7 +122,7 @@ def _attribute_without(name: str, value: Any, gone: int, rank: int) -> Any:
             else tuple(renumbered(one) for one in value if one % rank != gone)
         )
     if name == "index":
-        value = tuple(entry for entry in spell_out(value, rank) if entry is not None)
+        value = tuple(entry for entry in expand_ellipsis(value, rank) if entry is not None)
     if (
         name in ("index", "shape", "pad_width", "repetitions")
         and isinstance(value, tuple)

@@ -8,11 +8,11 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
-from fuzzer.graph.functional import without_writes
 from fuzzer.graph.graph import Graph, Node, Operand
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.rewrite.editing import DROPPED, pruned, rebuilt, replaced
+from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import Array, GraphError
-from mutators.editing import DROPPED, pruned, rebuilt, replaced
 
 
 def tried(edit: Callable[..., Graph], *args: Any) -> list[Graph]:

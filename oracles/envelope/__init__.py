@@ -11,58 +11,58 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.record import Composite, Library, Moves, Op, Step
+from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Library, Op
 from fuzzer.graph.types import Array, Scalar, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
+from oracles.envelope.interval import MAY_NAN, NONFINITE, TIED, UNDEFINED, Context, Interval, exactly, interval, widened
 from oracles.envelope.library import library
 from oracles.envelope.matmul import matmul
-from oracles.envelope.span import MAY_NAN, NONFINITE, TIED, UNDEFINED, Context, Span, exactly, span, widened
 
-_RULES: dict[str, Callable[..., Span]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
+_RULES: dict[str, Callable[..., Interval]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
 
 
-def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[str, Span]:
+def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[str, Interval]:
     """The span of every node of a graph that has no writes."""
-    spans: dict[str, Span] = {}
+    intervals: dict[str, Interval] = {}
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             if node.data is not None:
-                spans[node.name] = exactly(call.get(node.name, node.data).array, node.type.dtype)
+                intervals[node.name] = exactly(call.get(node.name, node.data).array, node.type.dtype)
             elif node.op == "grad":
-                spans[node.name] = _gradient(graph, node, spans, context)
+                intervals[node.name] = _gradient(graph, node, intervals, context)
             else:
-                args = [spans[arg] if isinstance(arg, str) else arg for arg in node.args]
+                args = [intervals[arg] if isinstance(arg, str) else arg for arg in node.args]
                 _check_preconditions(context, OPS[node.op], args, node.attrs)
-                spans[node.name] = apply(context, OPS[node.op], args, node.attrs)
+                intervals[node.name] = apply(context, OPS[node.op], args, node.attrs)
     if context.is_broken:
-        return {name: replace(one, flags=np.asarray(one.flags | UNDEFINED)) for name, one in spans.items()}
-    return spans
+        return {name: replace(one, flags=np.asarray(one.flags | UNDEFINED)) for name, one in intervals.items()}
+    return intervals
 
 
-def _gradient(graph: Graph, node: Node, spans: Mapping[str, Span], context: Context) -> Span:
+def _gradient(graph: Graph, node: Node, intervals: Mapping[str, Interval], context: Context) -> Interval:
     """No framework says how its backward pass is written, so a gradient has no as-written envelope of its own."""
     # What is a matrix product in our rules, such as the gradient of a bias, may be a plain sum in a framework's.
     backward = Context(rewrites=True, library_errors=context.library_errors, matmuls_in_half=True, exact_wholes=False)
-    result: Span = gradient(Spans(backward), graph, node, spans)
+    result: Interval = gradient(IntervalAlgebra(backward), graph, node, intervals)
     context.undefined_where(result.flags & UNDEFINED, "a gradient at a NaN, an infinity or a tie")
     return result
 
 
-def apply(context: Context, op: Op, args: Sequence[Span | Scalar | None], attrs: Mapping[str, Any]) -> Span:
-    tensors = [arg for arg in args if isinstance(arg, Span)]
-    operands: list[Any] = [arg if isinstance(arg, Span | None) else exactly(arg, tensors[-1].dtype) for arg in args]
-    meaning: Any = op.meaning
+def apply(context: Context, op: Op, args: Sequence[Interval | Scalar | None], attrs: Mapping[str, Any]) -> Interval:
+    tensors = [arg for arg in args if isinstance(arg, Interval)]
+    operands: list[Any] = [arg if isinstance(arg, Interval | None) else exactly(arg, tensors[-1].dtype) for arg in args]
+    meaning: Any = op.numpy
     match op.error:
         case Composite(expand=expand):
             # Such kernels use running means and folded scales. None is written as its definition is.
-            is_fused = op.family == "network" or op.kin == "var"
+            is_fused = op.family == "network" or op.bug_group == "var"
             inner = replace(context, rewrites=True, exact_wholes=False) if is_fused else context
-            return expand(Spans(inner), *operands, **attrs)
+            return expand(IntervalAlgebra(inner), *operands, **attrs)
         case Library() as record:
             return library(context, replace(record, **context.library_errors.get(op.name, {})), meaning, operands[0])
-        case Step():
-            return span(meaning(operands[0].lo), meaning(operands[0].hi), operands[0].flags, operands[0].dtype)
-        case Moves():
+        case ExactMonotone():
+            return interval(meaning(operands[0].lo), meaning(operands[0].hi), operands[0].flags, operands[0].dtype)
+        case DataMovement():
             return _moved(meaning, operands, attrs)
     if op.family == "creation":
         return exactly(meaning(*(x.flags for x in operands), **attrs), attrs["dtype"] or operands[0].dtype)
@@ -70,40 +70,40 @@ def apply(context: Context, op: Op, args: Sequence[Span | Scalar | None], attrs:
     return rule(context, *operands, **attrs)
 
 
-def _moved(meaning: Callable[..., Any], operands: Sequence[Any], attrs: Mapping[str, Any]) -> Span:
+def _moved(meaning: Callable[..., Any], operands: Sequence[Any], attrs: Mapping[str, Any]) -> Interval:
     if len(operands) == 1:
         return operands[0].moved(lambda values: meaning(values, **attrs))
     lo, hi, flags = (meaning(*(x and getattr(x, part) for x in operands), **attrs) for part in ("lo", "hi", "flags"))
-    return span(lo, hi, flags, operands[0].dtype)
+    return interval(lo, hi, flags, operands[0].dtype)
 
 
 def _check_preconditions(context: Context, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> None:
     """One that rounding could meet counts as met."""
     for condition in op.preconditions:
-        if not condition.holds(Spans(Context()), *args, **attrs).hi:
+        if not condition.holds(IntervalAlgebra(Context()), *args, **attrs).hi:
             context.undefined_where(True, f"{op.name}: {condition.text}", may_raise=True)
             context.is_broken = True
 
 
-class Spans(Calculus):
+class IntervalAlgebra(Calculus):
     def __init__(self, context: Context) -> None:
         self.context = context
 
-    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Span:
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Interval:
         return apply(self.context, op, args, attrs)
 
-    def constant(self, array: Array, dtype: str) -> Span:
+    def constant(self, array: Array, dtype: str) -> Interval:
         return exactly(array, dtype)
 
-    def either(self, a: Span, b: Span | Callable[[], Span]) -> Span:
+    def either(self, a: Interval, b: Interval | Callable[[], Interval]) -> Interval:
         b = b() if callable(b) else b
-        return span(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
+        return interval(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
 
-    def at_a_step(self, value: Span) -> Span:
+    def at_a_step(self, value: Interval) -> Interval:
         """Some frameworks send zeros, and those turn into NaN if an infinity lies behind them."""
         return exactly(np.zeros(value.shape), value.dtype)
 
-    def through(self, gradient: Span, value: Span, *, rounds: bool = False) -> Span:
+    def through(self, gradient: Interval, value: Interval, *, rounds: bool = False) -> Interval:
         """Frameworks differ on every gradient that meets a NaN or an infinity, so such elements are not judged."""
         unsure = ((gradient.flags | value.flags) & (MAY_NAN | NONFINITE | UNDEFINED)) != 0
         unsure = unsure | ~np.isfinite(gradient.magnitude) | ~np.isfinite(value.magnitude)
@@ -112,5 +112,6 @@ class Spans(Calculus):
         if rounds:  # another order of a formula's factors may underflow where ours does not
             lo, hi = widened(lo, hi, absolute=float_format(gradient.dtype).tiny * (gradient.magnitude > 0))
         return replace(
-            span(lo, hi, flags, gradient.dtype), swing=gradient.swing if gradient.shape == flags.shape else None
+            interval(lo, hi, flags, gradient.dtype),
+            log2_range=gradient.log2_range if gradient.shape == flags.shape else None,
         )

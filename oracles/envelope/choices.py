@@ -9,50 +9,50 @@ import numpy as np
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, Array, int_range
 from oracles.envelope import floats
-from oracles.envelope.span import INF, Context, Span, rounded, span, unknown_where, widened, wrapped
+from oracles.envelope.interval import INF, Context, Interval, interval, rounded, unknown_where, widened, wrapped
 
 
-def _truth(can_be_true: Array, can_be_false: Array, *operands: Span) -> Span:
+def _truth(can_be_true: Array, can_be_false: Array, *operands: Interval) -> Interval:
     flags = operands[0].taints | operands[-1].taints
-    return span(~can_be_false, can_be_true, flags, "bool")
+    return interval(~can_be_false, can_be_true, flags, "bool")
 
 
-def _negated(x: Span) -> Span:
-    return span(1 - x.hi, 1 - x.lo, x.flags, "bool")
+def _negated(x: Interval) -> Interval:
+    return interval(1 - x.hi, 1 - x.lo, x.flags, "bool")
 
 
-def less(_context: Context, a: Span, b: Span) -> Span:
+def less(_context: Context, a: Interval, b: Interval) -> Interval:
     return _truth(a.lo < b.hi, ~(a.hi < b.lo) | a.may_nan | b.may_nan, a, b)
 
 
-def less_equal(_context: Context, a: Span, b: Span) -> Span:
+def less_equal(_context: Context, a: Interval, b: Interval) -> Interval:
     return _truth(a.lo <= b.hi, ~(a.hi <= b.lo) | a.may_nan | b.may_nan, a, b)
 
 
-def equal(_context: Context, a: Span, b: Span) -> Span:
+def equal(_context: Context, a: Interval, b: Interval) -> Interval:
     always = a.is_point & b.is_point & (a.lo == b.lo) & ~a.may_nan & ~b.may_nan
     return _truth((a.lo <= b.hi) & (b.lo <= a.hi), ~always, a, b)
 
 
-def where(_context: Context, condition: Span, a: Span, b: Span) -> Span:
+def where(_context: Context, condition: Interval, a: Interval, b: Interval) -> Interval:
     def pick(of_a: Array, of_b: Array, both: Callable[[Array, Array], Array]) -> Array:
         return np.where(condition.is_point, np.where(condition.lo, of_a, of_b), both(of_a, of_b))
 
     flags = pick(a.flags, b.flags, np.bitwise_or) | condition.taints
-    return span(pick(a.lo, b.lo, np.fmin), pick(a.hi, b.hi, np.fmax), flags, a.dtype)
+    return interval(pick(a.lo, b.lo, np.fmin), pick(a.hi, b.hi, np.fmax), flags, a.dtype)
 
 
-def clip(context: Context, x: Span, low: Span | None, high: Span | None) -> Span:
+def clip(context: Context, x: Interval, low: Interval | None, high: Interval | None) -> Interval:
     x = x if low is None else floats.maximum(context, x, low)
     x = x if high is None else floats.minimum(context, x, high)
     if low is None or high is None:
         return x
     # Bounds that rounding alone has crossed are both near the result, whichever is applied last.
     crossed = context.undefined_where(low.lo > high.hi, "clip's min is above its max")
-    return span(x.lo, np.maximum(x.hi, low.hi), x.flags | crossed, x.dtype)
+    return interval(x.lo, np.maximum(x.hi, low.hi), x.flags | crossed, x.dtype)
 
 
-def astype(context: Context, x: Span, dtype: str) -> Span:
+def astype(context: Context, x: Interval, dtype: str) -> Interval:
     if dtype == x.dtype:
         return x
     if dtype == "bool":
@@ -64,20 +64,20 @@ def astype(context: Context, x: Span, dtype: str) -> Span:
         return rounded(lo, hi, x.flags, dtype)
     if x.is_float:
         return _truncated(context, x, dtype)
-    return span(x.lo, x.hi, x.flags, dtype) if dtype == "int64" else wrapped(x.lo, x.hi, x.flags, dtype)
+    return interval(x.lo, x.hi, x.flags, dtype) if dtype == "int64" else wrapped(x.lo, x.hi, x.flags, dtype)
 
 
-def _truncated(context: Context, x: Span, dtype: str) -> Span:
+def _truncated(context: Context, x: Interval, dtype: str) -> Interval:
     least, most = int_range(dtype)
     lo, hi = np.trunc(x.lo), np.trunc(x.hi)
     fits = (lo >= least) & (hi < float(most + 1)) & ~x.may_nan
     flags = x.taints | context.undefined_where(~fits, "a cast from float that is out of range")
-    return unknown_where(~fits, span(np.where(fits, lo, 0), np.where(fits, hi, 0), flags, dtype))
+    return unknown_where(~fits, interval(np.where(fits, lo, 0), np.where(fits, hi, 0), flags, dtype))
 
 
-def _gather(name: str) -> Callable[..., Span]:
-    def rule(context: Context, x: Span, indices: Span, axis: int | None) -> Span:
-        gather: Any = OPS[name].meaning
+def _gather(name: str) -> Callable[..., Interval]:
+    def rule(context: Context, x: Interval, indices: Interval, axis: int | None) -> Interval:
+        gather: Any = OPS[name].numpy
         size = x.shape[axis or 0]
         outside = (indices.lo < -size) | (indices.hi >= size)
         flags = indices.taints | context.undefined_where(outside, "an index out of range", may_raise=True)
@@ -94,7 +94,7 @@ def _gather(name: str) -> Callable[..., Span]:
     return rule
 
 
-RULES: dict[str, Callable[..., Span]] = {
+RULES: dict[str, Callable[..., Interval]] = {
     "less": less,
     "less_equal": less_equal,
     "greater": lambda context, a, b: less(context, b, a),

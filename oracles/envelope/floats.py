@@ -8,33 +8,33 @@ from functools import partial
 import numpy as np
 
 from fuzzer.graph.types import HALVES, Array, float_format
-from oracles.envelope.span import (
+from oracles.envelope.interval import (
     INF,
     MAY_NAN,
     NONFINITE,
     Context,
-    Span,
+    Interval,
     all_flags,
     exact_where,
+    interval,
     rounded,
-    span,
     unknown_where,
     widened,
     working_eps,
 )
 
-Bounds = tuple[Array, Array, Array]  # lo, hi and flags, before rounding
+Unrounded = tuple[Array, Array, Array]  # lo, hi and flags, before rounding
 LIBRARY_EPS = 8
 
 
-def _landmarks(x: Span, *inner: float) -> list[Array]:
+def _landmarks(x: Interval, *inner: float) -> list[Array]:
     """The ends, and those inner points where a function may turn."""
     if x.is_point.all():
         return [x.lo]
     return [x.lo, x.hi, *(np.clip(point, x.lo, x.hi) for point in inner if ((x.lo < point) & (point < x.hi)).any())]
 
 
-def over_corners(function: Callable[[Array, Array], Array], a: Span, b: Span, *turns_of_a: float) -> Bounds:
+def over_corners(function: Callable[[Array, Array], Array], a: Interval, b: Interval, *turns_of_a: float) -> Unrounded:
     """The range of a function that is monotone in each operand, on each side of zero."""
     first, *others = (function(x, y) for x in _landmarks(a, 0, *turns_of_a) for y in _landmarks(b, 0))
     lo, hi, gives_nan = first, first, np.isnan(first)
@@ -49,24 +49,26 @@ def library_error(dtype: str, relative: float = LIBRARY_EPS, half_relative: floa
     return relative * working_eps(dtype) + (half_relative * float_format(dtype).eps if dtype in HALVES else 0)
 
 
-def are_whole(x: Span) -> Array:
+def are_whole(x: Interval) -> Array:
     return x.is_point & (x.lo == np.rint(x.lo))
 
 
-def _unless_whole(context: Context, rule: Callable[[Span, Span], Span], ufunc: np.ufunc, a: Span, b: Span) -> Span:
+def _unless_whole(
+    context: Context, rule: Callable[[Interval, Interval], Interval], ufunc: np.ufunc, a: Interval, b: Interval
+) -> Interval:
     """Whole numbers add and multiply exactly in any order, while all is within half the dtype's exact range."""
-    result = rule(a.loose or a, b.loose or b)
+    result = rule(a.if_inexact or a, b.if_inexact or b)
     if not (context.rewrites and context.exact_wholes):
         return result
     is_small = ufunc(a.magnitude, b.magnitude) * float_format(a.dtype).eps <= 1
     return exact_where(are_whole(a) & are_whole(b) & is_small, ufunc(a.lo, b.lo), result)
 
 
-def add(context: Context, a: Span, b: Span) -> Span:
+def add(context: Context, a: Interval, b: Interval) -> Interval:
     return _unless_whole(context, partial(_add, context), np.add, a, b)
 
 
-def _add(context: Context, a: Span, b: Span) -> Span:
+def _add(context: Context, a: Interval, b: Interval) -> Interval:
     lo, hi, flags = over_corners(np.add, a, b)
     if context.rewrites:
         # Reassociated, this sum's terms meet others first, and are rounded at their own size.
@@ -76,29 +78,36 @@ def _add(context: Context, a: Span, b: Span) -> Span:
     return rounded(lo, hi, flags, a.dtype)
 
 
-def negative(context: Context, x: Span) -> Span:
-    return Span(np.asarray(-x.hi), np.asarray(-x.lo), x.flags, x.dtype, x.swing, x.loose and negative(context, x.loose))
+def negative(context: Context, x: Interval) -> Interval:
+    return Interval(
+        np.asarray(-x.hi),
+        np.asarray(-x.lo),
+        x.flags,
+        x.dtype,
+        x.log2_range,
+        x.if_inexact and negative(context, x.if_inexact),
+    )
 
 
-def absolute(_context: Context, x: Span) -> Span:
-    return span(x.least_magnitude, x.magnitude, x.flags, x.dtype)
+def absolute(_context: Context, x: Interval) -> Interval:
+    return interval(x.least_magnitude, x.magnitude, x.flags, x.dtype)
 
 
-def multiply(context: Context, a: Span, b: Span) -> Span:
+def multiply(context: Context, a: Interval, b: Interval) -> Interval:
     return _unless_whole(
         context, lambda x, y: _product(context, over_corners(np.multiply, x, y), x, y), np.multiply, a, b
     )
 
 
-def square(context: Context, x: Span) -> Span:
-    def squared(one: Span, _: Span) -> Span:
+def square(context: Context, x: Interval) -> Interval:
+    def squared(one: Interval, _: Interval) -> Interval:
         return _product(context, (np.square(one.least_magnitude), np.square(one.magnitude), one.flags), one, one)
 
     return _unless_whole(context, squared, np.multiply, x, x)
 
 
-def divide(context: Context, a: Span, b: Span) -> Span:
-    a = a.loose or a
+def divide(context: Context, a: Interval, b: Interval) -> Interval:
+    a = a.if_inexact or a
     lo, hi, flags = over_corners(np.divide, a, b)
     if (zero := b.holds(0)).any():
         # The sign of zero is free, so the sign of the infinity is too.
@@ -108,7 +117,7 @@ def divide(context: Context, a: Span, b: Span) -> Span:
     return _product(context, (lo, hi, flags), a, b, by_reciprocal=True)
 
 
-def _product(context: Context, bounds: Bounds, a: Span, b: Span, *, by_reciprocal: bool = False) -> Span:
+def _product(context: Context, bounds: Unrounded, a: Interval, b: Interval, *, by_reciprocal: bool = False) -> Interval:
     lo, hi, flags = bounds
     eps = float_format(a.dtype).eps
     if a.dtype == "float64" and not by_reciprocal:
@@ -120,29 +129,29 @@ def _product(context: Context, bounds: Bounds, a: Span, b: Span, *, by_reciproca
     # (1.5 * 2**-12)**2, or 1.125 eps of float32, and the step's roundings add up to 1 more.
     error = eps + (2 * working_eps(a.dtype) if by_reciprocal else 0)
     result = rounded(*widened(lo, hi, error), flags, a.dtype)
-    swing = np.broadcast_to(_swing(a) + _swing(b), result.shape)
-    if a.swing is not None or b.swing is not None:
-        result = _out_of_range(result, swing, a, b)
+    log2_range = np.broadcast_to(_log2_range(a) + _log2_range(b), result.shape)
+    if a.log2_range is not None or b.log2_range is not None:
+        result = _out_of_range(result, log2_range, a, b)
     elif by_reciprocal:
-        result = _out_of_range(result, _swing(b), a, b)
-    return replace(result, swing=swing)
+        result = _out_of_range(result, _log2_range(b), a, b)
+    return replace(result, log2_range=log2_range)
 
 
-def _is_short(x: Span) -> Array:
+def _is_short(x: Interval) -> Array:
     """Two such factors have a product that float64 holds exactly."""
     return x.is_point & (x.lo.astype(np.float32) == x.lo)
 
 
-def _swing(x: Span) -> Array:
-    if x.swing is not None:
-        return x.swing
+def _log2_range(x: Interval) -> Array:
+    if x.log2_range is not None:
+        return x.log2_range
     size = np.where(np.isfinite(x.magnitude), x.magnitude, x.least_magnitude)  # it may, or may not, have overflowed
     return np.nan_to_num(np.abs(np.log2(size)), nan=0, posinf=0)
 
 
-def _out_of_range(result: Span, swing: Array, a: Span, b: Span) -> Span:
+def _out_of_range(result: Interval, log2_range: Array, a: Interval, b: Interval) -> Interval:
     """Frees the elements where some order of the chain's factors, or a reciprocal, leaves the normal range."""
-    risky = swing >= -math.log2(float_format(a.dtype).tiny)
+    risky = log2_range >= -math.log2(float_format(a.dtype).tiny)
     if not risky.any():
         return result
     # An infinity times a product that underflowed is NaN, but no order makes either finite.
@@ -151,7 +160,7 @@ def _out_of_range(result: Span, swing: Array, a: Span, b: Span) -> Span:
     return unknown_where(risky & ~stays_nonfinite, replace(result, flags=result.flags | risky * MAY_NAN))
 
 
-def floor_divide(context: Context, a: Span, b: Span) -> Span:
+def floor_divide(context: Context, a: Interval, b: Interval) -> Interval:
     """The floor of the rounded quotient, or Python's floor of the exact one. The standard permits both."""
     quotient = divide(context, a, b)
     lo, hi, flags = over_corners(np.floor_divide, a, b)
@@ -162,12 +171,12 @@ def floor_divide(context: Context, a: Span, b: Span) -> Span:
     return rounded(*widened(lo, hi, coarse * 2 * eps), flags | quotient.flags, a.dtype)
 
 
-def remainder(context: Context, a: Span, b: Span) -> Span:
+def remainder(context: Context, a: Interval, b: Interval) -> Interval:
     slack: Array | float = 0.0
     if context.rewrites:
         # As a - b * floor(a / b) it is rounded at the size of a. Past an eighth of b, that is no remainder any more.
         slack = np.nan_to_num(np.minimum(2 * float_format(a.dtype).eps * a.magnitude, b.magnitude / 8), posinf=0)
-        a = span(*widened(a.lo, a.hi, absolute=slack), a.flags, a.dtype)
+        a = interval(*widened(a.lo, a.hi, absolute=slack), a.flags, a.dtype)
     lo, hi, flags = over_corners(np.remainder, a, b)
     least, most, _ = over_corners(np.floor_divide, a, b)
     same_turn = (least == most) & (np.abs(least) < 2**50) & ~b.holds(0) & np.isfinite(a.magnitude)
@@ -181,7 +190,7 @@ def flushed_terms(lo: Array, hi: Array, dtype: str) -> Array:
     return np.asarray(float_format("float64" if dtype == "float64" else "float32").tiny * ((lo != 0) | (hi != 0)))
 
 
-def power(context: Context, a: Span, b: Span) -> Span:
+def power(context: Context, a: Interval, b: Interval) -> Interval:
     # np.power would take a square root for an exponent of 0.5, but only for some shapes.
     lo, hi, flags = over_corners(np.float_power, a, b, 1)
     has_integer = np.floor(b.hi) >= b.lo
@@ -203,41 +212,41 @@ def power(context: Context, a: Span, b: Span) -> Span:
     return rounded(np.where(lo >= 0, np.maximum(wide_lo, 0), wide_lo), wide_hi, flags, a.dtype)
 
 
-def atan2(_context: Context, y: Span, x: Span) -> Span:
+def atan2(_context: Context, y: Interval, x: Interval) -> Interval:
     lo, hi, flags = over_corners(np.arctan2, y, x)
     on_cut = y.holds(0) & (x.lo <= 0)
     lo, hi = np.where(on_cut, -math.pi, lo), np.where(on_cut, math.pi, hi)
     return rounded(*widened(lo, hi, library_error(x.dtype)), flags, x.dtype)
 
 
-def hypot(_context: Context, a: Span, b: Span) -> Span:
+def hypot(_context: Context, a: Interval, b: Interval) -> Interval:
     lo, hi, flags = over_corners(np.hypot, a, b)
     return rounded(*widened(lo, hi, library_error(a.dtype)), flags, a.dtype)
 
 
-def logaddexp(_context: Context, a: Span, b: Span) -> Span:
+def logaddexp(_context: Context, a: Interval, b: Interval) -> Interval:
     lo, hi, flags = over_corners(np.logaddexp, a, b)
     # It is max(a, b) plus a logarithm of at most ln 2, and the two may cancel.
     error = library_error(a.dtype)
     return rounded(*widened(lo, hi, error, error * math.log(2)), flags, a.dtype)
 
 
-def copysign(_context: Context, a: Span, b: Span) -> Span:
+def copysign(_context: Context, a: Interval, b: Interval) -> Interval:
     positive, negative = (b.lo > 0) & ~b.may_nan, (b.hi < 0) & ~b.may_nan
     lo = np.where(positive, a.least_magnitude, -a.magnitude)
     hi = np.where(negative, -a.least_magnitude, a.magnitude)
-    return span(lo, hi, a.flags | b.taints, a.dtype)
+    return interval(lo, hi, a.flags | b.taints, a.dtype)
 
 
-def maximum(_context: Context, a: Span, b: Span) -> Span:
-    return span(np.maximum(a.lo, b.lo), np.maximum(a.hi, b.hi), all_flags(a, b), a.dtype)
+def maximum(_context: Context, a: Interval, b: Interval) -> Interval:
+    return interval(np.maximum(a.lo, b.lo), np.maximum(a.hi, b.hi), all_flags(a, b), a.dtype)
 
 
-def minimum(_context: Context, a: Span, b: Span) -> Span:
-    return span(np.minimum(a.lo, b.lo), np.minimum(a.hi, b.hi), all_flags(a, b), a.dtype)
+def minimum(_context: Context, a: Interval, b: Interval) -> Interval:
+    return interval(np.minimum(a.lo, b.lo), np.minimum(a.hi, b.hi), all_flags(a, b), a.dtype)
 
 
-RULES: dict[str, Callable[..., Span]] = {
+RULES: dict[str, Callable[..., Interval]] = {
     "add": add,
     "subtract": lambda context, a, b: add(context, a, negative(context, b)),
     "multiply": multiply,

@@ -9,9 +9,9 @@ import numpy as np
 
 from fuzzer.graph.types import Array, int_range, numpy_dtype
 from oracles.envelope import floats
-from oracles.envelope.span import Context, Span, all_flags, span, unknown_where, whole_numbers
+from oracles.envelope.interval import Context, Interval, all_flags, interval, unknown_where, whole_numbers
 
-Rule = Callable[..., Span]
+Rule = Callable[..., Interval]
 # Values that are estimated in float64 count as overflowing a little early, to cover the estimate's error.
 SURELY_FITS = 2.0**63 * (1 - 1e-9)
 
@@ -22,7 +22,7 @@ def roomy(values: Array) -> Array:
     return values.astype(object) if is_large else values
 
 
-def _over_corners(function: Callable[[Any, Any], Any], a: Span, b_lo: Array, b_hi: Array) -> tuple[Array, Array]:
+def _over_corners(function: Callable[[Any, Any], Any], a: Interval, b_lo: Array, b_hi: Array) -> tuple[Array, Array]:
     # A spare axis keeps NumPy from turning a rank-0 object array into a Python integer, which has no dtype.
     ends = [roomy(np.asarray(end))[..., None] for end in (a.lo, a.hi, b_lo, b_hi)]
     values = [function(x, y) for x in ends[:2] for y in ends[2:]]
@@ -30,7 +30,7 @@ def _over_corners(function: Callable[[Any, Any], Any], a: Span, b_lo: Array, b_h
 
 
 def _monotone(function: Callable[[Any, Any], Any]) -> Rule:
-    def rule(context: Context, a: Span, b: Span) -> Span:
+    def rule(context: Context, a: Interval, b: Interval) -> Interval:
         return whole_numbers(context, *_over_corners(function, a, b.lo, b.hi), all_flags(a, b), a.dtype)
 
     return rule
@@ -40,18 +40,18 @@ subtract = _monotone(operator.sub)
 multiply = _monotone(operator.mul)
 
 
-def _negative(context: Context, x: Span) -> Span:
-    return subtract(context, span(0, 0, 0, x.dtype), x)
+def _negative(context: Context, x: Interval) -> Interval:
+    return subtract(context, interval(0, 0, 0, x.dtype), x)
 
 
-def _absolute(context: Context, x: Span) -> Span:
+def _absolute(context: Context, x: Interval) -> Interval:
     if x.dtype == "uint8":
         return x
     either = floats.maximum(context, x, _negative(context, x))
-    return span(np.maximum(either.lo, 0), either.hi, either.flags, x.dtype)
+    return interval(np.maximum(either.lo, 0), either.hi, either.flags, x.dtype)
 
 
-def _divisor(context: Context, a: Span, b: Span) -> tuple[Array, Array, Array]:
+def _divisor(context: Context, a: Interval, b: Interval) -> tuple[Array, Array, Array]:
     """The divisor's ends, with 1 where the division is undefined, and the result's flags. Hardware traps on both."""
     zero, overflow = b.holds(0), (a.lo == int_range(a.dtype)[0]) & b.holds(-1)
     flags = context.undefined_where(zero, "integer division by zero", may_raise=True)
@@ -59,18 +59,20 @@ def _divisor(context: Context, a: Span, b: Span) -> tuple[Array, Array, Array]:
     return np.where(zero | overflow, 1, b.lo), np.where(zero | overflow, 1, b.hi), flags | all_flags(a, b)
 
 
-def _floor_divide(context: Context, a: Span, b: Span) -> Span:
+def _floor_divide(context: Context, a: Interval, b: Interval) -> Interval:
     lo, hi, flags = _divisor(context, a, b)
-    return span(*_over_corners(operator.floordiv, a, lo, hi), flags, a.dtype)
+    return interval(*_over_corners(operator.floordiv, a, lo, hi), flags, a.dtype)
 
 
-def _remainder(context: Context, a: Span, b: Span) -> Span:
+def _remainder(context: Context, a: Interval, b: Interval) -> Interval:
     lo, hi, flags = _divisor(context, a, b)
     known, value = a.is_point & b.is_point, a.lo % lo
-    return span(np.where(known, value, np.minimum(lo, 0)), np.where(known, value, np.maximum(hi, 0)), flags, a.dtype)
+    return interval(
+        np.where(known, value, np.minimum(lo, 0)), np.where(known, value, np.maximum(hi, 0)), flags, a.dtype
+    )
 
 
-def from_wrapped(context: Context, value: Array, size: Array, known: Array, flags: Array, dtype: str) -> Span:
+def from_wrapped(context: Context, value: Array, size: Array, known: Array, flags: Array, dtype: str) -> Interval:
     """A result worked out modulo 2**64, whose true magnitude is at most `size`."""
     if dtype != "uint8":
         flags = flags | context.undefined_where(~(size <= SURELY_FITS), "signed overflow")
@@ -78,14 +80,14 @@ def from_wrapped(context: Context, value: Array, size: Array, known: Array, flag
     return unknown_where(~known, whole_numbers(context, value, value, flags, dtype))
 
 
-def _power(context: Context, a: Span, b: Span) -> Span:
+def _power(context: Context, a: Interval, b: Interval) -> Interval:
     flags = all_flags(a, b) | context.undefined_where(b.lo < 0, "a negative integer exponent", may_raise=True)
     value = np.power(a.lo, np.maximum(b.lo, 0))
     return from_wrapped(context, value, a.magnitude ** np.maximum(b.hi, 0), a.is_point & b.is_point, flags, a.dtype)
 
 
 def _shift(function: Callable[[Any, Any], Any]) -> Rule:
-    def rule(context: Context, a: Span, b: Span) -> Span:
+    def rule(context: Context, a: Interval, b: Interval) -> Interval:
         oversized = (b.lo < 0) | (b.hi >= 8 * numpy_dtype(a.dtype).itemsize)
         flags = all_flags(a, b) | context.undefined_where(oversized, "an oversized shift")
         factors = [1 << np.where(oversized, 0, end).astype(object)[..., None] for end in (b.lo, b.hi)]
@@ -96,17 +98,17 @@ def _shift(function: Callable[[Any, Any], Any]) -> Rule:
 
 
 def _bitwise(function: Callable[[Any, Any], Any]) -> Rule:
-    def rule(_context: Context, a: Span, b: Span) -> Span:
-        result = span(*_over_corners(function, a, b.lo, b.hi), all_flags(a, b), a.dtype)
+    def rule(_context: Context, a: Interval, b: Interval) -> Interval:
+        result = interval(*_over_corners(function, a, b.lo, b.hi), all_flags(a, b), a.dtype)
         # The corners of two booleans are all their values.
         return result if a.dtype == "bool" else unknown_where(~(a.is_point & b.is_point), result)
 
     return rule
 
 
-def _invert(_context: Context, x: Span) -> Span:
+def _invert(_context: Context, x: Interval) -> Interval:
     all_ones = sum(int_range(x.dtype))
-    return span(all_ones - x.hi, all_ones - x.lo, x.flags, x.dtype)
+    return interval(all_ones - x.hi, all_ones - x.lo, x.flags, x.dtype)
 
 
 RULES: dict[str, Rule] = {

@@ -8,7 +8,7 @@ import numpy as np
 from fuzzer.graph.ops.record import Library
 from fuzzer.graph.types import HALVES, Array, float_format
 from oracles.envelope.floats import flushed_terms, library_error
-from oracles.envelope.span import INF, MAY_NAN, Context, Span, rounded, widened, working_eps
+from oracles.envelope.interval import INF, MAY_NAN, Context, Interval, rounded, widened, working_eps
 
 Function = Callable[[Array], Array]
 # Beyond this, the reference cannot place an interval within a period precisely enough.
@@ -16,7 +16,7 @@ _FAR = 1e6
 _OVERFLOWS_AT = 711  # for any function that grows like exp, in any dtype
 
 
-def library(context: Context, record: Library, function: Function, x: Span) -> Span:
+def library(context: Context, record: Library, function: Function, x: Interval) -> Interval:
     start, end = x.lo, x.hi
     if context.rewrites and record.underflows:
         # exp(a) * exp(b) becomes exp(a + b), which rounds the exponent.

@@ -8,11 +8,11 @@ from fuzzer.graph.types import HALVES, MAX_ELEMENTS, Array, float_format
 from oracles.envelope import floats
 from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped
+from oracles.envelope.interval import Context, Interval, exact_where, rounded, unknown_where
 from oracles.envelope.reductions import reducing, sum_error, total
-from oracles.envelope.span import Context, Span, exact_where, rounded, unknown_where
 
 
-def matmul(context: Context, a: Span, b: Span) -> Span:
+def matmul(context: Context, a: Interval, b: Interval) -> Interval:
     spare_axes = (-2,) * (len(a.shape) == 1) + (-1,) * (len(b.shape) == 1)
     a = a.moved(lambda values: values[None]) if len(a.shape) == 1 else a
     b = b.moved(lambda values: values[:, None]) if len(b.shape) == 1 else b
@@ -29,7 +29,7 @@ def matmul(context: Context, a: Span, b: Span) -> Span:
     return result.moved(lambda values: values.squeeze(spare_axes))
 
 
-def _is_bounded(x: Span) -> bool:
+def _is_bounded(x: Interval) -> bool:
     return bool(np.isfinite(x.magnitude).all())
 
 
@@ -42,16 +42,16 @@ def _accumulator(context: Context, dtype: str) -> str:
     return "float32" if dtype in HALVES and not context.matmuls_in_half else dtype
 
 
-def _unscaled(x: Span) -> Array:
+def _unscaled(x: Interval) -> Array:
     """A product's size without its factors below one. The swing adds their logarithms, and its own takes them away."""
-    if x.swing is None:
+    if x.log2_range is None:
         return x.magnitude
     # A factor of zero hides the size of the others, which is at most that of the whole swing.
-    size = np.where(x.magnitude == 0, np.exp2(x.swing), np.exp2(x.swing / 2) * np.sqrt(x.magnitude))
+    size = np.where(x.magnitude == 0, np.exp2(x.log2_range), np.exp2(x.log2_range / 2) * np.sqrt(x.magnitude))
     return np.fmax(size, x.magnitude)
 
 
-def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
+def _by_midpoints(context: Context, a: Interval, b: Interval, flags: Array) -> Interval:
     """Results from an unbounded row or column are left free."""
     (a_mid, a_radius), (b_mid, b_radius) = ((x.lo / 2 + x.hi / 2, x.hi / 2 - x.lo / 2) for x in (a, b))
     mid, mass = a_mid @ b_mid, a.magnitude @ b.magnitude
@@ -62,16 +62,20 @@ def _by_midpoints(context: Context, a: Span, b: Span, flags: Array) -> Span:
     if context.rewrites:  # into products that are rounded to the dtype, and then summed
         radius = radius + eps * mass
     overflows = ~(mass + radius <= form.max)
-    if a.swing is not None or b.swing is not None:  # an operand's scale may be applied to the finished sum instead
+    if (
+        a.log2_range is not None or b.log2_range is not None
+    ):  # an operand's scale may be applied to the finished sum instead
         overflows = overflows | ~(_unscaled(a) @ _unscaled(b) * (1 + count * eps) <= float_format(a.dtype).max)
-    loose = unknown_where(overflows, rounded(mid - radius, mid + radius, flags, a.dtype))
+    if_inexact = unknown_where(overflows, rounded(mid - radius, mid + radius, flags, a.dtype))
     is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b)) & (mass <= 2 / eps) & context.exact_wholes
-    result = exact_where(is_whole, mid, loose)
-    return result if context.rewrites else replace(result, loose=None)
+    result = exact_where(is_whole, mid, if_inexact)
+    return result if context.rewrites else replace(result, if_inexact=None)
 
 
-def _term_by_term(context: Context, a: Span, b: Span) -> Span:
+def _term_by_term(context: Context, a: Interval, b: Interval) -> Interval:
     """Slower, and follows each NaN and infinity."""
     rows, columns = a.moved(lambda values: values[..., None]), b.moved(lambda values: values[..., None, :, :])
-    terms = floats.multiply(context, replace(rows, swing=None, loose=None), replace(columns, swing=None, loose=None))
+    terms = floats.multiply(
+        context, replace(rows, log2_range=None, if_inexact=None), replace(columns, log2_range=None, if_inexact=None)
+    )
     return total(context, terms.as_dtype(_accumulator(context, a.dtype)), reducing(-2), a.dtype)

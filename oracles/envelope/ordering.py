@@ -8,22 +8,24 @@ import numpy as np
 
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import Array
+from oracles.envelope.interval import TIED, UNDEFINED, Context, Interval, interval
 from oracles.envelope.reductions import total
-from oracles.envelope.span import TIED, UNDEFINED, Context, Span, span
 
 
-def _row_flags(context: Context, x: Span, axis: int) -> Array:
+def _row_flags(context: Context, x: Interval, axis: int) -> Array:
     has_nan = x.may_nan.any(axis, keepdims=True)
     return np.bitwise_or.reduce(x.taints, axis, keepdims=True) | context.undefined_where(has_nan, "the order of NaNs")
 
 
-def sort(context: Context, x: Span, axis: int, descending: bool) -> Span:
+def sort(context: Context, x: Interval, axis: int, descending: bool) -> Interval:
     """The k-th smallest value lies between the k-th smallest lower end and the k-th smallest upper end."""
-    ordered: Any = OPS["sort"].meaning
-    return span(ordered(x.lo, axis, descending), ordered(x.hi, axis, descending), _row_flags(context, x, axis), x.dtype)
+    ordered: Any = OPS["sort"].numpy
+    return interval(
+        ordered(x.lo, axis, descending), ordered(x.hi, axis, descending), _row_flags(context, x, axis), x.dtype
+    )
 
 
-def argsort(context: Context, x: Span, axis: int, descending: bool) -> Span:
+def argsort(context: Context, x: Interval, axis: int, descending: bool) -> Interval:
     size, values = x.shape[axis], sort(context, x, axis, descending)
     lo, hi = np.moveaxis(values.lo, axis, -1), np.moveaxis(values.hi, axis, -1)
     touches = (lo[..., 1:] <= hi[..., :-1]) & (lo[..., :-1] <= hi[..., 1:])
@@ -37,11 +39,11 @@ def argsort(context: Context, x: Span, axis: int, descending: bool) -> Span:
         at = np.clip(actual, 0, max(size - 1, 0))
         return (np.take_along_axis(x.lo, at, axis) <= values.hi) & (values.lo <= np.take_along_axis(x.hi, at, axis))
 
-    result = span(np.where(tied, 0, order), np.where(tied, size - 1, order), values.flags | tied * TIED, "int64")
+    result = interval(np.where(tied, 0, order), np.where(tied, size - 1, order), values.flags | tied * TIED, "int64")
     return replace(result, members=members)
 
 
-def _places(context: Context, x: Span, indices: Span, axis: int) -> tuple[Array, Array]:
+def _places(context: Context, x: Interval, indices: Interval, axis: int) -> tuple[Array, Array]:
     """The indices, and flags for the axis that they write along. An uncertain index frees all that it may reach."""
     size = x.shape[axis]
     context.undefined_where((indices.lo < 0) | (indices.hi >= size), "an index out of range", may_raise=True)
@@ -55,22 +57,22 @@ def _places(context: Context, x: Span, indices: Span, axis: int) -> tuple[Array,
     return places, flags
 
 
-def _with_flags_along(result: Span, flags: Array, axis: int) -> Span:
+def _with_flags_along(result: Interval, flags: Array, axis: int) -> Interval:
     along = flags.reshape(-1, *[1] * (len(result.shape) - 1 - axis % len(result.shape)))
     return replace(result, flags=result.flags | along)
 
 
-def scatter(context: Context, x: Span, indices: Span, values: Span, axis: int) -> Span:
+def scatter(context: Context, x: Interval, indices: Interval, values: Interval, axis: int) -> Interval:
     places, flags = _places(context, x, indices, axis)
     repeated = np.bincount(places, minlength=x.shape[axis]) > 1
-    write: Any = OPS["scatter"].meaning
+    write: Any = OPS["scatter"].numpy
     lo, hi, moved = (write(getattr(x, part), places, getattr(values, part), axis) for part in ("lo", "hi", "flags"))
     return _with_flags_along(
-        span(lo, hi, moved, x.dtype), flags | context.undefined_where(repeated, "two writes to one index"), axis
+        interval(lo, hi, moved, x.dtype), flags | context.undefined_where(repeated, "two writes to one index"), axis
     )
 
 
-def scatter_add(context: Context, x: Span, indices: Span, values: Span, axis: int) -> Span:
+def scatter_add(context: Context, x: Interval, indices: Interval, values: Interval, axis: int) -> Interval:
     places, flags = _places(context, x, indices, axis)
     size = x.shape[axis]
 
@@ -83,11 +85,11 @@ def scatter_add(context: Context, x: Span, indices: Span, values: Span, axis: in
     lo, hi, joined = (np.concatenate([getattr(x, part), getattr(values, part)], axis) for part in ("lo", "hi", "flags"))
     # Every framework adds these up in the tensor's own dtype.
     return _with_flags_along(
-        total(replace(context, sums_in_half=True), span(lo, hi, joined, x.dtype), fold), flags, axis
+        total(replace(context, sums_in_half=True), interval(lo, hi, joined, x.dtype), fold), flags, axis
     )
 
 
-RULES: dict[str, Callable[..., Span]] = {
+RULES: dict[str, Callable[..., Interval]] = {
     "sort": sort,
     "argsort": argsort,
     "scatter": scatter,

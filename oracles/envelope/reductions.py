@@ -10,17 +10,7 @@ from fuzzer.graph.types import HALVES, Array, float_format
 from oracles.envelope.choices import astype
 from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped, roomy
-from oracles.envelope.span import (
-    INF,
-    MAY_NAN,
-    TIED,
-    Context,
-    Span,
-    rounded,
-    span,
-    whole_numbers,
-    widened,
-)
+from oracles.envelope.interval import INF, MAY_NAN, TIED, Context, Interval, interval, rounded, whole_numbers, widened
 
 # Combines elements with a ufunc, as a reduction or as a scan. So one rule serves both.
 Fold = Callable[[np.ufunc, Array], Array]
@@ -50,7 +40,7 @@ def sum_error(count: Any, mass: Array, is_whole: Array, accumulator: str) -> Arr
     return np.where(is_whole & (mass <= 2 / eps), 0, error)
 
 
-def total(context: Context, x: Span, fold: Fold, result_dtype: str | None = None) -> Span:
+def total(context: Context, x: Interval, fold: Fold, result_dtype: str | None = None) -> Interval:
     flags = fold(np.bitwise_or, x.flags)
     if not x.is_float:
         return whole_numbers(context, fold(np.add, roomy(x.lo)), fold(np.add, roomy(x.hi)), flags, x.dtype)
@@ -73,7 +63,7 @@ def total(context: Context, x: Span, fold: Fold, result_dtype: str | None = None
     return rounded(lo, hi, flags | (falls & rises) * MAY_NAN, result_dtype or x.dtype)
 
 
-def product(context: Context, x: Span, fold: Fold) -> Span:
+def product(context: Context, x: Interval, fold: Fold) -> Interval:
     flags = fold(np.bitwise_or, x.flags)
     if not x.is_float:
         known, size = fold(np.logical_and, x.is_point), fold(np.multiply, x.magnitude)
@@ -88,7 +78,7 @@ def product(context: Context, x: Span, fold: Fold) -> Span:
     return rounded(lo, hi, flags | may_nan * MAY_NAN, x.dtype)
 
 
-def _product_magnitudes(x: Span, fold: Fold) -> tuple[Array, Array, Array]:
+def _product_magnitudes(x: Interval, fold: Fold) -> tuple[Array, Array, Array]:
     """Even frameworks that sum half types in float32 multiply them in the half type."""
     form = float_format(x.dtype)
     # The largest and the smallest that a partial product can be.
@@ -104,23 +94,25 @@ def _product_magnitudes(x: Span, fold: Fold) -> tuple[Array, Array, Array]:
     return least, np.where(overflows, INF, most + underflows * form.tiny * up), overflows & underflows
 
 
-def _in_dtype(rule: Callable[[Context, Span, Fold], Span], fold: Callable[..., Fold]) -> Callable[..., Span]:
-    def converted(context: Context, x: Span, dtype: str | None, **attrs: Any) -> Span:
+def _in_dtype(
+    rule: Callable[[Context, Interval, Fold], Interval], fold: Callable[..., Fold]
+) -> Callable[..., Interval]:
+    def converted(context: Context, x: Interval, dtype: str | None, **attrs: Any) -> Interval:
         return rule(context, astype(context, x, dtype or x.dtype), fold(**attrs))
 
     return converted
 
 
-def _extreme(ufunc: np.ufunc) -> Callable[..., Span]:
-    def rule(_context: Context, x: Span, **attrs: Any) -> Span:
+def _extreme(ufunc: np.ufunc) -> Callable[..., Interval]:
+    def rule(_context: Context, x: Interval, **attrs: Any) -> Interval:
         fold = reducing(**attrs)
-        return span(fold(ufunc, x.lo), fold(ufunc, x.hi), fold(np.bitwise_or, x.flags), x.dtype)
+        return interval(fold(ufunc, x.lo), fold(ufunc, x.hi), fold(np.bitwise_or, x.flags), x.dtype)
 
     return rule
 
 
-def _position(is_candidate: Callable[[Span, int], Array]) -> Callable[..., Span]:
-    def rule(context: Context, x: Span, axis: int | None, keepdims: bool) -> Span:
+def _position(is_candidate: Callable[[Interval, int], Array]) -> Callable[..., Interval]:
+    def rule(context: Context, x: Interval, axis: int | None, keepdims: bool) -> Interval:
         shape = reducing(axis, keepdims)(np.bitwise_or, x.flags).shape
         rows = x.moved(np.ravel if axis is None else lambda values: np.moveaxis(values, axis, -1))
         candidates = is_candidate(rows, -1)
@@ -132,12 +124,14 @@ def _position(is_candidate: Callable[[Span, int], Array]) -> Callable[..., Span]
             at = np.clip(actual, 0, candidates.shape[-1] - 1).reshape((*candidates.shape[:-1], 1))
             return np.take_along_axis(candidates, at, -1).reshape(shape)
 
-        return replace(span(first, last, flags, "int64").moved(lambda values: values.reshape(shape)), members=members)
+        return replace(
+            interval(first, last, flags, "int64").moved(lambda values: values.reshape(shape)), members=members
+        )
 
     return rule
 
 
-RULES: dict[str, Callable[..., Span]] = {
+RULES: dict[str, Callable[..., Interval]] = {
     "sum": _in_dtype(total, reducing),
     "prod": _in_dtype(product, reducing),
     "cumulative_sum": _in_dtype(total, scanning),

@@ -16,8 +16,8 @@ from fuzzer.graph.gradients.combining import COMBINING, unbroadcast
 from fuzzer.graph.gradients.elementwise import ELEMENTWISE
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.record import Composite, Moves, Op, Step
-from fuzzer.graph.spellings import SPELLINGS
+from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Op
+from fuzzer.graph.rewrite.fallbacks import FALLBACKS
 from fuzzer.graph.types import FLOATS, Scalar, float_format
 
 
@@ -34,7 +34,7 @@ def _sort(xp: Any, x: Any, axis: int, descending: bool) -> Any:
     return xp.take_along_axis(x, xp.argsort(x, axis=axis, descending=descending), axis=axis)
 
 
-_EXPANSIONS: dict[str, Callable[..., Any]] = {"clip": SPELLINGS["clip"], "sort": _sort}
+_EXPANSIONS: dict[str, Callable[..., Any]] = {"clip": FALLBACKS["clip"], "sort": _sort}
 
 
 def _in_coarser_dtype(name: str) -> Callable[..., Any]:
@@ -110,9 +110,9 @@ def _part(xp: Calculus, entry: _Entry, g: Any, at: int) -> Any:
     op, operand, result = entry.op, entry.args[at], entry.result
     if 0 in operand.shape or 0 in result.shape:
         return xp.zeros_like(operand)
-    if isinstance(op.error, Moves) or op.family == "gather":
+    if isinstance(op.error, DataMovement) or op.family == "gather":
         return _moved_back(xp, entry, g, at)
-    if isinstance(op.error, Step):
+    if isinstance(op.error, ExactMonotone):
         return g if op.name == "positive" else xp.multiply(g, 0)
     args = [xp.constant(np.asarray(arg), result.dtype) if isinstance(arg, Scalar) else arg for arg in entry.args]
     if op.name in ELEMENTWISE:

@@ -74,7 +74,7 @@ OPS = [
     unary("silu", None, Composite(lambda xp, x: xp.multiply(x, xp.sigmoid(x)))),
     # TensorFlow gives x, or exp(x), beyond ln(eps) + 2 on either side. That cut costs up to e**2 / 2 = 3.7 eps.
     unary("softplus", lambda x: np.logaddexp(x, 0), Library(image=POSITIVE, half_relative=5, underflows=True)),
-    unary("relu", None, Composite(lambda xp, x: xp.maximum(x, 0)), NUMBERS, kin="maximum"),
+    unary("relu", None, Composite(lambda xp, x: xp.maximum(x, 0)), NUMBERS, bug_group="maximum"),
     unary("sigmoid", lambda x: 1 / (1 + np.exp(-x)), Library(image=POSITIVE, half_relative=2, underflows=True)),
     _softmax_op("softmax", _softmax),
     _softmax_op("log_softmax", _log_softmax),

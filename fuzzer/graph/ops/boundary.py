@@ -1,6 +1,6 @@
 """Ops about the compiled function itself: what is passed to it, and its gradients."""
 
-from fuzzer.graph.ops.record import Moves, Op, Own, Param, X
+from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, X
 from fuzzer.graph.ops.shapes import same_type
 from fuzzer.graph.types import FLOATS, GraphError, TensorType
 
@@ -14,14 +14,14 @@ def _gradient_rule(y: TensorType, x: TensorType, dy: TensorType | None) -> Tenso
 OPS = [
     # A view of an input that is taken before the call, and passed in. It gives an argument its strides and offset,
     # and lets arguments share memory. Of any other value, it is that value.
-    Op("argument", "boundary", (X,), same_type, lambda x: x[...], Moves(), view="reshape"),
+    Op("argument", "boundary", (X,), same_type, lambda x: x[...], DataMovement(), view="reshape"),
     Op(
         "grad",
         "boundary",
         (Param("y", "tensor"), Param("x", "source"), Param("dy", "tensor", None)),
         _gradient_rule,
         None,
-        Own(),
+        CustomRule(),
         FLOATS,
     ),
 ]

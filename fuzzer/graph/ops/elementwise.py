@@ -6,23 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import PAIR, Composite, ErrorClass, Library, Op, Own, Param, Step, X
+from fuzzer.graph.ops.record import PAIR, Composite, CustomRule, ErrorClass, ExactMonotone, Library, Op, Param, X
 from fuzzer.graph.ops.shapes import broadcast_type, same_type
 from fuzzer.graph.types import BOOL, DTYPES, FLOATS, INTS, NUMBERS, Array, TensorType, cast
 
 INF = math.inf
 POSITIVE = (0, INF)
 UNIT = (-1, 1)
-OWN = Own()
+CUSTOM_RULE = CustomRule()
 Meaning = Callable[..., Any] | None
 
 
-def unary(name: str, meaning: Meaning, error: ErrorClass = OWN, dtypes: tuple[str, ...] = FLOATS, **more: Any) -> Op:
+def unary(
+    name: str, meaning: Meaning, error: ErrorClass = CUSTOM_RULE, dtypes: tuple[str, ...] = FLOATS, **more: Any
+) -> Op:
     return Op(name, "unary", (X,), same_type, meaning, error, dtypes, **more)
 
 
 def binary(name: str, meaning: Meaning, dtypes: tuple[str, ...] = NUMBERS, **more: Any) -> Op:
-    return Op(name, "binary", PAIR, broadcast_type, meaning, OWN, dtypes, **more)
+    return Op(name, "binary", PAIR, broadcast_type, meaning, CUSTOM_RULE, dtypes, **more)
 
 
 def _bool_type(*operands: TensorType) -> TensorType:
@@ -30,11 +32,11 @@ def _bool_type(*operands: TensorType) -> TensorType:
 
 
 def _comparison(name: str, symbol: str, dtypes: tuple[str, ...] = NUMBERS) -> Op:
-    return Op(name, "comparison", PAIR, _bool_type, getattr(np, name), OWN, dtypes, symbol, kin="compare")
+    return Op(name, "comparison", PAIR, _bool_type, getattr(np, name), CUSTOM_RULE, dtypes, symbol, bug_group="compare")
 
 
 def _test(name: str) -> Op:
-    return Op(name, "comparison", (X,), _bool_type, getattr(np, name), OWN, FLOATS)
+    return Op(name, "comparison", (X,), _bool_type, getattr(np, name), CUSTOM_RULE, FLOATS)
 
 
 def erf(x: Array) -> Array:
@@ -47,7 +49,7 @@ def _int_safe_power(x1: Array, x2: Array) -> Array:
 
 
 def _rounding(name: str, function: Callable[[Array], Array]) -> Op:
-    return unary(name, lambda x: function(x) if x.dtype.kind == "f" else x, Step(), NUMBERS)
+    return unary(name, lambda x: function(x) if x.dtype.kind == "f" else x, ExactMonotone(), NUMBERS)
 
 
 def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
@@ -73,19 +75,19 @@ ARITHMETIC = [
     Op("trunc_divide", "binary", PAIR, broadcast_type, None, Composite(_trunc_divide), NUMBERS),
     binary("remainder", np.remainder, symbol="%"),
     binary("pow", _int_safe_power, symbol="**"),
-    binary("maximum", np.maximum, kin="maximum"),
-    binary("minimum", np.minimum, kin="maximum"),
+    binary("maximum", np.maximum, bug_group="maximum"),
+    binary("minimum", np.minimum, bug_group="maximum"),
     binary("atan2", np.arctan2, FLOATS),
     binary("hypot", np.hypot, FLOATS),
     binary("copysign", np.copysign, FLOATS),
     binary("logaddexp", np.logaddexp, FLOATS),
-    unary("negative", np.negative, OWN, NUMBERS, symbol="-"),
-    unary("positive", np.positive, Step(), NUMBERS, symbol="+"),
-    unary("abs", np.abs, OWN, NUMBERS),
-    unary("square", np.square, OWN, NUMBERS),
+    unary("negative", np.negative, CUSTOM_RULE, NUMBERS, symbol="-"),
+    unary("positive", np.positive, ExactMonotone(), NUMBERS, symbol="+"),
+    unary("abs", np.abs, CUSTOM_RULE, NUMBERS),
+    unary("square", np.square, CUSTOM_RULE, NUMBERS),
     # Vector code refines an approximate reciprocal by one Newton step, so it has a library function's error.
     unary("reciprocal", None, Composite(lambda xp, x: xp.either(xp.divide(1, x), lambda: xp.pow(x, -1)))),
-    unary("sign", np.sign, Step(), NUMBERS),
+    unary("sign", np.sign, ExactMonotone(), NUMBERS),
     _rounding("floor", np.floor),
     _rounding("ceil", np.ceil),
     _rounding("trunc", np.trunc),
@@ -129,28 +131,28 @@ LOGIC = [
     binary("logical_and", np.logical_and, BOOL),
     binary("logical_or", np.logical_or, BOOL),
     binary("logical_xor", np.logical_xor, BOOL),
-    unary("logical_not", np.logical_not, OWN, BOOL),
+    unary("logical_not", np.logical_not, CUSTOM_RULE, BOOL),
     binary("bitwise_and", np.bitwise_and, BOOL + INTS, symbol="&"),
     binary("bitwise_or", np.bitwise_or, BOOL + INTS, symbol="|"),
     binary("bitwise_xor", np.bitwise_xor, BOOL + INTS, symbol="^"),
     binary("bitwise_left_shift", np.left_shift, INTS, symbol="<<"),
     binary("bitwise_right_shift", np.right_shift, INTS, symbol=">>"),
-    unary("bitwise_invert", np.invert, OWN, BOOL + INTS, symbol="~"),
+    unary("bitwise_invert", np.invert, CUSTOM_RULE, BOOL + INTS, symbol="~"),
 ]
 
 SELECTION = [
-    Op("where", "selection", (Param("condition", "condition"), *PAIR), broadcast_type, np.where, OWN),
+    Op("where", "selection", (Param("condition", "condition"), *PAIR), broadcast_type, np.where, CUSTOM_RULE),
     Op(
         "clip",
         "selection",
         (X, Param("min", "value", None), Param("max", "value", None)),
         broadcast_type,
         _clip,
-        OWN,
+        CUSTOM_RULE,
         NUMBERS,
-        kin="maximum",
+        bug_group="maximum",
     ),
-    Op("astype", "cast", (X, Param("dtype", "dtype")), lambda x, dtype: TensorType(x.shape, dtype), cast, OWN),
+    Op("astype", "cast", (X, Param("dtype", "dtype")), lambda x, dtype: TensorType(x.shape, dtype), cast, CUSTOM_RULE),
 ]
 
 OPS = ARITHMETIC + FUNCTIONS + LOGIC + SELECTION

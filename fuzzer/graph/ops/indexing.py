@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import Moves, Op, Own, Param, X
+from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, X
 from fuzzer.graph.ops.shapes import as_numpy_does, broadcast, normal_axis, only_axis, with_size
 from fuzzer.graph.types import DTYPES, NUMBERS, Array, GraphError, Shape, TensorType
 
@@ -24,7 +24,7 @@ def axis_index(rank: int, axis: int, start: int | None, stop: int | None, step: 
     return (..., part, *[ALL] * (-axis - 1)) if axis < 0 else (*[ALL] * axis, part)
 
 
-def spell_out(index: Index, rank: int) -> Index:
+def expand_ellipsis(index: Index, rank: int) -> Index:
     """The same index with one entry for each axis, besides its Nones, and no ellipsis."""
     missing = (ALL,) * (rank - sum(entry is not None and entry is not ... for entry in index))
     if ... not in index:
@@ -103,35 +103,44 @@ def _scatter(name: str, write: Callable[..., None], family: str, dtypes: tuple[s
         return result
 
     params = (X, INDICES, Param("values", "tensor"), Param("axis", "axis", 0))
-    return Op(name, family, params, _scatter_rule, meaning, Own(), dtypes)
+    return Op(name, family, params, _scatter_rule, meaning, CustomRule(), dtypes)
 
 
 _BOUNDS = (Param("start", "int", None), Param("stop", "int", None), Param("step", "int", None))
 
 OPS = [
-    Op("getitem", "slicing", (X, INDEX), as_numpy_does(_getitem), _getitem, Moves(), view="index", kin="slice"),
+    Op(
+        "getitem",
+        "slicing",
+        (X, INDEX),
+        as_numpy_does(_getitem),
+        _getitem,
+        DataMovement(),
+        view="index",
+        bug_group="slice",
+    ),
     Op(
         "slice_axis",
         "slicing",
         (X, Param("axis", "axis"), *_BOUNDS),
         as_numpy_does(_slice_axis),
         _slice_axis,
-        Moves(),
+        DataMovement(),
         view="index",
-        kin="slice",
+        bug_group="slice",
     ),
     # `x[index] = value`. Its meaning is that of slice_update, and the result goes back into x.
-    Op("setitem", "write", WRITE, _write_rule, _slice_update, Moves(), kin="setitem"),
-    Op("slice_update", "slicing", WRITE, _write_rule, _slice_update, Moves(), kin="setitem"),
+    Op("setitem", "write", WRITE, _write_rule, _slice_update, DataMovement(), bug_group="setitem"),
+    Op("slice_update", "slicing", WRITE, _write_rule, _slice_update, DataMovement(), bug_group="setitem"),
     _scatter("scatter", operator.setitem, "gather", DTYPES),
     _scatter("scatter_add", np.add.at, "scatter", NUMBERS),
-    Op("take", "gather", (X, INDICES, Param("axis", "axis", None)), _take_rule, _take, Own()),
+    Op("take", "gather", (X, INDICES, Param("axis", "axis", None)), _take_rule, _take, CustomRule()),
     Op(
         "take_along_axis",
         "gather",
         (X, INDICES, Param("axis", "axis", -1)),
         _take_along_rule,
         _take_along_axis,
-        Own(),
+        CustomRule(),
     ),
 ]

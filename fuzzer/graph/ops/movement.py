@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import Moves, Op, Own, Param, X
+from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, X
 from fuzzer.graph.ops.shapes import Axes, as_numpy_does, as_tuple, normal_axes, normal_axis, same_type, with_size
 from fuzzer.graph.types import NUMBERS, Array, GraphError, Scalar, Shape, TensorType, check_scalar, check_shape
 
@@ -18,11 +18,11 @@ PAD_MODES = ("constant", "reflect", "edge")
 
 
 def _view(name: str, kind: str, meaning: Callable[..., Any], *params: Param) -> Op:
-    return Op(name, "shape", (X, *params), as_numpy_does(meaning), meaning, Moves(), view=kind, kin=kind)
+    return Op(name, "shape", (X, *params), as_numpy_does(meaning), meaning, DataMovement(), view=kind, bug_group=kind)
 
 
 def _mover(name: str, rule: Callable[..., TensorType], meaning: Callable[..., Any], *params: Param, **more: Any) -> Op:
-    return Op(name, "shape", params, rule, meaning, Moves(), **more)
+    return Op(name, "shape", params, rule, meaning, DataMovement(), **more)
 
 
 def _reshape(x: Array, shape: Shape) -> Array:
@@ -112,7 +112,7 @@ def _triangle(name: str) -> Op:
         check_shape((abs(k),))
         return x
 
-    return _mover(name, rule, getattr(np, name), X, Param("k", "int", 0), kin="tril")
+    return _mover(name, rule, getattr(np, name), X, Param("k", "int", 0), bug_group="tril")
 
 
 def _filled(name: str, fixed: int | None, *params: Param) -> Op:
@@ -127,7 +127,7 @@ def _filled(name: str, fixed: int | None, *params: Param) -> Op:
     def meaning(x: Array | None = None, *, dtype: str | None, shape: Shape = (), **fill: Scalar) -> Array:
         return np.full(shape if x is None else x.shape, fill.get("fill_value", fixed))
 
-    return Op(name, "creation", params, rule, meaning, Own(), kin="full")
+    return Op(name, "creation", params, rule, meaning, CustomRule(), bug_group="full")
 
 
 def _arange_rule(start: int, stop: int | None, step: int, dtype: str) -> TensorType:
@@ -167,7 +167,9 @@ OPS = [
         Param("constant_values", "scalar", None),
     ),
     _mover("concat", _concat_rule, lambda *xs, axis: np.concatenate(xs, axis), ARRAYS, Param("axis", "axis", 0)),
-    _mover("stack", _stack_rule, lambda *xs, axis: np.stack(xs, axis), ARRAYS, Param("axis", "axis", 0), kin="concat"),
+    _mover(
+        "stack", _stack_rule, lambda *xs, axis: np.stack(xs, axis), ARRAYS, Param("axis", "axis", 0), bug_group="concat"
+    ),
     _triangle("tril"),
     _triangle("triu"),
     _filled("zeros_like", 0, X, LIKE_DTYPE),
@@ -187,6 +189,6 @@ OPS = [
         ),
         _arange_rule,
         _arange,
-        Own(),
+        CustomRule(),
     ),
 ]

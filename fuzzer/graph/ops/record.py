@@ -28,17 +28,17 @@ class Param:
 
 
 @dataclass(frozen=True)
-class Moves:
+class DataMovement:
     """Error class: only moves elements, so it adds no error."""
 
 
 @dataclass(frozen=True)
-class Own:
+class CustomRule:
     """Error class: the envelope has a rule under this op's name."""
 
 
 @dataclass(frozen=True)
-class Step:
+class ExactMonotone:
     """Error class: exact and never falling, like floor."""
 
 
@@ -71,7 +71,7 @@ class Composite:
     expand: Callable[..., Any]
 
 
-ErrorClass = Moves | Own | Step | Library | Composite
+ErrorClass = DataMovement | CustomRule | ExactMonotone | Library | Composite
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,13 @@ class Op:
     params: tuple[Param, ...]
     # Both take the operands in order, then the attributes by name. `rule` gets TensorTypes, with a Python scalar
     # as rank 0. `meaning` gets arrays, with floats as float64; a Composite needs none.
-    rule: Callable[..., TensorType]
-    meaning: Callable[..., Any] | None
+    infer_type: Callable[..., TensorType]
+    numpy: Callable[..., Any] | None
     error: ErrorClass
     dtypes: tuple[str, ...] = DTYPES
     symbol: str | None = None  # its Python operator
     view: str | None = None  # how the result shares the operand's memory: index, permute, reshape, flip or broadcast
-    kin: str | None = None  # ops that compilers handle with the same code share a name here, and so a bucket
+    bug_group: str | None = None  # ops that compilers handle with the same code share a name here, and so a bucket
     preconditions: tuple[Precondition, ...] = ()
 
     @cached_property

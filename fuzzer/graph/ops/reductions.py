@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import KEEPDIMS, Composite, Op, Own, Param, X
+from fuzzer.graph.ops.record import KEEPDIMS, Composite, CustomRule, Op, Param, X
 from fuzzer.graph.ops.shapes import Axes, broadcast, normal_axes, only_axis, reduced, with_size
 from fuzzer.graph.types import DTYPES, FLOATS, NUMBERS, Array, GraphError, TensorType, cast
 
@@ -110,31 +110,42 @@ def _matmul_rule(x1: TensorType, x2: TensorType) -> TensorType:
 
 
 def _total(name: str, function: Callable[..., Array]) -> Op:
-    return Op(name, "reduction", (X, AXES, DTYPE, KEEPDIMS), _total_rule, _in_dtype(function), Own())
+    return Op(name, "reduction", (X, AXES, DTYPE, KEEPDIMS), _total_rule, _in_dtype(function), CustomRule())
 
 
 def _scan(name: str, function: Callable[..., Array]) -> Op:
     params = (X, ONE_AXIS, DTYPE, Param("include_initial", "flag", False))
-    return Op(name, "scan", params, _scan_rule, _in_dtype(function), Own())
+    return Op(name, "scan", params, _scan_rule, _in_dtype(function), CustomRule())
 
 
 def _extreme(name: str) -> Op:
     rule = _reduction_rule(needs_elements=True)
-    return Op(name, "reduction", (X, AXES, KEEPDIMS), rule, getattr(np, name), Own(), NUMBERS, kin="max")
+    return Op(name, "reduction", (X, AXES, KEEPDIMS), rule, getattr(np, name), CustomRule(), NUMBERS, bug_group="max")
 
 
 def _position(name: str) -> Op:
     rule = _reduction_rule("int64", needs_elements=True)
-    return Op(name, "reduction", (X, ONE_AXIS, KEEPDIMS), rule, getattr(np, name), Own(), NUMBERS, kin="argmax")
+    return Op(
+        name, "reduction", (X, ONE_AXIS, KEEPDIMS), rule, getattr(np, name), CustomRule(), NUMBERS, bug_group="argmax"
+    )
 
 
 def _spread(name: str, expand: Callable[..., Any]) -> Op:
     params = (X, AXES, Param("correction", "number", 0), KEEPDIMS)
-    return Op(name, "reduction", params, _reduction_rule(), None, Composite(expand), FLOATS, kin="var")
+    return Op(name, "reduction", params, _reduction_rule(), None, Composite(expand), FLOATS, bug_group="var")
 
 
-def _summary(name: str, expand: Callable[..., Any], dtype: str, kin: str | None = None) -> Op:
-    return Op(name, "reduction", (X, AXES, KEEPDIMS), _reduction_rule(dtype), None, Composite(expand), DTYPES, kin=kin)
+def _summary(name: str, expand: Callable[..., Any], dtype: str, bug_group: str | None = None) -> Op:
+    return Op(
+        name,
+        "reduction",
+        (X, AXES, KEEPDIMS),
+        _reduction_rule(dtype),
+        None,
+        Composite(expand),
+        DTYPES,
+        bug_group=bug_group,
+    )
 
 
 OPS = [
@@ -156,8 +167,8 @@ OPS = [
     _extreme("min"),
     _position("argmax"),
     _position("argmin"),
-    _summary("any", _any, "bool", kin="any"),
-    _summary("all", _all, "bool", kin="any"),
+    _summary("any", _any, "bool", bug_group="any"),
+    _summary("all", _all, "bool", bug_group="any"),
     _summary("count_nonzero", _count_nonzero, "int64"),
     _scan("cumulative_sum", np.cumulative_sum),
     _scan("cumulative_prod", np.cumulative_prod),
@@ -167,7 +178,7 @@ OPS = [
         (Param("x1", "tensor"), Param("x2", "tensor")),
         _matmul_rule,
         np.matmul,
-        Own(),
+        CustomRule(),
         NUMBERS,
         "@",
     ),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import Composite, Op, Own, Param, X
+from fuzzer.graph.ops.record import Composite, CustomRule, Op, Param, X
 from fuzzer.graph.ops.shapes import normal_axis
 from fuzzer.graph.types import NUMBERS, Array, GraphError, TensorType
 
@@ -33,12 +33,14 @@ def _largest(name: str, ordering: str, dtype: str | None) -> Op:
     def expand(xp: Any, x: Any, k: int) -> Any:
         return xp.getitem(getattr(xp, ordering)(x, descending=True), index=(..., slice(k)))
 
-    return Op(name, "sorting", (X, Param("k", "int")), rule, None, Composite(expand), NUMBERS, kin="sort")
+    return Op(name, "sorting", (X, Param("k", "int")), rule, None, Composite(expand), NUMBERS, bug_group="sort")
 
 
 OPS = [
-    Op("sort", "sorting", ORDER, _order_rule(None), _ordered(np.sort), Own(), NUMBERS, kin="sort"),
-    Op("argsort", "sorting", ORDER, _order_rule("int64"), _ordered(np.argsort), Own(), NUMBERS, kin="sort"),
+    Op("sort", "sorting", ORDER, _order_rule(None), _ordered(np.sort), CustomRule(), NUMBERS, bug_group="sort"),
+    Op(
+        "argsort", "sorting", ORDER, _order_rule("int64"), _ordered(np.argsort), CustomRule(), NUMBERS, bug_group="sort"
+    ),
     _largest("top_k", "sort", None),
     _largest("argtop_k", "argsort", "int64"),
 ]

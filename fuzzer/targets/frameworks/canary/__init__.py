@@ -5,7 +5,7 @@ It lets a test, or a new user, drive the whole pipeline in seconds.
 
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.frameworks.canary.faults import FAULTY_MODES
-from fuzzer.targets.frameworks.canary.table import TABLE, constant, detach
+from fuzzer.targets.frameworks.canary.table import TABLE, constant, wrap_result
 
 IMPORTS = """
 import math
@@ -69,7 +69,7 @@ FRAMEWORK = Framework(
     ),
     immutable=lambda _graph, _memory: set(),
     has_strides=True,
-    detach=detach,
+    wrap_result=wrap_result,
     lacks={"bfloat16": "NumPy has no bfloat16"},
     planted=True,
 )

@@ -4,24 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fuzzer.graph.decompose import BACKWARD, PART
 from fuzzer.graph.graph import Style
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.indexing import spell_out
+from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import normal_axes
-from fuzzer.graph.printer import index_text
+from fuzzer.graph.rewrite.decompose import BACKWARD, PART
+from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS, INTS
-from fuzzer.targets.framework import Call, Mode
-from fuzzer.targets.frameworks.canary.table import detach, index_of, numpy_call
+from fuzzer.targets.emit.lowering import Call
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.frameworks.canary.table import index_of, numpy_call, wrap_result
 
 
 def _slice_fusion(call: Call) -> str | None:
     """Fused into an arithmetic operator, a slice with a negative stop reads one element too far along."""
-    if OPS[call.node.op].kin != "slice":
+    if OPS[call.node.op].bug_group != "slice":
         return None
     readers = [node for node in call.graph.ops if call.node.name in node.reads]
     fused = any(node.style is Style.OPERATOR and OPS[node.op].family == "binary" for node in readers)
-    entries = [entry for entry in spell_out(index_of(call), call.type().rank) if entry is not None]
+    entries = [entry for entry in expand_ellipsis(index_of(call), call.type().rank) if entry is not None]
     axes = [axis for axis, entry in enumerate(entries) if isinstance(entry, slice) and (entry.stop or 0) < 0]
     return f"np.roll({call.x}, -1, {axes[-1]})[{index_text(index_of(call))}]" if fused and axes else None
 
@@ -48,7 +49,7 @@ def _is_only_output(call: Call) -> bool:
 
 def _kept_axis(call: Call) -> str | None:
     if call.node.op == "sum" and isinstance(call.axis, int) and not call.keepdims and _is_only_output(call):
-        return f"np.expand_dims({detach(call, numpy_call(call))}, {call.axis})"
+        return f"np.expand_dims({wrap_result(call, numpy_call(call))}, {call.axis})"
     return None
 
 
@@ -83,7 +84,7 @@ def _unordered_sum(call: Call) -> str | None:
         return None
     axes = normal_axes(call.axis, call.type().rank)
     terms = f'np.roll({call.x}, next_run("{call.node.name}"), {axes})' if axes else call.x
-    return detach(call, f"np.sum({terms}, {axes}, keepdims={call.keepdims})")
+    return wrap_result(call, f"np.sum({terms}, {axes}, keepdims={call.keepdims})")
 
 
 def _name_clobber(call: Call) -> str | None:
@@ -104,7 +105,7 @@ def _imprecise(call: Call) -> str | None:
         return None
     if call.graph.by_name[call.arg(1)].op != "sqrt":
         return None
-    return detach(call, f"{call.x} * fresh(np.float16(1 / {call.arg(1)}), '{call.result.dtype}')")
+    return wrap_result(call, f"{call.x} * fresh(np.float16(1 / {call.arg(1)}), '{call.result.dtype}')")
 
 
 def _planted(name: str, about: str, fault: Callable[[Call], str | None], timeout: float = 20, **fields: Any) -> Mode:

@@ -3,9 +3,9 @@
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import axis_index
 from fuzzer.graph.ops.record import OPERAND_KINDS
-from fuzzer.graph.printer import index_text
-from fuzzer.targets.emit import fill_text, nested_text
-from fuzzer.targets.framework import Call, Line, number_text
+from fuzzer.graph.text.printer import index_text
+from fuzzer.targets.emit.constants import fill_text, nested_text
+from fuzzer.targets.emit.lowering import Call, Lowering, number_text
 
 
 def numpy_call(call: Call) -> str:
@@ -19,8 +19,8 @@ def numpy_call(call: Call) -> str:
     return f"np.{call.node.op}({', '.join(parts)})"
 
 
-def _formula(text: str) -> Line:
-    return Line("(a formula)", lambda call: text.format(*call.args, **call.node.attrs))
+def _formula(text: str) -> Lowering:
+    return Lowering("(a formula)", lambda call: text.format(*call.args, **call.node.attrs))
 
 
 def _write(call: Call) -> str:
@@ -54,21 +54,21 @@ def constant(call: Call) -> str:
     return f'fresh({f"np.full({array.shape}, {fill})" if fill else nested_text(array)}, "{call.result.dtype}")'
 
 
-def _scatter(statement: str) -> Line:
+def _scatter(statement: str) -> Lowering:
     def emit(call: Call) -> str:
         target, values = (f"np.moveaxis({name}, {call.axis}, 0)" for name in (call.node.name, call.arg(2)))
         call.afterwards.append(statement.format(target, call.arg(1), values))
         return call.x
 
-    return Line("ndarray.__setitem__", emit)
+    return Lowering("ndarray.__setitem__", emit)
 
 
 _SPELLED_OUT = "grad gelu leaky_relu elu silu top_k argtop_k trunc_divide vector_norm diagonal sliding_window"
-_SLICE = Line("ndarray.__getitem__", lambda call: f"{call.x}[{index_text(index_of(call))}]")
+_SLICE = Lowering("ndarray.__getitem__", lambda call: f"{call.x}[{index_text(index_of(call))}]")
 
-TABLE: dict[str, Line] = {
+TABLE: dict[str, Lowering] = {
     **{
-        name: Line(f"np.{name}", numpy_call)
+        name: Lowering(f"np.{name}", numpy_call)
         for name, op in OPS.items()
         if name not in _SPELLED_OUT.split() and op.family != "network"
     },
@@ -79,7 +79,7 @@ TABLE: dict[str, Line] = {
     "sigmoid": _formula("1 / (1 + np.exp(-np.float64({0})))"),
     "softmax": _formula("softmax({0}, {axis})"),
     "log_softmax": _formula("log_softmax({0}, {axis})"),
-    "astype": Line("np.astype", lambda call: f'{call.x}.astype("{call.dtype}")'),
+    "astype": Lowering("np.astype", lambda call: f'{call.x}.astype("{call.dtype}")'),
     "cumulative_sum": _formula(
         "np.cumulative_sum({0}, axis={axis}, dtype={dtype!r}, include_initial={include_initial})"
     ),
@@ -92,12 +92,12 @@ TABLE: dict[str, Line] = {
     "scatter_add": _scatter("np.add.at({}, {}, {})"),
     "getitem": _SLICE,
     "slice_axis": _SLICE,
-    "setitem": Line("ndarray.__setitem__", _write),
-    "slice_update": Line("ndarray.__setitem__", _slice_update),
-    "pad": Line("np.pad", _pad),
-    "arange": Line("np.arange", _arange),
+    "setitem": Lowering("ndarray.__setitem__", _write),
+    "slice_update": Lowering("ndarray.__setitem__", _slice_update),
+    "pad": Lowering("np.pad", _pad),
+    "arange": Lowering("np.arange", _arange),
 }
 
 
-def detach(call: Call, text: str) -> str:
+def wrap_result(call: Call, text: str) -> str:
     return text if call.memory.is_view(call.node.name) else f'fresh({text}, "{call.result.dtype}")'

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.table import TABLE
-from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import jax

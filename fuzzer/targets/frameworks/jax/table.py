@@ -1,26 +1,26 @@
 """How each op is written in JAX. Most of jax.numpy follows the array API standard, as graphs do."""
 
-from fuzzer.graph.functional import permutation
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.networks import pair
-from fuzzer.graph.printer import index_text
-from fuzzer.targets.framework import Call, Line, number_text, with_attributes
-from fuzzer.targets.lines import arange_bounds, joined, rounding, written
+from fuzzer.graph.rewrite.functionalize import permutation
+from fuzzer.graph.text.printer import index_text
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, rounding
+from fuzzer.targets.emit.lowering import Call, Lowering, number_text, with_attributes
 
 
-def _standard(name: str) -> Line:
+def _standard(name: str) -> Lowering:
     """The same name, with each attribute that was given as a keyword."""
 
     def emit(call: Call) -> str:
         given = (param.name for param in OPS[name].attributes if call.node.attrs[param.name] != param.default)
         return f"jnp.{name}({', '.join([*call.args, *(f'{key}={call.node.attrs[key]!r}' for key in given)])})"
 
-    return Line(f"jnp.{name}", emit)
+    return Lowering(f"jnp.{name}", emit)
 
 
-def _total(name: str, flag: str) -> Line:
+def _total(name: str, flag: str) -> Lowering:
     """JAX widens an integer total unless told."""
-    return written(f'jnp.{name}({{0}}, axis={{axis}}, dtype="{{result.dtype}}", {flag}={{{flag}}})')
+    return from_template(f'jnp.{name}({{0}}, axis={{axis}}, dtype="{{result.dtype}}", {flag}={{{flag}}})')
 
 
 def _pad(call: Call) -> str:
@@ -28,11 +28,11 @@ def _pad(call: Call) -> str:
     return f'jnp.pad({call.x}, {call.pad_width}, "{call.mode}"{fill})'
 
 
-def _scatter(method: str) -> Line:
+def _scatter(method: str) -> Lowering:
     def emit(call: Call) -> str:
         return f"{call.x}.at[{':, ' * (call.axis % call.result.rank)}{call.arg(1)}].{method}({call.arg(2)})"
 
-    return Line(f"Array.at.{method}", emit)
+    return Lowering(f"Array.at.{method}", emit)
 
 
 def _padding(call: Call) -> tuple[tuple[int, int], ...]:
@@ -66,43 +66,43 @@ less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or log
 maximum mean min minimum moveaxis multiply negative not_equal ones_like positive pow reciprocal remainder repeat
 reshape roll sign sin sinh sort sqrt square squeeze std subtract tan tanh tril triu trunc var where zeros_like"""
 
-TABLE: dict[str, Line] = {
+TABLE: dict[str, Lowering] = {
     **{name: _standard(name) for name in _STANDARD.split()},
-    **{name: Line(f"jax.nn.{name}") for name in ("elu", "relu", "sigmoid", "silu", "softplus")},
+    **{name: Lowering(f"jax.nn.{name}") for name in ("elu", "relu", "sigmoid", "silu", "softplus")},
     **{name: with_attributes(f"jax.nn.{name}", axis="axis") for name in ("softmax", "log_softmax")},
     **{name: _total(name, "keepdims") for name in ("sum", "prod")},
     **{name: _total(name, "include_initial") for name in ("cumulative_sum", "cumulative_prod")},
-    **{name: written(f'jnp.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
-    "full": written('jnp.full({shape}, {fill_value}, "{dtype}")'),
-    "full_like": written('jnp.full_like({0}, {fill_value}, "{result.dtype}")'),
-    "arange": Line("jnp.arange", lambda call: f'jnp.arange({arange_bounds(call)}, "{call.dtype}")'),
-    "round": rounding(Line("jnp.round")),
-    "vector_norm": written("jnp.linalg.vector_norm({0}, axis={axis}, keepdims={keepdims}, ord={ord})"),
+    **{name: from_template(f'jnp.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    "full": from_template('jnp.full({shape}, {fill_value}, "{dtype}")'),
+    "full_like": from_template('jnp.full_like({0}, {fill_value}, "{result.dtype}")'),
+    "arange": Lowering("jnp.arange", lambda call: f'jnp.arange({arange_bounds(call)}, "{call.dtype}")'),
+    "round": rounding(Lowering("jnp.round")),
+    "vector_norm": from_template("jnp.linalg.vector_norm({0}, axis={axis}, keepdims={keepdims}, ord={ord})"),
     "diagonal": with_attributes("jnp.linalg.diagonal", offset="offset"),
-    "rsqrt": Line("lax.rsqrt"),
-    "erf": Line("lax.erf"),
-    "astype": written('jnp.astype({0}, "{dtype}")'),
+    "rsqrt": Lowering("lax.rsqrt"),
+    "erf": Lowering("lax.erf"),
+    "astype": from_template('jnp.astype({0}, "{dtype}")'),
     "gelu": with_attributes("jax.nn.gelu", approximate="approximate"),
     "leaky_relu": with_attributes("jax.nn.leaky_relu", negative_slope="slope"),
-    "expand_dims": written("jnp.expand_dims({0}, {axis})"),
+    "expand_dims": from_template("jnp.expand_dims({0}, {axis})"),
     # Its axes are documented to count from the front.
-    "permute_dims": Line("jnp.permute_dims", lambda call: f"jnp.permute_dims({call.x}, {permutation(call.node)})"),
-    "tile": written("jnp.tile({0}, {repetitions})"),
-    "pad": Line("jnp.pad", _pad),
+    "permute_dims": Lowering("jnp.permute_dims", lambda call: f"jnp.permute_dims({call.x}, {permutation(call.node)})"),
+    "tile": from_template("jnp.tile({0}, {repetitions})"),
+    "pad": Lowering("jnp.pad", _pad),
     "concat": joined("jnp.concat([{}], axis={axis})"),
     "stack": joined("jnp.stack([{}], axis={axis})"),
-    "getitem": Line("Array.__getitem__", lambda call: f"{call.x}[{index_text(call.index)}]"),
-    "slice_update": Line("Array.at.set", lambda call: f"{call.x}.at[{index_text(call.index)}].set({call.arg(1)})"),
+    "getitem": Lowering("Array.__getitem__", lambda call: f"{call.x}[{index_text(call.index)}]"),
+    "slice_update": Lowering("Array.at.set", lambda call: f"{call.x}.at[{index_text(call.index)}].set({call.arg(1)})"),
     "take": with_attributes("jnp.take", axis="axis"),
     "take_along_axis": with_attributes("jnp.take_along_axis", axis="axis"),
     "scatter": _scatter("set"),
     "scatter_add": _scatter("add"),
-    "argsort": written('jnp.argsort({0}, axis={axis}, descending={descending}).astype("int64")'),
-    "top_k": written("lax.top_k({0}, {k})[0]"),
-    "argtop_k": written('lax.top_k({0}, {k})[1].astype("int64")'),
-    "conv2d": Line("lax.conv_general_dilated", _conv),
-    "max_pool2d": Line("lax.reduce_window", lambda call: _windowed(call, number_text(float("-inf")), "lax.max")),
-    "avg_pool2d": Line("lax.reduce_window", _average_pool),
-    "linear": Line("jnp.inner", _linear),
-    "grad": Line("jax.vjp"),
+    "argsort": from_template('jnp.argsort({0}, axis={axis}, descending={descending}).astype("int64")'),
+    "top_k": from_template("lax.top_k({0}, {k})[0]"),
+    "argtop_k": from_template('lax.top_k({0}, {k})[1].astype("int64")'),
+    "conv2d": Lowering("lax.conv_general_dilated", _conv),
+    "max_pool2d": Lowering("lax.reduce_window", lambda call: _windowed(call, number_text(float("-inf")), "lax.max")),
+    "avg_pool2d": Lowering("lax.reduce_window", _average_pool),
+    "linear": Lowering("jnp.inner", _linear),
+    "grad": Lowering("jax.vjp"),
 }

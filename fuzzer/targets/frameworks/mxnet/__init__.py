@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.framework import Autodiff, Call, Framework, IssueForm, Mode
+from fuzzer.targets.emit.constants import numpy_constant
+from fuzzer.targets.emit.lowering import Call
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.mxnet import legacy, table
-from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import contextlib
@@ -122,7 +123,7 @@ def _without(variable: str, build: str) -> str:
 def _with_switches(mode: Mode, feature: str = "") -> Mode:
     switches = [replace(mode, name=feature, build=_PLAIN)] if feature else []
     switches += [
-        replace(mode, name=f"{what} ({variable})", build=_without(variable, mode.build), sticky=True)
+        replace(mode, name=f"{what} ({variable})", build=_without(variable, mode.build), needs_own_process=True)
         for variable, what in _SWITCHES.items()
     ]
     return replace(mode, switches=tuple(switches))
@@ -146,7 +147,7 @@ def _modes(prefix: str, label: str, api: Framework | None) -> tuple[Mode, ...]:
         hybridized(
             "subgraph", "MKLDNN's subgraph fusion", 'backend="MKLDNN"', devices=("cpu",), refuses=_not_inference
         ),
-        mode("unfused", "hybridized without pointwise fusion", unfused, devices=("cuda",), sticky=True),
+        mode("unfused", "hybridized without pointwise fusion", unfused, devices=("cuda",), needs_own_process=True),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from fuzzer.graph.ops.networks import pair
-from fuzzer.targets.framework import Call, Line, Unsupported
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 
 
 def _given(call: Call) -> str:
@@ -82,9 +82,9 @@ _LAYERS: dict[str, tuple[str, str, Callable[[Call], str]]] = {
 }
 
 
-def _line(name: str, arguments: Callable[[Call], str]) -> Line:
-    return Line(name, lambda call: f"{name}({arguments(call)})")
+def _lowering(name: str, arguments: Callable[[Call], str]) -> Lowering:
+    return Lowering(name, lambda call: f"{name}({arguments(call)})")
 
 
-NUMPY_LAYERS = {op: _line(f"F.npx.{name}", arguments) for op, (name, _, arguments) in _LAYERS.items()}
-LEGACY_LAYERS = {op: _line(f"F.{name}", arguments) for op, (_, name, arguments) in _LAYERS.items()}
+NUMPY_LAYERS = {op: _lowering(f"F.npx.{name}", arguments) for op, (name, _, arguments) in _LAYERS.items()}
+LEGACY_LAYERS = {op: _lowering(f"F.{name}", arguments) for op, (_, name, arguments) in _LAYERS.items()}

@@ -2,13 +2,13 @@
 
 from fuzzer.graph.graph import Style
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.indexing import spell_out
+from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import as_tuple
-from fuzzer.graph.printer import operator_text
-from fuzzer.targets.framework import Call, Line, Unsupported
+from fuzzer.graph.text.printer import operator_text
+from fuzzer.targets.emit.common import arange_bounds, changes_rank, from_template, joined, rounding, sign, unless
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.frameworks.mxnet import table
 from fuzzer.targets.frameworks.mxnet.layers import LEGACY_LAYERS
-from fuzzer.targets.lines import arange_bounds, changes_rank, joined, rounding, sign, unless, written
 
 HELPERS = """
 
@@ -31,7 +31,7 @@ def check_support(call: Call) -> None:
         raise Unsupported("the legacy API has no empty arrays, and none of rank 0")
 
 
-def _arithmetic(name: str, with_scalar: str = "") -> Line:
+def _arithmetic(name: str, with_scalar: str = "") -> Lowering:
     """On symbols an operator does not broadcast, so it is kept only where nothing needs to."""
 
     def emit(call: Call) -> str:
@@ -47,20 +47,20 @@ def _arithmetic(name: str, with_scalar: str = "") -> Line:
             return operator_text(symbol, call.args)
         return f"{name}({call.tensor(0)}, {call.tensor(1)})"
 
-    return Line(name, emit, operator=False)
+    return Lowering(name, emit, operator=False)
 
 
 def _in_dtype(call: Call) -> str:
     return f'F.cast({call.x}, dtype="{call.dtype}")' if call.node.attrs.get("dtype") else call.x
 
 
-def _reduction(name: str) -> Line:
+def _reduction(name: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.axis == ():  # here no axes means all of them
             return _in_dtype(call)
         return f"{name}({_in_dtype(call)}, axis={call.axis}, keepdims={call.keepdims})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _cumulative_sum(call: Call) -> str:
@@ -84,7 +84,7 @@ def _sliced(x: str, parts: list[slice], shape: tuple[int, ...]) -> str:
 
 
 def _getitem(call: Call) -> str:
-    entries = (entry for entry in spell_out(call.index, call.type().rank) if entry is not None)
+    entries = (entry for entry in expand_ellipsis(call.index, call.type().rank) if entry is not None)
     parts = [entry if isinstance(entry, slice) else slice(entry, entry + 1 or None) for entry in entries]
     text = _sliced(call.x, parts, call.type().shape)
     return f"F.reshape({text}, shape={call.result.shape})" if changes_rank(call) else text
@@ -120,56 +120,56 @@ def _flip(call: Call) -> str:
     return f"F.reverse({call.x}, axis={tuple(axis % call.result.rank for axis in axes)})"
 
 
-def _top(what: str) -> Line:
-    return written(f'F.topk({{0}}, k={{k}}, ret_typ="{what}", dtype="int64")')
+def _top(what: str) -> Lowering:
+    return from_template(f'F.topk({{0}}, k={{k}}, ret_typ="{what}", dtype="int64")')
 
 
 _SAME_NAME = "abs cos cosh exp expm1 log log10 log1p log2 negative reciprocal rsqrt sin sinh sqrt square tan tanh"
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "remainder": "mod", "pow": "power"}
 
-TABLE: dict[str, Line] = {
+TABLE: dict[str, Lowering] = {
     **LEGACY_LAYERS,
-    **{name: Line(f"F.{name}") for name in _SAME_NAME.split()},
-    **{f"a{name}": Line(f"F.arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: Lowering(f"F.{name}") for name in _SAME_NAME.split()},
+    **{f"a{name}": Lowering(f"F.arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{name: _arithmetic(f"F.broadcast_{op}") for name, op in _ARITHMETIC.items()},
     **{name: _arithmetic(f"F.broadcast_{name}", f"F.{name}") for name in ("maximum", "minimum")},
-    **{name: rounding(Line(f"F.{name}")) for name in ("floor", "ceil", "trunc")},
+    **{name: rounding(Lowering(f"F.{name}")) for name in ("floor", "ceil", "trunc")},
     **{name: _reduction(f"F.{name}") for name in ("sum", "prod", "mean", "max", "min")},
-    **{name: written(f'F.{name}({{shape}}, dtype="{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: from_template(f'F.{name}({{shape}}, dtype="{{dtype}}")') for name in ("zeros", "ones")},
     **{
-        name: written(f'F.cast(F.{name}({{0}}), dtype="{{result.dtype}}")', f"F.{name}")
+        name: from_template(f'F.cast(F.{name}({{0}}), dtype="{{result.dtype}}")', f"F.{name}")
         for name in ("zeros_like", "ones_like")
     },
-    "full": written('F.full({shape}, {fill_value}, dtype="{dtype}")'),
-    "arange": Line("F.arange", lambda call: f'F.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
-    "round": rounding(written("round_half_even(F, {0})", "F.round")),
+    "full": from_template('F.full({shape}, {fill_value}, dtype="{dtype}")'),
+    "arange": Lowering("F.arange", lambda call: f'F.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
+    "round": rounding(from_template("round_half_even(F, {0})", "F.round")),
     "sign": sign("F.sign", "F.where({0} != {0}, {0}, F.sign({0}))"),
-    "hypot": Line("F.broadcast_hypot"),
-    "astype": Line("F.cast", _in_dtype),
-    "cumulative_sum": Line("F.cumsum", _cumulative_sum),
-    "matmul": Line("F.dot", _matmul, operator=False),
-    "getitem": Line("F.slice", _getitem),
-    "slice_axis": Line("F.slice_axis", _slice_axis),
-    "take": Line("F.take", lambda call: f'F.take({call.x}, {call.arg(1)}, axis={call.axis or 0}, mode="wrap")'),
-    "sort": Line("F.sort", lambda call: f"F.sort({call.x}, axis={call.axis}, is_ascend={not call.descending})"),
-    "argsort": Line(
+    "hypot": Lowering("F.broadcast_hypot"),
+    "astype": Lowering("F.cast", _in_dtype),
+    "cumulative_sum": Lowering("F.cumsum", _cumulative_sum),
+    "matmul": Lowering("F.dot", _matmul, operator=False),
+    "getitem": Lowering("F.slice", _getitem),
+    "slice_axis": Lowering("F.slice_axis", _slice_axis),
+    "take": Lowering("F.take", lambda call: f'F.take({call.x}, {call.arg(1)}, axis={call.axis or 0}, mode="wrap")'),
+    "sort": Lowering("F.sort", lambda call: f"F.sort({call.x}, axis={call.axis}, is_ascend={not call.descending})"),
+    "argsort": Lowering(
         "F.argsort",
         lambda call: f'F.argsort({call.x}, axis={call.axis}, is_ascend={not call.descending}, dtype="int64")',
     ),
     "top_k": _top("value"),
     "argtop_k": _top("indices"),
-    "reshape": written("F.reshape({0}, shape={shape})"),
-    "expand_dims": written("F.expand_dims({0}, axis={axis})"),
-    "squeeze": unless(lambda call: call.axis == (), written("F.squeeze({0}, axis={axis})")),
-    "permute_dims": Line(
+    "reshape": from_template("F.reshape({0}, shape={shape})"),
+    "expand_dims": from_template("F.expand_dims({0}, axis={axis})"),
+    "squeeze": unless(lambda call: call.axis == (), from_template("F.squeeze({0}, axis={axis})")),
+    "permute_dims": Lowering(
         "F.transpose", lambda call: f"F.transpose({call.x}, axes={tuple(at % len(call.axes) for at in call.axes)})"
     ),
-    "flip": unless(lambda call: call.axis == (), Line("F.reverse", _flip)),
-    "broadcast_to": Line("F.broadcast_to", _broadcast_to),
-    "copy": Line("F.identity"),
-    "repeat": written("F.repeat({0}, repeats={repeats}, axis={axis})"),
-    "tile": unless(lambda call: not call.repetitions, written("F.tile({0}, reps={repetitions})")),
+    "flip": unless(lambda call: call.axis == (), Lowering("F.reverse", _flip)),
+    "broadcast_to": Lowering("F.broadcast_to", _broadcast_to),
+    "copy": Lowering("F.identity"),
+    "repeat": from_template("F.repeat({0}, repeats={repeats}, axis={axis})"),
+    "tile": unless(lambda call: not call.repetitions, from_template("F.tile({0}, reps={repetitions})")),
     "concat": joined("F.concat({}, dim={axis})"),
     "stack": joined("F.stack({}, axis={axis})"),
-    "grad": Line("mx.autograd.backward"),
+    "grad": Lowering("mx.autograd.backward"),
 }

@@ -1,13 +1,13 @@
 """How each op is written in MXNet's NumPy API."""
 
-from fuzzer.graph.ops.indexing import spell_out
+from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import with_size
-from fuzzer.graph.printer import index_text
+from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS, Scalar
-from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
+from fuzzer.targets.emit.common import arange_bounds, by_kind, from_template, joined, named_only, rounding, sign, unless
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.mxnet.layers import NUMPY_LAYERS
-from fuzzer.targets.lines import arange_bounds, by_kind, joined, named_only, rounding, sign, unless, written
 
 NOT_IMPLEMENTED = (
     r"(?i)^NotImplementedError|not implemented|only support|not support|Unknown type enum"
@@ -39,22 +39,22 @@ def _in_dtype(call: Call) -> str:
     return f'{call.x}.astype("{call.dtype}")' if call.node.attrs.get("dtype") else call.x
 
 
-def _reduction(name: str, more: str = "") -> Line:
+def _reduction(name: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
         options = more.format(result=call.result, **call.node.attrs)
         if call.node.attrs.get("correction", 0) % 1:
             raise Unsupported("ddof is an integer")
         return f"{name}({_in_dtype(call)}, axis={call.axis}{', keepdims=True' * call.keepdims}{options})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _position(name: str) -> Line:
+def _position(name: str) -> Lowering:
     def emit(call: Call) -> str:
         text = f"{name}({call.x}, axis={call.axis})"
         return f"{text}.reshape({call.result.shape})" if call.keepdims else text
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _cumulative_sum(call: Call) -> str:
@@ -66,7 +66,7 @@ def _cumulative_sum(call: Call) -> str:
 
 def _getitem(call: Call) -> str:
     """A symbol is documented to take only integers and slices."""
-    index = spell_out(call.index, call.type().rank) if ... in call.index else call.index
+    index = expand_ellipsis(call.index, call.type().rank) if ... in call.index else call.index
     plain = tuple(entry for entry in index if entry is not None)
     text = f"{call.x}[{index_text(plain)}]" if plain else call.x
     return f"{text}.reshape({call.result.shape})" if None in index else text
@@ -80,16 +80,16 @@ def _pad(call: Call) -> str:
     return f'F.np.pad({call.x}, {tuple(pad_pairs(call.pad_width, call.result.rank))}, "{call.mode}"{value})'
 
 
-def _ordering(name: str) -> Line:
+def _ordering(name: str) -> Lowering:
     def emit(call: Call) -> str:
         text = f"{name}({call.x}, axis={call.axis})"
         return f"F.np.flip({text}, {call.axis % call.result.rank})" if call.descending else text
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _logical(name: str) -> Line:
-    return named_only(Line(f"F.np.bitwise_{name}"))
+def _logical(name: str) -> Lowering:
+    return named_only(Lowering(f"F.np.bitwise_{name}"))
 
 
 _UNARY = """abs cos cosh exp expm1 isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal sin
@@ -97,48 +97,48 @@ sinh sqrt square tan tanh copy"""
 _BINARY = """add copysign divide equal greater greater_equal hypot less less_equal maximum minimum multiply not_equal
 remainder subtract"""
 
-TABLE: dict[str, Line] = {
+TABLE: dict[str, Lowering] = {
     **NUMPY_LAYERS,
-    **{name: Line(f"F.np.{name}") for name in _UNARY.split()},
-    **{name: Line(f"F.np.{name}", scalars=(0, 1)) for name in _BINARY.split()},
-    **{f"a{name}": Line(f"F.np.arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
-    **{name: rounding(Line(f"F.np.{name}")) for name in ("floor", "ceil", "trunc", "round")},
+    **{name: Lowering(f"F.np.{name}") for name in _UNARY.split()},
+    **{name: Lowering(f"F.np.{name}", scalars=(0, 1)) for name in _BINARY.split()},
+    **{f"a{name}": Lowering(f"F.np.arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
+    **{name: rounding(Lowering(f"F.np.{name}")) for name in ("floor", "ceil", "trunc", "round")},
     **{f"{kind}_{name}": _logical(name) for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
     **{name: _reduction(f"F.np.{name}") for name in ("max", "min", "any", "all")},
     **{name: _reduction(f"F.np.{name}", ', dtype="{result.dtype}"') for name in ("sum", "prod", "mean")},
     **{name: _reduction(f"F.np.{name}", ", ddof={correction:.0f}") for name in ("var", "std")},
-    **{name: written(f'F.np.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
-    **{name: written(f'F.np.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
-    "full": written('F.np.full({shape}, {fill_value}, "{dtype}")'),
-    "full_like": written('F.np.full_like({0}, {fill_value}, "{result.dtype}")'),
-    "arange": Line("F.np.arange", lambda call: f'F.np.arange({arange_bounds(call)}, "{call.dtype}")'),
+    **{name: from_template(f'F.np.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: from_template(f'F.np.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
+    "full": from_template('F.np.full({shape}, {fill_value}, "{dtype}")'),
+    "full_like": from_template('F.np.full_like({0}, {fill_value}, "{result.dtype}")'),
+    "arange": Lowering("F.np.arange", lambda call: f'F.np.arange({arange_bounds(call)}, "{call.dtype}")'),
     "sign": sign("F.np.sign", "F.np.where(F.np.isnan({0}), {0}, F.np.sign({0}))"),
-    "pow": Line("F.np.power", scalars=(0, 1)),
-    "matmul": named_only(Line("F.np.matmul")),
-    "bitwise_invert": named_only(by_kind(Line("F.np.logical_not"), Line("F.np.invert"))),
-    "where": Line("F.np.where"),
-    "astype": Line("ndarray.astype", _in_dtype),
+    "pow": Lowering("F.np.power", scalars=(0, 1)),
+    "matmul": named_only(Lowering("F.np.matmul")),
+    "bitwise_invert": named_only(by_kind(Lowering("F.np.logical_not"), Lowering("F.np.invert"))),
+    "where": Lowering("F.np.where"),
+    "astype": Lowering("ndarray.astype", _in_dtype),
     "argmax": _position("F.np.argmax"),
     "argmin": _position("F.np.argmin"),
-    "cumulative_sum": Line("F.np.cumsum", _cumulative_sum),
-    "getitem": Line("ndarray.__getitem__", _getitem),
-    "take": Line("F.np.take", lambda call: f'F.np.take({call.x}, {call.arg(1)}, {call.axis or 0}, "wrap")'),
+    "cumulative_sum": Lowering("F.np.cumsum", _cumulative_sum),
+    "getitem": Lowering("ndarray.__getitem__", _getitem),
+    "take": Lowering("F.np.take", lambda call: f'F.np.take({call.x}, {call.arg(1)}, {call.axis or 0}, "wrap")'),
     "sort": _ordering("F.np.sort"),
     "argsort": _ordering("F.np.argsort"),
-    "reshape": written("F.np.reshape({0}, {shape})"),
-    "expand_dims": written("F.np.expand_dims({0}, {axis})"),
-    "squeeze": unless(lambda call: call.axis == (), written("F.np.squeeze({0}, {axis})")),
-    "permute_dims": written("F.np.transpose({0}, {axes})"),
-    "matrix_transpose": written("F.np.swapaxes({0}, -1, -2)"),
-    "moveaxis": written("F.np.moveaxis({0}, {source}, {destination})"),
-    "flip": unless(lambda call: call.axis == (), written("F.np.flip({0}, {axis})")),
-    "broadcast_to": written("F.np.broadcast_to({0}, {shape})"),
-    "roll": written("F.np.roll({0}, {shift}, {axis})"),
-    "repeat": written("F.np.repeat({0}, {repeats}, {axis})"),
-    "tile": written("F.np.tile({0}, {repetitions})"),
-    "pad": Line("F.np.pad", _pad),
+    "reshape": from_template("F.np.reshape({0}, {shape})"),
+    "expand_dims": from_template("F.np.expand_dims({0}, {axis})"),
+    "squeeze": unless(lambda call: call.axis == (), from_template("F.np.squeeze({0}, {axis})")),
+    "permute_dims": from_template("F.np.transpose({0}, {axes})"),
+    "matrix_transpose": from_template("F.np.swapaxes({0}, -1, -2)"),
+    "moveaxis": from_template("F.np.moveaxis({0}, {source}, {destination})"),
+    "flip": unless(lambda call: call.axis == (), from_template("F.np.flip({0}, {axis})")),
+    "broadcast_to": from_template("F.np.broadcast_to({0}, {shape})"),
+    "roll": from_template("F.np.roll({0}, {shift}, {axis})"),
+    "repeat": from_template("F.np.repeat({0}, {repeats}, {axis})"),
+    "tile": from_template("F.np.tile({0}, {repetitions})"),
+    "pad": Lowering("F.np.pad", _pad),
     "concat": joined("F.np.concatenate([{}], {axis})"),
     "stack": joined("F.np.stack([{}], {axis})"),
     "tril": with_attributes("F.np.tril", k="k"),
-    "grad": Line("mx.autograd.backward"),
+    "grad": Lowering("mx.autograd.backward"),
 }

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.framework import Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
-from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import os

@@ -6,8 +6,17 @@ from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, with_size
 from fuzzer.graph.types import FLOATS
-from fuzzer.targets.framework import Call, Line, Unsupported, number_text
-from fuzzer.targets.lines import arange_bounds, by_kind, changes_rank, joined, rounding, slice_bounds, unless, written
+from fuzzer.targets.emit.common import (
+    arange_bounds,
+    by_kind,
+    changes_rank,
+    from_template,
+    joined,
+    rounding,
+    slice_bounds,
+    unless,
+)
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text
 
 LACKS = {
     "grad": "it runs inference only",
@@ -23,14 +32,14 @@ def _ints(values: int | tuple[int, ...] | list[int]) -> str:
     return f"g.constant({list(values) if isinstance(values, tuple | list) else [values]})"
 
 
-def _node(op: str, attributes: str = "") -> Line:
+def _node(op: str, attributes: str = "") -> Lowering:
     """The op on all the operands that are given, and a format string of its attributes."""
 
     def emit(call: Call) -> str:
         inputs = ", ".join(arg for arg in call.args if arg != "None")
         return f'g("{op}", {inputs}{attributes and ", " + attributes.format(**call.node.attrs)})'
 
-    return Line(op, emit)
+    return Lowering(op, emit)
 
 
 def _cast(text: str, dtype: str) -> str:
@@ -45,7 +54,7 @@ def _in_dtype(call: Call) -> str:
     return _cast(call.x, call.dtype) if call.node.attrs.get("dtype") else call.x
 
 
-def _reduction(op: str) -> Line:
+def _reduction(op: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.axis == ():
             return f'g("{op}", {_in_dtype(call)}, {_ints(())}, noop_with_empty_axes=1)'
@@ -54,16 +63,16 @@ def _reduction(op: str) -> Line:
         axes = "" if call.axis is None else f", {_ints(call.axis)}"
         return f'g("{op}", {_in_dtype(call)}{axes}, keepdims={int(call.keepdims)})'
 
-    return Line(op, emit)
+    return Lowering(op, emit)
 
 
-def _position(op: str) -> Line:
+def _position(op: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.axis is None:
             return _reshaped(f'g("{op}", {_reshaped(call.x, (-1,))})', call.result.shape)
         return f'g("{op}", {call.x}, axis={call.axis}, keepdims={int(call.keepdims)})'
 
-    return Line(op, emit)
+    return Lowering(op, emit)
 
 
 def _cumulative_sum(call: Call) -> str:
@@ -147,17 +156,17 @@ def _take_along_axis(call: Call) -> str:
     return f'g("GatherElements", {x}, {_expanded(call, 1, shape)}, axis={call.axis})'
 
 
-def _scatter(reduction: str) -> Line:
+def _scatter(reduction: str) -> Lowering:
     def emit(call: Call) -> str:
         shape = call.type(2).shape
         along = with_size((1,) * len(shape), call.axis % len(shape), call.type(1).size)
         indices = f'g("Expand", {_reshaped(call.arg(1), along)}, {_ints(shape)})'
         return f'g("ScatterElements", {call.x}, {indices}, {call.arg(2)}, axis={call.axis}, reduction="{reduction}")'
 
-    return Line("ScatterElements", emit)
+    return Lowering("ScatterElements", emit)
 
 
-def _top(result: int) -> Line:
+def _top(result: int) -> Lowering:
     def emit(call: Call) -> str:
         axis, largest = call.node.attrs.get("axis", -1), int(call.node.attrs.get("descending", True))
         if call.result.size == 0:
@@ -165,17 +174,17 @@ def _top(result: int) -> Line:
         k = _ints(call.result.shape[axis])
         return f'g("TopK", {call.x}, {k}, axis={axis}, largest={largest}, results=2)[{result}]'
 
-    return Line("TopK", emit)
+    return Lowering("TopK", emit)
 
 
-def _window(op: str, more: str = "") -> Line:
+def _window(op: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
         kernel = call.type(1).shape[2:] if op == "Conv" else pair(call.kernel)
         window = f"kernel_shape={kernel}, strides={pair(call.stride or kernel)}, pads={pair(call.padding, 0) * 2}"
         dilations = f", dilations={pair(call.dilation)}" if op == "Conv" else ""
         return _node(op, window + dilations + more).text(call)
 
-    return Line(op, emit)
+    return Lowering(op, emit)
 
 
 def _linear(call: Call) -> str:
@@ -191,13 +200,13 @@ def _layer_norm(call: Call) -> str:
     return f'g("LayerNormalization", {x}, {scale}{"" if bias == "None" else f", {bias}"}, epsilon={float(call.eps)})'
 
 
-def _in_float32(line: Line) -> Line:
+def _in_float32(lowering: Lowering) -> Lowering:
     def emit(call: Call) -> str:
         if call.result.dtype == "float64":
             raise Unsupported("an attribute that is a float has 32 bits")
-        return line.text(call)
+        return lowering.text(call)
 
-    return replace(line, emit=emit)
+    return replace(lowering, emit=emit)
 
 
 def _arange(call: Call) -> str:
@@ -217,7 +226,7 @@ _OTHER_NAME = """subtract=Sub multiply=Mul divide=Div negative=Neg maximum=Max m
 greater_equal=GreaterOrEqual isnan=IsNaN isinf=IsInf logical_and=And logical_or=Or logical_xor=Xor logical_not=Not
 matmul=MatMul copy=Identity"""
 
-_TABLE: dict[str, Line] = {
+_TABLE: dict[str, Lowering] = {
     **{name: _node(name.title()) for name in _SAME_NAME.split()},
     **{name: _node(op) for name, op in (entry.split("=") for entry in _OTHER_NAME.split())},
     **{name: rounding(_node(name.title())) for name in ("floor", "ceil", "round")},
@@ -225,47 +234,49 @@ _TABLE: dict[str, Line] = {
     **{name: _reduction(f"Reduce{name.title()}") for name in ("sum", "prod", "mean", "max", "min")},
     **dict.fromkeys(("sort", "top_k"), _top(0)),
     **dict.fromkeys(("argsort", "argtop_k"), _top(1)),
-    **dict.fromkeys(("full", "full_like"), Line("ConstantOfShape", _full)),
+    **dict.fromkeys(("full", "full_like"), Lowering("ConstantOfShape", _full)),
     "bitwise_invert": by_kind(_node("Not"), _node("BitwiseNot")),
     "bitwise_left_shift": _node("BitShift", 'direction="LEFT"'),
     "bitwise_right_shift": _node("BitShift", 'direction="RIGHT"'),
-    "floor_divide": Line("Div", _floor_divide),
-    "trunc_divide": Line("Div", _trunc_divide),
-    "vector_norm": Line("ReduceL2", _vector_norm),
-    "remainder": Line("Mod", _remainder),
-    "clip": Line("Clip", _clip),
-    "astype": Line("Cast", _in_dtype),
-    "gelu": Line("Gelu", lambda call: _node("Gelu", 'approximate="tanh"' * call.approximate).text(call)),
+    "floor_divide": Lowering("Div", _floor_divide),
+    "trunc_divide": Lowering("Div", _trunc_divide),
+    "vector_norm": Lowering("ReduceL2", _vector_norm),
+    "remainder": Lowering("Mod", _remainder),
+    "clip": Lowering("Clip", _clip),
+    "astype": Lowering("Cast", _in_dtype),
+    "gelu": Lowering("Gelu", lambda call: _node("Gelu", 'approximate="tanh"' * call.approximate).text(call)),
     "leaky_relu": _in_float32(_node("LeakyRelu", "alpha=float({slope})")),
     "softmax": _node("Softmax", "axis={axis}"),
     "log_softmax": _node("LogSoftmax", "axis={axis}"),
     "argmax": _position("ArgMax"),
     "argmin": _position("ArgMin"),
-    "cumulative_sum": Line("CumSum", _cumulative_sum),
-    "getitem": Line("Slice", _getitem),
-    "take": Line("Gather", lambda call: _node("Gather", f"axis={call.axis or 0}").text(call)),
-    "take_along_axis": Line("GatherElements", _take_along_axis),
+    "cumulative_sum": Lowering("CumSum", _cumulative_sum),
+    "getitem": Lowering("Slice", _getitem),
+    "take": Lowering("Gather", lambda call: _node("Gather", f"axis={call.axis or 0}").text(call)),
+    "take_along_axis": Lowering("GatherElements", _take_along_axis),
     "scatter": _scatter("none"),
     "scatter_add": _scatter("add"),
-    "reshape": Line("Reshape", lambda call: _reshaped(call.x, as_tuple(call.shape))),
-    "expand_dims": written('g("Unsqueeze", {0}, g.constant([{axis}]))', "Unsqueeze"),
-    "squeeze": unless(lambda call: call.axis == (), Line("Squeeze", _squeeze)),
+    "reshape": Lowering("Reshape", lambda call: _reshaped(call.x, as_tuple(call.shape))),
+    "expand_dims": from_template('g("Unsqueeze", {0}, g.constant([{axis}]))', "Unsqueeze"),
+    "squeeze": unless(lambda call: call.axis == (), Lowering("Squeeze", _squeeze)),
     "permute_dims": unless(
         lambda call: not call.axes,
-        Line("Transpose", lambda call: f'g("Transpose", {call.x}, perm={[at % len(call.axes) for at in call.axes]})'),
+        Lowering(
+            "Transpose", lambda call: f'g("Transpose", {call.x}, perm={[at % len(call.axes) for at in call.axes]})'
+        ),
     ),
-    "broadcast_to": Line("Expand", lambda call: f'g("Expand", {call.x}, {_ints(call.shape)})'),
-    "tile": unless(lambda call: call.result.rank == 0, Line("Tile", _tile)),
-    "pad": Line("Pad", _pad),
+    "broadcast_to": Lowering("Expand", lambda call: f'g("Expand", {call.x}, {_ints(call.shape)})'),
+    "tile": unless(lambda call: call.result.rank == 0, Lowering("Tile", _tile)),
+    "pad": Lowering("Pad", _pad),
     "concat": joined('g("Concat", {}, axis={axis})', "Concat"),
-    "tril": written('g("Trilu", {0}, g.constant({k}), upper=0)', "Trilu"),
-    "triu": written('g("Trilu", {0}, g.constant({k}), upper=1)', "Trilu"),
-    "arange": Line("Range", _arange),
+    "tril": from_template('g("Trilu", {0}, g.constant({k}), upper=0)', "Trilu"),
+    "triu": from_template('g("Trilu", {0}, g.constant({k}), upper=1)', "Trilu"),
+    "arange": Lowering("Range", _arange),
     "conv2d": _window("Conv", ", group={groups}"),
     "max_pool2d": _window("MaxPool"),
     "avg_pool2d": _window("AveragePool", ", count_include_pad=1"),
-    "linear": Line("Gemm", _linear),
+    "linear": Lowering("Gemm", _linear),
     "batch_norm": _in_float32(_node("BatchNormalization", "epsilon=float({eps})")),
-    "layer_norm": _in_float32(Line("LayerNormalization", _layer_norm)),
+    "layer_norm": _in_float32(Lowering("LayerNormalization", _layer_norm)),
 }
-TABLE = {name: replace(line, operator=False) for name, line in _TABLE.items()}
+TABLE = {name: replace(lowering, operator=False) for name, lowering in _TABLE.items()}

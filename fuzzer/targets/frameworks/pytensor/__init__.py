@@ -8,9 +8,11 @@ import numpy as np
 
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, HALVES, Scalar
-from fuzzer.targets.framework import Autodiff, Call, Framework, IssueForm, Mode
+from fuzzer.targets.emit.common import NUMPY_VIEWS
+from fuzzer.targets.emit.constants import numpy_constant
+from fuzzer.targets.emit.lowering import Call
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.pytensor.table import TABLE
-from fuzzer.targets.lines import NUMPY_VIEWS, numpy_constant
 
 IMPORTS = """
 import numpy as np
@@ -80,15 +82,15 @@ def _takes_number(value: Scalar, dtype: str) -> bool:
     return dtype not in ("uint8", "bool")
 
 
-def marking_ones(text: str) -> Callable[[Call, str], str]:
+def marking_size_one_axes(text: str) -> Callable[[Call, str], str]:
     """An axis broadcasts only if its size is known to be 1, which ops that change shapes may lose track of."""
 
-    def detach(call: Call, expression: str) -> str:
+    def wrap_result(call: Call, expression: str) -> str:
         axes = [axis for axis, size in enumerate(call.result.shape) if size == 1]
         keeps_track = OPS[call.node.op].family in ("unary", "binary", "comparison", "selection", "cast")
         return text.format(expression, ", ".join(map(str, axes))) if axes and not keeps_track else expression
 
-    return detach
+    return wrap_result
 
 
 def rewriting(name: str, about: str, linker: str, excluded: Sequence[str] = (), **fields: Any) -> Mode:
@@ -149,7 +151,7 @@ FRAMEWORK = Framework(
     ),
     outside_table=NUMPY_VIEWS,
     has_strides=True,
-    detach=marking_ones("pt.specify_broadcastable({}, {})"),
+    wrap_result=marking_size_one_axes("pt.specify_broadcastable({}, {})"),
     environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
     before_import=private_cache("PYTENSOR_FLAGS"),
     not_implemented=r"^NotImplementedError|^NullTypeGradError|^MethodNotDefined",

@@ -1,33 +1,33 @@
 """How each op is written in both PyTensor and Theano, where `pt` is the tensor module."""
 
-from fuzzer.graph.ops.indexing import spell_out
+from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import with_size
-from fuzzer.graph.printer import index_text
-from fuzzer.targets.framework import Call, Line, with_attributes
-from fuzzer.targets.lines import arange_bounds, joined, named_only, rounding, written
+from fuzzer.graph.text.printer import index_text
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, named_only, rounding
+from fuzzer.targets.emit.lowering import Call, Lowering, with_attributes
 
 
 def _in_dtype(call: Call) -> str:
     return f'pt.cast({call.x}, "{call.dtype}")' if call.node.attrs.get("dtype") else call.x
 
 
-def _reduction(name: str, more: str = "") -> Line:
+def _reduction(name: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
         x, axis = (f"pt.shape_padleft({_in_dtype(call)})", 0) if call.axis == () else (_in_dtype(call), call.axis)
         keepdims = ", keepdims=True" * (call.keepdims and call.axis != ())
         return f"{name}({x}, axis={axis}{keepdims}{more.format(result=call.result)})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _scan(name: str, initial: str) -> Line:
+def _scan(name: str, initial: str) -> Lowering:
     def emit(call: Call) -> str:
         axis = call.axis or 0
         text = f"{name}({_in_dtype(call)}, axis={axis})"
         first = f'pt.{initial}({with_size(call.result.shape, axis % call.result.rank, 1)}, "{call.result.dtype}")'
         return f"pt.concatenate([{first}, {text}], {axis})" if call.include_initial else text
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _clip(call: Call) -> str:
@@ -39,26 +39,26 @@ def _clip(call: Call) -> str:
     return x if high == "None" else f"pt.minimum({x}, {high})"
 
 
-def _scatter(name: str) -> Line:
+def _scatter(name: str) -> Lowering:
     def emit(call: Call) -> str:
         return f"{name}({call.x}[{':, ' * (call.axis % call.result.rank)}{call.arg(1)}], {call.arg(2)})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _ordering(name: str) -> Line:
+def _ordering(name: str) -> Lowering:
     def emit(call: Call) -> str:
         backwards = f"[{':, ' * (call.axis % call.result.rank)}::-1]"
         return f"{name}({call.x}, {call.axis}){backwards * call.descending}"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _slice_update(call: Call) -> str:
     """Only a subtensor can be set. So new axes are left out, on both sides, and the whole tensor is filled."""
     index, value, shape = call.index, call.tensor(1), call.type(1).shape
     if None in index:
-        is_new = [entry is None for entry in spell_out(index, call.result.rank) if not isinstance(entry, int)]
+        is_new = [entry is None for entry in expand_ellipsis(index, call.result.rank) if not isinstance(entry, int)]
         kept = [at for at in range(len(shape)) if not is_new[at - len(shape)]]
         index, value = tuple(entry for entry in index if entry is not None), f"{value}.dimshuffle({kept})"
     if all(entry is ... or entry == slice(None) for entry in index):
@@ -73,42 +73,42 @@ logical_not=invert bitwise_and=bitwise_and bitwise_or=bitwise_or bitwise_xor=bit
 where=switch asin=arcsin acos=arccos atan=arctan asinh=arcsinh acosh=arccosh atanh=arctanh atan2=arctan2"""
 _ANY = (0, 1, 2)
 
-SHARED: dict[str, Line] = {
-    **{name: Line(f"pt.{name}", scalars=_ANY) for name in _SAME_NAME.split()},
-    **{name: Line(f"pt.{op}", scalars=_ANY) for name, op in (entry.split("=") for entry in _OTHER_NAME.split())},
-    **{name: rounding(Line(f"pt.{name}")) for name in ("floor", "ceil", "trunc")},
+SHARED: dict[str, Lowering] = {
+    **{name: Lowering(f"pt.{name}", scalars=_ANY) for name in _SAME_NAME.split()},
+    **{name: Lowering(f"pt.{op}", scalars=_ANY) for name, op in (entry.split("=") for entry in _OTHER_NAME.split())},
+    **{name: rounding(Lowering(f"pt.{name}")) for name in ("floor", "ceil", "trunc")},
     **{name: _reduction(f"pt.{name}") for name in ("mean", "max", "min", "argmax", "argmin", "any", "all")},
     **{name: _reduction(f"pt.{name}", ', dtype="{result.dtype}"') for name in ("sum", "prod")},
-    **{name: written(f'pt.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
-    **{name: written(f'pt.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
-    "full": written('pt.alloc(np.array({fill_value}, "{dtype}"), *{shape})'),
-    "full_like": written('pt.fill({0}, np.array({fill_value}, "{result.dtype}"))'),
-    "arange": Line("pt.arange", lambda call: f'pt.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
+    **{name: from_template(f'pt.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: from_template(f'pt.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
+    "full": from_template('pt.alloc(np.array({fill_value}, "{dtype}"), *{shape})'),
+    "full_like": from_template('pt.fill({0}, np.array({fill_value}, "{result.dtype}"))'),
+    "arange": Lowering("pt.arange", lambda call: f'pt.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
     # == compares the variables themselves.
-    "equal": named_only(Line("pt.eq", scalars=_ANY)),
-    "not_equal": named_only(Line("pt.neq", scalars=_ANY)),
-    "abs": Line("abs"),
-    "round": rounding(written('pt.round({0}, "half_to_even")')),
-    "clip": Line("pt.clip", _clip),
-    "astype": Line("pt.cast", _in_dtype),
+    "equal": named_only(Lowering("pt.eq", scalars=_ANY)),
+    "not_equal": named_only(Lowering("pt.neq", scalars=_ANY)),
+    "abs": Lowering("abs"),
+    "round": rounding(from_template('pt.round({0}, "half_to_even")')),
+    "clip": Lowering("pt.clip", _clip),
+    "astype": Lowering("pt.cast", _in_dtype),
     "cumulative_sum": _scan("pt.cumsum", "zeros"),
     "cumulative_prod": _scan("pt.cumprod", "ones"),
-    "getitem": Line("Subtensor", lambda call: f"{call.x}[{index_text(call.index)}]"),
-    "slice_update": Line("pt.set_subtensor", _slice_update),
-    "take": Line("pt.take", lambda call: f"pt.take({call.x}, {call.arg(1)}, axis={call.axis or 0})"),
+    "getitem": Lowering("Subtensor", lambda call: f"{call.x}[{index_text(call.index)}]"),
+    "slice_update": Lowering("pt.set_subtensor", _slice_update),
+    "take": Lowering("pt.take", lambda call: f"pt.take({call.x}, {call.arg(1)}, axis={call.axis or 0})"),
     "scatter": _scatter("pt.set_subtensor"),
     "scatter_add": _scatter("pt.inc_subtensor"),
     "sort": _ordering("pt.sort"),
     "argsort": _ordering("pt.argsort"),
-    "reshape": written("{0}.reshape({shape})", "pt.reshape"),
-    "permute_dims": Line(
+    "reshape": from_template("{0}.reshape({shape})", "pt.reshape"),
+    "permute_dims": Lowering(
         "DimShuffle", lambda call: f"{call.x}.dimshuffle({[at % len(call.axes) for at in call.axes]})"
     ),
-    "copy": Line("pt.tensor_copy"),
+    "copy": Lowering("pt.tensor_copy"),
     "repeat": with_attributes("pt.repeat", repeats="repeats", axis="axis"),
     "concat": joined("pt.concatenate([{}], {axis})"),
     "stack": joined("pt.stack([{}], {axis})"),
-    "grad": Line("pt.grad"),
+    "grad": Lowering("pt.grad"),
 }
 
 
@@ -126,19 +126,19 @@ def _pad(call: Call) -> str:
     return f'pt.pad({call.x}, {call.pad_width}, "{call.mode}"{fill})'
 
 
-TABLE: dict[str, Line] = {
+TABLE: dict[str, Lowering] = {
     **SHARED,
-    **{name: Line(f"pt.{name}") for name in ("reciprocal", "sign", "sigmoid", "softplus", "matmul", "logaddexp")},
+    **{name: Lowering(f"pt.{name}") for name in ("reciprocal", "sign", "sigmoid", "softplus", "matmul", "logaddexp")},
     **{name: with_attributes(f"pt.special.{name}", axis="axis") for name in ("softmax", "log_softmax")},
     **{name: with_attributes(f"pt.{name}", axis="axis") for name in ("expand_dims", "take_along_axis")},
     **{name: with_attributes(f"pt.{name}", k="k") for name in ("tril", "triu")},
-    "isfinite": Line("pt.isfinite"),
+    "isfinite": Lowering("pt.isfinite"),
     "squeeze": with_attributes("pt.squeeze", axis="axis"),
     "flip": with_attributes("pt.flip", axis="axis"),
-    "matrix_transpose": Line("pt.matrix_transpose"),
-    "moveaxis": written("pt.moveaxis({0}, {source}, {destination})"),
-    "broadcast_to": written("pt.broadcast_to({0}, {shape})"),
-    "tile": written("pt.tile({0}, {repetitions})"),
-    "roll": Line("pt.roll", _roll),
-    "pad": Line("pt.pad", _pad),
+    "matrix_transpose": Lowering("pt.matrix_transpose"),
+    "moveaxis": from_template("pt.moveaxis({0}, {source}, {destination})"),
+    "broadcast_to": from_template("pt.broadcast_to({0}, {shape})"),
+    "tile": from_template("pt.tile({0}, {repetitions})"),
+    "roll": Lowering("pt.roll", _roll),
+    "pad": Lowering("pt.pad", _pad),
 }

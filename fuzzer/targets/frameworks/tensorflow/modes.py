@@ -70,10 +70,12 @@ def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
 
 
 def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
-    mode = Mode(name, about, _function(before), sticky=bool(before), probe=_GRAPPLER_PROBE, **fields)
+    mode = Mode(name, about, _function(before), needs_own_process=bool(before), probe=_GRAPPLER_PROBE, **fields)
     mode = replace(mode, with_options=lambda options: _function(before, **options))
     switches = (
-        replace(mode, name=f"Grappler's {optimizer}", build=_function(before, **{optimizer: False}), sticky=True)
+        replace(
+            mode, name=f"Grappler's {optimizer}", build=_function(before, **{optimizer: False}), needs_own_process=True
+        )
         for optimizer in _GRAPPLER_OPTIMIZERS
     )
     return replace(mode, switches=tuple(switches))

@@ -2,7 +2,7 @@
 
 from fuzzer.graph.ops.networks import attention_scale, pair
 from fuzzer.graph.types import HALVES
-from fuzzer.targets.framework import Call, Line, Unsupported, with_attributes
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, with_attributes
 
 _TO_NHWC = "tf.transpose({}, [0, 2, 3, 1])"
 _TO_NCHW = "tf.transpose({}, [0, 3, 1, 2])"
@@ -25,7 +25,7 @@ def _conv(call: Call) -> str:
     return _TO_NCHW.format(_with_bias(f"tf.nn.conv2d({operands}, {window})", call.arg(2)))
 
 
-def _pool(name: str, *, takes_padding: bool) -> Line:
+def _pool(name: str, *, takes_padding: bool) -> Lowering:
     def emit(call: Call) -> str:
         x, paddings = _TO_NHWC.format(call.x), _paddings(call)
         if paddings and not takes_padding:
@@ -33,7 +33,7 @@ def _pool(name: str, *, takes_padding: bool) -> Line:
         window = f"{list(pair(call.kernel))}, {list(pair(call.stride or call.kernel))}, {paddings or 'VALID'!r}"
         return _TO_NCHW.format(f"{name}({x}, {window})")
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _linear(call: Call) -> str:
@@ -82,19 +82,19 @@ def _attention(call: Call) -> str:
     return f"tf.matmul(tf.nn.softmax({scores}), {v})"
 
 
-NETWORKS: dict[str, Line] = {
-    "conv2d": Line("tf.nn.conv2d", _conv),
+NETWORKS: dict[str, Lowering] = {
+    "conv2d": Lowering("tf.nn.conv2d", _conv),
     "max_pool2d": _pool("tf.nn.max_pool2d", takes_padding=True),
     "avg_pool2d": _pool("tf.nn.avg_pool2d", takes_padding=False),
-    "linear": Line("tf.matmul", _linear),
-    "batch_norm_train": Line("tf.raw_ops.FusedBatchNormV3", _batch_norm),
-    "batch_norm": Line("tf.raw_ops.FusedBatchNormV3", _batch_norm),
-    "layer_norm": Line("tf.nn.batch_normalization", _layer_norm),
-    "softmax_cross_entropy": Line("tf.nn.softmax_cross_entropy_with_logits", _cross_entropy),
-    "attention": Line("(matmul and softmax)", _attention),
+    "linear": Lowering("tf.matmul", _linear),
+    "batch_norm_train": Lowering("tf.raw_ops.FusedBatchNormV3", _batch_norm),
+    "batch_norm": Lowering("tf.raw_ops.FusedBatchNormV3", _batch_norm),
+    "layer_norm": Lowering("tf.nn.batch_normalization", _layer_norm),
+    "softmax_cross_entropy": Lowering("tf.nn.softmax_cross_entropy_with_logits", _cross_entropy),
+    "attention": Lowering("(matmul and softmax)", _attention),
     "gelu": with_attributes("tf.nn.gelu", approximate="approximate"),
     "leaky_relu": with_attributes("tf.nn.leaky_relu", alpha="slope"),
-    "elu": Line("tf.nn.elu"),
-    "silu": Line("tf.nn.silu"),
-    "softplus": Line("tf.math.softplus"),
+    "elu": Lowering("tf.nn.elu"),
+    "silu": Lowering("tf.nn.silu"),
+    "softplus": Lowering("tf.math.softplus"),
 }

@@ -1,16 +1,16 @@
 """How each op is written in TensorFlow."""
 
-from fuzzer.graph.functional import permutation
 from fuzzer.graph.graph import Style
 from fuzzer.graph.ops.indexing import axis_index, region_shape
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, with_size
-from fuzzer.graph.printer import index_text
+from fuzzer.graph.rewrite.functionalize import permutation
+from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS
-from fuzzer.targets.emit import fill_text, nested_text
-from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
+from fuzzer.targets.emit.common import arange_bounds, joined
+from fuzzer.targets.emit.constants import fill_text, nested_text
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.tensorflow.networks import NETWORKS
-from fuzzer.targets.lines import arange_bounds, joined
 
 
 def tensor(text: str, dtype: str, shape: tuple[int, ...] = ()) -> str:
@@ -25,26 +25,26 @@ def constant(call: Call) -> str:
     return tensor(nested_text(array), call.result.dtype)
 
 
-def _binary(name: str, *, operator: bool = True) -> Line:
+def _binary(name: str, *, operator: bool = True) -> Lowering:
     """The first operand sets the dtype, so only the second can be a Python scalar."""
-    return Line(name, scalars=(1,), operator=operator)
+    return Lowering(name, scalars=(1,), operator=operator)
 
 
-def _bitwise(name: str) -> Line:
+def _bitwise(name: str) -> Lowering:
     def emit(call: Call) -> str:
         function = f"tf.math.logical_{name}" if call.result.dtype == "bool" else f"tf.bitwise.bitwise_{name}"
         return f"{function}({call.tensor(0)}, {call.tensor(1)})"
 
-    return Line(f"tf.bitwise.bitwise_{name}", emit)
+    return Lowering(f"tf.bitwise.bitwise_{name}", emit)
 
 
 def _invert(call: Call) -> str:
     return f"{'tf.logical_not' if call.result.dtype == 'bool' else 'tf.bitwise.invert'}({call.x})"
 
 
-def _rounding(name: str, text: str = "{name}({x})") -> Line:
+def _rounding(name: str, text: str = "{name}({x})") -> Lowering:
     """An integer is whole already."""
-    return Line(
+    return Lowering(
         name, lambda call: (text if call.result.dtype in FLOATS else "tf.identity({x})").format(name=name, x=call.x)
     )
 
@@ -70,7 +70,7 @@ def _ints(value: int | tuple[int, ...] | None) -> str:
     return str(list(value) if isinstance(value, tuple) else value)
 
 
-def _reduction(name: str, *, as_bool: bool = False) -> Line:
+def _reduction(name: str, *, as_bool: bool = False) -> Lowering:
     def emit(call: Call) -> str:
         if call.node.attrs.get("correction"):
             raise Unsupported(f"{name} has no correction")
@@ -78,7 +78,7 @@ def _reduction(name: str, *, as_bool: bool = False) -> Line:
         axis = "" if call.axis is None else f", axis={_ints(call.axis)}"
         return f"{name}({x}{axis}{', keepdims=True' if call.keepdims else ''})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _vector_norm(call: Call) -> str:
@@ -88,15 +88,15 @@ def _vector_norm(call: Call) -> str:
     return reduction.replace(f"({call.x}", f"(tf.abs({call.x})", 1)
 
 
-def _position(name: str) -> Line:
+def _position(name: str) -> Lowering:
     def emit(call: Call) -> str:
         text = f"{name}(tf.reshape({call.x}, [-1]))" if call.axis is None else f"{name}({call.x}, axis={call.axis})"
         return f"tf.reshape({text}, {_ints(call.result.shape)})" if call.keepdims else text
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _scan(name: str, initial: int) -> Line:
+def _scan(name: str, initial: int) -> Lowering:
     def emit(call: Call) -> str:
         axis = call.axis or 0
         text = f"{name}({_in_dtype(call)}, axis={axis})"
@@ -105,7 +105,7 @@ def _scan(name: str, initial: int) -> Line:
         first = tensor(str(initial), call.result.dtype, with_size(call.result.shape, axis % call.result.rank, 1))
         return f"tf.concat([{first}, {text}], axis={axis})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _matmul(call: Call) -> str:
@@ -200,7 +200,7 @@ def _pad(call: Call) -> str:
     return f"tf.pad({call.x}, {pairs}{f', constant_values={call.tensor(1)}' if call.is_scalar(1) else ''})"
 
 
-def _triangle(name: str, comparison: str) -> Line:
+def _triangle(name: str, comparison: str) -> Lowering:
     def emit(call: Call) -> str:
         rows, columns = call.result.shape[-2:]
         mask = f"tf.range({columns}) {comparison} tf.range({rows})[:, None] + {call.k}"
@@ -208,10 +208,10 @@ def _triangle(name: str, comparison: str) -> Line:
             return f"tf.linalg.band_part({call.x}, {'-1, 0' if name == 'tril' else '0, -1'})"
         return f"tf.where({mask}, {call.x}, tf.zeros_like({call.x}))"
 
-    return Line("tf.linalg.band_part", emit)
+    return Lowering("tf.linalg.band_part", emit)
 
 
-def _filled(name: str) -> Line:
+def _filled(name: str) -> Lowering:
     def emit(call: Call) -> str:
         like = name.endswith("_like")
         shape = f"tf.shape({call.x})" if like else _ints(call.shape)
@@ -219,7 +219,7 @@ def _filled(name: str) -> Line:
             return f"tf.fill({shape}, {tensor(number_text(call.fill_value), call.result.dtype)})"
         return f"tf.{name}({call.x if like else shape}, tf.{call.result.dtype})"
 
-    return Line("tf.fill" if name.startswith("full") else f"tf.{name}", emit)
+    return Lowering("tf.fill" if name.startswith("full") else f"tf.{name}", emit)
 
 
 def _arange(call: Call) -> str:
@@ -227,7 +227,7 @@ def _arange(call: Call) -> str:
     return f"tf.cast(tf.range({arange_bounds(call)}), tf.{call.dtype})"
 
 
-def _scatter(name: str) -> Line:
+def _scatter(name: str) -> Lowering:
     """These write along the first axis."""
 
     def emit(call: Call) -> str:
@@ -238,14 +238,14 @@ def _scatter(name: str) -> Line:
             f"{name}({swapped.format(call.x)}, {call.arg(1)}[:, None], {swapped.format(call.arg(2))})"
         )
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _ordering(name: str, around: str) -> Line:
+def _ordering(name: str, around: str) -> Lowering:
     def emit(call: Call) -> str:
         return around.format(f'{name}({call.x}, {call.axis}, "{"DESCENDING" if call.descending else "ASCENDING"}")')
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log1p logical_and logical_not logical_or
@@ -253,10 +253,10 @@ logical_xor negative reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh
 _SAME_NAME_BINARY = (
     "add atan2 divide equal greater greater_equal less less_equal maximum minimum multiply not_equal pow subtract"
 )
-_PERMUTE = Line("tf.transpose", lambda call: f"tf.transpose({call.x}, {_ints(permutation(call.node))})")
+_PERMUTE = Lowering("tf.transpose", lambda call: f"tf.transpose({call.x}, {_ints(permutation(call.node))})")
 
-TABLE: dict[str, Line] = {
-    **{name: Line(f"tf.math.{name}") for name in _SAME_NAME.split()},
+TABLE: dict[str, Lowering] = {
+    **{name: Lowering(f"tf.math.{name}") for name in _SAME_NAME.split()},
     **{name: _binary(f"tf.math.{name}") for name in _SAME_NAME_BINARY.split()},
     **{f"bitwise_{name}": _bitwise(name) for name in ("and", "or", "xor")},
     **{name: _rounding(f"tf.math.{name}") for name in ("floor", "ceil", "round")},
@@ -266,17 +266,17 @@ TABLE: dict[str, Line] = {
     "floor_divide": _binary("tf.math.floordiv"),
     "trunc_divide": _binary("tf.truncatediv"),
     "remainder": _binary("tf.math.floormod"),
-    "positive": Line("tf.identity", operator=False),
+    "positive": Lowering("tf.identity", operator=False),
     "bitwise_left_shift": _binary("tf.bitwise.left_shift", operator=False),
     "bitwise_right_shift": _binary("tf.bitwise.right_shift", operator=False),
-    "bitwise_invert": Line("tf.bitwise.invert", _invert),
-    "isnan": Line("tf.math.is_nan"),
-    "isinf": Line("tf.math.is_inf"),
-    "isfinite": Line("tf.math.is_finite"),
-    "where": Line("tf.where", scalars=(2,)),
-    "clip": Line("tf.clip_by_value", _clip),
-    "astype": Line("tf.cast", _in_dtype),
-    "relu": Line("tf.nn.relu"),
+    "bitwise_invert": Lowering("tf.bitwise.invert", _invert),
+    "isnan": Lowering("tf.math.is_nan"),
+    "isinf": Lowering("tf.math.is_inf"),
+    "isfinite": Lowering("tf.math.is_finite"),
+    "where": Lowering("tf.where", scalars=(2,)),
+    "clip": Lowering("tf.clip_by_value", _clip),
+    "astype": Lowering("tf.cast", _in_dtype),
+    "relu": Lowering("tf.nn.relu"),
     "softmax": with_attributes("tf.nn.softmax", axis="axis"),
     "log_softmax": with_attributes("tf.nn.log_softmax", axis="axis"),
     "sum": _reduction("tf.reduce_sum"),
@@ -284,7 +284,7 @@ TABLE: dict[str, Line] = {
     "mean": _reduction("tf.reduce_mean"),
     "var": _reduction("tf.math.reduce_variance"),
     "std": _reduction("tf.math.reduce_std"),
-    "vector_norm": Line("tf.math.reduce_euclidean_norm", _vector_norm),
+    "vector_norm": Lowering("tf.math.reduce_euclidean_norm", _vector_norm),
     "max": _reduction("tf.reduce_max"),
     "min": _reduction("tf.reduce_min"),
     "argmax": _position("tf.argmax"),
@@ -294,40 +294,40 @@ TABLE: dict[str, Line] = {
     "count_nonzero": _reduction("tf.math.count_nonzero"),
     "cumulative_sum": _scan("tf.math.cumsum", 0),
     "cumulative_prod": _scan("tf.math.cumprod", 1),
-    "matmul": Line("tf.matmul", _matmul, operator=False),
-    "getitem": Line("tf.strided_slice", lambda call: f"{call.x}[{index_text(call.index)}]"),
-    "slice_axis": Line(
+    "matmul": Lowering("tf.matmul", _matmul, operator=False),
+    "getitem": Lowering("tf.strided_slice", lambda call: f"{call.x}[{index_text(call.index)}]"),
+    "slice_axis": Lowering(
         "tf.strided_slice", lambda call: f"{call.x}[{index_text(axis_index(call.result.rank, **call.node.attrs))}]"
     ),
-    **dict.fromkeys(("setitem", "slice_update"), Line("tf.raw_ops.TensorStridedSliceUpdate", _slice_update)),
-    "take": Line(
+    **dict.fromkeys(("setitem", "slice_update"), Lowering("tf.raw_ops.TensorStridedSliceUpdate", _slice_update)),
+    "take": Lowering(
         "tf.gather", lambda call: f"tf.gather({call.x}, {_wrapped(call, call.axis or 0)}, axis={call.axis or 0})"
     ),
-    "take_along_axis": Line("tf.gather", _take_along_axis),
+    "take_along_axis": Lowering("tf.gather", _take_along_axis),
     "scatter": _scatter("tf.tensor_scatter_nd_update"),
     "scatter_add": _scatter("tf.tensor_scatter_nd_add"),
     "sort": _ordering("tf.sort", "{}"),
     "argsort": _ordering("tf.argsort", "tf.cast({}, tf.int64)"),
-    "top_k": Line("tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]"),
-    "argtop_k": Line("tf.math.top_k", lambda call: f"tf.cast(tf.math.top_k({call.x}, {call.k})[1], tf.int64)"),
-    "grad": Line("tf.GradientTape.gradient"),
-    "reshape": Line("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),
+    "top_k": Lowering("tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]"),
+    "argtop_k": Lowering("tf.math.top_k", lambda call: f"tf.cast(tf.math.top_k({call.x}, {call.k})[1], tf.int64)"),
+    "grad": Lowering("tf.GradientTape.gradient"),
+    "reshape": Lowering("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),
     "expand_dims": with_attributes("tf.expand_dims", axis="axis"),
-    "squeeze": Line("tf.squeeze", _squeeze),
+    "squeeze": Lowering("tf.squeeze", _squeeze),
     "permute_dims": _PERMUTE,
     "moveaxis": _PERMUTE,
-    "matrix_transpose": Line("tf.linalg.matrix_transpose"),
-    "flip": Line("tf.reverse", _flip),
-    "broadcast_to": Line("tf.broadcast_to", lambda call: f"tf.broadcast_to({call.x}, {_ints(call.shape)})"),
-    "copy": Line("tf.identity"),
-    "roll": Line("tf.roll", _roll),
+    "matrix_transpose": Lowering("tf.linalg.matrix_transpose"),
+    "flip": Lowering("tf.reverse", _flip),
+    "broadcast_to": Lowering("tf.broadcast_to", lambda call: f"tf.broadcast_to({call.x}, {_ints(call.shape)})"),
+    "copy": Lowering("tf.identity"),
+    "roll": Lowering("tf.roll", _roll),
     "repeat": with_attributes("tf.repeat", repeats="repeats", axis="axis"),
-    "tile": Line("tf.tile", _tile),
-    "pad": Line("tf.pad", _pad),
+    "tile": Lowering("tf.tile", _tile),
+    "pad": Lowering("tf.pad", _pad),
     "concat": joined("tf.concat([{}], axis={axis})"),
     "stack": joined("tf.stack([{}], axis={axis})"),
     "diagonal": with_attributes("tf.linalg.diag_part", k="offset"),
     "tril": _triangle("tril", "<="),
     "triu": _triangle("triu", ">="),
-    "arange": Line("tf.range", _arange),
+    "arange": Lowering("tf.range", _arange),
 }

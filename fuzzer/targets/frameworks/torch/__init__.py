@@ -1,7 +1,7 @@
 """PyTorch."""
 
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
-from fuzzer.targets.frameworks.torch.indexing import detach, immutable
+from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
 from fuzzer.targets.frameworks.torch.modes import MODES
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
 
@@ -54,7 +54,7 @@ FRAMEWORK = Framework(
     modes=MODES,
     immutable=immutable,
     has_strides=True,
-    detach=detach,
+    wrap_result=wrap_result,
     environment={
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000

@@ -5,9 +5,9 @@ from typing import Any
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.indexing import Index, axis_index, spell_out
-from fuzzer.graph.printer import index_text
-from fuzzer.targets.framework import Call
+from fuzzer.graph.ops.indexing import Index, axis_index, expand_ellipsis
+from fuzzer.graph.text.printer import index_text
+from fuzzer.targets.emit.lowering import Call
 
 
 def _is_reversed(entry: Any) -> bool:
@@ -24,7 +24,7 @@ def _forwards(index: Index, shape: tuple[int, ...]) -> tuple[Index, list[int], l
     region: list[int] = []
     flipped = []
     sizes = iter(shape)
-    for entry in spell_out(index, len(shape)):
+    for entry in expand_ellipsis(index, len(shape)):
         size = 1 if entry is None else next(sizes)
         if not isinstance(entry, int):
             picked = range(size)[entry or slice(None)]
@@ -103,7 +103,7 @@ def _has_negative_step(node: Node) -> bool:
     return any(map(_is_reversed, node.attrs["index"])) if node.op == "getitem" else (node.attrs["step"] or 1) < 0
 
 
-def detach(call: Call, text: str) -> str:
+def wrap_result(call: Call, text: str) -> str:
     """These may return their operand's memory where the graph has a new value. That matters if either is written."""
     node, memory = call.node, call.memory
     may_alias = node.op in ("astype", "positive", "diagonal", "sliding_window") or OPS[node.op].view

@@ -8,7 +8,7 @@ from fuzzer.graph.memory import Memory
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.frameworks.torch.packs import SHORT_CUTS
 
-# Inductor probes the CPU in subprocesses, and sets up much else on its first compile. Doing both in the nursery
+# Inductor probes the CPU in subprocesses, and sets up much else on its first compile. Doing both in the fork server
 # saves every fresh runner several seconds. A GPU rules the compile out, since it would start CUDA before the fork.
 # The probes are kept for later campaigns; kernels go to the runner's scratch folder, which is emptied as it grows.
 _WARMUP = """
@@ -115,12 +115,17 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         listing=_LISTING,
         needs_compiler=True,
         timeout=180,
-        sticky=bool(before),
+        needs_own_process=bool(before),
         **fields,
     )
     switches = [replace(mode, name=f"Inductor's {what}", build=build(off)) for what, off in _OPTIONS_OFF.items()]
     switches += [
-        replace(mode, name=f"CompilerBisector's {part[1]}", build=_BISECTOR.format(*part) + mode.build, sticky=True)
+        replace(
+            mode,
+            name=f"CompilerBisector's {part[1]}",
+            build=_BISECTOR.format(*part) + mode.build,
+            needs_own_process=True,
+        )
         for part in _BISECTOR_SUBSYSTEMS
     ]
     return replace(mode, switches=tuple(one for one in switches if one.build != mode.build))

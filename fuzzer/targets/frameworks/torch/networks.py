@@ -1,6 +1,6 @@
 """PyTorch's layers and activations."""
 
-from fuzzer.targets.framework import Call, Line, with_attributes
+from fuzzer.targets.emit.lowering import Call, Lowering, with_attributes
 
 
 def _batch_norm(call: Call) -> str:
@@ -23,20 +23,22 @@ def _cross_entropy(call: Call) -> str:
     return f'F.cross_entropy({logits}, {labels}, reduction="none")'
 
 
-NETWORKS: dict[str, Line] = {
+NETWORKS: dict[str, Lowering] = {
     "conv2d": with_attributes("F.conv2d", stride="stride", padding="padding", dilation="dilation", groups="groups"),
     "max_pool2d": with_attributes("F.max_pool2d", kernel_size="kernel", stride="stride", padding="padding"),
     "avg_pool2d": with_attributes("F.avg_pool2d", kernel_size="kernel", stride="stride", padding="padding"),
-    "linear": Line("F.linear"),
-    "batch_norm_train": Line("F.batch_norm", _batch_norm),
-    "batch_norm": Line("F.batch_norm", _batch_norm),
-    "layer_norm": Line("F.layer_norm", _layer_norm),
-    "softmax_cross_entropy": Line("F.cross_entropy", _cross_entropy),
+    "linear": Lowering("F.linear"),
+    "batch_norm_train": Lowering("F.batch_norm", _batch_norm),
+    "batch_norm": Lowering("F.batch_norm", _batch_norm),
+    "layer_norm": Lowering("F.layer_norm", _layer_norm),
+    "softmax_cross_entropy": Lowering("F.cross_entropy", _cross_entropy),
     "attention": with_attributes("F.scaled_dot_product_attention", scale="scale", is_causal="causal"),
-    "gelu": Line("F.gelu", lambda call: f"F.gelu({call.x}" + (', approximate="tanh")' if call.approximate else ")")),
+    "gelu": Lowering(
+        "F.gelu", lambda call: f"F.gelu({call.x}" + (', approximate="tanh")' if call.approximate else ")")
+    ),
     "leaky_relu": with_attributes("F.leaky_relu", negative_slope="slope"),
-    "elu": Line("F.elu"),
-    "silu": Line("F.silu"),
+    "elu": Lowering("F.elu"),
+    "silu": Lowering("F.silu"),
     # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
-    "softplus": Line("F.softplus", lambda call: f"F.softplus({call.x}, threshold=40)"),
+    "softplus": Lowering("F.softplus", lambda call: f"F.softplus({call.x}, threshold=40)"),
 }

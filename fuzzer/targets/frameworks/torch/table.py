@@ -5,11 +5,11 @@ from collections.abc import Callable
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
 from fuzzer.graph.types import FLOATS, INTS
-from fuzzer.targets.emit import fill_text, nested_text
-from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, sign
+from fuzzer.targets.emit.constants import fill_text, nested_text
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
 from fuzzer.targets.frameworks.torch.networks import NETWORKS
-from fuzzer.targets.lines import arange_bounds, joined, sign, written
 
 
 def made(function: str, arguments: str, dtype: str) -> str:
@@ -43,8 +43,8 @@ def _along(call: Call, function: str, extra: str = "") -> str:
     return f"{function}({x}, dim={axis}{', keepdim=True' if call.keepdims else ''}{extra})"
 
 
-def _reduction(name: str, extra: Callable[[Call], str] = lambda _: "") -> Line:
-    return Line(name, lambda call: _along(call, name, extra(call)))
+def _reduction(name: str, extra: Callable[[Call], str] = lambda _: "") -> Lowering:
+    return Lowering(name, lambda call: _along(call, name, extra(call)))
 
 
 def _dtype(call: Call) -> str:
@@ -61,9 +61,9 @@ def _prod(call: Call) -> str:
     return f"torch.prod({merged}, dim=0{_dtype(call)}).reshape({call.result.shape})"
 
 
-def _truth(name: str) -> Line:
+def _truth(name: str) -> Lowering:
     """On uint8, torch documents that the result is uint8 too."""
-    return Line(name, lambda call: _along(call, name) + (".bool()" if call.type().dtype == "uint8" else ""))
+    return Lowering(name, lambda call: _along(call, name) + (".bool()" if call.type().dtype == "uint8" else ""))
 
 
 def _count_nonzero(call: Call) -> str:
@@ -71,7 +71,7 @@ def _count_nonzero(call: Call) -> str:
     return f"torch.count_nonzero({x}, dim={axis})" + (f".reshape({call.result.shape})" if call.keepdims else "")
 
 
-def _scan(name: str, initial: int) -> Line:
+def _scan(name: str, initial: int) -> Lowering:
     def emit(call: Call) -> str:
         axis = call.axis or 0
         text = f"{name}({_reduced(call)}, dim={axis}{_dtype(call)})"
@@ -82,7 +82,7 @@ def _scan(name: str, initial: int) -> Line:
         )
         return f"torch.cat([{first}, {text}], dim={axis})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 # The rest
@@ -124,18 +124,18 @@ def _flip(call: Call) -> str:
     return f"torch.flip({call.x}, {tuple(range(call.type().rank)) if call.axis is None else as_tuple(call.axis)})"
 
 
-def _filled(name: str) -> Line:
+def _filled(name: str) -> Lowering:
     def emit(call: Call) -> str:
         fill = f", {number_text(call.fill_value)}" if "full" in name else ""
         if not name.endswith("_like"):
             return made(name, f"{call.shape}{fill}", call.dtype)
         return f"torch.{name}({call.x}{fill}{f', dtype=torch.{call.dtype}' if call.dtype else ''})"
 
-    return Line(f"torch.{name}", emit)
+    return Lowering(f"torch.{name}", emit)
 
 
-def _scatter(name: str) -> Line:
-    return Line(name, lambda call: f"{name}({call.x}, {call.axis}, {call.arg(1)}.long(), {call.arg(2)})")
+def _scatter(name: str) -> Lowering:
+    return Lowering(name, lambda call: f"{name}({call.x}, {call.axis}, {call.arg(1)}.long(), {call.arg(2)})")
 
 
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor hypot isfinite isinf isnan
@@ -144,26 +144,26 @@ reciprocal relu round rsqrt sigmoid sin sinh sqrt square tan tanh trunc"""
 _SCALAR_SECOND = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign divide
 floor_divide greater greater_equal less less_equal multiply not_equal subtract"""
 
-TABLE: dict[str, Line] = {
-    **{name: Line(f"torch.{name}") for name in _SAME_NAME.split()},
-    **{name: Line(f"torch.{name}", scalars=(1,)) for name in _SCALAR_SECOND.split()},
+TABLE: dict[str, Lowering] = {
+    **{name: Lowering(f"torch.{name}") for name in _SAME_NAME.split()},
+    **{name: Lowering(f"torch.{name}", scalars=(1,)) for name in _SCALAR_SECOND.split()},
     **{name: _filled(name) for name in ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")},
     **NETWORKS,
-    "equal": Line("torch.eq", scalars=(1,)),
-    "remainder": Line("torch.remainder", scalars=(0, 1)),
-    "trunc_divide": Line(
+    "equal": Lowering("torch.eq", scalars=(1,)),
+    "remainder": Lowering("torch.remainder", scalars=(0, 1)),
+    "trunc_divide": Lowering(
         "torch.div", lambda call: f'torch.div({call.tensor(0)}, {call.arg(1)}, rounding_mode="trunc")'
     ),
-    "pow": Line("torch.pow", scalars=(0, 1)),
-    "bitwise_invert": Line("torch.bitwise_not"),
+    "pow": Lowering("torch.pow", scalars=(0, 1)),
+    "bitwise_invert": Lowering("torch.bitwise_not"),
     "sign": sign("torch.sign", "torch.where(torch.isnan({0}), {0}, torch.sign({0}))"),
-    "where": Line("torch.where", scalars=(1, 2)),
-    "clip": Line("torch.clamp", _clip),
-    "astype": Line("Tensor.to", lambda call: f"{call.x}.to(torch.{call.dtype})"),
+    "where": Lowering("torch.where", scalars=(1, 2)),
+    "clip": Lowering("torch.clamp", _clip),
+    "astype": Lowering("Tensor.to", lambda call: f"{call.x}.to(torch.{call.dtype})"),
     "softmax": with_attributes("torch.softmax", dim="axis"),
     "log_softmax": with_attributes("torch.log_softmax", dim="axis"),
     "sum": _reduction("torch.sum", _dtype),
-    "prod": Line("torch.prod", _prod),
+    "prod": Lowering("torch.prod", _prod),
     "mean": _reduction("torch.mean"),
     "var": _reduction("torch.var", lambda call: f", correction={call.correction}"),
     "std": _reduction("torch.std", lambda call: f", correction={call.correction}"),
@@ -174,49 +174,49 @@ TABLE: dict[str, Line] = {
     "argmin": with_attributes("torch.argmin", dim="axis", keepdim="keepdims"),
     "any": _truth("torch.any"),
     "all": _truth("torch.all"),
-    "count_nonzero": Line("torch.count_nonzero", _count_nonzero),
+    "count_nonzero": Lowering("torch.count_nonzero", _count_nonzero),
     "cumulative_sum": _scan("torch.cumsum", 0),
     "cumulative_prod": _scan("torch.cumprod", 1),
-    "getitem": Line("Tensor.__getitem__", getitem),
-    "slice_axis": Line("torch.ops.aten.slice", slice_axis),
-    "setitem": Line("Tensor.__setitem__", write),
-    "slice_update": Line("torch.slice_scatter", slice_update),
-    "take": Line("torch.ops.aten.index", take),
-    "take_along_axis": Line(
+    "getitem": Lowering("Tensor.__getitem__", getitem),
+    "slice_axis": Lowering("torch.ops.aten.slice", slice_axis),
+    "setitem": Lowering("Tensor.__setitem__", write),
+    "slice_update": Lowering("torch.slice_scatter", slice_update),
+    "take": Lowering("torch.ops.aten.index", take),
+    "take_along_axis": Lowering(
         "torch.take_along_dim",
         lambda call: f"torch.take_along_dim({call.x}, {call.arg(1)}.long(), dim={call.axis})",
     ),
     "scatter": _scatter("torch.index_copy"),
     "scatter_add": _scatter("torch.index_add"),
-    "sort": Line("torch.sort", lambda call: f"torch.sort({call.x}, {call.axis}, {call.descending})[0]"),
+    "sort": Lowering("torch.sort", lambda call: f"torch.sort({call.x}, {call.axis}, {call.descending})[0]"),
     "argsort": with_attributes("torch.argsort", dim="axis", descending="descending"),
-    "top_k": Line("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[0]"),
-    "argtop_k": Line("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[1]"),
-    "argument": Line("(a view, passed in)"),
-    "grad": Line("torch.autograd.grad"),
+    "top_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[0]"),
+    "argtop_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[1]"),
+    "argument": Lowering("(a view, passed in)"),
+    "grad": Lowering("torch.autograd.grad"),
     "reshape": with_attributes("torch.reshape", shape="shape"),
     "expand_dims": with_attributes("torch.unsqueeze", dim="axis"),
-    "squeeze": Line(
+    "squeeze": Lowering(
         "torch.squeeze", lambda call: f"torch.squeeze({call.x}{'' if call.axis is None else f', {call.axis}'})"
     ),
     "permute_dims": with_attributes("torch.permute", dims="axes"),
-    "matrix_transpose": Line("Tensor.mT", lambda call: f"{call.x}.mT"),
-    "moveaxis": Line(
+    "matrix_transpose": Lowering("Tensor.mT", lambda call: f"{call.x}.mT"),
+    "moveaxis": Lowering(
         "torch.movedim",
         lambda call: f"torch.movedim({call.x}, {as_tuple(call.source)}, {as_tuple(call.destination)})",
     ),
-    "flip": Line("torch.flip", _flip),
+    "flip": Lowering("torch.flip", _flip),
     "broadcast_to": with_attributes("torch.broadcast_to", size="shape"),
-    "copy": Line("torch.clone"),
-    "roll": Line("torch.roll", _roll),
+    "copy": Lowering("torch.clone"),
+    "roll": Lowering("torch.roll", _roll),
     "repeat": with_attributes("torch.repeat_interleave", repeats="repeats", dim="axis"),
     "tile": with_attributes("torch.tile", dims="repetitions"),
-    "pad": Line("F.pad", _pad),
+    "pad": Lowering("F.pad", _pad),
     "concat": joined("torch.cat([{}], dim={axis})"),
     "stack": joined("torch.stack([{}], dim={axis})"),
-    "diagonal": written("torch.diagonal({0}, {offset}, -2, -1)"),
-    "sliding_window": written("{0}.unfold({axis}, {size}, {step})", "Tensor.unfold"),
+    "diagonal": from_template("torch.diagonal({0}, {offset}, -2, -1)"),
+    "sliding_window": from_template("{0}.unfold({axis}, {size}, {step})", "Tensor.unfold"),
     "tril": with_attributes("torch.tril", diagonal="k"),
     "triu": with_attributes("torch.triu", diagonal="k"),
-    "arange": Line("torch.arange", lambda call: made("arange", arange_bounds(call), call.dtype)),
+    "arange": Lowering("torch.arange", lambda call: made("arange", arange_bounds(call), call.dtype)),
 }

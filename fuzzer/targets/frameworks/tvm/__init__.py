@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks.tvm.table import LACKS, TABLE
-from fuzzer.targets.lines import numpy_constant
 
 IMPORTS = """
 import ml_dtypes
@@ -144,7 +144,7 @@ FRAMEWORK = Framework(
         _pipeline("fused", "the default pipeline: constants folded and ops fused", _FUSION, weight=0.15),
         _pipeline("rewritten", "the same, after the optional rewrites", (*_REWRITES, *_FUSION)),
     ),
-    detach=lambda _call, text: f"emit({text})",
+    wrap_result=lambda _call, text: f"emit({text})",
     environment={"TVM_NUM_THREADS": "1"},
     not_implemented=(
         r"^NotImplementedError|requires the input tensor to have float|FPrimalGradient has not been registered"

@@ -6,18 +6,18 @@ from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
 from fuzzer.graph.types import Scalar, TensorType
-from fuzzer.targets.framework import Call, Line, Unsupported, number_text, with_attributes
-from fuzzer.targets.lines import (
+from fuzzer.targets.emit.common import (
     arange_bounds,
     by_kind,
     changes_rank,
+    from_template,
     joined,
     rounding,
     sign,
     slice_bounds,
     unless,
-    written,
 )
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 
 LACKS = dict.fromkeys(("copysign", "expm1", "hypot", "log10", "log1p", "log2"), "Relax has no such op")
 
@@ -26,7 +26,7 @@ def _in_dtype(call: Call) -> str:
     return f'R.astype({call.x}, "{call.dtype}")' if call.node.attrs.get("dtype") else call.x
 
 
-def _reduction(name: str) -> Line:
+def _reduction(name: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.node.attrs.get("correction"):
             raise Unsupported(f"{name} has no correction")
@@ -35,17 +35,17 @@ def _reduction(name: str) -> Line:
             return f"{name}(R.expand_dims({x}, 0), 0)"
         return f"{name}({x}, {list(axis) if isinstance(axis, tuple) else axis}{', keepdims=True' * call.keepdims})"
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
-def _scan(name: str, initial: str) -> Line:
+def _scan(name: str, initial: str) -> Lowering:
     def emit(call: Call) -> str:
         axis = call.axis or 0
         text = f"{name}({_in_dtype(call)}, {axis})"
         first = f'R.{initial}({with_size(call.result.shape, axis % call.result.rank, 1)}, "{call.result.dtype}")'
         return f"R.concat([{first}, {text}], {axis})" if call.include_initial else text
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _clip(call: Call) -> str:
@@ -89,23 +89,23 @@ def _take_along_axis(call: Call) -> str:
     return f"R.gather_elements({_broadcast(call, 0, with_size(shape, axis, size))}, {indices}, {call.axis})"
 
 
-def _scatter(reduction: str) -> Line:
+def _scatter(reduction: str) -> Lowering:
     def emit(call: Call) -> str:
         shape = call.type(2).shape
         along = with_size((1,) * len(shape), call.axis % len(shape), call.type(1).size)
         indices = f"R.broadcast_to({_reshaped(call.arg(1), TensorType(along, call.type(1).dtype))}, {shape})"
         return f'R.scatter_elements({call.x}, {indices}, {call.arg(2)}, {call.axis}, "{reduction}")'
 
-    return Line("R.scatter_elements", emit)
+    return Lowering("R.scatter_elements", emit)
 
 
-def _top(what: str) -> Line:
+def _top(what: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.k == 0:
             raise Unsupported("to R.topk, a k of 0 means all")
         return f'R.topk({call.x}, {call.k}, ret_type="{what}", dtype="int64")'
 
-    return Line("R.topk", emit)
+    return Lowering("R.topk", emit)
 
 
 def _flip(call: Call) -> str:
@@ -130,13 +130,13 @@ def _conv(call: Call) -> str:
     return text if call.arg(2) == "None" else f"R.add({text}, R.reshape({call.arg(2)}, (-1, 1, 1)))"
 
 
-def _pool(name: str, more: str = "") -> Line:
+def _pool(name: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
         return (
             f"{name}({call.x}, {pair(call.kernel)}, {pair(call.stride or call.kernel)}, {pair(call.padding, 0)}{more})"
         )
 
-    return Line(name, emit)
+    return Lowering(name, emit)
 
 
 def _vector(call: Call, function: str, axis: int) -> str:
@@ -163,66 +163,69 @@ greater_equal isfinite isinf isnan less less_equal log logical_and logical_not l
 minimum multiply negative not_equal rsqrt sigmoid sin sinh sqrt square subtract tan tanh where"""
 _OPERATORS = ("add", "subtract", "multiply", "divide", "negative")
 
-_TABLE: dict[str, Line] = {
-    **{name: Line(f"R.{name}") for name in _SAME_NAME.split()},
-    **{name: rounding(Line(f"R.{name}")) for name in ("floor", "ceil", "round", "trunc")},
-    **{f"bitwise_{op}": by_kind(Line(f"R.logical_{op}"), Line(f"R.bitwise_{op}")) for op in ("and", "or", "xor")},
+_TABLE: dict[str, Lowering] = {
+    **{name: Lowering(f"R.{name}") for name in _SAME_NAME.split()},
+    **{name: rounding(Lowering(f"R.{name}")) for name in ("floor", "ceil", "round", "trunc")},
+    **{
+        f"bitwise_{op}": by_kind(Lowering(f"R.logical_{op}"), Lowering(f"R.bitwise_{op}"))
+        for op in ("and", "or", "xor")
+    },
     **{name: _reduction(f"R.{name}") for name in ("sum", "prod", "mean", "std", "max", "min", "argmax", "argmin")},
-    **{name: written(f'R.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
-    **{name: written(f'R.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
-    "full": written('R.full({shape}, relax.const({fill_value}, "{dtype}"))'),
-    "full_like": written('R.full_like({0}, relax.const({fill_value}, "{result.dtype}"), "{result.dtype}")'),
-    "arange": Line("R.arange", lambda call: f'R.astype(R.arange({arange_bounds(call)}, "int64"), "{call.dtype}")'),
+    **{name: from_template(f'R.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
+    **{name: from_template(f'R.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
+    "full": from_template('R.full({shape}, relax.const({fill_value}, "{dtype}"))'),
+    "full_like": from_template('R.full_like({0}, relax.const({fill_value}, "{result.dtype}"), "{result.dtype}")'),
+    "arange": Lowering("R.arange", lambda call: f'R.astype(R.arange({arange_bounds(call)}, "int64"), "{call.dtype}")'),
     "sign": sign("R.sign", "R.where(R.equal({0}, {0}), R.sign({0}), {0})"),
-    "pow": Line("R.power"),
-    "remainder": Line("R.floor_mod"),
-    "logaddexp": Line("R.log_add_exp"),
-    "bitwise_invert": by_kind(Line("R.logical_not"), Line("R.bitwise_not")),
-    "bitwise_left_shift": Line("R.left_shift"),
-    "bitwise_right_shift": Line("R.right_shift"),
-    "clip": Line("R.clip", _clip),
-    "astype": Line("R.astype", _in_dtype),
-    "relu": Line("R.nn.relu"),
-    "silu": Line("R.nn.silu"),
-    "gelu": Line("R.nn.gelu", lambda call: f"R.nn.gelu{'_tanh' * call.approximate}({call.x})"),
-    "leaky_relu": written("R.nn.leakyrelu({0}, float({slope}))"),
+    "pow": Lowering("R.power"),
+    "remainder": Lowering("R.floor_mod"),
+    "logaddexp": Lowering("R.log_add_exp"),
+    "bitwise_invert": by_kind(Lowering("R.logical_not"), Lowering("R.bitwise_not")),
+    "bitwise_left_shift": Lowering("R.left_shift"),
+    "bitwise_right_shift": Lowering("R.right_shift"),
+    "clip": Lowering("R.clip", _clip),
+    "astype": Lowering("R.astype", _in_dtype),
+    "relu": Lowering("R.nn.relu"),
+    "silu": Lowering("R.nn.silu"),
+    "gelu": Lowering("R.nn.gelu", lambda call: f"R.nn.gelu{'_tanh' * call.approximate}({call.x})"),
+    "leaky_relu": from_template("R.nn.leakyrelu({0}, float({slope}))"),
     # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
-    "softplus": written("R.nn.softplus({0}, threshold=40.0)"),
+    "softplus": from_template("R.nn.softplus({0}, threshold=40.0)"),
     "softmax": with_attributes("R.nn.softmax", axis="axis"),
     "log_softmax": with_attributes("R.nn.log_softmax", axis="axis"),
     "var": _reduction("R.variance"),
     "cumulative_sum": _scan("R.cumsum", "zeros"),
     "cumulative_prod": _scan("R.cumprod", "ones"),
-    "getitem": Line("R.strided_slice", _getitem),
-    "take": Line("R.take", _take),
-    "take_along_axis": Line("R.gather_elements", _take_along_axis),
+    "getitem": Lowering("R.strided_slice", _getitem),
+    "take": Lowering("R.take", _take),
+    "take_along_axis": Lowering("R.gather_elements", _take_along_axis),
     "scatter": _scatter("update"),
     "scatter_add": _scatter("add"),
-    "sort": written("R.sort({0}, {axis}, {descending})"),
-    "argsort": written('R.argsort({0}, {axis}, {descending}, "int64")'),
+    "sort": from_template("R.sort({0}, {axis}, {descending})"),
+    "argsort": from_template('R.argsort({0}, {axis}, {descending}, "int64")'),
     "top_k": _top("values"),
     "argtop_k": _top("indices"),
-    "reshape": Line("R.reshape", lambda call: _reshaped(call.x, call.result, call.shape)),
-    "expand_dims": written("R.expand_dims({0}, {axis})"),
-    "squeeze": unless(lambda call: call.axis == (), written("R.squeeze({0}, {axis})")),
-    "permute_dims": written("R.permute_dims({0}, {axes})"),
-    "flip": Line("R.flip", _flip),
-    "broadcast_to": written("R.broadcast_to({0}, {shape})"),
-    "copy": written("{0}", "(the value itself)"),
-    "repeat": written("R.repeat({0}, {repeats}, {axis})"),
-    "tile": written("R.tile({0}, {repetitions})"),
-    "pad": Line("R.nn.pad", _pad),
+    "reshape": Lowering("R.reshape", lambda call: _reshaped(call.x, call.result, call.shape)),
+    "expand_dims": from_template("R.expand_dims({0}, {axis})"),
+    "squeeze": unless(lambda call: call.axis == (), from_template("R.squeeze({0}, {axis})")),
+    "permute_dims": from_template("R.permute_dims({0}, {axes})"),
+    "flip": Lowering("R.flip", _flip),
+    "broadcast_to": from_template("R.broadcast_to({0}, {shape})"),
+    "copy": from_template("{0}", "(the value itself)"),
+    "repeat": from_template("R.repeat({0}, {repeats}, {axis})"),
+    "tile": from_template("R.tile({0}, {repetitions})"),
+    "pad": Lowering("R.nn.pad", _pad),
     "concat": joined("R.concat([{}], {axis})"),
     "stack": joined("R.stack([{}], {axis})"),
-    "tril": written("R.tril({0}, {k})"),
-    "triu": written("R.triu({0}, {k})"),
-    "conv2d": Line("R.nn.conv2d", _conv),
+    "tril": from_template("R.tril({0}, {k})"),
+    "triu": from_template("R.triu({0}, {k})"),
+    "conv2d": Lowering("R.nn.conv2d", _conv),
     "max_pool2d": _pool("R.nn.max_pool2d"),
     "avg_pool2d": _pool("R.nn.avg_pool2d", ", count_include_pad=True"),
-    "linear": Line("R.linear"),
-    "batch_norm": Line("R.nn.batch_norm", _batch_norm),
-    "batch_norm_train": Line("R.nn.batch_norm", _batch_norm),
-    "layer_norm": Line("R.nn.layer_norm", _layer_norm),
-    "grad": Line("relax.transform.Gradient"),
+    "linear": Lowering("R.linear"),
+    "batch_norm": Lowering("R.nn.batch_norm", _batch_norm),
+    "batch_norm_train": Lowering("R.nn.batch_norm", _batch_norm),
+    "layer_norm": Lowering("R.nn.layer_norm", _layer_norm),
+    "grad": Lowering("relax.transform.Gradient"),
 }
-TABLE = {name: replace(line, operator=name in _OPERATORS) for name, line in _TABLE.items()}
+TABLE = {name: replace(lowering, operator=name in _OPERATORS) for name, lowering in _TABLE.items()}

@@ -1,0 +1,1 @@
+"""What a campaign was asked to do, from flags and files."""

@@ -1,0 +1,138 @@
+"""What a campaign was asked to do."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from corpus.triage.known_issues import KnownIssue
+from fuzzer.errors import InputError, suggest
+from fuzzer.graph.types import DTYPES, FLOATS, HALVES
+from fuzzer.targets.custom import CustomMode, with_custom_modes
+from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_targets
+from mutators.generate.draft import Options
+from mutators.generate.generator import check_options, graph_at
+from oracles.drift import DriftRule
+from oracles.investigate.minimize import SHRINK_SECONDS
+
+DEFAULT_SECONDS = 600
+# A shrink that is still going when the time is up may go on for this long.
+GRACE_SECONDS = 20
+# A pack must stay within the limits on one graph, so that it can be stored and replayed.
+MAX_PACK = 64
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_FLAGS = {"seconds": "time", "shrink_seconds": "shrink_time"}
+Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ModeSettings(_Strict):
+    framework: str
+    base: str
+    options: dict[str, JsonValue] = {}
+    environment: dict[Name, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
+
+
+class Limits(_Strict):
+    max_ops: int = Field(default=Options.max_ops, ge=1, le=100)
+    memory_gib: float = Field(default=4, ge=0.25)
+    shrink_seconds: float = Field(default=SHRINK_SECONDS, gt=0)
+
+
+class Settings(_Strict):
+    seed: int
+    targets: tuple[str, ...] = ()  # empty for every framework that works
+    left_out: tuple[str, ...] = Field((), exclude=True)  # of those, the ones that were found not to
+    against: str | None = None
+    known: tuple[KnownIssue, ...] = ()
+    builds: dict[str, str] = {}
+    modes: dict[Name, ModeSettings] = {}
+    device: str = "auto"
+    address: str | None = None
+    seconds: float | None = Field(None, gt=0)
+    graphs: int | None = Field(None, ge=1)
+    workers: int | None = Field(None, ge=1, le=100_000)
+    workers_per_gpu: int = Field(4, ge=1, le=64)
+    pack: int | None = Field(None, ge=1, le=MAX_PACK)
+    focus: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = Field(DTYPES, min_length=1)
+    limits: Limits = Limits()
+    minimize: bool = True
+    feedback: bool = True
+    drift_rtol: float | None = Field(None, ge=0)
+    half_drift: bool = False
+    hunt_drift: bool = False
+
+    @staticmethod
+    def checked(**values: Any) -> "Settings":
+        settings = Settings.parsed(values)
+        if settings.device not in DEVICES:
+            raise InputError(f"unknown device {settings.device!r}{suggest(settings.device, DEVICES)}")
+        for mode in settings.custom_modes:
+            with_custom_modes(mode.framework, settings.custom_modes)
+        check_build_names([*settings.wanted, *settings.compared], settings.builds)
+        if settings.compared and settings.compared == settings.wanted:
+            raise InputError("--against names the same target as -t, so nothing could be found")
+        check_options(settings.options)
+        graph_at(settings.seed, 0, settings.options)  # refuses ops and dtypes that no graph can combine
+        return settings
+
+    @staticmethod
+    def parsed(values: Mapping[str, Any], file: str = "") -> "Settings":
+        """Checks each value by itself. A problem is named by its key in `file`, or else by its flag."""
+        try:
+            return Settings(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(_FLAGS.get(str(part), str(part)) for part in problem["loc"])
+            where = f"{file}: {key}" if file else f"--{key.replace('_', '-')}"
+            raise InputError(f"{where}: {problem['msg'][0].lower()}{problem['msg'][1:]}") from None
+
+    @property
+    def custom_modes(self) -> tuple[CustomMode, ...]:
+        return tuple(
+            CustomMode(name, mode.framework, mode.base, json.dumps(mode.options), tuple(mode.environment.items()))
+            for name, mode in self.modes.items()
+        )
+
+    @property
+    def wanted(self) -> list[Target]:
+        names = self.targets or [one.name for one in real_frameworks() if one.name not in self.left_out]
+        return parse_targets(names, self.custom_modes)
+
+    @property
+    def compared(self) -> list[Target]:
+        """The target of --against, if there is one."""
+        return parse_targets([] if self.against is None else [self.against], self.custom_modes)
+
+    @property
+    def options(self) -> Options:
+        if not self.hunt_drift:
+            return Options(self.focus, self.dtypes, self.limits.max_ops)
+        # Only floats drift, and gradients are not compared with the baseline's.
+        floats = tuple(dtype for dtype in self.dtypes if dtype in FLOATS and (self.half_drift or dtype not in HALVES))
+        return Options(self.focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False)
+
+    @property
+    def drift(self) -> DriftRule:
+        return DriftRule(self.drift_rtol, self.half_drift)
+
+    @property
+    def time_limit(self) -> float:
+        return self.seconds or (math.inf if self.graphs else DEFAULT_SECONDS)
+
+
+def parse_duration(text: str, name: str = "--time") -> float:
+    """Seconds, from "90", "90s", "10m" or "1h30m"."""
+    number = r"\d{1,9}(?:\.\d{1,9})?"
+    text = text.strip().lower()
+    if not re.fullmatch(rf"{number}|({number}[smhd])+", text, re.ASCII):
+        raise InputError(f"{name} takes a duration such as 90s, 10m or 1h30m, not {text!r}")
+    return sum(float(count) * _UNITS[unit or "s"] for count, unit in re.findall(rf"({number})([smhd]?)", text))

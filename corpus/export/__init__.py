@@ -1,0 +1,1 @@
+"""Turns findings into scripts, bug reports and the HTML report."""

@@ -1,0 +1,135 @@
+"""A finding's wrong tensor, element by element: what came back, what was permitted, and what float64 gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corpus.store.finding import Finding, array_named
+from fuzzer.errors import InputError
+from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.text.printer import shortest_values
+from fuzzer.graph.types import FLOATS, Array, GraphError, cast
+from fuzzer.targets.frameworks import find_framework, framework_names
+from mutators.shrink.details import with_dtype
+from oracles.envelope.interval import UNDEFINED
+from oracles.judge import label
+from oracles.reference import Reference
+from oracles.verdicts import Place
+
+ABOUT_VALUES = ("wrong-value", "wrong-gradient", "nonfinite", "clobbered-input", "drift")
+_MOST_ROWS = 8
+
+
+class Bounds(NamedTuple):
+    low: Array
+    high: Array
+    may_nan: Array
+    free: Array  # undefined, so any value is right
+    has_gaps: bool = False  # an index can lie between two tied ones and still be wrong
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For a finding that has a place. Stored fields may be a stranger's, so each use of them is checked."""
+
+    finding: Finding
+    reference: Reference
+
+    @cached_property
+    def place(self) -> Place:
+        graph, call, position = self.reference.graph, self.finding.call, self.finding.position
+        if call not in range(len(graph.calls) + 1) or position not in range(len(graph.observed)):
+            raise InputError(f"finding {self.finding.id} does not say which value is wrong")
+        assert call is not None and position is not None
+        return Place(call, position, tuple(self.finding.index))
+
+    @property
+    def label(self) -> str:
+        return label(self.reference, Place(self.place.call, self.place.position))
+
+    @cached_property
+    def actual(self) -> Array:
+        actual = array_named("mode", self.finding.actual)
+        index, shape = self.place.index, self.reference.node_at(self.place).type.shape
+        is_inside = len(index) == len(shape) and all(0 <= at < size for at, size in zip(index, shape, strict=True))
+        if actual.shape != shape or not is_inside:
+            raise InputError(f"finding {self.finding.id} names an element that does not exist")
+        return actual
+
+    @cached_property
+    def baseline(self) -> Array | None:
+        if not any(one["name"] == "baseline" for one in self.finding.actual):
+            return None
+        baseline = array_named("baseline", self.finding.actual)
+        return baseline if baseline.shape == self.actual.shape else None
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        reference, place = self.reference, self.place
+        written, rewritten = (
+            one(place.call).intervals[place.position] for one in (reference.as_written, reference.rewritten)
+        )
+        if written is None or rewritten is None:
+            passed_in = reference.passed_in(place)
+            return Bounds(passed_in, passed_in, np.zeros(passed_in.shape, bool), np.zeros(passed_in.shape, bool))
+        low, high = np.fmin(written.lo, rewritten.lo), np.fmax(written.hi, rewritten.hi)
+        may_nan = np.asarray((written.may_nan | rewritten.may_nan) & (low == low))
+        free = np.asarray(((written.flags | rewritten.flags) & UNDEFINED) != 0)
+        return Bounds(cast(low, written.dtype), cast(high, written.dtype), may_nan, free, bool(written.members))
+
+    @cached_property
+    def wrong(self) -> Array:
+        """For drift, that is only the element that was reported."""
+        actual, bounds = self.actual, self.bounds
+        with np.errstate(invalid="ignore"):
+            right = ((bounds.low <= actual) & (actual <= bounds.high)) | bounds.free
+            wrong = np.array(~(right | ((actual != actual) & ((bounds.low != bounds.low) | bounds.may_nan))))
+        wrong[self.place.index] = True
+        return wrong
+
+    @cached_property
+    def in_float64(self) -> Array | None:
+        """NumPy's result with every float widened. Integers are exact already."""
+        graph = self.reference.graph
+        narrow = {node.type.dtype for node in graph.nodes} & set(FLOATS)
+        try:
+            for dtype in sorted(narrow - {"float64"}):
+                graph = with_dtype(graph, dtype, "float64")
+        except GraphError:
+            return None
+        values = evaluate(graph, graph.calls[self.place.call % len(graph.calls)])
+        return values[graph.observed[self.place.position]] if narrow else None
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """A header, and rows for the first few wrong elements, the reported one first."""
+        others = {"baseline": None if self.finding.in_baseline else self.baseline, "float64": self.in_float64}
+        columns = {"actual": self.actual, **{name: array for name, array in others.items() if array is not None}}
+        first = (tuple(at) for at in np.argwhere(self.wrong)[:_MOST_ROWS].tolist())
+        rows = [
+            [str(list(at)), self.expected_at(at), *(str(element(array, at)) for array in columns.values())]
+            for at in list(dict.fromkeys([self.place.index, *first]))[:_MOST_ROWS]
+        ]
+        return ["element", "expected", *columns], rows
+
+    def expected_at(self, at: tuple[int, ...]) -> str:
+        low, high = (str(element(bound, at)) for bound in self.bounds[:2])
+        text = low if low == high else f"{low} to {high}"
+        return "anything" if self.bounds.free[at] else text + " or nan" * bool(self.bounds.may_nan[at])
+
+    def headline(self) -> str:
+        state = "drifts" if self.finding.verdict == "drift" else "wrong"
+        kind = self.reference.node_at(self.place).type
+        return f"In {self.label}, {kind.dtype} of shape {kind.shape}: {self.wrong.sum()} of {self.wrong.size} {state}."
+
+
+def element(array: Array, at: tuple[int, ...]) -> Any:
+    return shortest_values(np.asarray(array[at]))[0]
+
+
+def values_of(finding: Finding) -> Evidence | None:
+    """Only for a finding about values. One of a plug-in that is not installed has none either."""
+    if finding.verdict not in ABOUT_VALUES or finding.framework not in framework_names():
+        return None
+    return Evidence(finding, Reference(finding.parsed, find_framework(finding.framework)))

@@ -1,0 +1,133 @@
+"""A finding as a standalone script. It holds the very program text that the runner ran."""
+
+import inspect
+import textwrap
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from corpus.export.evidence import ABOUT_VALUES, Evidence, element
+from corpus.export.text import printable, render
+from corpus.replay.plan import check_mode
+from corpus.store.finding import Finding
+from fuzzer.errors import InputError
+from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
+from fuzzer.graph.text.printer import shortest_values
+from fuzzer.graph.types import Array
+from fuzzer.targets.custom import CustomMode, with_custom_modes
+from fuzzer.targets.emit.constants import fill_text
+from fuzzer.targets.emit.lowering import Unsupported, number_text
+from fuzzer.targets.emit.program import emit, environment_of
+from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.run.session import portable, timeout_for
+from fuzzer.targets.run.signature import crash_cause, headline, signature
+from fuzzer.targets.target import find_mode
+from oracles.reference import Reference
+from oracles.verdicts import FAILED_TO_RUN, REPORTED
+
+
+def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
+    """Text from the corpus goes only into comments and string literals. The program comes from the parsed graph."""
+    check_mode(finding, custom)
+    framework = with_custom_modes(finding.framework, custom)
+    mode, graph = find_mode(framework, finding.mode), finding.parsed
+    contrast = _contrast(finding, framework, mode)
+    header, hash_seed = _comment(_header(finding)), None
+    if finding.verdict == "name-dependent":
+        graph, hash_seed = under_other_names(graph), OTHER_HASH_SEED
+        finding = replace(finding, verdict=finding.blame.under_other_names)
+    elif finding.blame.under_other_names not in ("", finding.verdict):
+        hash_seed = 0
+    if finding.device not in mode.devices or finding.verdict not in REPORTED:
+        raise InputError(f"finding {finding.id} has an unknown device or verdict")
+    try:
+        program, other = (emit(graph, framework, one, finding.device).source for one in (mode, contrast))
+    except Unsupported as refusal:
+        raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
+    environment, its_environment = (environment_of(framework, one, finding.device) for one in (mode, contrast))
+    return render(
+        "script.py.jinja",
+        header=header,
+        hash_seed=hash_seed,
+        verdict=finding.verdict,
+        contrast=contrast.name,
+        fills_memory=_may_read_unwritten_memory(finding),
+        shared=_variables(environment.items() & its_environment.items()),
+        own=_variables(environment.items() - its_environment.items()),
+        theirs=_variables(its_environment.items() - environment.items()),
+        program=program.strip(),
+        replacements="\n\n".join(part for part in _parts(other) if part not in _parts(program)),
+        calls=[[f'("{data.type.dtype}", {array_text(data.array)})' for data in call.values()] for call in graph.calls],
+        signature=repr(finding.signature),
+        signature_source=f"{inspect.getsource(headline)}\n\n{inspect.getsource(signature)}",
+        crash_cause_source=inspect.getsource(crash_cause),
+        timeout=timeout_for(graph, mode),
+        **({} if finding.verdict in FAILED_TO_RUN else _expectation(Evidence(finding, Reference(graph, framework)))),
+    )
+
+
+def _contrast(finding: Finding, framework: Framework, mode: Mode) -> Mode:
+    """What --baseline runs. Where the baseline is the one at fault, that is the first right mode, in its API if any."""
+    right = [one for one in framework.modes if finding.verdicts.get(one.name) == "ok"]
+    return min(right, key=lambda one: one.api is not mode.api, default=framework.baseline_of(mode))
+
+
+def _may_read_unwritten_memory(finding: Finding) -> bool:
+    """A kernel is often skipped for an empty operand. What its result then holds depends on the process's past."""
+    return finding.verdict in ABOUT_VALUES and (finding.is_flaky or finding.parsed.has_empty_value)
+
+
+def _variables(pairs: Iterable[tuple[str, str]]) -> str:
+    """A statement that sets them, or nothing."""
+    items = [f"{name!r}: {value!r}".replace(" ", "\0") for name, value in sorted(pairs)]
+    lines = textwrap.wrap(", ".join(items), 110, break_long_words=False, break_on_hyphens=False)
+    text = "\n".join(lines).replace("\0", " ")
+    return text and "os.environ.update({%s})" % (text if len(lines) == 1 else f"\n{textwrap.indent(text, '    ')}\n")
+
+
+def _parts(source: str) -> list[str]:
+    return source.strip().split("\n\n\n")
+
+
+def _header(finding: Finding) -> str:
+    lines = [f"{finding.release} on {finding.hardware}", finding.title]
+    lines += ["PLANTED: this is a fault of misfuse's canary, and no real bug."] * finding.planted
+    lines += [f"It is flaky: it showed in {finding.hits} of {finding.reruns} runs."] * finding.is_flaky
+    lines += [f"It vanishes without {finding.blame.switch}."] * bool(finding.blame.switch)
+    return "\n".join([*lines, "", *finding.detail.splitlines()[:3]])
+
+
+def _comment(text: str) -> str:
+    lines = (printable(line)[:300] for line in text.splitlines())
+    return "\n".join(f"# {line}".rstrip() for line in lines)
+
+
+def _expectation(evidence: Evidence) -> dict[str, Any]:
+    place, verdict = evidence.place, evidence.finding.verdict
+    values = {"place": place, "label": repr(evidence.label), "type": evidence.reference.node_at(place).type}
+    if verdict == "drift":
+        if evidence.baseline is None:
+            raise InputError(f"finding {evidence.finding.id} does not hold the baseline's values")
+        ours, theirs = element(evidence.actual, place.index), element(evidence.baseline, place.index)
+        return {**values, "baseline": number_text(theirs), "gap": number_text(abs(ours - theirs))}
+    if verdict not in ABOUT_VALUES:
+        return values
+    bounds = evidence.bounds
+    return {
+        **values,
+        "low": array_text(bounds.low),
+        "high": array_text(bounds.high),
+        "may_nan": bounds.may_nan.any() and array_text(bounds.may_nan),
+        "free": bounds.free.any() and array_text(bounds.free),
+        "untied": bounds.has_gaps and number_text(element(evidence.actual, place.index)),
+    }
+
+
+def array_text(array: Array) -> str:
+    array = portable(array)[1]
+    if (fill := fill_text(array)) is not None:
+        return f'np.full({array.shape}, {fill}, "{array.dtype.name}")'
+    items = ", ".join(map(number_text, shortest_values(array)))
+    if len(items) > 80:
+        items = "\n" + textwrap.fill(items, 110, initial_indent=" " * 8, subsequent_indent=" " * 8) + "\n    "
+    return f'np.array([{items}], "{array.dtype.name}")' + (f".reshape{array.shape}" if array.ndim > 1 else "")

@@ -1,0 +1,104 @@
+"""The release in which a finding came, or went."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from packaging.version import InvalidVersion, Version
+
+from corpus.replay.plan import recorded_target
+from corpus.replay.run import tried_again
+from corpus.store.finding import Finding
+from fuzzer.errors import InputError
+from fuzzer.targets.custom import CustomMode
+from fuzzer.targets.install.environments import Notify
+from fuzzer.targets.install.releases import releases
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import check_targets, install, parse_target
+from oracles.examiner import Examiner
+
+
+@dataclass(frozen=True)
+class Trial:
+    version: str
+    state: Literal["good", "bad", "skipped"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """The change lies after `last`, and no later than `first`."""
+
+    change: Literal["bad", "fixed"]
+    last: str
+    first: str
+    skipped: tuple[str, ...]  # the releases between those two, any of which may be the true first
+    assumed: tuple[str, ...] = ()  # those of the two that could not be tried, and rest on the user's word
+
+
+def bisect(
+    finding: Finding,
+    good: str,
+    bad: str,
+    named: Iterable[str],
+    device: str,
+    custom: tuple[CustomMode, ...],
+    notify: Notify,
+    watch: Callable[[Trial], None],
+) -> Boundary:
+    """Over the `named` releases, or else those of the index."""
+    base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
+    good, bad, *named = (parse_target(f"{base.name}=={one}").version or "" for one in (good, bad, *named))
+    if _number(good) == _number(bad):
+        raise InputError("--good and --bad name the same release")
+    [planned] = check_targets([base], {}, device)
+
+    def probe(version: str) -> Trial:
+        try:
+            with Session(install([replace(base, version=version)], {}, device, notify)[0]) as session:
+                session.check_device()
+                trial = _judged(version, Examiner(session), finding)
+        except InputError as error:
+            trial = Trial(version, "skipped", str(error))
+        watch(trial)
+        return trial
+
+    return search(named or releases(base.framework, planned.device), good, bad, probe)
+
+
+def _judged(version: str, examiner: Examiner, finding: Finding) -> Trial:
+    """Another failure hides whether this one is there."""
+    judgement = tried_again(examiner, finding).judgement
+    detail = ": ".join(filter(None, [judgement.verdict, judgement.detail]))
+    if (judgement.verdict, judgement.signature) == (finding.verdict, finding.signature):
+        return Trial(version, "bad", detail)
+    return Trial(version, "good" if judgement.verdict in ("ok", "drift") else "skipped", detail)
+
+
+def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], Trial]) -> Boundary:
+    """An end that cannot be tried is taken at the user's word."""
+    skipped: set[str] = set()
+    for version, state in ((bad, "bad"), (good, "good")):
+        if (trial := probe(version)).state not in (state, "skipped"):
+            raise InputError(f"--{state} {version} is {trial.state}, so there is nothing to search ({trial.detail})")
+        if trial.state == "skipped":
+            skipped.add(version)
+    oldest, newest = sorted((good, bad), key=_number)
+    inside = {_number(one): one for one in versions if _number(oldest) < _number(one) < _number(newest)}
+    left = [oldest, *(inside[number] for number in sorted(inside)), newest]
+    while untried := [one for one in left[1:-1] if one not in skipped]:
+        trial = probe(untried[len(untried) // 2])
+        at = left.index(trial.version)
+        if trial.state == "skipped":
+            skipped.add(trial.version)
+        else:
+            left = left[at:] if (trial.state == "good") == (oldest == good) else left[: at + 1]
+    assumed = tuple(one for one in (left[0], left[-1]) if one in skipped)
+    return Boundary("bad" if oldest == good else "fixed", left[0], left[-1], tuple(left[1:-1]), assumed)
+
+
+def _number(version: str) -> Version:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        raise InputError(f"{version!r} is no version number") from None

@@ -1,0 +1,40 @@
+"""A replay's results as JUnit XML: a suite for each target, and a case for each graph and mode."""
+
+from collections.abc import Callable, Sequence
+from xml.etree import ElementTree as xml
+
+from corpus.export.text import printable
+from corpus.replay.run import Replayed
+from corpus.store.finding import Finding
+from oracles.verdicts import ABORTED
+
+
+def junit(results: Sequence[Replayed], fails: Callable[[Replayed], bool]) -> bytes:
+    root, suites = xml.Element("testsuites", name="misfuse replay"), dict[str, xml.Element]()
+    for result in results:
+        label = result.target.label
+        if label not in suites:
+            suites[label] = xml.SubElement(root, "testsuite", name=printable(f"{label} {result.version}"))
+        suites[label].append(_case(result, fails(result)))
+    for part in (root, *root):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            part.set(total, str(sum(1 for _ in part.iter(tag))))
+    xml.indent(root)
+    return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _case(result: Replayed, fails: bool) -> xml.Element:
+    entry, judgement = result.entry, result.judgement
+    case = xml.Element(
+        "testcase", classname=printable(f"{result.target.label}.{result.mode}"), name=printable(entry.name)
+    )
+    message = ": ".join(filter(None, [result.change, judgement.verdict]))
+    title = entry.record.title if isinstance(entry.record, Finding) else ""
+    text = printable("\n".join(filter(None, [title, judgement.detail])))
+    if fails or judgement.verdict == ABORTED:
+        xml.SubElement(case, "failure" if fails else "error", message=message, type=judgement.verdict).text = text
+    elif judgement.verdict not in ("ok", "drift"):
+        xml.SubElement(case, "skipped", message=message).text = text
+    elif result.change:
+        xml.SubElement(case, "system-out").text = message
+    return case

@@ -1,0 +1,88 @@
+"""Decides what a replay runs: loads graph files, findings and passing graphs, and assigns each to targets."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from corpus.store.corpus import Corpus
+from corpus.store.finding import MAX_STORED_TEXT_BYTES, Finding
+from corpus.store.passing import Passing
+from corpus.triage.catalog import Catalog
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.text.parser import parse, read_graph
+from fuzzer.targets.custom import CustomMode, with_custom_modes
+from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.target import Target, parse_target
+
+Record = Finding | Passing
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # as the user gave it
+    graph: Graph
+    record: Record | None = None  # a file has none
+
+
+class Loader:
+    """Reads files and ids. The corpus is opened only if an id needs it."""
+
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self.corpus: Corpus | None = None
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        self.corpus = Corpus.for_reading(self._location)
+        return Catalog(self.corpus)
+
+    @cached_property
+    def _passing(self) -> dict[str, Passing]:
+        return {one.id: one for one in self.catalog.corpus.passing()}
+
+    def load(self, name: str) -> Entry:
+        if os.path.exists(name) or not name.isalnum():
+            return Entry(name, read_graph(name))
+        if self.corpus is None and not Corpus(self._location).exists:
+            raise InputError(f"{name} is no file, and there is no corpus at {self._location} to look it up in")
+        is_passing = name.startswith("p") and name in self._passing
+        return entry_of(name, self._passing[name] if is_passing else self.catalog.find(name)[1])
+
+    def records(self) -> Iterator[tuple[str, Record]]:
+        """Each bucket's best finding, and then the passing graphs."""
+        yield from ((bucket.id, finding) for bucket, finding in self.catalog.examples(self.catalog.buckets()))
+        yield from self._passing.items()
+
+
+def entry_of(name: str, record: Record) -> Entry:
+    return Entry(name, parse(record.graph, record.id, MAX_STORED_TEXT_BYTES), record)
+
+
+def check_mode(record: Record, custom: tuple[CustomMode, ...]) -> None:
+    """A mode of a user's own sets variables, so it is never taken from a corpus."""
+    if record.mode not in (mode.name for mode in with_custom_modes(record.framework, custom).modes):
+        raise InputError(f"{record.id} is in the mode {record.mode!r}; give the --config that defines it")
+
+
+def recorded_target(record: Record, builds: Mapping[str, str], custom: tuple[CustomMode, ...] = ()) -> Target:
+    """A corpus may be a stranger's: it can name a known framework and a version, and only a build that the user has."""
+    framework = find_framework(record.framework)
+    check_mode(record, custom)
+    target = replace(parse_target(record.target), name=framework.name, mode_names=(), custom=custom)
+    return target if target.build is None or target.build in builds else replace(target, build=None)
+
+
+def plan_all(
+    entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Record], Target]
+) -> dict[Target, list[Entry]]:
+    """For a whole corpus. A named target gets its own framework's entries, or else every other's findings."""
+    plan: dict[Target, list[Entry]] = {}
+    for entry in () if named else entries:
+        assert entry.record is not None
+        plan.setdefault(found_in(entry.record), []).append(entry)
+    for target in named:
+        own = [entry for entry in entries if entry.record and entry.record.framework == target.name]
+        plan[target] = own or [entry for entry in entries if isinstance(entry.record, Finding)]
+    return {target: its_entries for target, its_entries in plan.items() if its_entries}

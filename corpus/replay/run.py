@@ -1,0 +1,110 @@
+"""Runs entries on a target, and compares each verdict with the recorded one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from corpus.replay.plan import Entry, Record
+from corpus.store.finding import Finding
+from corpus.store.passing import Passing
+from fuzzer.targets.install.machine import hardware
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import Installed, find_mode
+from oracles.drift import DriftRule
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.confirm import confirm
+from oracles.verdicts import FINDINGS, REPORTED, Judgement
+
+# An entry as a whole has the first of these that any of its modes has.
+CHANGES = ("failing-anew", "still-failing", "fixed", "still-passing", "not-run")
+_FLAKY_TRIES = 20
+
+
+@dataclass(frozen=True)
+class Replayed:
+    entry: Entry
+    target: Installed
+    version: str
+    mode: str
+    judgement: Judgement
+    recorded: str  # the verdict that this mode had, if there is one
+    change: str  # one of CHANGES, or empty if there is nothing to compare with
+
+
+def replay_entries(
+    target: Installed,
+    entries: Sequence[Entry],
+    drift: DriftRule,
+    notify: Callable[[str], None],
+    *,
+    rename: bool = False,
+) -> Iterator[Replayed]:
+    with Session(target) as session:
+        session.check_device()
+        examiner, version = Examiner(session, drift), session.version()
+        records = [entry.record for entry in entries if entry.record and entry.record.framework == target.name]
+        for difference in dict.fromkeys(text for one in records for text in _differences(one, target, version)):
+            notify(f"note: {difference}")
+        for entry in entries:
+            recorded = _recorded(entry.record, target)
+            for result in _results(examiner, entry, rename):
+                before = recorded.get(result.mode.name, "")
+                change = _change(examiner, before, result)
+                yield Replayed(entry, target, version, result.mode.name, result.judgement, before, change)
+
+
+def _differences(record: Record, target: Installed, version: str) -> Iterator[str]:
+    if record.framework_version != version:
+        yield f"recorded on {target.name} {record.framework_version}, and replayed on {version}"
+    if (record.device, record.hardware) != (target.device, here := hardware(target.device)):
+        yield f"recorded on {record.device} ({record.hardware}), and replayed on {target.device} ({here})"
+    if not target.mode_names and all(mode.name != record.mode for mode in target.modes):
+        yield f"{target.name}:{record.mode} cannot run on this machine, so what was recorded in it is not checked"
+
+
+def _recorded(record: Record | None, target: Installed) -> dict[str, str]:
+    if record is None or record.framework != target.name:
+        return {}
+    if isinstance(record, Passing):
+        return {record.mode: "ok"}
+    # In the other modes, a flaky bug may have passed or failed by chance.
+    return {record.mode: record.verdict} if record.is_flaky else {**record.verdicts, record.mode: record.verdict}
+
+
+def _results(examiner: Examiner, entry: Entry, rename: bool) -> Iterator[JudgedRun]:
+    record, target = entry.record, examiner.session.target
+    own_mode = record.mode if record and record.framework == target.name else None
+    if isinstance(record, Passing) and own_mode:
+        yield from (
+            examiner.examine(entry.graph, mode, rename=rename) for mode in target.modes if mode.name == own_mode
+        )
+        return
+    rename |= isinstance(record, Finding) and record.verdict == "name-dependent"
+    for result in examiner.in_every_mode(entry.graph, rename=rename):
+        is_own = isinstance(record, Finding) and record.is_flaky and result.mode.name == own_mode
+        yield tried_again(examiner, record) if is_own and isinstance(record, Finding) else result
+
+
+def tried_again(examiner: Examiner, finding: Finding) -> JudgedRun:
+    """In its own mode. One pass says little of a flaky bug, so that is run until it fails, in fresh processes."""
+    mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
+    result = examiner.examine(finding.parsed, mode, rename=rename)
+    for _ in range(_FLAKY_TRIES * finding.is_flaky):
+        if result.judgement.verdict != "ok":
+            break
+        examiner.session.refresh(mode)
+        result = examiner.examine(finding.parsed, mode, rename=rename)
+    return result
+
+
+def _change(examiner: Examiner, before: str, result: JudgedRun) -> str:
+    now = result.judgement.verdict
+    if before not in ("ok", *REPORTED):
+        return ""
+    if now not in ("ok", *REPORTED):
+        return "not-run"
+    if before in FINDINGS:
+        return "still-failing" if now in FINDINGS else "fixed"
+    if now in FINDINGS:
+        # What an earlier graph left behind in the process must not close a gate.
+        return "failing-anew" if confirm(examiner, result) else "not-run"
+    return "still-passing" if before == "ok" else "still-failing" if now == "drift" else "fixed"

@@ -1,0 +1,1 @@
+"""The Parquet tables of a corpus, and their rows."""

@@ -1,0 +1,176 @@
+"""The corpus: its tables, and what their rows mean."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from corpus.store import marks, passing, seeds
+from corpus.store.files import Files
+from corpus.store.finding import SCHEMA, STAGES, Finding
+from corpus.store.marks import Mark
+from corpus.store.passing import Passing
+from corpus.store.seeds import Seed
+from corpus.store.tables import Table
+from fuzzer.errors import InputError
+from oracles.investigate.records import Blame
+
+DEFAULT_CORPUS = "misfuse-corpus"
+_TIME = pa.timestamp("us", "UTC")
+_HITS = pa.schema(
+    {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": _TIME}
+)
+Regrouping = tuple[str, str, str]  # a shrunk finding's id, its new bucket and its new title
+_REGROUPINGS = pa.schema({"id": pa.string(), "bucket": pa.string(), "title": pa.string(), "at": _TIME})
+_CAMPAIGNS = pa.schema(
+    {
+        **dict.fromkeys(("campaign", "settings", "seal", "state"), pa.string()),
+        **dict.fromkeys(("run", "graphs", "workers", "troubles"), pa.int64()),
+        "seconds": pa.float64(),
+        "at": _TIME,
+    }
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A row of `campaigns/`, which docs/corpus.md describes."""
+
+    campaign: str
+    run: int
+    settings: str
+    seal: str
+    state: str
+    graphs: int
+    seconds: float
+    workers: int
+    troubles: int
+    at: datetime
+
+
+class Corpus:
+    def __init__(self, location: str | Path) -> None:
+        self.location = str(location)
+        self.damaged: dict[str, str] = {}  # files that could not be read, and why
+        self._files = Files(self.location)
+        self._findings = self._table("findings", SCHEMA, "id", "stage")
+        self._hits = self._table("hits", _HITS, "campaign", "at", "bucket", "mode")
+        self._campaigns = self._table("campaigns", _CAMPAIGNS, "campaign", "run", "at")
+        self._marks = self._table("marks", marks.SCHEMA, "bucket", "at", "status")
+        self._passing = self._table("passing", passing.SCHEMA, "id")
+        self._regroupings = self._table("regroupings", _REGROUPINGS, "id", "at")
+        self._seeds = self._table("kept", seeds.SCHEMA, "id")
+        self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds)
+
+    def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
+        return Table(self._files, self.location, name, schema, key, self.damaged)
+
+    @property
+    def exists(self) -> bool:
+        try:
+            return self._files.exists("findings")
+        except OSError as error:
+            raise InputError(f"cannot read the corpus {self.location}: {error.strerror or error}") from None
+
+    @staticmethod
+    def for_reading(location: str | Path) -> "Corpus":
+        corpus = Corpus(location)
+        if not corpus.exists:
+            raise InputError(f"{location} is no corpus; `misfuse run` makes one, and --corpus names another")
+        return corpus
+
+    @staticmethod
+    def for_writing(location: str | Path) -> "Corpus":
+        """Fails now, and not when the first finding would be lost."""
+        corpus = Corpus(location)
+        corpus.columns("id")  # refuses a newer format before anything is added to it
+        for table in corpus._growing:
+            table.create()
+        return corpus
+
+    def add(self, finding: Finding) -> None:
+        """Adding a stage of a finding again changes nothing that a reader sees."""
+        if not self._findings.has(stem := f"{finding.id}-{finding.stage}"):
+            self._findings.write(stem, [{**vars(finding), "blame": asdict(finding.blame)}])
+
+    def add_hits(self, counts: Mapping[tuple[str, str], int], campaign: str) -> None:
+        """`counts` is by bucket and mode."""
+        common = {"campaign": campaign, "at": datetime.now(UTC)}
+        rows = [{"bucket": bucket, "mode": mode, "count": count, **common} for (bucket, mode), count in counts.items()]
+        self._hits.add(rows)
+
+    def add_mark(self, mark: Mark) -> None:
+        self._marks.add([asdict(mark)])
+
+    def add_passing(self, sample: Iterable[Passing]) -> None:
+        self._passing.add([asdict(one) for one in sample])
+
+    def add_seeds(self, graphs: Iterable[Seed]) -> None:
+        self._seeds.add([asdict(one) for one in graphs])
+
+    def regroup(self, changes: Iterable[Regrouping]) -> None:
+        at = datetime.now(UTC)
+        self._regroupings.add([dict(zip(_REGROUPINGS.names, (*change, at), strict=True)) for change in changes])
+
+    def check_in(self, checkpoint: Checkpoint, stem: str) -> None:
+        """A campaign's run replaces its own file, and no other."""
+        self._campaigns.write(stem, [asdict(checkpoint)])
+
+    def findings(self, ids: Iterable[str] | None = None) -> list[Finding]:
+        """Every stage of these findings or of all, the oldest first."""
+        found = [Finding(**{**row, "blame": _blame(row["blame"])}) for row in self._findings.rows(ids)]
+        return sorted(found, key=lambda one: (one.found_at, one.stage != STAGES[0]))
+
+    def columns(self, *names: str) -> pa.Table:
+        """Of `findings/`. A row may repeat."""
+        return self._findings.read(names)
+
+    def hits(self) -> Counter[str]:
+        table, counts = self._hits.read(), Counter[str]()
+        columns = (table[name].to_pylist() for name in ("bucket", "count", "mode", "campaign"))
+        for bucket, count, *_ in set(zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True)):
+            counts[bucket] += count
+        return counts
+
+    def marks(self) -> list[Mark]:
+        return [Mark(**row) for row in self._marks.rows()]
+
+    def passing(self) -> list[Passing]:
+        return sorted((Passing(**row) for row in self._passing.rows()), key=lambda one: one.at)
+
+    def seeds(self) -> list[Seed]:
+        return sorted((Seed(**row) for row in self._seeds.rows()), key=lambda one: (one.at, one.graph))
+
+    def regroupings(self) -> list[Regrouping]:
+        """The oldest first."""
+        table = self._regroupings.read().sort_by("at")
+        return list(zip(*(table[name].to_pylist() for name in ("id", "bucket", "title")), strict=True))
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """The latest of each campaign, the oldest first."""
+        rows = sorted(self._campaigns.rows(), key=lambda row: (row["run"], row["at"]))
+        return sorted({row["campaign"]: Checkpoint(**row) for row in rows}.values(), key=lambda one: one.at)
+
+    def tidy(self) -> None:
+        for table in self._growing:
+            table.tidy()
+
+    def compact(self) -> tuple[int, int]:
+        """The number of files before and after."""
+        counts = [table.compact() for table in self._growing]
+        return sum(before for before, _ in counts), sum(after for _, after in counts)
+
+    def merge(self, other: "Corpus") -> int:
+        """Gives the number of rows that `findings/` gained."""
+        gained = [ours.take_from(theirs) for ours, theirs in zip(self._growing, other._growing, strict=True)]
+        self._campaigns.take_from(other._campaigns)
+        return gained[0]
+
+
+def _blame(row: Mapping[str, Any]) -> Blame:
+    given = {name: value for name, value in row.items() if value is not None}
+    return Blame(**{**given, "other_frameworks": dict(given.get("other_frameworks", ()))})

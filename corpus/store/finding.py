@@ -1,0 +1,149 @@
+"""One row of `findings/`: its fields and its Arrow schema."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.patterns import pattern_of
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.types import Array, check_dtype, numpy_dtype
+from fuzzer.targets.run.signature import signature
+from oracles.investigate.records import Blame, KnownBug
+
+FORMAT_VERSION = 1
+STAGES = ("confirmed", "shrunk")
+# A graph that was not shrunk can be a whole pack, with every call's values spelled out.
+MAX_STORED_TEXT_BYTES = 64 * 2**20
+
+_TENSOR = pa.struct(
+    [
+        ("name", pa.string()),
+        ("call", pa.int32()),
+        ("dtype", pa.string()),
+        ("shape", pa.list_(pa.int64())),
+        ("bytes", pa.binary()),
+    ]
+)
+_NODE = pa.struct(
+    {
+        "statement": pa.string(),
+        "error": pa.float64(),
+        "bound": pa.float64(),
+        "inside": pa.bool_(),
+        "differs": pa.bool_(),
+    }
+)
+_BLAME = pa.struct(
+    {
+        "switch": pa.string(),
+        "switches_tried": pa.list_(pa.string()),
+        "first_node": pa.string(),
+        "survives_exposure": pa.bool_(),
+        "nodes": pa.list_(_NODE),
+        "under_other_names": pa.string(),
+        "on_cpu": pa.string(),
+        "other_frameworks": pa.map_(pa.string(), pa.string()),
+        "nearest_passing": pa.string(),
+        "kernel": pa.string(),
+    }
+)
+_TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
+signature log hardware system campaign misfuse_version commit failing_modes"""
+SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in _TEXTS.split()),
+        *((name, pa.int32()) for name in ("ops", "threads", "hits", "reruns", "call", "position", "format_version")),
+        *((name, pa.bool_()) for name in ("in_baseline", "minimal", "planted")),
+        *((name, pa.map_(pa.string(), pa.string())) for name in ("verdicts", "flags")),
+        *((name, pa.list_(_TENSOR)) for name in ("inputs", "expected", "actual")),
+        ("blame", _BLAME),
+        ("incidental", pa.list_(pa.string())),
+        ("index", pa.list_(pa.int64())),
+        ("found_at", pa.timestamp("us", "UTC")),
+    ]
+)
+Tensor = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """docs/corpus.md describes each field."""
+
+    id: str
+    stage: str
+    bucket: str
+    verdict: str
+    title: str
+    framework: str
+    framework_version: str
+    target: str
+    mode: str
+    device: str
+    graph: str
+    original_graph: str
+    detail: str
+    signature: str
+    log: str
+    hardware: str
+    system: str
+    campaign: str
+    misfuse_version: str
+    commit: str
+    failing_modes: str
+    ops: int
+    threads: int
+    hits: int
+    reruns: int
+    in_baseline: bool
+    minimal: bool
+    planted: bool
+    verdicts: dict[str, str]
+    flags: dict[str, str]
+    blame: Blame
+    incidental: list[str]
+    inputs: list[Tensor]
+    expected: list[Tensor] = field(default_factory=list)
+    actual: list[Tensor] = field(default_factory=list)
+    call: int | None = None
+    position: int | None = None
+    index: list[int] = field(default_factory=list)
+    found_at: datetime
+    format_version: int = FORMAT_VERSION
+
+    @cached_property
+    def parsed(self) -> Graph:
+        return parse(self.graph, f"finding {self.id}", MAX_STORED_TEXT_BYTES)
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.hits < self.reruns
+
+    @property
+    def release(self) -> str:
+        return f"{self.framework} {self.framework_version}" + f" ({self.commit})" * bool(self.commit)
+
+    def with_todays_signature(self) -> "Finding":
+        """The stored one follows the rules of the release that wrote it, and may not match the same error now."""
+        if not self.signature:
+            return self
+        message = self.detail.partition(": ")[2] if self.verdict == "name-dependent" else self.detail
+        return replace(self, signature=signature(message, self.log))
+
+    def known(self) -> KnownBug:
+        modes = tuple(self.failing_modes.split())
+        pattern = pattern_of(self.parsed, self.incidental) if self.stage == "shrunk" else ()
+        return KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, pattern)
+
+
+def array_named(name: str, tensors: list[Tensor]) -> Array:
+    try:
+        tensor = next(one for one in tensors if one["name"] == name)
+        return np.frombuffer(tensor["bytes"], numpy_dtype(check_dtype(tensor["dtype"]))).reshape(tensor["shape"])
+    except (StopIteration, TypeError, ValueError):
+        raise InputError(f"the finding's {name} values are missing or damaged") from None

@@ -1,0 +1,181 @@
+"""A table of the corpus: a folder of Parquet files that only grows, and whose files can be joined into fewer.
+
+Rows have a key. One that is in two files, as after a join that was cut short, counts once.
+"""
+
+import errno
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from corpus.store.files import Files
+from corpus.store.finding import FORMAT_VERSION
+from fuzzer.errors import InputError, MisfuseError
+
+_VERSION_KEY = b"misfuse_format_version"
+_MAY_BE_NULL = ("call", "position")
+# A file without rows lets a table without any open as a dataset, with its columns.
+_EMPTY = "schema"
+# Opening a file costs about a millisecond. So many single files make a part, and so many parts one of the next level.
+_FILES_IN_PART, _PARTS_IN_PART = 64, 16
+_TOP_LEVEL = 3
+_ROWS_IN_GROUP = 20_000
+
+
+class Table:
+    def __init__(
+        self, files: Files, location: str, name: str, schema: pa.Schema, key: Sequence[str], damaged: dict[str, str]
+    ) -> None:
+        self._files, self._location, self._name, self._key, self._damaged = files, location, name, list(key), damaged
+        self._schema = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
+
+    def create(self) -> None:
+        self.write(_EMPTY, [])
+
+    def has(self, stem: str) -> bool:
+        return self._files.exists(f"{self._name}/{stem}.parquet")
+
+    def write(self, stem: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._write(stem, lambda: [pa.Table.from_pylist(list(rows), self._schema)])
+
+    def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.write(uuid.uuid4().hex, rows)
+
+    def read(self, columns: Sequence[str] | None = None, ids: Iterable[str] | None = None) -> pa.Table:
+        """Rows may repeat. One damaged file must not close the rest."""
+        wanted = None if ids is None else set(ids)
+        empty = self._schema.empty_table().select(columns or self._schema.names)
+        while True:
+            try:
+                tables = [self._read(name, empty.schema, wanted) for name in self._names()]
+                return pa.concat_tables([empty, *(table for table in tables if table is not None)])
+            except FileNotFoundError:
+                continue  # another process has just joined it into a part
+
+    def rows(self, ids: Iterable[str] | None = None) -> list[dict[str, Any]]:
+        maps = [one.name for one in self._schema if pa.types.is_map(one.type)]
+        unique = {tuple(row[name] for name in self._key): row for row in self.read(ids=ids).to_pylist()}
+        return [{**row, **{name: dict(row[name]) for name in maps}} for row in unique.values()]
+
+    def tidy(self) -> None:
+        """Joins what has piled up. Each row is rewritten at most three times, however large the table grows."""
+        for level in range(_TOP_LEVEL):
+            names = [name for name in self._names() if _level(name) == level and name not in self._damaged]
+            if len(names) >= (_PARTS_IN_PART if level else _FILES_IN_PART):
+                self._join(names, level + 1)
+
+    def compact(self) -> tuple[int, int]:
+        """Joins all files into one. Gives their number before and after."""
+        before = self._names()
+        if len(before) > 2:
+            self._join(before, _TOP_LEVEL)
+        return len(before), len(self._names())
+
+    def take_from(self, other: "Table") -> int:
+        """Copies the rows that this table lacks, and gives their number."""
+        seen = set(self._keys(self.read(self._key)))
+        had = len(seen)
+        if not seen.issuperset(self._keys(other.read(self._key))):
+            self._write(f"part1-{uuid.uuid4().hex}", lambda: other._unseen(other._names(), seen, []))
+        return len(seen) - had
+
+    def _names(self) -> list[str]:
+        try:
+            return self._files.names(self._name)
+        except OSError as error:
+            raise InputError(f"cannot read the corpus {self._location}: {error.strerror or error}") from None
+
+    def _keys(self, table: pa.Table) -> Iterator[tuple[Any, ...]]:
+        return zip(*(table[name].to_pylist() for name in self._key), strict=True)
+
+    def _join(self, names: Sequence[str], level: int) -> None:
+        """Deletes a file only once its rows are in a whole new one, and so never a damaged file."""
+        copied: list[str] = []
+        names = [name for name in names if not name.endswith(f"/{_EMPTY}.parquet")]
+        self._write(f"part{level}-{uuid.uuid4().hex}", lambda: self._unseen(names, set(), copied))
+        for name in copied:
+            self._files.delete(name)
+
+    def _unseen(self, names: Sequence[str], seen: set[tuple[Any, ...]], copied: list[str]) -> Iterator[pa.Table]:
+        for name in names:
+            try:
+                table = self._read(name, self._schema, None)
+            except FileNotFoundError:
+                continue
+            if table is not None:
+                is_new = []
+                for key in self._keys(table):
+                    is_new.append(key not in seen)
+                    seen.add(key)
+                yield table.filter(pa.array(is_new, pa.bool_()))
+                copied.append(name)
+
+    def _read(self, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table | None:
+        try:
+            with self._files.open(name) as file:
+                return _checked(pq.ParquetFile(file), f"{self._location}/{name}", schema, ids)
+        except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+            if isinstance(error, FileNotFoundError) and name not in self._names():
+                raise
+            self._damaged[name] = str(error).partition("\n")[0]
+            return None
+
+    def _write(self, stem: str, tables: Callable[[], Iterable[pa.Table]]) -> None:
+        def fill(file: BinaryIO) -> None:
+            with pq.ParquetWriter(file, self._schema, compression="zstd", write_statistics=False) as writer:
+                for group in _in_groups(tables()):
+                    writer.write_table(group, _ROWS_IN_GROUP)
+
+        try:
+            self._files.write(f"{self._name}/{stem}.parquet", fill)
+        except OSError as error:
+            problem = f"cannot write to the corpus {self._location}: {error.strerror or error}"
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise MisfuseError(f"{problem}. What it holds is whole; make room, and go on with --resume") from None
+            raise InputError(f"{problem}; name another with --corpus") from None
+
+
+def _level(name: str) -> int:
+    stem = name.rpartition("/")[2]
+    return int(stem[4]) if stem.startswith(("part1-", "part2-", "part3-")) else 0
+
+
+def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    rows = 0
+    for table in tables:
+        waiting.append(table)
+        rows += len(table)
+        if rows >= _ROWS_IN_GROUP:
+            yield pa.concat_tables(waiting)
+            waiting, rows = [], 0
+    if rows:
+        yield pa.concat_tables(waiting)
+
+
+def _checked(file: pq.ParquetFile, path: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table:
+    version = int((file.metadata.metadata or {}).get(_VERSION_KEY, FORMAT_VERSION))
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has corpus format {version}, and this misfuse reads up to {FORMAT_VERSION}; upgrade it"
+        )
+    table = file.read(schema.names, use_threads=False) if ids is None else _with_ids(file, schema, ids)
+    table = table.select(schema.names)
+    for name in schema.names:
+        if table[name].null_count and name not in _MAY_BE_NULL:
+            raise ValueError(f"the column {name} has no value")
+    return table if table.schema.equals(schema) else table.cast(schema)
+
+
+def _with_ids(file: pq.ParquetFile, schema: pa.Schema, ids: set[str]) -> pa.Table:
+    tables = [schema.empty_table()]
+    for group in range(file.num_row_groups):
+        is_wanted = [one in ids for one in file.read_row_group(group, ["id"], use_threads=False)["id"].to_pylist()]
+        if any(is_wanted):
+            rows = file.read_row_group(group, schema.names, use_threads=False).filter(pa.array(is_wanted))
+            tables.append(rows.select(schema.names).cast(schema))
+    return pa.concat_tables(tables)

@@ -1,0 +1,1 @@
+"""Groups findings into buckets, and holds what people have said about them."""

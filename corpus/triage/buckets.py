@@ -1,0 +1,69 @@
+"""One bucket for each bug. Its key leaves out modes and most of the dtype, since one cause shows in several of each."""
+
+import hashlib
+from dataclasses import replace
+
+from corpus.store.finding import Finding
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.patterns import bug_group_of
+from fuzzer.graph.types import FLOATS
+
+_TITLE_OPS = 5
+_TITLE_ERROR_CHARACTERS = 100
+
+
+def with_bucket(finding: Finding) -> Finding:
+    """With its bucket and title. They follow from stored fields alone, so an old corpus can be regrouped."""
+    return replace(finding, bucket=_bucket_id(finding), title=_title(finding))
+
+
+def _bucket_id(finding: Finding) -> str:
+    # Whether such a bug shows under a graph's own names or under the others is chance.
+    verdict = "name-dependent" if finding.blame.under_other_names == "ok" else finding.verdict
+    # One check fails in the same words whichever op or mode leads to it.
+    cause = [finding.signature] if finding.signature else [_stage(finding), *sorted(_essence(finding))]
+    return "b" + hashlib.sha256("\n".join([finding.framework, verdict, *cause]).encode()).hexdigest()[:8]
+
+
+def _stage(finding: Finding) -> str:
+    return "baseline" if finding.in_baseline else finding.blame.switch or "optimised"
+
+
+def _essence(finding: Finding) -> set[str]:
+    """What the shrinker could not take away."""
+    graph = finding.parsed
+    essential = [node for node in graph.ops if node.name not in finding.incidental and node.op != "grad"]
+    if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
+        return {OPS[node.op].family for node in essential or graph.ops}
+    names = {bug_group_of(node) for node in essential} or {OPS[node.op].family for node in graph.ops}
+    has_floats = any(node.type.dtype in FLOATS for node in graph.nodes)
+    circumstances = {"empty": graph.has_empty_value, "no floats": not has_floats}
+    return names.union(*map(_variants, essential), (name for name, holds in circumstances.items() if holds))
+
+
+def _variants(node: Node) -> list[str]:
+    """The attributes that send an op down another path. Sizes and axes are left out: many values show one bug."""
+    flags = [name for name, value in node.attrs.items() if value is True and name != "keepdims"]
+    entries = [one for value in node.attrs.values() for one in (value if isinstance(value, tuple) else [value])]
+    steps = [one.step for one in entries if isinstance(one, slice)] + [node.attrs.get("step")]
+    return flags + ["reversed"] * any(isinstance(step, int) and step < 0 for step in steps)
+
+
+def _title(finding: Finding) -> str:
+    graph = finding.parsed
+    first = graph.ops[0] if graph.ops else graph.nodes[0]
+    dtype = graph.by_name[first.reads[-1]].type.dtype if first.reads else first.type.dtype
+    title = f"{finding.verdict} in {finding.mode}: {_op_names(graph)} on {'empty ' * graph.has_empty_value}{dtype}"
+    return f"{title}: {finding.signature[:_TITLE_ERROR_CHARACTERS].rstrip()}" if finding.signature else title
+
+
+def _op_names(graph: Graph) -> str:
+    names = list(dict.fromkeys(map(_op_name, graph.ops)))
+    more = f" and {len(names) - _TITLE_OPS} more ops" if len(names) > _TITLE_OPS else ""
+    return (", ".join(names[:_TITLE_OPS]) or "no op") + more
+
+
+def _op_name(node: Node) -> str:
+    in_place = ["in-place"] * (node.is_write and node.op != "setitem")
+    return " ".join([*in_place, *_variants(node), node.op])

@@ -1,0 +1,233 @@
+"""A corpus as users see it: ranked buckets, and ids that always resolve. It holds only a few fields of each finding."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpus.store.corpus import Corpus
+from corpus.store.finding import Finding
+from corpus.store.marks import CLOSED, OPEN, Mark, standing
+from fuzzer.errors import InputError, suggest
+from oracles.investigate.records import KnownBug
+from oracles.verdicts import RANKED
+
+_SHORTEST_PREFIX = 4
+# The findings of one bucket by which it is recognised. More would mostly repeat their patterns.
+_KNOWN_FOR_BUCKET = 5
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+class Summary(NamedTuple):
+    id: str
+    stage: str
+    bucket: str
+    verdict: str
+    framework: str
+    title: str
+    failing_modes: str
+    campaign: str
+    ops: int
+    in_baseline: bool
+    minimal: bool
+    planted: bool
+    hits: int
+    reruns: int
+    found_at: int  # in microseconds, since a million datetimes would take seconds to make
+
+    @property
+    def time(self) -> datetime:
+        return _EPOCH + _MICROSECOND * self.found_at
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.hits < self.reruns
+
+
+@dataclass(frozen=True)
+class Bucket:
+    id: str
+    findings: list[Summary]  # each at its latest stage, the best reproducer first
+    hits: int  # its findings, and the failures that were recognised as it
+    marks: list[Mark]  # those that stand, the oldest first
+
+    @property
+    def best(self) -> Summary:
+        return self.findings[0]
+
+    @property
+    def first_found(self) -> datetime:
+        return min(self.findings, key=attrgetter("found_at")).time
+
+    @property
+    def status(self) -> str:
+        """A bug that was marked fixed is open again once it has a later finding."""
+        last = next((mark for mark in reversed(self.marks) if mark.status), None)
+        if last is None or (last.status == "fixed" and any(one.found_at > _ticks(last.at) for one in self.findings)):
+            return OPEN
+        return last.status
+
+    @property
+    def url(self) -> str:
+        return next((mark.url for mark in reversed(self.marks) if mark.url), "")
+
+    @property
+    def duplicate_of(self) -> str:
+        return next((mark.duplicate_of for mark in reversed(self.marks) if mark.status), "")
+
+    @property
+    def modes(self) -> list[str]:
+        return list(dict.fromkeys(" ".join(dict.fromkeys(one.failing_modes for one in self.findings)).split()))
+
+    def row(self) -> dict[str, Any]:
+        """What JSON and the API give of it."""
+        best = self.best
+        return {
+            "id": self.id,
+            **{name: getattr(best, name) for name in ("framework", "verdict", "title", "ops", "minimal", "planted")},
+            **{name: getattr(self, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
+            "reproduced": best.hits,
+            "reruns": best.reruns,
+            "flaky": best.is_flaky,
+            "findings": [finding.id for finding in self.findings],
+        }
+
+
+class Catalog:
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self.hits = corpus.hits()
+        self._marks = corpus.marks()
+        table = corpus.columns(*Summary._fields)
+        table = table.take(pc.sort_indices(table["found_at"]))
+        # For every bucket id ever given, the first finding that had it.
+        self._first_in = dict(zip(_values(table, "bucket")[::-1], _values(table, "id")[::-1], strict=True))
+        is_shrunk = pc.equal(table["stage"], "shrunk")
+        table = table.filter(pc.or_(is_shrunk, pc.invert(pc.is_in(table["id"], table["id"].filter(is_shrunk)))))
+        # None of this can be garbage, and the collector would go through it again and again as it grows.
+        gc.disable()
+        try:
+            columns = [_values(table, name) for name in Summary._fields]
+            self._latest = dict(zip(columns[0], map(Summary._make, zip(*columns, strict=True)), strict=True))
+        finally:
+            gc.enable()
+        for name, bucket, title in corpus.regroupings():
+            if name in self._latest:
+                self._latest[name] = self._latest[name]._replace(bucket=bucket, title=title)
+                self._first_in.setdefault(bucket, name)
+        self._sizes = Counter(one.bucket for one in self._latest.values())
+
+    def add(self, finding: Finding) -> None:
+        if finding.stage == "shrunk" or finding.id not in self._latest:
+            if earlier := self._latest.get(finding.id):
+                self._sizes[earlier.bucket] -= 1
+            fields = (*attrgetter(*Summary._fields[:-1])(finding), _ticks(finding.found_at))
+            self._latest[finding.id] = Summary._make(fields)
+            self._sizes[finding.bucket] += 1
+        self._first_in.setdefault(finding.bucket, finding.id)
+
+    def mark(self, mark: Mark) -> None:
+        self.corpus.add_mark(mark)
+        self._marks.append(mark)
+
+    def current(self, name: str) -> str:
+        """The bucket that a whole id, of a finding or of any bucket there ever was, stands for now."""
+        finding = None if self._sizes[name] else self._latest.get(self._first_in.get(name, name))
+        return finding.bucket if finding else name
+
+    def has(self, finding: Finding) -> bool:
+        return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
+
+    def buckets(self) -> list[Bucket]:
+        """Ranked: silent wrong values first, and what is closed last."""
+        members: dict[str, list[Summary]] = {}
+        for finding in self._latest.values():
+            members.setdefault(finding.bucket, []).append(finding)
+        for found in members.values():
+            found.sort(key=lambda one: (not one.minimal, one.is_flaky, one.ops))
+        hits: Counter[str] = Counter()
+        for bucket, count in self.hits.items():
+            hits[self.current(bucket)] += count
+        marks: dict[str, list[Mark]] = {}
+        for mark in self._marks:
+            marks.setdefault(self.current(mark.bucket), []).append(mark)
+        buckets = [
+            Bucket(name, found, len(found) + hits[name], standing(marks.get(name, ())))
+            for name, found in members.items()
+        ]
+        return sorted(buckets, key=_rank)
+
+    def known(self) -> list[KnownBug]:
+        """Not those that are marked fixed, since one that is back deserves a new finding."""
+        known, buckets = [], [bucket for bucket in self.buckets() if bucket.status != "fixed"]
+        for finding in self.load(one.id for bucket in buckets for one in bucket.findings[:_KNOWN_FOR_BUCKET]):
+            with suppress(InputError):  # a graph that does not parse is merely not recognised again
+                known.append(finding.known())
+        return list(dict.fromkeys(known))
+
+    def unshrunk(self, campaign: str) -> list[Finding]:
+        return self.load(
+            one.id for one in self._latest.values() if (one.campaign, one.stage) == (campaign, "confirmed")
+        )
+
+    def load(self, ids: Iterable[str]) -> list[Finding]:
+        """Each whole, at its latest stage."""
+        found = sorted(self.corpus.findings(ids), key=lambda one: one.stage == "shrunk")
+        return [self._as_filed_now(finding) for finding in {one.id: one for one in found}.values()]
+
+    def _as_filed_now(self, finding: Finding) -> Finding:
+        finding, summary = finding.with_todays_signature(), self._latest.get(finding.id)
+        is_current = summary is not None and summary.stage == finding.stage
+        return replace(finding, bucket=summary.bucket, title=summary.title) if summary and is_current else finding
+
+    def examples(self, buckets: Iterable[Bucket]) -> list[tuple[Bucket, Finding]]:
+        """Each with its best finding, unless that is in a damaged file."""
+        wanted = {bucket.best.id: bucket for bucket in buckets}
+        found = {finding.id: finding for finding in self.load(wanted)}
+        return [(bucket, found[name]) for name, bucket in wanted.items() if name in found]
+
+    def bucket(self, given: str) -> Bucket:
+        """Takes a finding's id or a bucket's, or the start of one."""
+        name = self.current(self._completed(given))
+        return next(bucket for bucket in self.buckets() if bucket.id == name)
+
+    def find(self, given: str) -> tuple[Bucket, Finding]:
+        """The finding that is named, or else the bucket's best."""
+        name = self._completed(given)
+        bucket = self.bucket(name)
+        summary = bucket.best if name == bucket.id else self._latest[self._first_in.get(name, name)]
+        if not (found := self.load([summary.id])):
+            raise InputError(f"finding {summary.id} is in a damaged file: {', '.join(self.corpus.damaged)}")
+        return bucket, found[0]
+
+    def _completed(self, given: str) -> str:
+        ids = [*self._latest, *self._first_in]
+        matches = [one for one in ids if one == given or (len(given) >= _SHORTEST_PREFIX and one.startswith(given))]
+        if not matches:
+            hint = suggest(given, ids[-10_000:], list_up_to=0) or "; `misfuse list` shows the ids"
+            raise InputError(f"no finding or bucket has the id {given!r}{hint}")
+        if len(matches) > 1 and given not in matches:
+            raise InputError(f"{given!r} is the start of several ids: {', '.join(matches[:10])}")
+        return given if given in matches else matches[0]
+
+
+def _values(table: pa.Table, column: str) -> list[Any]:
+    values = table[column].cast(pa.int64()) if column == "found_at" else table[column]
+    return list(values.to_numpy().tolist())
+
+
+def _ticks(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def _rank(bucket: Bucket) -> tuple[Any, ...]:
+    best = bucket.best
+    gravity = RANKED.index(best.verdict) if best.verdict in RANKED else len(RANKED)
+    return bucket.status in CLOSED, gravity, best.is_flaky, best.in_baseline, best.framework, best.ops, bucket.id

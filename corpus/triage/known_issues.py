@@ -1,0 +1,73 @@
+"""The known-issues file, which a team keeps in git. An entry holds enough to recognise its bug without a corpus."""
+
+from pathlib import Path
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from corpus.store.finding import Finding
+from fuzzer.errors import InputError, suggest
+from fuzzer.graph.patterns import pattern_of
+from fuzzer.graph.text.parser import parse
+from fuzzer.toml import read_toml, with_known_keys
+from oracles.investigate.records import KnownBug
+from oracles.verdicts import REPORTED
+
+
+class KnownIssue(BaseModel):
+    """docs/triage.md describes each field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    bucket: str = Field(pattern=r"^b[0-9a-f]{8}$")
+    title: str = ""
+    url: str = ""
+    note: str = ""
+    framework: str = ""
+    verdict: str = ""
+    modes: tuple[str, ...] = ()
+    in_baseline: bool = False
+    signature: str = ""
+    incidental: tuple[str, ...] = ()
+    graph: str = ""
+
+    def known(self) -> list[KnownBug]:
+        """Nothing for an entry without a graph, which is known by its bucket alone."""
+        if not self.graph:
+            return []
+        if self.verdict not in REPORTED:
+            raise InputError(f"unknown verdict {self.verdict!r}{suggest(self.verdict, REPORTED)}")
+        if not (self.framework and self.modes):
+            raise InputError("an entry with a graph needs its framework and modes")
+        pattern = pattern_of(parse(self.graph, "graph"), self.incidental)
+        return [
+            KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, self.modes, pattern)
+        ]
+
+
+def read_known_issues(path: Path) -> tuple[KnownIssue, ...]:
+    entries = with_known_keys(read_toml(path), ["issue"], path, "").get("issue", [])
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path}: each entry starts with a line [[issue]]")
+    return tuple(_issue(entry, path, number) for number, entry in enumerate(entries, 1))
+
+
+def _issue(entry: dict[str, object], path: Path, number: int) -> KnownIssue:
+    values = with_known_keys(entry, KnownIssue.model_fields, path, "issue.")
+    try:
+        issue = KnownIssue(**values)
+        issue.known()
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{path}: issue {number}: {problem['loc'][0]}: {problem['msg'].lower()}") from None
+    except InputError as error:
+        raise InputError(f"{path}: issue {number}: {error}") from None
+    return issue
+
+
+def entry_text(finding: Finding, url: str = "", note: str = "") -> str:
+    copied = ("bucket", "title", "framework", "verdict", "in_baseline", "signature", "incidental", "graph")
+    values = {name: getattr(finding, name) for name in copied}
+    issue = KnownIssue(**values, url=url, note=note, modes=tuple(finding.failing_modes.split()))
+    # The blank line lets it be appended to a file whose last line has no end.
+    return "\n[[issue]]\n" + tomli_w.dumps(issue.model_dump(exclude_defaults=True), multiline_strings=True)

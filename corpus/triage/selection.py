@@ -1,0 +1,54 @@
+"""Which buckets to list, and in what order."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from corpus.store.marks import STATUSES
+from corpus.triage.catalog import Bucket
+from fuzzer.errors import InputError, suggest
+from fuzzer.targets.frameworks import BUILT_IN
+from oracles.verdicts import REPORTED
+
+# Buckets come ranked, and ties keep that order.
+ORDERS: Mapping[str, Callable[[Bucket], Any]] = {
+    "rank": lambda _: 0,
+    "hits": lambda one: -one.hits,
+    "ops": lambda one: one.best.ops,
+    "newest": lambda one: -one.first_found.timestamp(),
+    "reliability": lambda one: -one.best.hits / max(one.best.reruns, 1),
+    "framework": lambda one: one.best.framework,
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A bucket must have one of the values of each filter that has any."""
+
+    frameworks: Collection[str] = ()
+    verdicts: Collection[str] = ()
+    modes: Collection[str] = ()
+    statuses: Collection[str] = ()
+    search: str = ""  # in the title, whatever its case
+    order: str = "rank"
+
+    def of(self, buckets: Collection[Bucket]) -> list[Bucket]:
+        _check("framework", self.frameworks, {*BUILT_IN, *(one.best.framework for one in buckets)})
+        _check("verdict", self.verdicts, REPORTED)
+        _check("status", self.statuses, STATUSES)
+        _check("order", [self.order], ORDERS)
+        return sorted(filter(self._admits, buckets), key=ORDERS[self.order])
+
+    def _admits(self, bucket: Bucket) -> bool:
+        best = bucket.best
+        pairs = ((self.frameworks, best.framework), (self.verdicts, best.verdict), (self.statuses, bucket.status))
+        return (
+            all(value in wanted for wanted, value in pairs if wanted)
+            and (not self.modes or any(mode in self.modes for mode in bucket.modes))
+            and self.search.lower() in best.title.lower()
+        )
+
+
+def _check(what: str, given: Iterable[str], known: Collection[str]) -> None:
+    for value in (one for one in given if one not in known):
+        raise InputError(f"unknown {what} {value!r}{suggest(value, sorted(known))}")

@@ -1,0 +1,87 @@
+"""A minimal graph as a pattern, and where that pattern occurs in another graph."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.types import kind_of
+
+
+@dataclass(frozen=True)
+class PatternOp:
+    traits: frozenset[str]  # what a matching op must have
+    reads: tuple[int, ...]  # the earlier steps whose results it must read
+
+
+Pattern = tuple[PatternOp, ...]
+# Matching backtracks, and a graph larger than this is no bug's essence anyway.
+MAX_PATTERN_OPS = 6
+
+
+def bug_group_of(node: Node) -> str:
+    if node.is_write:
+        return "setitem"
+    if node.type.dtype == "bool" and node.op.startswith("bitwise_"):
+        return node.op.replace("bitwise", "logical").replace("invert", "not")
+    return OPS[node.op].bug_group or node.op
+
+
+def _traits(graph: Graph, node: Node) -> dict[str, str]:
+    operands = [graph.by_name[arg] if isinstance(arg, str) else None for arg in node.args if arg is not None]
+    dtype = (graph.by_name[node.reads[-1]] if node.reads else node).type.dtype
+    traits = {
+        "kin": bug_group_of(node),
+        "family": "write" if node.is_write else OPS[node.op].family,
+        "kind": kind_of(dtype),
+    }
+    is_known = (
+        one is None or one.op == "constant" or (one.op in OPS and OPS[one.op].family == "creation") for one in operands
+    )
+    return {**traits, "operand": "number"} if any(is_known) and not node.is_write else traits
+
+
+def _tags(traits: dict[str, str]) -> frozenset[str]:
+    return frozenset(f"{name}={value}" for name, value in traits.items())
+
+
+def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
+    """`incidental` names the ops that others of their family can stand in for."""
+    # A gradient passes through the faulty op from however far away, so it is no part of the pattern.
+    ops = [node for node in graph.ops if node.op != "grad"]
+    if len(ops) > MAX_PATTERN_OPS:
+        return ()
+    places = {node.name: at for at, node in enumerate(ops)}
+    # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.
+    any_dtype = all(node.type.dtype == "float32" for node in graph.nodes if node.is_leaf)
+    if len(incidental) >= len(ops):  # a pattern of nothing but families would claim every failure
+        incidental = [node.name for node in ops[1:]]
+    steps = []
+    for node in ops:
+        traits = _traits(graph, node)
+        for name in ["kin"] * (node.name in incidental) + ["kind"] * any_dtype:
+            del traits[name]
+        steps.append(PatternOp(_tags(traits), tuple(places[name] for name in node.reads if name in places)))
+    return tuple(steps)
+
+
+@lru_cache(1)  # one graph is matched against many patterns in a row
+def _tags_by_op(graph: Graph) -> dict[Node, frozenset[str]]:
+    return {node: _tags(_traits(graph, node)) for node in graph.ops}
+
+
+def ends_of(pattern: Pattern, graph: Graph) -> list[Node]:
+    """The ops at which an occurrence of the pattern ends."""
+    tags = _tags_by_op(graph)
+    options = [[node for node in graph.ops if step.traits <= tags[node]] for step in pattern]
+
+    def occurrences(matched: tuple[Node, ...]) -> Iterator[Node]:
+        if len(matched) == len(pattern):
+            yield matched[-1]
+            return
+        for node in options[len(matched)]:
+            if node not in matched and all(matched[at].name in node.reads for at in pattern[len(matched)].reads):
+                yield from occurrences((*matched, node))
+
+    return list(dict.fromkeys(occurrences(()))) if pattern and all(options) else []

@@ -1,0 +1,1 @@
+"""Graph-to-graph rewrites that involve no randomness."""

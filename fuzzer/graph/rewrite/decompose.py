@@ -1,0 +1,79 @@
+"""Spells ops out with simpler ones, for the evaluator and for frameworks that do not have them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fuzzer.graph.algebra import Calculus
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.gradients import gradient
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Composite, Op
+from fuzzer.graph.rewrite.fallbacks import FALLBACKS
+from fuzzer.graph.types import Array, Shape
+
+BACKWARD = "d_"  # the nodes of an op's derivative are named with this and that op's name
+PART = "part"  # and those of a composite op with this
+
+
+@dataclass(frozen=True, eq=False)
+class _Value:
+    name: str
+    shape: Shape
+    dtype: str
+
+
+class _Nodes(Calculus):
+    def __init__(self, graph: Graph, kept: Collection[str], limited: bool) -> None:
+        self.builder = Builder(limited=limited)
+        self.stem = PART
+        self._taken, self._kept = graph.by_name, kept
+
+    def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> _Value:
+        if isinstance(op.error, Composite) and op.name not in self._kept:
+            return op.error.expand(self, *args, **attrs)
+        # A framework's own pad is often faulty, and is not to be blamed for a layer that only our spelling gave one.
+        if op.name in FALLBACKS and (op.name not in self._kept or op.name == "pad"):
+            return FALLBACKS[op.name](self, *args, **attrs)
+        operands = [arg.name if isinstance(arg, _Value) else arg for arg in args]
+        return self.value(self.builder.apply(op.name, operands, attrs, name=self._new_name()))
+
+    def constant(self, array: Array, dtype: str) -> _Value:
+        return self.value(self.builder.constant(Data.of(array, dtype), self._new_name()))
+
+    def value(self, name: str) -> _Value:
+        return _Value(name, self.builder.type_of(name).shape, self.builder.type_of(name).dtype)
+
+    def start_backward(self, node: Node) -> None:
+        self.stem = BACKWARD + node.op
+
+    def _new_name(self) -> str:
+        name = f"{self.stem}_{len(self.builder.nodes)}"
+        while name in self._taken:
+            name += "_"
+        return name
+
+
+def can_decompose(op: str) -> bool:
+    return op in FALLBACKS or op == "grad" or isinstance(OPS[op].error, Composite)
+
+
+def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, limited: bool = False) -> Graph:
+    """Every node keeps its name, and the ops in `kept` stay. No write may come near a gradient."""
+    xp, values = _Nodes(graph, kept, limited), dict[str, Any]()
+    for node in graph.nodes:
+        xp.stem = PART
+        if node.op == "grad" and "grad" not in kept:
+            result = gradient(xp, graph, node, values, xp.start_backward)
+        elif node.is_leaf or node.op in kept or not can_decompose(node.op):
+            result = xp.value(xp.builder.copy(node))
+        else:
+            result = xp.apply(
+                OPS[node.op], [values[arg] if isinstance(arg, str) else arg for arg in node.args], node.attrs
+            )
+        if result.name != node.name:
+            result = xp.value(xp.builder.apply("copy", [result.name], {}, name=node.name))
+        values[node.name] = result
+    return xp.builder.finish(graph.outputs, graph.further_calls)

@@ -1,0 +1,61 @@
+"""Rebuilds a graph with one thing changed. Mutators and shrink passes both work this way."""
+
+from collections.abc import Callable, Sequence
+
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.memory import Memory
+
+# Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
+Edit = Callable[[Builder, Node, list[Operand]], str | None]
+DROPPED = ""  # what an Edit gives for a write that it leaves out
+
+
+def rebuilt(graph: Graph, edit: Edit, outputs: Sequence[str] | None = None) -> Graph:
+    """Raises GraphError if the nodes after an edit no longer fit it."""
+    builder = Builder()
+    names = copy_into(builder, graph, edit)
+    calls = [
+        {names[name]: data for name, data in call.items() if _still_takes(builder, names[name], graph.by_name[name])}
+        for call in graph.further_calls
+    ]
+    return pruned(builder.finish([names[name] for name in outputs or graph.outputs], calls))
+
+
+def copy_into(builder: Builder, graph: Graph, edit: Edit) -> dict[str, str]:
+    """Gives each node's new name."""
+    names: dict[str, str] = {}
+    for node in graph.nodes:
+        args = [names[arg] if isinstance(arg, str) else arg for arg in node.args]
+        replacement = edit(builder, node, args)
+        names[node.name] = builder.copy(node, args) if replacement is None else replacement
+    return names
+
+
+def _still_takes(builder: Builder, name: str, old: Node) -> bool:
+    return (
+        builder.nodes[name].op == "input"
+        and builder.nodes[name].name == old.name
+        and builder.nodes[name].type == old.type
+    )
+
+
+def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Operand]], str]) -> Graph:
+    return rebuilt(graph, lambda builder, node, args: make(builder, args) if node is target else None)
+
+
+def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
+    """Without the nodes that nothing observed depends on. `keep_inputs` counts every write to an input as observed."""
+    has_writes = any(node.is_write for node in graph.nodes)
+    owner = Memory(graph.nodes).owner if has_writes else {node.name: node.name for node in graph.nodes}
+    live = set(graph.outputs)
+    live_memory = {owner[name] for name in (graph.observed if keep_inputs else graph.outputs)}
+    for node in reversed(graph.nodes):
+        if node.name in live or (node.is_write and owner[node.reads[0]] in live_memory):
+            live.update((node.name, *node.reads))
+            live_memory.update(owner[name] for name in node.reads)
+    if len(live) == len(graph.nodes):
+        return graph
+    nodes = tuple(node for node in graph.nodes if node.name in live)
+    calls = tuple({name: data for name, data in call.items() if name in live} for call in graph.further_calls)
+    return Graph(nodes, graph.outputs, calls if any(node.op == "input" for node in nodes) else ())

@@ -1,0 +1,28 @@
+"""The same graph under other variable names. Nothing that a compiler does may depend on them, or on the hash seed."""
+
+import hashlib
+
+from fuzzer.graph.graph import Graph
+
+OTHER_HASH_SEED = 1
+_TO_LETTERS = str.maketrans("0123456789", "ghjkmpqrwz")
+
+
+def other_name(name: str) -> str:
+    """It follows from the name alone, so a node keeps it while the graph around it is shrunk."""
+    return hashlib.sha256(name.encode()).hexdigest()[:10].translate(_TO_LETTERS)
+
+
+def under_other_names(graph: Graph) -> Graph:
+    return graph.renamed({node.name: other_name(node.name) for node in graph.nodes})
+
+
+def with_plain_names(graph: Graph) -> Graph:
+    """Inputs become x0, x1, ..., constants c0, ... and results v0, ..., so that equal graphs have equal text."""
+    counts = dict.fromkeys("xcvw", 0)
+    names = {}
+    for node in graph.nodes:
+        stem = {"input": "x", "constant": "c"}.get(node.op, "w" if node.is_write else "v")
+        names[node.name] = f"{stem}{counts[stem]}"
+        counts[stem] += 1
+    return graph.renamed(names)

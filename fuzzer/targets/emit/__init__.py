@@ -1,0 +1,1 @@
+"""From a graph to the source text of a program for one framework and mode."""

@@ -1,0 +1,105 @@
+"""Pieces that several frameworks' tables share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from fuzzer.graph.ops.indexing import expand_ellipsis
+from fuzzer.graph.text.printer import index_text
+from fuzzer.graph.types import FLOATS
+from fuzzer.targets.emit.lowering import Call, Lowering, number_text
+
+
+def from_template(text: str, name: str = "") -> Lowering:
+    """A line from a format string. Its fields are the operands by position, the attributes by name, and `result`."""
+
+    def emit(call: Call) -> str:
+        attrs = {
+            key: number_text(value) if isinstance(value, float) else value for key, value in call.node.attrs.items()
+        }
+        return text.format(*map(call.tensor, range(len(call.node.args))), **attrs, result=call.result)
+
+    return Lowering(name or text.partition("(")[0], emit)
+
+
+def joined(text: str, name: str = "") -> Lowering:
+    """For concat and stack: the fields are all the operands, and `axis`."""
+    return Lowering(name or text.partition("(")[0], lambda call: text.format(", ".join(call.args), axis=call.axis))
+
+
+def named_only(lowering: Lowering) -> Lowering:
+    """For an op whose Python operator means something else in the framework, or nothing."""
+    return replace(lowering, operator=False)
+
+
+def unless(is_idle: Callable[[Call], bool], lowering: Lowering) -> Lowering:
+    """Gives the operand itself where the op would do nothing, and the framework's means something else."""
+    return replace(lowering, emit=lambda call: call.x if is_idle(call) else lowering.text(call))
+
+
+def rounding(lowering: Lowering) -> Lowering:
+    """An integer is whole already."""
+    return unless(lambda call: call.result.dtype not in FLOATS, lowering)
+
+
+def by_kind(for_bool: Lowering, for_numbers: Lowering) -> Lowering:
+    return replace(for_numbers, emit=lambda call: (for_bool if call.type().dtype == "bool" else for_numbers).text(call))
+
+
+def sign(name: str, keeping_nan: str) -> Lowering:
+    """For a framework whose sign of NaN is 0 by convention. A graph's keeps the NaN."""
+    return Lowering(
+        name, lambda call: (from_template(keeping_nan) if call.result.dtype in FLOATS else Lowering(name)).text(call)
+    )
+
+
+class SliceBounds(NamedTuple):
+    axes: list[int]
+    starts: list[int]
+    stops: list[int]
+    steps: list[int]
+
+
+def slice_bounds(call: Call) -> SliceBounds:
+    """An index for a slicing op that takes only numbers. What was written stays so, and the rest is filled in.
+
+    An integer becomes a slice of one, so the result still needs `changes_rank`.
+    """
+    shape, bounds = call.type().shape, SliceBounds([], [], [], [])
+    for axis, entry in enumerate(one for one in expand_ellipsis(call.index, len(shape)) if one is not None):
+        part = entry if isinstance(entry, slice) else slice(entry, entry + 1 or None)
+        if part != slice(None):
+            step = part.step or 1
+            first, last = (0, shape[axis]) if step > 0 else (-1, -shape[axis] - 1)
+            numbers = (
+                axis,
+                first if part.start is None else part.start,
+                last if part.stop is None else part.stop,
+                step,
+            )
+            for column, number in zip(bounds, numbers, strict=True):
+                column.append(number)
+    return bounds
+
+
+def changes_rank(call: Call) -> bool:
+    return any(entry is None or isinstance(entry, int) for entry in call.index)
+
+
+def arange_bounds(call: Call) -> str:
+    """Start, stop and step, with bounds that agree with the step's sign."""
+    start, stop = (0, call.start) if call.stop is None else (call.start, call.stop)
+    return f"{start}, {stop if call.result.size else start}, {call.step}"
+
+
+NUMPY_VIEWS = {
+    "getitem": Lowering("ndarray.__getitem__", lambda call: f"np.asarray({call.x}[{index_text(call.index)}])"),
+    "reshape": from_template("np.reshape({0}, {shape})"),
+    "expand_dims": from_template("np.expand_dims({0}, {axis})"),
+    "squeeze": from_template("np.squeeze({0}, {axis})"),
+    "permute_dims": from_template("np.transpose({0}, {axes})"),
+    "matrix_transpose": from_template("np.swapaxes({0}, -1, -2)"),
+    "moveaxis": from_template("np.moveaxis({0}, {source}, {destination})"),
+    "flip": from_template("np.asarray(np.flip({0}, {axis}))"),
+    "broadcast_to": from_template("np.broadcast_to({0}, {shape})"),
+}

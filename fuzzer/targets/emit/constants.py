@@ -1,0 +1,33 @@
+"""Arrays as source text."""
+
+from fuzzer.graph.text.printer import is_uniform, shortest_values
+from fuzzer.graph.types import FLOATS, Array, float_format
+from fuzzer.targets.emit.lowering import Call, number_text
+
+
+def nested_text(array: Array) -> str:
+    """A non-empty array as nested Python lists."""
+    items = [number_text(value) for value in shortest_values(array)]
+    for size in reversed(array.shape):
+        items = [f"[{', '.join(items[at : at + size])}]" for at in range(0, len(items), size)]
+    return items[0]
+
+
+def fill_text(array: Array) -> str | None:
+    """The one number that fills the array, if there is one. Any number fills an empty array."""
+    if array.size == 0:
+        return "False" if array.dtype == bool else "0"
+    if not is_uniform(array):
+        return None
+    [value], dtype = shortest_values(array.ravel()[:1]), array.dtype.name
+    # The largest float's shortest text is a little larger still, and a fill may refuse that where a cast would round.
+    return number_text(float(array.flat[0]) if dtype in FLOATS and abs(value) > float_format(dtype).max else value)
+
+
+def numpy_constant(call: Call) -> str:
+    """The node's values as a NumPy array."""
+    assert call.node.data is not None
+    array, dtype = call.node.data.array, call.result.dtype
+    if array.ndim and (fill := fill_text(array)):
+        return f'np.full({array.shape}, {fill}, "{dtype}")'
+    return f'np.array({nested_text(array)}, "{dtype}")'

@@ -1,0 +1,93 @@
+"""Decides what goes inside the compiled function, and what happens around it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.memory import Memory
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.rewrite.decompose import decomposed
+from fuzzer.graph.rewrite.functionalize import without_writes
+from fuzzer.targets.framework import Framework
+
+
+@dataclass(frozen=True)
+class Partition:
+    graph: Graph  # as the framework can express it
+    updated: dict[str, str]  # the final value of each input whose writes became functional
+    outside: list[Node]  # views that are taken before the call
+    inside: list[Node]
+    parameters: list[str]
+    backward_passes: list[list[Node]]  # the grad nodes that each pass gives
+
+
+def partition(graph: Graph, framework: Framework) -> Partition:
+    memory = Memory(graph.nodes)
+    functional = without_writes(graph, framework.immutable(graph, memory) | _written_near_gradients(graph, memory))
+    graph = decomposed_for(functional.graph, framework)
+    # A gradient that is taken inside cannot pass through a view that was taken outside.
+    is_cut_off = graph.gradients and framework.autodiff and framework.autodiff.style != "around"
+    passed = _passed_views(graph) if framework.has_strides and not is_cut_off else set()
+    before = graph.ancestors(*passed)
+    # A view that is taken outside is taken again inside if something there reads it.
+    needed = {
+        *graph.outputs,
+        *functional.updated.values(),
+        *(node.reads[1] for node in graph.gradients if framework.autodiff and framework.autodiff.style != "around"),
+        *(node.name for node in graph.nodes if node.name not in before),
+    }
+    for node in reversed(graph.nodes):
+        if node.name in needed and node.name not in passed:
+            needed.update(node.reads[:1] + node.reads[2:] if node.op == "grad" else node.reads)
+    return Partition(
+        graph,
+        functional.updated,
+        outside=[node for node in graph.ops if node.name in before],
+        inside=[node for node in graph.nodes if node.name in needed - passed and node.op not in ("input", "grad")],
+        parameters=[
+            node.name for node in graph.nodes if node.name in needed and (node.op == "input" or node.name in passed)
+        ],
+        backward_passes=_backward_passes(graph),
+    )
+
+
+def decomposed_for(graph: Graph, framework: Framework, keep: Collection[str] = (), *, limited: bool = False) -> Graph:
+    """The graph in ops that the framework has."""
+    if not any(framework.decomposes(node.op) and node.op not in keep for node in graph.ops):
+        return graph
+    return decomposed(graph, {op for op in OPS if op in keep or not framework.decomposes(op)}, limited=limited)
+
+
+def _passed_views(graph: Graph) -> set[str]:
+    if not any(node.op == "argument" for node in graph.ops):
+        return set()
+    owner = Memory(graph.nodes).owner
+    return {node.name for node in graph.ops if node.op == "argument" and graph.by_name[owner[node.name]].op == "input"}
+
+
+def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:
+    """Autograd refuses writes to its leaves and to what it saved, so such writes become functional updates."""
+    if not graph.gradients or len(_backward_passes(graph)) > 1:
+        return memory.written if graph.gradients else set()
+    linked, count = {node.name for node in graph.gradients}, 0
+    while count < len(linked):
+        count = len(linked)
+        linked = graph.ancestors(*graph.descendants(*linked))
+    return memory.written & linked
+
+
+def _backward_passes(graph: Graph) -> list[list[Node]]:
+    """Gradients share a pass if they are of one value, or if neither value depends on the other's input."""
+    passes: list[list[Node]] = []
+    reach = {node: graph.ancestors(node.reads[0]) for node in graph.gradients}
+
+    def fit(a: Node, b: Node) -> bool:
+        return a.args[::2] == b.args[::2] or (a.args[1] not in reach[b] and b.args[1] not in reach[a])
+
+    for node in graph.gradients:
+        shared = next((one for one in passes if all(fit(node, other) for other in one)), None)
+        if shared is None:
+            passes.append([node])
+        else:
+            shared.append(node)
+    return passes

@@ -1,0 +1,247 @@
+"""Graph to source text. The runner runs this text, and an exported reproducer contains it."""
+
+import builtins
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from fuzzer.graph.calls import first_call, typed_for
+from fuzzer.graph.graph import Graph, Node, Style
+from fuzzer.graph.memory import Memory
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.text.printer import operator_text
+from fuzzer.targets.emit.lowering import Call, Unsupported
+from fuzzer.targets.emit.partition import Partition, partition
+from fuzzer.targets.framework import Framework, Mode
+
+# One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+_RUN = '''
+def run(calls):
+    """For each call, and for the first once more: the outputs, then the inputs as the call left them."""
+    compiled = build()
+    results = [call(compiled, *[to_tensor(*one) for one in arguments]) for arguments in [*calls, calls[0]]]
+    return [[to_numpy(tensor) for tensor in tensors] for tensors in results]
+'''
+
+
+@dataclass(frozen=True)
+class Program:
+    source: str  # defines `run(calls)`, where an argument or a result is a (dtype name, array) pair
+    op_at_line: Mapping[int, str]  # "op:dtype" for each line of `model`, counted from 1
+
+
+def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, str]:
+    """The variables that must be set before the framework is imported."""
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+    return {**ONE_THREAD, **hidden, **framework.environment, **mode.environment}
+
+
+def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
+    """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
+    if reason := mode.refuses(graph):
+        raise Unsupported(mode.name, reason)
+    framework = mode.api or framework
+    program = _program(graph, framework, mode, device)
+    for call in graph.calls[1:]:
+        typed = typed_for(graph, call)
+        if typed is not graph and _program(typed, framework, mode, device) != program:
+            raise Unsupported("again", "some op here is written with its sizes, so one function cannot take others")
+    return program
+
+
+def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
+    helpers = framework.helpers + (framework.autodiff.helpers if framework.autodiff and graph.gradients else "")
+    graph = _with_safe_names(first_call(graph), _words_of(framework.imports + helpers).union(framework.context))
+    writer = _Writer(partition(graph, framework), framework, mode)
+    head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\n'
+    model = writer.model()
+    parts = [
+        head + _function("model", [*framework.context, *writer.partition.parameters], [text for text, _ in model]),
+        _function("build", [], [mode.build.strip()]),
+        _function("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
+        _RUN.strip(),
+    ]
+    parts[-1:-1] = _used_helpers(helpers, "\n".join(parts))
+    first_line = head.count("\n") + 2
+    return Program("\n\n\n".join(parts) + "\n", {first_line + at: op for at, (_, op) in enumerate(model)})
+
+
+def _used_helpers(helpers: str, program: str) -> list[str]:
+    """Leaves out the functions and classes that nothing uses, so that a reproducer is short."""
+    blocks, words, kept = _blocks(helpers), set(re.findall(r"\w+", program)), set[str]()
+    while more := [(text, uses) for name, text, uses in blocks if text not in kept and (not name or name in words)]:
+        kept.update(text for text, _ in more)
+        words.update(*(uses for _, uses in more))
+    return [text for _, text, _ in blocks if text in kept]
+
+
+@cache
+def _blocks(source: str) -> list[tuple[str | None, str, set[str]]]:
+    """The parts between double blank lines: the name that each defines, its text, and its words."""
+    texts = re.split(r"\n{3,}", source.strip())
+    names = (re.match(r"(?:def|class) (\w+)", text) for text in texts)
+    return [(name and name[1], text, set(re.findall(r"\w+", text))) for name, text in zip(names, texts, strict=True)]
+
+
+def _function(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
+    return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+def _listed(items: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, items))}]"
+
+
+def _indented(lines: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [(f"    {text}", op) for text, op in lines]
+
+
+class _Writer:
+    """Writes `model`, which is compiled, and `call`, which passes it its arguments and collects what is checked."""
+
+    def __init__(self, partition: Partition, framework: Framework, mode: Mode) -> None:
+        self.partition, self.framework, self.mode = partition, framework, mode
+        self.graph, self.memory = partition.graph, Memory(partition.graph.nodes)
+        self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
+        self.autodiff = framework.autodiff if self.sources else None
+        self.style = self.autodiff.style if self.autodiff else None
+        self.returned = [*self.graph.outputs, *partition.updated.values()]
+        # What the forward pass must give, where the backward pass is not in its scope.
+        needs = [node.reads[0] for node in self.graph.gradients]
+        needs += [dy for node in self.graph.gradients for dy in node.reads[2:] if dy not in partition.parameters]
+        self.forward = [name for name in self.returned if self.graph.by_name[name].op != "grad"]
+        self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward]
+        if self.style == "around":
+            self.returned = self.forward
+
+    def model(self) -> list[tuple[str, str]]:
+        """Each line, with the "op:dtype" that it belongs to."""
+        lines, returned = self._statements(self.partition.inside, self.framework), self.returned
+        if self.autodiff and self.style == "inside":
+            opening = [(text, "grad") for text in self.autodiff.start(self.sources)]
+            lines = [*opening, *(_indented(lines) if opening else lines), *self._backward_lines(str)]
+        elif self.style == "transform":
+            arguments = ", ".join(self.partition.parameters)
+            lines = [
+                (f"def forward({arguments}):", "grad"),
+                *_indented([*lines, (f"return {_listed(self.forward)}", "output")]),
+                (f"outputs = forward({arguments})", "grad"),
+                *self._backward_lines(self._from_forward),
+            ]
+            returned = list(map(self._from_forward, returned))
+        elif self.autodiff:
+            # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
+            others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.graph.gradients}
+            returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
+        return [*lines, (f"return {_listed(returned)}", "output")]
+
+    def call(self) -> list[str]:
+        is_around = self.style == "around"
+        lines = self.autodiff.start(self.sources) if self.autodiff and is_around else []
+        lines += [text for text, _ in self._statements(self.partition.outside, _outside(self.framework))]
+        for backward_pass in (is_around and self.partition.backward_passes) or [[]]:
+            lines.append(f"outputs = compiled({', '.join(self.partition.parameters)})")
+            lines += [self._backward(backward_pass, self._received)] if backward_pass else []
+        inputs = [node.name for node in self.graph.inputs]
+        if self.returned == list(self.graph.outputs):
+            return [*lines, f"return {_listed(['*outputs', *inputs])}"]
+        finals = [
+            self._received(self.partition.updated[name]) if name in self.partition.updated else name for name in inputs
+        ]
+        return [*lines, f"return {_listed([*map(self._received, self.graph.outputs), *finals])}"]
+
+    def _received(self, name: str) -> str:
+        return f"outputs[{self.returned.index(name)}]" if name in self.returned else name
+
+    def _from_forward(self, name: str) -> str:
+        return f"outputs[{self.forward.index(name)}]" if name in self.forward else name
+
+    def _backward_lines(self, text_of: Callable[[str], str]) -> list[tuple[str, str]]:
+        return [(self._backward(nodes, text_of), "grad") for nodes in self.partition.backward_passes]
+
+    def _backward(self, nodes: Sequence[Node], text_of: Callable[[str], str]) -> str:
+        assert self.autodiff is not None
+        pairs, parameters = dict.fromkeys(node.args[::2] for node in nodes), self.partition.parameters
+        y_of, x_of = (self.forward.index, parameters.index) if self.style == "transform" else (text_of, str)
+        taken = self.autodiff.take.format(
+            ys=_listed(y_of(str(y)) for y, _ in pairs),
+            xs=_listed(x_of(node.reads[1]) for node in nodes),
+            dys=_listed(dy and text_of(str(dy)) for _, dy in pairs),
+            arguments=_listed(parameters),
+        )
+        return f"{_listed(node.name for node in nodes)} = {taken}"
+
+    def _statements(self, nodes: Sequence[Node], framework: Framework) -> list[tuple[str, str]]:
+        statements = []
+        for node in [*self.graph.inputs, *nodes, *self.graph.gradients]:
+            call = Call(framework, self.graph, self.memory, node)
+            label = label_of(self.graph, node)
+            try:
+                _check_support(call)
+                if node.op not in ("input", "grad"):
+                    statements += [(text, label) for text in (_statement(call, self.mode), *call.afterwards)]
+            except Unsupported as reason:
+                raise Unsupported(label, str(reason)) from None
+        return statements
+
+
+def label_of(graph: Graph, node: Node) -> str:
+    """The "op:dtype" by which a refusal is counted."""
+    first = node.args[0] if node.args and isinstance(node.args[0], str) else (node.reads or [node.name])[-1]
+    return f"{node.op}:{graph.by_name[first].type.dtype}" + f">{node.type.dtype}" * (node.op == "astype")
+
+
+def _outside(framework: Framework) -> Framework:
+    if framework.outside_table is None:
+        return framework
+    return replace(
+        framework, table={**framework.table, **framework.outside_table}, wrap_result=lambda _call, text: text
+    )
+
+
+def _check_support(call: Call) -> None:
+    framework = call.framework
+    if reason := framework.lacks.get(call.result.dtype) or (
+        not call.node.is_leaf and framework.why_lacking(call.node.op)
+    ):
+        raise Unsupported(reason)
+    framework.check_support(call)
+
+
+def _statement(call: Call, mode: Mode) -> str:
+    node, framework = call.node, call.framework
+    if node.op == "constant":
+        return f"{node.name} = {framework.constant(call)}"
+    if node.is_write:
+        return framework.table["setitem"].text(call)
+    if node.op == "argument":
+        return f"{node.name} = {call.x}"
+    lowering, symbol = framework.table[node.op], OPS[node.op].symbol
+    text = mode.override(call) if mode.override else None
+    if text is not None:
+        return f"{node.name} = {text}"
+    as_operator = node.style is Style.OPERATOR and lowering.operator
+    text = operator_text(symbol, call.args) if symbol and as_operator else lowering.text(call)
+    return f"{node.name} = {framework.wrap_result(call, text)}"
+
+
+@cache
+def _words_of(source: str) -> frozenset[str]:
+    """The global names that a program defines or may use."""
+    matches = re.findall(r"(?:^def|^class|^import|^from \S+ import| as) (\w+)|^(\w+) =", source, re.M)
+    defined = (name for match in matches for name in match if name)
+    return frozenset(("DEVICE", "model", "forward", "compiled", "outputs", "tape", *defined, *dir(builtins)))
+
+
+def _with_safe_names(graph: Graph, reserved: frozenset[str]) -> Graph:
+    """Renames any variable that would hide a name which the program needs."""
+    names: dict[str, str] = {}
+    for name in sorted(reserved & graph.by_name.keys()):
+        safe = f"{name}_"
+        while safe in graph.by_name or safe in reserved or safe in names.values():
+            safe += "_"
+        names[name] = safe
+    return graph.renamed(names) if names else graph

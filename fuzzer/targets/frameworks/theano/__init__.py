@@ -1,0 +1,91 @@
+"""Theano: PyTensor's lowering, less what came later and with the layers that PyTensor dropped."""
+
+from dataclasses import replace
+
+from fuzzer.graph.ops.shapes import normal_axes
+from fuzzer.targets.emit.common import from_template
+from fuzzer.targets.emit.lowering import Call, Lowering
+from fuzzer.targets.framework import IssueForm
+from fuzzer.targets.frameworks import pytensor
+from fuzzer.targets.frameworks.pytensor.table import SHARED
+
+IMPORTS = """
+import numpy as np
+import theano
+import theano.tensor as pt
+from theano.compile.mode import Mode
+"""
+
+HELPERS = """
+
+def variable(x):
+    return pt.TensorType(x.dtype.name, [size == 1 for size in x.shape])()
+
+
+def matmul(a, b):
+    if b.ndim <= 2 or a.ndim == 1:
+        return pt.dot(a, b)
+    if a.ndim == b.ndim == 3 and not (a.broadcastable[0] or b.broadcastable[0]):
+        return pt.batched_dot(a, b)
+    products = pt.shape_padright(a) * pt.shape_padaxis(b, -3)
+    return products.sum(-2, dtype=a.dtype)
+"""
+
+
+def _squeeze(call: Call) -> str:
+    shape = call.type().shape
+    gone = [at for at in normal_axes(call.axis, len(shape)) if shape[at] == 1]
+    return f"{call.x}.dimshuffle({[at for at in range(len(shape)) if at not in gone]})"
+
+
+def _tile(call: Call) -> str:
+    """pt.tile needs one count for each axis."""
+    counts = (1,) * (call.result.rank - len(call.repetitions)) + call.repetitions
+    return f"pt.tile({call.x}, {counts})" if counts else call.x
+
+
+def _batch_norm(call: Call) -> str:
+    x, *vectors = call.args
+    shuffle = ["x", 0, *["x"] * (call.result.rank - 2)]
+    operands = ", ".join([x, *(f"{vector}.dimshuffle({shuffle})" for vector in vectors)])
+    options = f'axes="spatial", epsilon={call.eps}'
+    if len(vectors) == 2:
+        return f"pt.nnet.bn.batch_normalization_train({operands}, {options})[0]"
+    return f"pt.nnet.bn.batch_normalization_test({operands}, {options})"
+
+
+TABLE: dict[str, Lowering] = {
+    **SHARED,
+    **dict.fromkeys(("batch_norm", "batch_norm_train"), Lowering("pt.nnet.bn.batch_normalization", _batch_norm)),
+    **{name: Lowering(f"pt.nnet.{name}") for name in ("sigmoid", "softplus", "elu")},
+    "reciprocal": Lowering("pt.inv"),
+    "sign": Lowering("pt.sgn"),
+    "matmul": Lowering("pt.dot", lambda call: f"matmul({call.x}, {call.arg(1)})", operator=False),
+    "expand_dims": from_template("pt.shape_padaxis({0}, {axis})"),
+    "squeeze": Lowering("DimShuffle", _squeeze),
+    "broadcast_to": from_template("pt.alloc({0}, *{shape})"),
+    "tile": Lowering("pt.tile", _tile),
+}
+
+_FLAGS = f"{pytensor.FLAGS},blas.ldflags="
+FRAMEWORK = replace(
+    pytensor.FRAMEWORK,
+    name="theano",
+    about="Theano",
+    module="theano",
+    tested_version="1.0.5",
+    requirements=lambda version, _device: [f"theano=={version}", "numpy==1.23.5", "scipy<1.11", "setuptools<60"],
+    newest_python=(3, 11),
+    imports=IMPORTS,
+    helpers=pytensor.SHARED_HELPERS.replace("LIBRARY", "theano") + HELPERS,
+    issue_form=IssueForm(),
+    table=TABLE,
+    modes=pytensor.shared_modes("theano", _FLAGS),
+    wrap_result=pytensor.marking_size_one_axes("pt.addbroadcast({}, {})"),
+    environment={"THEANO_FLAGS": _FLAGS},
+    before_import=pytensor.private_cache("THEANO_FLAGS"),
+    # Both are cut off to zero below -30, where they are far less than an eps of float32.
+    library_errors={name: {"absolute": 1} for name in ("sigmoid", "softplus")},
+    lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},
+    gibibytes=0.5,
+)

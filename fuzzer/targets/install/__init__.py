@@ -1,0 +1,1 @@
+"""Frameworks' Python environments, their releases, and the hardware that they run on."""

@@ -1,0 +1,98 @@
+"""Cached Python environments, one for each framework, version and device, built with uv on first use."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from uv import find_uv_bin
+
+from fuzzer.errors import InputError
+from fuzzer.targets.framework import Framework
+from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags
+
+Notify = Callable[[str], None]
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("MISFUSE_CACHE") or platformdirs.user_cache_dir("misfuse")).absolute()
+
+
+def _python_version(framework: Framework) -> str:
+    major, minor = min(sys.version_info[:2], framework.newest_python or sys.version_info[:2])
+    return f"{major}.{minor}"
+
+
+def _folder(framework: Framework, version: str, device: str) -> Path:
+    return cache_dir() / "environments" / f"{framework.name}-{version}-{device}-py{_python_version(framework)}"
+
+
+def built_python(framework: Framework, version: str, device: str) -> Path | None:
+    """The interpreter of a finished environment. The marker is written last, so a build cut short does not count."""
+    folder = _folder(framework, version, device)
+    python = folder / "bin" / "python"
+    return python if (folder / "complete").exists() and python.exists() else None
+
+
+def ensure_environment(framework: Framework, version: str, device: str, notify: Notify) -> Path:
+    if python := built_python(framework, version, device):
+        return python
+    folder = _folder(framework, version, device)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+            _wait_for(lock.fileno(), lambda: notify(f"Waiting for another process to install {framework.name}"))
+            if not built_python(framework, version, device):
+                notify(f"Installing {framework.name} {version} into {folder} (first use only)")
+                started = time.monotonic()
+                _build(folder, framework, framework.requirements(version, device), lock.fileno(), notify)
+                notify(f"Installed {framework.name} in {time.monotonic() - started:.0f} s")
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder.parent}: {error.strerror}; set MISFUSE_CACHE to another folder"
+        ) from None
+    return folder / "bin" / "python"
+
+
+def _wait_for(lock: int, tell: Callable[[], None]) -> None:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        tell()
+        fcntl.flock(lock, fcntl.LOCK_EX)
+
+
+def _build(folder: Path, framework: Framework, requirements: list[str], lock: int, notify: Notify) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    settings, version = pip_settings(), _python_version(framework)
+    # uv finds another Python on this machine, or else fetches one.
+    python = sys.executable if sys.version.startswith(f"{version}.") else version
+    steps = [
+        ["venv", "--quiet", "--python", python, str(folder)],
+        # Without bytecode, every start of a large framework would take several times as long.
+        ["pip", "install", "--python", str(folder), "--compile-bytecode", *uv_flags(settings), *requirements],
+    ]
+    for step in steps:
+        if complaint := _run_uv(step, uv_environment(settings), folder.parent, lock, notify):
+            shutil.rmtree(folder, ignore_errors=True)
+            raise InputError(f"cannot install {' '.join(requirements)} for Python {version}: {complaint}")
+    (folder / "complete").touch()
+
+
+def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: int, notify: Notify) -> str:
+    """Gives uv's complaint, if it fails. It holds the lock too, in case it outlives us and goes on writing."""
+    command, rest = [find_uv_bin(), "--color", "never", *arguments], []
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment, cwd=cwd, pass_fds=[lock]
+    ) as uv:
+        for line in uv.stdout or ():
+            if line.startswith(("Resolved", "Downloading", "Prepared")):
+                notify(f"  {line.strip()}")
+            elif not line.startswith("Using Python"):
+                rest += line.split()
+    return (" ".join(rest)[-600:] or f"uv ended with status {uv.returncode}") if uv.returncode else ""

@@ -1,0 +1,1 @@
+"""Makes new graphs and their input values."""

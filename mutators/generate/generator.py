@@ -1,0 +1,135 @@
+"""The generator: a new graph or an earlier one, a few mutations, and several sets of inputs."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from random import Random
+
+from fuzzer.errors import InputError, suggest
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.ops import OPS, find_op
+from fuzzer.graph.rewrite.editing import pruned
+from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.graph.types import DTYPES, FLOATS, GraphError
+from mutators.generate import picks
+from mutators.generate.draft import Options
+from mutators.generate.families.memory import memory_graph
+from mutators.generate.families.near_miss import near_miss
+from mutators.generate.families.vectors import vector_graph
+from mutators.generate.grow import grown
+from mutators.generate.values import with_further_calls
+from mutators.mutate import MUTATORS, Mutator
+from mutators.mutate.arguments import strided_argument, with_gradients
+from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
+
+Source = Callable[[Random, Options], Graph]
+SOURCES: dict[Source, float] = {grown: 33, near_miss: 45, memory_graph: 10, vector_graph: 12}
+GRADIENTS_EVERY = 4
+_TRIES = 200
+# Beyond this, a constant's text costs a compiler more than its values can show.
+_MAX_CONSTANT_ELEMENTS = 1200
+
+
+def check_options(options: Options) -> None:
+    for dtype in options.dtypes:
+        if dtype not in DTYPES:
+            raise InputError(f"unknown dtype {dtype!r}{suggest(dtype, DTYPES)}")
+    for op in map(find_op, options.focus):
+        if not set(op.dtypes) & {*options.dtypes, "bool"}:
+            raise InputError(f"{op.name} takes none of the dtypes {', '.join(options.dtypes)}")
+
+
+def has_gradients(index: int) -> bool:
+    return index % GRADIENTS_EVERY == GRADIENTS_EVERY - 1
+
+
+def graph_at(seed: int, index: int, options: Options) -> Graph:
+    """Graph number `index` of a campaign. It depends on nothing else: not on timing, nor on which worker asks."""
+    return generate(Random(f"{seed}:{index}"), options, gradients=has_gradients(index))
+
+
+def generate(rng: Random, options: Options, *, gradients: bool = False) -> Graph:
+    """`gradients` is a wish, which the options may rule out."""
+    return with_inputs(rng, new_graph(rng, options, picks.weighted(rng, SOURCES), gradients=gradients), options)
+
+
+def with_inputs(rng: Random, graph: Graph, options: Options) -> Graph:
+    return with_plain_names(with_further_calls(rng, graph, options.calls))
+
+
+def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool) -> Graph:
+    """With one call. Only a grown graph can be made to have a given op, or to fit whatever the options."""
+    chosen = rng.choice(options.focus) if options.focus else None
+    floats = tuple(dtype for dtype in options.dtypes if dtype in FLOATS)
+    takes_floats = chosen is None or FLOATS[0] in OPS[chosen].dtypes
+    gradients = chosen == "grad" or (gradients and options.gradients and bool(floats) and takes_floats)
+    inner = replace(
+        options,
+        focus=(chosen,) if chosen and OPS[chosen].family != "boundary" else (),
+        dtypes=floats if gradients else options.dtypes,
+    )
+    for attempt in range(_TRIES):
+        is_early = attempt < _TRIES // 10
+        with suppress(GraphError):
+            graph = _mutant(rng, inner, source if is_early and not inner.focus else grown)
+            graph = strided_argument(rng, graph, inner) if chosen == "argument" else graph
+            # Some ops, such as a comparison at the end, seldom leave anything to differentiate.
+            if chosen == "grad" or (gradients and is_early):
+                graph = with_gradients(rng, graph)
+            if chosen is None or any(node.op == chosen for node in graph.ops):
+                return graph
+    raise InputError(f"no graph can be made with {chosen} and the dtypes {', '.join(options.dtypes)}")
+
+
+def _mutant(rng: Random, options: Options, source: Source) -> Graph:
+    graph = source(rng, options)
+    if not _is_wanted(graph, options) or (source is not grown and len(graph.ops) > options.max_ops):
+        raise GraphError("not what was asked for")
+    # A family's graph is worth most while a rule still nearly matches it.
+    for _ in range(rng.randint(0, 3) if source is grown else rng.choice((0, 0, 0, 1, 1, 2))):
+        graph, _ = mutated(rng, graph, options)
+    return graph
+
+
+def offspring(
+    rng: Random, parent: Graph, options: Options, weights: Mapping[Mutator, float], *, gradients: bool
+) -> tuple[Graph, list[Mutator]]:
+    """A mutant with one call, and what made it. Raises GraphError if there is none that the options allow."""
+    inner = replace(options, focus=tuple(op for op in options.focus if op != "grad"))
+    graph, used = forward_part(parent), []
+    for _ in range(rng.choice((1, 1, 2, 2, 3))):
+        graph, mutator = mutated(rng, graph, inner, weights)
+        used += [mutator] if mutator else []
+    allowed = {*options.dtypes, "bool", "int32", "int64"}  # conditions and indices are not data
+    # Else each generation would be larger than the last.
+    most_ops = max(len(parent.ops) + 1, options.max_ops)
+    if not used or len(graph.ops) > most_ops or any(node.type.dtype not in allowed for node in graph.nodes):
+        raise GraphError("not what was asked for")
+    if "grad" in options.focus or (gradients and options.gradients):
+        graph = with_gradients(rng, graph)
+    return graph, used
+
+
+def forward_part(graph: Graph) -> Graph:
+    """Its first call, with what was differentiated in place of each gradient."""
+    outputs = (graph.by_name[name].reads[0] if graph.by_name[name].op == "grad" else name for name in graph.outputs)
+    return pruned(Graph(graph.nodes, tuple(dict.fromkeys(outputs))))
+
+
+def mutated(
+    rng: Random, graph: Graph, options: Options, weights: Mapping[Mutator, float] = MUTATORS
+) -> tuple[Graph, Mutator | None]:
+    """The graph itself, if several mutators in a row do not apply."""
+    for _ in range(6):
+        mutator = picks.weighted(rng, weights)
+        with suppress(GraphError):
+            if _is_wanted(mutant := mutator(rng, graph, options), options):
+                return mutant, mutator
+    return graph, None
+
+
+def _is_wanted(graph: Graph, options: Options) -> bool:
+    for node in graph.nodes:
+        if node.type.size > (_MAX_CONSTANT_ELEMENTS if node.op == "constant" else MAX_LENGTHENED_ELEMENTS):
+            return False
+    return any(node.op in options.focus or not options.focus for node in graph.ops)

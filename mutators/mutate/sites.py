@@ -1,0 +1,44 @@
+"""Picks the place in a graph that a mutator changes."""
+
+from collections.abc import Callable
+from random import Random
+
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.rewrite.editing import replaced
+from fuzzer.graph.types import INTS, GraphError
+from mutators.generate import values
+from mutators.generate.draft import Draft, Options
+
+
+def pick_node(rng: Random, graph: Graph, fits: Callable[[Node], object]) -> Node:
+    nodes = [node for node in graph.nodes if fits(node)]
+    if not nodes:
+        raise GraphError("no node fits")
+    return rng.choice(nodes)
+
+
+def followed_by(rng: Random, graph: Graph, options: Options, step: Callable[[Draft, str], str]) -> Graph:
+    """Puts `step` between some value and all that reads it."""
+    constrained = values.constrained_leaves(graph)
+    target = pick_node(rng, graph, lambda node: not node.is_write and node.name not in constrained)
+
+    def make(builder: Builder, args: list[Operand]) -> str:
+        name = builder.copy(target, args)
+        return step(Draft(rng, options, builder), name)
+
+    return replaced(graph, target, make)
+
+
+def free_leaf(rng: Random, graph: Graph, fits: Callable[[Node], object] = lambda _: True) -> Node:
+    constrained = values.constrained_leaves(graph)
+    return pick_node(rng, graph, lambda node: node.is_leaf and node.name not in constrained and fits(node))
+
+
+def leaf_like(builder: Builder, leaf: Node, data: Data) -> str:
+    return (builder.input if leaf.op == "input" else builder.constant)(data, leaf.name)
+
+
+def needs_valid_divisor(node: Node) -> bool:
+    return node.op in values.CHOOSY_OPS and node.type.dtype in INTS

@@ -1,0 +1,167 @@
+"""A worker's side of the search: makes the graphs of a block, and reports which of them reached something new."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.types import GraphError
+from mutators.generate import picks
+from mutators.generate.draft import Options
+from mutators.generate.families.near_miss import near_miss
+from mutators.generate.generator import (
+    SOURCES,
+    forward_part,
+    graph_at,
+    has_gradients,
+    new_graph,
+    offspring,
+    with_inputs,
+)
+from mutators.mutate import MUTATORS
+from mutators.search.features import features
+from mutators.search.signal import SearchReport, SeedCandidate, Signal
+
+# Making a candidate takes about 2 ms. Allow 20 candidates for each second of compile time, which adds about 4%.
+_CANDIDATES_PER_SECOND = 20
+_MAX_CANDIDATES = 6
+# After this many candidates were skipped as a waste of time, the next one is taken whatever it is.
+_MAX_SKIPPED = 8
+# Only the best few graphs of a batch are reported, so that a thousand new workers do not flood the coordinator.
+_REPORTED_PER_BATCH = 8
+_MAX_SEED_OPS = 16
+_MAX_SEED_CHARACTERS = 6000
+
+SkipProbability = Callable[[Graph], float]
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What the seed pool contributes to a block of graphs."""
+
+    parents: Mapping[int, str] = field(default_factory=dict)  # for some graph indices, the seed to mutate
+    mutator_weights: Mapping[str, float] = field(default_factory=dict)
+
+
+class Observation(NamedTuple):
+    """What became of one graph of the current block in an optimised mode."""
+
+    graph_index: int
+    passed: bool
+    activity: set[str]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    graph: Graph
+    mutators: tuple[str, ...] = ()  # those that made it, if it is a mutant of a seed
+
+
+class GraphChooser:
+    def __init__(self, seed: int, options: Options) -> None:
+        self._seed, self._options = seed, options
+        self._feature_runs: dict[str, Counter[str]] = defaultdict(Counter)  # by mode, how often each feature has run
+        self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
+        self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
+        self._block: dict[int, _Candidate] = {}  # by graph index
+
+    def reproducible(self, indices: Sequence[int], guidance: Guidance) -> list[Graph]:
+        """Starts a block whose graphs depend only on the campaign's seed, their indices and their parents."""
+        self._block = {}
+        for index in indices:
+            rng = Random(f"{self._seed}:{index}")
+            if mutant := self._mutant(rng, guidance, index, gradients=has_gradients(index)):
+                self._block[index] = _Candidate(with_inputs(rng, mutant.graph, self._options), mutant.mutators)
+            else:
+                self._block[index] = _Candidate(graph_at(self._seed, index, self._options))
+        return [candidate.graph for candidate in self._block.values()]
+
+    def guided(
+        self, indices: Sequence[int], guidance: Guidance, mode: str, seconds_per_graph: float, skip: SkipProbability
+    ) -> list[Graph]:
+        """Starts a block. For each index, makes several candidates and keeps the one whose features have run least."""
+        self._block, graphs, runs = {}, [], self._feature_runs[mode]
+        count = min(1 + int(seconds_per_graph * _CANDIDATES_PER_SECOND), _MAX_CANDIDATES)
+        for index in indices:
+            rng = Random(f"{self._seed}:{index}")
+            candidates = self._candidates(rng, guidance, index, count, skip)
+            best = self._block[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
+            runs.update(features(best.graph))
+            graphs.append(with_inputs(rng, best.graph, self._options))
+        return graphs
+
+    def _candidates(
+        self, rng: Random, guidance: Guidance, index: int, count: int, skip: SkipProbability
+    ) -> Iterator[_Candidate]:
+        source, skipped = picks.weighted(rng, SOURCES), 0
+        if source is near_miss and index not in guidance.parents:
+            # Rewrite rules match common ops on common dtypes, which would always lose a contest of novelty.
+            count = 1
+        while count:
+            # Repeated skips may be due to the parent, or to gradients, which some modes lack. Both are then dropped.
+            is_early = skipped < _MAX_SKIPPED // 2
+            gradients = has_gradients(index) and is_early
+            mutant = self._mutant(rng, guidance, index, gradients=gradients) if is_early else None
+            candidate = mutant or _Candidate(new_graph(rng, self._options, source, gradients=gradients))
+            if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
+                skipped += 1
+            else:
+                count -= 1
+                yield candidate
+
+    def _mutant(self, rng: Random, guidance: Guidance, index: int, *, gradients: bool) -> _Candidate | None:
+        if index not in guidance.parents:
+            return None
+        weights = {
+            mutator: guidance.mutator_weights.get(mutator.__name__, weight) for mutator, weight in MUTATORS.items()
+        }
+        # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
+        with suppress(GraphError):
+            graph, used = offspring(rng, parse(guidance.parents[index]), self._options, weights, gradients=gradients)
+            return _Candidate(graph, tuple(mutator.__name__ for mutator in used))
+        return None
+
+    def observe(self, framework: str, batch: Sequence[Observation]) -> None:
+        """Only a graph that passed can become a seed: the mutants of one that fails mostly fail for the same cause."""
+        report, reported, passed = self._reports[framework], self._reported[framework], []
+        for observation in batch:
+            candidate = self._block[observation.graph_index]
+            report.mutations.update(candidate.mutators)
+            if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS:
+                passed.append((candidate, Signal(features(candidate.graph), observation.activity)))
+
+        def rank(entry: tuple[_Candidate, Signal]) -> tuple[int, float]:
+            new = entry[1] - reported
+            return -len(new.activity), -len(new.features) / len(entry[0].graph.nodes)
+
+        for candidate, signal in sorted(passed, key=rank)[:_REPORTED_PER_BATCH]:
+            if (new := signal - reported) and (text := _seed_text(candidate.graph)):
+                report.candidates.append(SeedCandidate(text, new, candidate.mutators))
+                reported.update(new)
+
+    def observe_finding(self, framework: str, graph_index: int) -> None:
+        self._reports[framework].findings.update(self._block[graph_index].mutators)
+
+    def take_reports(self) -> dict[str, SearchReport]:
+        reports = dict(self._reports)
+        self._reports.clear()
+        return reports
+
+
+def _novelty(graph: Graph, runs: Counter[str]) -> float:
+    """Novelty for each unit of compile time. A compile has a fixed cost of about three ops."""
+    return sum(1 / (1 + runs[feature]) for feature in features(graph)) / (len(graph.ops) + 3)
+
+
+def _seed_text(graph: Graph) -> str | None:
+    """None for a graph whose text would be too long. The first check saves printing long lists of values."""
+    if sum(node.type.size for node in graph.nodes if node.data and node.data.seed is None) >= _MAX_SEED_CHARACTERS:
+        return None
+    text = to_text(with_plain_names(forward_part(graph)))
+    return text if len(text) <= _MAX_SEED_CHARACTERS else None

@@ -1,0 +1,63 @@
+"""What a graph asks of a compiler, as a set of short texts. A graph that has a new one reaches something new."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.types import kind_of
+
+_VECTOR_ELEMENTS, _LONG_ELEMENTS = 16, 4096
+
+
+def features(graph: Graph) -> set[str]:
+    """Each op by dtype and by class of attribute or operand, and each pair of ops by kind of dtype."""
+    found: set[str] = set()
+    for node in graph.ops:
+        sources = [graph.by_name[name] for name in node.reads]
+        dtype = (sources[-1] if sources else node).type.dtype
+        classes = ("", *_attribute_classes(node), *_operand_classes(node, sources))
+        found.update(f"{node.op} {dtype} {one}".rstrip() for one in classes)
+        found.update(
+            f"{_bug_group(one)}>{_bug_group(node)} {kind_of(one.type.dtype)}" for one in sources if not one.is_leaf
+        )
+    return found
+
+
+def _bug_group(node: Node) -> str:
+    return "write" if node.is_write else OPS[node.op].bug_group or node.op
+
+
+def _attribute_classes(node: Node) -> Iterator[str]:
+    for name, value in node.attrs.items():
+        for entry in (value or ["empty"]) if isinstance(value, tuple) else [value]:
+            if kind := _class_of(entry):
+                yield f"{name}={kind}"
+
+
+def _class_of(value: Any) -> str:
+    """Empty for what is plain."""
+    if isinstance(value, slice):
+        step = value.step or 1
+        is_from_end = min(value.start or 0, value.stop or 0) < 0
+        return "reversed" if step < 0 else "stepped" if step > 1 else "negative" * is_from_end
+    if isinstance(value, bool | str):
+        return str(value or "")
+    return "negative" if isinstance(value, int | float) and value < 0 else ""
+
+
+def _operand_classes(node: Node, sources: list[Node]) -> list[str]:
+    size = max(one.type.size for one in (node, *sources))
+    classes = {
+        "in place": node.is_write,
+        "scalar": any(not isinstance(arg, str | None) for arg in node.args),
+        "constant": any(one.op == "constant" for one in sources),
+        "strided": any(one.op == "argument" for one in sources),
+        "twice": len(set(sources)) < len(sources),
+        "broadcast": OPS[node.op].family == "binary" and any(one.type.shape != node.type.shape for one in sources),
+        "rank 0": any(one.type.rank == 0 for one in sources),
+        "empty": any(one.type.size == 0 for one in (node, *sources)),
+        "vector": _VECTOR_ELEMENTS <= size < _LONG_ELEMENTS,
+        "long": size >= _LONG_ELEMENTS,
+    }
+    return [name for name, holds in classes.items() if holds]

@@ -1,0 +1,40 @@
+"""What a graph reached, and how a worker reports it to the seed pool."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Signal:
+    """A set of short texts for each channel of feedback."""
+
+    features: set[str] = field(default_factory=set)  # what the graph asks of a compiler; see features.py
+    activity: set[str] = field(default_factory=set)  # what a probe saw the compiler do with it
+
+    def __bool__(self) -> bool:
+        return bool(self.features or self.activity)
+
+    def __sub__(self, seen: "Signal") -> "Signal":
+        return Signal(self.features - seen.features, self.activity - seen.activity)
+
+    def update(self, other: "Signal") -> None:
+        self.features |= other.features
+        self.activity |= other.activity
+
+
+@dataclass(frozen=True)
+class SeedCandidate:
+    """A graph that passed, with the signal that it was the first to reach."""
+
+    graph: str
+    signal: Signal
+    mutators: tuple[str, ...] = ()  # those that made it, if it is a mutant of a seed
+
+
+@dataclass
+class SearchReport:
+    """What one worker has learned on one framework since its last report."""
+
+    candidates: list[SeedCandidate] = field(default_factory=list)
+    mutations: Counter[str] = field(default_factory=Counter)  # by mutator, how many of its mutants ran
+    findings: Counter[str] = field(default_factory=Counter)  # by mutator, how many of its mutants gave a finding

@@ -1,0 +1,221 @@
+"""What the reference carries through a graph: for each element, all that a correct implementation may give."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fuzzer.graph.types import FLOATS, HALVES, Array, Scalar, Shape, float_format, int_range, numpy_dtype
+
+# Bits of Span.flags. All but the first are taints: they pass to every element that is computed from this one.
+MAY_NAN = np.uint8(1)
+UNDEFINED = np.uint8(2)  # any value is right
+NONFINITE = np.uint8(4)  # a NaN or an infinity went into it
+TIED = np.uint8(8)  # it follows from a free choice, so two modes may differ by any amount
+TAINTS = UNDEFINED | NONFINITE | TIED
+
+INF = math.inf
+LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass
+class Context:
+    """What an envelope allows, and what it met on the way."""
+
+    rewrites: bool = False
+    sums_in_half: bool = True
+    library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as Framework has them
+    matmuls_in_half: bool = False
+    exact_wholes: bool = True  # whether arithmetic on small whole numbers may be taken to be exact
+    undefined: list[str] = field(default_factory=list)  # why some element is undefined
+    may_raise: bool = False  # whether one of those reasons also lets a framework refuse the whole call
+    is_broken: bool = False  # whether an op's precondition is
+
+    def undefined_where(self, mask: Any, reason: str, *, may_raise: bool = False) -> Array:
+        """The flags for elements that are undefined for this reason."""
+        mask = np.asarray(mask, bool)
+        if mask.any():
+            self.undefined.append(reason)
+            self.may_raise |= may_raise
+        return mask * UNDEFINED
+
+
+@dataclass(frozen=True, eq=False)
+class Interval:
+    """Closed intervals: float64 for floats, and int64 for integers and booleans.
+
+    A float element that can only be NaN has NaN for both ends.
+    """
+
+    lo: Array
+    hi: Array
+    flags: Array
+    dtype: str
+    # For a product or quotient under rewrites: the sum of abs(log2(factor)) over its whole chain of factors.
+    log2_range: Array | None = None
+    # Where a result is exact only because its operands are whole: what it would be otherwise. A later factor that is
+    # not whole may be distributed over those operands.
+    if_inexact: "Interval | None" = None
+    # Narrows the intervals to a set, where not every integer between the ends is right.
+    members: Callable[[Array], Array] | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.lo.shape
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in FLOATS
+
+    @property
+    def may_nan(self) -> Array:
+        return (self.flags & MAY_NAN) != 0
+
+    @property
+    def only_nan(self) -> Array:
+        return np.isnan(self.lo)
+
+    @property
+    def is_nonfinite(self) -> Array:
+        """Certainly NaN or infinite."""
+        return ~((self.lo < INF) & (self.hi > -INF))
+
+    @property
+    def is_point(self) -> Array:
+        return self.lo == self.hi
+
+    @property
+    def magnitude(self) -> Array:
+        return np.maximum(np.abs(self.lo, dtype=np.float64), np.abs(self.hi, dtype=np.float64))
+
+    @property
+    def least_magnitude(self) -> Array:
+        return np.abs(np.clip(0, self.lo, self.hi), dtype=np.float64)
+
+    @property
+    def taints(self) -> Array:
+        return self.flags & TAINTS
+
+    def holds(self, value: float) -> Array:
+        return (self.lo <= value) & (value <= self.hi)
+
+    def admits(self, actual: Array) -> Array:
+        values = actual.astype(self.lo.dtype)
+        inside = (self.lo <= values) & (values <= self.hi)
+        if self.is_float:
+            inside |= np.isnan(values) & self.may_nan
+        if self.members:
+            inside &= self.members(values)
+        return inside | ((self.flags & UNDEFINED) != 0)
+
+    def moved(self, move: Callable[[Array], Any]) -> "Interval":
+        lo, hi, flags = (np.asarray(move(part)) for part in (self.lo, self.hi, self.flags))
+        log2_range = None if self.log2_range is None else np.asarray(move(self.log2_range))
+        return Interval(lo, hi, flags, self.dtype, log2_range, self.if_inexact and self.if_inexact.moved(move))
+
+    def as_dtype(self, dtype: str) -> "Interval":
+        """The same values, for arithmetic that goes on in another precision."""
+        return replace(self, dtype=dtype)
+
+
+def interval(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
+    """For results that need no rounding."""
+    kind = np.float64 if dtype in FLOATS else np.int64
+    lo, hi, flags = np.asarray(lo, kind), np.asarray(hi, kind), np.asarray(flags, np.uint8)
+    if not lo.shape == hi.shape == flags.shape:
+        lo, hi, flags = np.broadcast_arrays(lo, hi, flags)
+    return Interval(lo, hi, flags, dtype)
+
+
+def exactly(values: Array | Scalar, dtype: str) -> Interval:
+    """A leaf, or a Python scalar, which spans both its value as written and as rounded."""
+    if dtype not in FLOATS:
+        return interval(values, values, 0, dtype)
+    wide = np.asarray(values).astype(np.float64)
+    return rounded(wide, wide, ~np.isfinite(wide) * NONFINITE, dtype)
+
+
+def exact_where(mask: Array, values: Array, if_inexact: Interval) -> Interval:
+    if not mask.any():
+        return if_inexact
+    lo, hi = np.where(mask, values, if_inexact.lo), np.where(mask, values, if_inexact.hi)
+    return replace(if_inexact, lo=lo, hi=hi, if_inexact=if_inexact)
+
+
+def all_flags(*operands: Interval) -> Array:
+    return reduce(np.bitwise_or, (operand.flags for operand in operands))
+
+
+def working_eps(dtype: str) -> float:
+    """Library functions on half types work in float32."""
+    return float_format("float64" if dtype == "float64" else "float32").eps
+
+
+def widened(lo: Array, hi: Array, relative: Any = 0.0, absolute: Any = 0.0) -> tuple[Array, Array]:
+    """Each end moves outward by a share of itself and a fixed amount. Infinite ends stay."""
+    return (
+        np.where(np.isfinite(lo), lo - (relative * np.abs(lo) + absolute), lo),
+        np.where(np.isfinite(hi), hi + (relative * np.abs(hi) + absolute), hi),
+    )
+
+
+def rounded(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
+    """The span of a float result: kept as it is (wider intermediates, fused multiply-add), rounded, or flushed."""
+    if not (np.isfinite(lo).all() and np.isfinite(hi).all()):
+        lo, hi, flags = _with_nonfinite(lo, hi, flags)
+    if dtype != "float64":
+        lo, hi = _with_roundings(lo, dtype, np.minimum), _with_roundings(hi, dtype, np.maximum)
+    # Hardware flushes by float32's range, which bfloat16 shares. float16's subnormals are normal there.
+    tiny = float_format("float64" if dtype == "float64" else "float32").tiny
+    return interval(np.where((lo > 0) & (lo < tiny), 0, lo), np.where((hi < 0) & (hi > -tiny), 0, hi), flags, dtype)
+
+
+def _with_nonfinite(lo: Array, hi: Array, flags: Array) -> tuple[Array, Array, Array]:
+    # An infinity that comes from finite values may be the reference's own overflow, which a rewrite could avoid.
+    own = (flags & NONFINITE) == 0
+    flags = flags | np.isnan(lo) * MAY_NAN | ~((lo < INF) & (hi > -INF)) * NONFINITE
+    return np.where(own & (lo == INF), LARGEST, lo), np.where(own & (hi == -INF), -LARGEST, hi), flags
+
+
+def _with_roundings(end: Array, dtype: str, outermost: np.ufunc) -> Array:
+    end = np.asarray(end)
+    single = end.astype(np.float32)
+    result = outermost(end, single)
+    if dtype in HALVES:
+        for source in (end, single):
+            result = outermost(result, source.astype(numpy_dtype(dtype)).astype(np.float64))
+    return result
+
+
+def whole_numbers(context: Context, lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
+    """The span of an exact integer result. Past its dtype, an unsigned one wraps and a signed one is undefined."""
+    least, most = int_range(dtype)
+    outside = np.asarray((lo < least) | (hi > most), bool)
+    if not outside.any():
+        return interval(lo, hi, flags, dtype)
+    if least == 0:
+        return wrapped(lo, hi, flags, dtype)
+    flags = flags | context.undefined_where(outside, "signed overflow")
+    return interval(np.where(outside, least, lo), np.where(outside, most, hi), flags, dtype)
+
+
+def wrapped(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
+    least, most = int_range(dtype)
+    count = most - least + 1
+    lo, hi = np.asarray(lo).astype(object) - least, np.asarray(hi).astype(object) - least
+    same_turn = np.asarray(lo // count == hi // count, bool)
+    return interval(
+        np.where(same_turn, lo % count + least, least), np.where(same_turn, hi % count + least, most), flags, dtype
+    )
+
+
+def unknown_where(mask: Any, result: Interval) -> Interval:
+    """Any value of the dtype is right for these elements."""
+    if not np.any(mask):
+        return result
+    least, most = (-INF, INF) if result.is_float else int_range(result.dtype)
+    flags = result.flags | np.asarray(mask) * MAY_NAN if result.is_float else result.flags
+    return interval(np.where(mask, least, result.lo), np.where(mask, most, result.hi), flags, result.dtype)

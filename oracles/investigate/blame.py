@@ -1,0 +1,124 @@
+"""Whose fault a minimal finding is: which modes, which node, and which pass."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.memory import Memory
+from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.graph.text.printer import statement
+from fuzzer.graph.types import Array
+from fuzzer.targets.run.generated_code import generated_code
+from fuzzer.targets.run.runner import OutOfTime
+from oracles.envelope.interval import UNDEFINED, Interval
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.nearest import nearest_passing
+from oracles.investigate.records import Blame
+from oracles.verdicts import FAILED_TO_RUN
+
+_MOST_NODES = 24
+_HARMLESS = ("ok", "undefined")
+
+
+def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()) -> Blame:
+    """`others` is gone through only if the baseline is wrong too, so it may start frameworks on demand."""
+    found = Blame()
+    with suppress(OutOfTime):
+        if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
+            _find_switch(examiner, result, found)
+            found.nearest_passing = nearest_passing(examiner, result)
+            found.kernel = generated_code(examiner.session, result.baseline_run.graph, result.mode)
+        if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
+            _find_node(examiner, result, found)
+        found.under_other_names = _under_other_names(examiner, result)
+        if (on_cpu := examiner.session.on_cpu) and "cpu" in result.mode.devices:
+            on_cpu.deadline = examiner.session.deadline
+            found.on_cpu = Examiner(on_cpu).examine(result.baseline_run.graph, result.mode).judgement.verdict
+        for other in others if result.baseline_run.judgement.is_finding else ():
+            with suppress(InputError):  # another framework that does not start is no reason to lose this finding
+                verdict = other.run_baseline(result.baseline_run.graph).judgement.verdict
+                found.other_frameworks[other.session.target.label] = verdict
+    return found
+
+
+def _under_other_names(examiner: Examiner, result: JudgedRun) -> str:
+    """Other names may fail too by chance. A graph that has kept odd names through shrinking gets a second trial."""
+    verdict = (result.renamed or examiner.renamed([result.baseline_run], result.mode)[0]).judgement.verdict
+    plain = with_plain_names(result.baseline_run.graph)
+    if verdict == result.judgement.verdict and plain.digest != result.baseline_run.graph.digest:
+        return examiner.examine(plain, result.mode).judgement.verdict
+    return verdict
+
+
+def _find_switch(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
+    for switch in () if result.baseline_run.judgement.is_finding else result.mode.switches:
+        verdict = examiner.run_mode(result.baseline_run, switch, rename=result.renamed is not None).judgement.verdict
+        found.switches_tried.append(switch.name)
+        if verdict in _HARMLESS or (verdict == "drift" and result.judgement.is_finding):
+            found.switch = switch.name
+            return
+
+
+def _find_node(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
+    """Exposing a value keeps it from being fused away, which may cure the failure. Then only outputs can be blamed."""
+    graph = result.baseline_run.graph
+    hidden = [node.name for node in graph.ops if not node.is_write and node.name not in graph.outputs]
+    if len(hidden) > _MOST_NODES:
+        return
+    exposed = result
+    if hidden:
+        exposed = examiner.examine(Graph(graph.nodes, (*graph.outputs, *hidden), graph.further_calls), result.mode)
+    found.survives_exposure = exposed.judgement.is_reported and exposed.outcome.status == "ran"
+    shown = exposed if found.survives_exposure else result
+    found.nodes = _node_rows(shown)
+    is_drift = result.judgement.verdict == "drift"
+    wrong = (row for row in found.nodes if not row["inside"] or (is_drift and row["differs"]))
+    found.first_node = next((row["statement"] for row in wrong), "")
+
+
+def _node_rows(result: JudgedRun) -> list[dict[str, Any]]:
+    """For each op whose value came back, in program order. A write is seen in the input that it changes."""
+    reference, graph, place = result.baseline_run.reference, result.baseline_run.graph, result.judgement.place
+    assert place is not None
+    intervals, actual = reference.rewritten(place.call).intervals, result.outcome.calls[place.call]
+    baseline = result.baseline_run.outcome.calls[place.call] if result.baseline_run.outcome.calls else actual
+    rows = []
+    for node in graph.ops:
+        at = _position(graph, node)
+        if at is not None and (interval := intervals[at]) is not None:
+            differs = baseline[at].tobytes() != actual[at].tobytes()
+            rows.append(
+                {"statement": statement(node), **_error_against_bound(interval, actual[at]), "differs": differs}
+            )
+    return rows
+
+
+def _position(graph: Graph, node: Node) -> int | None:
+    memory = Memory(graph.nodes)
+    owner = memory.owner[node.reads[0]] if node.is_write else node.name
+    if not node.is_write and memory.is_written(owner):
+        return None  # what came back shows a later write, and not this op
+    return graph.observed.index(owner) if owner in graph.observed else None
+
+
+def _error_against_bound(interval: Interval, actual: Array) -> dict[str, Any]:
+    """At the element that is furthest out: its distance from the middle of its interval, and the half-width."""
+    if actual.shape != interval.shape or actual.dtype.name != interval.dtype:
+        return {"error": None, "bound": None, "inside": False}
+    inside = interval.admits(actual)
+    with np.errstate(all="ignore"):
+        error = np.abs(actual.astype(np.float64) - (interval.lo / 2 + interval.hi / 2))
+        bound = interval.hi / 2 - interval.lo / 2
+        share = np.where((interval.flags & UNDEFINED) != 0, -1, np.nan_to_num(error / bound, nan=0, posinf=1e300))
+    if not share.size:
+        return {"error": 0.0, "bound": 0.0, "inside": True}
+    at = np.unravel_index(np.argmax(np.where(inside, np.minimum(share, 1), 2 + share)), share.shape)
+    numbers = {"error": float(error[at]), "bound": float(bound[at])}
+    return {
+        **{name: value if np.isfinite(value) else None for name, value in numbers.items()},
+        "inside": bool(inside.all()),
+    }

@@ -1,0 +1,80 @@
+"""Runs a suspected failure again in fresh runners, so that only what reproduces is stored."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.pack import pack
+from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
+from fuzzer.targets.run.runner import OutOfTime
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.records import Blame
+
+_CONFIRM_TRIES = 3
+# Reruns of a minimal graph in fresh runners: the few if it shows in each, and else the many.
+_FEW_RERUNS, _MANY_RERUNS = 3, 10
+
+
+@dataclass
+class ConfirmedFailure:
+    """A failure that showed again in a fresh runner."""
+
+    result: JudgedRun
+    hits: int
+    reruns: int
+    is_minimal: bool = False  # no shrink pass finds a simpler graph
+    verdicts: dict[str, str] = field(default_factory=dict)  # by mode
+    incidental: Sequence[str] = ()  # the ops that others of their family can stand in for
+    blame: Blame = field(default_factory=Blame)
+
+    @property
+    def graph(self) -> Graph:
+        return self.result.baseline_run.graph
+
+
+def is_same_failure(a: JudgedRun, b: JudgedRun) -> bool:
+    """The same verdict and error, and the baseline is as right or as wrong."""
+    return _identity(a) == _identity(b)
+
+
+def _identity(result: JudgedRun) -> tuple[str, str, bool]:
+    return result.judgement.verdict, result.judgement.signature, result.baseline_run.judgement.is_finding
+
+
+def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
+    """Reruns it alone. If it shows only in company, the case is its whole pack."""
+    graphs = [suspect.baseline_run.graph]
+    if suspect.pack_members:
+        graphs.append(pack([baseline_run.graph for baseline_run in suspect.pack_members]))
+    for graph in graphs:
+        for attempt in range(1 if suspect.pack_members else _CONFIRM_TRIES):
+            result = rerun_in_fresh_runner(examiner, graph, suspect)
+            if is_same_failure(result, suspect) and not examiner.is_inherited(result):
+                return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
+    return None
+
+
+def count_hits(examiner: Examiner, failure: ConfirmedFailure) -> None:
+    """Adds to the case's reruns, as far as time allows. Each of a hang would take the whole time limit."""
+    with suppress(OutOfTime):
+        while failure.result.judgement.verdict != "hang" and failure.reruns < (
+            _FEW_RERUNS if failure.hits == failure.reruns else _MANY_RERUNS
+        ):
+            failure.hits += is_same_failure(
+                rerun_in_fresh_runner(examiner, failure.graph, failure.result), failure.result
+            )
+            failure.reruns += 1
+
+
+def rerun_in_fresh_runner(examiner: Examiner, graph: Graph, like: JudgedRun) -> JudgedRun:
+    rename = like.renamed is not None
+    examiner.session.refresh(like.mode, OTHER_HASH_SEED * rename)
+    return examiner.examine(graph, like.mode, rename=rename)
+
+
+def verdicts_of(result: JudgedRun) -> dict[str, str]:
+    return {
+        result.baseline_run.mode.name: result.baseline_run.judgement.verdict,
+        result.mode.name: result.judgement.verdict,
+    }

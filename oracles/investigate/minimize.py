@@ -1,0 +1,101 @@
+"""Runs the shrinker against a framework: decides which candidates still fail, with as few compiles as it can."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.runner import OutOfTime
+from fuzzer.targets.run.session import Session
+from mutators.shrink.shrinker import shrink
+from oracles.examiner import BaselineRun, Examiner, JudgedRun
+from oracles.investigate.confirm import (
+    ConfirmedFailure,
+    is_same_failure,
+    rerun_in_fresh_runner,
+    verdicts_of,
+)
+from oracles.verdicts import FAILED_TO_RUN
+
+SHRINK_SECONDS = 60
+# Candidates for one compile of an expensive mode. More would mostly be made obsolete by the first that fails.
+SHRINK_PACK = 10
+# Kept back from a deadline, to check the smallest graph alone.
+_CHECK_SECONDS = 5
+
+
+def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHRINK_SECONDS) -> ConfirmedFailure:
+    """The simplest graph found in that time which fails in the same way, alone and in a fresh runner."""
+    steps: list[Graph] = []
+    finished = False
+    with suppress(OutOfTime), _time_limit(examiner.session, seconds):
+        target = _in_cheapest_mode(examiner, failure.result)
+        batch = SHRINK_PACK if target.mode.needs_compiler and target.outcome.status not in FAILED_TO_RUN else 1
+        steps.extend(shrink(failure.graph, lambda graphs: still_failing(examiner, graphs, target), batch))
+        finished = True
+    with suppress(OutOfTime):
+        for graph in _last_first(steps):
+            result = rerun_in_fresh_runner(examiner, graph, target)
+            if is_same_failure(result, target):
+                is_minimal = finished and graph not in steps[:-1]
+                return ConfirmedFailure(result, 1, 1, is_minimal, verdicts_of(result))
+    return ConfirmedFailure(failure.result, failure.hits, failure.reruns, finished and not steps, failure.verdicts)
+
+
+def _last_first(steps: Sequence[Graph]) -> list[Graph]:
+    """Names are tidied only now, since the failure may depend on them."""
+    return [with_plain_names(steps[-1]), *reversed(steps)] if steps else []
+
+
+@contextmanager
+def _time_limit(session: Session, seconds: float) -> Iterator[None]:
+    outer = session.deadline
+    session.deadline = min(time.monotonic() + seconds, outer - _CHECK_SECONDS if outer else float("inf"))
+    try:
+        yield
+    finally:
+        session.deadline = outer
+
+
+def _in_cheapest_mode(examiner: Examiner, result: JudgedRun) -> JudgedRun:
+    """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
+    modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
+    for mode in modes[1 : modes.index(result.mode)]:
+        other = examiner.run_mode(result.baseline_run, mode, rename=result.renamed is not None)
+        if is_same_failure(other, result) and not examiner.is_inherited(other):
+            return other
+    return result
+
+
+def still_failing(examiner: Examiner, graphs: Sequence[Graph], target: JudgedRun) -> list[Graph]:
+    candidates = (examiner.run_baseline(graph, target.mode) for graph in graphs)
+    baseline_runs = [baseline_run for baseline_run in candidates if _may_fail_like(baseline_run, target)]
+    results = _cheaply(examiner, baseline_runs, target.mode)
+    results = examiner.with_other_names(results) if target.renamed else results
+    failing = [result for result in results if result.baseline_run.graph in graphs and is_same_failure(result, target)]
+    return [result.baseline_run.graph for result in failing if not examiner.is_inherited(result)]
+
+
+def _cheaply(examiner: Examiner, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:
+    """Candidates that differ only in their inputs' values share one compiled function. The rest share a pack."""
+    programs = Counter(baseline_run.graph.structure_digest for baseline_run in baseline_runs)
+    program, count = next(iter(programs.most_common(1)), ("", 0))
+    if count < 3:
+        return examiner.run_pack(baseline_runs, mode)
+    results = [
+        examiner.run_mode(one, mode, keep=True) for one in baseline_runs if one.graph.structure_digest == program
+    ]
+    return results + examiner.run_pack([one for one in baseline_runs if one.graph.structure_digest != program], mode)
+
+
+def _may_fail_like(baseline_run: BaselineRun, target: JudgedRun) -> bool:
+    if target.baseline_run.judgement.is_finding:
+        return baseline_run.judgement.is_finding
+    return (
+        baseline_run.outcome.status == "ran"
+        and not baseline_run.judgement.is_finding
+        and not baseline_run.reference.may_raise_reason
+    )

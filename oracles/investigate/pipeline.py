@@ -1,0 +1,34 @@
+"""The steps that every confirmed failure goes through, in order."""
+
+from contextlib import suppress
+
+from fuzzer.targets.run.runner import OutOfTime
+from oracles.examiner import Examiner
+from oracles.investigate.blame import blame
+from oracles.investigate.confirm import ConfirmedFailure, count_hits
+from oracles.investigate.minimize import minimize
+from oracles.investigate.refine import amplify_error, incidental_ops, root_cause, run_other_modes
+from oracles.investigate.witnesses import witnesses
+
+
+def investigate(
+    examiner: Examiner, failure: ConfirmedFailure, shrink_seconds: float, *, follow_cause: bool
+) -> ConfirmedFailure | None:
+    """Shrinks and blames a failure. Returns None if there was no time to make it any smaller.
+
+    With `follow_cause`, the verdict may change to that of an earlier fault, which this failure only follows from.
+    When the session's deadline passes, the remaining steps leave their fields empty.
+    """
+    shrunk = minimize(examiner, failure, shrink_seconds)
+    if shrunk.graph is failure.graph and not shrunk.is_minimal:
+        return None
+    with suppress(OutOfTime):
+        if follow_cause and (cause := root_cause(examiner, shrunk)):
+            shrunk = minimize(examiner, cause, shrink_seconds)
+        shrunk = amplify_error(examiner, shrunk)
+    count_hits(examiner, shrunk)
+    run_other_modes(examiner, shrunk)
+    with suppress(OutOfTime):
+        shrunk.incidental = incidental_ops(examiner, shrunk)
+    shrunk.blame = blame(examiner, shrunk.result, witnesses(examiner))
+    return shrunk

@@ -1,0 +1,59 @@
+"""Recognises a failure that is already in the corpus, so that it is counted and not shrunk again."""
+
+from collections.abc import Iterable, Sequence
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.patterns import Pattern, ends_of
+from mutators.shrink.structure import cut, tried
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.records import KnownBug
+
+
+def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug]) -> KnownBug | JudgedRun:
+    """The known bug that explains the failure, or else the failure to investigate.
+
+    That is the graph without a known pattern, if it still fails: the shrinker would else slide back to the known bug.
+    """
+    judgement = suspect.judgement
+    related = [one for one in known if _is_related(one, examiner, suspect)]
+    for one in related:
+        if judgement.signature and (one.verdict, one.signature) == (judgement.verdict, judgement.signature):
+            return one
+    for one in sorted(related, key=lambda one: -len(one.pattern)):
+        if one.signature or suspect.mode.name not in one.modes or not _could_cause(one.verdict, judgement.verdict):
+            continue
+        for graph in _without_pattern(suspect.baseline_run.graph, one.pattern):
+            rest = examiner.examine(graph, suspect.mode, rename=suspect.renamed is not None)
+            if rest.judgement.verdict in ("ok", "undefined") or (
+                judgement.is_finding and rest.judgement.verdict == "drift"
+            ):
+                return one
+            if rest.judgement.is_reported and _is_related(one, examiner, rest):
+                return recognise(examiner, rest, [other for other in known if other is not one])
+    return suspect
+
+
+def steered(graph: Graph, known: Iterable[KnownBug]) -> Graph:
+    """The graph with these bugs' patterns cut out, so that what is left of it can show another."""
+    for one in known:
+        graph = next((rest for rest in _without_pattern(graph, one.pattern) if rest.ops), graph)
+    return graph
+
+
+def _is_related(one: KnownBug, examiner: Examiner, result: JudgedRun) -> bool:
+    """The next op may hide a wrong dtype in the baseline, and let it through once that op is optimised away."""
+    is_let_through = one.in_baseline and one.verdict == result.judgement.verdict == "wrong-dtype"
+    is_same_stage = one.in_baseline == result.baseline_run.judgement.is_finding
+    return one.framework == examiner.framework.name and (is_same_stage or is_let_through)
+
+
+def _could_cause(cause: str, effect: str) -> bool:
+    spreads = {"wrong-value": ("nonfinite", "wrong-gradient", "drift"), "clobbered-input": ("wrong-value", "nonfinite")}
+    return cause in (effect, "wrong-shape", "wrong-dtype") or effect in spreads.get(cause, ())
+
+
+def _without_pattern(graph: Graph, pattern: Pattern) -> list[Graph]:
+    """Cuts out the last op of each occurrence. Its operands become outputs, so that a bug before it still shows."""
+    nodes = ends_of(pattern, graph)
+    outputs = dict.fromkeys([*graph.outputs, *(name for node in nodes for name in node.reads)])
+    return tried(cut, graph, {node.name for node in nodes}, outputs) if nodes else []

@@ -1,0 +1,35 @@
+"""What an investigation leaves behind. The corpus stores these, so this module imports nothing that runs a graph."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fuzzer.graph.patterns import Pattern
+
+
+@dataclass
+class Blame:
+    """docs/corpus.md describes each field. What there was no time for stays empty."""
+
+    switch: str = ""
+    switches_tried: list[str] = field(default_factory=list)
+    first_node: str = ""
+    survives_exposure: bool | None = None
+    nodes: list[dict[str, Any]] = field(default_factory=list)
+    under_other_names: str = ""
+    on_cpu: str = ""
+    other_frameworks: dict[str, str] = field(default_factory=dict)
+    nearest_passing: str = ""
+    kernel: str = ""
+
+
+@dataclass(frozen=True)
+class KnownBug:
+    """One stored finding, as far as recognising it again needs."""
+
+    bucket: str
+    framework: str
+    verdict: str
+    signature: str
+    in_baseline: bool
+    modes: tuple[str, ...]  # in which it shows
+    pattern: Pattern  # empty if it was never shrunk

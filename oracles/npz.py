@@ -1,0 +1,98 @@
+"""Values that cross to and from a system which misfuse cannot run, as .npz files."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fuzzer.errors import InputError
+from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
+from fuzzer.graph.calls import with_calls
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.types import MAX_ELEMENTS, Array, cast, numpy_dtype
+from fuzzer.targets.run.session import Outcome, portable
+from oracles.judge import differs
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, NotImplementedError)
+
+
+def write_inputs(graph: Graph, path: Path) -> None:
+    """The first call's inputs, under their names."""
+    try:
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, data in graph.calls[0].items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.lib.format.write_array(member, portable(data.array)[1], allow_pickle=False)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def read_arrays(path: str | Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [name for name in archive.namelist() if name.endswith(".npy") and "/" not in name]
+            if sum(_checked_size(path, archive, name) for name in members) > MAX_TOTAL_ELEMENTS:
+                raise InputError(f"{path}: past the limit of {MAX_TOTAL_ELEMENTS:,} elements in all")
+            arrays = {name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in members}
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+    except _DAMAGE as error:
+        raise InputError(f"{path}: is truncated, or is no .npz file ({error}); write it with numpy.savez") from None
+    return {name: array.astype(array.dtype.newbyteorder("=")) for name, array in arrays.items()}
+
+
+def _checked_size(path: str | Path, archive: zipfile.ZipFile, name: str) -> int:
+    """From the header alone, so that nothing large or pickled is ever loaded."""
+    with archive.open(name) as member:
+        is_first_version = np.lib.format.read_magic(member) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(member)
+    if dtype.hasobject:
+        raise InputError(f"{path}: {name[:-4]} holds pickled objects, which are refused; save plain numeric arrays")
+    if dtype.kind not in "biufc" and dtype != "V2":
+        raise InputError(f"{path}: {name[:-4]} holds {dtype}, and not numbers")
+    size = int(np.prod(shape, dtype=object))
+    if size > MAX_ELEMENTS:
+        raise InputError(f"{path}: {name[:-4]} is past the limit of {MAX_ELEMENTS:,} elements in one tensor")
+    return size
+
+
+def _as_bfloat16(array: Array, wanted: str) -> Array:
+    """An .npz has no bfloat16. It comes as its two raw bytes, or as a float32 that holds it exactly."""
+    if array.dtype == "V2":
+        return array.view(numpy_dtype("bfloat16"))
+    if wanted == "bfloat16" and array.dtype == np.float32 and not differs(cast(array, wanted), array).any():
+        return cast(array, wanted)
+    return array
+
+
+def _in_order(path: str | Path, arrays: Mapping[str, Array], names: Sequence[str], what: str) -> list[Array]:
+    numbered = [f"arr_{at}" for at in range(len(names))]
+    for keys in (numbered, names):
+        if arrays.keys() == set(keys):
+            return [arrays[key] for key in keys]
+    held = ", ".join(list(arrays)[:10]) or "no array"
+    raise InputError(f"{path}: holds {held}, and the graph's {what} need {', '.join(numbered)} or {', '.join(names)}")
+
+
+def with_inputs_from(graph: Graph, path: str | Path) -> Graph:
+    names = [node.name for node in graph.inputs]
+    call = {}
+    for node, array in zip(graph.inputs, _in_order(path, read_arrays(path), names, "inputs"), strict=True):
+        array = _as_bfloat16(array, node.type.dtype)
+        if (array.shape, array.dtype.name) != (node.type.shape, node.type.dtype):
+            raise InputError(f"{path}: {node.name} is {array.dtype.name}{list(array.shape)}, and must be {node.type}")
+        call[node.name] = Data(np.array(array, order="C"))
+    return with_calls(graph, [call])
+
+
+def outcome_from(graph: Graph, path: str | Path) -> Outcome:
+    """Only outputs are known, so the inputs are taken to have ended as they should."""
+    arrays = _in_order(path, read_arrays(path), graph.outputs, "outputs")
+    outputs = [
+        _as_bfloat16(array, graph.by_name[name].type.dtype) for name, array in zip(graph.outputs, arrays, strict=True)
+    ]
+    return Outcome("ran", [outputs])

@@ -1,0 +1,85 @@
+"""Campaigns as users run them: the real command, on its embedded Ray."""
+
+import ipaddress
+import json
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.helpers import COMMAND, is_alive, json_lines, misfuse, survivors
+
+pytestmark = pytest.mark.ray
+
+
+def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
+    arguments = "run -t canary:error,kept_axis --graphs 60 --focus concat,sum --seed 1 --workers 2 --json --fail-on-new"
+    done = misfuse(*arguments.split(), cwd=tmp_path)
+    summary = json_lines(done)[-1]
+    assert (done.returncode, summary["graphs"], summary["buckets"]) == (1, 60, 2)
+    assert "Next: misfuse show b" in done.stderr
+    buckets = json_lines(misfuse("list", "--json", cwd=tmp_path))
+    assert [(bucket["framework"], bucket["verdict"]) for bucket in buckets] == [
+        ("canary", "wrong-shape"),
+        ("canary", "error"),
+    ]
+    (tmp_path / "shown.graph").write_text(misfuse("show", buckets[1]["id"], cwd=tmp_path).stdout)
+    replayed = misfuse(
+        "replay", "shown.graph", buckets[0]["id"], "-t", "canary:error,kept_axis", "--json", cwd=tmp_path
+    )
+    assert replayed.returncode == 1
+    assert [row["verdict"] for row in json_lines(replayed)] == ["ok", "error", "ok", "ok", "ok", "wrong-shape"]
+    assert "PLANTED" in misfuse("export", buckets[0]["id"], cwd=tmp_path).stdout
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    """A long campaign that has stored its first finding."""
+    command = [*COMMAND, "run", "-t", "canary:error,hang", "--time", "5m", "--seed", "1", "--workers", "2", "--json"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
+        try:
+            process.first = json.loads(process.stdout.readline())
+            process.family = psutil.Process(process.pid).children(recursive=True)
+            yield process
+        finally:
+            process.terminate()
+
+
+def test_ray_stays_on_loopback_and_ctrl_c_keeps_everything(campaign, tmp_path):
+    addresses = []
+    for process in [psutil.Process(campaign.pid), *campaign.family]:
+        with suppress(psutil.NoSuchProcess):
+            addresses += [end.ip for one in process.net_connections() for end in (one.laddr, one.raddr) if end]
+    assert addresses
+    assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses)
+    campaign.send_signal(signal.SIGINT)
+    summary = json.loads(campaign.communicate()[0].splitlines()[-1])
+    assert (campaign.returncode, summary["interrupted"]) == (0, True)
+    assert misfuse("show", campaign.first["id"], cwd=tmp_path).returncode == 0
+    assert not survivors(campaign.family)
+
+
+def test_a_killed_actor_is_replaced_and_leaves_no_runner(campaign):
+    fork_server = next(one for one in campaign.family if is_alive(one) and "child.py" in " ".join(one.cmdline()))
+    actor = next(one for one in fork_server.parents() if "child.py" not in " ".join(one.cmdline()))
+    runners = actor.children(recursive=True)
+    actor.kill()
+    assert not survivors(runners)
+    driver, deadline = psutil.Process(campaign.pid), time.monotonic() + 60
+    while time.monotonic() < deadline and not new_fork_servers(driver, campaign.family):
+        time.sleep(0.2)
+    assert new_fork_servers(driver, campaign.family)
+    campaign.send_signal(signal.SIGINT)
+    assert json.loads(campaign.communicate()[0].splitlines()[-1])["troubles"] >= 1
+
+
+def new_fork_servers(driver, before):
+    found = []
+    for process in driver.children(recursive=True):
+        with suppress(psutil.Error):
+            if "child.py" in " ".join(process.cmdline()) and process.parent() not in before:
+                found.append(process)
+    return found

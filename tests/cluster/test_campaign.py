@@ -1,0 +1,126 @@
+import sys
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from cluster.journal import Journal
+from cluster.messages import Ready, TargetModes
+from cluster.ray.placement import Machine, slots_for
+from cluster.schedule import EveryMode, TimeShares
+from cluster.settings.model import Settings, parse_duration
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
+from fuzzer.errors import InputError
+from tests.support.helpers import FAULTS, campaign_without_ray, json_lines, misfuse, run_without_ray
+
+
+def test_a_seeded_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path):
+    # The rarest fault is in one graph of about 800, so a change to the generator may need another seed.
+    progress = campaign_without_ray(tmp_path, "canary", seed=9, graphs=896)  # the seventh block is also renamed
+    catalog = Catalog(Corpus(tmp_path))
+    buckets = catalog.buckets()
+    bests = catalog.load(bucket.best.id for bucket in buckets)
+    assert progress.graphs == 896
+    assert not progress.troubles
+    assert sorted(best.mode for best in bests) == sorted(FAULTS)
+    for best in bests:
+        assert FAULTS[best.mode][0] == ("name-dependent" if best.blame.under_other_names == "ok" else best.verdict)
+    assert all(bucket.best.minimal and bucket.best.ops <= 2 for bucket in buckets)
+    assert all(best.blame.switch.endswith(best.mode) for best in bests if best.verdict != "hang")
+    assert sum(bucket.hits for bucket in buckets) > 3 * sum(len(bucket.findings) for bucket in buckets)
+
+
+def test_a_second_campaign_counts_known_buckets_and_shrinks_nothing(tmp_path):
+    first = campaign_without_ray(tmp_path, "canary:error,crash", seed=1, graphs=150)
+    second = campaign_without_ray(tmp_path, "canary:error,crash", seed=2, graphs=150)
+    assert len(first.buckets()) == len(second.buckets()) == 2
+    assert not second.findings
+    assert Corpus(tmp_path).hits().total() >= second.verdicts["error"] + second.verdicts["crash"]
+
+
+def test_no_minimize_stores_the_confirmed_stage_only(tmp_path):
+    campaign_without_ray(tmp_path, "canary:error", seed=1, graphs=20, minimize=False, focus=("concat",))
+    assert {finding.stage for finding in Corpus(tmp_path).findings()} == {"confirmed"}
+
+
+def test_graphs_that_only_a_baseline_ran_are_counted_apart(tmp_path):
+    progress = campaign_without_ray(tmp_path, "canary:plain", seed=1, graphs=40)
+    assert (progress.graphs, progress.baseline_only) == (0, 40)
+
+
+def test_a_campaign_that_can_judge_nothing_says_so(tmp_path):
+    with pytest.raises(InputError, match="no target supports"):
+        campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=40, dtypes=("bfloat16",), focus=("sin",))
+
+
+def shares(blocks, on_block=lambda *_: None):
+    settings = Settings(seed=0, targets=["torch", "jax"])
+    worker = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
+    schedule, spent, taken = TimeShares(settings, settings.wanted, 0), Counter(), []
+    for _ in range(blocks):
+        taken.append(block := schedule.take(worker, 0, 1))
+        [mode] = block.targets[0].modes
+        schedule.give_back(block, 10 if mode == "inductor" else 1)
+        spent[mode] += 10 if mode == "inductor" else 1
+        on_block(schedule, block)
+    return spent, taken
+
+
+def test_time_is_shared_by_weight_and_every_framework_starts_from_the_same_graphs():
+    spent, taken = shares(900)
+    assert spent["inductor"] / spent["aot_eager"] == pytest.approx(8, rel=0.05)
+    assert spent["jit"] == pytest.approx(spent["inductor"] + spent["aot_eager"], rel=0.05)
+    ours, theirs = ([at for block in taken if block.targets[0].target == one for at in block.indices] for one in (0, 1))
+    assert len(set(ours)) == len(ours)
+    assert ours[:32] == theirs[:32]
+
+
+def test_a_mode_that_finds_bugs_gets_more_time_and_its_graphs_go_to_the_other_targets():
+    def reward_jit(schedule, block):
+        if block.targets[0].modes == ("jit",):
+            schedule.reward(block, SimpleNamespace(minimal=True, target="jax", graph="text"))
+
+    spent, taken = shares(900, reward_jit)
+    assert spent["jit"] == pytest.approx(3 * (spent["inductor"] + spent["aot_eager"]), rel=0.1)
+    assert {block.targets[0].target for block in taken if block.shared} == {0}
+
+
+def test_resuming_uses_what_is_left_repeats_no_graph_and_shrinks_what_was_not(tmp_path):
+    settings = {"seed": 1, "graphs": 20, "focus": ("concat",), "minimize": False}
+    first = campaign_without_ray(tmp_path, "canary:error", **settings)
+    assert Journal.resumed(Corpus(tmp_path), {}).is_spent
+    journal = Journal.resumed(Corpus(tmp_path), {"graphs": 5, "minimize": True})
+    assert (journal.graphs_left, journal.settings.focus) == (5, ("concat",))
+    assert EveryMode(journal.settings, 5, journal.run).take(Ready("cpu", ()), 0, 1).indices.start > 10**9
+    assert run_without_ray(tmp_path, journal).graphs == 5
+    assert {one.id for one in Corpus(tmp_path).findings() if one.stage == "shrunk"} == first.findings != set()
+    [row] = json_lines(misfuse("status", "--json", "--corpus", tmp_path))
+    assert (row["state"], row["graphs"], row["run"], row["buckets"]) == ("finished", 25, 1, 1)
+
+
+def test_resuming_takes_no_interpreter_from_a_strangers_corpus(tmp_path, monkeypatch):
+    builds = {"mine": sys.executable}
+    campaign_without_ray(tmp_path / "corpus", "canary@mine:clean", seed=1, graphs=1, builds=builds)
+    assert Journal.resumed(Corpus(tmp_path / "corpus"), {}).settings.builds == builds
+    monkeypatch.setenv("MISFUSE_CACHE", str(tmp_path / "another user's"))
+    with pytest.raises(InputError, match="give it again with --build"):
+        Journal.resumed(Corpus(tmp_path / "corpus"), {})
+    assert Journal.resumed(Corpus(tmp_path / "corpus"), {"builds": builds}).run == 1
+
+
+def test_gpu_nodes_share_their_gpus_and_cpu_nodes_their_cores():
+    nodes = [Machine("a", "a", cpus=16, gpus=2, memory=2**40), Machine("b", "b", cpus=3, gpus=0, memory=2**40)]
+
+    def placed(**settings):
+        slots = slots_for(nodes, Settings(seed=0, targets=["torch"], **settings), ())
+        return Counter((slot.node.id, slot.gpu_share) for slot in slots)
+
+    assert placed() == {("a", 0.25): 8, ("b", 0): 3}
+    assert placed(device="cuda", workers_per_gpu=3) == {("a", 0.333): 6}
+    assert placed(device="cpu", workers=4) == {("a", 0): 2, ("b", 0): 2}
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("10m", 600), ("1h30m", 5400), (" 1.5S ", 1.5)])
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds

@@ -1,0 +1,52 @@
+"""Titles and grouping, on real failures. Known-issues files hold bucket ids, so a change of one is no small thing."""
+
+import tomllib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from corpus.store.corpus import Corpus
+from corpus.triage.buckets import with_bucket
+from oracles.investigate.records import Blame
+from tests.support.helpers import CORPORA
+
+HERE = Path(__file__).parent
+FAILURES = tomllib.loads((HERE / "failures.toml").read_text())["failure"]
+
+
+@pytest.fixture(scope="module")
+def file_away():
+    blank = Corpus(CORPORA / "v1").findings()[-1]
+
+    def file_away(error="", switch="", under_other_names="", cause="", **fields):
+        blame = Blame(switch, under_other_names=under_other_names)
+        fields = {"in_baseline": False, "incidental": [], "log": "", **fields, "detail": error, "signature": error}
+        return with_bucket(replace(blank, blame=blame, **fields).with_todays_signature())
+
+    return file_away
+
+
+def test_real_failures_get_their_buckets_and_titles(file_away):
+    findings = [file_away(**one) for one in FAILURES]
+    assert [(one.bucket, one.title) for one in findings] == [(one["bucket"], one["title"]) for one in FAILURES]
+
+
+def test_buckets_match_causes(file_away):
+    pairs = {(file_away(**one).bucket, (one["framework"], one["cause"])) for one in FAILURES}
+    causes_in, causes = Counter(bucket for bucket, _ in pairs), {cause for _, cause in pairs}
+    mixed = sum(count > 1 for count in causes_in.values())
+    print(f"{len(causes_in)} buckets for {len(causes)} causes, and {mixed} with more than one")
+    assert len(causes_in) <= 1.5 * len(causes)
+    assert mixed <= 0.05 * len(causes_in)
+
+
+def test_a_key_has_the_pass_and_what_picks_a_kernel_but_no_mode_size_or_width(file_away):
+    def bucket(text="x[1:]", leaf='(4,), "float32"', mode="inductor", switch="fusion"):
+        graph = f"x = input({leaf}, seed=1)\noutput({text})"
+        return file_away(framework="torch", verdict="wrong-value", mode=mode, graph=graph, switch=switch).bucket
+
+    assert bucket() == bucket("x[:-2]") == bucket(leaf='(9, 2), "float16"') == bucket(mode="inductor_dynamic")
+    others = [bucket("x[::-1]"), bucket("x[:0]"), bucket(leaf='(4,), "int8"'), bucket(switch="vectorization")]
+    assert len({bucket(), *others}) == 5

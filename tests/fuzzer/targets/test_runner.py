@@ -1,0 +1,88 @@
+import sys
+import time
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+
+from fuzzer.targets.install.pip_settings import pip_settings, uv_flags
+from fuzzer.targets.run.runner import Died, OutOfTime, Runner
+from fuzzer.targets.run.signature import headline, signature
+from fuzzer.targets.target import find_mode
+from tests.support.helpers import FAULTS, result_in, with_x
+
+
+@pytest.fixture
+def runner():
+    runner = Runner(sys.executable, {}, memory_limit=300 * 2**20)
+    yield runner
+    runner.close()
+
+
+def program(body):
+    return {"source": f"import time\ndef run(calls):\n    {body}\n    return []", "calls": []}
+
+
+@pytest.mark.parametrize("mode", ["crash", "hang"])
+def test_a_death_costs_one_runner(mode, canary):
+    assert result_in(canary, with_x(FAULTS[mode][1]), mode).judgement.verdict == mode
+    assert result_in(canary, with_x("output(x + 1)"), mode).judgement.verdict == "ok"
+
+
+def test_a_runner_past_its_memory_limit_is_ended(runner):
+    with pytest.raises(Died) as death:
+        runner.run(program("hog = b'x' * 2**29; time.sleep(60)"), [], 60)
+    assert death.value.how == "memory"
+    assert runner.run(program("pass"), [], 60)[0] == {"calls": [], "activity": []}
+
+
+def test_a_deadline_is_no_hang(runner):
+    with pytest.raises(OutOfTime):
+        runner.run(program("time.sleep(60)"), [], 60, deadline=time.monotonic())
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["no_such_name", "np.add(", "refuse('No space left on device')", "os.kill(os.getpid(), signal.SIGKILL)"],
+)
+def test_a_fault_of_ours_or_the_machines_is_no_finding(expression, canary):
+    mode = replace(find_mode(canary.framework, "clean"), override=lambda _: expression)
+    assert canary.run_mode(canary.run_baseline(with_x("output(-x)")), mode).judgement.verdict == "aborted"
+
+
+def test_variables_may_have_any_name(canary):
+    graph = with_x("np = x + 1\nfresh = np * 2\nmodel = fresh - np\nfloat = model * inf\noutput(float)")
+    assert result_in(canary, graph, "clean").judgement.verdict == "ok"
+
+
+def test_a_signature_leaves_out_what_varies():
+    first = signature("RuntimeError: expected [3, 4] of torch.float32 in buf12, got 7")
+    assert first == signature("RuntimeError: expected [5] of torch.int8 in buf3, got 19")
+    assert signature("ValueError: ([True, False], ['x', 0])") == signature("ValueError: ([False], ['x'])")
+    assert first != signature("RuntimeError: expected a tensor")
+    assert signature("ValueError: the LHS lv is wrong") == signature("ValueError: the LHS p1 is wrong")
+
+
+def test_errors_with_no_text_are_told_apart_by_where_they_were_raised():
+    def raised(message, function, line):
+        return signature(message, f'  File "/a/b.py", line 1, in run\n  File "/lib/ir.py", line {line}, in {function}')
+
+    bare = "InductorError: AssertionError:"
+    assert raised(bare, "fuse", 10) == raised(bare, "fuse", 99) != raised(bare, "split", 10)
+    assert raised("ValueError: no such axis", "fuse", 10) == raised("ValueError: no such axis", "split", 10)
+
+
+def test_pips_index_settings_reach_uv(tmp_path, monkeypatch):
+    (tmp_path / "pip.conf").write_text(f"[global]\nfind-links =\n    {tmp_path}\n    {tmp_path}/missing\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    flags = uv_flags(pip_settings())
+    assert [value for flag, value in pairwise(flags) if flag == "--find-links"] == [str(tmp_path)]
+
+
+def test_a_headline_is_the_cause_and_not_the_stack():
+    graph = 'InvalidArgumentError: Graph execution error:\n\nDetected at node a:\n  File "x"\n\nNo uint8\n [[a]]'
+    assert headline(graph) == "InvalidArgumentError: No uint8"
+    rewrite = "BadOptimization: BadOptimization Error \n  Variable: id 14\n  Reason:  local_merge. Another type.\n"
+    assert headline(rewrite) == "BadOptimization: local_merge. Another type."
+    assert headline("CppCompileError: C++ error\ng++ a.cpp\na.cpp:3:9: error: no match") == "CppCompileError: no match"

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.types import cast
+from fuzzer.targets.run.session import Outcome
+from mutators.generate.strategies import graphs
+from oracles.drift import DriftRule
+from oracles.judge import judge
+from oracles.reference import Reference
+from tests.support.helpers import evaluated
+
+nan, inf = np.nan, np.inf
+
+
+def outcome(graph, output):
+    dtype = graph.by_name[graph.outputs[0]].type.dtype
+    inputs = [data.array for data in graph.calls[0].values()]
+    return Outcome("ran", [[output if isinstance(output, np.ndarray) else cast(output, dtype), *inputs]])
+
+
+def graph_of(dtype, values, expression):
+    return parse(f'x = input(({len(values)},), "{dtype}", values={values})\noutput({expression})')
+
+
+@settings(max_examples=400)
+@given(graphs())
+def test_the_plain_evaluator_is_never_a_finding(graph):
+    assert not judge(Reference(graph), evaluated(graph)).is_finding
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "expression", "output", "verdict"),
+    [
+        # Rounding is allowed, and little more.
+        ("float32", [1, 2], "x / 3", [0.33333334, 0.6666667], "ok"),
+        ("float32", [1, 2], "x / 3", [0.333334, 0.6666667], "wrong-value"),
+        ("float64", [1], "exp(x)", [np.e * (1 + 1e-15)], "ok"),
+        ("float64", [1], "exp(x)", [np.e * (1 + 1e-13)], "wrong-value"),
+        ("float32", [1e8, 1, -1e8], "sum(x)", 0, "ok"),
+        ("float32", [1e8, 1, -1e8], "sum(x)", 1, "ok"),
+        ("bfloat16", [1, 2, 3, 4], "sum(x)", 10.0625, "wrong-value"),
+        ("bfloat16", [3], "softplus(x)", [3], "ok"),
+        ("bfloat16", [2], "softplus(x)", [2], "wrong-value"),
+        # Wider intermediates, flushed subnormals, and both sides of a step.
+        ("float16", [60000], "x * 2 / 4", [30000], "ok"),
+        ("float16", [60000], "x * 2 / 4", [inf], "ok"),
+        ("float32", [1e-20], "x * x", [0], "ok"),
+        ("float16", [0.01], "floor(cos(x))", [0], "ok"),
+        ("float16", [0.01], "floor(cos(x))", [1], "ok"),
+        ("float32", [0.5], "floor(cos(x))", [1], "wrong-value"),
+        ("float32", [0.0], "1 / x", [-inf], "ok"),
+        ("float64", [1.0], "x // 0.1", [9], "ok"),
+        ("float64", [1.0], "x // 0.1", [10], "ok"),
+        ("float32", [-inf], "x ** 0.5", [inf], "ok"),
+        # No rewrite excuses losing a NaN or an infinity.
+        ("float32", [1, inf], "x * 0", [0, 0], "nonfinite"),
+        ("float32", [1, inf], "x * 0", [1, 0], "wrong-value"),
+        ("float32", [3, nan], "max(x)", 3, "nonfinite"),
+        ("float32", [nan], "x * 1e30 * 1e30", [0], "nonfinite"),
+        ("float32", [1], "x + 1", [nan], "wrong-value"),
+        ("float32", [nan, 1], "where(isnan(x), 0, x)", [0, 1], "ok"),
+        # Integers are exact, and undefined element by element.
+        ("int64", [2**53 + 1], "x + 0", [2**53], "wrong-value"),
+        ("uint8", [200], "x + 100", [44], "ok"),
+        ("uint8", [200], "x + 100", [255], "wrong-value"),
+        ("int8", [100], "x + 100", [5], "undefined"),
+        ("int8", [100, 1], "x + 100", [5, 101], "ok"),
+        ("int8", [100, 1], "x + 100", [5, 5], "wrong-value"),
+        ("int32", [-7], "x // 2", [-3], "wrong-value"),
+        ("int32", [1], "x << 32", [7], "undefined"),
+        ("float32", [900], 'astype(x, "int8")', [0], "undefined"),
+        ("float32", [1, nan], "argmax(x)", 0, "undefined"),
+        ("float32", [5, 1, 5], "argmax(x)", 2, "ok"),
+        ("float32", [5, 1, 5], "argmax(x)", 1, "wrong-value"),
+        ("float32", [5, 1, 5], "argsort(x)", [1, 2, 0], "ok"),
+        ("float32", [5, 1, 5], "argsort(x)", [1, 1, 0], "wrong-value"),
+        # A norm may keep a running mean, and fold it into the bias.
+        ("float64", [-1, -2, 3, 0], "layer_norm(x)[3]", 3e-17, "ok"),
+        ("float32", [-6e37], "layer_norm(x)", [nan], "ok"),
+        # Types are strict.
+        ("float32", [1, 2], "sum(x)", [3], "wrong-shape"),
+        ("float32", [1], "x + 1", np.array([2.0]), "wrong-dtype"),
+        ("float32", [1, 1], "softmax(x)", [0.5, 0.6], "wrong-value"),
+        ("float32", [np.inf, 1], "softmax(x)", [np.nan, 0], "ok"),
+        ("float32", [np.nan, 1], "softmax(x)", [np.nan, 0], "nonfinite"),
+    ],
+)
+def test_verdicts(dtype, values, expression, output, verdict):
+    graph = graph_of(dtype, values, expression)
+    assert judge(Reference(graph), outcome(graph, output)).verdict == verdict
+
+
+def test_an_input_that_changes_is_clobbered_unless_the_graph_writes_it():
+    doubled = Outcome("ran", [[cast([2], "float32"), cast([2], "float32")]])
+    head = 'x = input((1,), "float32", values=1)\n'
+    assert judge(Reference(parse(head + "output(x * 2)")), doubled).verdict == "clobbered-input"
+    assert judge(Reference(parse(head + "x *= 2\noutput(x)")), doubled).verdict == "ok"
+
+
+def test_an_error_is_no_finding_where_the_graph_divides_by_zero():
+    error = Outcome("error", message="ZeroDivisionError")
+    assert judge(Reference(graph_of("int32", [1, 0], "5 // x")), error).verdict == "undefined"
+    assert judge(Reference(graph_of("int32", [1, 2], "5 // x")), error).verdict == "error"
+
+
+def test_reassociation_that_moves_a_result_is_drift():
+    graph = graph_of("float32", [-1.0100999], "0.01 + (1.0 + x) + 0.0001")
+    x, numbers = graph.calls[0]["x"].array, np.float32([1, 0.01, 0.0001])
+    folded, baseline = outcome(graph, x + numbers.sum()), evaluated(graph)
+    assert judge(Reference(graph), folded, baseline).verdict == "drift"
+    assert judge(Reference(graph), folded).verdict == "ok"
+
+
+def test_a_plain_threshold_adds_drift():
+    graph = graph_of("float32", [1], "exp(x)")
+    ours = outcome(graph, [np.e * (1 + 5e-7)])
+    assert judge(Reference(graph), ours, evaluated(graph)).verdict == "ok"
+    assert judge(Reference(graph), ours, evaluated(graph), DriftRule(rtol=1e-7)).verdict == "drift"
+
+
+def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
+    graph = graph_of("float32", [-3], "(x + 3) * 0.1")
+    assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "ok"
+    graph = graph_of("float32", [-3], "(x + 3) * 2")
+    assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "wrong-value"
+
+
+@pytest.mark.parametrize(("eps", "is_finding"), [(2.5, False), (5, True)])
+def test_a_quotient_may_have_the_error_of_a_refined_reciprocal(eps, is_finding):
+    graph = graph_of("float32", [1.9], "x / 1.0625")
+    quotient = float(np.float32(1.9)) / 1.0625 * (1 + eps * 2**-23)
+    assert judge(Reference(graph), outcome(graph, [quotient])).is_finding == is_finding
+
+
+def test_a_reciprocal_may_leave_the_normal_range_where_its_operand_overflows():
+    graph = parse('x = input((), "float32", values=100)\noutput(78 / exp(x))')
+    by_rewrite = np.float32(78) * np.exp(np.float32(-100))
+    assert not judge(Reference(graph), Outcome("ran", [[np.asarray(by_rewrite), np.float32(100)[...]]])).is_finding
+
+
+def test_to_refuse_a_value_that_has_no_defined_cast_is_no_finding():
+    refusal = Outcome("error", message="OverflowError: Python integer -1 out of bounds for uint8")
+    for value, verdict in ((-1, "undefined"), (1, "error")):
+        graph = parse(f'x = input((), "float32", values={value})\noutput(astype(x, "uint8"))')
+        assert judge(Reference(graph), refusal).verdict == verdict

@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import pytest
+
+from corpus.store.rows import stages
+from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
+from fuzzer.targets.target import find_mode
+from mutators.generate.draft import Options
+from mutators.generate.generator import graph_at
+from mutators.shrink import PASSES
+from mutators.shrink.order import complexity
+from mutators.shrink.shrinker import shrink
+from oracles.investigate.confirm import confirm
+from oracles.investigate.recognise import recognise
+from tests.support.helpers import FAULTS, findings_of, result_in, run_script, with_x
+
+
+@pytest.mark.parametrize("mode", FAULTS)
+def test_a_fault_is_shrunk_and_its_script_reproduces_it(mode, canary, tmp_path):
+    verdict, text = FAULTS[mode]
+    confirmed, shrunk = findings_of(canary, with_x(text), mode)
+    assert (confirmed.verdict, shrunk.verdict, shrunk.id) == (verdict, verdict, confirmed.id)
+    assert shrunk.minimal
+    assert shrunk.ops == (2 if mode in ("slice_fusion", "wrong_gradient", "name_clobber", "imprecise") else 1)
+    assert [name for name, one in shrunk.verdicts.items() if one != "ok"] == [mode]
+    done = run_script(shrunk, tmp_path)
+    assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("mode", FAULTS)
+def test_a_script_exits_0_once_the_fault_is_gone_and_2_on_another(mode, canary, tmp_path):
+    finding = next(stages(canary, confirm(canary, result_in(canary, with_x(FAULTS[mode][1]), mode)), "test"))
+    done = run_script(replace(finding, mode="clean"), tmp_path)
+    assert (done.returncode, "REPRODUCED" in done.stdout) == (0, False)
+    for old, new in [("import numpy as np", "import no_such_module"), ("    return model", "    raise KeyError(1)")]:
+        done = run_script(finding, tmp_path, edit=lambda text, old=old, new=new: text.replace(old, new))
+        assert (done.returncode, "REPRODUCED" in done.stdout) == (2, False)
+
+
+def test_one_cause_has_one_bucket_whatever_its_dtype_and_neighbours(canary):
+    texts = ["output(x[:, :-1] * x[:, 1:])", 'u = astype(x * 9, "int16")\noutput(u[:-2] ^ 5)', "output(2 / x[0, 1:-1])"]
+    assert len({findings_of(canary, with_x(text), "slice_fusion")[-1].bucket for text in texts}) == 1
+
+
+def test_a_known_bug_is_recognised_without_shrinking(canary):
+    known = findings_of(canary, with_x("output(x[:-1] + x[1:])"), "slice_fusion")[-1].known()
+    again = result_in(canary, with_x("output(sum(cos(x)[:, :-2] % 0.25))"), "slice_fusion")
+    assert recognise(canary, again, [known]) is known
+
+
+def test_a_known_pattern_does_not_hide_another_bug(canary):
+    harmless = findings_of(canary, with_x("output(x[:-1] + x[1:])"), "slice_fusion")[-1].known()
+    known = replace(harmless, verdict="wrong-shape", modes=("kept_axis",))
+    failure = result_in(canary, with_x("output(sum(x[:-1] + x[1:], axis=0))"), "kept_axis")
+    rest = recognise(canary, failure, [known])
+    assert rest.judgement.verdict == "wrong-shape"
+    assert "add" not in {node.op for node in rest.baseline_run.graph.ops}
+
+
+def test_a_spoiled_pack_is_split_until_every_graph_has_its_own_verdict(canary):
+    texts = ["output(x + 1)", FAULTS["crash"][1], "output(-x)", "output(x * x)", FAULTS["crash"][1]]
+    results = canary.run_pack(
+        [canary.run_baseline(with_x(text)) for text in texts], find_mode(canary.framework, "crash")
+    )
+    assert [result.judgement.verdict for result in results] == ["ok", "crash", "ok", "ok", "crash"]
+
+
+def test_a_cut_edge_holds_its_recorded_value():
+    graph = parse('x = input((2,), "float32", values=[2, 3])\noutput(sin(x * x + 1))')
+
+    def failing(candidates):
+        return [one for one in candidates if any(n.op == "sin" and 10 in evaluate(one)[n.args[0]] for n in one.ops)]
+
+    *_, smallest = shrink(graph, failing)
+    assert to_text(with_plain_names(smallest)) == 'x0 = input((), "float32", values=10.0)\nv0 = sin(x0)\noutput(v0)\n'
+
+
+def test_every_shrink_pass_gives_valid_graphs_and_some_simpler_ones():
+    simpler = dict.fromkeys(PASSES, 0)
+    for index in range(12):
+        graph = graph_at(3, index, Options())
+        for shrink_pass in PASSES:
+            for candidate, _ in zip(shrink_pass(graph), range(8), strict=False):
+                assert parse(to_text(candidate)).outputs == candidate.outputs
+                simpler[shrink_pass] += complexity(candidate) < complexity(graph)
+    assert all(simpler.values())

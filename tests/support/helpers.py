@@ -1,0 +1,153 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from itertools import chain, islice
+from pathlib import Path
+
+import psutil
+
+from cluster.coordinator import Coordinator
+from cluster.journal import Journal
+from cluster.messages import Done
+from cluster.progress import Progress
+from cluster.settings.model import Settings
+from cluster.worker import Worker
+from corpus.export.script import script
+from corpus.store.corpus import Corpus
+from corpus.store.rows import stages
+from corpus.triage.catalog import Catalog
+from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.text.parser import parse
+from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.target import find_mode
+from oracles.investigate.confirm import confirm
+
+ROOT = Path(__file__).parents[2]
+CORPORA = ROOT / "tests" / "corpora"
+COMMAND = [sys.executable, "-m", "misfuse"]
+
+# For each of the canary's faults: its verdict, and a graph that shows it among ops that have nothing to do with it.
+FAULTS = {
+    "slice_fusion": ("wrong-value", "u = exp(x)\noutput(tanh(u[:, :-1] * u[:, 1:]) + 1)"),
+    "crash": ("crash", "output(cumulative_sum(x * 2, axis=-1) - x)"),
+    "hang": ("hang", 'output(roll(astype(x, "int32"), -1))'),
+    "error": ("error", "u = x + 1\noutput(sin(concat([u, x, u])))"),
+    "kept_axis": ("wrong-shape", "output(sum(abs(x), axis=1), x + x)"),
+    "widened": ("wrong-dtype", 'u = astype(x, "int16")\noutput(u @ u.mT)'),
+    "clobber": ("clobbered-input", "output(tanh(x) * 3)"),
+    "wrong_gradient": ("wrong-gradient", "y = tanh(2 - x * x)\noutput(y, grad(y, x))"),
+    "unordered_sum": ("nondeterministic", "output(sum(tan(x * 7), axis=0))"),
+    "name_clobber": ("name-dependent", "v = x * x\ny = sin(v)\noutput(grad(y, x))"),
+    "imprecise": ("wrong-value", "output(1 + x / sqrt(abs(x)))"),
+}
+
+
+def with_x(text):
+    return parse('x = input((3, 5), "float32", seed=1)\n' + text)
+
+
+def evaluated(graph):
+    """The plain evaluator's results, as a mode would return them."""
+    values = [evaluate(graph, call) for call in graph.calls]
+    return Outcome("ran", [[one[name] for name in graph.observed] for one in values])
+
+
+def result_in(examiner, graph, mode):
+    return examiner.run_mode(
+        examiner.run_baseline(graph), find_mode(examiner.framework, mode), rename=mode == "name_clobber"
+    )
+
+
+def findings_of(examiner, graph, mode):
+    return list(stages(examiner, confirm(examiner, result_in(examiner, graph, mode)), "test"))
+
+
+def corpus_of(examiner, path, *modes):
+    """With the canary's fault of each of these modes."""
+    corpus = Corpus.for_writing(path)
+    for mode in modes:
+        for finding in findings_of(examiner, with_x(FAULTS[mode][1]), mode):
+            corpus.add(finding)
+    return corpus
+
+
+def run_script(finding, folder, python=sys.executable, edit=lambda text: text, flags=()):
+    path = folder / "repro.py"
+    path.write_text(edit(script(finding)))
+    return subprocess.run([python, str(path), *flags], capture_output=True, text=True, cwd=folder)
+
+
+def misfuse(*arguments, cwd=None, env=None):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env={**os.environ, **(env or {})})
+
+
+def json_lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+class OneWorker:
+    """A Pool in this process."""
+
+    size = 1
+
+    def __init__(self, worker):
+        self.worker = worker
+        self.events = worker.prepare()
+
+    def submit(self, _worker, task, seconds_left):
+        self.events = chain(self.worker.work(task, seconds_left), [Done()])
+
+    def teach(self, known):
+        self.worker.learn(known)
+
+    def poll(self, _timeout):
+        return [(0, event) for event in islice(self.events, 1)]
+
+
+def run_without_ray(path, journal):
+    worker = Worker(journal.settings, journal.campaign)
+    progress = Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left, journal.settings.known)
+    with closing(worker):
+        Coordinator(journal, progress).run(OneWorker(worker), lambda _: None)
+    return progress
+
+
+def campaign_without_ray(path, target, **settings):
+    return run_without_ray(path, Journal.new(Settings.checked(targets=[target], **settings)))
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.1)
+    return value
+
+
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def survivors(processes):
+    deadline = time.monotonic() + 30
+    while (alive := [one for one in processes if is_alive(one)]) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return alive
+
+
+def plugin_site(folder, entry_points, module):
+    """Puts a plug-in into a folder as pip would, and gives the environment in which it is found."""
+    info = folder / "example-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: example\nVersion: 1\n")
+    lines = [f"{name} = {value}" for name, value in entry_points.items()]
+    (info / "entry_points.txt").write_text("\n".join(["[misfuse.frameworks]", *lines]))
+    shutil.copy(module, folder)
+    return {"PYTHONPATH": str(folder)}

@@ -1,0 +1,122 @@
+"""A real Ray cluster of several nodes on loopback. The example script starts its head."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from cluster.ray.embedded import quiet_environment
+from tests.support.helpers import ROOT, survivors, wait_for
+
+START_NODE = ROOT / "examples" / "cluster" / "start-node.sh"
+STORE_BYTES = 100_000_000
+# `ray start` will not join a cluster that is held to loopback, so a node is added as ray.cluster_utils adds one.
+JOIN = f"""
+import signal, sys
+from ray._private import node, parameter
+address, cpus, gpus, folder, metrics = sys.argv[1:]
+ports = dict(node_manager_port=0, min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
+sizes = dict(num_cpus=int(cpus), num_gpus=int(gpus), object_store_memory={STORE_BYTES})
+where = dict(gcs_address=address, temp_dir=folder, metrics_export_port=int(metrics))
+node.Node(parameter.RayParams(**where, **ports, **sizes), head=False)
+print("Ray runtime started")
+signal.pause()
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Cluster:
+    def __init__(self, *, jobs=False, **variables):
+        self.home = Path(tempfile.mkdtemp(prefix="ray-", dir="/tmp"))
+        self.mark = secrets.token_hex(8)  # every process that it or its campaigns start inherits this
+        self.environment = {
+            **os.environ,
+            **quiet_environment(self.home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "TMPDIR": str(self.home),
+            "MISFUSE_TEST_MARK": self.mark,
+            **variables,
+        }
+        port, dashboard = free_port(), free_port()
+        self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
+        flags = [f"--port={port}", f"--temp-dir={self.home}", f"--include-dashboard={jobs}"]
+        flags += [f"--dashboard-port={dashboard}"] * jobs
+        self.metrics_ports = [free_port()]
+        flags += [
+            "--num-cpus=0",
+            f"--metrics-export-port={self.metrics_ports[0]}",
+            f"--object-store-memory={STORE_BYTES}",
+        ]
+        # Several clusters may share this machine, so each takes whatever ports are free.
+        flags += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
+        self.head = self._start([START_NODE, "head", "127.0.0.1", *flags])
+
+    def add_node(self, cpus, gpus=0, **variables):
+        folder = tempfile.mkdtemp(prefix="", dir=self.home)  # nodes that shared one would replace each other's code
+        self.metrics_ports.append(free_port())
+        arguments = map(str, (self.address, cpus, gpus, folder, self.metrics_ports[-1]))
+        return self._start([sys.executable, "-c", JOIN, *arguments], **variables)
+
+    def _start(self, command, **variables):
+        log = self.home / f"{secrets.token_hex(4)}.log"
+        with log.open("w") as output:
+            node = subprocess.Popen(
+                command,
+                env={**self.environment, "PYTHONUNBUFFERED": "1", **variables},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        wait_for(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return node
+
+    def kill_node(self, node):
+        """As when its machine is taken away."""
+        for process in psutil.Process(node.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+        node.kill()
+        node.wait()
+
+    def processes(self, *words):
+        """Its own and its campaigns', or those of them with one of these words in their command."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                command = " ".join(process.cmdline())
+                # An actor's title takes the place of its environment.
+                family = [process, *process.parents()] if command.startswith("ray::") else [process]
+                if (not words or any(word in command for word in words)) and any(map(self._is_marked, family)):
+                    found.append(process)
+        return found
+
+    def _is_marked(self, process):
+        with suppress(psutil.Error):
+            return process.environ().get("MISFUSE_TEST_MARK") == self.mark
+        return False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        processes = self.processes()
+        for process in processes:
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGKILL)
+        self.head.wait()
+        survivors(processes)
+        shutil.rmtree(self.home, ignore_errors=True)
