@@ -40,10 +40,10 @@ class FaultRun:
     def candidates(self, kind):
         assert self.driver.poll() is None, "the driver ended by itself"
         found = []
-        for process in self.cluster.processes("ray::Actor" if kind == "actor" else "child.py"):
+        for process in self.cluster.processes("ray::Actor" if kind == "actor" else "child/start.py"):
             with suppress(psutil.Error):
                 self.seen.add(process)
-                is_runner = "child.py" in " ".join(process.parent().cmdline())
+                is_runner = "child/start.py" in " ".join(process.parent().cmdline())
                 found += [process] * (kind == "actor" or is_runner == (kind == "runner"))
         return found
 
@@ -70,7 +70,7 @@ class FaultRun:
         wait_for(lambda: self.candidates("runner"), 180)
         self.driver.terminate()
         assert self.driver.wait() == 0
-        return survivors([*self.seen, *self.cluster.processes("ray::Actor", "child.py")])
+        return survivors([*self.seen, *self.cluster.processes("ray::Actor", "child/start.py")])
 
 
 def main():

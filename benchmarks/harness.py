@@ -19,7 +19,7 @@ def cpu_seconds(root):
     for process in [root, *root.children(recursive=True)]:
         with suppress(psutil.Error):
             times, family = process.cpu_times(), [process, *process.parents()]
-            if any(word.endswith("child.py") for one in family for word in one.cmdline()):
+            if any(word.endswith("child/start.py") for one in family for word in one.cmdline()):
                 theirs += times.user + times.system + times.children_user + times.children_system
             else:
                 ours += times.user + times.system

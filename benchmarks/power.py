@@ -22,7 +22,7 @@ import numpy as np
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import copy_into
 from fuzzer.graph.types import FLOATS, Array, GraphError
@@ -32,7 +32,7 @@ from mutators.generate.generator import graph_at
 from oracles.judge import judge
 from oracles.reference import Reference
 
-Fault = Callable[[Builder, Node, list[Operand]], str]
+Fault = Callable[[Builder, Node, list[Arg]], str]
 ERRORS = {
     "float64": (1e-3, 1e-11, 1e-12, 1e-13, 1e-14),
     "float32": (1e-1, 1e-2, 1e-3, 1e-4, 3e-5, 1e-5, 3e-6),
@@ -42,19 +42,19 @@ ERRORS = {
 SUMS = ("sum", "mean", "matmul", "cumulative_sum")
 
 
-def scaled(error: float, builder: Builder, node: Node, args: list[Operand]) -> str:
+def scaled(error: float, builder: Builder, node: Node, args: list[Arg]) -> str:
     wide = builder.call("astype", builder.copy(node, args), dtype="float64")
     return builder.call("astype", builder.call("multiply", wide, 1 + error), dtype=node.type.dtype)
 
 
-def wrong_index(builder: Builder, node: Node, args: list[Operand]) -> str:
+def wrong_index(builder: Builder, node: Node, args: list[Arg]) -> str:
     """The op's last element is read from the place before it."""
     flat = builder.call("reshape", builder.copy(node, args), shape=(-1,))
     moved = builder.call("slice_update", flat, builder.call("getitem", flat, index=(-2,)), index=(-1,))
     return builder.call("reshape", moved, shape=node.type.shape)
 
 
-def dropped_term(builder: Builder, node: Node, args: list[Operand]) -> str:
+def dropped_term(builder: Builder, node: Node, args: list[Arg]) -> str:
     """The last element of the first operand is left out of its sum."""
     type_ = builder.type_of(str(args[0]))
     keep = np.arange(type_.size).reshape(type_.shape) < type_.size - 1

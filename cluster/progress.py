@@ -95,12 +95,12 @@ class Progress:
 
     def buckets(self) -> list[Bucket]:
         """Those that this campaign found or hit again, but for the known issues."""
-        silenced, hits = {self.catalog.current(issue.bucket) for issue in self.known_issues}, self._hits()
+        silenced, hits = self.catalog.silenced_by(self.known_issues), self._hits()
         return [bucket for bucket in self.catalog.buckets() if hits[bucket.id] and bucket.id not in silenced]
 
     def known_hits(self) -> list[tuple[KnownIssue, int]]:
         hits = self._hits()
-        return [(issue, hits[self.catalog.current(issue.bucket)]) for issue in self.known_issues]
+        return [(issue, sum(hits[bucket] for bucket in self.catalog.buckets_of(issue))) for issue in self.known_issues]
 
     def _hits(self) -> Counter[str]:
         hits = Counter(map(self.catalog.current, self.findings))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from cluster.messages import BatchStats, Block, Event, InternalError, Ready, TargetModes, Task
+from cluster.messages import BatchStats, Block, Event, InternalError, Notice, Ready, TargetModes, Task
 from cluster.sampling import Sampler
 from cluster.settings.model import GRACE_SECONDS, Settings
 from cluster.worker_setup import check, start_targets
@@ -65,6 +65,7 @@ class Worker:
         remove_abandoned()
         yield from start_targets(self._settings, self._gpu_share, self._examiners)
         modes = {at: tuple(mode.name for mode in one.session.target.modes) for at, one in self._examiners.items()}
+        yield from self._warnings()
         yield Ready("cuda" if self._gpu_share else "cpu", tuple(TargetModes(*assigned) for assigned in modes.items()))
 
     def close(self) -> None:
@@ -89,7 +90,11 @@ class Worker:
             # One block is a small loss, and an overnight campaign is a large one.
             where = f"graphs {task.indices} of seed {self._settings.seed}" if isinstance(task, Block) else task.id
             yield InternalError(f"in {where}:\n{traceback.format_exc()}")
+        yield from self._warnings()
         yield self._send()
+
+    def _warnings(self) -> list[Notice]:
+        return [Notice(text) for examiner in self._examiners.values() for text in examiner.session.take_warnings()]
 
     def _send(self) -> BatchStats:
         stats, self._stats, self._sent_at = self._stats, BatchStats(), time.monotonic()

@@ -21,7 +21,7 @@ def start_targets(settings: Settings, gpu_share: float, examiners: dict[int, Exa
         notes: list[str] = []
         try:
             examiners[at] = _examiner(target, settings, gpu_share, notes)
-            if removed := check(examiners[at]):
+            if removed := check(examiners[at], probes=settings.feedback):
                 _leave_out(examiners[at].session, removed)
                 notes += [f"Leaving out {target.label}:{name}, which this release does not have." for name in removed]
         except InputError as error:
@@ -51,12 +51,12 @@ def _leave_out(session: Session, removed: list[str]) -> None:
     session.target = replace(session.target, mode_names=kept)
 
 
-def check(examiner: Examiner, *, baseline_only: bool = False) -> list[str]:
+def check(examiner: Examiner, *, baseline_only: bool = False, probes: bool = False) -> list[str]:
     """As `self_test`. Raises DeviceError if the fault may be a GPU's."""
     session = examiner.session
     for tries_left in reversed(range(DEVICE_TRIES)):
         try:
-            return self_test(examiner, baseline_only=baseline_only)
+            return self_test(examiner, baseline_only=baseline_only, probes=probes)
         except InputError as error:
             if session.target.device != "cuda":
                 raise

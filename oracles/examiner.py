@@ -43,6 +43,7 @@ class JudgedRun:
 class Examiner:
     def __init__(self, session: Session, drift: DriftRule | None = None) -> None:
         self.against: Examiner | None = None  # if there is one, only failures that it passes are wanted
+        self.switch_problems: dict[str, str | None] = {}  # by id, for the switches that have been checked
         self.session = session
         self.framework = session.framework
         self.baseline = session.framework.baseline
@@ -58,6 +59,10 @@ class Examiner:
         outcome = self.session.run(reference.graph, baseline)
         on_cpu = self._on_cpu(reference.graph, baseline) if outcome.status == "ran" else None
         judgement = judge(reference, outcome, on_cpu, self.drift)
+        if judgement.is_finding and outcome.caveat:
+            judgement = Judgement(
+                ABORTED, f"{outcome.caveat}, so the framework is not to blame for this: {judgement.detail}"
+            )
         if judgement.verdict == "drift":
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
         return BaselineRun(reference, outcome, judgement, baseline, on_cpu)

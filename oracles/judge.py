@@ -115,7 +115,7 @@ def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: 
         f" ({wrong.sum()} of {wrong.size} elements wrong)"
     )
     verdict = (
-        "wrong-gradient" if reference.node_at(place).op == "grad" else "wrong-value" if finite.any() else "nonfinite"
+        "wrong-gradient" if reference.node_at(place).is_gradient else "wrong-value" if finite.any() else "nonfinite"
     )
     return Judgement(verdict, detail, place=place)
 

@@ -93,6 +93,6 @@ def outcome_from(graph: Graph, path: str | Path) -> Outcome:
     """Only outputs are known, so the inputs are taken to have ended as they should."""
     arrays = _in_order(path, read_arrays(path), graph.outputs, "outputs")
     outputs = [
-        _as_bfloat16(array, graph.by_name[name].type.dtype) for name, array in zip(graph.outputs, arrays, strict=True)
+        _as_bfloat16(array, graph.type_of(name).dtype) for name, array in zip(graph.outputs, arrays, strict=True)
     ]
     return Outcome("ran", [outputs])

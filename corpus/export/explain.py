@@ -25,9 +25,14 @@ def _cause(finding: Finding) -> list[str]:
         who = "Every mode agrees against the reference" if everywhere else "The baseline itself is wrong"
         others = ", ".join(f"{name} gives {verdict}" for name, verdict in blame.other_frameworks.items())
         return [f"{who}, so no optimisation is to blame.", f"Other frameworks: {others or 'none was asked'}."]
+    lines = []
     if blame.switch:
-        return [f"It vanishes without {blame.switch}."]
-    return [f"It stays without each of: {', '.join(blame.switches_tried)}."] if blame.switches_tried else []
+        lines.append(f"It vanishes without {blame.switch}.")
+    elif blame.switches_tried:
+        lines.append(f"It stays without each of: {', '.join(blame.switches_tried)}.")
+    if blame.switches_broken:
+        lines.append(f"These could not be turned off in this version: {', '.join(blame.switches_broken)}.")
+    return lines
 
 
 def _names(finding: Finding) -> list[str]:

@@ -20,7 +20,7 @@ from fuzzer.targets.emit.lowering import Unsupported, number_text
 from fuzzer.targets.emit.program import emit, environment_of
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
-from fuzzer.targets.run.signature import crash_cause, headline, signature
+from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature
 from fuzzer.targets.target import find_mode
 from oracles.reference import Reference
 from oracles.verdicts import FAILED_TO_RUN, REPORTED
@@ -59,7 +59,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         replacements="\n\n".join(part for part in _parts(other) if part not in _parts(program)),
         calls=[[f'("{data.type.dtype}", {array_text(data.array)})' for data in call.values()] for call in graph.calls],
         signature=repr(finding.signature),
-        signature_source=f"{inspect.getsource(headline)}\n\n{inspect.getsource(signature)}",
+        signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for(graph, mode),
         **({} if finding.verdict in FAILED_TO_RUN else _expectation(Evidence(finding, Reference(graph, framework)))),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from corpus.store.tables import FORMAT_VERSION
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import pattern_of
@@ -16,7 +17,6 @@ from fuzzer.graph.types import Array, check_dtype, numpy_dtype
 from fuzzer.targets.run.signature import signature
 from oracles.investigate.records import Blame, KnownBug
 
-FORMAT_VERSION = 1
 STAGES = ("confirmed", "shrunk")
 # A graph that was not shrunk can be a whole pack, with every call's values spelled out.
 MAX_STORED_TEXT_BYTES = 64 * 2**20
@@ -51,6 +51,8 @@ _BLAME = pa.struct(
         "other_frameworks": pa.map_(pa.string(), pa.string()),
         "nearest_passing": pa.string(),
         "kernel": pa.string(),
+        "switch_id": pa.string(),
+        "switches_broken": pa.list_(pa.string()),
     }
 )
 _TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
@@ -66,6 +68,7 @@ SCHEMA = pa.schema(
         ("incidental", pa.list_(pa.string())),
         ("index", pa.list_(pa.int64())),
         ("found_at", pa.timestamp("us", "UTC")),
+        ("format_1_bucket", pa.string()),
     ]
 )
 Tensor = dict[str, Any]
@@ -115,6 +118,7 @@ class Finding:
     index: list[int] = field(default_factory=list)
     found_at: datetime
     format_version: int = FORMAT_VERSION
+    format_1_bucket: str = ""
 
     @cached_property
     def parsed(self) -> Graph:
@@ -130,10 +134,15 @@ class Finding:
 
     def with_todays_signature(self) -> "Finding":
         """The stored one follows the rules of the release that wrote it, and may not match the same error now."""
-        if not self.signature:
-            return self
+        return replace(self, signature=self._signature(keep_op_names=True))
+
+    @property
+    def format_1_signature(self) -> str:
+        return self._signature(keep_op_names=False)
+
+    def _signature(self, *, keep_op_names: bool) -> str:
         message = self.detail.partition(": ")[2] if self.verdict == "name-dependent" else self.detail
-        return replace(self, signature=signature(message, self.log))
+        return signature(message, self.log, keep_op_names) if self.signature else ""
 
     def known(self) -> KnownBug:
         modes = tuple(self.failing_modes.split())

@@ -1,22 +1,24 @@
 """A table of the corpus: a folder of Parquet files that only grows, and whose files can be joined into fewer.
 
-Rows have a key. One that is in two files, as after a join that was cut short, counts once.
+Rows have a key. One that is in two files, as after a join that was cut short, counts once. A table may gain
+columns: see columns.py.
 """
 
 import errno
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from corpus.store.columns import conformed
 from corpus.store.files import Files
-from corpus.store.finding import FORMAT_VERSION
 from fuzzer.errors import InputError, MisfuseError
 
+FORMAT_VERSION = 2
 _VERSION_KEY = b"misfuse_format_version"
-_MAY_BE_NULL = ("call", "position")
 # A file without rows lets a table without any open as a dataset, with its columns.
 _EMPTY = "schema"
 # Opening a file costs about a millisecond. So many single files make a part, and so many parts one of the next level.
@@ -33,7 +35,15 @@ class Table:
         self._schema = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
 
     def create(self) -> None:
+        """Also rewrites the files of an earlier release that lack a column, so that other readers find one schema."""
+        if self.has(_EMPTY) and self._lacks_columns(f"{self._name}/{_EMPTY}.parquet"):
+            self._join(self._names(), _TOP_LEVEL)
         self.write(_EMPTY, [])
+
+    def _lacks_columns(self, name: str) -> bool:
+        with suppress(pa.ArrowException, OSError), self._files.open(name) as file:
+            return not pq.read_schema(file).equals(self._schema)
+        return False
 
     def has(self, stem: str) -> bool:
         return self._files.exists(f"{self._name}/{stem}.parquet")
@@ -117,12 +127,29 @@ class Table:
     def _read(self, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table | None:
         try:
             with self._files.open(name) as file:
-                return _checked(pq.ParquetFile(file), f"{self._location}/{name}", schema, ids)
+                return self._rows_of(pq.ParquetFile(file), name, schema, ids)
         except (pa.ArrowException, OSError, KeyError, ValueError) as error:
             if isinstance(error, FileNotFoundError) and name not in self._names():
                 raise
             self._damaged[name] = str(error).partition("\n")[0]
             return None
+
+    def _rows_of(self, file: pq.ParquetFile, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table:
+        version = (file.metadata.metadata or {}).get(_VERSION_KEY)
+        if version is not None and int(version) > FORMAT_VERSION:
+            raise InputError(
+                f"{self._location}/{name} has corpus format {int(version)}, and this misfuse reads up to"
+                f" {FORMAT_VERSION}; upgrade it"
+            )
+        stored = file.schema_arrow.names
+        # Only a file that misfuse wrote can be older than a column. And no table ever lacked its key.
+        required = schema.names if version is None else self._key
+        if missing := [column for column in required if column not in stored]:
+            raise ValueError(f"it has no column {missing[0]}")
+        columns = [column for column in schema.names if column in stored]
+        return conformed(
+            file.read(columns, use_threads=False) if ids is None else _with_ids(file, columns, ids), schema
+        )
 
     def _write(self, stem: str, tables: Callable[[], Iterable[pa.Table]]) -> None:
         def fill(file: BinaryIO) -> None:
@@ -157,25 +184,10 @@ def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting)
 
 
-def _checked(file: pq.ParquetFile, path: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table:
-    version = int((file.metadata.metadata or {}).get(_VERSION_KEY, FORMAT_VERSION))
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has corpus format {version}, and this misfuse reads up to {FORMAT_VERSION}; upgrade it"
-        )
-    table = file.read(schema.names, use_threads=False) if ids is None else _with_ids(file, schema, ids)
-    table = table.select(schema.names)
-    for name in schema.names:
-        if table[name].null_count and name not in _MAY_BE_NULL:
-            raise ValueError(f"the column {name} has no value")
-    return table if table.schema.equals(schema) else table.cast(schema)
-
-
-def _with_ids(file: pq.ParquetFile, schema: pa.Schema, ids: set[str]) -> pa.Table:
-    tables = [schema.empty_table()]
+def _with_ids(file: pq.ParquetFile, columns: list[str], ids: set[str]) -> pa.Table:
+    tables = [file.schema_arrow.empty_table().select(columns)]
     for group in range(file.num_row_groups):
-        is_wanted = [one in ids for one in file.read_row_group(group, ["id"], use_threads=False)["id"].to_pylist()]
+        is_wanted = [id_ in ids for id_ in file.read_row_group(group, ["id"], use_threads=False)["id"].to_pylist()]
         if any(is_wanted):
-            rows = file.read_row_group(group, schema.names, use_threads=False).filter(pa.array(is_wanted))
-            tables.append(rows.select(schema.names).cast(schema))
+            tables.append(file.read_row_group(group, columns, use_threads=False).filter(pa.array(is_wanted)))
     return pa.concat_tables(tables)

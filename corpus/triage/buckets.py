@@ -1,13 +1,17 @@
 """One bucket for each bug. Its key leaves out modes and most of the dtype, since one cause shows in several of each."""
 
 import hashlib
+import tomllib
 from dataclasses import replace
+from functools import cache
+from importlib.resources import files
 
 from corpus.store.finding import Finding
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.patterns import bug_group_of
 from fuzzer.graph.types import FLOATS
+from fuzzer.targets.custom import CUSTOM_SWITCH
 
 _TITLE_OPS = 5
 _TITLE_ERROR_CHARACTERS = 100
@@ -15,25 +19,45 @@ _TITLE_ERROR_CHARACTERS = 100
 
 def with_bucket(finding: Finding) -> Finding:
     """With its bucket and title. They follow from stored fields alone, so an old corpus can be regrouped."""
-    return replace(finding, bucket=_bucket_id(finding), title=_title(finding))
+    bucket, in_format_1 = _bucket_id(finding, finding.signature), _bucket_id(finding, finding.format_1_signature)
+    return replace(
+        finding, bucket=bucket, title=_title(finding), format_1_bucket="" if in_format_1 == bucket else in_format_1
+    )
 
 
-def _bucket_id(finding: Finding) -> str:
+def _bucket_id(finding: Finding, signature: str) -> str:
     # Whether such a bug shows under a graph's own names or under the others is chance.
     verdict = "name-dependent" if finding.blame.under_other_names == "ok" else finding.verdict
     # One check fails in the same words whichever op or mode leads to it.
-    cause = [finding.signature] if finding.signature else [_stage(finding), *sorted(_essence(finding))]
+    cause = [signature] if signature else [_stage(finding), *sorted(_essence(finding))]
     return "b" + hashlib.sha256("\n".join([finding.framework, verdict, *cause]).encode()).hexdigest()[:8]
 
 
 def _stage(finding: Finding) -> str:
-    return "baseline" if finding.in_baseline else finding.blame.switch or "optimised"
+    if finding.in_baseline:
+        return "baseline"
+    if switch_id := finding.blame.switch_id:
+        return switch_key(finding.framework, switch_id)
+    # A row of format 1 has no id, and its label is the key.
+    return finding.blame.switch or "optimised"
+
+
+def switch_key(framework: str, switch_id: str) -> str:
+    """What a bucket id hashes for a switch. It follows from the id alone, so a label can be reworded."""
+    if switch_id.startswith(CUSTOM_SWITCH):
+        return f"the settings of {switch_id.removeprefix(CUSTOM_SWITCH)}"
+    return _format_1_keys().get(framework, {}).get(switch_id, switch_id)
+
+
+@cache
+def _format_1_keys() -> dict[str, dict[str, str]]:
+    return tomllib.loads(files(__package__).joinpath("format_1_switches.toml").read_text(encoding="utf-8"))
 
 
 def _essence(finding: Finding) -> set[str]:
     """What the shrinker could not take away."""
     graph = finding.parsed
-    essential = [node for node in graph.ops if node.name not in finding.incidental and node.op != "grad"]
+    essential = [node for node in graph.ops if node.name not in finding.incidental and not node.is_gradient]
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
         return {OPS[node.op].family for node in essential or graph.ops}
     names = {bug_group_of(node) for node in essential} or {OPS[node.op].family for node in graph.ops}
@@ -53,8 +77,8 @@ def _variants(node: Node) -> list[str]:
 def _title(finding: Finding) -> str:
     graph = finding.parsed
     first = graph.ops[0] if graph.ops else graph.nodes[0]
-    dtype = graph.by_name[first.reads[-1]].type.dtype if first.reads else first.type.dtype
-    title = f"{finding.verdict} in {finding.mode}: {_op_names(graph)} on {'empty ' * graph.has_empty_value}{dtype}"
+    dtype = f"empty {first.dtype}" if graph.has_empty_value else first.dtype
+    title = f"{finding.verdict} in {finding.mode}: {_op_names(graph)} on {dtype}"
     return f"{title}: {finding.signature[:_TITLE_ERROR_CHARACTERS].rstrip()}" if finding.signature else title
 
 

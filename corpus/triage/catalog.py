@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
 from corpus.store.marks import CLOSED, OPEN, Mark, standing
+from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import RANKED
@@ -34,6 +35,7 @@ class Summary(NamedTuple):
     title: str
     failing_modes: str
     campaign: str
+    format_1_bucket: str
     ops: int
     in_baseline: bool
     minimal: bool
@@ -122,6 +124,11 @@ class Catalog:
             if name in self._latest:
                 self._latest[name] = self._latest[name]._replace(bucket=bucket, title=title)
                 self._first_in.setdefault(bucket, name)
+        # For a bucket id that format 1 would have given in place of today's, the findings that it would have held.
+        self._by_format_1_id: dict[str, list[str]] = {}
+        self._is_covered: dict[tuple[KnownIssue, str], bool] = {}
+        for summary in self._latest.values():
+            self._note_format_1_id(summary)
         self._sizes = Counter(one.bucket for one in self._latest.values())
 
     def add(self, finding: Finding) -> None:
@@ -131,7 +138,12 @@ class Catalog:
             fields = (*attrgetter(*Summary._fields[:-1])(finding), _ticks(finding.found_at))
             self._latest[finding.id] = Summary._make(fields)
             self._sizes[finding.bucket] += 1
+            self._note_format_1_id(self._latest[finding.id])
         self._first_in.setdefault(finding.bucket, finding.id)
+
+    def _note_format_1_id(self, summary: Summary) -> None:
+        if summary.format_1_bucket:
+            self._by_format_1_id.setdefault(summary.format_1_bucket, []).append(summary.id)
 
     def mark(self, mark: Mark) -> None:
         self.corpus.add_mark(mark)
@@ -141,6 +153,16 @@ class Catalog:
         """The bucket that a whole id, of a finding or of any bucket there ever was, stands for now."""
         finding = None if self._sizes[name] else self._latest.get(self._first_in.get(name, name))
         return finding.bucket if finding else name
+
+    def buckets_of(self, issue: KnownIssue) -> set[str]:
+        """The ids that a known issue silences. A bucket of format 1 may be several today, and not all its bug."""
+        names = self._by_format_1_id.get(issue.bucket, [])
+        if unchecked := [name for name in names if (issue, name) not in self._is_covered]:
+            self._is_covered.update(((issue, finding.id), issue.covers(finding)) for finding in self.load(unchecked))
+        return set(map(self.current, [issue.bucket, *(name for name in names if self._is_covered.get((issue, name)))]))
+
+    def silenced_by(self, issues: Iterable[KnownIssue]) -> dict[str, KnownIssue]:
+        return {bucket: issue for issue in issues for bucket in self.buckets_of(issue)}
 
     def has(self, finding: Finding) -> bool:
         return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
@@ -208,14 +230,15 @@ class Catalog:
         return bucket, found[0]
 
     def _completed(self, given: str) -> str:
-        ids = [*self._latest, *self._first_in]
+        ids = list(dict.fromkeys([*self._latest, *self._first_in, *self._by_format_1_id]))
         matches = [one for one in ids if one == given or (len(given) >= _SHORTEST_PREFIX and one.startswith(given))]
         if not matches:
             hint = suggest(given, ids[-10_000:], list_up_to=0) or "; `misfuse list` shows the ids"
             raise InputError(f"no finding or bucket has the id {given!r}{hint}")
         if len(matches) > 1 and given not in matches:
             raise InputError(f"{given!r} is the start of several ids: {', '.join(matches[:10])}")
-        return given if given in matches else matches[0]
+        name = given if given in matches else matches[0]
+        return name if name in self._latest or name in self._first_in else self._by_format_1_id[name][0]
 
 
 def _values(table: pa.Table, column: str) -> list[Any]:

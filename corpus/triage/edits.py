@@ -40,6 +40,7 @@ def regroup(catalog: Catalog) -> int:
         for finding in catalog.load(ids[start : start + _FINDINGS_AT_ONCE]):
             with suppress(InputError):  # a graph that does not parse stays where it is
                 anew = with_bucket(finding)
-                changed += [(anew.id, anew.bucket, anew.title)] * (anew != finding)
+                if (anew.bucket, anew.title) != (finding.bucket, finding.title):
+                    changed.append((anew.id, anew.bucket, anew.title))
     catalog.corpus.regroup(changed)
     return len(changed)

@@ -1,5 +1,6 @@
 """The known-issues file, which a team keeps in git. An entry holds enough to recognise its bug without a corpus."""
 
+import re
 from pathlib import Path
 
 import tomli_w
@@ -39,10 +40,26 @@ class KnownIssue(BaseModel):
             raise InputError(f"unknown verdict {self.verdict!r}{suggest(self.verdict, REPORTED)}")
         if not (self.framework and self.modes):
             raise InputError("an entry with a graph needs its framework and modes")
-        pattern = pattern_of(parse(self.graph, "graph"), self.incidental)
+        graph = parse(self.graph, "graph")
+        pattern = pattern_of(graph, self.incidental)
+        blanked = frozenset(node.op for node in graph.ops if re.search(r"\d", node.op))
         return [
-            KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, self.modes, pattern)
+            KnownBug(
+                self.bucket,
+                self.framework,
+                self.verdict,
+                self.signature,
+                self.in_baseline,
+                self.modes,
+                pattern,
+                blanked,
+            )
         ]
+
+    def covers(self, finding: Finding) -> bool:
+        """For a finding that format 1 would have put into this entry's bucket: whether it is this entry's bug."""
+        ops = [node.op for node in finding.parsed.ops]
+        return all(bug.has_signature(finding.signature, finding.format_1_signature, ops) for bug in self.known())
 
 
 def read_known_issues(path: Path) -> tuple[KnownIssue, ...]:

@@ -1,16 +1,15 @@
 """The one way to make a graph. Every node is type-checked as it is added, so what comes out is valid."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fuzzer.errors import suggest
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Node, Operand, Style
+from fuzzer.graph.graph import Arg, Graph, Node, Number, Operand, Style, Value
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
-from fuzzer.graph.ops.record import REQUIRED, Op, Param
+from fuzzer.graph.ops.record import OWN_DTYPES, REQUIRED, Op, Param
 from fuzzer.graph.types import FLOATS, INTS, GraphError, TensorType, check_scalar, check_shape
 
 MAX_NODES = 4000
@@ -19,7 +18,6 @@ MAX_CALLS = 16
 MAX_RESIZED_CALLS = 5
 # Over all nodes and calls, since the reference holds them all at once.
 MAX_TOTAL_ELEMENTS = 2**25
-_FIXED_DTYPES = {"condition": ("bool",), "indices": ("int32", "int64"), "source": FLOATS}
 
 
 class Builder:
@@ -28,48 +26,48 @@ class Builder:
     def __init__(self, *, limited: bool = True) -> None:
         """The limits on a whole graph are lifted for one that is derived from a graph within them."""
         self._limited = limited
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, Node] = {}  # in order, by the name of each one's first result
+        self.by_name: dict[str, Node] = {}  # as Graph.by_name
         self.memory = Memory()
         self._elements = 0
 
     def type_of(self, name: str) -> TensorType:
-        return self.nodes[name].type
+        return self.by_name[name].type
 
     def input(self, data: Data, name: str | None = None) -> str:
-        return self._add(Node(self._unused(name, "x"), "input", data.type, data=data))
+        return self._add_leaf("input", self._unused(name, "x"), data)
 
     def constant(self, data: Data, name: str | None = None) -> str:
-        return self._add(Node(self._unused(name, "c"), "constant", data.type, data=data))
+        return self._add_leaf("constant", self._unused(name, "c"), data)
 
-    def call(self, op: str, *args: Operand, **attrs: Any) -> str:
+    def call(self, op: str, *args: Arg, **attrs: Any) -> str:
         return self.apply(op, args, attrs)
 
     def apply(
         self,
         op_name: str,
-        args: Sequence[Operand],
+        args: Sequence[Arg],
         attrs: Mapping[str, Any],
         style: Style = Style.NAMED,
         name: str | None = None,
     ) -> str:
-        op = find_op(op_name)
-        style = Style.IN_PLACE if op.family == "write" else style
-        try:
-            args = _complete_operands(op, args)
-            attrs = _complete_attributes(op, attrs)
-            result = op.infer_type(*self._operand_types(op, args), **attrs)
-            check_shape(result.shape)
-            self._check_style(op, style, args, result)
-        except GraphError as error:
-            raise GraphError(f"{op.name}: {error}") from None
-        stem = "w" if style is Style.IN_PLACE else "v"
-        return self._add(Node(self._unused(name, stem), op.name, result, args, attrs, style))
+        """Adds a node with one result, and returns the name that the result got."""
+        return self._add(self._node(find_op(op_name), args, attrs, style, [name]))
 
-    def copy(self, node: Node, args: Sequence[Operand] | None = None) -> str:
-        """Adds a node of another graph, under its own name if that is free."""
+    def apply_for_all_results(
+        self, op_name: str, args: Sequence[Arg], attrs: Mapping[str, Any], names: Sequence[str] = ()
+    ) -> list[str]:
+        """Adds one node with every result that the op has, as in `values, indices = top_k(x, 2)`."""
+        op = find_op(op_name)
+        wanted: Sequence[str | None] = names or [None] * (1 + len(op.further_results))
+        return self.nodes[self._add(self._node(op, args, attrs, Style.NAMED, wanted))].names
+
+    def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:
+        """Adds a node of another graph, under its own names where they are free."""
         if node.data is not None:
             return (self.input if node.op == "input" else self.constant)(node.data, node.name)
-        return self.apply(node.op, node.args if args is None else args, node.attrs, node.style, node.name)
+        args, attrs = node.args if args is None else args, node.attrs if attrs is None else attrs
+        return self._add(self._node(find_op(node.op), args, attrs, node.style, node.names))
 
     def finish(self, outputs: Sequence[str], further_calls: Sequence[Mapping[str, Data]] = ()) -> Graph:
         if not outputs:
@@ -94,51 +92,73 @@ class Builder:
         resized = [call for call in calls if any(data.type != self.type_of(name) for name, data in call.items())]
         if len(resized) > MAX_RESIZED_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")
-        sizes = [sum(node.type.size for node in retyped(self.nodes.values(), call)) for call in resized]
+        sizes = [sum(map(_size_of, retyped(self.nodes.values(), call))) for call in resized]
         self._check_total(sum(sizes))
 
     def _check_total(self, elements: int) -> None:
         if self._limited and elements > MAX_TOTAL_ELEMENTS:
             raise GraphError(f"the graph is past the limit of {MAX_TOTAL_ELEMENTS:,} elements over all nodes and calls")
 
-    def _unused(self, wanted: str | None, stem: str) -> str:
-        if wanted is not None and wanted not in self.nodes:
-            return wanted
+    def _node(
+        self, op: Op, args: Sequence[Arg], attrs: Mapping[str, Any], style: Style, names: Sequence[str | None]
+    ) -> Node:
+        style = Style.IN_PLACE if op.family == "write" else style
+        try:
+            args, attrs = _complete_operands(op, args), _complete_attributes(op, attrs)
+            operands, dtype = self._typed_operands(op, args)
+            makers = [op, *map(find_op, op.further_results)][: len(names)]
+            types = [maker.infer_type(*(operand and operand.type for operand in operands), **attrs) for maker in makers]
+            for type_ in types:
+                check_shape(type_.shape)
+            self._check_style(op, style, operands, types[0])
+        except GraphError as error:
+            raise GraphError(f"{op.name}: {error}") from None
+        stem, results = "w" if style is Style.IN_PLACE else "v", list[Value]()
+        for name, type_ in zip(names, types, strict=True):
+            results.append(Value(self._unused(name, stem, [result.name for result in results]), type_))
+        return Node(op.name, tuple(results), dtype or types[0].dtype, operands, attrs, style)
+
+    def _unused(self, wanted: str | None, stem: str, also_taken: Sequence[str] = ()) -> str:
+        name, number = wanted, len(self.by_name)
         stem = stem if wanted is None else f"{wanted}_"
-        number = len(self.nodes)
-        while f"{stem}{number}" in self.nodes:
-            number += 1
-        return f"{stem}{number}"
+        while name is None or name in self.by_name or name in also_taken:
+            name, number = f"{stem}{number}", number + 1
+        return name
+
+    def _add_leaf(self, op: str, name: str, data: Data) -> str:
+        check_shape(data.type.shape)
+        return self._add(Node(op, (Value(name, data.type),), data.type.dtype, data=data))
 
     def _add(self, node: Node) -> str:
-        check_shape(node.type.shape)
         if self._limited and len(self.nodes) >= MAX_NODES:
             raise GraphError(f"the graph is past the limit of {MAX_NODES:,} nodes")
-        self._check_total(self._elements + node.type.size)
-        self._elements += node.type.size
+        self._check_total(self._elements + _size_of(node))
+        self._elements += _size_of(node)
         self.nodes[node.name] = node
+        self.by_name.update((part.name, part) for part in node.parts)
         self.memory.add(node)
         return node.name
 
     def _value_type(self, name: str) -> TensorType:
-        if name not in self.nodes or self.nodes[name].is_write:
+        if name not in self.by_name or self.by_name[name].is_write:
             raise GraphError(f"{name} is not a value of this graph")
         return self.type_of(name)
 
-    def _operand_types(self, op: Op, args: Sequence[Operand]) -> list[TensorType | None]:
-        pairs = list(zip(op.operand_params(len(args)), args, strict=True))
-        for param, arg in pairs:
+    def _typed_operands(self, op: Op, args: Sequence[Arg]) -> tuple[tuple[Operand, ...], str | None]:
+        """The operands, and the dtype that those which hold data share. This is where a node's dtype is decided."""
+        if not args:
+            return (), None
+        for param, arg in zip(op.operand_params(len(args)), args, strict=True):
             self._check_operand(param, arg)
-        if not pairs:
-            return []
-        shared = [arg for param, arg in pairs if param.kind not in _FIXED_DTYPES and arg is not None]
-        dtype = self._shared_dtype(op, shared)
-        return [
-            None if arg is None else self.type_of(arg) if isinstance(arg, str) else TensorType((), dtype)
-            for arg in args
-        ]
+        dtype = self._shared_dtype(op, op.data_operands(args))
+        return tuple(self._typed(arg, dtype) for arg in args), dtype
 
-    def _check_operand(self, param: Param, arg: Operand) -> None:
+    def _typed(self, arg: Arg, dtype: str) -> Operand:
+        if arg is None:
+            return None
+        return self.by_name[arg].results[0] if isinstance(arg, str) else Number(arg, TensorType((), dtype))
+
+    def _check_operand(self, param: Param, arg: Arg) -> None:
         if arg is None and param.default is None:
             return
         if not isinstance(arg, str):
@@ -146,12 +166,12 @@ class Builder:
                 raise GraphError(f"{param.name} must be a tensor, not {arg!r}")
         elif param.kind == "scalar":
             raise GraphError(f"{param.name} must be a number, not a tensor")
-        elif arg in self.nodes and self.nodes[arg].op == "grad":
+        elif arg in self.by_name and self.by_name[arg].is_gradient:
             raise GraphError("a gradient may only be output")
-        elif param.kind == "source" and arg in self.nodes and self.nodes[arg].op != "input":
+        elif param.kind == "source" and arg in self.by_name and self.by_name[arg].op != "input":
             raise GraphError(f"{param.name} must be an input")
-        elif (dtype := self._value_type(arg).dtype) not in _FIXED_DTYPES.get(param.kind, (dtype,)):
-            raise GraphError(f"{param.name} must be {' or '.join(_FIXED_DTYPES[param.kind])}, not {dtype}")
+        elif (dtype := self._value_type(arg).dtype) not in OWN_DTYPES.get(param.kind, (dtype,)):
+            raise GraphError(f"{param.name} must be {' or '.join(OWN_DTYPES[param.kind])}, not {dtype}")
 
     def _shared_dtype(self, op: Op, operands: Sequence[Any]) -> str:
         dtypes = list(dict.fromkeys(self.type_of(arg).dtype for arg in operands if isinstance(arg, str)))
@@ -166,17 +186,17 @@ class Builder:
                 check_scalar(arg, dtypes[0])
         return dtypes[0]
 
-    def _check_style(self, op: Op, style: Style, args: Sequence[Operand], result: TensorType) -> None:
+    def _check_style(self, op: Op, style: Style, operands: Sequence[Operand], result: TensorType) -> None:
         if style is Style.OPERATOR and op.symbol is None:
             raise GraphError("has no operator")
         if style is not Style.IN_PLACE:
             return
-        target = args[0]
-        if not (op.family == "write" or (op.family == "binary" and op.symbol)) or not isinstance(target, str):
+        target = operands[0]
+        if not (op.family == "write" or op.has_in_place_form) or not isinstance(target, Value):
             raise GraphError("cannot be done in place")
-        if self.type_of(target) != result:
-            raise GraphError(f"the result is {result}, which does not fit in place of {self.type_of(target)}")
-        if not self.memory.is_writable(target):
+        if target.type != result:
+            raise GraphError(f"the result is {result}, which does not fit in place of {target.type}")
+        if not self.memory.is_writable(target.name):
             raise GraphError("a broadcast view is read-only; write to a copy of it")
 
 
@@ -184,8 +204,15 @@ def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]
     """The nodes, with the types that follow from these values of their inputs."""
     builder = Builder(limited=False)
     for node in nodes:
-        builder.copy(replace(node, data=call[node.name]) if node.name in call else node)
+        if node.name in call:
+            builder.input(call[node.name], node.name)
+        else:
+            builder.copy(node)
     return tuple(builder.nodes.values())
+
+
+def _size_of(node: Node) -> int:
+    return sum(result.type.size for result in node.results)
 
 
 def describe_dtypes(dtypes: Sequence[str]) -> str:
@@ -193,7 +220,7 @@ def describe_dtypes(dtypes: Sequence[str]) -> str:
     return ", ".join(word for member, word in groups if member in dtypes)
 
 
-def _complete_operands(op: Op, args: Sequence[Operand]) -> tuple[Operand, ...]:
+def _complete_operands(op: Op, args: Sequence[Arg]) -> tuple[Arg, ...]:
     if op.variadic:
         if not args:
             raise GraphError("needs at least one tensor")
@@ -208,8 +235,8 @@ def _complete_attributes(op: Op, attrs: Mapping[str, Any]) -> dict[str, Any]:
         param.name: check_attribute(param, attrs[param.name]) if param.name in attrs else _default(param)
         for param in op.attributes
     }
-    for name in attrs.keys() - complete.keys():
-        raise GraphError(f"has no argument {name!r}{suggest(name, (param.name for param in op.params))}")
+    if unknown := [name for name in attrs if name not in complete]:
+        raise GraphError(f"has no argument {unknown[0]!r}{suggest(unknown[0], (param.name for param in op.params))}")
     return complete
 
 

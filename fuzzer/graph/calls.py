@@ -23,7 +23,7 @@ def first_call(graph: Graph) -> Graph:
 
 
 def keeps_shapes(graph: Graph, call: Mapping[str, Data]) -> bool:
-    return all(data.array.shape == graph.by_name[name].type.shape for name, data in call.items())
+    return all(data.array.shape == graph.type_of(name).shape for name, data in call.items())
 
 
 def changes_shapes(graph: Graph) -> bool:

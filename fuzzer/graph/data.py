@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from fuzzer.graph.types import FLOATS, Array, TensorType, cast, int_range
+from fuzzer.graph.distributions import NORMAL, Distribution
+from fuzzer.graph.types import Array, TensorType, cast
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +14,7 @@ class Data:
 
     array: Array
     seed: int | None = None
+    distribution: Distribution = NORMAL  # what the seed was drawn from
 
     def __post_init__(self) -> None:
         self.array.flags.writeable = False
@@ -28,13 +28,5 @@ class Data:
         return Data(cast(values, dtype))
 
     @staticmethod
-    def seeded(type_: TensorType, seed: int) -> "Data":
-        """Stored graphs rely on these rules, so they never change. NumPy freezes RandomState's streams."""
-        state = np.random.RandomState(seed)
-        values: Any
-        if type_.dtype in FLOATS:
-            values = state.standard_normal(type_.shape)
-        else:
-            low, high = int_range(type_.dtype)
-            values = state.randint(max(low, -9), min(high, 9) + 1, type_.shape, dtype=np.int64)
-        return Data(cast(values, type_.dtype), seed)
+    def seeded(type_: TensorType, seed: int, distribution: Distribution = NORMAL) -> "Data":
+        return Data(distribution.sample(type_, seed), seed, distribution)

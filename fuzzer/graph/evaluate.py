@@ -8,7 +8,7 @@ import numpy as np
 from fuzzer.graph.algebra import Algebra
 from fuzzer.graph.calls import typed_for
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.graph import Graph, Node, Number, Operand
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.rewrite.decompose import decomposed
@@ -34,17 +34,15 @@ def _widened(array: Array) -> Array:
     return array.astype(np.float64, copy=False) if array.dtype.name in FLOATS else array
 
 
-def _operands(node: Node, values: Mapping[str, Array]) -> list[Array | None]:
-    if not node.reads:
-        return []
-    # Only where's condition and gather's indices have a dtype of their own, and neither comes last with a scalar.
-    dtype = values[node.reads[-1]].dtype.name
-    return [None if arg is None else values[arg] if isinstance(arg, str) else cast(arg, dtype) for arg in node.args]
+def _array_of(operand: Operand, values: Mapping[str, Array]) -> Array | None:
+    if isinstance(operand, Number):
+        return cast(operand.value, operand.type.dtype)
+    return None if operand is None else values[operand.name]
 
 
 def _step(node: Node, values: dict[str, Array]) -> None:
     op = OPS[node.op]
-    operands = _operands(node, values)
+    operands = [_array_of(operand, values) for operand in node.operands]
     if op.view and op.numpy:
         result = op.numpy(*operands, **node.attrs)
         values[node.name] = result if isinstance(result, np.ndarray) else np.array(result)
@@ -56,9 +54,9 @@ def _step(node: Node, values: dict[str, Array]) -> None:
 
 def _gradients(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
     names = tuple(node.name for node in graph.gradients)
-    spelled_out = decomposed(without_writes(Graph(graph.nodes, names)).graph)
-    values = evaluate(spelled_out, call)
-    return {name: values[output] for name, output in zip(names, spelled_out.outputs, strict=True)}
+    backward = decomposed(without_writes(Graph(graph.nodes, names)).graph)
+    values = evaluate(backward, call)
+    return {name: values[output] for name, output in zip(names, backward.outputs, strict=True)}
 
 
 def evaluate(
@@ -69,10 +67,10 @@ def evaluate(
     values: dict[str, Array] = {}
     gradients = _gradients(typed_for(graph, call), call) if graph.gradients else {}
     with np.errstate(all="ignore"):
-        for node in graph.nodes:
+        for node in graph.split_results().nodes:
             if node.data is not None:
                 values[node.name] = call.get(node.name, node.data).array.copy()
-            elif node.op == "grad":
+            elif node.is_gradient:
                 values[node.name] = gradients[node.name]
             else:
                 _step(node, values)

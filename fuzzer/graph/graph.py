@@ -1,17 +1,38 @@
 """The immutable typed graph. Only the Builder makes nodes, so every Graph is valid."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from fuzzer.graph.data import Data
+from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import Scalar, TensorType
 
-# The name of an earlier node, a Python scalar, or None for an optional operand that is left out.
-Operand = str | Scalar | None
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor: a result of one node, and an operand of later ones."""
+
+    name: str
+    type: TensorType
+
+
+@dataclass(frozen=True)
+class Number:
+    """A Python scalar that is written into the program. Its type has rank 0, and the dtype of the tensors beside it."""
+
+    value: Scalar
+    type: TensorType
+
+
+Operand = Value | Number | None  # None is an optional operand that is left out
+# An operand as the Builder is given it, before it has a type: the name of a value, a Python scalar, or None.
+Arg = str | Scalar | None
 
 
 class Style(Enum):
@@ -24,15 +45,29 @@ class Style(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """An input, a constant or an op. A write changes its first operand, and has no value of its own."""
+    """An input, a constant or an op. A write changes its first operand, and nothing may read its result."""
 
-    name: str
     op: str
-    type: TensorType
-    args: tuple[Operand, ...] = ()
+    results: tuple[Value, ...]
+    # The dtype that it computes in, which its data operands share. Without operands, that of its result.
+    dtype: str
+    operands: tuple[Operand, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)  # complete: defaults are filled in
     style: Style = Style.NAMED
     data: Data | None = None
+
+    @property
+    def name(self) -> str:
+        """A node goes by the name of its first result."""
+        return self.results[0].name
+
+    @property
+    def type(self) -> TensorType:
+        return self.results[0].type
+
+    @property
+    def names(self) -> list[str]:
+        return [result.name for result in self.results]
 
     @property
     def is_leaf(self) -> bool:
@@ -43,8 +78,43 @@ class Node:
         return self.style is Style.IN_PLACE
 
     @property
+    def is_gradient(self) -> bool:
+        return self.op == "grad"
+
+    @property
+    def tensors(self) -> list[Value]:
+        return [operand for operand in self.operands if isinstance(operand, Value)]
+
+    @property
     def reads(self) -> list[str]:
-        return [arg for arg in self.args if isinstance(arg, str)]
+        return [operand.name for operand in self.operands if isinstance(operand, Value)]
+
+    @property
+    def numbers(self) -> dict[int, Scalar]:
+        """Its Python scalars, by their positions among the operands."""
+        return {at: operand.value for at, operand in enumerate(self.operands) if isinstance(operand, Number)}
+
+    @property
+    def args(self) -> tuple[Arg, ...]:
+        return tuple(self.map_operands(str))
+
+    def map_operands(self, lookup: Callable[[str], T]) -> list[T | Scalar | None]:
+        """The operands in order, with each tensor looked up by its name. Scalars and None stay as they are."""
+        mapped: list[T | Scalar | None] = []
+        for operand in self.operands:
+            if isinstance(operand, Value):
+                mapped.append(lookup(operand.name))
+            else:
+                mapped.append(None if operand is None else operand.value)
+        return mapped
+
+    @property
+    def parts(self) -> tuple["Node", ...]:
+        """For each result, a node that gives only that one."""
+        if len(self.results) == 1:
+            return (self,)
+        ops = (self.op, *OPS[self.op].further_results)
+        return tuple(replace(self, op=op, results=(result,)) for op, result in zip(ops, self.results, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +128,11 @@ class Graph:
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
-        return {node.name: node for node in self.nodes}
+        """What makes each value. For one of several results, that is the part of its node which gives it."""
+        return {part.name: part for node in self.nodes for part in node.parts}
+
+    def type_of(self, name: str) -> TensorType:
+        return self.by_name[name].type
 
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
@@ -82,7 +156,7 @@ class Graph:
     @cached_property
     def structure_digest(self) -> str:
         """A digest of all but the values of the inputs."""
-        nodes = [(node.name, node.op, node.type, node.args, dict(node.attrs), node.style) for node in self.nodes]
+        nodes = [(node.op, node.results, node.args, dict(node.attrs), node.style) for node in self.nodes]
         constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
         return _digest(repr((nodes, self.outputs)), constants)
 
@@ -93,17 +167,17 @@ class Graph:
 
     @cached_property
     def gradients(self) -> tuple[Node, ...]:
-        return tuple(node for node in self.nodes if node.op == "grad")
+        return tuple(node for node in self.nodes if node.is_gradient)
 
     @property
     def has_empty_value(self) -> bool:
         return any(node.type.size == 0 for node in self.nodes)
 
     def ancestors(self, *names: str) -> set[str]:
-        """These nodes, and all that they read, however indirectly. Writes are not followed."""
+        """These values, and all that they are computed from, however indirectly. Writes are not followed."""
         found = set(names)
         for node in reversed(self.nodes):
-            if node.name in found:
+            if not found.isdisjoint(node.names):
                 found.update(node.reads)
         return found
 
@@ -111,20 +185,30 @@ class Graph:
         found = set(names)
         for node in self.nodes:
             if not found.isdisjoint(node.reads):
-                found.add(node.name)
+                found.update(node.names)
         return found
 
     def renamed(self, names: Mapping[str, str]) -> "Graph":
-        """`names` must leave every node a name of its own."""
+        """`names` must leave every value a name of its own."""
 
         def new(operand: Any) -> Any:
-            return names.get(operand, operand) if isinstance(operand, str) else operand
+            if isinstance(operand, Value) and operand.name in names:
+                return Value(names[operand.name], operand.type)
+            return operand
 
         return Graph(
-            tuple(replace(node, name=new(node.name), args=tuple(map(new, node.args))) for node in self.nodes),
-            tuple(map(new, self.outputs)),
-            tuple({new(name): data for name, data in call.items()} for call in self.further_calls),
+            tuple(
+                replace(node, results=tuple(map(new, node.results)), operands=tuple(map(new, node.operands)))
+                for node in self.nodes
+            ),
+            tuple(names.get(name, name) for name in self.outputs),
+            tuple({names.get(name, name): data for name, data in call.items()} for call in self.further_calls),
         )
+
+    def split_results(self, should_split: Callable[[Node], bool] = lambda _: True) -> "Graph":
+        """The same values, from a separate node for each result."""
+        nodes = tuple(part for node in self.nodes for part in (node.parts if should_split(node) else [node]))
+        return self if len(nodes) == len(self.nodes) else Graph(nodes, self.outputs, self.further_calls)
 
 
 def _digest(text: str, values: list[Data]) -> str:

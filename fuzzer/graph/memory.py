@@ -26,9 +26,13 @@ class Memory:
         if node.is_write:
             self.written.add(self.owner[node.reads[0]])
             return
-        view = self._view_of(node)
-        self.owner[node.name] = node.name if view is None else self.owner[node.reads[0]]
-        self._stand_ins[node.name] = np.empty(node.type.shape, np.int8) if view is None else view
+        if (view := self._view_of(node)) is not None:
+            self.owner[node.name] = self.owner[node.reads[0]]
+            self._stand_ins[node.name] = view
+            return
+        for result in node.results:
+            self.owner[result.name] = result.name
+            self._stand_ins[result.name] = np.empty(result.type.shape, np.int8)
 
     def _view_of(self, node: Node) -> Array | None:
         op = OPS.get(node.op)

@@ -13,8 +13,7 @@ def pack(graphs: Sequence[Graph]) -> Graph:
     if len(graphs) == 1:
         return graphs[0]
     parts = [
-        graph.renamed({node.name: f"g{number}_{node.name}" for node in graph.nodes})
-        for number, graph in enumerate(graphs)
+        graph.renamed({name: f"g{number}_{name}" for name in graph.by_name}) for number, graph in enumerate(graphs)
     ]
     further_calls = tuple(
         {name: data for part in parts for call in part.further_calls[at : at + 1] for name, data in call.items()}

@@ -29,17 +29,15 @@ def bug_group_of(node: Node) -> str:
 
 
 def _traits(graph: Graph, node: Node) -> dict[str, str]:
-    operands = [graph.by_name[arg] if isinstance(arg, str) else None for arg in node.args if arg is not None]
-    dtype = (graph.by_name[node.reads[-1]] if node.reads else node).type.dtype
-    traits = {
-        "kin": bug_group_of(node),
-        "family": "write" if node.is_write else OPS[node.op].family,
-        "kind": kind_of(dtype),
-    }
-    is_known = (
-        one is None or one.op == "constant" or (one.op in OPS and OPS[one.op].family == "creation") for one in operands
-    )
-    return {**traits, "operand": "number"} if any(is_known) and not node.is_write else traits
+    family = "write" if node.is_write else OPS[node.op].family
+    traits = {"group": bug_group_of(node), "family": family, "kind": kind_of(node.dtype)}
+    if not node.is_write and (node.numbers or any(_is_compile_time(graph.by_name[name]) for name in node.reads)):
+        traits["operand"] = "number"
+    return traits
+
+
+def _is_compile_time(node: Node) -> bool:
+    return node.op == "constant" or (not node.is_leaf and OPS[node.op].family == "creation")
 
 
 def _tags(traits: dict[str, str]) -> frozenset[str]:
@@ -49,19 +47,22 @@ def _tags(traits: dict[str, str]) -> frozenset[str]:
 def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
     """`incidental` names the ops that others of their family can stand in for."""
     # A gradient passes through the faulty op from however far away, so it is no part of the pattern.
-    ops = [node for node in graph.ops if node.op != "grad"]
+    ops = [node for node in graph.ops if not node.is_gradient]
     if len(ops) > MAX_PATTERN_OPS:
         return ()
-    places = {node.name: at for at, node in enumerate(ops)}
+    places = {name: at for at, node in enumerate(ops) for name in node.names}
     # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.
-    any_dtype = all(node.type.dtype == "float32" for node in graph.nodes if node.is_leaf)
+    indices = {node.args[1] for node in ops if OPS[node.op].family in ("gather", "scatter")}
+    any_dtype = all(node.dtype == "float32" for node in graph.nodes if node.is_leaf and node.name not in indices)
     if len(incidental) >= len(ops):  # a pattern of nothing but families would claim every failure
         incidental = [node.name for node in ops[1:]]
     steps = []
     for node in ops:
         traits = _traits(graph, node)
-        for name in ["kin"] * (node.name in incidental) + ["kind"] * any_dtype:
-            del traits[name]
+        if node.name in incidental:
+            del traits["group"]
+        if any_dtype:
+            del traits["kind"]
         steps.append(PatternOp(_tags(traits), tuple(places[name] for name in node.reads if name in places)))
     return tuple(steps)
 
@@ -81,7 +82,8 @@ def ends_of(pattern: Pattern, graph: Graph) -> list[Node]:
             yield matched[-1]
             return
         for node in options[len(matched)]:
-            if node not in matched and all(matched[at].name in node.reads for at in pattern[len(matched)].reads):
+            sources = (matched[at] for at in pattern[len(matched)].reads)
+            if node not in matched and all(set(source.names) & set(node.reads) for source in sources):
                 yield from occurrences((*matched, node))
 
     return list(dict.fromkeys(occurrences(()))) if pattern and all(options) else []

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from fuzzer.errors import InputError, suggest
-from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.framework import Framework, Mode, Switch
 from fuzzer.targets.frameworks import find_framework
+
+CUSTOM_SWITCH = "settings."  # followed by a custom mode's name, the id of its one switch
 
 
 @dataclass(frozen=True)
@@ -44,5 +46,5 @@ def _mode(framework: Framework, custom: CustomMode) -> Mode:
         environment={**base.environment, **dict(custom.environment)},
         # Options may stay with the process. The base's own switches would drop them, and so prove nothing.
         needs_own_process=base.needs_own_process or bool(options),
-        switches=(replace(base, name=f"the settings of {custom.name}", switches=()),),
+        switches=(Switch(f"{CUSTOM_SWITCH}{custom.name}", f"the settings of {custom.name}", base),),
     )

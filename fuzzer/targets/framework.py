@@ -35,9 +35,20 @@ class Mode:
     refuses: Callable[[Graph], str | None] = lambda _: None  # the reason, if its docs rule this graph out
     with_options: Callable[[dict[str, Any]], str] | None = None  # its build with compiler options of the user's
     listing: str = ""  # the body of `def listing(compiled, *arguments)`, which returns the generated code
-    probe: str = ""  # source text that notes what the compiler does to a graph; see `Probe` in child.py
+    probe: str = ""  # source text that notes what the compiler does to a graph; see child/probe.py
     needs_own_process: bool = False  # its build changes the process, so it shares no runner with another mode
-    switches: tuple["Mode", ...] = ()  # this mode with one pass or option off, the narrowest first
+    switches: tuple["Switch", ...] = ()  # what blame tries to turn off, the narrowest first
+
+
+@dataclass(frozen=True)
+class Switch:
+    """One pass or option of a mode. If a failure vanishes without it, it gets the blame."""
+
+    id: str  # bucket ids are made from this, so it never changes once it is released
+    label: str  # completes "It vanishes without ...", and may be reworded freely
+    mode: Mode  # the mode with this turned off
+    # Some frameworks ignore a name that they do not know. These statements then raise, in the body of `build`.
+    check: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,6 @@ class Autodiff:
     # An expression for the list of gradients, from the lists {ys}, {xs} and {dys}. In a transform, {ys} and {xs} are
     # positions among the results of `forward` and among its {arguments}.
     take: str
-    helpers: str
     start: Callable[[Sequence[str]], list[str]] = lambda _: []  # from the inputs to track; inside, it opens a block
     detached: str = "{}"
 
@@ -96,6 +106,7 @@ class Framework:
     # Where its maths library is less exact than most: by op, other values for the fields of its Library record.
     library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     planted: bool = False
+    is_plugin: bool = False  # set as it is loaded
     autodiff: Autodiff | None = None  # without it gradients are spelled out, unless it lacks "grad"
     has_strides: bool = False  # whether an argument can be a view
     outside_table: Mapping[str, Lowering] | None = (
@@ -123,6 +134,10 @@ class Framework:
     def decomposes(self, op: str) -> bool:
         """Whether the op is written with others, since the table has no line for it."""
         return op not in self.table and op not in self.lacks and can_decompose(op)
+
+    def lowers_all_results(self, op: str) -> bool:
+        """Whether one call gives all of the op's results."""
+        return op in self.table and self.table[op].emit_all_results is not None
 
     def why_lacking(self, op: str) -> str | None:
         has_it = op in self.table or op in ("argument", "setitem") or can_decompose(op)

@@ -29,7 +29,7 @@ def list_buckets(
 ) -> None:
     """List the buckets, one for each bug, with silent wrong values first."""
     issues, catalog = read_known_issues(known) if known else (), options.open_catalog(corpus)
-    everything, silenced = catalog.buckets(), {catalog.current(issue.bucket) for issue in issues}
+    everything, silenced = catalog.buckets(), catalog.silenced_by(issues)
     selection = Selection(words(framework), words(verdict), words(mode), words(status), search, sort)
     buckets = [bucket for bucket in selection.of(everything) if bucket.id not in silenced][:limit]
     if as_json:
@@ -42,7 +42,7 @@ def list_buckets(
         )
     if issues:
         hits = {**catalog.hits, **{bucket.id: bucket.hits for bucket in everything}}
-        counts = [(issue, hits.get(catalog.current(issue.bucket), 0)) for issue in issues]
+        counts = [(issue, sum(hits.get(bucket, 0) for bucket in catalog.buckets_of(issue))) for issue in issues]
         (note if as_json else say)(f"\n{known_table(counts)}")
     if buckets and not as_json:
         note(f"\nNext: {command('show', buckets[0].id, corpus=corpus)}")

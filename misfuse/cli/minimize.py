@@ -50,6 +50,8 @@ def minimize(
         for finding in stages(examiner, failure, "minimize", seconds):
             if store and not Catalog(store).has(finding):
                 store.add(finding)
+        for warning in session.take_warnings():
+            note(f"warning: {warning}")
     note(f"{finding.title}: from {counted(len(graph.ops), 'op')} to {finding.ops}.")
     if not finding.minimal:
         note("It may not be minimal yet; a longer --time may shrink it further.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Operand, Style
+from fuzzer.graph.graph import Arg, Graph, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.shapes import broadcast
 from fuzzer.graph.rewrite.editing import pruned
@@ -17,7 +17,18 @@ from mutators.generate import picks, values
 # Larger tensors cost time, and the huge axes within this already reach the compilers' split loops.
 MAX_GENERATED_ELEMENTS = 40_000
 MAX_GENERATED_RANK = 6
-_DTYPE_WEIGHTS = dict(zip(DTYPES, (3, 7, 5, 3, 7, 8, 8, 7, 42, 10), strict=True))
+_DTYPE_WEIGHTS = {
+    "bool": 3,
+    "int8": 7,
+    "uint8": 5,
+    "int16": 3,
+    "int32": 7,
+    "int64": 8,
+    "float16": 8,
+    "bfloat16": 7,
+    "float32": 42,
+    "float64": 10,
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,7 @@ class Draft:
         self.rng = rng
         self.options = options
         self.builder = builder or Builder()
-        self.pool = [node.name for node in self.builder.nodes.values() if not node.is_write]
+        self.pool = [name for name, node in self.builder.by_name.items() if not node.is_write]
 
     def type(self, name: str) -> TensorType:
         return self.builder.type_of(name)
@@ -59,9 +70,15 @@ class Draft:
             del self.pool[before:]
             return None
 
-    def op(self, name: str, *args: Operand, **attrs: Any) -> str:
+    def op(self, name: str, *args: Arg, **attrs: Any) -> str:
         style = Style.OPERATOR if OPS[name].symbol and not self.chance(0.35) else Style.NAMED
-        result = self.builder.apply(name, args, attrs, style)
+        return self._offer(self.builder.apply(name, args, attrs, style))
+
+    def op_with_all_results(self, name: str, *args: Arg, **attrs: Any) -> list[str]:
+        return [self._offer(result) for result in self.builder.apply_for_all_results(name, args, attrs)]
+
+    def _offer(self, result: str) -> str:
+        """Lets later ops use a result."""
         if self.type(result).size > MAX_GENERATED_ELEMENTS or self.type(result).rank > MAX_GENERATED_RANK:
             raise GraphError("too large to be worth its time")
         self.pool.append(result)
@@ -119,14 +136,14 @@ class Draft:
             shape = (picks.broadcastable if may_widen else picks.narrower)(self.rng, shape)
         return self.fresh(shape, dtype)
 
-    def value_for(self, x: str, *, may_widen: bool = True) -> Operand:
+    def value_for(self, x: str, *, may_widen: bool = True) -> Arg:
         """A tensor that broadcasts with `x`, or a Python scalar."""
         return self.scalar(x) if self.chance(0.3) else self.tensor_for(x, may_widen=may_widen)
 
-    def scalar(self, x: str) -> Operand:
+    def scalar(self, x: str) -> Arg:
         return picks.scalar(self.rng, self.type(x).dtype)
 
-    def number_for(self, x: str) -> Operand:
+    def number_for(self, x: str) -> Arg:
         """One number, as a Python scalar, or as a constant of any shape that broadcasts with `x`."""
         if not self.chance(0.45):
             return self.scalar(x)
@@ -135,7 +152,7 @@ class Draft:
 
     def finish(self) -> Graph:
         """Outputs every result that nothing reads, and now and then one that something does."""
-        memory, nodes = self.builder.memory, self.builder.nodes
+        memory, nodes = self.builder.memory, self.builder.by_name
         used = [nodes[name] for name in nodes if name in self.pool or nodes[name].is_write]
         read = {name for node in used for name in node.reads}
         outputs = [name for name in self.pool if name not in read and not nodes[name].is_leaf]

@@ -112,7 +112,7 @@ def offspring(
 
 def forward_part(graph: Graph) -> Graph:
     """Its first call, with what was differentiated in place of each gradient."""
-    outputs = (graph.by_name[name].reads[0] if graph.by_name[name].op == "grad" else name for name in graph.outputs)
+    outputs = (graph.by_name[name].reads[0] if graph.by_name[name].is_gradient else name for name in graph.outputs)
     return pruned(Graph(graph.nodes, tuple(dict.fromkeys(outputs))))
 
 

@@ -5,13 +5,14 @@ from random import Random
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Family, Trait
 from mutators.generate import picks
 from mutators.generate.draft import Draft, Options
 from mutators.generate.motifs import MOTIFS
 from mutators.generate.recipes import grow, write_in_place
 
 # A family's share does not grow with its number of ops, or maths functions would crowd out the rest.
-_FAMILY_WEIGHTS = {
+_FAMILY_WEIGHTS: dict[Family, float] = {
     "unary": 14,
     "binary": 20,
     "comparison": 3,
@@ -30,10 +31,10 @@ _FAMILY_WEIGHTS = {
     "shape": 16,
     "creation": 3,
 }
-_COMMON = ("add", "subtract", "multiply", "divide", "getitem", "sum", "reshape", "permute_dims", "concat")
+_COMMON_OP_FACTOR = 2.5
 _MEMBERS = Counter(op.family for op in OPS.values())
 OP_WEIGHTS = {
-    op.name: _FAMILY_WEIGHTS[op.family] / _MEMBERS[op.family] * (2.5 if op.name in _COMMON else 1)
+    op.name: _FAMILY_WEIGHTS[op.family] / _MEMBERS[op.family] * (_COMMON_OP_FACTOR if Trait.COMMON in op.traits else 1)
     for op in OPS.values()
     if op.family != "boundary"
 }

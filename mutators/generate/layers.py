@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from fuzzer.graph.graph import Operand
+from fuzzer.graph.graph import Arg
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
+from mutators.generate.attributes import draw_attributes
 from mutators.generate.draft import Draft
 
 
@@ -59,11 +60,11 @@ def _norm(draft: Draft, op: Op, x: str) -> str:
     by_layer = op.name == "layer_norm"
     x = _of_rank(draft, x, 1 if by_layer else draft.rng.choice((2, 4, 4)), 5)
     size = draft.type(x).shape[-1 if by_layer else 1]
-    vectors: list[Operand] = [_vector(draft, x, size, optional=by_layer) for _ in range(2)]
+    vectors: list[Arg] = [_vector(draft, x, size, optional=by_layer) for _ in range(2)]
     if op.name == "batch_norm":
         variance = values.between(draft.rng, TensorType((size,), draft.type(x).dtype), 0, 4)
         vectors += [_vector(draft, x, size), draft.leaf(variance)]
-    return draft.op(op.name, x, *vectors, eps=draft.rng.choice((1e-5, 1e-3, 0.1)))
+    return draft.op(op.name, x, *vectors, **draw_attributes(draft, op, x))
 
 
 def _cross_entropy(draft: Draft, op: Op, x: str) -> str:
@@ -74,7 +75,7 @@ def _cross_entropy(draft: Draft, op: Op, x: str) -> str:
     shape = (*picks.narrower(draft.rng, shape[:-1]), shape[-1]) if draft.chance(0.3) else shape
     if draft.chance(0.25):
         return draft.op(op.name, x, draft.op("softmax", draft.fresh(shape, dtype)))
-    return draft.op(op.name, x, draft.leaf(values.distribution(draft.rng, TensorType(shape, dtype))))
+    return draft.op(op.name, x, draft.leaf(values.probabilities(draft.rng, TensorType(shape, dtype))))
 
 
 def _attention(draft: Draft, op: Op, x: str) -> str:
@@ -86,8 +87,7 @@ def _attention(draft: Draft, op: Op, x: str) -> str:
     k = q if draft.chance(0.2) else draft.fresh((*shape[:-2], length, shape[-1]), dtype)
     width = draft.rng.randint(1, 8) if draft.chance(0.2) else shape[-1]
     v = k if draft.chance(0.2) else draft.fresh((*draft.type(k).shape[:-1], width), dtype)
-    scale = draft.rng.choice((1.0, 0.25, 0.1)) if draft.chance(0.3) else None
-    return draft.op(op.name, q, k, v, scale=scale, causal=draft.chance(0.3))
+    return draft.op(op.name, q, k, v, **draw_attributes(draft, op, q))
 
 
 RECIPES: dict[str, Callable[[Draft, Op, str], Any]] = {

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops import OPS, ops_with
+from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.types import FLOATS, NUMBERS
 from mutators.generate import picks
 from mutators.generate.draft import Draft
@@ -10,20 +11,9 @@ from mutators.generate.recipes import condition_for, grow
 
 Motif = Callable[[Draft], str]
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
-ACTIVATIONS = ("relu", "sigmoid", "tanh", "abs", "negative", "exp", "square", "gelu", "silu")
-REDUCTIONS = ("sum", "mean", "max", "min", "prod", "argmax", "argmin", "var")
-MOVES = (
-    "getitem",
-    "slice_axis",
-    "reshape",
-    "permute_dims",
-    "flip",
-    "broadcast_to",
-    "pad",
-    "concat",
-    "roll",
-    "tile",
-)
+ACTIVATIONS = ops_with(Trait.ACTIVATION)
+REDUCTIONS = tuple(name for name, op in OPS.items() if op.family == "reduction")
+MOVES = ops_with(Trait.REINDEXES)
 _AFTER_A_BLOCK = ("max_pool2d", "avg_pool2d", "multiply", "add")
 INVERSES = (("exp", "log"), ("expm1", "log1p"), ("square", "sqrt"), ("sinh", "asinh"), ("tan", "atan"))
 

@@ -1,103 +1,81 @@
 """How to apply each op to a value: its other operands, and its attributes.
 
-A recipe may propose something invalid. The builder refuses it, and the generator tries again.
+Most ops need no recipe of their own, since their records say enough. A recipe may propose something invalid. The
+builder then refuses it, and the generator tries again.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Operand, Style
+from fuzzer.graph.graph import Arg, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import region_shape
 from fuzzer.graph.ops.movement import PAD_MODES
-from fuzzer.graph.ops.record import Library, Op
+from fuzzer.graph.ops.record import Composite, Library, Op, Param
 from fuzzer.graph.ops.shapes import with_size
-from fuzzer.graph.types import FLOATS, INTS, NUMBERS, GraphError, Shape, TensorType
+from fuzzer.graph.types import INTS, GraphError, Shape, TensorType
 from mutators.generate import layers, picks, values
+from mutators.generate.attributes import draw_attributes
 from mutators.generate.draft import Draft
 
 Recipe = Callable[[Draft, Op, str], str]
-IN_PLACE_OPS = [op.name for op in OPS.values() if op.family == "binary" and op.symbol]
-_MIN_RANKS = {
-    **dict.fromkeys(("tril", "triu", "matrix_transpose", "diagonal"), 2),
-    **dict.fromkeys(("pad", "slice_axis", "moveaxis", "sliding_window"), 1),
-}
-_NEED_AN_AXIS = ("softmax", "scan", "matmul", "gather", "scatter", "sorting")
+IN_PLACE_OPS = [op.name for op in OPS.values() if op.has_in_place_form]
 
 
 def grow(draft: Draft, name: str, x: str | None = None) -> str:
     """Adds the op, on `x` or on a value that suits it. Gives its result, or for a write the value written."""
     op = OPS[name]
-    x = x or draft.pick_value(op.dtypes, _MIN_RANKS.get(name, op.family in _NEED_AN_AXIS))
-    return (_BY_NAME.get(name) or _BY_FAMILY.get(op.family, _by_parameters))(draft, op, x)
+    x = x or draft.pick_value(op.dtypes, op.min_rank)
+    return (_BY_NAME.get(name) or _BY_FAMILY.get(op.family, _from_record))(draft, op, x)
 
 
-def _by_parameters(draft: Draft, op: Op, x: str) -> str:
-    """Each attribute is drawn by its name, or else by its kind."""
-    attrs = {}
-    for param in op.attributes:
-        draw = _ATTRIBUTES.get(param.name) or _ATTRIBUTES[param.kind]
-        if param.default is not None or param.kind == "axes" or draft.chance(0.2 if param.kind == "dtype" else 0.85):
-            attrs[param.name] = draw(draft, draft.type(x))
-    if op.name in ("sum", "prod", "cumulative_sum", "cumulative_prod") and draft.type(x).dtype == "bool":
-        attrs["dtype"] = draft.dtype(NUMBERS)
-    return draft.op(op.name, x, **attrs)
+def _from_record(draft: Draft, op: Op, x: str, **chosen: Any) -> str:
+    operands = [x, *(_further_operand(draft, param, x) for param in op.operands[1:])]
+    attrs = draw_attributes(draft, op, x, **chosen)
+    if op.further_results and draft.chance(0.4):
+        return draft.rng.choice(draft.op_with_all_results(op.name, *operands, **attrs))
+    return draft.op(op.name, *operands, **attrs)
 
 
-_ATTRIBUTES: dict[str, Callable[[Draft, TensorType], Any]] = {
-    "axis": lambda draft, x: picks.axis(draft.rng, x.rank),
-    "flag": lambda draft, _: draft.chance(0.35),
-    "dtype": lambda draft, _: draft.dtype(),
-    "index": lambda draft, x: picks.index(draft.rng, x.shape),
-    "correction": lambda draft, _: int(draft.chance(0.3)),
-    "k": lambda draft, _: draft.rng.choice((0, 0, 1, -1, 2, -3, 9)),
-    "offset": lambda draft, _: draft.rng.choice((0, 0, 1, -1, 2, -3)),
-    "size": lambda draft, _: draft.rng.choice((1, 2, 2, 3, 4)),
-    "step": lambda draft, _: draft.rng.choice((1, 1, 2, 3, 5)),
-    "slope": lambda draft, _: draft.rng.choice((0.01, 0.2, 0.5, 0.0, 1.5, -0.5)),
-    "repeats": lambda draft, _: draft.rng.choice((2, 2, 3, 1, 0)),
-    "repetitions": lambda draft, x: tuple(
-        draft.rng.choice((1, 2, 2, 3)) for _ in range(draft.rng.randint(1, x.rank + 1))
-    ),
-    "source": lambda draft, x: picks.axis(draft.rng, x.rank),
-    "destination": lambda draft, x: picks.axis(draft.rng, x.rank),
-}
+def _further_operand(draft: Draft, param: Param, x: str) -> Arg:
+    if param.default is None and draft.chance(0.4):
+        return None
+    if param.shape:
+        return draft.fresh(param.shape(draft.type(x).shape), draft.type(x).dtype)
+    match param.kind:
+        case "condition":
+            return condition_for(draft, x)
+        case "scalar":
+            return draft.scalar(x)
+        case "value":
+            return draft.value_for(x)
+    return draft.tensor_for(x)
 
 
 def _with(**draws: Callable[[Draft, TensorType], Any]) -> Recipe:
-    return lambda draft, op, x: draft.op(
-        op.name, x, **{name: draw(draft, draft.type(x)) for name, draw in draws.items()}
-    )
+    """For an op with attributes that must fit its operand. The others are drawn from its record."""
 
+    def recipe(draft: Draft, op: Op, x: str) -> str:
+        return _from_record(draft, op, x, **{name: draw(draft, draft.type(x)) for name, draw in draws.items()})
 
-def _reduction(draft: Draft, op: Op, x: str) -> str:
-    if op.bug_group == "argmax":
-        return _by_parameters(draft, op, x)
-    attrs: dict[str, Any] = {"axis": picks.axes(draft.rng, draft.type(x).rank), "keepdims": draft.chance(0.4)}
-    if op.bug_group == "var":
-        attrs["correction"] = int(draft.chance(0.3))
-    if op.name == "vector_norm":
-        attrs["ord"] = draft.rng.choice((2, 2, 2, 1, math.inf))
-    if op.name in ("sum", "prod") and (draft.type(x).dtype == "bool" or draft.chance(0.12)):
-        attrs["dtype"] = draft.dtype(NUMBERS)
-    return draft.op(op.name, x, **attrs)
+    return recipe
 
 
 def _unary(draft: Draft, op: Op, x: str) -> str:
     # Outside a function's domain the result is NaN, which would hide errors in the ops after it.
-    domain = op.error.domain if isinstance(op.error, Library) else (0, 0) if op.name == "rsqrt" else None
+    domain = op.error.domain if isinstance(op.error, Library | Composite) else None
     if domain and domain[0] > -2 and draft.chance(0.6):
         x = draft.op("tanh" if domain == (-1, 1) else "cosh" if domain[0] == 1 else "abs", x)
-    return _by_parameters(draft, op, x)
+    return _from_record(draft, op, x)
 
 
-def second_operand(draft: Draft, op: Op, x: str, *, may_widen: bool = True) -> Operand:
+def second_operand(draft: Draft, op: Op, x: str, *, may_widen: bool = True) -> Arg:
     type_ = draft.type(x)
-    if op.name in values.CHOOSY_OPS and type_.dtype in INTS:
-        least, most = (0, 3) if op.name == "pow" else (0, 6) if "shift" in op.name else (1, 8)
-        if least and type_.dtype != "uint8" and draft.chance(0.35):
+    if (safe := op.operands[1].safe_integers) and type_.dtype in INTS:
+        least, most = safe
+        # A range that only keeps away from zero is a divisor's, which may as well be negative.
+        if least > 0 and type_.dtype != "uint8" and draft.chance(0.35):
             least, most = -most, -least
         if draft.chance(0.5):
             return draft.rng.randint(least, most)
@@ -110,10 +88,11 @@ def second_operand(draft: Draft, op: Op, x: str, *, may_widen: bool = True) -> O
 
 def _binary(draft: Draft, op: Op, x: str) -> str:
     if len(op.operands) == 1:
-        return draft.op(op.name, x)
+        return _from_record(draft, op, x)
     other = second_operand(draft, op, x)
-    may_swap = op.name not in values.CHOOSY_OPS or draft.type(x).dtype in FLOATS
-    return draft.op(op.name, *((other, x) if may_swap and draft.chance(0.3) else (x, other)))
+    may_swap = not op.operands[1].is_constrained(draft.type(x).dtype)
+    operands = (other, x) if may_swap and draft.chance(0.3) else (x, other)
+    return draft.op(op.name, *operands, **draw_attributes(draft, op, x))
 
 
 def condition_for(draft: Draft, x: str) -> str:
@@ -160,7 +139,7 @@ def _slice_axis(draft: Draft, _op: Op, x: str) -> str:
     return draft.op("slice_axis", x, axis=axis, start=part.start, stop=part.stop, step=part.step)
 
 
-def _value_to_write(draft: Draft, x: str, region: Shape) -> Operand:
+def _value_to_write(draft: Draft, x: str, region: Shape) -> Arg:
     dtype = draft.type(x).dtype
     if draft.chance(0.25):
         return draft.scalar(x)
@@ -260,7 +239,7 @@ def _creation(draft: Draft, op: Op, x: str) -> str:
         start, step = draft.rng.choice((0, 0, 1, -2, 5)), draft.rng.choice((1, 1, 2, -1))
         made = draft.op("arange", start=start, stop=start + step * (shape or (3,))[-1], step=step, dtype=dtype)
     elif op.operands:
-        made = draft.op(op.name, x, **fill)
+        made = draft.op(op.name, x, dtype=dtype if draft.chance(0.15) else None, **fill)
     else:
         made = draft.op(op.name, shape=picks.broadcastable(draft.rng, shape), dtype=dtype, **fill)
     if draft.chance(0.3):
@@ -274,21 +253,23 @@ def _squeezable(draft: Draft, x: TensorType) -> int | None:
     return draft.rng.choice(ones) if ones and draft.chance(0.7) else None
 
 
+def _one_axis(draft: Draft, x: TensorType) -> int:
+    return picks.axis(draft.rng, x.rank)
+
+
+def _repetitions(draft: Draft, x: TensorType) -> Shape:
+    return tuple(draft.rng.choice((1, 2, 2, 3)) for _ in range(draft.rng.randint(1, x.rank + 1)))
+
+
 def _wider(draft: Draft, x: TensorType) -> Shape:
     leading = tuple(draft.rng.randint(1, 3) for _ in range(draft.rng.randint(1 not in x.shape, 1)))
     return (*leading, *(picks.size(draft.rng) if size == 1 else size for size in x.shape))
-
-
-def _permutation(draft: Draft, x: TensorType) -> Shape:
-    order = draft.rng.sample(range(x.rank), x.rank)
-    return tuple(picks.respelled(draft.rng, at, x.rank) for at in order) if draft.chance(0.25) else tuple(order)
 
 
 _BY_FAMILY: dict[str, Recipe] = {
     "unary": _unary,
     "binary": _binary,
     "comparison": _binary,
-    "reduction": _reduction,
     "gather": _gather,
     "creation": _creation,
 }
@@ -309,9 +290,8 @@ _BY_NAME: dict[str, Recipe] = {
     "concat": _join,
     "stack": _join,
     "reshape": _with(shape=lambda draft, x: picks.factored(draft.rng, x.shape)),
-    "expand_dims": _with(axis=lambda draft, x: picks.axis(draft.rng, x.rank + 1)),
+    "tile": _with(repetitions=_repetitions),
+    "moveaxis": _with(source=_one_axis, destination=_one_axis),
     "squeeze": _with(axis=_squeezable),
-    "permute_dims": _with(axes=_permutation),
-    "flip": _with(axis=lambda draft, x: picks.axes(draft.rng, x.rank)),
     "broadcast_to": _with(shape=_wider),
 }

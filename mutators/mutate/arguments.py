@@ -3,7 +3,7 @@
 from random import Random
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.rewrite.editing import copy_into, rebuilt, replaced
 from fuzzer.graph.types import FLOATS, GraphError, TensorType
@@ -18,13 +18,13 @@ def with_gradients(rng: Random, graph: Graph) -> Graph:
         reached = graph.ancestors(name)
         return [node.name for node in graph.inputs if node.name in reached and node.type.dtype in FLOATS]
 
-    ends = [name for name in graph.outputs if graph.by_name[name].type.dtype in FLOATS and sources(name)]
+    ends = [name for name in graph.outputs if graph.type_of(name).dtype in FLOATS and sources(name)]
     if not ends:
         raise GraphError("no output has a gradient")
     y = max(ends, key=lambda name: len(graph.ancestors(name)) * rng.uniform(0.5, 1))
     builder = Builder()
-    copy_into(builder, graph, lambda *_: None)
-    dy = builder.input(values.ordinary(rng, graph.by_name[y].type)) if picks.chance(rng, 0.8) else None
+    copy_into(builder, graph)
+    dy = builder.input(values.ordinary(rng, graph.type_of(y))) if picks.chance(rng, 0.8) else None
     chosen = rng.sample(sources(y), min(len(sources(y)), rng.randint(1, 3)))
     return builder.finish([*graph.outputs, *(builder.call("grad", y, x, dy) for x in chosen)])
 
@@ -71,7 +71,7 @@ def shared_arguments(rng: Random, graph: Graph, _options: Options) -> Graph:
     size = max(node.type.size for node in pair) + rng.randint(0, 8)
     buffer: list[str] = []
 
-    def edit(builder: Builder, node: Node, _: list[Operand]) -> str | None:
+    def edit(builder: Builder, node: Node, _: list[Arg]) -> str | None:
         if node not in pair:
             return None
         if not buffer:
@@ -101,5 +101,5 @@ def with_resized_call(graph: Graph) -> Graph:
     if not call:
         raise GraphError("no input has a size to change")
     builder = Builder()
-    copy_into(builder, graph, lambda *_: None)
+    copy_into(builder, graph)
     return builder.finish(graph.outputs, [*graph.further_calls, call])

@@ -3,7 +3,7 @@
 from random import Random
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.graph import Graph, Operand
+from fuzzer.graph.graph import Arg, Graph
 from fuzzer.graph.rewrite.editing import replaced
 from fuzzer.graph.types import NUMBERS, TensorType
 from mutators.generate import picks, values
@@ -22,7 +22,7 @@ def broadcast_view(rng: Random, graph: Graph, options: Options) -> Graph:
     """A leaf becomes a narrower one that is widened again, by broadcast_to or by adding zeros."""
     leaf = free_leaf(rng, graph)
 
-    def make(builder: Builder, _: list[Operand]) -> str:
+    def make(builder: Builder, _: list[Arg]) -> str:
         draft = Draft(rng, options, builder)
         narrow = draft.fresh(picks.narrower(rng, leaf.type.shape), leaf.type.dtype)
         if leaf.type.dtype in NUMBERS and draft.chance(0.4):

@@ -4,12 +4,12 @@ from random import Random
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.rewrite.editing import rebuilt, replaced
 from fuzzer.graph.types import NUMBERS, GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import MAX_GENERATED_ELEMENTS, Draft, Options
-from mutators.mutate.sites import free_leaf, leaf_like, needs_valid_divisor, pick_node
+from mutators.mutate.sites import free_leaf, has_constrained_operand, leaf_like, pick_node
 
 MAX_LENGTHENED_ELEMENTS = 160_000
 
@@ -18,12 +18,12 @@ def change_dtype(rng: Random, graph: Graph, options: Options) -> Graph:
     old, constrained = free_leaf(rng, graph).type.dtype, values.constrained_leaves(graph)
     new = Draft(rng, options).dtype([dtype for dtype in NUMBERS if dtype != old])
 
-    def edit(builder: Builder, node: Node, args: list[Operand]) -> str | None:
+    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
         if node.data is not None and node.type.dtype == old:
             kept = Data.of(node.data.array, new)
             return leaf_like(builder, node, kept if node.name in constrained else values.ordinary(rng, kept.type))
         if node.attrs.get("dtype") == old:
-            return builder.apply(node.op, args, {**node.attrs, "dtype": new})
+            return builder.copy(node, args, {**node.attrs, "dtype": new})
         return None
 
     return rebuilt(graph, edit)
@@ -43,7 +43,7 @@ def _resized(rng: Random, graph: Graph, new: int, most_elements: int) -> Graph:
     old = rng.choice(free_leaf(rng, graph, lambda node: node.type.rank).type.shape)
     constrained = values.constrained_leaves(graph)
 
-    def edit(builder: Builder, node: Node, _: list[Operand]) -> str | None:
+    def edit(builder: Builder, node: Node, _: list[Arg]) -> str | None:
         if not node.is_leaf or old not in node.type.shape or node.name in constrained:
             return None
         type_ = TensorType(tuple(new if size == old else size for size in node.type.shape), node.type.dtype)
@@ -66,16 +66,12 @@ def change_values(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 def change_scalar(rng: Random, graph: Graph, options: Options) -> Graph:
     """A Python scalar becomes another number, or a tensor."""
-    node = pick_node(rng, graph, lambda node: node.reads and _scalar_places(node) and not needs_valid_divisor(node))
-    at = rng.choice(_scalar_places(node))
+    node = pick_node(rng, graph, lambda node: node.numbers and not has_constrained_operand(node))
+    at = rng.choice(list(node.numbers))
 
-    def make(builder: Builder, args: list[Operand]) -> str:
+    def make(builder: Builder, args: list[Arg]) -> str:
         draft, like = Draft(rng, options, builder), [arg for arg in args if isinstance(arg, str)][-1]
         args[at] = draft.fresh((), draft.type(like).dtype) if draft.chance(0.25) else draft.number_for(like)
         return builder.copy(node, args)
 
     return replaced(graph, node, make)
-
-
-def _scalar_places(node: Node) -> list[int]:
-    return [at for at, arg in enumerate(node.args) if not isinstance(arg, str | None)]

@@ -5,9 +5,10 @@ from random import Random
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
+from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import replaced
-from fuzzer.graph.types import INTS, GraphError
+from fuzzer.graph.types import GraphError
 from mutators.generate import values
 from mutators.generate.draft import Draft, Options
 
@@ -24,7 +25,7 @@ def followed_by(rng: Random, graph: Graph, options: Options, step: Callable[[Dra
     constrained = values.constrained_leaves(graph)
     target = pick_node(rng, graph, lambda node: not node.is_write and node.name not in constrained)
 
-    def make(builder: Builder, args: list[Operand]) -> str:
+    def make(builder: Builder, args: list[Arg]) -> str:
         name = builder.copy(target, args)
         return step(Draft(rng, options, builder), name)
 
@@ -40,5 +41,5 @@ def leaf_like(builder: Builder, leaf: Node, data: Data) -> str:
     return (builder.input if leaf.op == "input" else builder.constant)(data, leaf.name)
 
 
-def needs_valid_divisor(node: Node) -> bool:
-    return node.op in values.CHOOSY_OPS and node.type.dtype in INTS
+def has_constrained_operand(node: Node) -> bool:
+    return any(param.is_constrained(node.dtype) for param in OPS[node.op].operands)

@@ -29,14 +29,14 @@ def slice_from_larger(rng: Random, graph: Graph, _options: Options) -> Graph:
 def redraw_slice(rng: Random, graph: Graph, _options: Options) -> Graph:
     """Another slice of the same operand, which may be empty."""
     node = pick_node(rng, graph, lambda node: OPS[node.op].bug_group == "slice" if not node.is_leaf else False)
-    index = picks.index(rng, graph.by_name[node.reads[0]].type.shape)
+    index = picks.index(rng, node.tensors[0].type.shape)
     return replaced(graph, node, lambda builder, args: builder.call("getitem", *args, index=index))
 
 
 def respell_negative(rng: Random, graph: Graph, _options: Options) -> Graph:
     """The same elements, with an axis or the indices counted from the end."""
     node = pick_node(rng, graph, lambda node: "index" in node.attrs or isinstance(node.attrs.get("axis"), int))
-    source, attrs = graph.by_name[node.reads[0]].type, dict(node.attrs)
+    source, attrs = node.tensors[0].type, dict(node.attrs)
     if "index" in attrs:
         sizes = iter(source.shape)
         entries = expand_ellipsis(attrs["index"], source.rank)
@@ -46,8 +46,9 @@ def respell_negative(rng: Random, graph: Graph, _options: Options) -> Graph:
         part = _from_end(part, source.shape[attrs["axis"]])
         attrs.update(start=part.start, stop=part.stop, axis=attrs["axis"] % source.rank - source.rank)
     elif attrs["axis"] >= 0:
-        attrs["axis"] -= node.type.rank if node.op in ("stack", "expand_dims") else source.rank
-    return replaced(graph, node, lambda builder, args: builder.apply(node.op, args, attrs, node.style))
+        adds_axis = any(param.kind == "new_axis" for param in OPS[node.op].attributes)
+        attrs["axis"] -= node.type.rank if adds_axis else source.rank
+    return replaced(graph, node, lambda builder, args: builder.copy(node, args, attrs))
 
 
 def _from_end(entry: Any, size: int) -> Any:

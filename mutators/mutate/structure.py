@@ -5,13 +5,14 @@ from random import Random
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Op
 from fuzzer.graph.rewrite.editing import copy_into, pruned, replaced
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import values
 from mutators.generate.draft import Draft, Options
 from mutators.generate.grow import grown, random_op
 from mutators.generate.recipes import grow, write_in_place
-from mutators.mutate.sites import followed_by, free_leaf, needs_valid_divisor, pick_node
+from mutators.mutate.sites import followed_by, free_leaf, has_constrained_operand, pick_node
 
 
 def insert_op(rng: Random, graph: Graph, options: Options) -> Graph:
@@ -21,10 +22,14 @@ def insert_op(rng: Random, graph: Graph, options: Options) -> Graph:
 def replace_op(rng: Random, graph: Graph, _options: Options) -> Graph:
     node = pick_node(rng, graph, lambda node: not node.is_leaf and not node.is_write)
     old = OPS[node.op]
-    alike = [op for op in OPS.values() if op is not old and (op.family, op.params) == (old.family, old.params)]
+    alike = [op for op in OPS.values() if op is not old and _interface(op) == _interface(old)]
     if not alike:
         raise GraphError("no op is like this one")
     return replaced(graph, node, lambda builder, args: builder.apply(rng.choice(alike).name, args, node.attrs))
+
+
+def _interface(op: Op) -> tuple[object, ...]:
+    return op.family, *((param.name, param.kind, param.default) for param in op.params)
 
 
 def rewire(rng: Random, graph: Graph, _options: Options) -> Graph:
@@ -46,7 +51,7 @@ def splice(rng: Random, graph: Graph, options: Options) -> Graph:
         rng, graph, lambda node: not node.is_write and node.type.size and node.type.dtype == entry.type.dtype
     )
     builder = Builder()
-    names = copy_into(builder, graph, lambda *_: None)
+    names = copy_into(builder, graph)
     joint = _fitted(builder, names[source.name], entry.type)
     others = copy_into(builder, other, lambda _, node, __: joint if node is entry else None)
     return pruned(builder.finish([*graph.outputs, *(others[name] for name in other.outputs)]))
@@ -63,7 +68,7 @@ def _fitted(builder: Builder, x: str, wanted: TensorType) -> str:
 
 def swap_operands(rng: Random, graph: Graph, _options: Options) -> Graph:
     node = pick_node(
-        rng, graph, lambda node: len(node.args) == 2 and not node.is_write and not needs_valid_divisor(node)
+        rng, graph, lambda node: len(node.args) == 2 and not node.is_write and not has_constrained_operand(node)
     )
     return replaced(graph, node, lambda builder, args: builder.copy(node, args[::-1]))
 
@@ -79,6 +84,6 @@ def write_afterwards(rng: Random, graph: Graph, options: Options) -> Graph:
     constrained = values.constrained_leaves(graph)
     target = pick_node(rng, graph, lambda node: not node.is_write and node.name not in constrained).name
     builder = Builder()
-    copy_into(builder, graph, lambda *_: None)
+    copy_into(builder, graph)
     write_in_place(Draft(rng, options, builder), target)
     return pruned(builder.finish(list(dict.fromkeys([*graph.outputs, target]))))

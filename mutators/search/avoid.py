@@ -45,4 +45,4 @@ class AvoidList:
 
 def _labels(graph: Graph) -> set[str]:
     """A framework that has no gradients at all refuses them as "grad", without a dtype."""
-    return {label_of(graph, node) for node in graph.nodes} | {node.op for node in graph.gradients}
+    return {label_of(node) for node in graph.nodes} | {node.op for node in graph.gradients}

@@ -5,6 +5,7 @@ from typing import Any
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.patterns import bug_group_of
 from fuzzer.graph.types import kind_of
 
 _VECTOR_ELEMENTS, _LONG_ELEMENTS = 16, 4096
@@ -15,17 +16,12 @@ def features(graph: Graph) -> set[str]:
     found: set[str] = set()
     for node in graph.ops:
         sources = [graph.by_name[name] for name in node.reads]
-        dtype = (sources[-1] if sources else node).type.dtype
         classes = ("", *_attribute_classes(node), *_operand_classes(node, sources))
-        found.update(f"{node.op} {dtype} {one}".rstrip() for one in classes)
+        found.update(f"{node.op} {node.dtype} {one}".rstrip() for one in classes)
         found.update(
-            f"{_bug_group(one)}>{_bug_group(node)} {kind_of(one.type.dtype)}" for one in sources if not one.is_leaf
+            f"{bug_group_of(one)}>{bug_group_of(node)} {kind_of(one.type.dtype)}" for one in sources if not one.is_leaf
         )
     return found
-
-
-def _bug_group(node: Node) -> str:
-    return "write" if node.is_write else OPS[node.op].bug_group or node.op
 
 
 def _attribute_classes(node: Node) -> Iterator[str]:
@@ -50,7 +46,8 @@ def _operand_classes(node: Node, sources: list[Node]) -> list[str]:
     size = max(one.type.size for one in (node, *sources))
     classes = {
         "in place": node.is_write,
-        "scalar": any(not isinstance(arg, str | None) for arg in node.args),
+        "scalar": bool(node.numbers),
+        "several results": len(node.results) > 1,
         "constant": any(one.op == "constant" for one in sources),
         "strided": any(one.op == "argument" for one in sources),
         "twice": len(set(sources)) < len(sources),

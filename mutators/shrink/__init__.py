@@ -11,6 +11,7 @@ Pass = Callable[[Graph], Iterator[Graph]]
 PASSES: tuple[Pass, ...] = (
     structure.fewer_calls,
     structure.fewer_outputs,
+    structure.fewer_results,
     structure.fragments,
     structure.earlier_gradients,
     structure.cuts,

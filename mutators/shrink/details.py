@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.graph import Graph, Node, Style
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.graph import Arg, Graph, Node, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.rewrite.editing import replaced
@@ -44,25 +45,21 @@ def plainer_attributes(graph: Graph) -> Iterator[Graph]:
         if node.op == "constant":
             yield from tried(replaced, graph, node, lambda builder, _, node=node: builder.input(node.data, node.name))
     for node in graph.ops:
-        rank = graph.by_name[node.reads[0]].type.rank if node.reads else 0
+        rank = node.tensors[0].type.rank if node.reads else 0
         for param in OPS[node.op].attributes:
             defaults = [] if param.default is REQUIRED else [param.default]
             for value in [*defaults, *_plainer(node.attrs[param.name], rank)]:
                 yield from tried(_with_node, graph, node, {**node.attrs, param.name: value}, {})
-        for at, arg in enumerate(node.args):
-            if not isinstance(arg, str | None):
-                for scalar in (None, type(arg)(1), type(arg)(2), type(arg)(0)):
-                    yield from tried(_with_node, graph, node, node.attrs, {at: scalar})
+        for at, number in node.numbers.items():
+            for scalar in (None, *map(type(number), (1, 2, 0))):
+                yield from tried(_with_node, graph, node, node.attrs, {at: scalar})
 
 
 def _with_node(graph: Graph, node: Node, attrs: Mapping[str, Any], operands: Mapping[int, Any]) -> Graph:
-    return replaced(
-        graph,
-        node,
-        lambda builder, args: builder.apply(
-            node.op, [operands.get(at, arg) for at, arg in enumerate(args)], attrs, node.style, node.name
-        ),
-    )
+    def make(builder: Builder, args: list[Arg]) -> str:
+        return builder.copy(node, [operands.get(at, arg) for at, arg in enumerate(args)], attrs)
+
+    return replaced(graph, node, make)
 
 
 def _plainer(value: Any, rank: int) -> Iterator[Any]:

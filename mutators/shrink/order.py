@@ -26,7 +26,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(node.is_write for node in graph.ops),
         len(graph.outputs),
         sum(map(_op_cost, graph.ops)),
-        sum(len(node.args) for node in graph.ops),
+        sum(len(node.operands) + len(node.results) for node in graph.ops),
         len(leaves),
         sum(max(node.type.size, 1) for node in graph.nodes),
         sum(node.type.rank + sum(node.type.shape) + 2 * (0 in node.type.shape) for node in graph.nodes),
@@ -45,8 +45,7 @@ def _op_cost(node: Node) -> int:
 def _attribute_cost(node: Node) -> int:
     """The length of their text, which a sign, a step or a digit adds to."""
     given = [node.attrs[param.name] for param in OPS[node.op].attributes if node.attrs[param.name] != param.default]
-    scalars = [arg for arg in node.args if not isinstance(arg, str | None)]
-    return sum(len(repr(value).replace("None", "")) + 1 for value in given + scalars)
+    return sum(len(repr(value).replace("None", "")) + 1 for value in (*given, *node.numbers.values()))
 
 
 def _value_cost(array: Array) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
+from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.rewrite.editing import copy_into, pruned
 from fuzzer.graph.types import Array
@@ -24,9 +25,9 @@ def with_leaves(graph: Graph, change: LeafEdit, attributes: AttributeEdit = lamb
         array = change(node, data.array)
         return data if array is data.array else Data(np.array(array, order="C"))
 
-    def edit(builder: Builder, node: Node, args: list[Operand]) -> str:
+    def edit(builder: Builder, node: Node, args: list[Arg]) -> str:
         if node.data is None:
-            return builder.apply(node.op, args, attributes(node), node.style, node.name)
+            return builder.copy(node, args, attributes(node))
         return (builder.input if node.op == "input" else builder.constant)(changed(node, node.data), node.name)
 
     builder = Builder()
@@ -103,31 +104,30 @@ def _without_axis(graph: Graph, axis: int) -> Graph:
     """Takes one axis, counted from the end, out of every leaf and every attribute that counts axes."""
 
     def attributes(node: Node) -> Mapping[str, Any]:
-        rank = graph.by_name[node.reads[0]].type.rank if node.reads else node.type.rank
+        rank = node.tensors[0].type.rank if node.reads else node.type.rank
         if rank < -axis:
             return node.attrs
-        return {name: _attribute_without(name, value, rank + axis, rank) for name, value in node.attrs.items()}
+        return {
+            param.name: _attribute_without(param.kind, node.attrs[param.name], rank + axis, rank)
+            for param in OPS[node.op].attributes
+        }
 
     return with_leaves(graph, lambda _, array: _first_along(array, axis), attributes)
 
 
-def _attribute_without(name: str, value: Any, gone: int, rank: int) -> Any:
+def _attribute_without(kind: str, value: Any, gone: int, rank: int) -> Any:
     def renumbered(axis: int) -> int:
         return axis - (axis > gone) if axis >= 0 else axis + (axis + rank < gone)
 
-    if name in ("axis", "axes", "source", "destination") and value is not None:
+    if kind in ("axis", "new_axis", "axes", "permutation") and value is not None:
         return (
             renumbered(value)
             if isinstance(value, int)
             else tuple(renumbered(one) for one in value if one % rank != gone)
         )
-    if name == "index":
+    if kind == "index":
         value = tuple(entry for entry in expand_ellipsis(value, rank) if entry is not None)
-    if (
-        name in ("index", "shape", "pad_width", "repetitions")
-        and isinstance(value, tuple)
-        and len(value) >= rank - gone
-    ):
+    if kind in ("index", "shape", "pad_width") and isinstance(value, tuple) and len(value) >= rank - gone:
         at = len(value) - (rank - gone)
         return value[:at] + value[at + 1 :]
     return value

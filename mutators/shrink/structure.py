@@ -8,7 +8,7 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import DROPPED, pruned, rebuilt, replaced
 from fuzzer.graph.rewrite.functionalize import without_writes
@@ -43,12 +43,17 @@ def fewer_outputs(graph: Graph) -> Iterator[Graph]:
         yield from (with_outputs(graph, outputs[:at] + outputs[at + width :]) for at in range(0, len(outputs), width))
 
 
+def fewer_results(graph: Graph) -> Iterator[Graph]:
+    """A node with several results gives way to nodes for only those that are used."""
+    if (split := graph.split_results()) is not graph:
+        yield with_outputs(split, split.outputs)
+
+
 def prefixes(graph: Graph) -> Iterator[Graph]:
-    """Each intermediate value as the only output."""
+    """Each op's results as the only outputs."""
     for at, node in enumerate(graph.nodes):
         if not node.is_leaf:
-            result = node.reads[0] if node.is_write else node.name
-            yield with_outputs(_first_nodes(graph, at + 1), [result])
+            yield with_outputs(_first_nodes(graph, at + 1), node.reads[:1] if node.is_write else node.names)
 
 
 def _first_nodes(graph: Graph, count: int) -> Graph:
@@ -68,14 +73,15 @@ def fragments(graph: Graph) -> Iterator[Graph]:
 
 def last_ops(graph: Graph, depth: int) -> Iterator[Graph]:
     for head in prefixes(graph):
-        near = {head.ops[-1].name} if head.ops else set()
+        near = set(head.ops[-1].names) if head.ops else set()
         for _ in range(depth - 1):
             near |= {name for one in near for name in head.by_name[one].reads}
-        yield from tried(cut, head, {node.name for node in head.ops} - near)
+        yield from tried(cut, head, {name for node in head.ops if near.isdisjoint(node.names) for name in node.names})
 
 
 def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = None) -> Graph:
     """Each named op becomes an input that holds its recorded value, and each named write is left out."""
+    graph = graph.split_results(lambda node: any(name in names for name in node.names))
     records: list[dict[str, Array]] = [{} for _ in graph.calls]
     for call, record in zip(graph.calls, records, strict=True):
         evaluate(graph, call, record)
@@ -83,7 +89,7 @@ def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = 
     # What a gradient flowed through is gone, so it is taken for the input that now stands there.
     sources = {node: _new_source(graph, node, stand_ins) for node in graph.gradients}
 
-    def edit(builder: Builder, node: Node, args: list[Operand]) -> str | None:
+    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
         if node.name in stand_ins:
             return builder.input(Data(records[0][node.name]), node.name)
         if node in sources:
@@ -91,13 +97,18 @@ def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = 
         return DROPPED if node.is_write and node.name in names else None
 
     result = rebuilt(graph, edit, list(outputs or graph.outputs))
-    return with_calls(result, [{node.name: Data(one[node.name]) for node in result.inputs} for one in records])
+    # The graph's own inputs keep their seeds.
+    calls = [
+        {node.name: call.get(node.name) or Data(record[node.name]) for node in result.inputs}
+        for call, record in zip(graph.calls, records, strict=True)
+    ]
+    return with_calls(result, calls)
 
 
 def _new_source(graph: Graph, gradient: Node, stand_ins: Collection[str]) -> str:
     y, x = gradient.reads[:2]
     reached, on_the_way = {y}, graph.descendants(x)
-    for node in reversed(graph.nodes):
+    for node in reversed(graph.by_name.values()):
         if node.name in reached and node.name not in stand_ins:
             reached.update(node.reads)
     return x if x in reached else max(reached & on_the_way & {*stand_ins}, default=x)
@@ -107,7 +118,7 @@ def earlier_gradients(graph: Graph) -> Iterator[Graph]:
     """A gradient of an earlier value, or a plain sum of the same one's."""
 
     def retargeted(node: Node, y: str) -> Graph:
-        def make(builder: Builder, args: list[Operand]) -> str:
+        def make(builder: Builder, args: list[Arg]) -> str:
             return builder.copy(node, [y, args[1], builder.input(Data.seeded(builder.type_of(y), 0))])
 
         return with_outputs(replaced(graph, node, make), [node.name])
@@ -121,7 +132,7 @@ def earlier_gradients(graph: Graph) -> Iterator[Graph]:
 
 def cuts(graph: Graph) -> Iterator[Graph]:
     for node in reversed(graph.ops):
-        yield from tried(cut, graph, {node.name})
+        yield from tried(cut, graph, set(node.names))
     for node in graph.ops:
         yield from tried(_as_constant, graph, node)
 

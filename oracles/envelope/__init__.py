@@ -12,7 +12,7 @@ from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Library, Op
-from fuzzer.graph.types import Array, Scalar, float_format
+from fuzzer.graph.types import FLOATS, Array, Scalar, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
 from oracles.envelope.interval import MAY_NAN, NONFINITE, TIED, UNDEFINED, Context, Interval, exactly, interval, widened
 from oracles.envelope.library import library
@@ -25,13 +25,13 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
     """The span of every node of a graph that has no writes."""
     intervals: dict[str, Interval] = {}
     with np.errstate(all="ignore"):
-        for node in graph.nodes:
+        for node in graph.split_results().nodes:
             if node.data is not None:
                 intervals[node.name] = exactly(call.get(node.name, node.data).array, node.type.dtype)
-            elif node.op == "grad":
+            elif node.is_gradient:
                 intervals[node.name] = _gradient(graph, node, intervals, context)
             else:
-                args = [intervals[arg] if isinstance(arg, str) else arg for arg in node.args]
+                args = node.map_operands(intervals.__getitem__)
                 _check_preconditions(context, OPS[node.op], args, node.attrs)
                 intervals[node.name] = apply(context, OPS[node.op], args, node.attrs)
     if context.is_broken:
@@ -49,14 +49,13 @@ def _gradient(graph: Graph, node: Node, intervals: Mapping[str, Interval], conte
 
 
 def apply(context: Context, op: Op, args: Sequence[Interval | Scalar | None], attrs: Mapping[str, Any]) -> Interval:
-    tensors = [arg for arg in args if isinstance(arg, Interval)]
-    operands: list[Any] = [arg if isinstance(arg, Interval | None) else exactly(arg, tensors[-1].dtype) for arg in args]
+    data = next((arg for arg in op.data_operands(args) if isinstance(arg, Interval)), None)
+    dtype = data.dtype if data else attrs["dtype"]
+    operands: list[Any] = [arg if isinstance(arg, Interval | None) else exactly(arg, dtype) for arg in args]
     meaning: Any = op.numpy
     match op.error:
-        case Composite(expand=expand):
-            # Such kernels use running means and folded scales. None is written as its definition is.
-            is_fused = op.family == "network" or op.bug_group == "var"
-            inner = replace(context, rewrites=True, exact_wholes=False) if is_fused else context
+        case Composite(expand=expand, fused=fused):
+            inner = replace(context, rewrites=True, exact_wholes=False) if fused else context
             return expand(IntervalAlgebra(inner), *operands, **attrs)
         case Library() as record:
             return library(context, replace(record, **context.library_errors.get(op.name, {})), meaning, operands[0])
@@ -65,8 +64,8 @@ def apply(context: Context, op: Op, args: Sequence[Interval | Scalar | None], at
         case DataMovement():
             return _moved(meaning, operands, attrs)
     if op.family == "creation":
-        return exactly(meaning(*(x.flags for x in operands), **attrs), attrs["dtype"] or operands[0].dtype)
-    rule = _RULES.get(op.name) or (floats if operands[0].is_float else integers).RULES[op.name]
+        return exactly(meaning(*(x.flags for x in operands), **attrs), attrs["dtype"] or dtype)
+    rule = _RULES.get(op.name) or (floats if dtype in FLOATS else integers).RULES[op.name]
     return rule(context, *operands, **attrs)
 
 

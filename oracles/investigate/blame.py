@@ -18,10 +18,10 @@ from oracles.envelope.interval import UNDEFINED, Interval
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.records import Blame
+from oracles.investigate.switches import find_switch
 from oracles.verdicts import FAILED_TO_RUN
 
 _MOST_NODES = 24
-_HARMLESS = ("ok", "undefined")
 
 
 def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()) -> Blame:
@@ -29,7 +29,7 @@ def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()
     found = Blame()
     with suppress(OutOfTime):
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
-            _find_switch(examiner, result, found)
+            find_switch(examiner, result, found)
             found.nearest_passing = nearest_passing(examiner, result)
             found.kernel = generated_code(examiner.session, result.baseline_run.graph, result.mode)
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
@@ -54,19 +54,10 @@ def _under_other_names(examiner: Examiner, result: JudgedRun) -> str:
     return verdict
 
 
-def _find_switch(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
-    for switch in () if result.baseline_run.judgement.is_finding else result.mode.switches:
-        verdict = examiner.run_mode(result.baseline_run, switch, rename=result.renamed is not None).judgement.verdict
-        found.switches_tried.append(switch.name)
-        if verdict in _HARMLESS or (verdict == "drift" and result.judgement.is_finding):
-            found.switch = switch.name
-            return
-
-
 def _find_node(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
     """Exposing a value keeps it from being fused away, which may cure the failure. Then only outputs can be blamed."""
     graph = result.baseline_run.graph
-    hidden = [node.name for node in graph.ops if not node.is_write and node.name not in graph.outputs]
+    hidden = [name for node in graph.ops if not node.is_write for name in node.names if name not in graph.outputs]
     if len(hidden) > _MOST_NODES:
         return
     exposed = result
@@ -87,8 +78,8 @@ def _node_rows(result: JudgedRun) -> list[dict[str, Any]]:
     intervals, actual = reference.rewritten(place.call).intervals, result.outcome.calls[place.call]
     baseline = result.baseline_run.outcome.calls[place.call] if result.baseline_run.outcome.calls else actual
     rows = []
-    for node in graph.ops:
-        at = _position(graph, node)
+    for node, part in [(whole, part) for whole in graph.ops for part in whole.parts]:
+        at = _position(graph, part)
         if at is not None and (interval := intervals[at]) is not None:
             differs = baseline[at].tobytes() != actual[at].tobytes()
             rows.append(

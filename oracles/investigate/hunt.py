@@ -14,7 +14,8 @@ from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops import OPS, ops_with
+from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.types import FLOATS, Array
 from fuzzer.targets.framework import Mode
 from mutators.generate.values import constrained_leaves
@@ -29,10 +30,9 @@ ROUNDS = 3
 CALLS = 8
 # Each halves the distance. More than float32 has bits would be wasted on most graphs.
 BISECTIONS = 26
-_CANCELLING = ("add", "subtract", "sum", "mean", "matmul", "linear", "conv2d", "cumulative_sum", "log", "sin", "cos")
 _EDGES: dict[str, Edge] = {
-    **dict.fromkeys((*_CANCELLING, "divide", "reciprocal", "sign", "tan"), lambda result: result),
-    **dict.fromkeys(("floor", "ceil", "trunc", "round", "floor_divide", "astype"), lambda result: result % 2 - 0.5),
+    **dict.fromkeys(ops_with(Trait.CROSSES_ZERO), lambda result: result),
+    **dict.fromkeys(ops_with(Trait.JUMPS), lambda result: result % 2 - 0.5),
     **{name: lambda result: result - 0.5 for name, op in OPS.items() if op.family == "comparison"},
 }
 

@@ -12,12 +12,7 @@ from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from mutators.shrink.shrinker import shrink
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
-from oracles.investigate.confirm import (
-    ConfirmedFailure,
-    is_same_failure,
-    rerun_in_fresh_runner,
-    verdicts_of,
-)
+from oracles.investigate.confirm import ConfirmedFailure, is_same_failure, rerun_in_fresh_runner, verdicts_of
 from oracles.verdicts import FAILED_TO_RUN
 
 SHRINK_SECONDS = 60

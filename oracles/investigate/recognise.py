@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import Pattern, ends_of
+from fuzzer.targets.run.signature import signature
 from mutators.shrink.structure import cut, tried
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
@@ -17,7 +18,7 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
     judgement = suspect.judgement
     related = [one for one in known if _is_related(one, examiner, suspect)]
     for one in related:
-        if judgement.signature and (one.verdict, one.signature) == (judgement.verdict, judgement.signature):
+        if _is_same_error(one, suspect):
             return one
     for one in sorted(related, key=lambda one: -len(one.pattern)):
         if one.signature or suspect.mode.name not in one.modes or not _could_cause(one.verdict, judgement.verdict):
@@ -40,6 +41,14 @@ def steered(graph: Graph, known: Iterable[KnownBug]) -> Graph:
     return graph
 
 
+def _is_same_error(bug: KnownBug, suspect: JudgedRun) -> bool:
+    judgement, outcome = suspect.judgement, suspect.outcome
+    if not judgement.signature or bug.verdict != judgement.verdict:
+        return False
+    in_format_1 = signature(outcome.message, outcome.log, keep_op_names=False)
+    return bug.has_signature(judgement.signature, in_format_1, [node.op for node in suspect.baseline_run.graph.ops])
+
+
 def _is_related(one: KnownBug, examiner: Examiner, result: JudgedRun) -> bool:
     """The next op may hide a wrong dtype in the baseline, and let it through once that op is optimised away."""
     is_let_through = one.in_baseline and one.verdict == result.judgement.verdict == "wrong-dtype"
@@ -56,4 +65,4 @@ def _without_pattern(graph: Graph, pattern: Pattern) -> list[Graph]:
     """Cuts out the last op of each occurrence. Its operands become outputs, so that a bug before it still shows."""
     nodes = ends_of(pattern, graph)
     outputs = dict.fromkeys([*graph.outputs, *(name for node in nodes for name in node.reads)])
-    return tried(cut, graph, {node.name for node in nodes}, outputs) if nodes else []
+    return tried(cut, graph, {name for node in nodes for name in node.names}, outputs) if nodes else []

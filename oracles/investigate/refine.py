@@ -11,14 +11,8 @@ from fuzzer.targets.run.runner import OutOfTime
 from mutators.shrink.details import scaled, stand_ins, without_infinities
 from mutators.shrink.structure import last_ops, prefixes
 from oracles.examiner import Examiner, JudgedRun
-from oracles.investigate.confirm import (
-    ConfirmedFailure,
-    confirm,
-    is_same_failure,
-)
-from oracles.investigate.minimize import (
-    still_failing,
-)
+from oracles.investigate.confirm import ConfirmedFailure, confirm, is_same_failure
+from oracles.investigate.minimize import still_failing
 
 _SPREADING = ("wrong-shape", "wrong-dtype", "clobbered-input")
 

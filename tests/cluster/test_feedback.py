@@ -16,14 +16,7 @@ from fuzzer.errors import InputError
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.search.features import features
-from tests.support.helpers import (
-    CORPORA,
-    FAULTS,
-    campaign_without_ray,
-    json_lines,
-    misfuse,
-    with_x,
-)
+from tests.support.helpers import CORPORA, FAULTS, campaign_without_ray, json_lines, misfuse, with_x
 
 BLOCK = Block(range(0, 128, 4), (TargetModes(0, ("clean",)),))
 TIMED = Settings(seed=0, targets=["canary:clean"])

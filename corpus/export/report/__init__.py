@@ -36,7 +36,7 @@ class _Page:
 
 
 def html_report(catalog: Catalog, issues: Sequence[KnownIssue] = (), custom: tuple[CustomMode, ...] = ()) -> str:
-    known = {catalog.current(issue.bucket): issue for issue in issues}
+    known = catalog.silenced_by(issues)
     buckets = sorted(catalog.buckets(), key=lambda one: one.id in known)
     pages = [_page(bucket, finding, known.get(bucket.id), custom) for bucket, finding in catalog.examples(buckets)]
     code = render("report/report.js")

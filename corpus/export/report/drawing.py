@@ -44,7 +44,7 @@ def drawing_of(graph: Graph, first_wrong: str) -> Drawing | None:
         row = max((row + 1 for _, row in sources), default=0)
         rows.setdefault(row, []).append(box)
         edges += [(source, box) for source, _ in sources]
-        latest[node.reads[0] if node.is_write else node.name] = box, row
+        latest.update(dict.fromkeys(node.reads[:1] if node.is_write else node.names, (box, row)))
     width = _place(rows, edges)
     boxes = [box for row in rows.values() for box in row]
     return Drawing(
@@ -56,7 +56,8 @@ def _box(graph: Graph, node: Node, first_wrong: str) -> Box:
     text = f"{node.name} = {node.op}" if node.is_leaf else statement(node)
     kind = "leaf" if node.is_leaf else "wrong" if text == first_wrong else "op"
     shown = text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
-    return Box(shown, f"{node.type.dtype} {node.type.shape}" + ", output" * (node.name in graph.outputs), kind)
+    types = ", ".join(f"{result.type.dtype} {result.type.shape}" for result in node.results)
+    return Box(shown, f"{types}, output" if set(node.names) & set(graph.outputs) else types, kind)
 
 
 def _place(rows: dict[int, list[Box]], edges: list[tuple[Box, Box]]) -> float:

@@ -80,18 +80,18 @@ def gradient(
     y, x, dy = node.args
     source, tape = values[str(x)], _Tape(xp, values[str(x)], node)
     again, needed = dict(values), graph.ancestors(str(y))
-    for tape.node in graph.ops:
-        args = [again.get(arg) if isinstance(arg, str) else arg for arg in tape.node.args]
-        if tape.node.name in needed and any(id(arg) in tape.active for arg in args):
-            again[tape.node.name] = tape.apply(OPS[tape.node.op], args, tape.node.attrs)
+    for forward in graph.split_results().ops:
+        args = forward.map_operands(again.get)
+        if forward.name in needed and any(id(arg) in tape.active for arg in args):
+            tape.node = forward
+            again[forward.name] = tape.apply(OPS[forward.op], args, forward.attrs)
     totals = {id(value): zeros for value in tape.before_steps if (zeros := xp.at_a_step(value)) is not None}
     totals[id(again[str(y)])] = xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]
     for entry in reversed(tape.entries):
         if id(entry.result) in totals:
             on_op(entry.node)
-            if (
-                entry.result is again[entry.node.name]
-            ):  # the op's own rule knows of undefined cases that its parts do not
+            # The forward value of a whole op has flags for undefined cases that its simpler ops do not know of.
+            if entry.result is again[entry.node.name]:
                 totals[id(entry.result)] = xp.through(totals[id(entry.result)], values[entry.node.name])
             _step_back(xp, entry, totals, tape.active)
     return xp.through(totals[id(source)], source) if id(source) in totals else xp.zeros_like(source)

@@ -12,7 +12,7 @@ from fuzzer.graph.ops import (
     sorting,
     strides,
 )
-from fuzzer.graph.ops.record import Op
+from fuzzer.graph.ops.record import Op, Trait
 from fuzzer.graph.types import GraphError
 
 OPS: dict[str, Op] = {
@@ -26,3 +26,7 @@ def find_op(name: str) -> Op:
     if name not in OPS:
         raise GraphError(f"unknown op {name!r}{suggest(name, OPS) or '; `misfuse ops` lists them'}")
     return OPS[name]
+
+
+def ops_with(trait: Trait) -> tuple[str, ...]:
+    return tuple(name for name, op in OPS.items() if trait in op.traits)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.ops.elementwise import POSITIVE, unary
-from fuzzer.graph.ops.record import Composite, Library, Op, Param, X
+from fuzzer.graph.ops.record import Composite, Library, Op, Param, Trait, X
 from fuzzer.graph.ops.shapes import normal_axis, same_type
 from fuzzer.graph.types import FLOATS, NUMBERS, GraphError, TensorType
 
@@ -26,7 +26,7 @@ def _log_softmax(xp: Any, shifted: Any, axis: int) -> Any:
     return xp.subtract(shifted, xp.log(xp.sum(xp.exp(shifted), axis=axis, keepdims=True)))
 
 
-def _softmax_op(name: str, finish: Callable[..., Any]) -> Op:
+def _softmax_op(name: str, finish: Callable[..., Any], about: str) -> Op:
     def expand(xp: Any, x: Any, axis: int) -> Any:
         if 0 in x.shape:
             return x
@@ -34,7 +34,17 @@ def _softmax_op(name: str, finish: Callable[..., Any]) -> Op:
         # Beside +inf the shift makes a whole row NaN. Its limit, which an unshifted formula also gives, is as right.
         return finish(xp, xp.either(shifted, lambda: xp.where(xp.isinf(xp.maximum(x, 0)), 0, shifted)), axis)
 
-    return Op(name, "softmax", (X, Param("axis", "axis", -1)), _along_axis, None, Composite(expand), FLOATS)
+    return Op(
+        name,
+        "softmax",
+        (X, Param("axis", "axis", -1)),
+        _along_axis,
+        None,
+        Composite(expand),
+        FLOATS,
+        min_rank=1,
+        about=about,
+    )
 
 
 def _gelu(xp: Any, x: Any, approximate: bool) -> Any:
@@ -51,10 +61,6 @@ def _two_sided(below: Callable[..., Any]) -> Composite:
     return Composite(lambda xp, x, **attrs: xp.add(xp.maximum(x, 0), below(xp, xp.minimum(x, 0), **attrs)))
 
 
-def _with_parameter(name: str, param: Param, error: Composite, rule: Callable[..., TensorType] = same_type) -> Op:
-    return Op(name, "unary", (X, param), rule, None, error, FLOATS)
-
-
 def _slope_rule(x: TensorType, slope: float) -> TensorType:
     if not abs(slope) <= 1000:
         raise GraphError("slope must be from -1000 to 1000")
@@ -62,20 +68,61 @@ def _slope_rule(x: TensorType, slope: float) -> TensorType:
 
 
 OPS = [
-    _with_parameter("gelu", Param("approximate", "flag", False), Composite(_gelu)),
-    _with_parameter(
+    Op(
+        "gelu",
+        "unary",
+        (X, Param("approximate", "flag", False)),
+        same_type,
+        None,
+        Composite(_gelu),
+        FLOATS,
+        traits=Trait.ACTIVATION,
+        about="By `erf`, or by `tanh` if approximate.",
+    ),
+    Op(
         "leaky_relu",
-        Param("slope", "number", 0.01),
-        _two_sided(lambda xp, x, slope: xp.multiply(x, slope)),
+        "unary",
+        (X, Param("slope", "number", 0.01, samples=(0.01, 0.2, 0.5, 0.0, 1.5, -0.5))),
         _slope_rule,
+        None,
+        _two_sided(lambda xp, x, slope: xp.multiply(x, slope)),
+        FLOATS,
+        about="`x * slope` below zero, and else `x`.",
     ),
     # Frameworks document it as exp(x) - 1, and so may lose what expm1 would keep.
-    unary("elu", None, _two_sided(lambda xp, x: xp.subtract(xp.exp(x), 1))),
-    unary("silu", None, Composite(lambda xp, x: xp.multiply(x, xp.sigmoid(x)))),
+    unary(
+        "elu", None, _two_sided(lambda xp, x: xp.subtract(xp.exp(x), 1)), about="`exp(x) - 1` below zero, and else `x`."
+    ),
+    unary(
+        "silu",
+        None,
+        Composite(lambda xp, x: xp.multiply(x, xp.sigmoid(x))),
+        traits=Trait.ACTIVATION,
+        about="`x * sigmoid(x)`",
+    ),
     # TensorFlow gives x, or exp(x), beyond ln(eps) + 2 on either side. That cut costs up to e**2 / 2 = 3.7 eps.
-    unary("softplus", lambda x: np.logaddexp(x, 0), Library(image=POSITIVE, half_relative=5, underflows=True)),
-    unary("relu", None, Composite(lambda xp, x: xp.maximum(x, 0)), NUMBERS, bug_group="maximum"),
-    unary("sigmoid", lambda x: 1 / (1 + np.exp(-x)), Library(image=POSITIVE, half_relative=2, underflows=True)),
-    _softmax_op("softmax", _softmax),
-    _softmax_op("log_softmax", _log_softmax),
+    unary(
+        "softplus",
+        lambda x: np.logaddexp(x, 0),
+        Library(image=POSITIVE, half_relative=5, underflows=True),
+        about="`log(1 + exp(x))`",
+    ),
+    unary(
+        "relu",
+        None,
+        Composite(lambda xp, x: xp.maximum(x, 0)),
+        NUMBERS,
+        bug_group="maximum",
+        traits=Trait.ACTIVATION,
+        about="`maximum(x, 0)`",
+    ),
+    unary(
+        "sigmoid",
+        lambda x: 1 / (1 + np.exp(-x)),
+        Library(image=POSITIVE, half_relative=2, underflows=True),
+        traits=Trait.ACTIVATION,
+        about="`1 / (1 + exp(-x))`",
+    ),
+    _softmax_op("softmax", _softmax, "`exp(x) / sum(exp(x))` along one axis."),
+    _softmax_op("log_softmax", _log_softmax, "`log(softmax(x))`"),
 ]

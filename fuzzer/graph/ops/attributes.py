@@ -31,6 +31,8 @@ def _is_pad_width(value: Any) -> bool:
 
 _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "axis": (is_int, "an integer"),
+    "new_axis": (is_int, "an integer"),
+    "permutation": (_is_ints, "a tuple of integers"),
     "axes": (_is_ints, "an integer or a tuple of integers"),
     "int": (is_int, "an integer"),
     "ints": (_is_ints, "an integer or a tuple of integers"),
@@ -55,4 +57,4 @@ def check_attribute(param: Param, value: Any) -> Any:
     accepts, wanted = _KINDS[param.kind]
     if not accepts(value):
         raise GraphError(f"{param.name} must be {wanted}, not {value!r:.60}")
-    return (value,) if param.kind == "shape" and is_int(value) else value
+    return (value,) if param.kind in ("shape", "permutation") and is_int(value) else value

@@ -14,7 +14,16 @@ def _gradient_rule(y: TensorType, x: TensorType, dy: TensorType | None) -> Tenso
 OPS = [
     # A view of an input that is taken before the call, and passed in. It gives an argument its strides and offset,
     # and lets arguments share memory. Of any other value, it is that value.
-    Op("argument", "boundary", (X,), same_type, lambda x: x[...], DataMovement(), view="reshape"),
+    Op(
+        "argument",
+        "boundary",
+        (X,),
+        same_type,
+        lambda x: x[...],
+        DataMovement(),
+        view="reshape",
+        about="A view of an input that is [taken before the call](graphs.md#layouts-and-shared-memory).",
+    ),
     Op(
         "grad",
         "boundary",
@@ -23,5 +32,6 @@ OPS = [
         None,
         CustomRule(),
         FLOATS,
+        about="A [vector-Jacobian product](graphs.md#gradients).",
     ),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import PAIR, Composite, CustomRule, ErrorClass, ExactMonotone, Library, Op, Param, X
+from fuzzer.graph.ops.record import PAIR, Composite, CustomRule, ErrorClass, ExactMonotone, Library, Op, Param, Trait, X
 from fuzzer.graph.ops.shapes import broadcast_type, same_type
 from fuzzer.graph.types import BOOL, DTYPES, FLOATS, INTS, NUMBERS, Array, TensorType, cast
 
@@ -23,8 +23,18 @@ def unary(
     return Op(name, "unary", (X,), same_type, meaning, error, dtypes, **more)
 
 
-def binary(name: str, meaning: Meaning, dtypes: tuple[str, ...] = NUMBERS, **more: Any) -> Op:
-    return Op(name, "binary", PAIR, broadcast_type, meaning, CUSTOM_RULE, dtypes, **more)
+def binary(
+    name: str, meaning: Meaning, dtypes: tuple[str, ...] = NUMBERS, params: tuple[Param, ...] = PAIR, **more: Any
+) -> Op:
+    return Op(name, "binary", params, broadcast_type, meaning, CUSTOM_RULE, dtypes, **more)
+
+
+def _second_operand_within(least: int, most: int) -> tuple[Param, ...]:
+    return PAIR[0], Param("x2", "value", safe_integers=(least, most))
+
+
+_DIVISION, _POWER, _SHIFT = _second_operand_within(1, 8), _second_operand_within(0, 3), _second_operand_within(0, 6)
+_SUM_TRAITS = Trait.COMMON | Trait.CROSSES_ZERO
 
 
 def _bool_type(*operands: TensorType) -> TensorType:
@@ -49,7 +59,9 @@ def _int_safe_power(x1: Array, x2: Array) -> Array:
 
 
 def _rounding(name: str, function: Callable[[Array], Array]) -> Op:
-    return unary(name, lambda x: function(x) if x.dtype.kind == "f" else x, ExactMonotone(), NUMBERS)
+    return unary(
+        name, lambda x: function(x) if x.dtype.kind == "f" else x, ExactMonotone(), NUMBERS, traits=Trait.JUMPS
+    )
 
 
 def _clip(x: Array, low: Array | None, high: Array | None) -> Array:
@@ -67,27 +79,41 @@ def _trunc_divide(xp: Any, x1: Any, x2: Any) -> Any:
 
 
 ARITHMETIC = [
-    binary("add", np.add, symbol="+"),
-    binary("subtract", np.subtract, symbol="-"),
-    binary("multiply", np.multiply, symbol="*"),
-    binary("divide", np.divide, FLOATS, symbol="/"),
-    binary("floor_divide", np.floor_divide, symbol="//"),
-    Op("trunc_divide", "binary", PAIR, broadcast_type, None, Composite(_trunc_divide), NUMBERS),
-    binary("remainder", np.remainder, symbol="%"),
-    binary("pow", _int_safe_power, symbol="**"),
-    binary("maximum", np.maximum, bug_group="maximum"),
-    binary("minimum", np.minimum, bug_group="maximum"),
+    binary("add", np.add, symbol="+", traits=_SUM_TRAITS | Trait.COMMUTATIVE),
+    binary("subtract", np.subtract, symbol="-", traits=_SUM_TRAITS),
+    binary("multiply", np.multiply, symbol="*", traits=Trait.COMMON | Trait.COMMUTATIVE),
+    binary("divide", np.divide, FLOATS, symbol="/", traits=Trait.COMMON | Trait.CROSSES_ZERO),
+    binary("floor_divide", np.floor_divide, params=_DIVISION, symbol="//", traits=Trait.JUMPS),
+    Op(
+        "trunc_divide",
+        "binary",
+        _DIVISION,
+        broadcast_type,
+        None,
+        Composite(_trunc_divide),
+        NUMBERS,
+        about="The quotient, rounded towards zero.",
+    ),
+    binary("remainder", np.remainder, params=_DIVISION, symbol="%"),
+    binary("pow", _int_safe_power, params=_POWER, symbol="**"),
+    binary("maximum", np.maximum, bug_group="maximum", traits=Trait.COMMUTATIVE),
+    binary("minimum", np.minimum, bug_group="maximum", traits=Trait.COMMUTATIVE),
     binary("atan2", np.arctan2, FLOATS),
     binary("hypot", np.hypot, FLOATS),
     binary("copysign", np.copysign, FLOATS),
     binary("logaddexp", np.logaddexp, FLOATS),
-    unary("negative", np.negative, CUSTOM_RULE, NUMBERS, symbol="-"),
-    unary("positive", np.positive, ExactMonotone(), NUMBERS, symbol="+"),
-    unary("abs", np.abs, CUSTOM_RULE, NUMBERS),
-    unary("square", np.square, CUSTOM_RULE, NUMBERS),
+    unary("negative", np.negative, CUSTOM_RULE, NUMBERS, symbol="-", traits=Trait.ACTIVATION),
+    unary("positive", np.positive, ExactMonotone(), NUMBERS, symbol="+", traits=Trait.MAY_ALIAS),
+    unary("abs", np.abs, CUSTOM_RULE, NUMBERS, traits=Trait.ACTIVATION),
+    unary("square", np.square, CUSTOM_RULE, NUMBERS, traits=Trait.ACTIVATION),
     # Vector code refines an approximate reciprocal by one Newton step, so it has a library function's error.
-    unary("reciprocal", None, Composite(lambda xp, x: xp.either(xp.divide(1, x), lambda: xp.pow(x, -1)))),
-    unary("sign", np.sign, ExactMonotone(), NUMBERS),
+    unary(
+        "reciprocal",
+        None,
+        Composite(lambda xp, x: xp.either(xp.divide(1, x), lambda: xp.pow(x, -1))),
+        traits=Trait.CROSSES_ZERO,
+    ),
+    unary("sign", np.sign, ExactMonotone(), NUMBERS, traits=Trait.CROSSES_ZERO),
     _rounding("floor", np.floor),
     _rounding("ceil", np.ceil),
     _rounding("trunc", np.trunc),
@@ -96,26 +122,26 @@ ARITHMETIC = [
 
 FUNCTIONS = [
     unary("sqrt", np.sqrt, Library(POSITIVE, POSITIVE, relative=2)),
-    unary("rsqrt", None, Composite(lambda xp, x: xp.divide(1, xp.sqrt(x)))),
-    unary("exp", np.exp, Library(image=POSITIVE, underflows=True)),
+    unary("rsqrt", None, Composite(lambda xp, x: xp.divide(1, xp.sqrt(x)), domain=POSITIVE), about="`1 / sqrt(x)`"),
+    unary("exp", np.exp, Library(image=POSITIVE, underflows=True), traits=Trait.ACTIVATION),
     unary("expm1", np.expm1, Library()),
-    unary("log", np.log, Library(POSITIVE)),
+    unary("log", np.log, Library(POSITIVE), traits=Trait.CROSSES_ZERO),
     unary("log1p", np.log1p, Library((-1, INF))),
     unary("log2", np.log2, Library(POSITIVE)),
     unary("log10", np.log10, Library(POSITIVE)),
-    unary("sin", np.sin, Library(peaks_at=math.pi / 2)),
-    unary("cos", np.cos, Library(peaks_at=0)),
-    unary("tan", np.tan, Library(poles_at=math.pi / 2)),
+    unary("sin", np.sin, Library(peaks_at=math.pi / 2), traits=Trait.CROSSES_ZERO),
+    unary("cos", np.cos, Library(peaks_at=0), traits=Trait.CROSSES_ZERO),
+    unary("tan", np.tan, Library(poles_at=math.pi / 2), traits=Trait.CROSSES_ZERO),
     unary("asin", np.arcsin, Library(UNIT)),
     unary("acos", np.arccos, Library(UNIT)),
     unary("atan", np.arctan, Library()),
     unary("sinh", np.sinh, Library()),
     unary("cosh", np.cosh, Library()),
-    unary("tanh", np.tanh, Library()),
+    unary("tanh", np.tanh, Library(), traits=Trait.ACTIVATION),
     unary("asinh", np.arcsinh, Library()),
     unary("acosh", np.arccosh, Library((1, INF))),
     unary("atanh", np.arctanh, Library(UNIT)),
-    unary("erf", erf, Library(absolute=8)),
+    unary("erf", erf, Library(absolute=8), about="The error function."),
 ]
 
 LOGIC = [
@@ -135,8 +161,8 @@ LOGIC = [
     binary("bitwise_and", np.bitwise_and, BOOL + INTS, symbol="&"),
     binary("bitwise_or", np.bitwise_or, BOOL + INTS, symbol="|"),
     binary("bitwise_xor", np.bitwise_xor, BOOL + INTS, symbol="^"),
-    binary("bitwise_left_shift", np.left_shift, INTS, symbol="<<"),
-    binary("bitwise_right_shift", np.right_shift, INTS, symbol=">>"),
+    binary("bitwise_left_shift", np.left_shift, INTS, _SHIFT, symbol="<<"),
+    binary("bitwise_right_shift", np.right_shift, INTS, _SHIFT, symbol=">>"),
     unary("bitwise_invert", np.invert, CUSTOM_RULE, BOOL + INTS, symbol="~"),
 ]
 
@@ -152,7 +178,15 @@ SELECTION = [
         NUMBERS,
         bug_group="maximum",
     ),
-    Op("astype", "cast", (X, Param("dtype", "dtype")), lambda x, dtype: TensorType(x.shape, dtype), cast, CUSTOM_RULE),
+    Op(
+        "astype",
+        "cast",
+        (X, Param("dtype", "dtype", shown_by_result=True)),
+        lambda x, dtype: TensorType(x.shape, dtype),
+        cast,
+        CUSTOM_RULE,
+        traits=Trait.JUMPS | Trait.MAY_ALIAS,
+    ),
 ]
 
 OPS = ARITHMETIC + FUNCTIONS + LOGIC + SELECTION

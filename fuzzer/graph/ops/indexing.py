@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, X
+from fuzzer.graph.ops.record import CustomRule, DataMovement, Family, Op, Param, Trait, X
 from fuzzer.graph.ops.shapes import as_numpy_does, broadcast, normal_axis, only_axis, with_size
 from fuzzer.graph.types import DTYPES, NUMBERS, Array, GraphError, Shape, TensorType
 
 Index = tuple[Any, ...]
 INDEX = Param("index", "index")
-INDICES = Param("indices", "indices")
+INDICES = Param("indices", "indices", constrained=True)
 WRITE = (X, INDEX, Param("value", "value"))
 ALL = slice(None)
 
@@ -94,7 +94,7 @@ def _scatter_rule(x: TensorType, indices: TensorType, values: TensorType, axis: 
     return x
 
 
-def _scatter(name: str, write: Callable[..., None], family: str, dtypes: tuple[str, ...]) -> Op:
+def _scatter(name: str, write: Callable[..., None], family: Family, dtypes: tuple[str, ...], about: str) -> Op:
     """Writes slices of `values` at `indices`, which must not be negative, along one axis."""
 
     def meaning(x: Array, indices: Array, values: Array, axis: int) -> Array:
@@ -103,7 +103,7 @@ def _scatter(name: str, write: Callable[..., None], family: str, dtypes: tuple[s
         return result
 
     params = (X, INDICES, Param("values", "tensor"), Param("axis", "axis", 0))
-    return Op(name, family, params, _scatter_rule, meaning, CustomRule(), dtypes)
+    return Op(name, family, params, _scatter_rule, meaning, CustomRule(), dtypes, min_rank=1, about=about)
 
 
 _BOUNDS = (Param("start", "int", None), Param("stop", "int", None), Param("step", "int", None))
@@ -118,6 +118,7 @@ OPS = [
         DataMovement(),
         view="index",
         bug_group="slice",
+        traits=Trait.COMMON | Trait.REINDEXES,
     ),
     Op(
         "slice_axis",
@@ -128,13 +129,37 @@ OPS = [
         DataMovement(),
         view="index",
         bug_group="slice",
+        traits=Trait.REINDEXES,
+        min_rank=1,
+        about="A slice along one axis.",
     ),
     # `x[index] = value`. Its meaning is that of slice_update, and the result goes back into x.
     Op("setitem", "write", WRITE, _write_rule, _slice_update, DataMovement(), bug_group="setitem"),
-    Op("slice_update", "slicing", WRITE, _write_rule, _slice_update, DataMovement(), bug_group="setitem"),
-    _scatter("scatter", operator.setitem, "gather", DTYPES),
-    _scatter("scatter_add", np.add.at, "scatter", NUMBERS),
-    Op("take", "gather", (X, INDICES, Param("axis", "axis", None)), _take_rule, _take, CustomRule()),
+    Op(
+        "slice_update",
+        "slicing",
+        WRITE,
+        _write_rule,
+        _slice_update,
+        DataMovement(),
+        bug_group="setitem",
+        about="A copy of `x` with one region replaced. The index is written as `s_[1:]`.",
+    ),
+    _scatter(
+        "scatter",
+        operator.setitem,
+        "gather",
+        DTYPES,
+        about="A copy of `x`, with slices of `values` written at a vector of distinct indices. No index is negative.",
+    ),
+    _scatter(
+        "scatter_add",
+        np.add.at,
+        "scatter",
+        NUMBERS,
+        about="A copy of `x`, with slices of `values` added at a vector of indices. No index is negative.",
+    ),
+    Op("take", "gather", (X, INDICES, Param("axis", "axis", None)), _take_rule, _take, CustomRule(), min_rank=1),
     Op(
         "take_along_axis",
         "gather",
@@ -142,5 +167,6 @@ OPS = [
         _take_along_rule,
         _take_along_axis,
         CustomRule(),
+        min_rank=1,
     ),
 ]

@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, X
+from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, Trait, X
 from fuzzer.graph.ops.shapes import Axes, as_numpy_does, as_tuple, normal_axes, normal_axis, same_type, with_size
 from fuzzer.graph.types import NUMBERS, Array, GraphError, Scalar, Shape, TensorType, check_scalar, check_shape
 
-SHAPE = Param("shape", "shape")
+SHAPE = Param("shape", "shape", shown_by_result=True)
 ARRAYS = Param("arrays", "tensors")
-LIKE_DTYPE = Param("dtype", "dtype", None)
-NEW_DTYPE = Param("dtype", "dtype", "float64")
+LIKE_DTYPE = Param("dtype", "dtype", None, shown_by_result=True)
+NEW_DTYPE = Param("dtype", "dtype", "float64", shown_by_result=True)
 FILL = Param("fill_value", "fill")
 PAD_MODES = ("constant", "reflect", "edge")
 
 
-def _view(name: str, kind: str, meaning: Callable[..., Any], *params: Param) -> Op:
-    return Op(name, "shape", (X, *params), as_numpy_does(meaning), meaning, DataMovement(), view=kind, bug_group=kind)
+def _view(name: str, kind: Any, meaning: Callable[..., Any], *params: Param, **more: Any) -> Op:
+    return Op(
+        name, "shape", (X, *params), as_numpy_does(meaning), meaning, DataMovement(), view=kind, bug_group=kind, **more
+    )
 
 
 def _mover(name: str, rule: Callable[..., TensorType], meaning: Callable[..., Any], *params: Param, **more: Any) -> Op:
@@ -112,7 +114,15 @@ def _triangle(name: str) -> Op:
         check_shape((abs(k),))
         return x
 
-    return _mover(name, rule, getattr(np, name), X, Param("k", "int", 0), bug_group="tril")
+    return _mover(
+        name,
+        rule,
+        getattr(np, name),
+        X,
+        Param("k", "int", 0, samples=(0, 0, 1, -1, 2, -3, 9)),
+        bug_group="tril",
+        min_rank=2,
+    )
 
 
 def _filled(name: str, fixed: int | None, *params: Param) -> Op:
@@ -145,18 +155,34 @@ def _arange(start: int, stop: int | None, step: int, dtype: str) -> Array:
 
 
 OPS = [
-    _view("reshape", "reshape", _reshape, SHAPE),
-    _view("expand_dims", "reshape", np.expand_dims, Param("axis", "axis", 0)),
-    _view("squeeze", "reshape", _squeeze, Param("axis", "axes", None)),
-    _view("permute_dims", "permute", np.permute_dims, Param("axes", "shape")),
-    _view("matrix_transpose", "permute", np.matrix_transpose),
-    _view("moveaxis", "permute", np.moveaxis, Param("source", "axes"), Param("destination", "axes")),
-    _view("flip", "flip", np.flip, Param("axis", "axes", None)),
-    _view("broadcast_to", "broadcast", np.broadcast_to, SHAPE),
+    _view("reshape", "reshape", _reshape, SHAPE, traits=Trait.COMMON | Trait.REINDEXES),
+    _view("expand_dims", "reshape", np.expand_dims, Param("axis", "new_axis", 0, shown_by_result=True)),
+    _view("squeeze", "reshape", _squeeze, Param("axis", "axes", None, shown_by_result=True)),
+    _view(
+        "permute_dims", "permute", np.permute_dims, Param("axes", "permutation"), traits=Trait.COMMON | Trait.REINDEXES
+    ),
+    _view("matrix_transpose", "permute", np.matrix_transpose, min_rank=2),
+    _view("moveaxis", "permute", np.moveaxis, Param("source", "axes"), Param("destination", "axes"), min_rank=1),
+    _view("flip", "flip", np.flip, Param("axis", "axes", None), traits=Trait.REINDEXES),
+    _view("broadcast_to", "broadcast", np.broadcast_to, SHAPE, traits=Trait.REINDEXES),
     _mover("copy", same_type, np.copy, X),
-    _mover("roll", _roll_rule, np.roll, X, Param("shift", "ints"), Param("axis", "axes", None)),
-    _mover("repeat", _repeat_rule, np.repeat, X, Param("repeats", "int"), Param("axis", "axis", None)),
-    _mover("tile", _tile_rule, lambda x, repetitions: np.tile(x, repetitions), X, Param("repetitions", "shape")),
+    _mover("roll", _roll_rule, np.roll, X, Param("shift", "ints"), Param("axis", "axes", None), traits=Trait.REINDEXES),
+    _mover(
+        "repeat",
+        _repeat_rule,
+        np.repeat,
+        X,
+        Param("repeats", "int", samples=(2, 2, 3, 1, 0)),
+        Param("axis", "axis", None),
+    ),
+    _mover(
+        "tile",
+        _tile_rule,
+        lambda x, repetitions: np.tile(x, repetitions),
+        X,
+        Param("repetitions", "shape"),
+        traits=Trait.REINDEXES,
+    ),
     _mover(
         "pad",
         _pad_rule,
@@ -165,10 +191,24 @@ OPS = [
         Param("pad_width", "pad_width"),
         Param("mode", "word", "constant"),
         Param("constant_values", "scalar", None),
+        traits=Trait.REINDEXES,
+        min_rank=1,
     ),
-    _mover("concat", _concat_rule, lambda *xs, axis: np.concatenate(xs, axis), ARRAYS, Param("axis", "axis", 0)),
     _mover(
-        "stack", _stack_rule, lambda *xs, axis: np.stack(xs, axis), ARRAYS, Param("axis", "axis", 0), bug_group="concat"
+        "concat",
+        _concat_rule,
+        lambda *xs, axis: np.concatenate(xs, axis),
+        ARRAYS,
+        Param("axis", "axis", 0),
+        traits=Trait.COMMON | Trait.REINDEXES,
+    ),
+    _mover(
+        "stack",
+        _stack_rule,
+        lambda *xs, axis: np.stack(xs, axis),
+        ARRAYS,
+        Param("axis", "new_axis", 0),
+        bug_group="concat",
     ),
     _triangle("tril"),
     _triangle("triu"),
@@ -185,7 +225,7 @@ OPS = [
             Param("start", "int"),
             Param("stop", "int", None),
             Param("step", "int", 1),
-            Param("dtype", "dtype", "int64"),
+            Param("dtype", "dtype", "int64", shown_by_result=True),
         ),
         _arange_rule,
         _arange,

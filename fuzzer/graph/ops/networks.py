@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from fuzzer.graph.ops.record import Composite, Op, Param, Precondition, X
+from fuzzer.graph.ops.record import Composite, Op, Param, Precondition, Trait, X
 from fuzzer.graph.ops.reductions import MAX_PRODUCTS
-from fuzzer.graph.ops.shapes import broadcast
+from fuzzer.graph.ops.shapes import MAX_WINDOW, broadcast
 from fuzzer.graph.types import FLOATS, GraphError, Shape, TensorType, check_shape
 
 Pair = int | tuple[int, ...]
 W = Param("w", "tensor")
 BIAS = Param("bias", "tensor", None)
-EPS = Param("eps", "number", 1e-5)
+EPS = Param("eps", "number", 1e-5, samples=(1e-5, 1e-3, 0.1))
 PADDING = Param("padding", "ints", 0)
-_MAX_WINDOW = 256  # the reference takes one slice for each element of a window
 
 
 def pair(value: Pair, least: int = 1) -> tuple[int, int]:
@@ -31,7 +30,7 @@ def _expect(name: str, tensor: TensorType | None, shape: Shape) -> None:
 
 def _need(x: TensorType, rank: int, *, or_more: bool = False) -> None:
     if x.rank < rank or (x.rank > rank and not or_more) or x.size == 0:
-        raise GraphError(f"needs a non-empty tensor of rank {rank}{' or more' * or_more}, not {x}")
+        raise GraphError(f"needs a non-empty tensor of rank {rank}{' or more' if or_more else ''}, not {x}")
 
 
 def _all_finite(xp: Any, *operands: Any, **_: Any) -> Any:
@@ -48,8 +47,8 @@ FINITE = Precondition("its operands must be finite", _all_finite)
 def _window_counts(x: Shape, kernel: Shape, stride: Pair, padding: Pair, dilation: Pair) -> Shape:
     parts = zip(x[2:], kernel, pair(stride), pair(padding, 0), pair(dilation), strict=True)
     counts = tuple((size + 2 * pad - (width - 1) * gap - 1) // step + 1 for size, width, step, pad, gap in parts)
-    if min(counts) < 1 or math.prod(kernel) > _MAX_WINDOW:
-        raise GraphError(f"a window of {kernel} must fit in {x[2:]} with its padding, and hold at most {_MAX_WINDOW}")
+    if min(counts) < 1 or math.prod(kernel) > MAX_WINDOW:
+        raise GraphError(f"a window of {kernel} must fit in {x[2:]} with its padding, and hold at most {MAX_WINDOW}")
     check_shape((*x[:2], math.prod(kernel), *counts))
     check_shape((*x[:2], *(size + 2 * pad for size, pad in zip(x[2:], pair(padding, 0), strict=True))))
     return counts
@@ -102,11 +101,13 @@ def _pool_rule(x: TensorType, kernel: Pair, stride: Pair | None, padding: Pair) 
     return TensorType((*x.shape[:2], *_window_counts(x.shape, pair(kernel), step, padding, 1)), x.dtype)
 
 
-def _pool(name: str, reduction: str, fill: float) -> Op:
+def _pool(name: str, reduction: str, fill: float, about: str) -> Op:
     def expand(xp: Any, x: Any, kernel: Pair, stride: Pair | None, padding: Pair) -> Any:
         return getattr(xp, reduction)(_windows(xp, x, pair(kernel), stride or kernel, padding, 1, fill), axis=2)
 
-    return _layer(name, (X, Param("kernel", "ints"), Param("stride", "ints", None), PADDING), _pool_rule, expand)
+    return _layer(
+        name, (X, Param("kernel", "ints"), Param("stride", "ints", None), PADDING), _pool_rule, expand, about=about
+    )
 
 
 def _linear_rule(x: TensorType, w: TensorType, bias: TensorType | None) -> TensorType:
@@ -223,8 +224,12 @@ def _attention(xp: Any, q: Any, k: Any, v: Any, scale: float | None, causal: boo
     return xp.either(xp.matmul(xp.divide(weights, total), v), lambda: xp.divide(xp.matmul(weights, v), total))
 
 
-def _layer(name: str, params: tuple[Param, ...], rule: Any, expand: Any, *preconditions: Precondition) -> Op:
-    return Op(name, "network", params, rule, None, Composite(expand), FLOATS, preconditions=preconditions)
+def _layer(
+    name: str, params: tuple[Param, ...], rule: Any, expand: Any, *preconditions: Precondition, **more: Any
+) -> Op:
+    return Op(
+        name, "network", params, rule, None, Composite(expand, fused=True), FLOATS, preconditions=preconditions, **more
+    )
 
 
 def _tensors(*names: str) -> tuple[Param, ...]:
@@ -239,34 +244,57 @@ OPS = [
         _conv,
         # Whether a weight meets the zeros of the padding is the kernel's choice.
         Precondition("its weights must be finite", lambda xp, _x, w, *_, **__: _all_finite(xp, w)),
+        traits=Trait.CROSSES_ZERO,
+        about="NCHW and OIHW. Stride, padding and dilation are an integer or a pair.",
     ),
-    _pool("max_pool2d", "max", -math.inf),
-    _pool("avg_pool2d", "mean", 0),
-    _layer("linear", (X, W, BIAS), _linear_rule, _linear),
-    _layer("batch_norm_train", (X, *_tensors("scale", "bias"), EPS), _norm_rule(1, 2), _batch_norm_train, FINITE),
+    _pool("max_pool2d", "max", -math.inf, "NCHW. The stride defaults to the kernel."),
+    _pool("avg_pool2d", "mean", 0, "NCHW. The stride defaults to the kernel, and an average counts the padding."),
+    _layer("linear", (X, W, BIAS), _linear_rule, _linear, traits=Trait.CROSSES_ZERO, about="`x @ w.T + bias`"),
+    _layer(
+        "batch_norm_train",
+        (X, *_tensors("scale", "bias"), EPS),
+        _norm_rule(1, 2),
+        _batch_norm_train,
+        FINITE,
+        about="Channels on axis 1, with the batch's own mean and biased variance.",
+    ),
     _layer(
         "batch_norm",
-        (X, *_tensors("scale", "bias", "mean", "variance"), EPS),
+        (X, *_tensors("scale", "bias", "mean"), Param("variance", "tensor", constrained=True), EPS),
         _norm_rule(1),
         _batch_norm,
         FINITE,
         Precondition("no variance may be negative", _no_negative_variance),
+        about="Channels on axis 1, with given statistics.",
     ),
-    _layer("layer_norm", (X, Param("scale", "tensor", None), BIAS, EPS), _norm_rule(-1), _layer_norm, FINITE),
+    _layer(
+        "layer_norm",
+        (X, Param("scale", "tensor", None), BIAS, EPS),
+        _norm_rule(-1),
+        _layer_norm,
+        FINITE,
+        about="Over the last axis.",
+    ),
     _layer(
         "softmax_cross_entropy",
-        _tensors("logits", "labels"),
+        (Param("logits", "tensor"), Param("labels", "tensor", constrained=True)),
         _cross_entropy_rule,
         _cross_entropy,
         FINITE,
         # Fused kernels take the gradient to be softmax minus labels, which holds only then.
         Precondition("its labels must be a distribution along the last axis", _is_distribution),
+        about="Over the last axis. Labels broadcast to the logits.",
     ),
     _layer(
         "attention",
-        (*_tensors("q", "k", "v"), Param("scale", "number", None), Param("causal", "flag", False)),
+        (
+            *_tensors("q", "k", "v"),
+            Param("scale", "number", None, samples=(1.0, 0.25, 0.1)),
+            Param("causal", "flag", False),
+        ),
         _attention_rule,
         _attention,
         FINITE,
+        about="`softmax(q @ k.mT * scale) @ v`. The scale defaults to one over the root of the width.",
     ),
 ]

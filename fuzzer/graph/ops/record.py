@@ -1,30 +1,99 @@
-"""What an op is: one record with its parameters, shape rule, NumPy meaning and error class."""
+"""What an op is. Its record is the single source: other modules read its fields and traits, and list no names."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Flag, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeVar, get_args
 
-from fuzzer.graph.types import DTYPES, TensorType
+from fuzzer.graph.types import DTYPES, FLOATS, INTS, Shape, TensorType
 
 REQUIRED: Any = object()
+T = TypeVar("T")
 
-# The kinds of parameter that are operands. Every other kind is an attribute (see attributes.py).
-#   tensor, tensors   one tensor, or a list of them
-#   value             a tensor or a Python scalar
-#   scalar            a Python scalar only
-#   condition         a bool tensor, whatever the dtype of the other operands
-#   indices           an int32 or int64 tensor, likewise
-#   source            a float input that a gradient is taken for, likewise
-OPERAND_KINDS = ("tensor", "tensors", "value", "scalar", "condition", "indices", "source")
+Family = Literal[
+    "unary",
+    "binary",
+    "comparison",
+    "selection",
+    "cast",
+    "softmax",
+    "reduction",
+    "scan",
+    "matmul",
+    "slicing",
+    "write",
+    "gather",
+    "scatter",
+    "sorting",
+    "network",
+    "shape",
+    "creation",
+    "boundary",
+]
+OperandKind = Literal[
+    "tensor",
+    "tensors",  # a list of them
+    "value",  # a tensor or a Python scalar
+    "scalar",  # a Python scalar only
+    "condition",
+    "indices",
+    "source",  # an input that a gradient is taken for
+]
+# attributes.py says what each accepts. An "axis" counts the operand's axes, and a "new_axis" those of the result.
+AttributeKind = Literal[
+    "axis",
+    "new_axis",
+    "axes",
+    "permutation",
+    "int",
+    "ints",
+    "shape",
+    "number",
+    "fill",
+    "flag",
+    "word",
+    "dtype",
+    "pad_width",
+    "index",
+]
+OPERAND_KINDS = get_args(OperandKind)
+# Operands of these kinds have dtypes of their own. All others hold data, and must share one dtype.
+OWN_DTYPES: dict[str, tuple[str, ...]] = {"condition": ("bool",), "indices": ("int32", "int64"), "source": FLOATS}
+
+
+class Trait(Flag):
+    """What other modules need to know about an op, so that none of them keeps a list of names."""
+
+    NONE = 0
+    COMMON = auto()  # real programs are full of it, so the generator draws it more often
+    COMMUTATIVE = auto()
+    ACTIVATION = auto()  # it often follows a layer, and compilers fuse the two
+    REINDEXES = auto()  # compilers fold it into the index arithmetic of its neighbours
+    MAY_ALIAS = auto()  # its result is a new value, but a framework may return the operand's memory
+    CROSSES_ZERO = auto()  # rounding errors are amplified where its result changes sign, by cancellation or at a pole
+    JUMPS = auto()  # its result moves in whole steps, so a rounding error can change it by one
 
 
 @dataclass(frozen=True)
 class Param:
     name: str
-    kind: str
+    kind: OperandKind | AttributeKind
     default: Any = REQUIRED
+    # For an attribute: values for the generator to choose from. Axes, flags, dtypes and indices need none.
+    samples: tuple[Any, ...] = ()
+    # For an attribute: the result's type tells all that it does, so a lowering may read that type in its place.
+    shown_by_result: bool = False
+    # For a tensor that does not broadcast with the first operand: its shape, from the shape of that operand.
+    shape: Callable[[Shape], Shape] | None = None
+    # For an operand: only some values are valid, such as labels that add up to one. Mutators leave those alone.
+    constrained: bool = False
+    # For an operand that is constrained only on integers, such as a divisor: a range in which the op is defined.
+    safe_integers: tuple[int, int] | None = None
+
+    def is_constrained(self, dtype: str) -> bool:
+        return self.constrained or (self.safe_integers is not None and dtype in INTS)
 
 
 @dataclass(frozen=True)
@@ -69,6 +138,9 @@ class Composite:
     """
 
     expand: Callable[..., Any]
+    # Its kernels are not written as its definition is, so it always gets the allowances for rewrites.
+    fused: bool = False
+    domain: tuple[float, float] = (-math.inf, math.inf)  # outside of which the result is NaN
 
 
 ErrorClass = DataMovement | CustomRule | ExactMonotone | Library | Composite
@@ -85,18 +157,25 @@ class Precondition:
 @dataclass(frozen=True, eq=False)
 class Op:
     name: str
-    family: str
+    family: Family
     params: tuple[Param, ...]
-    # Both take the operands in order, then the attributes by name. `rule` gets TensorTypes, with a Python scalar
-    # as rank 0. `meaning` gets arrays, with floats as float64; a Composite needs none.
+    # Both take the operands in order, then the attributes by name. `infer_type` gets TensorTypes, with a Python scalar
+    # as rank 0. `numpy` gets arrays, with floats as float64; a Composite needs none.
     infer_type: Callable[..., TensorType]
     numpy: Callable[..., Any] | None
     error: ErrorClass
     dtypes: tuple[str, ...] = DTYPES
     symbol: str | None = None  # its Python operator
-    view: str | None = None  # how the result shares the operand's memory: index, permute, reshape, flip or broadcast
+    view: Literal["index", "permute", "reshape", "flip", "broadcast"] | None = (
+        None  # how it shares its operand's memory
+    )
     bug_group: str | None = None  # ops that compilers handle with the same code share a name here, and so a bucket
     preconditions: tuple[Precondition, ...] = ()
+    traits: Trait = Trait.NONE
+    min_rank: int = 0  # of its first operand
+    # A node may have these results after the first. Each is named by the op that gives it alone, from equal arguments.
+    further_results: tuple[str, ...] = ()
+    about: str = ""  # for docs/ops.md, if neither the array API standard nor NumPy defines it
 
     @cached_property
     def operands(self) -> tuple[Param, ...]:
@@ -110,11 +189,24 @@ class Op:
     def variadic(self) -> bool:
         return self.params[0].kind == "tensors"
 
+    @property
+    def is_elementwise(self) -> bool:
+        return self.family in ("unary", "binary", "comparison", "selection", "cast")
+
+    @property
+    def has_in_place_form(self) -> bool:
+        return self.family == "binary" and self.symbol is not None
+
     def operand_params(self, count: int) -> tuple[Param, ...]:
         """The parameter that each of `count` operands belongs to."""
         return self.operands * count if self.variadic else self.operands
 
+    def data_operands(self, operands: Sequence[T | None]) -> list[T]:
+        """Those that are given, and that share the dtype which the op computes in."""
+        pairs = zip(self.operand_params(len(operands)), operands, strict=False)
+        return [operand for param, operand in pairs if operand is not None and param.kind not in OWN_DTYPES]
+
 
 X = Param("x", "tensor")
 PAIR = (Param("x1", "value"), Param("x2", "value"))
-KEEPDIMS = Param("keepdims", "flag", False)
+KEEPDIMS = Param("keepdims", "flag", False, shown_by_result=True)

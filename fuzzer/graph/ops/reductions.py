@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops.record import KEEPDIMS, Composite, CustomRule, Op, Param, X
+from fuzzer.graph.ops.record import KEEPDIMS, Composite, CustomRule, Op, Param, Trait, X
 from fuzzer.graph.ops.shapes import Axes, broadcast, normal_axes, only_axis, reduced, with_size
 from fuzzer.graph.types import DTYPES, FLOATS, NUMBERS, Array, GraphError, TensorType, cast
 
 AXES = Param("axis", "axes", None)
 ONE_AXIS = Param("axis", "axis", None)
-DTYPE = Param("dtype", "dtype", None)
+DTYPE = Param("dtype", "dtype", None, shown_by_result=True)
 # The reference may have to form every product, at some tens of nanoseconds each.
 MAX_PRODUCTS = 2**27
 
@@ -109,13 +109,13 @@ def _matmul_rule(x1: TensorType, x2: TensorType) -> TensorType:
     return result
 
 
-def _total(name: str, function: Callable[..., Array]) -> Op:
-    return Op(name, "reduction", (X, AXES, DTYPE, KEEPDIMS), _total_rule, _in_dtype(function), CustomRule())
+def _total(name: str, function: Callable[..., Array], **more: Any) -> Op:
+    return Op(name, "reduction", (X, AXES, DTYPE, KEEPDIMS), _total_rule, _in_dtype(function), CustomRule(), **more)
 
 
-def _scan(name: str, function: Callable[..., Array]) -> Op:
+def _scan(name: str, function: Callable[..., Array], **more: Any) -> Op:
     params = (X, ONE_AXIS, DTYPE, Param("include_initial", "flag", False))
-    return Op(name, "scan", params, _scan_rule, _in_dtype(function), CustomRule())
+    return Op(name, "scan", params, _scan_rule, _in_dtype(function), CustomRule(), min_rank=1, **more)
 
 
 def _extreme(name: str) -> Op:
@@ -131,8 +131,10 @@ def _position(name: str) -> Op:
 
 
 def _spread(name: str, expand: Callable[..., Any]) -> Op:
-    params = (X, AXES, Param("correction", "number", 0), KEEPDIMS)
-    return Op(name, "reduction", params, _reduction_rule(), None, Composite(expand), FLOATS, bug_group="var")
+    params = (X, AXES, Param("correction", "number", 0, samples=(0, 0, 1)), KEEPDIMS)
+    return Op(
+        name, "reduction", params, _reduction_rule(), None, Composite(expand, fused=True), FLOATS, bug_group="var"
+    )
 
 
 def _summary(name: str, expand: Callable[..., Any], dtype: str, bug_group: str | None = None) -> Op:
@@ -149,19 +151,29 @@ def _summary(name: str, expand: Callable[..., Any], dtype: str, bug_group: str |
 
 
 OPS = [
-    _total("sum", np.sum),
+    _total("sum", np.sum, traits=Trait.COMMON | Trait.CROSSES_ZERO),
     _total("prod", np.prod),
-    Op("mean", "reduction", (X, AXES, KEEPDIMS), _reduction_rule(), None, Composite(_mean), FLOATS),
+    Op(
+        "mean",
+        "reduction",
+        (X, AXES, KEEPDIMS),
+        _reduction_rule(),
+        None,
+        Composite(_mean),
+        FLOATS,
+        traits=Trait.CROSSES_ZERO,
+    ),
     _spread("var", _var),
     _spread("std", _std),
     Op(
         "vector_norm",
         "reduction",
-        (X, AXES, KEEPDIMS, Param("ord", "number", 2)),
+        (X, AXES, KEEPDIMS, Param("ord", "number", 2, samples=(2, 2, 2, 1, math.inf))),
         _norm_rule,
         None,
         Composite(_vector_norm),
         FLOATS,
+        about="The standard's, for an `ord` of 1, 2 or `inf`.",
     ),
     _extreme("max"),
     _extreme("min"),
@@ -170,7 +182,7 @@ OPS = [
     _summary("any", _any, "bool", bug_group="any"),
     _summary("all", _all, "bool", bug_group="any"),
     _summary("count_nonzero", _count_nonzero, "int64"),
-    _scan("cumulative_sum", np.cumulative_sum),
+    _scan("cumulative_sum", np.cumulative_sum, traits=Trait.CROSSES_ZERO),
     _scan("cumulative_prod", np.cumulative_prod),
     Op(
         "matmul",
@@ -181,5 +193,7 @@ OPS = [
         CustomRule(),
         NUMBERS,
         "@",
+        traits=Trait.CROSSES_ZERO,
+        min_rank=1,
     ),
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from fuzzer.graph.types import GraphError, Shape, TensorType
 
 Axes = int | tuple[int, ...] | None
+MAX_WINDOW = 256  # the reference takes one slice for each element of a window
 
 
 def as_tuple(value: int | tuple[int, ...]) -> tuple[int, ...]:

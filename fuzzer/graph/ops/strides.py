@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from fuzzer.graph.ops.record import Composite, Op, Param, X
-from fuzzer.graph.ops.shapes import normal_axis, with_size
+from fuzzer.graph.ops.record import Composite, Op, Param, Trait, X
+from fuzzer.graph.ops.shapes import MAX_WINDOW, normal_axis, with_size
 from fuzzer.graph.types import GraphError, TensorType
-
-_MAX_WINDOW = 256  # the reference takes one slice for each element of a window
 
 
 def _diagonal_length(rows: int, columns: int, offset: int) -> int:
@@ -29,8 +27,8 @@ def _diagonal(xp: Any, x: Any, offset: int) -> Any:
 
 def _window_rule(x: TensorType, size: int, step: int, axis: int) -> TensorType:
     axis = normal_axis(axis, x.rank)
-    if not (1 <= size <= min(x.shape[axis], _MAX_WINDOW) and 1 <= step < 2**20):
-        raise GraphError(f"size must be from 1 to {_MAX_WINDOW} and fit in axis {axis} of {x}, and step be positive")
+    if not (1 <= size <= min(x.shape[axis], MAX_WINDOW) and 1 <= step < 2**20):
+        raise GraphError(f"size must be from 1 to {MAX_WINDOW} and fit in axis {axis} of {x}, and step be positive")
     return TensorType((*with_size(x.shape, axis, (x.shape[axis] - size) // step + 1), size), x.dtype)
 
 
@@ -40,13 +38,31 @@ def _windows(xp: Any, x: Any, size: int, step: int, axis: int) -> Any:
 
 
 OPS = [
-    Op("diagonal", "shape", (X, Param("offset", "int", 0)), _diagonal_rule, None, Composite(_diagonal)),
+    Op(
+        "diagonal",
+        "shape",
+        (X, Param("offset", "int", 0, samples=(0, 0, 1, -1, 2, -3))),
+        _diagonal_rule,
+        None,
+        Composite(_diagonal),
+        traits=Trait.MAY_ALIAS,
+        min_rank=2,
+        about="Of the last two axes. It must have an element, and is no view.",
+    ),
     Op(
         "sliding_window",
         "shape",
-        (X, Param("size", "int"), Param("step", "int", 1), Param("axis", "axis", -1)),
+        (
+            X,
+            Param("size", "int", samples=(1, 2, 2, 3, 4)),
+            Param("step", "int", 1, samples=(1, 1, 2, 3, 5)),
+            Param("axis", "axis", -1),
+        ),
         _window_rule,
         None,
         Composite(_windows),
+        traits=Trait.MAY_ALIAS,
+        min_rank=1,
+        about="Windows along one axis, with their elements on a new last axis. It is no view.",
     ),
 ]

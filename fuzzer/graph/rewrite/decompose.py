@@ -63,17 +63,15 @@ def can_decompose(op: str) -> bool:
 def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, limited: bool = False) -> Graph:
     """Every node keeps its name, and the ops in `kept` stay. No write may come near a gradient."""
     xp, values = _Nodes(graph, kept, limited), dict[str, Any]()
-    for node in graph.nodes:
+    for node in graph.split_results(lambda node: any(part.op not in kept for part in node.parts)).nodes:
         xp.stem = PART
-        if node.op == "grad" and "grad" not in kept:
+        if node.is_gradient and "grad" not in kept:
             result = gradient(xp, graph, node, values, xp.start_backward)
         elif node.is_leaf or node.op in kept or not can_decompose(node.op):
             result = xp.value(xp.builder.copy(node))
         else:
-            result = xp.apply(
-                OPS[node.op], [values[arg] if isinstance(arg, str) else arg for arg in node.args], node.attrs
-            )
+            result = xp.apply(OPS[node.op], node.map_operands(values.__getitem__), node.attrs)
         if result.name != node.name:
-            result = xp.value(xp.builder.apply("copy", [result.name], {}, name=node.name))
-        values[node.name] = result
+            xp.builder.apply("copy", [result.name], {}, name=node.name)
+        values.update((name, xp.value(name)) for name in node.names)
     return xp.builder.finish(graph.outputs, graph.further_calls)

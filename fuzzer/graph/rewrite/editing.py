@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.memory import Memory
 
 # Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
-Edit = Callable[[Builder, Node, list[Operand]], str | None]
+Edit = Callable[[Builder, Node, list[Arg]], str | None]
 DROPPED = ""  # what an Edit gives for a write that it leaves out
 
 
@@ -22,39 +22,46 @@ def rebuilt(graph: Graph, edit: Edit, outputs: Sequence[str] | None = None) -> G
     return pruned(builder.finish([names[name] for name in outputs or graph.outputs], calls))
 
 
-def copy_into(builder: Builder, graph: Graph, edit: Edit) -> dict[str, str]:
-    """Gives each node's new name."""
+def copy_into(builder: Builder, graph: Graph, edit: Edit = lambda *_: None) -> dict[str, str]:
+    """Returns each value's new name."""
     names: dict[str, str] = {}
     for node in graph.nodes:
-        args = [names[arg] if isinstance(arg, str) else arg for arg in node.args]
+        args: list[Arg] = node.map_operands(names.__getitem__)
         replacement = edit(builder, node, args)
-        names[node.name] = builder.copy(node, args) if replacement is None else replacement
+        first = builder.copy(node, args) if replacement is None else replacement
+        names.update(zip(node.names, [first, *_further_results(builder, node, args, first)], strict=True))
     return names
 
 
+def _further_results(builder: Builder, old: Node, args: Sequence[Arg], first: str) -> list[str]:
+    """Where an edit replaced only the first of several results, the others get nodes of their own."""
+    new = builder.nodes.get(first)
+    if new is not None and len(new.results) == len(old.results):
+        return new.names[1:]
+    return [builder.copy(part, args) for part in old.parts[1:]]
+
+
 def _still_takes(builder: Builder, name: str, old: Node) -> bool:
-    return (
-        builder.nodes[name].op == "input"
-        and builder.nodes[name].name == old.name
-        and builder.nodes[name].type == old.type
-    )
+    """Whether the old input's values in further calls fit what now stands in its place."""
+    new = builder.by_name[name]
+    return new.op == "input" and new.results == old.results
 
 
-def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Operand]], str]) -> Graph:
+def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Arg]], str]) -> Graph:
     return rebuilt(graph, lambda builder, node, args: make(builder, args) if node is target else None)
 
 
 def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
     """Without the nodes that nothing observed depends on. `keep_inputs` counts every write to an input as observed."""
     has_writes = any(node.is_write for node in graph.nodes)
-    owner = Memory(graph.nodes).owner if has_writes else {node.name: node.name for node in graph.nodes}
+    owner = Memory(graph.nodes).owner if has_writes else {name: name for name in graph.by_name}
     live = set(graph.outputs)
     live_memory = {owner[name] for name in (graph.observed if keep_inputs else graph.outputs)}
     for node in reversed(graph.nodes):
-        if node.name in live or (node.is_write and owner[node.reads[0]] in live_memory):
-            live.update((node.name, *node.reads))
+        if not live.isdisjoint(node.names) or (node.is_write and owner[node.reads[0]] in live_memory):
+            live.update((*node.names, *node.reads))
             live_memory.update(owner[name] for name in node.reads)
-    if len(live) == len(graph.nodes):
+    if len(live) == len(graph.by_name):
         return graph
     nodes = tuple(node for node in graph.nodes if node.name in live)
     calls = tuple({name: data for name, data in call.items() if name in live} for call in graph.further_calls)

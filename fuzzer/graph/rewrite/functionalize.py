@@ -1,13 +1,13 @@
 """Turns in-place writes into functional updates, for the reference and for frameworks without mutation."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.graph import Graph, Node, Operand, Style
+from fuzzer.graph.graph import Arg, Graph, Node, Style
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import axis_index
@@ -56,19 +56,19 @@ class _Rewriter:
             self.keep(self.graph.by_name[name])
         return self.current[name]
 
-    def operands(self, node: Node) -> list[Operand]:
-        args = [self.read(arg) if isinstance(arg, str) else arg for arg in node.args]
+    def operands(self, node: Node) -> list[Arg]:
+        args: list[Arg] = node.map_operands(self.read)
         # A gradient is taken for the input as it was passed in.
-        return [args[0], node.args[1], args[2]] if node.op == "grad" else args
+        return [args[0], node.args[1], args[2]] if node.is_gradient else args
 
     def keep(self, node: Node) -> None:
         if node.is_leaf:
             return
         name = self.builder.copy(node, self.operands(node))
+        self.current.update(zip(node.names, self.builder.nodes[name].names, strict=True))
         # A reshape that had to copy may be a view of the new version, whose layout can differ.
         if not node.is_write and self.builder.memory.is_view(name) and not self.memory.is_view(node.name):
-            name = self.builder.call("copy", name)
-        self.current[node.name] = name
+            self.current[node.name] = self.builder.call("copy", name)
 
     def write(self, node: Node) -> None:
         op, style = ("slice_update", Style.NAMED) if node.op == "setitem" else (node.op, Style.OPERATOR)
@@ -88,13 +88,16 @@ class _Rewriter:
             index = view.attrs["index"] if view.op == "getitem" else axis_index(source.type.rank, **view.attrs)
             return self.builder.call("slice_update", self.read(source.name), value, index=index)
         if kind == "permute":
-            return self.builder.call("permute_dims", value, axes=tuple(np.argsort(permutation(view)).tolist()))
+            return self.builder.call(
+                "permute_dims", value, axes=tuple(np.argsort(permutation(view.op, view.type.rank, view.attrs)).tolist())
+            )
         if kind == "flip":
             return self.builder.call("flip", value, **view.attrs)
         return self.builder.call("reshape", value, shape=source.type.shape)
 
 
-def permutation(node: Node) -> tuple[int, ...]:
-    """The axes for permute_dims that do what this permuting node does."""
-    meaning: Any = OPS[node.op].numpy
-    return tuple(meaning(np.empty(tuple(range(node.type.rank))), **node.attrs).shape)
+def permutation(op: str, rank: int, attrs: Mapping[str, Any]) -> tuple[int, ...]:
+    """The axes for permute_dims that do what this permuting op does."""
+    permute: Any = OPS[op].numpy
+    # Each axis has its own number as its size, so the result's shape tells where each one went.
+    return tuple(permute(np.empty(tuple(range(rank))), **attrs).shape)

@@ -14,14 +14,14 @@ def other_name(name: str) -> str:
 
 
 def under_other_names(graph: Graph) -> Graph:
-    return graph.renamed({node.name: other_name(node.name) for node in graph.nodes})
+    return graph.renamed({name: other_name(name) for name in graph.by_name})
 
 
 def with_plain_names(graph: Graph) -> Graph:
     """Inputs become x0, x1, ..., constants c0, ... and results v0, ..., so that equal graphs have equal text."""
     counts = dict.fromkeys("xcvw", 0)
     names = {}
-    for node in graph.nodes:
+    for node in graph.by_name.values():
         stem = {"input": "x", "constant": "c"}.get(node.op, "w" if node.is_write else "v")
         names[node.name] = f"{stem}{counts[stem]}"
         counts[stem] += 1

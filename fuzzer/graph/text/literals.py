@@ -8,11 +8,13 @@ import numpy as np
 
 from fuzzer.errors import suggest
 from fuzzer.graph.data import Data
+from fuzzer.graph.distributions import Distribution
 from fuzzer.graph.ops.attributes import check_attribute, is_int
 from fuzzer.graph.ops.record import Param
 from fuzzer.graph.types import DTYPES, FLOATS, GraphError, TensorType, check_dtype, check_scalar, check_shape
 
 NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
+_DISTRIBUTION_FIELDS = ("kind", "low", "high")
 
 
 def literal_of(node: ast.expr) -> Any:
@@ -74,17 +76,20 @@ def bind(call: ast.Call, what: str, names: list[str]) -> dict[str, ast.expr]:
 
 def data_of(call: ast.Call, what: str) -> Data:
     """The values of `input(...)` or `constant(...)`."""
-    bound = bind(call, what, ["shape", "dtype", "values", "seed"])
+    bound = bind(call, what, ["shape", "dtype", "values", "seed", *_DISTRIBUTION_FIELDS])
     given = {name: literal_of(value) for name, value in bound.items()}
     if "shape" not in given or "dtype" not in given or ("values" in given) == ("seed" in given):
         raise GraphError(f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)')
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]))
     type_ = TensorType(shape, check_dtype(given["dtype"]))
+    distribution = {name: given[name] for name in _DISTRIBUTION_FIELDS if name in given}
+    if "values" in given and distribution:
+        raise GraphError(f"{next(iter(distribution))} goes with seed, and not with values")
     if "values" in given:
         return _listed(type_, given["values"])
     if not is_int(given["seed"]) or not 0 <= given["seed"] < 2**32:
         raise GraphError(f"seed must be an integer from 0 to {2**32 - 1}")
-    return Data.seeded(type_, given["seed"])
+    return Data.seeded(type_, given["seed"], Distribution(**distribution))
 
 
 def _listed(type_: TensorType, values: Any) -> Data:

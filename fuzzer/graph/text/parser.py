@@ -9,10 +9,9 @@ from typing import Any
 from fuzzer.errors import suggest
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Operand, Style
-from fuzzer.graph.ops import find_op
+from fuzzer.graph.graph import Arg, Graph, Style
+from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
-from fuzzer.graph.ops.sorting import SEVERAL_RESULTS
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of
 from fuzzer.graph.types import GraphError
 
@@ -108,7 +107,7 @@ def _check_nesting(statement: ast.stmt) -> None:
 class _Reader:
     def __init__(self) -> None:
         self.builder = Builder()
-        self.variables: dict[str, Operand] = {}
+        self.variables: dict[str, Arg] = {}
         self.outputs: list[str] = []
         self.further_calls: list[dict[str, Data]] = []
         self.line = 1
@@ -149,21 +148,18 @@ class _Reader:
 
     def _several_results(self, targets: list[ast.expr], op: str, call: ast.Call) -> None:
         names = [target.id for target in targets if isinstance(target, ast.Name) and target.id not in NAMED_NUMBERS]
-        if not len(names) == len(targets) == len(SEVERAL_RESULTS.get(op, ())):
-            raise GraphError(
-                f"only {' and '.join(SEVERAL_RESULTS)} have several results: values, indices = top_k(x, 2)"
-            )
-        first = self.builder.nodes[self._call(op, call, names[0])]
-        self.variables[names[0]] = first.name
-        for name, other in zip(names[1:], SEVERAL_RESULTS[op][1:], strict=True):
-            self.variables[name] = self.builder.apply(other, first.args, first.attrs, name=name)
+        counts = {name: 1 + len(record.further_results) for name, record in OPS.items() if record.further_results}
+        if not len(names) == len(targets) == counts.get(op):
+            raise GraphError(f"only {' and '.join(counts)} have several results: values, indices = top_k(x, 2)")
+        results = self.builder.apply_for_all_results(op, *self._arguments(op, call), names)
+        self.variables.update(zip(names, results, strict=True))
 
     def _in_place(self, target: ast.expr, op: str, value: ast.expr) -> None:
         name = self._tensor(target)
         self.builder.apply(op, (name, self._operand(value)), {}, Style.IN_PLACE)
         # Indexing a single element gives a copy, which Python then stores back.
         if isinstance(target, ast.Subscript) and not self.builder.memory.is_view(name):
-            element = self.builder.nodes[name]
+            element = self.builder.by_name[name]
             self.builder.call("setitem", element.args[0], name, **element.attrs)
 
     def _tensor(self, node: ast.expr) -> str:
@@ -172,7 +168,7 @@ class _Reader:
             raise GraphError(f"expected a tensor, not {operand!r}")
         return operand
 
-    def _operand(self, node: ast.expr, name: str | None = None) -> Operand:
+    def _operand(self, node: ast.expr, name: str | None = None) -> Arg:
         """Adds the nodes of an expression. The outermost one gets `name`."""
         if is_number(node) or (isinstance(node, ast.Constant) and node.value is None):
             return literal_of(node)
@@ -199,7 +195,7 @@ class _Reader:
             case ast.Call(func=ast.Name(id="input" | "constant" as kind)):
                 return getattr(self.builder, kind)(data_of(node, kind), name)
             case ast.Call(func=ast.Name(id=op)):
-                return self._call(op, node, name)
+                return self.builder.apply(op, *self._arguments(op, node), name=name)
             case ast.Call(func=ast.Attribute(attr=op)):
                 raise GraphError(f"ops are plain functions: write {op}(x, ...)")
         raise GraphError(f"`{ast.unparse(node)[:60]}` is not part of the graph syntax")
@@ -208,12 +204,12 @@ class _Reader:
         args = [self._operand(operand) for operand in operands]
         return self.builder.apply(OPERATORS[type(operator)], args, {}, Style.OPERATOR, name)
 
-    def _call(self, op_name: str, call: ast.Call, name: str | None) -> str:
+    def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:
         op = find_op(op_name)
         if op.family == "write":
             raise GraphError(f"{op_name} is written as a statement: x[1:] = y")
         bound = bind(call, op_name, [param.name for param in op.params])
-        args: list[Operand] = []
+        args: list[Arg] = []
         attrs: dict[str, Any] = {}
         for param in op.params:
             if param.name not in bound and param.default is REQUIRED:
@@ -227,4 +223,4 @@ class _Reader:
                 args.append(None if given is None else self._operand(given))
             elif given is not None:
                 attrs[param.name] = literal_of(given)
-        return self.builder.apply(op_name, args, attrs, name=name)
+        return args, attrs

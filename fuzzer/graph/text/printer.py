@@ -6,10 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuzzer.graph.data import Data
+from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
 from fuzzer.graph.types import FLOATS, Array, cast
+
+# Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
+_MAX_LISTED_ELEMENTS = 64
 
 
 def to_text(graph: Graph) -> str:
@@ -78,9 +82,18 @@ def values_text(array: Array, spell: Callable[[Any], str] = repr) -> str:
     return f"[{', '.join(map(spell, shortest_values(array)))}]"
 
 
-def _leaf(kind: str, data: Data) -> str:
-    values = f"values={values_text(data.array)}" if data.seed is None else f"seed={data.seed}"
-    return f"{kind}({literal(data.type.shape)}, {literal(data.type.dtype)}, {values})"
+def _leaf(op: str, data: Data) -> str:
+    return f"{op}({literal(data.type.shape)}, {literal(data.type.dtype)}, {_source_of(data)})"
+
+
+def _source_of(data: Data) -> str:
+    distribution = data.distribution
+    if data.seed is None or (distribution != NORMAL and data.type.size <= _MAX_LISTED_ELEMENTS):
+        return f"values={values_text(data.array)}"
+    if distribution == NORMAL:
+        return f"seed={data.seed}"
+    bounds = "" if distribution.low is None else f", low={distribution.low!r}, high={distribution.high!r}"
+    return f"seed={data.seed}, kind={literal(distribution.kind)}{bounds}"
 
 
 def statement(node: Node) -> str:
@@ -90,7 +103,7 @@ def statement(node: Node) -> str:
         return f"{node.args[0]}[{index_text(node.attrs['index'])}] = {node.args[1]}"
     if node.is_write:
         return f"{node.args[0]} {OPS[node.op].symbol}= {node.args[1]}"
-    return f"{node.name} = {expression(node)}"
+    return f"{', '.join(node.names)} = {expression(node)}"
 
 
 def expression(node: Node) -> str:

@@ -4,20 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from fuzzer.graph.ops.indexing import expand_ellipsis
+from fuzzer.graph.ops.indexing import Index, axis_index, expand_ellipsis
+from fuzzer.graph.rewrite.functionalize import permutation
 from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS
-from fuzzer.targets.emit.lowering import Call, Lowering, number_text
+from fuzzer.targets.emit.lowering import Call, Lowering
 
 
 def from_template(text: str, name: str = "") -> Lowering:
-    """A line from a format string. Its fields are the operands by position, the attributes by name, and `result`."""
+    """A lowering from a format string of the operands by position, the attributes by name, and `result`."""
 
     def emit(call: Call) -> str:
-        attrs = {
-            key: number_text(value) if isinstance(value, float) else value for key, value in call.node.attrs.items()
-        }
-        return text.format(*map(call.tensor, range(len(call.node.args))), **attrs, result=call.result)
+        return call.fill_in(text, *map(call.tensor, range(len(call.node.operands))))
 
     return Lowering(name or text.partition("(")[0], emit)
 
@@ -80,6 +78,15 @@ def slice_bounds(call: Call) -> SliceBounds:
             for column, number in zip(bounds, numbers, strict=True):
                 column.append(number)
     return bounds
+
+
+def index_of(call: Call) -> Index:
+    """The index of a getitem or of a slice_axis."""
+    return call.index if call.node.op == "getitem" else axis_index(call.type().rank, **call.attrs)
+
+
+def permutation_of(call: Call) -> tuple[int, ...]:
+    return permutation(call.node.op, call.type().rank, call.attrs)
 
 
 def changes_rank(call: Call) -> bool:

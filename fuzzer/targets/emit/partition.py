@@ -34,11 +34,11 @@ def partition(graph: Graph, framework: Framework) -> Partition:
         *graph.outputs,
         *functional.updated.values(),
         *(node.reads[1] for node in graph.gradients if framework.autodiff and framework.autodiff.style != "around"),
-        *(node.name for node in graph.nodes if node.name not in before),
+        *(name for name in graph.by_name if name not in before),
     }
     for node in reversed(graph.nodes):
         if node.name in needed and node.name not in passed:
-            needed.update(node.reads[:1] + node.reads[2:] if node.op == "grad" else node.reads)
+            needed.update(node.reads[:1] + node.reads[2:] if node.is_gradient else node.reads)
     return Partition(
         graph,
         functional.updated,
@@ -53,6 +53,7 @@ def partition(graph: Graph, framework: Framework) -> Partition:
 
 def decomposed_for(graph: Graph, framework: Framework, keep: Collection[str] = (), *, limited: bool = False) -> Graph:
     """The graph in ops that the framework has."""
+    graph = graph.split_results(lambda node: not framework.lowers_all_results(node.op))
     if not any(framework.decomposes(node.op) and node.op not in keep for node in graph.ops):
         return graph
     return decomposed(graph, {op for op in OPS if op in keep or not framework.decomposes(op)}, limited=limited)

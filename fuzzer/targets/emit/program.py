@@ -1,37 +1,38 @@
 """Graph to source text. The runner runs this text, and an exported reproducer contains it."""
 
 import builtins
-import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
+from fuzzer.errors import MisfuseError
 from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.text.printer import operator_text
-from fuzzer.targets.emit.lowering import Call, Unsupported
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
+from fuzzer.targets.emit.source import global_names, runtime_file, used_helpers
 from fuzzer.targets.framework import Framework, Mode
 
 # One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
-_RUN = '''
-def run(calls):
-    """For each call, and for the first once more: the outputs, then the inputs as the call left them."""
-    compiled = build()
-    results = [call(compiled, *[to_tensor(*one) for one in arguments]) for arguments in [*calls, calls[0]]]
-    return [[to_numpy(tensor) for tensor in tensors] for tensors in results]
-'''
+# The names that every program defines or may use, besides those of its framework's helpers.
+_RESERVED = frozenset(("DEVICE", "model", "forward", "compiled", "outputs", "tape", *dir(builtins)))
+
+
+class UnreadAttribute(MisfuseError):
+    """A lowering did not look at an attribute, so what it wrote may be another op than the graph's."""
 
 
 @dataclass(frozen=True)
 class Program:
     source: str  # defines `run(calls)`, where an argument or a result is a (dtype name, array) pair
     op_at_line: Mapping[int, str]  # "op:dtype" for each line of `model`, counted from 1
+    # A plug-in may have sound reasons to skip an attribute, and no way to say so. Its program runs, with this remark.
+    caveat: str = ""
 
 
 def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, str]:
@@ -54,40 +55,26 @@ def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program
 
 
 def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
-    helpers = framework.helpers + (framework.autodiff.helpers if framework.autodiff and graph.gradients else "")
-    graph = _with_safe_names(first_call(graph), _words_of(framework.imports + helpers).union(framework.context))
+    reserved = _RESERVED.union(global_names(f"{framework.imports}\n{framework.helpers}"), framework.context)
+    graph = _with_safe_names(first_call(graph), reserved)
     writer = _Writer(partition(graph, framework), framework, mode)
     head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\n'
     model = writer.model()
     parts = [
-        head + _function("model", [*framework.context, *writer.partition.parameters], [text for text, _ in model]),
-        _function("build", [], [mode.build.strip()]),
-        _function("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
-        _RUN.strip(),
+        head + function_text("model", [*framework.context, *writer.partition.parameters], [text for text, _ in model]),
+        function_text("build", [], [mode.build.strip()]),
+        function_text("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
+        runtime_file(__package__, "run").body.strip(),
     ]
-    parts[-1:-1] = _used_helpers(helpers, "\n".join(parts))
+    parts[-1:-1] = used_helpers(framework.helpers, "\n".join(parts))
     first_line = head.count("\n") + 2
-    return Program("\n\n\n".join(parts) + "\n", {first_line + at: op for at, (_, op) in enumerate(model)})
+    if writer.caveat and not framework.is_plugin:
+        raise UnreadAttribute(writer.caveat)
+    op_at_line = {first_line + at: op for at, (_, op) in enumerate(model)}
+    return Program("\n\n\n".join(parts) + "\n", op_at_line, writer.caveat)
 
 
-def _used_helpers(helpers: str, program: str) -> list[str]:
-    """Leaves out the functions and classes that nothing uses, so that a reproducer is short."""
-    blocks, words, kept = _blocks(helpers), set(re.findall(r"\w+", program)), set[str]()
-    while more := [(text, uses) for name, text, uses in blocks if text not in kept and (not name or name in words)]:
-        kept.update(text for text, _ in more)
-        words.update(*(uses for _, uses in more))
-    return [text for _, text, _ in blocks if text in kept]
-
-
-@cache
-def _blocks(source: str) -> list[tuple[str | None, str, set[str]]]:
-    """The parts between double blank lines: the name that each defines, its text, and its words."""
-    texts = re.split(r"\n{3,}", source.strip())
-    names = (re.match(r"(?:def|class) (\w+)", text) for text in texts)
-    return [(name and name[1], text, set(re.findall(r"\w+", text))) for name, text in zip(names, texts, strict=True)]
-
-
-def _function(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
+def function_text(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
     return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(lines), "    ")
 
 
@@ -105,6 +92,7 @@ class _Writer:
     def __init__(self, partition: Partition, framework: Framework, mode: Mode) -> None:
         self.partition, self.framework, self.mode = partition, framework, mode
         self.graph, self.memory = partition.graph, Memory(partition.graph.nodes)
+        self.caveat = ""
         self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
         self.autodiff = framework.autodiff if self.sources else None
         self.style = self.autodiff.style if self.autodiff else None
@@ -112,7 +100,7 @@ class _Writer:
         # What the forward pass must give, where the backward pass is not in its scope.
         needs = [node.reads[0] for node in self.graph.gradients]
         needs += [dy for node in self.graph.gradients for dy in node.reads[2:] if dy not in partition.parameters]
-        self.forward = [name for name in self.returned if self.graph.by_name[name].op != "grad"]
+        self.forward = [name for name in self.returned if not self.graph.by_name[name].is_gradient]
         self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward]
         if self.style == "around":
             self.returned = self.forward
@@ -177,21 +165,46 @@ class _Writer:
     def _statements(self, nodes: Sequence[Node], framework: Framework) -> list[tuple[str, str]]:
         statements = []
         for node in [*self.graph.inputs, *nodes, *self.graph.gradients]:
-            call = Call(framework, self.graph, self.memory, node)
-            label = label_of(self.graph, node)
+            label = label_of(node)
             try:
-                _check_support(call)
+                _check_support(Call(framework, self.graph, self.memory, node))
                 if node.op not in ("input", "grad"):
-                    statements += [(text, label) for text in (_statement(call, self.mode), *call.afterwards)]
+                    statements += [(text, label) for text in self._lower(node, framework)]
             except Unsupported as reason:
                 raise Unsupported(label, str(reason)) from None
         return statements
 
+    def _lower(self, node: Node, framework: Framework) -> list[str]:
+        call = Call(framework, self.graph, self.memory, node)
+        if node.is_write:
+            return [self._lowered_text(call, framework.table["setitem"])]
+        return [f"{', '.join(node.names)} = {self._expression(call)}", *call.afterwards]
 
-def label_of(graph: Graph, node: Node) -> str:
+    def _expression(self, call: Call) -> str:
+        node, framework = call.node, call.framework
+        if node.op == "constant":
+            return framework.constant(call)
+        if node.op == "argument":
+            return call.x
+        if self.mode.override and (text := self.mode.override(call)) is not None:
+            return text
+        lowering, symbol = framework.table[node.op], OPS[node.op].symbol
+        if symbol and node.style is Style.OPERATOR and lowering.operator:
+            text = operator_text(symbol, call.args)
+        else:
+            text = self._lowered_text(call, lowering)
+        return framework.wrap_result(call, text) if len(node.results) == 1 else text
+
+    def _lowered_text(self, call: Call, lowering: Lowering) -> str:
+        text = lowering.text(call)
+        if unread := call.unread_attributes():
+            self.caveat = f"the lowering of {call.node.op} in {call.framework.name} does not read {', '.join(unread)}"
+        return text
+
+
+def label_of(node: Node) -> str:
     """The "op:dtype" by which a refusal is counted."""
-    first = node.args[0] if node.args and isinstance(node.args[0], str) else (node.reads or [node.name])[-1]
-    return f"{node.op}:{graph.by_name[first].type.dtype}" + f">{node.type.dtype}" * (node.op == "astype")
+    return f"astype:{node.dtype}>{node.type.dtype}" if node.op == "astype" else f"{node.op}:{node.dtype}"
 
 
 def _outside(framework: Framework) -> Framework:
@@ -209,31 +222,6 @@ def _check_support(call: Call) -> None:
     ):
         raise Unsupported(reason)
     framework.check_support(call)
-
-
-def _statement(call: Call, mode: Mode) -> str:
-    node, framework = call.node, call.framework
-    if node.op == "constant":
-        return f"{node.name} = {framework.constant(call)}"
-    if node.is_write:
-        return framework.table["setitem"].text(call)
-    if node.op == "argument":
-        return f"{node.name} = {call.x}"
-    lowering, symbol = framework.table[node.op], OPS[node.op].symbol
-    text = mode.override(call) if mode.override else None
-    if text is not None:
-        return f"{node.name} = {text}"
-    as_operator = node.style is Style.OPERATOR and lowering.operator
-    text = operator_text(symbol, call.args) if symbol and as_operator else lowering.text(call)
-    return f"{node.name} = {framework.wrap_result(call, text)}"
-
-
-@cache
-def _words_of(source: str) -> frozenset[str]:
-    """The global names that a program defines or may use."""
-    matches = re.findall(r"(?:^def|^class|^import|^from \S+ import| as) (\w+)|^(\w+) =", source, re.M)
-    defined = (name for match in matches for name in match if name)
-    return frozenset(("DEVICE", "model", "forward", "compiled", "outputs", "tape", *defined, *dir(builtins)))
 
 
 def _with_safe_names(graph: Graph, reserved: frozenset[str]) -> Graph:

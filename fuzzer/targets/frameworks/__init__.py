@@ -1,11 +1,13 @@
 """The frameworks. Each is one module with one table, and none of them imports the framework itself."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 
 from fuzzer.errors import InputError, suggest
+from fuzzer.targets.emit.source import global_names
 from fuzzer.targets.framework import Framework
 
 ENTRY_POINTS = "misfuse.frameworks"
@@ -35,7 +37,13 @@ def find_framework(name: str) -> Framework:
         raise InputError(f"the plug-in {name} ({point.value}) cannot be loaded: {error!r}") from None
     if not (isinstance(loaded, Framework) and loaded.name == name and loaded.modes):
         raise InputError(f"the plug-in {name} ({point.value}) must be a Framework of that name, with a mode")
-    return loaded
+    try:
+        global_names(f"{loaded.imports}\n{loaded.helpers}")
+    except SyntaxError as error:
+        raise InputError(
+            f"the plug-in {name} ({point.value}) has imports or helpers that are not Python: {error}"
+        ) from None
+    return replace(loaded, is_plugin=True)
 
 
 def frameworks() -> Mapping[str, Framework]:

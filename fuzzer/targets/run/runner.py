@@ -1,4 +1,4 @@
-"""misfuse's end of a runner process (child.py is the other): starts it, limits it, and replaces it."""
+"""misfuse's end of a runner process (child/ is the other): starts it, limits it, and replaces it."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ import psutil
 
 from fuzzer.errors import MisfuseError
 from fuzzer.graph.types import Array
-from fuzzer.targets import child
+from fuzzer.targets.child import protocol, start
 from fuzzer.targets.install.environments import cache_dir
 from fuzzer.targets.run.scratch import Scratch
 
@@ -63,7 +63,7 @@ class Runner:
         inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
         with theirs, self._log.open("ab") as log:
             self._fork_server = subprocess.Popen(
-                [python, child.__file__, str(theirs.fileno()), str(self._scratch)],
+                [python, start.__file__, str(theirs.fileno()), str(self._scratch)],
                 env={**inherited, **folders, **environment},
                 cwd=self._scratch,
                 stdin=subprocess.DEVNULL,
@@ -98,8 +98,8 @@ class Runner:
         started = time.monotonic()
         os.truncate(self._log, 0)
         try:
-            child.send(channel, request, arrays)
-            reply = child.receive(lambda count: self._read(channel, count, started + timeout, deadline))
+            protocol.send(channel, request, arrays)
+            reply = protocol.receive(lambda count: self._read(channel, count, started + timeout, deadline))
         except (EOFError, ConnectionError):
             raise self._died("crash") from None
         except _Stop as stop:
@@ -140,10 +140,10 @@ class Runner:
     def _ask_fork_server(self, request: dict[str, Any], pass_on: socket.socket | None = None) -> dict[str, Any]:
         try:
             self._control.settimeout(PREPARE_SECONDS)
-            child.send(self._control, request)
+            protocol.send(self._control, request)
             if pass_on is not None:
                 socket.send_fds(self._control, [b"."], [pass_on.fileno()])
-            return child.receive(self._control.recv)[0]
+            return protocol.receive(self._control.recv)[0]
         except (EOFError, OSError):
             log = self._log_text()
             self._kill_orphan()

@@ -13,7 +13,8 @@ from fuzzer.errors import InputError, MisfuseError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array, cast
 from fuzzer.targets.emit.lowering import Unsupported
-from fuzzer.targets.emit.program import Program, emit, environment_of
+from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of
+from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.machine import gpu_mebibytes
 from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runner
@@ -28,20 +29,7 @@ _MACHINE_TROUBLE = re.compile(
 )
 # Raised by the program's own text, these mean that we wrote it wrongly.
 _MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
-_COMMIT = """{imports}
-import os, subprocess, {module}
-try:
-    answer = {own}
-except AttributeError:
-    answer = None
-if not answer:
-    folder, file = os.path.split({module}.__file__)
-    script = 'git ls-files --error-unmatch "$0" >/dev/null && git rev-parse HEAD'
-    answer = subprocess.run(["sh", "-c", script, file], cwd=folder, capture_output=True, text=True).stdout.strip()
-"""
-_SYSTEM = """import platform, numpy
-answer = "Python %s, NumPy %s, %s" % (platform.python_version(), numpy.__version__, platform.platform())
-"""
+_DESCRIBE = runtime_file(__package__, "describe")
 # Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
 _ALLOCATED_SHARE = 0.8
 
@@ -56,6 +44,7 @@ class Outcome:
     signature: str = ""  # equal for two hits of one error or crash; "op:dtype" if unsupported
     log: str = ""
     activity: Sequence[Sequence[str]] = ()  # if probed: each thing that the compiler did, and the statement it was for
+    caveat: str = ""  # why the program may not mean what the graph does; see Program
 
 
 def portable(array: Array) -> tuple[str, Array]:
@@ -76,6 +65,8 @@ class Session:
         self.framework = target.framework
         self.deadline: float | None = None  # on time.monotonic(); past it, `run` raises OutOfTime
         self._memory_limit = memory_limit
+        self._warned_of: set[str] = set()
+        self._warnings: list[str] = []
         self._runners: dict[tuple[tuple[str, str], ...], Runner] = {}
         self._setup = _gpu_limit(self.framework, gpu_share) if target.device == "cuda" else ""
         # The same install without the GPU, whose results the GPU's are compared with.
@@ -93,9 +84,31 @@ class Session:
         if self.on_cpu:
             self.on_cpu.close()
 
+    def warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
+            self._warnings.append(message)
+
+    def warn_of_probe(self, mode: Mode, problem: str) -> None:
+        """Several modes may share a probe. The message names the first of them, so that it is the same from each."""
+        first = next((other for other in self.target.modes if other.probe == mode.probe), mode)
+        where = f"{self.target.label}:{first.name}"
+        self.warn_once(
+            mode.probe,
+            f"The probe of {where} does not work on this version, so feedback may miss what its compiler does:"
+            f" {headline(problem)[:200]}",
+        )
+
+    def take_warnings(self) -> list[str]:
+        """What the user has yet to hear about probes and switches that do not work here."""
+        warnings, self._warnings = self._warnings, []
+        return warnings
+
     def commit(self) -> str:
         """The one that the framework says it was built from, or else that of the checkout which it is imported from."""
-        source = _COMMIT.format(imports=self.framework.imports, module=self.framework.module, own=self.framework.commit)
+        framework = self.framework
+        question = f"import {framework.module}\nanswer = commit_of({framework.module}, lambda: {framework.commit})"
+        source = _DESCRIBE.then(f"{framework.imports}\n{question}")
         return str(self.start(self.framework.baseline).prepare(source))
 
     def version(self) -> str:
@@ -104,7 +117,7 @@ class Session:
 
     def system(self) -> str:
         """What else a bug report must name."""
-        return str(self.start(self.framework.baseline).prepare(_SYSTEM))
+        return str(self.start(self.framework.baseline).prepare(_DESCRIBE.then("answer = system()")))
 
     def check_device(self) -> None:
         if self.target.device == "cuda":
@@ -156,18 +169,25 @@ class Session:
         """
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise OutOfTime
+        options = {"keep": keep, "is_pack": is_pack, "probe": mode.probe if probe else ""}
         try:
             program = emit(graph, self.framework, mode, self.target.device)
         except Unsupported as refusal:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
+        except UnreadAttribute as error:
+            return Outcome("aborted", message=str(error))
+        program = replace(program, source=program.source + addition)
+        return replace(self._run_program(program, graph, mode, hash_seed, options), caveat=program.caveat)
+
+    def _run_program(
+        self, program: Program, graph: Graph, mode: Mode, hash_seed: int, options: Mapping[str, Any]
+    ) -> Outcome:
         calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
         request = {
-            "source": program.source + addition,
+            "source": program.source,
             "calls": [[dtype for dtype, _ in call] for call in calls],
-            "keep": keep,
             "setup": self._setup,
-            "is_pack": is_pack,
-            "probe": mode.probe * probe,
+            **options,
         }
         timeout = timeout_for(graph, mode)
         runner = self.start(mode, hash_seed)
@@ -182,6 +202,8 @@ class Session:
             return Outcome("aborted", message=str(error))
         if "error" in reply:
             return self._after_error(reply, program, mode, runner)
+        for error_text in reply["probe_errors"]:
+            self.warn_of_probe(mode, error_text)
         remaining = iter(arrays)
         results = [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]]
         return Outcome("ran", results, activity=reply["activity"])

@@ -24,8 +24,18 @@ def headline(message: str) -> str:
     return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
 
 
-def signature(message: str, trace: str = "") -> str:
-    """The headline, with its names, numbers, shapes and dtypes blanked. An error with no text gets its top frame."""
+def blanked_name(word: str) -> str:
+    """For a word with a digit in it: "N" for a generated name such as buf12, and else the op that it names."""
+    name = re.sub(r"(_\d+)+$", "", word)  # compilers number the uses of an op
+    inner_digit = r"(?!tmp)[a-z]*[1-3][a-z]+"  # conv2d, log1p, col2im
+    last_digit = r"atan2|(log|exp|logaddexp|i?r?fft)2|(log|exp)10|expm1|relu6|[ijyk][01]e|l[12]"
+    parts = [part for part in name.split("_") if re.search(r"\d", part)]
+    is_op = parts and len(name) > 3 and all(re.fullmatch(f"{inner_digit}|{last_digit}", part) for part in parts)
+    return name if is_op else "N"
+
+
+def signature(message: str, trace: str = "", keep_op_names: bool = True) -> str:
+    """The headline without generated names, numbers, shapes and dtypes. An error with no text gets its top frame."""
     text = headline(message)
     frame = r'^ *File "(?:.*/)?(.*)", line \d+, in (\w+)$'
     if re.fullmatch(r"(\w+: ?)+", text) and (frames := re.findall(frame, trace, re.MULTILINE)):
@@ -37,12 +47,12 @@ def signature(message: str, trace: str = "") -> str:
         (r"\b(DT_\w+|(torch\.|c10::|at::|u)?(b?float|int|bool|half|double|long|char|short)\d*(_t)?)\b", "T"),
         (r"\b(pred|[suf]\d+|bf16|Half|BFloat16|Float|Double|Long|Int|Short|Char|Byte|Bool)\b", "T"),
         (r"\b((un)?signed T|T T)\b", "T"),
-        (r"0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b[a-z]\w*\d\w*|\b(inf|nan|True|False|[lg]v)\b|'x'", "N"),
-        (r"[(\[{][NT, ?]*[)\]}]", "[]"),
-        (r"\s+", " "),
     ]:
         text = re.sub(pattern, blank, text)
-    return text.strip()[:160]
+    varying = r"(\b[a-z]\w*\d\w*)|0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b(inf|nan|True|False|[lg]v)\b|'x'"
+    text = re.sub(varying, lambda match: blanked_name(match[1]) if match[1] and keep_op_names else "N", text)
+    text = re.sub(r"[(\[{][NT, ?]*[)\]}]", "[]", text)
+    return " ".join(text.split())[:160]
 
 
 def crash_cause(status: int, log: str) -> tuple[str, str]:

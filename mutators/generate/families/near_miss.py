@@ -6,8 +6,9 @@ from functools import cache
 from random import Random
 from typing import Any
 
-from fuzzer.graph.graph import Graph, Node, Operand
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.text.parser import OPERATORS
 from fuzzer.graph.types import FLOATS, INTS, NUMBERS, GraphError, Scalar, Shape, TensorType
 from mutators.generate import picks, values
@@ -18,7 +19,6 @@ from mutators.generate.recipes import condition_for, grow, second_operand
 
 # Shapes and dtypes are drawn blindly, and the builder says whether they fit.
 _TRIES = 25
-_COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
 _MATRIX_SIZES = (1, 2, 2, 3, 3, 4, 4, 8, 16, 17)
 
 
@@ -44,7 +44,7 @@ def _tree(form: str) -> ast.expr:
 class _Instance:
     def __init__(self, draft: Draft, form: str) -> None:
         self._draft, self._rng = draft, draft.rng
-        self._bound: dict[str, Operand] = {}
+        self._bound: dict[str, Arg] = {}
         self._classes = {name: draft.rng.choice(ops) for name, ops in CLASSES.items() if name in form}
         self._last_use: dict[str, Node] = {}
         # Rules are written with float32 in mind, so every other dtype is a changed detail already.
@@ -62,7 +62,7 @@ class _Instance:
             raise GraphError("a number stands where a tensor must")
         return value
 
-    def _value(self, tree: ast.expr, like: str | None) -> Operand:
+    def _value(self, tree: ast.expr, like: str | None) -> Arg:
         """`like` is the tensor that it will meet, if that is made yet."""
         match tree:
             case ast.Name(id=name):
@@ -92,7 +92,7 @@ class _Instance:
 
     # Operands
 
-    def _variable(self, name: str, like: Any) -> Operand:
+    def _variable(self, name: str, like: Any) -> Arg:
         draft = self._draft
         if name == "X":
             channels, image = draft.rng.choice((1, 2, 3, 4, 8, 16)), [draft.rng.randint(1, 7) for _ in range(2)]
@@ -125,7 +125,7 @@ class _Instance:
         batch = picks.narrower(self._rng, self._batch) if self._draft.chance(0.3) else self._batch
         return (*batch, *(self._rng.choice((usual, usual, usual, other, 1)) for _ in range(2)))
 
-    def _literal(self, number: Scalar, like: Any) -> Operand:
+    def _literal(self, number: Scalar, like: Any) -> Arg:
         """The number as a Python scalar of either type, or filling a constant that may be wider than its neighbour."""
         draft, type_ = self._draft, self._draft.type(like)
         if draft.chance(0.08):
@@ -163,7 +163,7 @@ class _Instance:
         dtype = self._draft.type([arg for arg in args if isinstance(arg, str)][-1]).dtype
         if name == "divide" and dtype in INTS:
             name = self._rng.choice(("trunc_divide", "floor_divide"))
-        if name in _COMMUTATIVE and self._draft.chance(0.35):
+        if Trait.COMMUTATIVE in OPS[name].traits and self._draft.chance(0.35):
             args.reverse()
         if op.variadic:
             return self._draft.op(name, *args, axis=picks.axis(self._rng, self._draft.type(str(args[0])).rank))
@@ -173,9 +173,9 @@ class _Instance:
         type_ = self._draft.type(x)
         return self._draft.fresh(picks.narrower(self._rng, type_.shape), type_.dtype) if self._draft.chance(0.25) else x
 
-    def _operands(self, name: str, trees: Sequence[ast.expr], like: str | None) -> list[Operand]:
+    def _operands(self, name: str, trees: Sequence[ast.expr], like: str | None) -> list[Arg]:
         """Those that have a shape of their own are made first, so that the others can be drawn to fit them."""
-        args: dict[int, Operand] = {}
+        args: dict[int, Arg] = {}
         for at in sorted(range(len(trees)), key=lambda at: self._freedom(trees[at])):
             args[at] = self._divisor(name, at, trees[at], like) or self._value(trees[at], like)
             if isinstance(made := args[at], str) and (name, at) != ("where", 0):
@@ -190,22 +190,23 @@ class _Instance:
         is_number = isinstance(tree.operand if isinstance(tree, ast.UnaryOp) else tree, ast.Constant)
         return 2 if is_number or (isinstance(tree, ast.Name) and tree.id in "abc") else 0
 
-    def _divisor(self, name: str, at: int, tree: ast.expr, like: str | None) -> Operand:
+    def _divisor(self, name: str, at: int, tree: ast.expr, like: str | None) -> Arg:
         """A second operand for which an op on integers is defined, if the form leaves it open."""
-        is_choosy = at == 1 and (name == "divide" or name in values.CHOOSY_OPS) and self._dtype in INTS
-        if not (is_choosy and isinstance(tree, ast.Name) and tree.id not in ("x", *self._bound)):
+        op = OPS["floor_divide" if name == "divide" else name]  # which is what a form's `/` becomes on integers
+        is_constrained = at == 1 and op.operands[-1].safe_integers and self._dtype in INTS
+        if not (is_constrained and isinstance(tree, ast.Name) and tree.id not in ("x", *self._bound)):
             return None
         like = like or self._input(picks.shape(self._rng))
-        self._bound[tree.id] = second_operand(self._draft, OPS["remainder" if name == "divide" else name], like)
+        self._bound[tree.id] = second_operand(self._draft, op, like)
         return self._bound[tree.id]
 
     def _drawn(self, name: str, x: str) -> str:
         """Many rules are about two ops with equal attributes, such as a read of the region that was just written."""
-        bug_group = "index" if any(param.kind == "index" for param in OPS[name].params) else name
-        if (last := self._last_use.get(bug_group)) and self._draft.chance(0.55):
+        key = "index" if any(param.kind == "index" for param in OPS[name].params) else name
+        if (last := self._last_use.get(key)) and self._draft.chance(0.55):
             others = last.args[1:] if last.op == name else ()
             if twin := self._draft.attempt(lambda draft: draft.op(name, x, *others, **last.attrs)):
                 return twin
         result = grow(self._draft, name, x)
-        self._last_use[bug_group] = self._draft.builder.nodes[result]
+        self._last_use[key] = self._draft.builder.by_name[result]
         return result

@@ -63,8 +63,8 @@ def test_ray_stays_on_loopback_and_ctrl_c_keeps_everything(campaign, tmp_path):
 
 
 def test_a_killed_actor_is_replaced_and_leaves_no_runner(campaign):
-    fork_server = next(one for one in campaign.family if is_alive(one) and "child.py" in " ".join(one.cmdline()))
-    actor = next(one for one in fork_server.parents() if "child.py" not in " ".join(one.cmdline()))
+    fork_server = next(one for one in campaign.family if is_alive(one) and "child/start.py" in " ".join(one.cmdline()))
+    actor = next(one for one in fork_server.parents() if "child/start.py" not in " ".join(one.cmdline()))
     runners = actor.children(recursive=True)
     actor.kill()
     assert not survivors(runners)
@@ -80,6 +80,6 @@ def new_fork_servers(driver, before):
     found = []
     for process in driver.children(recursive=True):
         with suppress(psutil.Error):
-            if "child.py" in " ".join(process.cmdline()) and process.parent() not in before:
+            if "child/start.py" in " ".join(process.cmdline()) and process.parent() not in before:
                 found.append(process)
     return found

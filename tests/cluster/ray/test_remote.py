@@ -78,7 +78,7 @@ def test_a_campaign_outlives_a_node_and_its_driver_and_uses_a_node_that_joins(tm
                 before = status(cluster, tmp_path)["graphs"]
                 cluster.add_node(1)
                 wait_for(lambda: status(cluster, tmp_path)["graphs"] > before)
-                workers = cluster.processes("child.py", "ray::Actor")
+                workers = cluster.processes("child/start.py", "ray::Actor")
             finally:
                 driver.kill()
             assert all(json.loads(line)["event"] == "finding" for line in driver.stdout)
@@ -105,7 +105,7 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
         assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in addresses(cluster))
         assert run_on(cluster, "stop", json_lines(submitted)[0]["job"], "--address", cluster.dashboard).returncode == 0
         wait_for(lambda: status(cluster, corpus)["state"] == "stopped")
-        assert not survivors(cluster.processes("child.py"))
+        assert not survivors(cluster.processes("child/start.py"))
     (tmp_path / "ray.py").write_text("raise ImportError('there is no Ray here')")
     without_ray = {"PYTHONPATH": str(tmp_path)}
     assert subprocess.run([sys.executable, "-c", "import ray"], env={**os.environ, **without_ray}).returncode

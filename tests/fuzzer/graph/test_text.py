@@ -38,7 +38,7 @@ def test_text_gives_the_same_graph_again(graph):
 @given(graphs())
 def test_shape_rules_agree_with_numpy(graph):
     for name, value in evaluate(graph).items():
-        assert (value.shape, value.dtype.name) == (graph.by_name[name].type.shape, graph.by_name[name].type.dtype)
+        assert (value.shape, value.dtype.name) == (graph.type_of(name).shape, graph.type_of(name).dtype)
 
 
 @given(graphs(focus=["setitem"]))

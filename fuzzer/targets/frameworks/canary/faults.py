@@ -11,9 +11,10 @@ from fuzzer.graph.ops.shapes import normal_axes
 from fuzzer.graph.rewrite.decompose import BACKWARD, PART
 from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS, INTS
+from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
-from fuzzer.targets.framework import Mode
-from fuzzer.targets.frameworks.canary.table import index_of, numpy_call, wrap_result
+from fuzzer.targets.framework import Mode, Switch
+from fuzzer.targets.frameworks.canary.table import numpy_call, wrap_result
 
 
 def _slice_fusion(call: Call) -> str | None:
@@ -115,7 +116,7 @@ def _planted(name: str, about: str, fault: Callable[[Call], str | None], timeout
         """A forward fault keeps out of spelled-out gradients and composite ops, and so has one form."""
         return fault(call) if fault is _wrong_gradient or not call.node.name.startswith((BACKWARD, PART)) else None
 
-    return replace(mode, override=override, switches=(replace(mode, name=f"the PLANTED pass {name}"),))
+    return replace(mode, override=override, switches=(Switch(name, f"the PLANTED pass {name}", mode),))
 
 
 FAULTY_MODES = (

@@ -1,9 +1,9 @@
-"""How each op is written in NumPy. The composite ops that are left out here get spelled out."""
+"""How each op is written in NumPy. An op that is not listed here is decomposed into others."""
 
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.indexing import axis_index
 from fuzzer.graph.ops.record import OPERAND_KINDS
 from fuzzer.graph.text.printer import index_text
+from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, number_text
 
@@ -13,14 +13,14 @@ def numpy_call(call: Call) -> str:
     operands = iter([f"[{', '.join(call.args)}]"] if OPS[call.node.op].variadic else call.args)
     parts: list[str] = []
     for param in OPS[call.node.op].params:
-        value = next(operands) if param.kind in OPERAND_KINDS else number_text(call.node.attrs[param.name])
+        value = next(operands) if param.kind in OPERAND_KINDS else number_text(call.attrs[param.name])
         is_positional = len(parts) < 2 and not any("=" in part for part in parts) and param.kind != "dtype"
         parts.append(value if is_positional or param.kind in OPERAND_KINDS else f"{param.name}={value}")
     return f"np.{call.node.op}({', '.join(parts)})"
 
 
 def _formula(text: str) -> Lowering:
-    return Lowering("(a formula)", lambda call: text.format(*call.args, **call.node.attrs))
+    return Lowering("(a formula)", lambda call: call.fill_in(text, *call.args))
 
 
 def _write(call: Call) -> str:
@@ -32,10 +32,6 @@ def _write(call: Call) -> str:
 def _slice_update(call: Call) -> str:
     call.afterwards.append(f"{call.node.name}[{index_text(call.index)}] = {call.arg(1)}")
     return call.x
-
-
-def index_of(call: Call) -> tuple[object, ...]:
-    return call.index if call.node.op == "getitem" else axis_index(call.type().rank, **call.node.attrs)
 
 
 def _pad(call: Call) -> str:
@@ -63,15 +59,17 @@ def _scatter(statement: str) -> Lowering:
     return Lowering("ndarray.__setitem__", emit)
 
 
-_SPELLED_OUT = "grad gelu leaky_relu elu silu top_k argtop_k trunc_divide vector_norm diagonal sliding_window"
+_SAME_NAME = """abs acos acosh add all any argmax argmin asin asinh atan atan2 atanh bitwise_and bitwise_invert
+bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor broadcast_to ceil clip concat copy copysign cos cosh
+count_nonzero divide equal exp expand_dims expm1 flip floor floor_divide full full_like greater greater_equal hypot
+isfinite isinf isnan less less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor
+matmul matrix_transpose max maximum mean min minimum moveaxis multiply negative not_equal ones ones_like permute_dims
+positive pow prod reciprocal remainder repeat reshape roll round sign sin sinh sqrt square squeeze stack std subtract
+sum take take_along_axis tan tanh tile tril triu trunc var where zeros zeros_like"""
 _SLICE = Lowering("ndarray.__getitem__", lambda call: f"{call.x}[{index_text(index_of(call))}]")
 
 TABLE: dict[str, Lowering] = {
-    **{
-        name: Lowering(f"np.{name}", numpy_call)
-        for name, op in OPS.items()
-        if name not in _SPELLED_OUT.split() and op.family != "network"
-    },
+    **{name: Lowering(f"np.{name}", numpy_call) for name in _SAME_NAME.split()},
     "erf": _formula("np.frompyfunc(math.erf, 1, 1)({0})"),
     "rsqrt": _formula("1 / np.sqrt({0})"),
     "softplus": _formula("np.logaddexp({0}, 0)"),

@@ -1,10 +1,11 @@
 """How each op is written in JAX. Most of jax.numpy follows the array API standard, as graphs do."""
 
+from dataclasses import replace
+
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.networks import pair
-from fuzzer.graph.rewrite.functionalize import permutation
 from fuzzer.graph.text.printer import index_text
-from fuzzer.targets.emit.common import arange_bounds, from_template, joined, rounding
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, permutation_of, rounding
 from fuzzer.targets.emit.lowering import Call, Lowering, number_text, with_attributes
 
 
@@ -12,8 +13,8 @@ def _standard(name: str) -> Lowering:
     """The same name, with each attribute that was given as a keyword."""
 
     def emit(call: Call) -> str:
-        given = (param.name for param in OPS[name].attributes if call.node.attrs[param.name] != param.default)
-        return f"jnp.{name}({', '.join([*call.args, *(f'{key}={call.node.attrs[key]!r}' for key in given)])})"
+        given = (param.name for param in OPS[name].attributes if call.attrs[param.name] != param.default)
+        return f"jnp.{name}({', '.join([*call.args, *(f'{key}={call.attrs[key]!r}' for key in given)])})"
 
     return Lowering(f"jnp.{name}", emit)
 
@@ -59,6 +60,12 @@ def _linear(call: Call) -> str:
     return f"jnp.inner({call.x}, {call.arg(1)})" + ("" if call.arg(2) == "None" else f" + {call.arg(2)}")
 
 
+def _top_k_with_indices(call: Call) -> str:
+    indices = call.node.names[1]
+    call.afterwards.append(f'{indices} = {indices}.astype("int64")')
+    return f"lax.top_k({call.x}, {call.k})"
+
+
 _STANDARD = """abs acos acosh add all any argmax argmin asin asinh atan atan2 atanh bitwise_and bitwise_invert
 bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor broadcast_to ceil clip copy copysign cos cosh
 count_nonzero divide equal exp expm1 flip floor floor_divide greater greater_equal hypot isfinite isinf isnan less
@@ -86,7 +93,7 @@ TABLE: dict[str, Lowering] = {
     "leaky_relu": with_attributes("jax.nn.leaky_relu", negative_slope="slope"),
     "expand_dims": from_template("jnp.expand_dims({0}, {axis})"),
     # Its axes are documented to count from the front.
-    "permute_dims": Lowering("jnp.permute_dims", lambda call: f"jnp.permute_dims({call.x}, {permutation(call.node)})"),
+    "permute_dims": Lowering("jnp.permute_dims", lambda call: f"jnp.permute_dims({call.x}, {permutation_of(call)})"),
     "tile": from_template("jnp.tile({0}, {repetitions})"),
     "pad": Lowering("jnp.pad", _pad),
     "concat": joined("jnp.concat([{}], axis={axis})"),
@@ -98,7 +105,7 @@ TABLE: dict[str, Lowering] = {
     "scatter": _scatter("set"),
     "scatter_add": _scatter("add"),
     "argsort": from_template('jnp.argsort({0}, axis={axis}, descending={descending}).astype("int64")'),
-    "top_k": from_template("lax.top_k({0}, {k})[0]"),
+    "top_k": replace(from_template("lax.top_k({0}, {k})[0]"), emit_all_results=_top_k_with_indices),
     "argtop_k": from_template('lax.top_k({0}, {k})[1].astype("int64")'),
     "conv2d": Lowering("lax.conv_general_dilated", _conv),
     "max_pool2d": Lowering("lax.reduce_window", lambda call: _windowed(call, number_text(float("-inf")), "lax.max")),

@@ -1,5 +1,7 @@
 """How each op is written in MXNet's legacy API, `mx.nd` and `mx.sym`."""
 
+from dataclasses import replace
+
 from fuzzer.graph.graph import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import expand_ellipsis
@@ -10,12 +12,6 @@ from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.frameworks.mxnet import table
 from fuzzer.targets.frameworks.mxnet.layers import LEGACY_LAYERS
 
-HELPERS = """
-
-def round_half_even(F, x):
-    low = F.floor(x)
-    return F.where(x - low == 0.5, 2 * F.floor(low / 2 + 0.5), F.round(x))
-"""
 LACKS = {
     **table.LACKS,
     **dict.fromkeys(
@@ -51,12 +47,13 @@ def _arithmetic(name: str, with_scalar: str = "") -> Lowering:
 
 
 def _in_dtype(call: Call) -> str:
-    return f'F.cast({call.x}, dtype="{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+    return f'F.cast({call.x}, dtype="{call.dtype}")' if call.attrs.get("dtype") else call.x
 
 
 def _reduction(name: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.axis == ():  # here no axes means all of them
+            call.disregard("keepdims")
             return _in_dtype(call)
         return f"{name}({_in_dtype(call)}, axis={call.axis}, keepdims={call.keepdims})"
 
@@ -156,7 +153,7 @@ TABLE: dict[str, Lowering] = {
         "F.argsort",
         lambda call: f'F.argsort({call.x}, axis={call.axis}, is_ascend={not call.descending}, dtype="int64")',
     ),
-    "top_k": _top("value"),
+    "top_k": replace(_top("value"), emit_all_results=_top("both").text),
     "argtop_k": _top("indices"),
     "reshape": from_template("F.reshape({0}, shape={shape})"),
     "expand_dims": from_template("F.expand_dims({0}, axis={axis})"),

@@ -36,14 +36,16 @@ def takes_number(value: Scalar, dtype: str) -> bool:
 
 
 def _in_dtype(call: Call) -> str:
-    return f'{call.x}.astype("{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+    return f'{call.x}.astype("{call.dtype}")' if call.attrs.get("dtype") else call.x
 
 
 def _reduction(name: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
-        options = more.format(result=call.result, **call.node.attrs)
-        if call.node.attrs.get("correction", 0) % 1:
-            raise Unsupported("ddof is an integer")
+        options = call.fill_in(more)
+        if (correction := call.attrs.get("correction")) is not None:
+            if correction % 1:
+                raise Unsupported("ddof is an integer")
+            options += f", ddof={correction:.0f}"
         return f"{name}({_in_dtype(call)}, axis={call.axis}{', keepdims=True' * call.keepdims}{options})"
 
     return Lowering(name, emit)
@@ -104,9 +106,8 @@ TABLE: dict[str, Lowering] = {
     **{f"a{name}": Lowering(f"F.np.arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
     **{name: rounding(Lowering(f"F.np.{name}")) for name in ("floor", "ceil", "trunc", "round")},
     **{f"{kind}_{name}": _logical(name) for kind in ("logical", "bitwise") for name in ("and", "or", "xor")},
-    **{name: _reduction(f"F.np.{name}") for name in ("max", "min", "any", "all")},
+    **{name: _reduction(f"F.np.{name}") for name in ("max", "min", "any", "all", "var", "std")},
     **{name: _reduction(f"F.np.{name}", ', dtype="{result.dtype}"') for name in ("sum", "prod", "mean")},
-    **{name: _reduction(f"F.np.{name}", ", ddof={correction:.0f}") for name in ("var", "std")},
     **{name: from_template(f'F.np.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
     **{name: from_template(f'F.np.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
     "full": from_template('F.np.full({shape}, {fill_value}, "{dtype}")'),

@@ -37,7 +37,7 @@ def _node(op: str, attributes: str = "") -> Lowering:
 
     def emit(call: Call) -> str:
         inputs = ", ".join(arg for arg in call.args if arg != "None")
-        return f'g("{op}", {inputs}{attributes and ", " + attributes.format(**call.node.attrs)})'
+        return f'g("{op}", {inputs}{attributes and ", " + call.fill_in(attributes)})'
 
     return Lowering(op, emit)
 
@@ -51,12 +51,13 @@ def _reshaped(text: str, shape: tuple[int, ...]) -> str:
 
 
 def _in_dtype(call: Call) -> str:
-    return _cast(call.x, call.dtype) if call.node.attrs.get("dtype") else call.x
+    return _cast(call.x, call.dtype) if call.attrs.get("dtype") else call.x
 
 
 def _reduction(op: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.axis == ():
+            call.disregard("keepdims")
             return f'g("{op}", {_in_dtype(call)}, {_ints(())}, noop_with_empty_axes=1)'
         if op == "ReduceMean" and call.type().size == 0:
             raise Unsupported("ReduceMean of no elements is documented as undefined")
@@ -166,15 +167,12 @@ def _scatter(reduction: str) -> Lowering:
     return Lowering("ScatterElements", emit)
 
 
-def _top(result: int) -> Lowering:
-    def emit(call: Call) -> str:
-        axis, largest = call.node.attrs.get("axis", -1), int(call.node.attrs.get("descending", True))
-        if call.result.size == 0:
-            raise Unsupported("TopK takes a positive k")
-        k = _ints(call.result.shape[axis])
-        return f'g("TopK", {call.x}, {k}, axis={axis}, largest={largest}, results=2)[{result}]'
-
-    return Lowering("TopK", emit)
+def _top_k(call: Call) -> str:
+    """The values and the indices. A sort is a TopK of the whole axis."""
+    axis, largest = call.attrs.get("axis", -1), int(call.attrs.get("descending", True))
+    if call.result.size == 0:
+        raise Unsupported("TopK takes a positive k")
+    return f'g("TopK", {call.x}, {_ints(call.result.shape[axis])}, axis={axis}, largest={largest}, results=2)'
 
 
 def _window(op: str, more: str = "") -> Lowering:
@@ -232,8 +230,8 @@ _TABLE: dict[str, Lowering] = {
     **{name: rounding(_node(name.title())) for name in ("floor", "ceil", "round")},
     **{f"bitwise_{op.lower()}": by_kind(_node(op), _node(f"Bitwise{op}")) for op in ("And", "Or", "Xor")},
     **{name: _reduction(f"Reduce{name.title()}") for name in ("sum", "prod", "mean", "max", "min")},
-    **dict.fromkeys(("sort", "top_k"), _top(0)),
-    **dict.fromkeys(("argsort", "argtop_k"), _top(1)),
+    **dict.fromkeys(("sort", "top_k"), Lowering("TopK", lambda call: f"{_top_k(call)}[0]", emit_all_results=_top_k)),
+    **dict.fromkeys(("argsort", "argtop_k"), Lowering("TopK", lambda call: f"{_top_k(call)}[1]")),
     **dict.fromkeys(("full", "full_like"), Lowering("ConstantOfShape", _full)),
     "bitwise_invert": by_kind(_node("Not"), _node("BitwiseNot")),
     "bitwise_left_shift": _node("BitShift", 'direction="LEFT"'),

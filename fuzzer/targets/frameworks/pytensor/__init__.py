@@ -11,66 +11,19 @@ from fuzzer.graph.types import FLOATS, HALVES, Scalar
 from fuzzer.targets.emit.common import NUMPY_VIEWS
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
+from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode, Switch
 from fuzzer.targets.frameworks.pytensor.table import TABLE
+from fuzzer.targets.frameworks.switches import with_switches
 
-IMPORTS = """
-import numpy as np
-import pytensor
-import pytensor.tensor as pt
-from pytensor.compile.mode import Mode
-"""
+_API = runtime_file(__name__, "api")
+SHARED_HELPERS = runtime_file(__name__, "helpers").body
+_LISTING = runtime_file(__name__, "listing").then("return generated_code(compiled, *arguments)")
+_PROBE = runtime_file(__name__, "probe").text
 
-SHARED_HELPERS = """
-def to_tensor(dtype, array):
-    return np.array(array, dtype)
-
-
-def to_numpy(tensor):
-    return tensor.dtype.name, np.asarray(tensor)
-
-
-def function(mode):
-    functions = {}
-
-    def compiled(*arguments):
-        shapes = tuple(x.shape for x in arguments)
-        if shapes not in functions:
-            inputs = [variable(x) for x in arguments]
-            functions[shapes] = LIBRARY.function(inputs, model(*inputs), mode=mode, on_unused_input="ignore")
-        return functions[shapes](*arguments)
-
-    return compiled
-"""
-
-HELPERS = """
-
-def variable(x):
-    return pt.tensor(dtype=x.dtype.name, shape=x.shape)
-"""
-
-GRADIENT_HELPERS = """
-
-def gradients(ys, xs, dys):
-    known = {y.copy(): pt.ones_like(y) if dy is None else dy for y, dy in zip(ys, dys)}
-    found = pt.grad(None, xs, known_grads=known, disconnected_inputs="ignore")
-    return [pt.cast(gradient, x.dtype) for gradient, x in zip(found, xs)]
-"""
 
 # A rewrite that fails would otherwise only be logged. The default mode is for ops that hold a graph of their own.
 FLAGS = "on_opt_error=raise,on_shape_error=raise,linker=py,optimizer=None"
-_LISTING = """import inspect, sys
-compiled(*arguments)
-[made] = inspect.getclosurevars(compiled).nonlocals["functions"].values()
-return sys.modules[pt.__name__.partition(".")[0]].printing.debugprint(made, file="str")"""
-_PROBE = """import re, sys
-
-def replaced(graph, old, new, reason=None, *_, **__):
-    note("rewrite " + re.match(r"[\\w.]*", str(reason).strip("(<'"))[0])
-
-module = sys.modules.get("pytensor.graph.fg") or sys.modules["theano.gof.fg"]
-spy(module.FunctionGraph, "replace", after=replaced)
-"""
 _PHASES = ("inplace", "fusion", "BlasOpt", "uncanonicalize", "specialize", "stabilize", "canonicalize", "useless")
 
 
@@ -94,28 +47,24 @@ def marking_size_one_axes(text: str) -> Callable[[Call, str], str]:
 
 
 def rewriting(name: str, about: str, linker: str, excluded: Sequence[str] = (), **fields: Any) -> Mode:
-    def build(*more: str) -> str:
+    def build(*more: str, linker: str = linker) -> str:
         tags = ", ".join(map(repr, [*excluded, *more]))
         return f'return function(Mode("{linker}", "fast_run"){f".excluding({tags})" if tags else ""})'
 
     mode = Mode(name, about, build(), devices=("cpu",), listing=_LISTING, probe=_PROBE, **{"pack": 1, **fields})
-    switches = [replace(mode, name=f"the {tag} rewrites", build=build(tag)) for tag in _PHASES if tag not in excluded]
-    if linker != "py":
-        switches.append(replace(mode, name=f"the {linker} linker", build=build().replace(f'"{linker}"', '"py"')))
-    return replace(mode, switches=tuple(switches))
+
+    def without_phase(tag: str) -> Switch:
+        check = runtime_file(__name__, "check_tag").then(f"require_tag({tag!r})")
+        return Switch(f"rewrites.{tag}", f"the {tag} rewrites", replace(mode, build=build(tag)), check)
+
+    on_python = Switch(f"linker.{linker}", f"the {linker} linker", replace(mode, build=build(linker="py")))
+    return with_switches(mode, [*(without_phase(tag) for tag in _PHASES if tag not in excluded), on_python])
 
 
-def private_cache(variable: str) -> str:
-    """The usual folder of compiled modules grows for ever, and has one lock for all processes."""
-    return f'import os\nos.environ["{variable}"] += ",base_compiledir=" + os.environ["MISFUSE_SCRATCH"]\n'
-
-
-def shared_modes(library: str, flags: str) -> tuple[Mode, ...]:
+def shared_modes(library: str, imports: str, flags: str) -> tuple[Mode, ...]:
     # With a C++ compiler in sight, even the Python linker would compile each constant that it folds.
     python: dict[str, Any] = {"environment": {f"{library.upper()}_FLAGS": f"{flags},cxx="}}
-    # The first function that is compiled as C also compiles the virtual machine.
-    warmup = f'import {library} as lib\nx = lib.tensor.vector()\nlib.function([x], x + 1, mode=Mode("cvm", None))'
-    warmup = f"from {library}.compile.mode import Mode\n{warmup}"
+    warmup = f"{imports}\n{runtime_file(__name__, 'warmup').text}"
     plain = 'return function(Mode("py", None))'
     return (
         Mode("plain", "no rewrites, on the Python linker", plain, devices=("cpu",), **python),
@@ -133,8 +82,8 @@ FRAMEWORK = Framework(
     module="pytensor",
     tested_version="3.0.7",
     requirements=lambda version, _device: [f"pytensor=={version}", "numba"],
-    imports=IMPORTS,
-    helpers=SHARED_HELPERS.replace("LIBRARY", "pytensor") + HELPERS,
+    imports=_API.imports,
+    helpers=_API.body + SHARED_HELPERS,
     issue_form=IssueForm(
         "https://github.com/pymc-devs/pytensor/issues",
         description="Describe the issue",
@@ -146,19 +95,19 @@ FRAMEWORK = Framework(
     scalar=lambda text, dtype: f'pt.constant(np.array({text}, "{dtype}"))',
     takes_number=_takes_number,
     modes=(
-        *shared_modes("pytensor", _FLAGS),
+        *shared_modes("pytensor", _API.imports, _FLAGS),
         rewriting("numba", "all rewrites, compiled by Numba", "numba", pack=8, timeout=180, weight=2),
     ),
     outside_table=NUMPY_VIEWS,
     has_strides=True,
     wrap_result=marking_size_one_axes("pt.specify_broadcastable({}, {})"),
     environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
-    before_import=private_cache("PYTENSOR_FLAGS"),
+    before_import=runtime_file(__name__, "private_cache").text,
     not_implemented=r"^NotImplementedError|^NullTypeGradError|^MethodNotDefined",
     lacks={
         **dict.fromkeys(HALVES, "it does not compute in half types"),
         **dict.fromkeys(("bitwise_left_shift", "bitwise_right_shift", "copysign", "hypot"), "it has no such op"),
     },
-    autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})", GRADIENT_HELPERS),
+    autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})"),
     gibibytes=0.8,
 )

@@ -8,7 +8,7 @@ from fuzzer.targets.emit.lowering import Call, Lowering, with_attributes
 
 
 def _in_dtype(call: Call) -> str:
-    return f'pt.cast({call.x}, "{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+    return f'pt.cast({call.x}, "{call.dtype}")' if call.attrs.get("dtype") else call.x
 
 
 def _reduction(name: str, more: str = "") -> Lowering:

@@ -3,42 +3,13 @@
 import platform
 import sys
 
+from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
 
-IMPORTS = """
-import numpy as np
-import tensorflow as tf
-
-tf.config.experimental.enable_tensor_float_32_execution(False)
-"""
-
-HELPERS = """
-def to_tensor(dtype, array):
-    return tf.constant(np.array(array, tf.as_dtype(dtype).as_numpy_dtype))
-
-
-def to_numpy(tensor):
-    array = np.asarray(tensor.numpy())
-    return tensor.dtype.name, array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
-"""
-
-
-GRADIENT_HELPERS = """
-
-def gradients(tape, ys, xs, dys):
-    dys = [tf.ones_like(y) if dy is None else dy for y, dy in zip(ys, dys)]
-    found = tape.gradient(ys, xs, dys, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-    return [tf.convert_to_tensor(one) for one in found]
-"""
-
-
-LIMIT_GPU = """
-for gpu in tf.config.list_physical_devices("GPU"):
-    tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(SHARE * MEBIBYTES)])
-"""
+_HELPERS = runtime_file(__name__, "helpers")
 
 
 def _requirements(version: str, device: str) -> list[str]:
@@ -54,10 +25,10 @@ FRAMEWORK = Framework(
     module="tensorflow",
     tested_version="2.22.0",
     requirements=_requirements,
-    imports=IMPORTS,
-    helpers=HELPERS,
+    imports=_HELPERS.imports,
+    helpers=_HELPERS.body,
     has_cuda='tf.config.list_physical_devices("GPU")',
-    limit_gpu=LIMIT_GPU,
+    limit_gpu=runtime_file(__name__, "limit_gpu").text,
     commit="tf.version.GIT_VERSION",
     issue_form=IssueForm(
         "https://github.com/tensorflow/tensorflow/issues",
@@ -89,7 +60,6 @@ FRAMEWORK = Framework(
             f"    tape.watch([{', '.join(sources)}])",
         ],
         take="gradients(tape, {ys}, {xs}, {dys})",
-        helpers=GRADIENT_HELPERS,
     ),
     library_errors=xla.LIBRARY_ERRORS,
     lacks=dict.fromkeys(

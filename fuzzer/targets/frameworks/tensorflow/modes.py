@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from fuzzer.targets.framework import Mode
-from fuzzer.targets.frameworks.xla import NOTE_HLO, with_switches
+from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.framework import Mode, Switch
+from fuzzer.targets.frameworks.switches import with_switches
+from fuzzer.targets.frameworks.xla import NOTE_HLO, with_xla_switches
 
 _GRAPPLER_OPTIMIZERS = (
     "constant_folding",
@@ -21,43 +23,7 @@ _THREADED = (
     f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})\n"
 )
 _HLO = 'return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")'
-# To ask TensorFlow for the optimized program would compile it again, so XLA is told to write it down as it goes.
-_DUMP_HLO = """import os
-os.environ["XLA_FLAGS"] = "--xla_dump_to=%s/hlo %s" % (os.environ["MISFUSE_SCRATCH"], os.environ.get("XLA_FLAGS", ""))
-"""
-_XLA_PROBE = f"""{NOTE_HLO}
-import os, pathlib
-dumps = pathlib.Path(os.environ["MISFUSE_SCRATCH"], "hlo")
-for path in dumps.glob("*"):
-    path.unlink()
-
-def done():
-    for path in dumps.glob("*after_optimizations.txt"):
-        note_hlo(path.read_text())
-"""
-# A node that Grappler makes is named after its stage, and after the node that it replaces.
-_GRAPPLER_PROBE = """import re
-from tensorflow.python.eager import context
-from tensorflow.python.framework import ops
-NAME = re.compile(r"(\\w+/(?:[A-Za-z]+_(?=[A-Za-z]))?)?([A-Za-z0-9]*(?:_\\d+)?)")
-written = {}
-
-def made(graph, op, *_, **__):
-    context.enable_run_metadata()  # only now, since it fixes the number of threads
-    written.setdefault(op.name, (op.type, current_line()))
-
-def done():
-    optimized = context.export_run_metadata().function_graphs
-    context.disable_run_metadata()
-    for node in (node for one in optimized for node in one.post_optimization_graph.node):
-        stage, name = NAME.match(node.name).groups()
-        before, line = written.get(node.name) or written.get(name) or (node.op, 0)
-        if (before != node.op or node.name not in written) and node.op not in ("_Arg", "_Retval"):
-            fused = b"+".join(node.attr["fused_ops"].list.s).decode()
-            note("rewrite %s%s>%s %s" % ("" if node.name in written else stage, before, node.op, fused), line)
-
-spy(ops.Graph, "_create_op_helper", after=made)
-"""
+_GRAPPLER_PROBE = runtime_file(__package__, "grappler_probe").text
 
 
 def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
@@ -72,13 +38,13 @@ def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
 def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
     mode = Mode(name, about, _function(before), needs_own_process=bool(before), probe=_GRAPPLER_PROBE, **fields)
     mode = replace(mode, with_options=lambda options: _function(before, **options))
-    switches = (
-        replace(
-            mode, name=f"Grappler's {optimizer}", build=_function(before, **{optimizer: False}), needs_own_process=True
-        )
-        for optimizer in _GRAPPLER_OPTIMIZERS
-    )
-    return replace(mode, switches=tuple(switches))
+
+    def switch(optimizer: str) -> Switch:
+        without = replace(mode, build=_function(before, **{optimizer: False}), needs_own_process=True)
+        check = runtime_file(__package__, "check_optimizer").then(f"require_optimizer({optimizer!r})")
+        return Switch(f"grappler.{optimizer}", f"Grappler's {optimizer}", without, check)
+
+    return with_switches(mode, map(switch, _GRAPPLER_OPTIMIZERS))
 
 
 MODES = (
@@ -92,16 +58,16 @@ MODES = (
         devices=("cpu",),
         weight=2.5,  # it has most of Grappler's rewrites, and many of its own
     ),
-    with_switches(
+    with_xla_switches(
         Mode(
             "xla",
             "tf.function(jit_compile=True)",
             _function(xla=True),
-            warmup=_DUMP_HLO,
+            warmup=runtime_file(__package__, "dump_hlo").text,
             pack=1,  # XLA compiles each kernel by itself, so a pack saves nothing
             weight=2,
             listing=_HLO,
-            probe=_XLA_PROBE,
+            probe=NOTE_HLO + runtime_file(__package__, "xla_probe").text,
         )
     ),
     _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),

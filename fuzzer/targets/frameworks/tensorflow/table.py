@@ -1,13 +1,12 @@
 """How each op is written in TensorFlow."""
 
 from fuzzer.graph.graph import Style
-from fuzzer.graph.ops.indexing import axis_index, region_shape
+from fuzzer.graph.ops.indexing import region_shape
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, with_size
-from fuzzer.graph.rewrite.functionalize import permutation
 from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS
-from fuzzer.targets.emit.common import arange_bounds, joined
+from fuzzer.targets.emit.common import arange_bounds, index_of, joined, permutation_of
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.tensorflow.networks import NETWORKS
@@ -60,7 +59,7 @@ def _clip(call: Call) -> str:
 
 
 def _in_dtype(call: Call) -> str:
-    return f"tf.cast({call.x}, tf.{call.dtype})" if call.node.attrs.get("dtype") else call.x
+    return f"tf.cast({call.x}, tf.{call.dtype})" if call.attrs.get("dtype") else call.x
 
 
 def _ints(value: int | tuple[int, ...] | None) -> str:
@@ -72,7 +71,7 @@ def _ints(value: int | tuple[int, ...] | None) -> str:
 
 def _reduction(name: str, *, as_bool: bool = False) -> Lowering:
     def emit(call: Call) -> str:
-        if call.node.attrs.get("correction"):
+        if call.attrs.get("correction"):
             raise Unsupported(f"{name} has no correction")
         x = f"tf.cast({call.x}, tf.bool)" if as_bool and call.type().dtype != "bool" else _in_dtype(call)
         axis = "" if call.axis is None else f", axis={_ints(call.axis)}"
@@ -248,12 +247,18 @@ def _ordering(name: str, around: str) -> Lowering:
     return Lowering(name, emit)
 
 
+def _top_k_with_indices(call: Call) -> str:
+    indices = call.node.names[1]
+    call.afterwards.append(f"{indices} = tf.cast({indices}, tf.int64)")
+    return f"tf.math.top_k({call.x}, {call.k})"
+
+
 _SAME_NAME = """abs acos acosh asin asinh atan atanh cos cosh erf exp expm1 log log1p logical_and logical_not logical_or
 logical_xor negative reciprocal rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
 _SAME_NAME_BINARY = (
     "add atan2 divide equal greater greater_equal less less_equal maximum minimum multiply not_equal pow subtract"
 )
-_PERMUTE = Lowering("tf.transpose", lambda call: f"tf.transpose({call.x}, {_ints(permutation(call.node))})")
+_PERMUTE = Lowering("tf.transpose", lambda call: f"tf.transpose({call.x}, {_ints(permutation_of(call))})")
 
 TABLE: dict[str, Lowering] = {
     **{name: Lowering(f"tf.math.{name}") for name in _SAME_NAME.split()},
@@ -296,9 +301,7 @@ TABLE: dict[str, Lowering] = {
     "cumulative_prod": _scan("tf.math.cumprod", 1),
     "matmul": Lowering("tf.matmul", _matmul, operator=False),
     "getitem": Lowering("tf.strided_slice", lambda call: f"{call.x}[{index_text(call.index)}]"),
-    "slice_axis": Lowering(
-        "tf.strided_slice", lambda call: f"{call.x}[{index_text(axis_index(call.result.rank, **call.node.attrs))}]"
-    ),
+    "slice_axis": Lowering("tf.strided_slice", lambda call: f"{call.x}[{index_text(index_of(call))}]"),
     **dict.fromkeys(("setitem", "slice_update"), Lowering("tf.raw_ops.TensorStridedSliceUpdate", _slice_update)),
     "take": Lowering(
         "tf.gather", lambda call: f"tf.gather({call.x}, {_wrapped(call, call.axis or 0)}, axis={call.axis or 0})"
@@ -308,7 +311,9 @@ TABLE: dict[str, Lowering] = {
     "scatter_add": _scatter("tf.tensor_scatter_nd_add"),
     "sort": _ordering("tf.sort", "{}"),
     "argsort": _ordering("tf.argsort", "tf.cast({}, tf.int64)"),
-    "top_k": Lowering("tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]"),
+    "top_k": Lowering(
+        "tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]", emit_all_results=_top_k_with_indices
+    ),
     "argtop_k": Lowering("tf.math.top_k", lambda call: f"tf.cast(tf.math.top_k({call.x}, {call.k})[1], tf.int64)"),
     "grad": Lowering("tf.GradientTape.gradient"),
     "reshape": Lowering("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),

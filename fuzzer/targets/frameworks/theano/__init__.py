@@ -5,31 +5,12 @@ from dataclasses import replace
 from fuzzer.graph.ops.shapes import normal_axes
 from fuzzer.targets.emit.common import from_template
 from fuzzer.targets.emit.lowering import Call, Lowering
+from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import IssueForm
 from fuzzer.targets.frameworks import pytensor
 from fuzzer.targets.frameworks.pytensor.table import SHARED
 
-IMPORTS = """
-import numpy as np
-import theano
-import theano.tensor as pt
-from theano.compile.mode import Mode
-"""
-
-HELPERS = """
-
-def variable(x):
-    return pt.TensorType(x.dtype.name, [size == 1 for size in x.shape])()
-
-
-def matmul(a, b):
-    if b.ndim <= 2 or a.ndim == 1:
-        return pt.dot(a, b)
-    if a.ndim == b.ndim == 3 and not (a.broadcastable[0] or b.broadcastable[0]):
-        return pt.batched_dot(a, b)
-    products = pt.shape_padright(a) * pt.shape_padaxis(b, -3)
-    return products.sum(-2, dtype=a.dtype)
-"""
+_API = runtime_file(__name__, "api")
 
 
 def _squeeze(call: Call) -> str:
@@ -76,14 +57,13 @@ FRAMEWORK = replace(
     tested_version="1.0.5",
     requirements=lambda version, _device: [f"theano=={version}", "numpy==1.23.5", "scipy<1.11", "setuptools<60"],
     newest_python=(3, 11),
-    imports=IMPORTS,
-    helpers=pytensor.SHARED_HELPERS.replace("LIBRARY", "theano") + HELPERS,
+    imports=_API.imports,
+    helpers=_API.body + pytensor.SHARED_HELPERS,
     issue_form=IssueForm(),
     table=TABLE,
-    modes=pytensor.shared_modes("theano", _FLAGS),
+    modes=pytensor.shared_modes("theano", _API.imports, _FLAGS),
     wrap_result=pytensor.marking_size_one_axes("pt.addbroadcast({}, {})"),
     environment={"THEANO_FLAGS": _FLAGS},
-    before_import=pytensor.private_cache("THEANO_FLAGS"),
     # Both are cut off to zero below -30, where they are far less than an eps of float32.
     library_errors={name: {"absolute": 1} for name in ("sigmoid", "softplus")},
     lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},

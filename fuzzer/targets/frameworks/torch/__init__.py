@@ -1,35 +1,13 @@
 """PyTorch."""
 
+from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
 from fuzzer.targets.frameworks.torch.modes import MODES
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
 
-IMPORTS = """
-import numpy as np
-import torch
-import torch.nn.functional as F
-"""
+_HELPERS = runtime_file(__name__, "helpers")
 
-HELPERS = """
-def to_tensor(dtype, array):
-    return torch.from_numpy(np.array(array)).to(DEVICE, getattr(torch, dtype))
-
-
-def to_numpy(tensor):
-    plain = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
-    return str(tensor.dtype).split(".")[1], plain.detach().cpu().numpy()
-"""
-
-
-GRADIENT_HELPERS = """
-
-def gradients(ys, xs, dys):
-    pairs = [(y, torch.ones_like(y) if dy is None else dy) for y, dy in zip(ys, dys) if y.requires_grad]
-    if not pairs:
-        return [torch.zeros_like(x) for x in xs]
-    return torch.autograd.grad([y for y, _ in pairs], xs, [dy for _, dy in pairs], materialize_grads=True)
-"""
 
 FRAMEWORK = Framework(
     name="torch",
@@ -37,8 +15,8 @@ FRAMEWORK = Framework(
     module="torch",
     tested_version="2.13.0",
     requirements=lambda version, _device: [f"torch=={version}", "numpy", "setuptools"],
-    imports=IMPORTS,
-    helpers=HELPERS,
+    imports=_HELPERS.imports,
+    helpers=_HELPERS.body,
     has_cuda="torch.cuda.is_available()",
     limit_gpu="torch.cuda.set_per_process_memory_fraction(SHARE)",
     commit="torch.version.git_version",
@@ -71,7 +49,6 @@ FRAMEWORK = Framework(
         style="around",
         start=lambda sources: [f"{name}.requires_grad_()" for name in sources],
         take="gradients({ys}, {xs}, {dys})",
-        helpers=GRADIENT_HELPERS,
         detached="{}.detach()",
     ),
 )

@@ -5,17 +5,15 @@ from typing import Any
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.indexing import Index, axis_index, expand_ellipsis
+from fuzzer.graph.ops.indexing import Index, expand_ellipsis
+from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.text.printer import index_text
+from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
 
 
 def _is_reversed(entry: Any) -> bool:
     return isinstance(entry, slice) and (entry.step or 1) < 0
-
-
-def _index_of(node: Node, rank: int) -> Index:
-    return node.attrs["index"] if "index" in node.attrs else axis_index(rank, **node.attrs)
 
 
 def _forwards(index: Index, shape: tuple[int, ...]) -> tuple[Index, list[int], list[int]]:
@@ -37,7 +35,7 @@ def _forwards(index: Index, shape: tuple[int, ...]) -> tuple[Index, list[int], l
 
 
 def getitem(call: Call) -> str:
-    index, _, flipped = _forwards(_index_of(call.node, call.type().rank), call.type().shape)
+    index, _, flipped = _forwards(index_of(call), call.type().shape)
     return f"{call.x}[{index_text(index)}]" + (f".flip({flipped})" if flipped else "")
 
 
@@ -106,7 +104,7 @@ def _has_negative_step(node: Node) -> bool:
 def wrap_result(call: Call, text: str) -> str:
     """These may return their operand's memory where the graph has a new value. That matters if either is written."""
     node, memory = call.node, call.memory
-    may_alias = node.op in ("astype", "positive", "diagonal", "sliding_window") or OPS[node.op].view
+    may_alias = Trait.MAY_ALIAS in OPS[node.op].traits or OPS[node.op].view
     if may_alias and not memory.is_view(node.name) and (memory.is_written(node.name) or memory.is_written(call.x)):
         return f"({text}).clone()"
     return text

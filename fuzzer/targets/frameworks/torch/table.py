@@ -1,6 +1,7 @@
 """How each op is written in PyTorch."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
@@ -29,13 +30,14 @@ def constant(call: Call) -> str:
 
 def _reduced(call: Call) -> str:
     """No gradient passes through an integer total of floats, and autograd refuses to record one."""
-    is_cast = call.node.attrs.get("dtype") and call.type().dtype in FLOATS and call.result.dtype not in FLOATS
+    is_cast = call.attrs.get("dtype") and call.type().dtype in FLOATS and call.result.dtype not in FLOATS
     return f"{call.x}.detach()" if is_cast and call.graph.gradients else call.x
 
 
 def _along(call: Call, function: str, extra: str = "") -> str:
     x = _reduced(call)
     if call.axis == ():  # to torch, no axes means all of them
+        call.disregard("keepdims")
         return f"{function}({x}[None], dim=0{extra})"
     if call.axis is None and not (call.keepdims and call.type().rank):
         return f"{function}({x}{extra})"
@@ -138,6 +140,10 @@ def _scatter(name: str) -> Lowering:
     return Lowering(name, lambda call: f"{name}({call.x}, {call.axis}, {call.arg(1)}.long(), {call.arg(2)})")
 
 
+def _values_and_indices(template: str) -> Lowering:
+    return replace(from_template(f"{template}[0]"), emit_all_results=from_template(template).text)
+
+
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor hypot isfinite isinf isnan
 log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor matmul maximum minimum negative positive
 reciprocal relu round rsqrt sigmoid sin sinh sqrt square tan tanh trunc"""
@@ -188,9 +194,9 @@ TABLE: dict[str, Lowering] = {
     ),
     "scatter": _scatter("torch.index_copy"),
     "scatter_add": _scatter("torch.index_add"),
-    "sort": Lowering("torch.sort", lambda call: f"torch.sort({call.x}, {call.axis}, {call.descending})[0]"),
+    "sort": _values_and_indices("torch.sort({0}, {axis}, {descending})"),
     "argsort": with_attributes("torch.argsort", dim="axis", descending="descending"),
-    "top_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[0]"),
+    "top_k": _values_and_indices("torch.topk({0}, {k})"),
     "argtop_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[1]"),
     "argument": Lowering("(a view, passed in)"),
     "grad": Lowering("torch.autograd.grad"),

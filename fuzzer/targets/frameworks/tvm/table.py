@@ -23,15 +23,16 @@ LACKS = dict.fromkeys(("copysign", "expm1", "hypot", "log10", "log1p", "log2"), 
 
 
 def _in_dtype(call: Call) -> str:
-    return f'R.astype({call.x}, "{call.dtype}")' if call.node.attrs.get("dtype") else call.x
+    return f'R.astype({call.x}, "{call.dtype}")' if call.attrs.get("dtype") else call.x
 
 
 def _reduction(name: str) -> Lowering:
     def emit(call: Call) -> str:
-        if call.node.attrs.get("correction"):
+        if call.attrs.get("correction"):
             raise Unsupported(f"{name} has no correction")
         x, axis = _in_dtype(call), call.axis
         if axis == () or call.type().rank == 0:  # to Relax, no axes means all of them
+            call.disregard("keepdims")
             return f"{name}(R.expand_dims({x}, 0), 0)"
         return f"{name}({x}, {list(axis) if isinstance(axis, tuple) else axis}{', keepdims=True' * call.keepdims})"
 
@@ -203,7 +204,7 @@ _TABLE: dict[str, Lowering] = {
     "scatter_add": _scatter("add"),
     "sort": from_template("R.sort({0}, {axis}, {descending})"),
     "argsort": from_template('R.argsort({0}, {axis}, {descending}, "int64")'),
-    "top_k": _top("values"),
+    "top_k": replace(_top("values"), emit_all_results=lambda call: f"unpack({_top('both').text(call)}, 2)"),
     "argtop_k": _top("indices"),
     "reshape": Lowering("R.reshape", lambda call: _reshaped(call.x, call.result, call.shape)),
     "expand_dims": from_template("R.expand_dims({0}, {axis})"),

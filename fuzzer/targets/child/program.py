@@ -1,0 +1,65 @@
+"""Runs one emitted program in a runner, and describes what came of it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import linecache
+import os
+import traceback
+from typing import Any
+
+from fuzzer.targets.child.probe import Probe
+from fuzzer.targets.child.protocol import PROGRAM_FILE
+
+
+def describe_error(error: BaseException) -> dict[str, Any]:
+    frames = traceback.extract_tb(error.__traceback__)
+    in_model = [f.lineno for f in frames if f.filename == PROGRAM_FILE and f.name in ("model", "forward")]
+    return {
+        "error": f"{type(error).__name__}: {error}",
+        "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
+        "line": in_model[-1] if in_model else None,
+        "in_conversion": any(f.filename == PROGRAM_FILE and f.name in ("to_tensor", "to_numpy") for f in frames),
+        "raised_by_program": frames[-1].filename in (PROGRAM_FILE, __file__),
+    }
+
+
+def _loaded_program(source: str) -> dict[str, Any]:
+    namespace: dict[str, Any] = {"__name__": "program"}
+    exec(compile(source, PROGRAM_FILE, "exec"), namespace)
+    return namespace
+
+
+@functools.lru_cache(1)
+def _kept_program(source: str) -> dict[str, Any]:
+    """Builds once, however often it is run in a row."""
+    namespace = _loaded_program(source)
+    namespace["build"] = functools.lru_cache(1)(namespace["build"])
+    return namespace
+
+
+@functools.cache
+def _set_up(source: str) -> None:
+    """Once in each runner. What touches a GPU cannot be done before the fork."""
+    exec(source, {})
+
+
+def run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    source = request["source"]
+    # Tracebacks, and compilers that read a function's source, find it here.
+    linecache.cache[PROGRAM_FILE] = (len(source), None, source.splitlines(keepends=True), PROGRAM_FILE)
+    # A mode's warm-up may have installed short cuts that are for packs only.
+    os.environ["MISFUSE_IS_PACK"] = "1" if request.get("is_pack") else ""
+    remaining = iter(arrays)
+    calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
+    try:
+        _set_up(request.get("setup", ""))
+        with contextlib.closing(Probe(request.get("probe", ""))) as probe:
+            results = (_kept_program if request.get("keep") else _loaded_program)(source)["run"](calls)
+    except Exception as error:
+        return describe_error(error), []
+    dtypes = [[dtype for dtype, _ in call] for call in results]
+    return {"calls": dtypes, "activity": sorted(probe.notes), "probe_errors": probe.errors[:1]}, [
+        array for call in results for _, array in call
+    ]

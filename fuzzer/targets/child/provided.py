@@ -1,0 +1,22 @@
+"""The names that code in a `runtime/` folder finds already defined. Only ruff and mypy read this file."""
+
+from collections.abc import Callable
+from typing import Any
+
+# In a program; see emit/program.py.
+DEVICE: str
+model: Callable[..., Any]
+build: Callable[[], Callable[..., Any]]
+call: Callable[..., list[Any]]
+to_tensor: Callable[[str, Any], Any]
+to_numpy: Callable[[Any], tuple[str, Any]]
+listing: Callable[..., str]
+
+# In a probe; see probe.py.
+note: Callable[..., None]
+spy: Callable[..., None]
+current_line: Callable[[], int]
+
+# In the code that limits a runner to its share of a GPU.
+SHARE: float
+MEBIBYTES: int

@@ -1,0 +1,94 @@
+"""Reads the code that runs inside runners, and picks the parts of it that one program needs.
+
+Such code lives in `runtime/` folders as ordinary Python, so that ruff and mypy check it. misfuse never imports those
+files. It sends their text to a runner, and puts the same text into exported reproducers.
+"""
+
+import ast
+import re
+import symtable
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+# What a runtime file imports from these is only there for the checkers. A runner has no misfuse to import.
+_FOR_CHECKERS = ("fuzzer", "typing", "collections.abc")
+
+
+@dataclass(frozen=True)
+class RuntimeFile:
+    imports: str
+    body: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.imports}\n\n{self.body}"
+
+    def then(self, statement: str) -> str:
+        """Its text, followed by a statement that uses it."""
+        return f"{self.text}\n{statement}"
+
+
+@cache
+def runtime_file(package: str, name: str) -> RuntimeFile:
+    """`runtime/NAME.py` of a package, without its docstring and its annotations. A reproducer has no use for those."""
+    source = (files(package) / "runtime" / f"{name}.py").read_text(encoding="utf-8")
+    tree, lines = ast.parse(source), source.splitlines()
+    _docstring, *statements = tree.body
+    imports = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
+    kept = [node for node in imports if not getattr(node, "module", "").startswith(_FOR_CHECKERS)]
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    for function in sorted(functions, key=lambda node: node.lineno, reverse=True):
+        _remove_annotations(function, lines)
+    body = "\n".join(lines[imports[-1].end_lineno :])
+    return RuntimeFile("\n".join(map(ast.unparse, kept)), body.strip() + "\n\n\n")
+
+
+def _remove_annotations(function: ast.FunctionDef, lines: list[str]) -> None:
+    assert function.returns is not None, f"{function.name} needs a return annotation, which marks its signature's end"
+    for node in ast.walk(function.args):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    signature = f"{' ' * function.col_offset}def {function.name}({ast.unparse(function.args)}):"
+    lines[function.lineno - 1 : function.returns.end_lineno] = [signature]
+
+
+@dataclass(frozen=True)
+class _Block:
+    name: str | None  # of the function or class that it defines. Other statements are always needed.
+    text: str
+    words: frozenset[str]
+
+
+def _words_in(source: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", source))
+
+
+@cache
+def _blocks(source: str) -> list[_Block]:
+    """Each definition with the comments above it, and each run of other statements."""
+    lines, start, parts = source.split("\n"), 0, list[tuple[str | None, list[str]]]()
+    for node in ast.parse(source).body:
+        # A decorator may register what it decorates, so such a definition counts as a plain statement.
+        name = node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.decorator_list else None
+        if name or not parts or parts[-1][0]:
+            parts.append((name, []))
+        parts[-1][1].extend(lines[start : node.end_lineno])
+        start = node.end_lineno or start
+    texts = [(name, "\n".join(its_lines).strip()) for name, its_lines in parts]
+    return [_Block(name, text, _words_in(text)) for name, text in texts]
+
+
+def used_helpers(helpers: str, program: str) -> list[str]:
+    """Leaves out the functions and classes that nothing uses, so that a reproducer is short."""
+    blocks, words, kept = _blocks(helpers), set(_words_in(program)), set[_Block]()
+    while more := [block for block in blocks if block not in kept and (block.name is None or block.name in words)]:
+        kept.update(more)
+        words.update(*(block.words for block in more))
+    return [block.text for block in blocks if block in kept]
+
+
+@cache
+def global_names(source: str) -> frozenset[str]:
+    table = symtable.symtable(source, "<helpers>", "exec")
+    return frozenset(table.get_identifiers())

@@ -1,0 +1,31 @@
+"""Notes the kinds of node that ONNX Runtime's optimizers added or removed."""
+
+import os
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+
+from fuzzer.targets.child.provided import note, spy
+
+path = os.path.join(os.environ["MISFUSE_SCRATCH"], "probed.onnx")
+written: set[str] = set()
+
+
+def kind_of(node: onnx.NodeProto) -> str:
+    activations = [attribute.s.decode() for attribute in node.attribute if attribute.name == "activation"]
+    return " ".join([node.op_type, *activations])
+
+
+def starting(session: Any, model: bytes, options: Any, *_: Any, **__: Any) -> None:
+    options.optimized_model_filepath = path
+    written.update(map(kind_of, onnx.load_from_string(model).graph.node))
+
+
+def started(*_: Any, **__: Any) -> None:
+    optimized = set(map(kind_of, onnx.load(path).graph.node))
+    for kind in written ^ optimized:
+        note(f"fused {kind}" if kind in optimized else f"removed {kind}")
+
+
+spy(ort.InferenceSession, "__init__", starting, started)

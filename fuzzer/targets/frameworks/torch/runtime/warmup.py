@@ -1,0 +1,24 @@
+"""Runs in the fork server, and saves every fresh runner several seconds.
+
+Inductor tests the CPU's vector instructions in subprocesses, and sets up much else on its first compile.
+"""
+
+import os
+
+import torch
+
+
+def warm_up() -> None:
+    # The CPU tests are cached for later campaigns. Inductor reads this variable as it is imported.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(os.environ["MISFUSE_CACHE"], "inductor-probes")
+    from torch._inductor import compile_fx, cpu_vec_isa  # noqa: F401
+
+    cpu_vec_isa.pick_vec_isa()
+    # With a GPU in sight, a compile would start CUDA, which does not survive a fork.
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        torch.compile(lambda x: x + 1)(torch.ones(32))
+    # Kernels go to the runner's scratch folder, which is emptied as it grows.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["MISFUSE_SCRATCH"]
+
+
+warm_up()

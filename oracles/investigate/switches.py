@@ -1,0 +1,58 @@
+"""Finds the pass or option without which a failure vanishes."""
+
+from dataclasses import replace
+
+from fuzzer.targets.framework import Mode, Switch
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.confirm import is_same_failure
+from oracles.investigate.records import Blame
+from oracles.selftest import control_graph
+
+
+def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
+    """Fills in `found` as it goes, so that a deadline loses only the switches that were not tried yet."""
+    if failure.baseline_run.judgement.is_finding:
+        return  # no optimisation is to blame
+    for switch in failure.mode.switches:
+        trial = examiner.run_mode(failure.baseline_run, switch.mode, rename=failure.renamed is not None)
+        if _is_cured(trial, failure):
+            found.switches_tried.append(switch.label)
+            found.switch, found.switch_id = switch.label, switch.id
+            return
+        if _is_broken(examiner, switch, is_suspect=not is_same_failure(trial, failure)):
+            found.switches_broken.append(switch.label)
+        elif trial.judgement.is_reported:
+            found.switches_tried.append(switch.label)
+
+
+def _is_cured(trial: JudgedRun, failure: JudgedRun) -> bool:
+    verdict = trial.judgement.verdict
+    return verdict in ("ok", "undefined") or (verdict == "drift" and failure.judgement.is_finding)
+
+
+def _is_broken(examiner: Examiner, switch: Switch, *, is_suspect: bool) -> bool:
+    """Whether this version of the framework rejects the switch, or does not know it. The user is told once."""
+    problems = examiner.switch_problems
+    if switch.id not in problems:
+        problems[switch.id] = unknown_switch_problem(examiner, switch)
+    if is_suspect and not problems[switch.id]:
+        # The trial failed in a new way. If a trivial graph does too, then it is the switch that fails.
+        problems[switch.id] = _control_problem(examiner, switch.mode)
+    if problem := problems[switch.id]:
+        message = f"Blame cannot turn off {switch.label} in this version of {examiner.session.target.label}"
+        examiner.session.warn_once(switch.id, f"{message}: {problem}")
+    return problem is not None
+
+
+def unknown_switch_problem(examiner: Examiner, switch: Switch) -> str | None:
+    if not switch.check:
+        return None
+    baseline = examiner.framework.baseline_of(switch.mode)
+    return _control_problem(
+        examiner, replace(baseline, build=f"{switch.check}\n{baseline.build}", needs_own_process=True)
+    )
+
+
+def _control_problem(examiner: Examiner, mode: Mode) -> str | None:
+    outcome = examiner.session.run(control_graph(), mode)
+    return None if outcome.status == "ran" else " ".join(outcome.message.split())[:200] or outcome.status
