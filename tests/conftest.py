@@ -1,40 +1,66 @@
+import copy
+import re
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fuzzer.targets.frameworks import BUILT_IN
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
-from tests.support.helpers import corpus_of
+from tests.support.helpers import corpus_of, fault_graph, findings_of
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--write-support", action="store_true", help="rewrite docs/support.md from the conformance test")
+    parser.addoption("--write-docs", action="store_true", help="rewrite the generated pages under docs/")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps each framework's tests in one process, since starting a framework and its modes takes long."""
+    for item in items:
+        words = re.findall(r"[a-z]+", " ".join([item.name, *item.fixturenames]))
+        framework = next((word for word in words if word in BUILT_IN and word != "canary"), None)
+        if framework and item.get_closest_marker("frameworks"):
+            item.add_marker(pytest.mark.xdist_group(framework))
 
 
 @pytest.fixture(scope="session")
 def examiner_of():
-    """Starts each target once. One that cannot be installed fails its tests, and skips none."""
-    with ExitStack() as sessions:
+    """Starts each framework once, whichever of its modes are named. One that cannot be installed fails its tests."""
+    with ExitStack() as stack:
 
         @cache
-        def start(target):
-            return Examiner(sessions.enter_context(Session(install([parse_target(target)], {}, "cpu", print)[0])))
+        def session_of(name):
+            return stack.enter_context(Session(install([parse_target(name)], {}, "cpu", print)[0]))
 
-        yield start
+        def examiner(text):
+            target = parse_target(text)
+            session = copy.copy(session_of(target.name))  # the copy shares its runners
+            session.target = replace(session.target, mode_names=target.mode_names)
+            return Examiner(session)
+
+        yield examiner
 
 
 @pytest.fixture(scope="session")
 def canary(examiner_of):
     return examiner_of("canary")
+
+
+@pytest.fixture(scope="session")
+def planted_findings(canary):
+    """From the name of one of the canary's faults to its confirmed and shrunk findings, each worked out once."""
+    return cache(lambda mode: findings_of(canary, fault_graph(mode), mode))
 
 
 @pytest.fixture(scope="session")

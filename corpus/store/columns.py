@@ -14,6 +14,8 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
             raise ValueError(f"the column {name} has no value")
     if table.schema.equals(schema):
         return table
+    if not len(table):
+        return schema.empty_table()
     stored = {name: table[name].combine_chunks() for name in table.column_names}
     return pa.table([_column(stored.get(field.name), field.type, len(table)) for field in schema], schema=schema)
 

@@ -6,8 +6,7 @@ import typer
 
 from fuzzer.graph.builder import describe_dtypes
 from fuzzer.graph.ops import OPS, find_op
-from fuzzer.graph.ops.record import REQUIRED, Op
-from fuzzer.graph.text.printer import literal
+from fuzzer.graph.text.printer import signature_of
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import broken_plugins, frameworks, real_frameworks
 from fuzzer.targets.target import Target, device_for, existing_python, resolve_device, version_here, why_unavailable
@@ -65,18 +64,11 @@ def ops(
     real = real_frameworks()
     if as_json:
         for op in chosen:
-            row = {"op": op.name, "family": op.family, "signature": _signature(op), "dtypes": op.dtypes}
+            row = {"op": op.name, "family": op.family, "signature": signature_of(op), "dtypes": op.dtypes}
             say_json({**row, "frameworks": {framework.name: framework.name_of(op.name) for framework in real}})
         return
     rows = [
-        (op.name, *(one.name_of(op.name) or "-" for one in real), describe_dtypes(op.dtypes), _signature(op))
+        (op.name, *(one.name_of(op.name) or "-" for one in real), describe_dtypes(op.dtypes), signature_of(op))
         for op in chosen
     ]
     say(table(("OP", *(framework.name.upper() for framework in real), "TAKES", "WRITTEN AS"), rows))
-
-
-def _signature(op: Op) -> str:
-    if op.name in ("getitem", "setitem"):
-        return "x[index]" + " = value" * (op.name == "setitem")
-    params = [one.name + ("" if one.default is REQUIRED else f"={literal(one.default)}") for one in op.params]
-    return f"{op.name}({', '.join(params)})" + (f" or {op.symbol}" if op.symbol else "")

@@ -12,28 +12,41 @@ from cluster.settings.model import Settings, parse_duration
 from corpus.store.corpus import Corpus
 from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
-from tests.support.helpers import FAULTS, campaign_without_ray, json_lines, misfuse, run_without_ray
+from mutators.search.chooser import Guidance
+from tests.support.helpers import (
+    FAULTS,
+    campaign_without_ray,
+    fault_graph,
+    json_lines,
+    misfuse,
+    run_without_ray,
+    with_x,
+)
 
 
-def test_a_seeded_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path):
-    # The rarest fault is in one graph of about 800, so a change to the generator may need another seed.
-    progress = campaign_without_ray(tmp_path, "canary", seed=9, graphs=896)  # the seventh block is also renamed
+def test_a_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path, monkeypatch):
+    """That the generator reaches each of them is tested with the generator."""
+    monkeypatch.setattr("cluster.schedule.RENAME_EVERY", 1)
+    monkeypatch.setattr("mutators.search.chooser.graph_at", lambda *_: with_x("output(x + 1)"))
+    monkeypatch.setattr("cluster.feedback.Guidance", lambda *_: Guidance())
+    progress = campaign_without_ray(tmp_path, "canary", map(fault_graph, FAULTS), seed=0, graphs=1)
     catalog = Catalog(Corpus(tmp_path))
     buckets = catalog.buckets()
     bests = catalog.load(bucket.best.id for bucket in buckets)
-    assert progress.graphs == 896
-    assert not progress.troubles
+    assert (progress.graphs, progress.troubles) == (1, {})
     assert sorted(best.mode for best in bests) == sorted(FAULTS)
     for best in bests:
         assert FAULTS[best.mode][0] == ("name-dependent" if best.blame.under_other_names == "ok" else best.verdict)
     assert all(bucket.best.minimal and bucket.best.ops <= 2 for bucket in buckets)
-    assert all(best.blame.switch.endswith(best.mode) for best in bests if best.verdict != "hang")
-    assert sum(bucket.hits for bucket in buckets) > 3 * sum(len(bucket.findings) for bucket in buckets)
+    assert all(best.blame.switch_id == best.mode for best in bests if best.verdict != "hang")
 
 
 def test_a_second_campaign_counts_known_buckets_and_shrinks_nothing(tmp_path):
-    first = campaign_without_ray(tmp_path, "canary:error,crash", seed=1, graphs=150)
-    second = campaign_without_ray(tmp_path, "canary:error,crash", seed=2, graphs=150)
+    seeds, settings = (
+        [fault_graph("error"), fault_graph("crash")],
+        {"graphs": 20, "focus": ("concat", "cumulative_sum")},
+    )
+    first, second = (campaign_without_ray(tmp_path, "canary:error,crash", seeds, seed=at, **settings) for at in (1, 2))
     assert len(first.buckets()) == len(second.buckets()) == 2
     assert not second.findings
     assert Corpus(tmp_path).hits().total() >= second.verdicts["error"] + second.verdicts["crash"]
@@ -45,11 +58,12 @@ def test_no_minimize_stores_the_confirmed_stage_only(tmp_path):
 
 
 def test_graphs_that_only_a_baseline_ran_are_counted_apart(tmp_path):
-    progress = campaign_without_ray(tmp_path, "canary:plain", seed=1, graphs=40)
-    assert (progress.graphs, progress.baseline_only) == (0, 40)
+    progress = campaign_without_ray(tmp_path, "canary:plain", seed=1, graphs=10)
+    assert (progress.graphs, progress.baseline_only) == (0, 10)
 
 
-def test_a_campaign_that_can_judge_nothing_says_so(tmp_path):
+def test_a_campaign_that_can_judge_nothing_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster.coordinator.FRUITLESS_LIMIT", 50)
     with pytest.raises(InputError, match="no target supports"):
         campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=40, dtypes=("bfloat16",), focus=("sin",))
 

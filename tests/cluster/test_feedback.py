@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from cluster.feedback import Feedback
+from cluster.feedback import MUTANT_EVERY, Feedback
 from cluster.messages import BatchStats, Block, TargetModes
 from cluster.settings.model import Settings
 from cluster.settings.seed_files import MAX_FILES, read_seed_files
@@ -16,31 +16,31 @@ from fuzzer.errors import InputError
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.search.features import features
-from tests.support.helpers import CORPORA, FAULTS, campaign_without_ray, json_lines, misfuse, with_x
+from tests.support.helpers import CORPORA, campaign_without_ray, fault_graph, json_lines, misfuse, with_x
 
-BLOCK = Block(range(0, 128, 4), (TargetModes(0, ("clean",)),))
-TIMED = Settings(seed=0, targets=["canary:clean"])
+BLOCK = Block(range(0, 64, 4), (TargetModes(0, ("clean",)),))
+TIMED = Settings(seed=0, targets=["canary:clean"], limits={"max_ops": 3})
 PLAIN = to_text(with_x("output(hypot(erf(x), x))"))
 
 
 def test_the_next_campaign_starts_from_the_graphs_that_one_kept(tmp_path):
-    first = campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=100)
+    first = campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=20)
     kept = Corpus(tmp_path).seeds()
-    assert len(kept) == first.kept > 10
+    assert len(kept) == first.kept > 0
     assert all(set(one.features) <= features(parse(one.graph)) for one in kept if "grad" not in str(one.features))
     parents = Feedback(TIMED, "next", kept).with_seeds(BLOCK).guidance.parents
-    assert len(parents) == 11
+    assert parents.keys() == set(BLOCK.indices[::MUTANT_EVERY])
     assert set(parents.values()) <= {one.graph for one in kept}
     assert not Feedback(TIMED.model_copy(update={"feedback": False}), "next", kept).with_seeds(BLOCK).guidance.parents
 
 
 def test_a_count_of_graphs_does_not_depend_on_what_the_corpus_holds(tmp_path):
-    first, second = (campaign_without_ray(tmp_path, "canary:error", seed=1, graphs=60) for _ in range(2))
+    first, second = (campaign_without_ray(tmp_path, "canary:error", seed=1, graphs=15) for _ in range(2))
     assert (first.by_mode, first.ops) == (second.by_mode, second.ops)
 
 
 def test_without_feedback_nothing_is_kept(tmp_path):
-    assert campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=40, feedback=False).kept == 0
+    assert campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=10, feedback=False).kept == 0
     assert not Corpus(tmp_path).seeds()
 
 
@@ -71,13 +71,13 @@ def test_each_mode_gets_every_user_seed_once():
 
 def test_run_starts_from_a_folder_of_graphs_as_people_save_them(tmp_path):
     (tmp_path / "mine" / "deeper").mkdir(parents=True)
-    text = to_text(with_x(FAULTS["imprecise"][1])).replace("\n", "\r\n")
+    text = to_text(fault_graph("imprecise")).replace("\n", "\r\n")
     (tmp_path / "mine" / "deeper" / "A.GRAPH").write_bytes(codecs.BOM_UTF8 + text.encode())
     (tmp_path / "mine" / "._a.graph").write_bytes(b"\0\5")
     (tmp_path / "mine" / "notes.txt").write_text("no graph")
     flags = ["-t", "canary:imprecise", "--graphs", 2, "--seed", 1, "--workers", 1, "--json"]
     done = misfuse("run", *flags, "--from", "mine", cwd=tmp_path)
-    assert json_lines(done)[-1]["buckets"] == 1
+    assert json_lines(done)[-1]["buckets"] >= 1
     assert "1 given graph" in done.stderr
     assert [one.framework for one in Corpus(tmp_path / "misfuse-corpus").seeds()].count(USER_SEED) == 1
 

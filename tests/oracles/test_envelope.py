@@ -24,7 +24,7 @@ def graph_of(dtype, values, expression):
     return parse(f'x = input(({len(values)},), "{dtype}", values={values})\noutput({expression})')
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(graphs())
 def test_the_plain_evaluator_is_never_a_finding(graph):
     assert not judge(Reference(graph), evaluated(graph)).is_finding

@@ -15,7 +15,7 @@ from fuzzer.targets.target import find_mode
 from oracles.investigate.hunt import hunt
 from oracles.judge import judge
 from oracles.reference import Reference
-from tests.support.helpers import FAULTS, evaluated, findings_of, result_in, with_x
+from tests.support.helpers import fault_graph, findings_of, result_in, with_x
 
 
 def with_override(canary, override):
@@ -65,13 +65,8 @@ def test_a_further_call_may_have_other_sizes(canary):
         with_x('output(reshape(x, (15,)))\nagain(x=input((4, 7), "float32", seed=2))')
 
 
-def test_an_op_with_several_results():
-    graph = parse('x = input((4,), "int8", values=[3, 9, 1, 7])\nv, i = top_k(x, 2)\noutput(v, i)')
-    assert [array.tolist() for array in evaluated(graph).calls[0][:2]] == [[9, 7], [1, 3]]
-
-
 def test_blame_names_the_pass_and_the_first_wrong_node(canary):
-    finding = findings_of(canary, with_x(FAULTS["imprecise"][1]), "imprecise")[-1]
+    finding = findings_of(canary, fault_graph("imprecise"), "imprecise")[-1]
     assert finding.blame.switch == "the PLANTED pass imprecise"
     assert [(row["inside"], row["error"] > row["bound"]) for row in finding.blame.nodes] == [
         (True, False),

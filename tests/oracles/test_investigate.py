@@ -3,25 +3,16 @@ from dataclasses import replace
 import pytest
 
 from corpus.store.rows import stages
-from fuzzer.graph.evaluate import evaluate
-from fuzzer.graph.rewrite.renaming import with_plain_names
-from fuzzer.graph.text.parser import parse
-from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.target import find_mode
-from mutators.generate.draft import Options
-from mutators.generate.generator import graph_at
-from mutators.shrink import PASSES
-from mutators.shrink.order import complexity
-from mutators.shrink.shrinker import shrink
 from oracles.investigate.confirm import confirm
 from oracles.investigate.recognise import recognise
-from tests.support.helpers import FAULTS, findings_of, result_in, run_script, with_x
+from tests.support.helpers import FAULTS, fault_graph, findings_of, result_in, run_script, with_x
 
 
 @pytest.mark.parametrize("mode", FAULTS)
-def test_a_fault_is_shrunk_and_its_script_reproduces_it(mode, canary, tmp_path):
-    verdict, text = FAULTS[mode]
-    confirmed, shrunk = findings_of(canary, with_x(text), mode)
+def test_a_fault_is_shrunk_and_its_script_reproduces_it(mode, planted_findings, tmp_path):
+    verdict = FAULTS[mode][0]
+    confirmed, shrunk = planted_findings(mode)
     assert (confirmed.verdict, shrunk.verdict, shrunk.id) == (verdict, verdict, confirmed.id)
     assert shrunk.minimal
     assert shrunk.ops == (2 if mode in ("slice_fusion", "wrong_gradient", "name_clobber", "imprecise") else 1)
@@ -32,7 +23,7 @@ def test_a_fault_is_shrunk_and_its_script_reproduces_it(mode, canary, tmp_path):
 
 @pytest.mark.parametrize("mode", FAULTS)
 def test_a_script_exits_0_once_the_fault_is_gone_and_2_on_another(mode, canary, tmp_path):
-    finding = next(stages(canary, confirm(canary, result_in(canary, with_x(FAULTS[mode][1]), mode)), "test"))
+    finding = next(stages(canary, confirm(canary, result_in(canary, fault_graph(mode), mode)), "test"))
     done = run_script(replace(finding, mode="clean"), tmp_path)
     assert (done.returncode, "REPRODUCED" in done.stdout) == (0, False)
     for old, new in [("import numpy as np", "import no_such_module"), ("    return model", "    raise KeyError(1)")]:
@@ -66,24 +57,3 @@ def test_a_spoiled_pack_is_split_until_every_graph_has_its_own_verdict(canary):
         [canary.run_baseline(with_x(text)) for text in texts], find_mode(canary.framework, "crash")
     )
     assert [result.judgement.verdict for result in results] == ["ok", "crash", "ok", "ok", "crash"]
-
-
-def test_a_cut_edge_holds_its_recorded_value():
-    graph = parse('x = input((2,), "float32", values=[2, 3])\noutput(sin(x * x + 1))')
-
-    def failing(candidates):
-        return [one for one in candidates if any(n.op == "sin" and 10 in evaluate(one)[n.args[0]] for n in one.ops)]
-
-    *_, smallest = shrink(graph, failing)
-    assert to_text(with_plain_names(smallest)) == 'x0 = input((), "float32", values=10.0)\nv0 = sin(x0)\noutput(v0)\n'
-
-
-def test_every_shrink_pass_gives_valid_graphs_and_some_simpler_ones():
-    simpler = dict.fromkeys(PASSES, 0)
-    for index in range(12):
-        graph = graph_at(3, index, Options())
-        for shrink_pass in PASSES:
-            for candidate, _ in zip(shrink_pass(graph), range(8), strict=False):
-                assert parse(to_text(candidate)).outputs == candidate.outputs
-                simpler[shrink_pass] += complexity(candidate) < complexity(graph)
-    assert all(simpler.values())

@@ -2,12 +2,16 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import REQUIRED
+from fuzzer.graph.pack import pack
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import FLOATS
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
+from oracles.verdicts import OK
 
 # Ties and both signs, where conventions differ.
 VALUES = {
@@ -19,6 +23,7 @@ VALUES = {
     "kernel": ((2, 3, 1, 2), [1, 2, -1, 0.5, 3, 1, 2, -2, 1, 1, 0.5, -1], None),
 }
 INDICES = {"at": "input((2,), 'int64', values=[2, 0])", "along": "input((2, 1), 'int64', values=[-1, 1])"}
+# An op needs an entry only if its record does not say enough for a telling example.
 EXAMPLES = {
     **dict.fromkeys(("pow", "bitwise_left_shift", "bitwise_right_shift"), "{op}(v, v)"),
     **dict.fromkeys(("sum", "prod", "cumulative_sum", "cumulative_prod"), "{op}(x, axis=1{total})"),
@@ -74,11 +79,22 @@ def _input(name, dtype):
     return f"input({shape}, '{dtype}', values={[one > 1 for one in values] if dtype == 'bool' else values})"
 
 
+def _from_record(op, dtype):
+    """Calls an op that has no example of its own: on x, with a first value for each argument that it needs."""
+    arguments, names = [], iter(["x", *["y"] * len(op.params)])
+    for param in op.params:
+        if param.shape:
+            arguments.append(f"{param.name}=input({param.shape(VALUES['x'][0])}, '{dtype}', seed=1)")
+        elif param.default is REQUIRED:
+            arguments.append(f"{param.name}={next(names) if param in op.operands else repr((param.samples or [0])[0])}")
+    return f"{op.name}({', '.join(arguments)})"
+
+
+@cache
 def example(op, dtype):
-    default = "{op}(x, y)" if len(OPS[op].operands) == 2 else "{op}(x)"
-    fields = {"one": True if dtype == "bool" else 1, "total": ", dtype='int32'" * (dtype == "bool")}
-    expression = EXAMPLES.get(op, default).format(op=op, dtype=dtype, **fields)
-    body = "x[1] = v\n" * (op == "setitem") + f"output({expression})"
+    fields = {"one": True, "total": ", dtype='int32'"} if dtype == "bool" else {"one": 1, "total": ""}
+    expression = EXAMPLES[op].format(op=op, dtype=dtype, **fields) if op in EXAMPLES else _from_record(OPS[op], dtype)
+    body = f"x[1] = v\noutput({expression})" if op == "setitem" else f"output({expression})"
     used = [name for name in (*VALUES, *INDICES) if re.search(rf"\b{name}\b", body)]
     return parse("".join(f"{name} = {_input(name, dtype)}\n" for name in used) + body)
 
@@ -88,11 +104,15 @@ def dtypes_of(op):
 
 
 def judgements(examiner, baseline):
-    return {
-        (op, dtype): examiner.run_baseline(example(op, dtype), baseline).judgement
-        for op in OPS
-        for dtype in dtypes_of(op)
-    }
+    judged = {}
+    for op in OPS:
+        graphs = {dtype: example(op, dtype) for dtype in dtypes_of(op)}
+        # Where the baseline compiles, one program for all of an op's dtypes is much quicker. It is split if it fails.
+        if examiner.framework.name == "tvm" and examiner.run_baseline(pack(list(graphs.values()))).judgement == OK:
+            judged |= {(op, dtype): OK for dtype in graphs}
+        else:
+            judged |= {(op, dtype): examiner.run_baseline(graph, baseline).judgement for dtype, graph in graphs.items()}
+    return judged
 
 
 def _reason(framework, baseline, op, dtype):
@@ -111,7 +131,7 @@ def section(framework, baseline, judged):
     running = {op for (op, _), judgement in judged.items() if judgement.verdict != "unsupported"}
     spelled = [op for op in OPS if op in running and table.name_of(op) == "(spelled out)"]
     lines = [f"## {framework.name}:{baseline.name}", "", f"It runs {len(running)} of {len(OPS)} ops."]
-    lines[-1] += f" These {len(spelled)} are spelled out: {', '.join(spelled)}." if spelled else ""
+    lines[-1] += f" These {len(spelled)} are decomposed: {', '.join(spelled)}." if spelled else ""
     rows = [f"| any | {name} | {reason} |" for name, reason in table.lacks.items() if name not in OPS]
     for reason, by_op in lacking.items():
         by_dtypes = defaultdict(list)

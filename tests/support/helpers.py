@@ -3,12 +3,16 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import chdir, closing, nullcontext, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
 
 from cluster.coordinator import Coordinator
 from cluster.journal import Journal
@@ -19,11 +23,15 @@ from cluster.worker import Worker
 from corpus.export.script import script
 from corpus.store.corpus import Corpus
 from corpus.store.rows import stages
+from corpus.store.seeds import USER_SEED, new_seed
 from corpus.triage.catalog import Catalog
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
+from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.run.session import Outcome
 from fuzzer.targets.target import find_mode
+from misfuse.cli.main import main
 from oracles.investigate.confirm import confirm
 
 ROOT = Path(__file__).parents[2]
@@ -44,6 +52,10 @@ FAULTS = {
     "name_clobber": ("name-dependent", "v = x * x\ny = sin(v)\noutput(grad(y, x))"),
     "imprecise": ("wrong-value", "output(1 + x / sqrt(abs(x)))"),
 }
+
+
+def fault_graph(mode):
+    return with_x(FAULTS[mode][1])
 
 
 def with_x(text):
@@ -70,7 +82,7 @@ def corpus_of(examiner, path, *modes):
     """With the canary's fault of each of these modes."""
     corpus = Corpus.for_writing(path)
     for mode in modes:
-        for finding in findings_of(examiner, with_x(FAULTS[mode][1]), mode):
+        for finding in findings_of(examiner, fault_graph(mode), mode):
             corpus.add(finding)
     return corpus
 
@@ -82,6 +94,27 @@ def run_script(finding, folder, python=sys.executable, edit=lambda text: text, f
 
 
 def misfuse(*arguments, cwd=None, env=None):
+    """Runs a command in this process, which saves a second of imports. A campaign gets one worker, and no Ray."""
+    argv = ["misfuse", *map(str, arguments)]
+    with (
+        tempfile.TemporaryFile("w+") as stdout,
+        tempfile.TemporaryFile("w+") as stderr,
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        chdir(cwd or "."),
+        mock.patch.dict(os.environ, env or {}),
+        mock.patch.object(sys, "argv", argv),
+        mock.patch("misfuse.cli.launch.run_campaign", _run_on_one_worker),
+        mock.patch("misfuse.cli.launch.stdout_to_ourselves", nullcontext),
+    ):
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        for stream in (stdout, stderr):
+            stream.seek(0)
+        return subprocess.CompletedProcess(argv, exit_.value.code, stdout.read(), stderr.read())
+
+
+def misfuse_process(*arguments, cwd=None, env=None):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env={**os.environ, **(env or {})})
 
@@ -109,23 +142,38 @@ class OneWorker:
         return [(0, event) for event in islice(self.events, 1)]
 
 
+def _run_on_one_worker(journal, progress, watch):
+    with closing(Worker(journal.settings, journal.campaign)) as worker:
+        Coordinator(journal, progress).run(OneWorker(worker), watch)
+
+
 def run_without_ray(path, journal):
-    worker = Worker(journal.settings, journal.campaign)
     progress = Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left, journal.settings.known)
-    with closing(worker):
-        Coordinator(journal, progress).run(OneWorker(worker), lambda _: None)
+    _run_on_one_worker(journal, progress, lambda _: None)
     return progress
 
 
-def campaign_without_ray(path, target, **settings):
-    return run_without_ray(path, Journal.new(Settings.checked(targets=[target], **settings)))
+def campaign_without_ray(path, target, starting_from=(), **settings):
+    """Its graphs are small, so that it is quick, and so that an op in focus meets its planted fault in most of them."""
+    journal = Journal.new(Settings.checked(targets=[target], **{"limits": {"max_ops": 1}, **settings}))
+    Corpus.for_writing(path).add_seeds(
+        new_seed(USER_SEED, to_text(graph), journal.campaign, [], []) for graph in starting_from
+    )
+    return run_without_ray(path, journal)
+
+
+def use_canary_with(monkeypatch, **clean_mode_fields):
+    """Until the test ends, the target `canary` has only its baseline and its clean mode, changed in this way."""
+    canary = find_framework("canary")
+    changed = replace(canary, modes=(canary.baseline, replace(find_mode(canary, "clean"), **clean_mode_fields)))
+    monkeypatch.setattr("fuzzer.targets.target.with_custom_modes", lambda *_: changed)
 
 
 def wait_for(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.1)
+        time.sleep(0.25)
     return value
 
 

@@ -9,7 +9,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
+from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED, Op
 from fuzzer.graph.types import FLOATS, Array, cast
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
@@ -125,3 +125,11 @@ def expression(node: Node) -> str:
         elif repr(value) != repr(param.default):
             parts.append(f"{param.name}={text}")
     return f"{op.name}({', '.join(parts)})"
+
+
+def signature_of(op: Op) -> str:
+    """How the op is written, for users."""
+    if op.name in ("getitem", "setitem"):
+        return "x[index]" if op.name == "getitem" else "x[index] = value"
+    params = [param.name + ("" if param.default is REQUIRED else f"={literal(param.default)}") for param in op.params]
+    return f"{op.name}({', '.join(params)})" + (f" or {op.symbol}" if op.symbol else "")

@@ -10,16 +10,18 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support.helpers import COMMAND, is_alive, json_lines, misfuse, survivors
+from tests.support.helpers import COMMAND, is_alive, json_lines, misfuse, misfuse_process, survivors
 
 pytestmark = pytest.mark.ray
 
 
 def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
-    arguments = "run -t canary:error,kept_axis --graphs 60 --focus concat,sum --seed 1 --workers 2 --json --fail-on-new"
-    done = misfuse(*arguments.split(), cwd=tmp_path)
+    arguments = "run -t canary:error,kept_axis --graphs 100 --focus concat,sum --dtypes float32 --config small.toml"
+    arguments += " --seed 1 --workers 2 --json --fail-on-new"
+    (tmp_path / "small.toml").write_text("limits.max_ops = 1")
+    done = misfuse_process(*arguments.split(), cwd=tmp_path)
     summary = json_lines(done)[-1]
-    assert (done.returncode, summary["graphs"], summary["buckets"]) == (1, 60, 2)
+    assert (done.returncode, summary["graphs"], summary["buckets"]) == (1, 100, 2)
     assert "Next: misfuse show b" in done.stderr
     buckets = json_lines(misfuse("list", "--json", cwd=tmp_path))
     assert [(bucket["framework"], bucket["verdict"]) for bucket in buckets] == [
@@ -38,7 +40,7 @@ def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
 @pytest.fixture
 def campaign(tmp_path):
     """A long campaign that has stored its first finding."""
-    command = [*COMMAND, "run", "-t", "canary:error,hang", "--time", "5m", "--seed", "1", "--workers", "2", "--json"]
+    command = [*COMMAND, "run", "-t", "canary:error", "--focus", "concat", "--time", "5m", "--workers", "1", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
             process.first = json.loads(process.stdout.readline())

@@ -13,18 +13,18 @@ import psutil
 import pytest
 
 from corpus.store.corpus import Corpus
-from tests.support.helpers import COMMAND, ROOT, json_lines, misfuse, plugin_site, survivors, wait_for
+from tests.support.helpers import COMMAND, ROOT, json_lines, misfuse, misfuse_process, plugin_site, survivors, wait_for
 from tests.support.loopback import START_NODE, Cluster
 
 pytestmark = pytest.mark.ray
 
 
 def run_on(cluster, *arguments):
-    return misfuse(*arguments, env=cluster.environment, cwd=cluster.home)
+    return misfuse_process(*arguments, env=cluster.environment, cwd=cluster.home)
 
 
-def status(cluster, corpus):
-    done = run_on(cluster, "status", "--json", "--corpus", corpus)
+def status(corpus):
+    done = misfuse("status", "--json", "--corpus", corpus)
     return (json_lines(done) or [{}])[-1]
 
 
@@ -40,9 +40,9 @@ def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_pa
         notes, options = tmp_path / "notes", {"env": cluster.environment, "cwd": tmp_path, "stdout": subprocess.PIPE}
         with notes.open("w") as stderr, subprocess.Popen(command, **options, stderr=stderr) as campaign:
             try:
-                wait_for(lambda: status(cluster, tmp_path / "misfuse-corpus").get("workers") == 6, 180)
+                wait_for(lambda: status(tmp_path / "misfuse-corpus").get("workers") == 6, 180)
                 wait_for(lambda: "Retired" in notes.read_text())
-                wait_for(lambda: status(cluster, tmp_path / "misfuse-corpus")["graphs"])
+                wait_for(lambda: status(tmp_path / "misfuse-corpus")["graphs"])
             finally:
                 campaign.terminate()
             summary = json.loads(campaign.communicate()[0].splitlines()[-1])
@@ -51,7 +51,7 @@ def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_pa
     assert [share for _, _, share in on_gpus["a", "'0'"]] == ["0.4", "0.4"]  # two workers, each held to its part
     assert {device for _, device, _ in sightings(tmp_path)["c", "''"]} == {"cpu"}
     assert {device for _, device, _ in sightings(tmp_path)["a", "''"]} == {"cpu"}  # for comparison with the GPU
-    assert [notice[:13] for notice in summary["notices"]] == ["Retired GPU 5"]
+    assert ["GPU 5" in notice for notice in summary["notices"]] == [True]
     assert (summary["buckets"], summary["graphs"] > 0) == (0, True)
 
 
@@ -74,20 +74,20 @@ def test_a_campaign_outlives_a_node_and_its_driver_and_uses_a_node_that_joins(tm
             try:
                 reported = json.loads(driver.stdout.readline())
                 cluster.kill_node(first)
-                wait_for(lambda: status(cluster, tmp_path)["troubles"])
-                before = status(cluster, tmp_path)["graphs"]
+                wait_for(lambda: status(tmp_path)["troubles"])
+                before = status(tmp_path)["graphs"]
                 cluster.add_node(1)
-                wait_for(lambda: status(cluster, tmp_path)["graphs"] > before)
+                wait_for(lambda: status(tmp_path)["graphs"] > before)
                 workers = cluster.processes("child/start.py", "ray::Actor")
             finally:
                 driver.kill()
             assert all(json.loads(line)["event"] == "finding" for line in driver.stdout)
         assert workers
         assert not survivors(workers)
-        before = status(cluster, tmp_path)["graphs"]
+        before = status(tmp_path)["graphs"]
         resumed = run_on(cluster, "run", "--resume", "--graphs", 10, "--corpus", tmp_path)
         assert resumed.returncode == 0, resumed.stderr
-        assert status(cluster, tmp_path)["graphs"] == before + 10
+        assert status(tmp_path)["graphs"] == before + 10
     assert [one.stage for one in Corpus(tmp_path).findings([reported["id"]])] == ["confirmed", "shrunk"]
 
 
@@ -96,7 +96,7 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
     with Cluster(jobs=True) as cluster:
         cluster.add_node(1)
         arguments = ("-t", "canary:error", "--focus", "concat", "--corpus", corpus, "--address", cluster.dashboard)
-        stranger = misfuse("submit", *arguments, env={**cluster.environment, "RAY_AUTH_TOKEN": "0" * 64})
+        stranger = misfuse_process("submit", *arguments, env={**cluster.environment, "RAY_AUTH_TOKEN": "0" * 64})
         assert (stranger.returncode, "token" in stranger.stderr) == (2, True)
         submitted = run_on(cluster, "submit", *arguments, "--json")
         assert submitted.returncode == 0, submitted.stderr
@@ -104,12 +104,12 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
         wait_for(lambda: "misfuse_verdicts" in metrics(cluster))
         assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in addresses(cluster))
         assert run_on(cluster, "stop", json_lines(submitted)[0]["job"], "--address", cluster.dashboard).returncode == 0
-        wait_for(lambda: status(cluster, corpus)["state"] == "stopped")
+        wait_for(lambda: status(corpus)["state"] == "stopped")
         assert not survivors(cluster.processes("child/start.py"))
     (tmp_path / "ray.py").write_text("raise ImportError('there is no Ray here')")
     without_ray = {"PYTHONPATH": str(tmp_path)}
     assert subprocess.run([sys.executable, "-c", "import ray"], env={**os.environ, **without_ray}).returncode
-    replayed = misfuse("replay", "--all", "--corpus", corpus, "-t", "canary:error", "--json", env=without_ray)
+    replayed = misfuse_process("replay", "--all", "--corpus", corpus, "-t", "canary:error", "--json", env=without_ray)
     assert replayed.returncode == 1
     assert [row["change"] for row in json_lines(replayed) if row["verdict"] == "error"] == ["still-failing"]
 
@@ -134,7 +134,7 @@ def addresses(cluster):
 
 @pytest.mark.parametrize("address", ["ray://127.0.0.1:1", "nowhere"])
 def test_an_address_of_the_wrong_kind_is_refused(address, tmp_path):
-    done = misfuse("run", "-t", "canary", "--address", address, cwd=tmp_path)
+    done = misfuse_process("run", "-t", "canary", "--address", address, cwd=tmp_path)
     assert (done.returncode, address in done.stderr.splitlines()[-1]) == (2, True)
 
 

@@ -10,7 +10,7 @@ import misfuse as api
 from corpus.replay.bisect import Boundary, Trial, search
 from corpus.store.corpus import Corpus
 from corpus.store.passing import MAX_IN_MODE
-from tests.support.helpers import campaign_without_ray, json_lines, misfuse
+from tests.support.helpers import campaign_without_ray, fault_graph, json_lines, misfuse
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +60,8 @@ def test_the_api_replays_a_corpus(campaign):
 
 
 def test_against_reports_only_what_the_other_target_passes(tmp_path):
-    settings = {"seed": 1, "graphs": 40, "focus": ("concat", "sum"), "against": "canary:error"}
-    progress = campaign_without_ray(tmp_path, "canary:error,kept_axis", **settings)
+    seeds = [fault_graph("error"), fault_graph("kept_axis")]
+    progress = campaign_without_ray(tmp_path, "canary:error,kept_axis", seeds, seed=1, graphs=5, against="canary:error")
     assert {one.verdict for one in Corpus(tmp_path).findings()} == {"wrong-shape"}
     assert progress.inherited >= progress.verdicts["error"] > 0
 

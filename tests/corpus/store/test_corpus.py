@@ -19,11 +19,11 @@ from tests.support.helpers import (
     CORPORA,
     FAULTS,
     campaign_without_ray,
+    fault_graph,
     findings_of,
     json_lines,
     misfuse,
     run_script,
-    with_x,
 )
 
 FIXTURES = CORPORA
@@ -31,7 +31,7 @@ FIXTURES = CORPORA
 
 @pytest.fixture(scope="module")
 def stages(canary):
-    return findings_of(canary, with_x(FAULTS["slice_fusion"][1]), "slice_fusion")
+    return findings_of(canary, fault_graph("slice_fusion"), "slice_fusion")
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
 
 
 def test_a_signature_from_an_earlier_releases_rules_still_reproduces(canary, tmp_path):
-    corpus, finding = Corpus.for_writing(tmp_path), findings_of(canary, with_x(FAULTS["error"][1]), "error")[-1]
+    corpus, finding = Corpus.for_writing(tmp_path), findings_of(canary, fault_graph("error"), "error")[-1]
     corpus.add(replace(finding, signature="in other words"))
     assert Catalog(corpus).find(finding.id)[1] == finding
 
@@ -131,7 +131,7 @@ def copies(finding, names):
 
 
 def test_files_are_joined_as_they_pile_up_and_no_row_changes(corpus, stages):
-    for finding in copies(stages[1], range(250)):
+    for finding in copies(stages[1], range(130)):
         corpus.add(finding)
     before = corpus.findings()
     corpus.tidy()

@@ -1,4 +1,4 @@
-"""Titles and grouping, on real failures. Known-issues files hold bucket ids, so a change of one is no small thing."""
+"""Grouping, on real failures. Known-issues files hold bucket ids, so a change of one is no small thing."""
 
 import tomllib
 from collections import Counter
@@ -28,9 +28,15 @@ def file_away():
     return file_away
 
 
-def test_real_failures_get_their_buckets_and_titles(file_away):
+def test_real_failures_keep_the_ids_that_the_first_release_gave_them(file_away):
     findings = [file_away(**one) for one in FAILURES]
-    assert [(one.bucket, one.title) for one in findings] == [(one["bucket"], one["title"]) for one in FAILURES]
+    assert [one.format_1_bucket or one.bucket for one in findings] == [one["bucket"] for one in FAILURES]
+
+
+def test_a_title_names_the_ops_their_dtype_and_the_error(file_away):
+    graph = 'x = input((4,), "int8", seed=1)\noutput(take(x[::-1], input((1,), "int64", values=0)))'
+    finding = file_away(framework="torch", verdict="error", mode="inductor", graph=graph, error="KeyError: buf3")
+    assert finding.title == "error in inductor: reversed getitem, take on int8: KeyError: N"
 
 
 def test_buckets_match_causes(file_away):

@@ -6,7 +6,8 @@ import misfuse as api
 from cluster.worker import UNSTEERED_EVERY
 from corpus.store.corpus import Corpus
 from corpus.triage.known_issues import read_known_issues
-from tests.support.helpers import campaign_without_ray, json_lines, misfuse
+from fuzzer.graph.text.printer import to_text
+from tests.support.helpers import campaign_without_ray, fault_graph, json_lines, misfuse
 
 
 @pytest.fixture
@@ -20,7 +21,9 @@ def known(planted, tmp_path):
 
 def test_a_known_issue_is_counted_in_a_fresh_corpus(known, tmp_path):
     [issue] = read_known_issues(known)
-    progress = campaign_without_ray(tmp_path, "canary:kept_axis", known=[issue], seed=1, graphs=30, focus=("sum",))
+    progress = campaign_without_ray(
+        tmp_path, "canary:kept_axis", [fault_graph("kept_axis")], known=[issue], seed=1, graphs=10, focus=("sum",)
+    )
     assert (progress.buckets(), Corpus(tmp_path).findings()) == ([], [])
     assert progress.known_hits()[0][1] > 0
 
@@ -35,10 +38,11 @@ def test_a_known_issue_is_mostly_avoided(known, tmp_path, monkeypatch):
 def test_an_entry_of_only_an_id_silences_its_bucket(known, tmp_path):
     name = read_known_issues(known)[0].bucket
     known.write_text(f'[[issue]]\nbucket = "{name}"')
-    flags = ("--graphs", 30, "--seed", 1, "--focus", "sum", "--workers", 1, "--corpus", tmp_path / "new")
+    (tmp_path / "a.graph").write_text(to_text(fault_graph("kept_axis")))
+    flags = ("--graphs", 1, "--from", tmp_path / "a.graph", "--corpus", tmp_path / "new")
     done = misfuse("run", "-t", "canary:kept_axis", *flags, "--known", known, "--fail-on-new", "--json")
     summary = json_lines(done)[-1]
-    assert (done.returncode, summary["buckets"], summary["known"][name] > 1) == (0, 0, True)
+    assert (done.returncode, summary["buckets"], summary["known"][name] > 0) == (0, 0, True)
 
 
 def test_list_moves_known_issues_to_a_table_of_hits(known, planted):

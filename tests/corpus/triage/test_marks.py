@@ -8,7 +8,7 @@ import misfuse as api
 from corpus.store.corpus import Corpus
 from corpus.triage.catalog import Catalog
 from corpus.triage.edits import regroup
-from tests.support.helpers import campaign_without_ray, json_lines, misfuse
+from tests.support.helpers import campaign_without_ray, json_lines, misfuse, with_x
 
 URL = "https://tracker.example/1"
 
@@ -84,7 +84,9 @@ def test_duplicates_lead_to_their_original_and_never_in_a_circle(corpus):
 def test_a_fixed_bug_that_comes_back_is_new(corpus, planted):
     [name] = ids(corpus, verdict="error")
     corpus.mark(name, "fixed")
-    progress = campaign_without_ray(planted, "canary:error", seed=1, graphs=10, focus=("concat",))
+    progress = campaign_without_ray(
+        planted, "canary:error", [with_x("output(concat([x, x]))")], seed=1, graphs=1, focus=("concat",)
+    )
     assert [(one.id, progress.is_new(one)) for one in progress.buckets()] == [(name, True)]
     assert corpus.bucket(name).status == "open"
 

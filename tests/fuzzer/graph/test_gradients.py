@@ -40,7 +40,7 @@ def central_difference(graph, node, at, step):
 def test_every_derivative_agrees_with_central_differences(op):
     """The rules are the judge of every framework, so they are checked by a method that has none."""
     checked = 0
-    for index in range(3, 400, 4):
+    for index in range(3, 4000, 4):
         graph = graph_at(0, index, Options(focus=(op,), dtypes=("float64",), max_ops=1, calls=1))
         intervals = dict(zip(graph.observed, Reference(graph).rewritten(0).intervals, strict=True))
         for node in graph.gradients:

@@ -2,7 +2,7 @@ import codecs
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.pack import pack, unpack
@@ -50,6 +50,7 @@ def test_functional_updates_mean_what_writes_do(graph):
     assert same([*(values[name] for name in functional.graph.outputs), *inputs], observed(graph))
 
 
+@settings(max_examples=30)
 @given(graphs(), graphs())
 def test_a_pack_gives_each_graph_its_own_results(first, second):
     packed = pack([first, second])
@@ -62,6 +63,34 @@ def test_seeds_mean_what_the_format_promises():
     graph = parse('a = input((3,), "float16", seed=7)\nb = input((6,), "int8", seed=7)\noutput(a, b)')
     assert observed(graph)[0].tobytes() == np.random.RandomState(7).standard_normal(3).astype("float16").tobytes()
     assert observed(graph)[1].tolist() == np.random.RandomState(7).randint(-9, 10, 6).tolist()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "values"),
+    [
+        ('"int8", seed=7, kind="integers", low=-100, high=100', "[75, 96, -75, -33]"),
+        ('"float32", seed=7, kind="uniform", low=2, high=4', "[2.1526165, 3.5598376, 2.8768184, 3.4469304]"),
+        ('"float16", seed=7, kind="powers_of_two"', "[0.5, -0.5, 1.0, -0.125]"),
+        ('"bfloat16", seed=7, kind="probabilities"', "[0.125, 0.25, 0.625, 0.0]"),
+        ('"int16", seed=7, kind="edge_cases"', "[-32768, 32767, -6, -2]"),
+        ('"float16", seed=7, kind="edge_cases"', "[1.69, -0.4658, nan, 0.4075]"),
+    ],
+)
+def test_no_kind_of_values_ever_changes(arguments, values):
+    assert f"values={values})" in to_text(parse(f"output(input((4,), {arguments}))"))
+
+
+def test_several_results_come_from_one_node():
+    graph = parse('x = input((4,), "int8", values=[3, 9, 1, 7])\nv, i = top_k(x, 2)\noutput(v, i)')
+    assert [array.tolist() for array in observed(graph)[:2]] == [[9, 7], [1, 3]]
+    assert [(node.names, node.dtype) for node in graph.ops] == [(["v", "i"], "int8")]
+    assert "\nv, i = top_k(x, 2)\n" in to_text(graph)
+
+
+def test_a_nodes_dtype_is_that_of_its_data_and_not_of_its_indices_or_condition():
+    graph = with_x('at = input((2,), "int32", values=0)\nu = take(x, at, axis=0)\noutput(where(u > 0, u, 1))')
+    assert [node.dtype for node in graph.ops] == ["float32"] * 3
+    assert graph.ops[-1].operands[2].type.dtype == "float32"
 
 
 def test_writes_go_through_views():
@@ -109,6 +138,14 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, tmp_path):
         ("y = tile(x, (100000, 100000))", "past the limit"),
         ("y = " + "-" * 150 + "x", "nested past the limit"),
         ("broadcast_to(x, (2, 3, 5))[0] = 1", "read-only"),
+        ('y = input((2,), "int8", seed=1, kind="uniform", low=0, high=1)', "needs a float dtype"),
+        ('y = input((2,), "int8", seed=1, kind="integers", low=0, high=300)', "from -128 to 127"),
+        ('y = input((2,), "float16", seed=1, kind="uniform", low=0, high=inf)', "must be finite"),
+        ('y = input((2,), "float32", seed=1, kind="uniform")', "needs numbers low and high"),
+        ('y = input((2,), "float32", seed=1, kind="edge_case")', "did you mean 'edge_cases'"),
+        ('y = input((2,), "float32", seed=1, low=0)', "low and high go with"),
+        ('y = input((2,), "float32", values=1, kind="uniform")', "kind goes with seed"),
+        ("a, b = sum(x)", "have several results"),
         ("y = (x", "never closed"),
         ("import os", "expected `name = ...`"),
         ('y = __import__("os").system("exit")', "plain functions"),

@@ -9,7 +9,7 @@ from fuzzer.targets.install.pip_settings import pip_settings, uv_flags
 from fuzzer.targets.run.runner import Died, OutOfTime, Runner
 from fuzzer.targets.run.signature import headline, signature
 from fuzzer.targets.target import find_mode
-from tests.support.helpers import FAULTS, result_in, with_x
+from tests.support.helpers import fault_graph, result_in, with_x
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def program(body):
 
 @pytest.mark.parametrize("mode", ["crash", "hang"])
 def test_a_death_costs_one_runner(mode, canary):
-    assert result_in(canary, with_x(FAULTS[mode][1]), mode).judgement.verdict == mode
+    assert result_in(canary, fault_graph(mode), mode).judgement.verdict == mode
     assert result_in(canary, with_x("output(x + 1)"), mode).judgement.verdict == "ok"
 
 
@@ -33,7 +33,7 @@ def test_a_runner_past_its_memory_limit_is_ended(runner):
     with pytest.raises(Died) as death:
         runner.run(program("hog = b'x' * 2**29; time.sleep(60)"), [], 60)
     assert death.value.how == "memory"
-    assert runner.run(program("pass"), [], 60)[0] == {"calls": [], "activity": []}
+    assert runner.run(program("pass"), [], 60)[0] == {"calls": [], "activity": [], "probe_errors": []}
 
 
 def test_a_deadline_is_no_hang(runner):
@@ -61,6 +61,23 @@ def test_a_signature_leaves_out_what_varies():
     assert signature("ValueError: ([True, False], ['x', 0])") == signature("ValueError: ([False], ['x'])")
     assert first != signature("RuntimeError: expected a tensor")
     assert signature("ValueError: the LHS lv is wrong") == signature("ValueError: the LHS p1 is wrong")
+
+
+def test_a_signature_keeps_the_names_of_ops_but_not_their_serial_numbers():
+    ops = (
+        "max_pool2d",
+        "upsample_nearest2d",
+        "aten.conv2d_backward",
+        "log1p",
+        "log2",
+        "log10",
+        "col2im",
+        "smooth_l1_loss",
+    )
+    assert [signature(f"RuntimeError: {op} failed") for op in ops] == [f"RuntimeError: {op} failed" for op in ops]
+    assert signature("Error: max_pool2d_7 failed") == signature("Error: max_pool2d failed")
+    generated = ("buf12", "arg0_1", "g3_v1", "l_x0_", "add_2", "ks7", "l1", "tmp3xq", "cq2fa7xk3b", "broadcast_add0")
+    assert {signature(f"Error: {name} failed") for name in generated} == {"Error: N failed"}
 
 
 def test_errors_with_no_text_are_told_apart_by_where_they_were_raised():

@@ -40,6 +40,7 @@ def _pad(call: Call) -> str:
 
 
 def _arange(call: Call) -> str:
+    call.disregard("dtype")  # wrap_result casts every result
     return f"np.arange({f'0, {call.start}' if call.stop is None else f'{call.start}, {call.stop}'}, {call.step})"
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from cluster.settings.model import Settings
 from cluster.worker import Worker
-from corpus.store.finding import array_named
 from corpus.store.rows import finding_of
 from fuzzer.errors import InputError
 from fuzzer.graph.patterns import pattern_of
@@ -23,14 +22,16 @@ from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import ConfirmedFailure, confirm
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
-from oracles.investigate.refine import root_cause
+from oracles.investigate.refine import amplify_error, root_cause
+from oracles.investigate.switches import unknown_switch_problem
 from oracles.judge import judge
+from oracles.selftest import self_test
 from tests.support.helpers import findings_of, result_in, run_script, with_x
 
 pytestmark = pytest.mark.frameworks
 NEIGHBOUR_MEAN = "u = x + zeros_like(x)\nx[1:] *= 2\noutput((u[..., :-1] + slice_axis(u, axis=-1, start=1)) / 2.0)"
 
-
+COMPILED = ("inductor", "xla", "jit", "rewritten", "all", "hybridized", "legacy_hybridized")
 REAL = [name for name in BUILT_IN if not find_framework(name).planted]
 
 
@@ -44,6 +45,49 @@ def test_every_mode_runs_a_pack(examiner):
     for mode in examiner.session.target.modes:
         results = examiner.run_pack(baseline_runs, mode, probe=True)
         assert [result.judgement.verdict for result in results] == ["ok", "ok"], mode.name
+    assert not examiner.session.take_warnings()
+
+
+def test_every_probe_passes_the_self_test(examiner_of, examiner):
+    one_of_each = {mode.probe: mode.name for mode in examiner.session.target.modes[:0:-1]}
+    narrowed = examiner_of(f"{examiner.framework.name}:{','.join(one_of_each.values())}")
+    assert (self_test(narrowed, probes=True), narrowed.session.take_warnings()) == ([], [])
+
+
+def test_the_tested_version_knows_every_switch(examiner):
+    switches = {switch.id: switch for mode in examiner.framework.modes for switch in mode.switches}
+    assert {
+        id_: problem for id_, switch in switches.items() if (problem := unknown_switch_problem(examiner, switch))
+    } == {}
+
+
+@pytest.mark.parametrize(
+    ("target", "id_"),
+    [
+        ("tensorflow", "grappler.remapping"),
+        ("jax", "xla.algsimp"),
+        ("pytensor", "rewrites.fusion"),
+        ("theano", "rewrites.fusion"),
+    ],
+)
+def test_a_switch_whose_name_is_gone_would_be_noticed(target, id_, examiner_of):
+    examiner = examiner_of(target)
+    switch = next(switch for mode in examiner.framework.modes for switch in mode.switches if switch.id == id_)
+    renamed = replace(switch, check=switch.check.replace(repr(id_.partition(".")[2]), "'no such pass'"))
+    assert "no such pass" in unknown_switch_problem(examiner, renamed)
+
+
+def test_several_results_run_compiled_and_pass_gradients(examiner):
+    forward = with_x("v, i = top_k(x * 2, 2)\ns, order = sort(x, axis=0)\noutput(v + 1, i, s, order)")
+    for mode in (mode for mode in examiner.session.target.modes if mode.name in COMPILED):
+        assert examiner.examine(forward, mode).judgement.verdict == "ok", mode.name
+    backward = with_x("v, i = top_k(x * x, 2)\noutput(i, grad(v, x))")
+    assert examiner.run_baseline(backward).judgement.verdict in ("ok", "unsupported")
+
+
+def test_a_listing_shows_the_generated_code(examiner):
+    mode = next((mode for mode in examiner.session.target.modes if mode.listing), None)
+    assert mode is None or "exp" in generated_code(examiner.session, with_x("output(exp(x))"), mode).lower()
 
 
 @pytest.mark.parametrize(
@@ -98,7 +142,8 @@ def test_what_the_baseline_lacks_is_unsupported_in_every_mode(tensorflow):
     assert {result.judgement.verdict for result in tensorflow.in_every_mode(graph)} == {"unsupported"}
 
 
-def test_a_real_inductor_bug_is_shrunk_and_exported(torch, tmp_path):
+def test_a_real_torch_inductor_bug_is_shrunk_and_exported(examiner_of, tmp_path):
+    torch = examiner_of("torch:aot_eager,inductor")
     graph = parse('x = input((3,), "float32", values=[1, inf, 3])\noutput(abs(x) * 0)')
     finding = findings_of(torch, graph, "inductor")[-1]
     assert (finding.verdict, finding.ops, finding.verdicts["aot_eager"]) == ("nonfinite", 1, "ok")
@@ -106,7 +151,8 @@ def test_a_real_inductor_bug_is_shrunk_and_exported(torch, tmp_path):
     assert run_script(finding, tmp_path, torch.session.target.python).returncode == 1
 
 
-def test_a_real_grappler_bug_is_shrunk_and_exported(tensorflow, tmp_path):
+def test_a_real_tensorflow_grappler_bug_is_shrunk_and_exported(examiner_of, tmp_path):
+    tensorflow = examiner_of("tensorflow:graph_unoptimized,graph")
     graph = with_x('output(tanh(x ** constant((2, 3, 5), "float32", values=2)))')
     finding = findings_of(tensorflow, graph, "graph")[-1]
     assert (finding.verdict, finding.ops, finding.verdicts["graph_unoptimized"]) == ("wrong-shape", 1, "ok")
@@ -134,9 +180,9 @@ def test_every_mode_runs_on_a_gpu(target):
 
 
 def test_a_slight_error_is_shown_where_it_is_plain(torch):
-    finding = findings_of(torch, parse('x = input((4,), "float32", values=0.0001)\noutput(expm1(x))'), "inductor")[-1]
-    assert finding.verdict == "wrong-value"
-    assert array_named("mode", finding.actual)[0] == 0
+    slight = result_in(torch, parse('x = input((4,), "float32", values=0.0001)\noutput(expm1(x))'), "inductor")
+    plain = amplify_error(torch, confirm(torch, slight)).result
+    assert (plain.judgement.verdict, plain.outcome.calls[0][0][0]) == ("wrong-value", 0)
 
 
 def test_gradients_and_layouts_run_compiled(examiner):
@@ -167,7 +213,7 @@ def test_a_real_bug_is_shrunk_blamed_and_exported(target, mode, text, verdict, s
     assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
 
 
-def test_a_rewrite_that_only_logs_its_failure_is_an_error(examiner_of):
+def test_a_pytensor_rewrite_that_only_logs_its_failure_is_an_error(examiner_of):
     examiner = examiner_of("pytensor:rewritten")
     mode = find_mode(examiner.framework, "rewritten")
     build = """from pytensor.graph.rewriting.basic import node_rewriter
@@ -178,7 +224,7 @@ register_canonicalize(node_rewriter([pt.tanh])(lambda fgraph, node: 1 / 0), name
     assert examiner.examine(with_x("output(tanh(x))"), failing).judgement.verdict == "error"
 
 
-def test_a_wrong_dtype_that_an_optimisation_only_lets_through_is_the_baselines(examiner_of):
+def test_a_wrong_dtype_that_a_theano_optimisation_only_lets_through_is_the_baselines(examiner_of):
     examiner = examiner_of("theano:rewritten")
     suspect = result_in(examiner, with_x('output(cumulative_sum(astype(x[0], "int32")) + 0)'), "rewritten")
     assert (suspect.baseline_run.judgement.verdict, suspect.judgement.verdict) == ("ok", "wrong-dtype")
@@ -188,14 +234,14 @@ def test_a_wrong_dtype_that_an_optimisation_only_lets_through_is_the_baselines(e
     assert recognise(examiner, suspect, [known]) is known
 
 
-def test_a_scripts_baseline_is_the_other_api_if_only_that_is_right(examiner_of, tmp_path):
+def test_a_scripts_baseline_is_the_other_mxnet_api_if_only_that_is_right(examiner_of, tmp_path):
     examiner = examiner_of("mxnet:legacy_imperative,imperative")
     finding = findings_of(examiner, with_x("output(pad(x, 1, constant_values=1.0))"), "imperative")[-1]
     runs = (run_script(finding, tmp_path, examiner.session.target.python, flags=one) for one in ([], ["--baseline"]))
     assert [done.returncode for done in runs] == [1, 0]
 
 
-def test_a_script_shows_a_result_that_is_never_written(examiner_of, tmp_path):
+def test_a_script_shows_a_result_that_mxnet_never_writes(examiner_of, tmp_path):
     examiner = examiner_of("mxnet:imperative")
     # MXNet skips this gradient's kernel. The fill makes that show in this runner too, whatever it ran before.
     filling = "import ctypes\nctypes.CDLL(None).mallopt(-6, 0xBE)\n"
@@ -242,13 +288,13 @@ def test_a_librarys_own_rounding_is_no_finding(target, text, examiner_of):
     assert examiner_of(target).run_baseline(with_x(text)).judgement.verdict == "ok"
 
 
-def test_a_division_may_become_a_product_with_a_refined_reciprocal(examiner_of):
+def test_in_tensorflow_a_division_may_become_a_product_with_a_refined_reciprocal(examiner_of):
     graph = parse('output(input((9999,), "float32", seed=1) / constant((9999,), "float32", seed=2))')
     assert result_in(examiner_of("tensorflow"), graph, "graph").judgement.verdict == "ok"
 
 
 @pytest.mark.parametrize(("scale", "value"), [(0.1, "-inf"), (0.0, "nan")])
-def test_a_scale_that_is_moved_past_a_matmul_may_overflow(scale, value, examiner_of):
+def test_a_scale_that_onnxruntime_moves_past_a_matmul_may_overflow(scale, value, examiner_of):
     graph = parse(f'x = input((1,), "float32", values=-3e38)\noutput(({scale} * x) @ input((1,), "float32", values=2))')
     result = result_in(examiner_of("onnxruntime"), graph, "all")
     assert (str(result.outcome.calls[0][0]), result.judgement.is_finding) == (value, False)

@@ -1,0 +1,57 @@
+from itertools import islice
+
+import pytest
+from hypothesis import given, settings
+
+from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
+from mutators.generate.strategies import graphs
+from mutators.shrink import PASSES
+from mutators.shrink.order import complexity
+from mutators.shrink.shrinker import shrink
+from tests.support.helpers import with_x
+
+# Every pass has something to simplify here.
+INTRICATE = parse("""
+x = input((3, 5), "float16", seed=1)
+values, indices = top_k(tanh(x) * 7, 2)
+y = sum(x[:, ::2], axis=-1)
+output(values, y, grad(y, x))
+again(x=input((3, 5), "float16", seed=2))
+""")
+
+
+def smallest(graph, fails):
+    *_, last = graph, *shrink(graph, lambda candidates: list(filter(fails, candidates)))
+    return to_text(with_plain_names(last))
+
+
+@pytest.mark.parametrize("shrink_pass", PASSES, ids=lambda shrink_pass: shrink_pass.__name__)
+def test_every_pass_finds_a_simpler_graph(shrink_pass):
+    assert any(complexity(candidate) < complexity(INTRICATE) for candidate in shrink_pass(INTRICATE))
+
+
+@settings(max_examples=15)
+@given(graphs(calls=1, max_ops=4))
+def test_every_candidate_is_a_valid_graph(graph):
+    for shrink_pass in PASSES:
+        for candidate in islice(shrink_pass(graph), 4):
+            assert parse(to_text(candidate)).outputs == candidate.outputs
+
+
+def test_a_cut_edge_holds_its_recorded_value():
+    def fails(graph):
+        return any(node.op == "sin" and 10 in evaluate(graph)[node.args[0]] for node in graph.ops)
+
+    graph = parse('x = input((2,), "float32", values=[2, 3])\noutput(sin(x * x + 1))')
+    assert smallest(graph, fails) == 'x0 = input((), "float32", values=10.0)\nv0 = sin(x0)\noutput(v0)\n'
+
+
+def test_several_results_stay_only_if_the_failure_needs_them():
+    graph = with_x("values, indices = top_k(exp(x), 2)\noutput(values + 1, -indices)")
+    both = smallest(graph, lambda candidate: any(len(node.results) == 2 for node in candidate.ops))
+    assert [(node.op, len(node.results)) for node in parse(both).ops] == [("top_k", 2)]
+    indices = smallest(graph, lambda candidate: any(part.op == "argtop_k" for part in candidate.by_name.values()))
+    assert [node.op for node in parse(indices).ops] == ["argtop_k"]

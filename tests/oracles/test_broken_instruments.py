@@ -1,0 +1,50 @@
+"""A probe or a switch that a framework's version no longer supports is reported once, and never taken for a result."""
+
+from dataclasses import replace
+
+import pytest
+
+from corpus.export.explain import blame_sentences
+from corpus.store.corpus import Corpus
+from fuzzer.targets.framework import Switch
+from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.target import find_mode
+from tests.support.helpers import campaign_without_ray, fault_graph, use_canary_with
+
+CANARY = find_framework("canary")
+FAULTY = find_mode(CANARY, "kept_axis")
+
+
+@pytest.mark.parametrize(
+    ("probe", "problem"),
+    [
+        ("spy(__import__('numpy'), 'gone')", "AttributeError"),
+        ("spy(__import__('numpy'), 'array', before=lambda *_, **__: 1 / 0)", "ZeroDivisionError"),
+        ("note('something')\ndef done():\n    raise KeyError(1)", "KeyError"),
+        ("spy(__import__('numpy'), 'busday_count', before=note)", "it saw nothing"),
+        ("note('something')", None),
+    ],
+)
+def test_a_probe_that_does_not_work_is_reported_once_and_changes_no_verdict(probe, problem, tmp_path, monkeypatch):
+    use_canary_with(monkeypatch, probe=probe)
+    progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=3, dtypes=("float32",), focus=("tanh",))
+    assert (progress.graphs, progress.buckets(), progress.troubles) == (3, [], {})
+    assert [problem in notice for notice in progress.notices] == ([True] if problem else [])
+
+
+def test_a_switch_that_is_rejected_or_unknown_is_not_said_to_change_nothing(tmp_path, monkeypatch):
+    switches = (
+        Switch("rejected", "a rejected option", replace(FAULTY, build="refuse('no such option')")),
+        Switch("unknown", "an unknown pass", FAULTY, check_name_in_libraries("a pass that no library has")),
+        Switch("innocent", "an innocent pass", FAULTY, check_name_in_libraries("matmul")),
+    )
+    use_canary_with(monkeypatch, override=FAULTY.override, switches=switches)
+    progress = campaign_without_ray(tmp_path, "canary", [fault_graph("kept_axis")], seed=1, graphs=1)
+    finding = Corpus(tmp_path).findings()[-1]
+    assert blame_sentences(finding)[0].splitlines() == [
+        "It stays without each of: an innocent pass.",
+        "These could not be turned off in this version: a rejected option, an unknown pass.",
+    ]
+    assert ["no such option" in progress.notices[0], "an unknown pass" in progress.notices[1]] == [True, True]
+    assert len(progress.notices) == 2
