@@ -46,8 +46,11 @@ def failing_on(framework, version, findings):
     """The ids of those that get their verdict there."""
     with Session(install([parse_target(f"{framework}=={version}")], {}, "cpu", print)[0]) as session:
         examiner = Examiner(session)
-        results = {one.id: examiner.examine(one.parsed, find_mode(examiner.framework, one.mode)) for one in findings}
-    return {one.id for one in findings if results[one.id].judgement.verdict == one.verdict}
+        results = {
+            finding.id: examiner.examine(finding.parsed, find_mode(examiner.framework, finding.mode))
+            for finding in findings
+        }
+    return {finding.id for finding in findings if results[finding.id].judgement.verdict == finding.verdict}
 
 
 def release_of(finding):
@@ -55,10 +58,10 @@ def release_of(finding):
 
 
 def versions_of(framework, findings, ran):
-    versions = {one.id: [] for one in findings}
+    versions = {finding.id: [] for finding in findings}
     for version in sorted(ran, key=lambda text: [int(part) for part in re.findall(r"\d+", text)]):
-        others = [one for one in findings if release_of(one) != version]
-        absent = {one.id for one in others} - (failing_on(framework, version, others) if others else set())
+        others = [finding for finding in findings if release_of(finding) != version]
+        absent = {other.id for other in others} - (failing_on(framework, version, others) if others else set())
         for name in versions.keys() - absent:
             versions[name].append(version)
     return versions

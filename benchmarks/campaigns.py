@@ -31,7 +31,7 @@ def runs_of(folder, seed, framework, minutes, workers=1):
 
 
 def row(name, runs, pairs):
-    cpu, theirs, graphs = (sum(one[key] for one in runs) for key in ("cpu", "framework_cpu", "graphs"))
+    cpu, theirs, graphs = (sum(run[key] for run in runs) for key in ("cpu", "framework_cpu", "graphs"))
     silent = bugs((finding, cause) for finding, cause in pairs if finding.verdict in SILENT)
     false = sum(cause == "false alarm" for _, cause in pairs)
     counts = [len(pairs), false, len(bugs(pairs)), len(silent), f"{len(bugs(pairs)) / cpu * 3600:.0f}"]

@@ -44,7 +44,8 @@ class FaultRun:
             with suppress(psutil.Error):
                 self.seen.add(process)
                 is_runner = "child/start.py" in " ".join(process.parent().cmdline())
-                found += [process] * (kind == "actor" or is_runner == (kind == "runner"))
+                if kind == "actor" or is_runner == (kind == "runner"):
+                    found.append(process)
         return found
 
     def kill(self, kind, rng):
@@ -84,7 +85,7 @@ def main():
             run.kill(kind, rng)
         left = run.finish()
         events = [json.loads(line) for line in run.output.read_text().splitlines()]
-        reported = Counter((one["id"], one["stage"]) for one in events if one["event"] == "finding")
+        reported = Counter((event["id"], event["stage"]) for event in events if event["event"] == "finding")
         table = pyarrow.dataset.dataset(run.corpus / "findings").to_table(columns=["id", "stage", "minimal"])
         stored = Counter((row["id"], row["stage"]) for row in table.to_pylist())
         buckets = json_lines(misfuse("list", "--json", "--corpus", run.corpus))

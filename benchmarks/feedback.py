@@ -36,7 +36,7 @@ def bugs_over_time(corpus, minutes):
     print_unread(pairs)
     last = store.checkpoints()[-1]
     start = last.at - timedelta(seconds=last.seconds)
-    first_seen = {one.id: min(finding.time for finding in one.findings) for one in Catalog(store).buckets()}
+    first_seen = {bucket.id: min(finding.time for finding in bucket.findings) for bucket in Catalog(store).buckets()}
     ends = [start + timedelta(minutes=minutes * share) if share < 1 else last.at for share in SHARES]
     return [len(bugs(pair for pair in pairs if first_seen[pair[0].bucket] <= end)) for end in ends]
 

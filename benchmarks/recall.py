@@ -21,7 +21,8 @@ def main():
     rows = []
     for framework in sorted({framework for framework, _ in known}):
         names = sorted(name for one, name in known if one == framework)
-        lost = [name + "*" * (causes.get((framework, name)) is False) for name in names if (framework, name) in missed]
+        lost = [name for name in names if (framework, name) in missed]
+        lost = [f"{name}*" if causes.get((framework, name)) is False else name for name in lost]
         rows.append([framework, f"{len(names) - len(lost)} of {len(names)}", ", ".join(lost)])
     table(["Framework", "Found again", "Missed (*: no graph can express it)"], rows)
     print(f"Recall: {len(known) - len(missed)} of {len(known)}, {1 - len(missed) / len(known):.0%}")

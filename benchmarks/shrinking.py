@@ -17,8 +17,8 @@ from corpus.store.corpus import Corpus
 def shrinks(corpus):
     """Each finding's first and last stage."""
     stages = Corpus.for_reading(corpus).findings()
-    confirmed = {one.id: one for one in stages if one.stage == "confirmed"}
-    last = {one.id: one for one in stages}
+    confirmed = {stage.id: stage for stage in stages if stage.stage == "confirmed"}
+    last = {stage.id: stage for stage in stages}
     return [(confirmed[name], last[name]) for name in confirmed]
 
 

@@ -54,7 +54,7 @@ def main():
     print("| Minutes | Graphs/s | Memory, GiB: mean | most | Disk, MiB: mean | most |\n|---|---|---|---|---|---|")
     length = float(minutes) * 60 / PARTS
     for part in range(PARTS):
-        times, graphs, used, stored = zip(*(one for one in samples if one[0] // length == part), strict=True)
+        times, graphs, used, stored = zip(*(sample for sample in samples if sample[0] // length == part), strict=True)
         rate = (graphs[-1] - graphs[0]) / (times[-1] - times[0])
         sizes = f"{mean(used) / 2**30:.2f} | {max(used) / 2**30:.2f} | {mean(stored) / 2**20:.0f}"
         sizes += f" | {max(stored) / 2**20:.0f}"

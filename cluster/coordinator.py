@@ -24,7 +24,7 @@ HITS_EVERY_SECONDS = 30
 LAST_WORD_SECONDS = 10
 # After this many graphs in a row for each worker that no mode could judge, more would be no better.
 FRUITLESS_LIMIT = 500
-_MOST_TROUBLES = 200  # distinct ones; any more are counted together
+_MOST_CAUSES = 200  # distinct ones; any more are counted together
 
 
 class Pool(Protocol):
@@ -60,7 +60,7 @@ class Coordinator:
         # Each gets one more worker in this run. It may be what killed the last.
         self._orphans = progress.catalog.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._known: set[KnownBug] = set()
-        self._shrunk_buckets = {one.id for one in progress.catalog.buckets() if one.best.stage == "shrunk"}
+        self._shrunk_buckets = {bucket.id for bucket in progress.catalog.buckets() if bucket.best.stage == "shrunk"}
         self._hits: Counter[tuple[str, str]] = Counter()
         self._passing: list[Passing] = []  # not written yet
         self._sampled: Counter[tuple[str, str]] = Counter()
@@ -112,7 +112,8 @@ class Coordinator:
         for finding in self._orphans:
             has = self._workers[worker]
             is_right = (
-                self._targets[one.target].label == finding.target and finding.mode in one.modes for one in has.targets
+                self._targets[target.target].label == finding.target and finding.mode in target.modes
+                for target in has.targets
             )
             if finding.device in (has.device, "cpu") and any(is_right):
                 self._orphans.remove(finding)
@@ -130,7 +131,8 @@ class Coordinator:
                 self._keep_passing(event.passing)
                 self._kept += (kept := self._feedback.learn(event.search))
                 progress.kept += len(kept)
-                self._fruitless *= progress.done == before
+                if progress.done > before:
+                    self._fruitless = 0
             case Finding():
                 return self._store(pool, worker, event)
             case Ready():
@@ -139,22 +141,24 @@ class Coordinator:
                 self._take_back(worker, is_gone=isinstance(event, Gone))
             case InternalError(message=message):
                 cause = message.strip().splitlines()[-1][:300]
-                is_counted = cause in progress.troubles or len(progress.troubles) < _MOST_TROUBLES
-                progress.troubles[cause if is_counted else "other causes"] += 1
+                is_counted = cause in progress.internal_errors or len(progress.internal_errors) < _MOST_CAUSES
+                progress.internal_errors[cause if is_counted else "other causes"] += 1
                 return is_counted
             case Notice(message=message) if message in progress.notices:
                 return False
             case Notice(message=message):
                 progress.notices.append(message)
+                if not event.is_transient:
+                    progress.warnings.append(message)
         return True
 
     def _welcome(self, worker: int, ready: Ready) -> None:
         self._workers[worker] = ready
         self._idle.append(worker)
         self._progress.workers = len(self._workers)
-        for lane in ready.targets:
-            framework = self._targets[lane.target].framework
-            if any(mode.name in lane.modes and mode is not framework.baseline_of(mode) for mode in framework.modes):
+        for offered in ready.targets:
+            framework = self._targets[offered.target].framework
+            if any(mode.name in offered.modes and mode is not framework.baseline_of(mode) for mode in framework.modes):
                 self._progress.counts_baseline = False
 
     def _take_back(self, worker: int, *, is_gone: bool) -> None:
@@ -164,7 +168,8 @@ class Coordinator:
         if is_gone:
             self._workers.pop(worker, None)
             self._idle = [one for one in self._idle if one != worker]
-            self._orphans += [unshrunk] if unshrunk and self._settings.minimize else []
+            if unshrunk and self._settings.minimize:
+                self._orphans.append(unshrunk)
             self._progress.workers = len(self._workers)
         else:
             self._idle.append(worker)
@@ -192,14 +197,15 @@ class Coordinator:
         return True
 
     def _teach(self, pool: Pool, known: Sequence[KnownBug]) -> None:
-        if news := [one for one in known if one not in self._known]:
+        if news := [bug for bug in known if bug not in self._known]:
             self._known.update(news)
             pool.teach(news)
 
     def _keep_passing(self, sample: Sequence[Passing]) -> None:
-        for one in sample:
-            self._sampled[one.target, one.mode] += 1
-            self._passing += [one] * (self._sampled[one.target, one.mode] <= MAX_IN_MODE)
+        for passing in sample:
+            self._sampled[passing.target, passing.mode] += 1
+            if self._sampled[passing.target, passing.mode] <= MAX_IN_MODE:
+                self._passing.append(passing)
 
     def _keep_records(self) -> None:
         now = time.monotonic()
@@ -231,7 +237,7 @@ class Coordinator:
         limit = FRUITLESS_LIMIT * max(len(self._workers), 1)
         if self._fruitless < limit or not is_hopeless or progress.seconds_left <= 0:
             return
-        if progress.troubles:
-            raise MisfuseError(f"no graph can be judged: {progress.troubles.most_common(1)[0][0]}")
+        if progress.internal_errors:
+            raise MisfuseError(f"no graph can be judged: {progress.internal_errors.most_common(1)[0][0]}")
         lacking = ", ".join(f"{target} {op}" for (target, op), _ in progress.unsupported.most_common(3))
         raise InputError(f"no target supports these graphs ({lacking}); change --focus or --dtypes")

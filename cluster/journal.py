@@ -82,7 +82,7 @@ class Journal:
             graphs=self.graphs_before + progress.done,
             seconds=self.seconds_before + progress.seconds,
             workers=progress.workers,
-            troubles=progress.troubles.total(),
+            troubles=progress.internal_errors.total(),
             at=datetime.now(UTC),
         )
         corpus.check_in(checkpoint, self._stem)

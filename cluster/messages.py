@@ -69,6 +69,7 @@ class Notice:
     """Something that the user should hear once, such as that a framework is left out."""
 
     message: str
+    is_transient: bool = False  # it tells of progress, so the summary does not repeat it
 
 
 @dataclass(frozen=True)

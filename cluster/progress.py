@@ -23,8 +23,9 @@ class Numbers:
         for number in numbers:
             chunk, bit = divmod(number, _CHUNK_BITS)
             bits = self._chunks.get(chunk, 0)
-            self.count += not bits >> bit & 1
-            self._chunks[chunk] = bits | 1 << bit
+            if not bits & (1 << bit):
+                self.count += 1
+                self._chunks[chunk] = bits | (1 << bit)
 
 
 @dataclass
@@ -40,8 +41,9 @@ class Progress:
     kept: int = 0
     unconfirmed: int = 0
     inherited: int = 0
-    troubles: Counter[str] = field(default_factory=Counter)
+    internal_errors: Counter[str] = field(default_factory=Counter)  # by cause
     notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # the notices that the summary repeats
     workers: int = 0
     counts_baseline: bool = True  # until some worker has an optimised mode
     interrupted: bool = False

@@ -18,6 +18,7 @@ GRAPHS_IN_RUN = 2**40
 # A new bucket earns its mode this many more seconds, up to three times its plain share.
 _SECONDS_FOR_BUCKET, _MOST_SHARES = 20, 3
 _SHARED_IN_BLOCK = 8
+_FIRST_BLOCK_SECONDS = 5.0  # a guess, until a block of that mode has come back
 
 
 def _is_sampled(block: int) -> bool:
@@ -58,8 +59,8 @@ class _Account:
 
     @property
     def usage(self) -> float:
-        """Blocks that are still out count as the lane's usual time."""
-        spent = self.taken * (self.seconds / self.returned if self.returned else 5.0)
+        """Blocks that are still out count as this mode's usual time."""
+        spent = self.taken * (self.seconds / self.returned if self.returned else _FIRST_BLOCK_SECONDS)
         return max(spent - _SECONDS_FOR_BUCKET * self.buckets, spent / _MOST_SHARES)
 
 
@@ -80,15 +81,15 @@ class TimeShares:
 
     def take(self, worker: Ready, _done: int, _workers: int) -> Block | None:
         weights = self._weights.get(worker) or self._weigh(worker)
-        lane = min(weights, key=lambda one: self._accounts[one].usage / weights[one])
-        account = self._accounts[lane]
+        slot = min(weights, key=lambda candidate: self._accounts[candidate].usage / weights[candidate])
+        account = self._accounts[slot]
         number, account.taken = account.taken, account.taken + 1
-        # Lanes interleave their numbers, so that what one lane runs does not depend on another's speed.
+        # Modes interleave their numbers, so that what one mode runs does not depend on another's speed.
         # A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
         turn, remainder = divmod(number, GRADIENTS_EVERY)
-        span = self._size * self._stride
-        start = self._first + turn * span + self._places[lane] * GRADIENTS_EVERY + remainder
-        return Block(range(start, start + span, self._stride), (lane,), _is_sampled(number), self._unseen(lane))
+        extent = self._size * self._stride
+        start = self._first + turn * extent + self._places[slot] * GRADIENTS_EVERY + remainder
+        return Block(range(start, start + extent, self._stride), (slot,), _is_sampled(number), self._unseen(slot))
 
     def give_back(self, block: Block, seconds: float) -> None:
         account = self._accounts[block.targets[0]]
@@ -101,8 +102,8 @@ class TimeShares:
         if finding.minimal:
             self._shared.append((finding.target, finding.graph))
 
-    def _unseen(self, lane: TargetModes) -> tuple[str, ...]:
-        account, label = self._accounts[lane], self._targets[lane.target].label
+    def _unseen(self, slot: TargetModes) -> tuple[str, ...]:
+        account, label = self._accounts[slot], self._targets[slot.target].label
         offered = self._shared[account.shared : account.shared + _SHARED_IN_BLOCK]
         account.shared += len(offered)
         return tuple(graph for target, graph in offered if target != label)
@@ -110,13 +111,13 @@ class TimeShares:
     def _weigh(self, worker: Ready) -> dict[TargetModes, float]:
         """Targets share the time equally, and their modes by weight."""
         weights = self._weights[worker] = {}
-        for has in worker.targets:
-            framework = self._targets[has.target].framework
-            modes = [mode for mode in framework.modes if mode.name in has.modes]
+        for offered in worker.targets:
+            framework = self._targets[offered.target].framework
+            modes = [mode for mode in framework.modes if mode.name in offered.modes]
             modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
             for mode in modes:
-                lane = TargetModes(has.target, (mode.name,))
-                self._accounts.setdefault(lane, _Account())
-                self._places[lane] = max(framework.modes.index(mode) - 1, 0)
-                weights[lane] = mode.weight / sum(one.weight for one in modes)
+                slot = TargetModes(offered.target, (mode.name,))
+                self._accounts.setdefault(slot, _Account())
+                self._places[slot] = max(framework.modes.index(mode) - 1, 0)
+                weights[slot] = mode.weight / sum(mode.weight for mode in modes)
         return weights

@@ -125,7 +125,9 @@ class Worker:
 
     def _finish(self, finding: Finding) -> Iterator[Event]:
         """Shrinks a finding that another worker confirmed before it was lost."""
-        examiner = next(one for one in self._examiners.values() if one.session.target.label == finding.target)
+        examiner = next(
+            examiner for examiner in self._examiners.values() if examiner.session.target.label == finding.target
+        )
         examiner.session.deadline = self._ends_at + GRACE_SECONDS
         mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
         result = examiner.examine(finding.parsed, mode, rename=rename)
@@ -164,8 +166,8 @@ class Worker:
     def _steered(self, examiner: Examiner, modes: Sequence[Mode], graphs: Sequence[Numbered]) -> Iterator[Numbered]:
         """Away from the known issues that these modes have, unless that would lose the ops of --focus."""
         silenced, names = {issue.bucket for issue in self._settings.known}, {mode.name for mode in modes}
-        here = [one for one in self._known if one.bucket in silenced and one.framework == examiner.framework.name]
-        here = [one for one in here if names.intersection(one.modes)]
+        here = [bug for bug in self._known if bug.bucket in silenced and bug.framework == examiner.framework.name]
+        here = [bug for bug in here if names.intersection(bug.modes)]
         focus = set(self._settings.focus)
         for at, (number, graph) in enumerate(graphs):
             rest = steered(graph, here) if at % UNSTEERED_EVERY else graph
@@ -195,7 +197,11 @@ class Worker:
             self._seconds_per_graph[key] = (time.monotonic() - started) / len(results)
             # One error in a pack costs less than smaller packs would. Several mean that errors are common here.
             errors = sum(result.outcome.status != "ran" for result in results)
-            self._pack_sizes[key] = max(size // 2, 1) if errors > 1 else size if errors else min(size * 2, most)
+            if errors == 0:
+                size = min(size * 2, most)
+            elif errors > 1:
+                size = max(size // 2, 1)
+            self._pack_sizes[key] = size
             yield results
 
     def _report(self, examiner: Examiner, results: Sequence[JudgedRun]) -> Iterator[Event]:
@@ -269,7 +275,7 @@ def _run_baseline(examiner: Examiner, baseline: Mode, graph: Graph, resize: bool
 
 
 def _decomposed(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:
-    """A finding then names the op that is at fault, and not each op that is spelled out with it."""
+    """A finding then names the op that is at fault, and not each op that decomposes into it."""
     with suppress(GraphError):
         return decomposed_for(graph, mode.api or examiner.framework, keep=("grad",), limited=True)
     return graph
@@ -286,10 +292,12 @@ def _can_write(examiner: Examiner, baseline: Mode, graph: Graph) -> bool:
 def _sound_groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
     """Those that may share a pack. One gradient or one change of sizes changes how a whole program is compiled."""
     groups: dict[tuple[bool, bool], list[BaselineRun]] = {}
-    for one in baseline_runs:
+    for baseline_run in baseline_runs:
         # What the baseline gets wrong would be the same finding again, and what raises would spoil its pack.
-        if one.outcome.status == "ran" and not one.judgement.is_finding:
-            groups.setdefault((bool(one.graph.gradients), changes_shapes(one.graph)), []).append(one)
+        if baseline_run.outcome.status == "ran" and not baseline_run.judgement.is_finding:
+            groups.setdefault((bool(baseline_run.graph.gradients), changes_shapes(baseline_run.graph)), []).append(
+                baseline_run
+            )
     return list(groups.values())
 
 

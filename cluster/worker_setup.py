@@ -18,19 +18,21 @@ DEVICE_TRIES = 3
 def start_targets(settings: Settings, gpu_share: float, examiners: dict[int, Examiner]) -> Iterator[Notice]:
     """Fills `examiners`, by each target's place. One that nobody asked for by name may be left out."""
     for at, target in enumerate(settings.wanted):
-        notes: list[str] = []
+        install_log: list[str] = []
         try:
-            examiners[at] = _examiner(target, settings, gpu_share, notes)
+            examiners[at] = _examiner(target, settings, gpu_share, install_log)
+            if install_log:
+                yield Notice(install_log[0], is_transient=True)
             if removed := check(examiners[at], probes=settings.feedback):
                 _leave_out(examiners[at].session, removed)
-                notes += [f"Leaving out {target.label}:{name}, which this release does not have." for name in removed]
+                for name in removed:
+                    yield Notice(f"Leaving out {target.label}:{name}, which this release does not have.")
         except InputError as error:
             if settings.targets:
                 raise
             if at in examiners:
                 examiners.pop(at).session.close()
-            notes = [f"Leaving out {target.name}: {error}"]
-        yield from (Notice(note) for note in notes if note.startswith(("Installing", "Leaving")))
+            yield Notice(f"Leaving out {target.name}: {error}")
     if not examiners:
         raise (DeviceError if gpu_share else InputError)("no framework can run here, for the reasons above")
     for target in settings.compared:
@@ -40,9 +42,9 @@ def start_targets(settings: Settings, gpu_share: float, examiners: dict[int, Exa
         check(against, baseline_only=True)
 
 
-def _examiner(target: Target, settings: Settings, gpu_share: float, notes: list[str]) -> Examiner:
+def _examiner(target: Target, settings: Settings, gpu_share: float, install_log: list[str]) -> Examiner:
     builds = find_builds({name: python for name, python in settings.builds.items() if name == target.build})
-    installed = install_for(target, builds, "cuda" if gpu_share else "cpu", notes.append)
+    installed = install_for(target, builds, "cuda" if gpu_share else "cpu", install_log.append)
     return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), gpu_share), settings.drift)
 
 

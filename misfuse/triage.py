@@ -119,7 +119,7 @@ class Corpus:
         from oracles.drift import DriftRule
 
         named = parse_targets([targets] if isinstance(targets, str) else targets)
-        entries = [entry_of(*one) for one in Loader(self._store.location).records()]
+        entries = [entry_of(*record) for record in Loader(self._store.location).records()]
         plan = plan_all(entries, named, partial(recorded_target, builds={}))
         return [
             Replayed(
@@ -138,7 +138,7 @@ class Corpus:
 
 def _public(bucket: "catalog.Bucket") -> Bucket:
     row = bucket.row()
-    return Bucket(**{one.name: row[one.name] for one in fields(Bucket)})
+    return Bucket(**{field.name: row[field.name] for field in fields(Bucket)})
 
 
 def _silent(_: Any) -> None:

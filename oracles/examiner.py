@@ -111,21 +111,27 @@ class Examiner:
             yield self.run_mode(baseline_run, mode, rename=rename)
 
     def run_pack(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
-        """A result for each subject, from as few compiles as their errors allow.
+        """A result for each graph, from as few compiles as their errors allow.
 
         If they fail to run together though each half runs, the whole pack is one more result.
         """
         if mode is self.framework.baseline_of(mode):
             return [self.run_mode(baseline_run, mode) for baseline_run in baseline_runs]
-        return self._split_until_run([self._for_mode(one, mode) for one in baseline_runs], mode, probe=probe)
+        return self._split_until_run(
+            [self._for_mode(baseline_run, mode) for baseline_run in baseline_runs], mode, probe=probe
+        )
 
     def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:
-        """As `packed`, under other variable names and another hash seed."""
+        """As `run_pack`, under other variable names and another hash seed."""
         return self._split_until_run(baseline_runs, mode, renamed=True)
 
     def with_other_names(self, results: Sequence[JudgedRun]) -> list[JudgedRun]:
         """The results of one mode, where each that is right only under its own names becomes `name-dependent`."""
-        right = [one.baseline_run for one in results if one.outcome.status == "ran" and not one.judgement.is_finding]
+        right = [
+            result.baseline_run
+            for result in results
+            if result.outcome.status == "ran" and not result.judgement.is_finding
+        ]
         others = {id(one.baseline_run): one for one in self.renamed(right, results[0].mode)} if right else {}
         return [_unless_name_dependent(result, others.get(id(result.baseline_run))) for result in results]
 
@@ -137,7 +143,9 @@ class Examiner:
         graphs = [
             under_other_names(baseline_run.graph) if renamed else baseline_run.graph for baseline_run in baseline_runs
         ]
-        outcome = self.session.run(pack(graphs), mode, OTHER_HASH_SEED * renamed, is_pack=len(graphs) > 1, probe=probe)
+        outcome = self.session.run(
+            pack(graphs), mode, OTHER_HASH_SEED if renamed else 0, is_pack=len(graphs) > 1, probe=probe
+        )
         if len(baseline_runs) == 1:
             return [self._judged(baseline_runs[0], mode, outcome)]
         if outcome.status == "ran":
@@ -149,7 +157,11 @@ class Examiner:
             for part in (baseline_runs[:half], baseline_runs[half:])
             for one in self._split_until_run(part, mode, renamed=renamed, probe=probe)
         ]
-        if outcome.status in FAILED_TO_RUN and not renamed and all(one.outcome.status == "ran" for one in results):
+        if (
+            outcome.status in FAILED_TO_RUN
+            and not renamed
+            and all(result.outcome.status == "ran" for result in results)
+        ):
             results.append(self._judged(self.run_baseline(pack(graphs), mode), mode, outcome))
         return results
 

@@ -60,12 +60,10 @@ def label(reference: Reference, place: Place) -> str:
     graph = reference.graph
     kind = "output" if place.position < len(graph.outputs) else "input"
     index = f"[{', '.join(map(str, place.index))}]" if place.index else ""
-    when = (
-        " in the repeat of call 1"
-        if place.call == len(graph.calls)
-        else f" in call {place.call + 1}" * bool(place.call)
-    )
-    return f"{kind} {graph.observed[place.position]}{index}{when}"
+    name = f"{kind} {graph.observed[place.position]}{index}"
+    if place.call == len(graph.calls):
+        return f"{name} in the repeat of call 1"
+    return f"{name} in call {place.call + 1}" if place.call else name
 
 
 def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
@@ -161,9 +159,9 @@ def interval_text(permitted: Interval, index: tuple[int, ...]) -> str:
     ends = cast([permitted.lo[index], permitted.hi[index]], permitted.dtype)
     lo, hi = shortest_values(ends)
     text = str(lo) if lo == hi else f"from {lo} to {hi}"
-    return text + (
-        " or nan" if permitted.may_nan[index] else " and tie for the extreme" * bool(permitted.members and lo != hi)
-    )
+    if permitted.may_nan[index]:
+        return f"{text} or nan"
+    return f"{text} and tie for the extreme" if permitted.members and lo != hi else text
 
 
 def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Judgement | None:
@@ -171,7 +169,7 @@ def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Ju
     intervals = [
         interval for one in envelopes for interval in one.intervals if interval is not None and interval.flags.size
     ]
-    is_broken = all(one.context.is_broken for one in envelopes)
+    is_broken = all(envelope.context.is_broken for envelope in envelopes)
     if not (is_broken or (intervals and all((interval.flags & UNDEFINED).all() for interval in intervals))):
         return None
     reasons = ", ".join(dict.fromkeys(reason for one in envelopes for reason in one.context.undefined))

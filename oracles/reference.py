@@ -52,7 +52,7 @@ class Reference:
     def may_raise_reason(self) -> str | None:
         """Why a framework may raise or crash on this graph, if it may."""
         contexts = [self.rewritten(call).context for call in range(len(self.graph.calls))]
-        return next((", ".join(dict.fromkeys(one.undefined)) for one in contexts if one.may_raise), None)
+        return next((", ".join(dict.fromkeys(context.undefined)) for context in contexts if context.may_raise), None)
 
     @cached_property
     def undefined(self) -> str:

@@ -75,7 +75,9 @@ class RayPool:
         if built := [target for target in [*self._settings.wanted, *self._settings.compared] if target.build]:
             nodes = [node for node in alive_nodes() if slots_for([node], self._settings, ())]
             task: Any = ray.remote(num_cpus=0, max_retries=0)(problem_with_builds)
-            answers = [task.options(scheduling_strategy=_on(one)).remote(built, self._settings.builds) for one in nodes]
+            answers = [
+                task.options(scheduling_strategy=_on(node)).remote(built, self._settings.builds) for node in nodes
+            ]
             for node, answer in zip(nodes, answers, strict=True):
                 with suppress(ray.exceptions.RayError):  # a node that has just gone needs no build
                     if problem := ray.get(answer):
@@ -112,7 +114,10 @@ class RayPool:
             if member.slot.node not in nodes:
                 yield from self._lose(worker, "a node was lost, with its workers")
         given_up = [slot for slot, count in self._failed_starts.items() if count >= MOST_FAILED_STARTS]
-        occupied = [*(one.slot for one in self._members.values()), *(one for one in given_up if one.node in nodes)]
+        occupied = [
+            *(member.slot for member in self._members.values()),
+            *(one for one in given_up if one.node in nodes),
+        ]
         for slot in slots_for(nodes, self._settings, occupied):
             self._start(slot)
         if not self._ever_ready and time.monotonic() - self._created_at > _BUSY_AFTER_SECONDS:
@@ -158,7 +163,8 @@ class RayPool:
         self._forget_streams(worker)
         yield worker, InternalError(why)
         yield worker, Gone()
-        self._failed_starts[member.slot] += not member.is_ready
+        if not member.is_ready:
+            self._failed_starts[member.slot] += 1
         if self._failed_starts[member.slot] >= MOST_FAILED_STARTS:
             yield worker, Notice(f"Workers keep dying as they start on node {member.slot.node.name}, so it gets fewer.")
             self._check_some_remain(MisfuseError(f"no worker can start: {why}"))
@@ -185,7 +191,7 @@ class RayPool:
     def _check_some_remain(self, error: Exception) -> None:
         """A cluster that has had a worker may yet get a new node."""
         may_grow = self._settings.address and self._ever_ready
-        is_hopeful = any(not one.is_retired for one in self._members.values())
+        is_hopeful = any(not member.is_retired for member in self._members.values())
         if not (may_grow or is_hopeful):
             raise error
 

@@ -86,13 +86,14 @@ def _jobs_client(address: str) -> Iterator[Any]:
     # The client would prefer these to the address that it is given.
     os.environ.pop("RAY_ADDRESS", None)
     os.environ.pop("RAY_API_SERVER_ADDRESS", None)
+    from ray.exceptions import AuthenticationError
     from ray.job_submission import JobSubmissionClient
 
     logging.disable(logging.INFO)  # the client tells of each upload
     try:
         yield JobSubmissionClient(address)
     except Exception as error:
-        hint = _TOKEN_HINT if "uth" in f"{type(error)} {error}" else ""
+        hint = _TOKEN_HINT if isinstance(error, AuthenticationError) else ""
         raise InputError(f"the Ray at {address} refused: {_brief(error)} {hint}".strip()) from None
 
 

@@ -104,7 +104,9 @@ class Settings(_Strict):
 
     @property
     def wanted(self) -> list[Target]:
-        names = self.targets or [one.name for one in real_frameworks() if one.name not in self.left_out]
+        names = self.targets or [
+            framework.name for framework in real_frameworks() if framework.name not in self.left_out
+        ]
         return parse_targets(names, self.custom_modes)
 
     @property

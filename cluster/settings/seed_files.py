@@ -27,8 +27,10 @@ def read_seed_files(paths: Sequence[Path]) -> list[str]:
         except GraphError as error:
             problems.append(str(error))
     if problems:
-        more = [f"and {len(problems) - _PROBLEMS_SHOWN} more"] * (len(problems) > _PROBLEMS_SHOWN)
-        raise InputError("\n".join(["--from has files that are no graphs:", *problems[:_PROBLEMS_SHOWN], *more]))
+        lines = ["--from has files that are no graphs:", *problems[:_PROBLEMS_SHOWN]]
+        if len(problems) > _PROBLEMS_SHOWN:
+            lines.append(f"and {len(problems) - _PROBLEMS_SHOWN} more")
+        raise InputError("\n".join(lines))
     return list(dict.fromkeys(texts))
 
 

@@ -116,7 +116,9 @@ class Evidence:
     def expected_at(self, at: tuple[int, ...]) -> str:
         low, high = (str(element(bound, at)) for bound in self.bounds[:2])
         text = low if low == high else f"{low} to {high}"
-        return "anything" if self.bounds.free[at] else text + " or nan" * bool(self.bounds.may_nan[at])
+        if self.bounds.free[at]:
+            return "anything"
+        return f"{text} or nan" if self.bounds.may_nan[at] else text
 
     def headline(self) -> str:
         state = "drifts" if self.finding.verdict == "drift" else "wrong"

@@ -9,7 +9,7 @@ from oracles.verdicts import REPORTED
 
 def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
-    on_cpu = [f"On the CPU it is {blame.on_cpu}."] * bool(blame.on_cpu)
+    on_cpu = [f"On the CPU it is {blame.on_cpu}."] if blame.on_cpu else []
     return ["\n".join(part) for part in (_cause(finding), _names(finding), on_cpu) if part] + _nodes(blame)
 
 
@@ -21,7 +21,7 @@ def node_table(blame: Blame) -> tuple[list[str], list[list[str]]]:
 def _cause(finding: Finding) -> list[str]:
     blame = finding.blame
     if finding.in_baseline:
-        everywhere = len(finding.verdicts) > 1 and all(one in REPORTED for one in finding.verdicts.values())
+        everywhere = len(finding.verdicts) > 1 and all(verdict in REPORTED for verdict in finding.verdicts.values())
         who = "Every mode agrees against the reference" if everywhere else "The baseline itself is wrong"
         others = ", ".join(f"{name} gives {verdict}" for name, verdict in blame.other_frameworks.items())
         return [f"{who}, so no optimisation is to blame.", f"Other frameworks: {others or 'none was asked'}."]
@@ -47,7 +47,7 @@ def _names(finding: Finding) -> list[str]:
 def _nodes(blame: Blame) -> list[str]:
     if not blame.nodes:
         return []
-    lines = [f"First wrong value: {blame.first_node}"] * bool(blame.first_node)
+    lines = [f"First wrong value: {blame.first_node}"] if blame.first_node else []
     if not blame.survives_exposure:
         lines.append("It vanishes when the values in between are output too, so it needs these ops to be merged.")
     return lines
@@ -58,4 +58,6 @@ def _number(value: float | None) -> str:
 
 
 def _state(row: dict[str, Any]) -> str:
-    return "OUTSIDE" if not row["inside"] else "inside, but not the baseline's bits" if row["differs"] else "inside"
+    if not row["inside"]:
+        return "OUTSIDE"
+    return "inside, but not the baseline's bits" if row["differs"] else "inside"

@@ -91,9 +91,12 @@ def _parts(source: str) -> list[str]:
 
 def _header(finding: Finding) -> str:
     lines = [f"{finding.release} on {finding.hardware}", finding.title]
-    lines += ["PLANTED: this is a fault of misfuse's canary, and no real bug."] * finding.planted
-    lines += [f"It is flaky: it showed in {finding.hits} of {finding.reruns} runs."] * finding.is_flaky
-    lines += [f"It vanishes without {finding.blame.switch}."] * bool(finding.blame.switch)
+    if finding.planted:
+        lines.append("PLANTED: this is a fault of misfuse's canary, and no real bug.")
+    if finding.is_flaky:
+        lines.append(f"It is flaky: it showed in {finding.hits} of {finding.reruns} runs.")
+    if finding.blame.switch:
+        lines.append(f"It vanishes without {finding.blame.switch}.")
     return "\n".join([*lines, "", *finding.detail.splitlines()[:3]])
 
 

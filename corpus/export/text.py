@@ -6,14 +6,17 @@ from typing import Any
 
 
 def printable(text: str) -> str:
-    """Control characters are spelled out, so that the text can neither end a comment nor drive a terminal."""
-    return "".join(one if one.isprintable() or one in "\n\t" else repr(one)[1:-1] for one in text)
+    """Control characters are escaped, so that the text can neither end a comment nor drive a terminal."""
+    return "".join(
+        character if character.isprintable() or character in "\n\t" else repr(character)[1:-1] for character in text
+    )
 
 
 def code_span(text: object) -> str:
     """Markdown that shows this on one line, and makes no link, mention or markup of it."""
     line = " ".join(printable(str(text)).split())
-    ticks, space = _backticks(line, 1), " " * ("`" in line or not line)
+    ticks = _backticks(line, 1)
+    space = " " if "`" in line or not line else ""
     return f"{ticks}{space}{line}{space}{ticks}"
 
 

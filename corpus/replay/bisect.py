@@ -84,7 +84,7 @@ def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], 
         if trial.state == "skipped":
             skipped.add(version)
     oldest, newest = sorted((good, bad), key=_number)
-    inside = {_number(one): one for one in versions if _number(oldest) < _number(one) < _number(newest)}
+    inside = {_number(version): version for version in versions if _number(oldest) < _number(version) < _number(newest)}
     left = [oldest, *(inside[number] for number in sorted(inside)), newest]
     while untried := [one for one in left[1:-1] if one not in skipped]:
         trial = probe(untried[len(untried) // 2])

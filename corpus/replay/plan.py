@@ -40,7 +40,7 @@ class Loader:
 
     @cached_property
     def _passing(self) -> dict[str, Passing]:
-        return {one.id: one for one in self.catalog.corpus.passing()}
+        return {sample.id: sample for sample in self.catalog.corpus.passing()}
 
     def load(self, name: str) -> Entry:
         if os.path.exists(name) or not name.isalnum():

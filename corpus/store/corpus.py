@@ -110,7 +110,7 @@ class Corpus:
         self._passing.add([asdict(one) for one in sample])
 
     def add_seeds(self, graphs: Iterable[Seed]) -> None:
-        self._seeds.add([asdict(one) for one in graphs])
+        self._seeds.add([asdict(graph) for graph in graphs])
 
     def regroup(self, changes: Iterable[Regrouping]) -> None:
         at = datetime.now(UTC)

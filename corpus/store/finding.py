@@ -130,7 +130,8 @@ class Finding:
 
     @property
     def release(self) -> str:
-        return f"{self.framework} {self.framework_version}" + f" ({self.commit})" * bool(self.commit)
+        release = f"{self.framework} {self.framework_version}"
+        return f"{release} ({self.commit})" if self.commit else release
 
     def with_todays_signature(self) -> "Finding":
         """The stored one follows the rules of the release that wrote it, and may not match the same error now."""
@@ -152,7 +153,7 @@ class Finding:
 
 def array_named(name: str, tensors: list[Tensor]) -> Array:
     try:
-        tensor = next(one for one in tensors if one["name"] == name)
+        tensor = next(tensor for tensor in tensors if tensor["name"] == name)
         return np.frombuffer(tensor["bytes"], numpy_dtype(check_dtype(tensor["dtype"]))).reshape(tensor["shape"])
     except (StopIteration, TypeError, ValueError):
         raise InputError(f"the finding's {name} values are missing or damaged") from None

@@ -70,8 +70,10 @@ def _variants(node: Node) -> list[str]:
     """The attributes that send an op down another path. Sizes and axes are left out: many values show one bug."""
     flags = [name for name, value in node.attrs.items() if value is True and name != "keepdims"]
     entries = [one for value in node.attrs.values() for one in (value if isinstance(value, tuple) else [value])]
-    steps = [one.step for one in entries if isinstance(one, slice)] + [node.attrs.get("step")]
-    return flags + ["reversed"] * any(isinstance(step, int) and step < 0 for step in steps)
+    steps = [entry.step for entry in entries if isinstance(entry, slice)] + [node.attrs.get("step")]
+    if any(isinstance(step, int) and step < 0 for step in steps):
+        flags.append("reversed")
+    return flags
 
 
 def _title(finding: Finding) -> str:
@@ -89,5 +91,5 @@ def _op_names(graph: Graph) -> str:
 
 
 def _op_name(node: Node) -> str:
-    in_place = ["in-place"] * (node.is_write and node.op != "setitem")
+    in_place = ["in-place"] if node.is_write and node.op != "setitem" else []
     return " ".join([*in_place, *_variants(node), node.op])

@@ -72,7 +72,9 @@ class Bucket:
     def status(self) -> str:
         """A bug that was marked fixed is open again once it has a later finding."""
         last = next((mark for mark in reversed(self.marks) if mark.status), None)
-        if last is None or (last.status == "fixed" and any(one.found_at > _ticks(last.at) for one in self.findings)):
+        if last is None or (
+            last.status == "fixed" and any(finding.found_at > _ticks(last.at) for finding in self.findings)
+        ):
             return OPEN
         return last.status
 
@@ -86,7 +88,7 @@ class Bucket:
 
     @property
     def modes(self) -> list[str]:
-        return list(dict.fromkeys(" ".join(dict.fromkeys(one.failing_modes for one in self.findings)).split()))
+        return list(dict.fromkeys(" ".join(dict.fromkeys(finding.failing_modes for finding in self.findings)).split()))
 
     def row(self) -> dict[str, Any]:
         """What JSON and the API give of it."""

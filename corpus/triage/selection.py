@@ -33,7 +33,7 @@ class Selection:
     order: str = "rank"
 
     def of(self, buckets: Collection[Bucket]) -> list[Bucket]:
-        _check("framework", self.frameworks, {*BUILT_IN, *(one.best.framework for one in buckets)})
+        _check("framework", self.frameworks, {*BUILT_IN, *(bucket.best.framework for bucket in buckets)})
         _check("verdict", self.verdicts, REPORTED)
         _check("status", self.statuses, STATUSES)
         _check("order", [self.order], ORDERS)

@@ -107,7 +107,7 @@ class Framework:
     library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     planted: bool = False
     is_plugin: bool = False  # set as it is loaded
-    autodiff: Autodiff | None = None  # without it gradients are spelled out, unless it lacks "grad"
+    autodiff: Autodiff | None = None  # without it gradients are decomposed, unless it lacks "grad"
     has_strides: bool = False  # whether an argument can be a view
     outside_table: Mapping[str, Lowering] | None = (
         None  # for those views, if `model` works on symbols and not on arrays

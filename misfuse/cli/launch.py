@@ -36,13 +36,14 @@ def launch(
     else:
         journal = journal if journal.settings.address else _installed_here(journal)
         corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign, [], []) for text in given)
-        note(_opening(journal) + f" It starts from {counted(len(given), 'given graph')}." * bool(given))
+        starts_from = f" It starts from {counted(len(given), 'given graph')}." if given else ""
+        note(_opening(journal) + starts_from)
         with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
             run_campaign(journal, progress, display.watch)
         (note if as_json else say)(summary_text(progress, location))
     if as_json:
         say_json(summary_row(progress, journal))
-    has_new = any(progress.is_new(one) and one.best.verdict != "drift" for one in progress.buckets())
+    has_new = any(progress.is_new(bucket) and bucket.best.verdict != "drift" for bucket in progress.buckets())
     return FINDING if fail_on_new and has_new else 0
 
 
@@ -79,5 +80,5 @@ def _opening(journal: Journal) -> str:
     where = f"the Ray at {settings.address}" if settings.address else resolve_device(settings.device)
     workers = "workers" if settings.address else counted(local_workers(settings), "worker")
     names = ", ".join(target.label for target in settings.wanted)
-    resuming = f"Resuming campaign {journal.campaign}. " * bool(journal.run)
+    resuming = f"Resuming campaign {journal.campaign}. " if journal.run else ""
     return f"{resuming}Starting {workers} on {where} for {names}, with --seed {settings.seed}."

@@ -50,7 +50,7 @@ def list_buckets(
 
 def bucket_tables(buckets: Sequence[Bucket]) -> str:
     def rows(of_drift: bool) -> str:
-        cells = [_cells(one) for one in buckets if (one.best.verdict == "drift") == of_drift]
+        cells = [_cells(bucket) for bucket in buckets if (bucket.best.verdict == "drift") == of_drift]
         return table(("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE"), cells) if cells else ""
 
     drift = rows(True) and f"Drift, which rounding explains but a user would notice:\n{rows(True)}"
@@ -71,8 +71,13 @@ def _cells(bucket: Bucket) -> tuple[object, ...]:
 
 
 def marked_title(finding: Finding | Summary) -> str:
-    remarks = ["flaky"] * finding.is_flaky + ["not fully shrunk"] * (not finding.minimal)
-    return "PLANTED " * finding.planted + finding.title + f" ({', '.join(remarks)})" * bool(remarks)
+    title = f"PLANTED {finding.title}" if finding.planted else finding.title
+    remarks = []
+    if finding.is_flaky:
+        remarks.append("flaky")
+    if not finding.minimal:
+        remarks.append("not fully shrunk")
+    return f"{title} ({', '.join(remarks)})" if remarks else title
 
 
 def known_table(hits: Sequence[tuple[KnownIssue, int]]) -> str:

@@ -29,4 +29,5 @@ def mark(
     if as_json:
         say_json(bucket.row())
     else:
-        say(f"{bucket.id} is {bucket.status}" + f" of {bucket.duplicate_of}" * bool(bucket.duplicate_of) + ".")
+        original = f" of {bucket.duplicate_of}" if bucket.duplicate_of else ""
+    say(f"{bucket.id} is {bucket.status}{original}.")

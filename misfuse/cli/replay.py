@@ -46,7 +46,7 @@ def replay(
     loads = (
         [partial(loader.load, name) for name in cases]
         if cases
-        else [partial(entry_of, *one) for one in loader.records()]
+        else [partial(entry_of, *record) for record in loader.records()]
     )
     entries, status = _loaded(loads)
     if loader.corpus:
@@ -65,8 +65,11 @@ def replay(
         (note if as_json else say)(_summary(results))
     if junit_path:
         write_file(junit_path, junit(results, fails))
-    is_aborted = any(result.judgement.verdict == ABORTED for result in results)
-    raise typer.Exit(max(status, FAILED * is_aborted, FINDING * any(map(fails, results))))
+    if any(result.judgement.verdict == ABORTED for result in results):
+        raise typer.Exit(FAILED)
+    if status:
+        raise typer.Exit(status)
+    raise typer.Exit(FINDING if any(map(fails, results)) else 0)
 
 
 def _loaded(loads: Sequence[Callable[[], Entry]]) -> tuple[list[Entry], int]:
@@ -102,7 +105,7 @@ def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
         row |= {"target": target.label, "version": result.version, "device": target.device, "detail": judgement.detail}
         say_json({**row, "recorded": result.recorded, "change": result.change})
     elif not changes_only or judgement.is_reported or result.change not in ("", "still-passing"):
-        change = f" ({result.change})" * (result.change not in ("", "still-passing"))
+        change = "" if result.change in ("", "still-passing") else f" ({result.change})"
         say(f"{where}  {judgement.verdict}{change}  {' '.join(judgement.detail.split())[:300]}".rstrip())
 
 
@@ -112,4 +115,6 @@ def _summary(results: Iterable[Replayed]) -> str:
         changes.setdefault((result.target.label, result.entry.name), set()).add(result.change)
     counts = Counter(next((change for change in CHANGES if change in seen), "") for seen in changes.values())
     parts = [f"{counts[change]:,} {change.replace('-', ' ')}" for change in CHANGES]
-    return ", ".join(parts + [f"{counts['']:,} with nothing to compare"] * bool(counts[""])) + "."
+    if counts[""]:
+        parts.append(f"{counts['']:,} with nothing to compare")
+    return ", ".join(parts) + "."

@@ -15,12 +15,13 @@ def verdict_counts(progress: Progress) -> str:
 def summary_text(progress: Progress, corpus: str) -> str:
     buckets = progress.buckets()
     bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
-    lines = ["Stopped early. Everything found is kept."] * progress.interrupted
+    lines = ["Stopped early. Everything found is kept."] if progress.interrupted else []
     lines.append(
         f"Judged {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s,"
         f" and {progress.baseline_only:,} more in a baseline only."
     )
-    lines += [f"Verdicts over all modes: {verdict_counts(progress)}."] * bool(progress.verdicts)
+    if progress.verdicts:
+        lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
     if lacking := progress.unsupported.most_common(4):
         lines.append(
             "Most often unsupported: " + ", ".join(f"{name} {op} ({count})" for (name, op), count in lacking) + "."
@@ -33,8 +34,10 @@ def summary_text(progress: Progress, corpus: str) -> str:
         lines.append(f"{counted(progress.inherited, 'failure')} did not pass on the target of --against either.")
     if progress.known_issues:
         lines += ["", known_table(progress.known_hits()), ""]
-    lines += [notice for notice in progress.notices if not notice.startswith(("Installing", "Waiting"))]
-    lines += [f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.troubles.most_common(5)]
+    lines += progress.warnings
+    lines += [
+        f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.internal_errors.most_common(5)
+    ]
     lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
     if not buckets:
         return "\n".join([*lines, f"Next: run for longer, or aim --focus at ops from `{command('ops')}`"])
@@ -65,7 +68,7 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "unconfirmed": progress.unconfirmed,
         "inherited": progress.inherited,
         "known": {issue.bucket: hits for issue, hits in progress.known_hits()},
-        "troubles": sum(progress.troubles.values()),
+        "troubles": sum(progress.internal_errors.values()),
         "verdicts": by_mode,
         "unsupported": {f"{name}:{op}": count for (name, op), count in progress.unsupported.most_common()},
     }

@@ -218,7 +218,7 @@ def _pad(draft: Draft, _op: Op, x: str) -> str:
 
 def _join(draft: Draft, op: Op, x: str) -> str:
     type_ = draft.type(x)
-    axis = picks.axis(draft.rng, type_.rank + (op.name == "stack"))
+    axis = picks.axis(draft.rng, type_.rank + 1 if op.name == "stack" else type_.rank)
     parts = [x]
     for _ in range(draft.rng.choice((1, 1, 1, 2, 3, 0))):
         if draft.chance(0.5):

@@ -36,7 +36,11 @@ def _class_of(value: Any) -> str:
     if isinstance(value, slice):
         step = value.step or 1
         is_from_end = min(value.start or 0, value.stop or 0) < 0
-        return "reversed" if step < 0 else "stepped" if step > 1 else "negative" * is_from_end
+        if step < 0:
+            return "reversed"
+        if step > 1:
+            return "stepped"
+        return "negative" if is_from_end else ""
     if isinstance(value, bool | str):
         return str(value or "")
     return "negative" if isinstance(value, int | float) and value < 0 else ""
@@ -48,11 +52,12 @@ def _operand_classes(node: Node, sources: list[Node]) -> list[str]:
         "in place": node.is_write,
         "scalar": bool(node.numbers),
         "several results": len(node.results) > 1,
-        "constant": any(one.op == "constant" for one in sources),
-        "strided": any(one.op == "argument" for one in sources),
+        "constant": any(source.op == "constant" for source in sources),
+        "strided": any(source.op == "argument" for source in sources),
         "twice": len(set(sources)) < len(sources),
-        "broadcast": OPS[node.op].family == "binary" and any(one.type.shape != node.type.shape for one in sources),
-        "rank 0": any(one.type.rank == 0 for one in sources),
+        "broadcast": OPS[node.op].family == "binary"
+        and any(source.type.shape != node.type.shape for source in sources),
+        "rank 0": any(source.type.rank == 0 for source in sources),
         "empty": any(one.type.size == 0 for one in (node, *sources)),
         "vector": _VECTOR_ELEMENTS <= size < _LONG_ELEMENTS,
         "long": size >= _LONG_ELEMENTS,

@@ -23,7 +23,9 @@ def stand_ins(graph: Graph, node: Node) -> list[Graph]:
 
     def make(name: str) -> Graph:
         op = OPS[name]
-        attrs = {key: value for key, value in node.attrs.items() if any(key == one.name for one in op.attributes)}
+        attrs = {
+            key: value for key, value in node.attrs.items() if any(key == attribute.name for attribute in op.attributes)
+        }
         style = node.style if op.symbol or node.is_write else Style.NAMED
         return replaced(graph, node, lambda builder, args: builder.apply(name, args, attrs, style, node.name))
 

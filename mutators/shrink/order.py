@@ -29,7 +29,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(len(node.operands) + len(node.results) for node in graph.ops),
         len(leaves),
         sum(max(node.type.size, 1) for node in graph.nodes),
-        sum(node.type.rank + sum(node.type.shape) + 2 * (0 in node.type.shape) for node in graph.nodes),
+        sum(node.type.rank + sum(node.type.shape) + (2 if 0 in node.type.shape else 0) for node in graph.nodes),
         sum(node.op == "constant" for node in leaves),
         sum(map(_attribute_cost, graph.ops)),
         sum(_PLAINEST_DTYPES.index(node.type.dtype) for node in graph.nodes),

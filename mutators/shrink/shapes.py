@@ -117,7 +117,9 @@ def _without_axis(graph: Graph, axis: int) -> Graph:
 
 def _attribute_without(kind: str, value: Any, gone: int, rank: int) -> Any:
     def renumbered(axis: int) -> int:
-        return axis - (axis > gone) if axis >= 0 else axis + (axis + rank < gone)
+        if axis >= 0:
+            return axis - 1 if axis > gone else axis
+        return axis + 1 if axis + rank < gone else axis
 
     if kind in ("axis", "new_axis", "axes", "permutation") and value is not None:
         return (

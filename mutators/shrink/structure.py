@@ -126,7 +126,7 @@ def earlier_gradients(graph: Graph) -> Iterator[Graph]:
     for node in graph.gradients:
         yield from tried(replaced, graph, node, lambda builder, args, node=node: builder.copy(node, args[:2]))
         between = graph.ancestors(node.reads[0]) & graph.descendants(node.reads[1])
-        for earlier in (one.name for one in graph.ops if one.name in between):
+        for earlier in (op.name for op in graph.ops if op.name in between):
             yield from tried(retargeted, node, earlier)
 
 

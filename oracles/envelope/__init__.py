@@ -22,7 +22,7 @@ _RULES: dict[str, Callable[..., Interval]] = {**choices.RULES, **reductions.RULE
 
 
 def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[str, Interval]:
-    """The span of every node of a graph that has no writes."""
+    """The interval of every node of a graph that has no writes."""
     intervals: dict[str, Interval] = {}
     with np.errstate(all="ignore"):
         for node in graph.split_results().nodes:

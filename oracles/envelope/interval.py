@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzzer.graph.types import FLOATS, HALVES, Array, Scalar, Shape, float_format, int_range, numpy_dtype
 
-# Bits of Span.flags. All but the first are taints: they pass to every element that is computed from this one.
+# Bits of Interval.flags. All but the first are taints: they pass to every element that is computed from this one.
 MAY_NAN = np.uint8(1)
 UNDEFINED = np.uint8(2)  # any value is right
 NONFINITE = np.uint8(4)  # a NaN or an infinity went into it
@@ -131,7 +131,7 @@ def interval(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
 
 
 def exactly(values: Array | Scalar, dtype: str) -> Interval:
-    """A leaf, or a Python scalar, which spans both its value as written and as rounded."""
+    """A leaf, or a Python scalar, whose interval holds both its value as written and as rounded."""
     if dtype not in FLOATS:
         return interval(values, values, 0, dtype)
     wide = np.asarray(values).astype(np.float64)
@@ -163,7 +163,7 @@ def widened(lo: Array, hi: Array, relative: Any = 0.0, absolute: Any = 0.0) -> t
 
 
 def rounded(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
-    """The span of a float result: kept as it is (wider intermediates, fused multiply-add), rounded, or flushed."""
+    """The interval of a float result: kept as it is (wider intermediates, fused multiply-add), rounded, or flushed."""
     if not (np.isfinite(lo).all() and np.isfinite(hi).all()):
         lo, hi, flags = _with_nonfinite(lo, hi, flags)
     if dtype != "float64":
@@ -191,7 +191,7 @@ def _with_roundings(end: Array, dtype: str, outermost: np.ufunc) -> Array:
 
 
 def whole_numbers(context: Context, lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
-    """The span of an exact integer result. Past its dtype, an unsigned one wraps and a signed one is undefined."""
+    """The interval of an exact integer result. Past its dtype, an unsigned one wraps and a signed one is undefined."""
     least, most = int_range(dtype)
     outside = np.asarray((lo < least) | (hi > most), bool)
     if not outside.any():

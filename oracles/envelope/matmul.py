@@ -13,7 +13,7 @@ from oracles.envelope.reductions import reducing, sum_error, total
 
 
 def matmul(context: Context, a: Interval, b: Interval) -> Interval:
-    spare_axes = (-2,) * (len(a.shape) == 1) + (-1,) * (len(b.shape) == 1)
+    spare_axes = tuple(axis for axis, x in ((-2, a), (-1, b)) if len(x.shape) == 1)
     a = a.moved(lambda values: values[None]) if len(a.shape) == 1 else a
     b = b.moved(lambda values: values[:, None]) if len(b.shape) == 1 else b
     flags = _per_result(np.bitwise_or, a.flags, b.flags)
@@ -43,10 +43,13 @@ def _accumulator(context: Context, dtype: str) -> str:
 
 
 def _unscaled(x: Interval) -> Array:
-    """A product's size without its factors below one. The swing adds their logarithms, and its own takes them away."""
+    """What a product's size would be without its factors below one, which a compiler may apply after the sum.
+
+    With L for the large factors' product and S for the small ones', 2 ** log2_range is L / S, and the size is L * S.
+    """
     if x.log2_range is None:
         return x.magnitude
-    # A factor of zero hides the size of the others, which is at most that of the whole swing.
+    # A factor of zero hides the size of the others, which is at most 2 ** log2_range.
     size = np.where(x.magnitude == 0, np.exp2(x.log2_range), np.exp2(x.log2_range / 2) * np.sqrt(x.magnitude))
     return np.fmax(size, x.magnitude)
 
@@ -62,9 +65,8 @@ def _by_midpoints(context: Context, a: Interval, b: Interval, flags: Array) -> I
     if context.rewrites:  # into products that are rounded to the dtype, and then summed
         radius = radius + eps * mass
     overflows = ~(mass + radius <= form.max)
-    if (
-        a.log2_range is not None or b.log2_range is not None
-    ):  # an operand's scale may be applied to the finished sum instead
+    if a.log2_range is not None or b.log2_range is not None:
+        # An operand's scale may be applied to the finished sum instead.
         overflows = overflows | ~(_unscaled(a) @ _unscaled(b) * (1 + count * eps) <= float_format(a.dtype).max)
     if_inexact = unknown_where(overflows, rounded(mid - radius, mid + radius, flags, a.dtype))
     is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b)) & (mass <= 2 / eps) & context.exact_wholes

@@ -43,7 +43,7 @@ def _identity(result: JudgedRun) -> tuple[str, str, bool]:
 
 
 def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
-    """Reruns it alone. If it shows only in company, the case is its whole pack."""
+    """Reruns it alone. If it shows only in company, the failing graph is its whole pack."""
     graphs = [suspect.baseline_run.graph]
     if suspect.pack_members:
         graphs.append(pack([baseline_run.graph for baseline_run in suspect.pack_members]))
@@ -56,20 +56,20 @@ def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
 
 
 def count_hits(examiner: Examiner, failure: ConfirmedFailure) -> None:
-    """Adds to the case's reruns, as far as time allows. Each of a hang would take the whole time limit."""
+    """Adds to the failure's reruns, as far as time allows. Each of a hang would take the whole time limit."""
     with suppress(OutOfTime):
         while failure.result.judgement.verdict != "hang" and failure.reruns < (
             _FEW_RERUNS if failure.hits == failure.reruns else _MANY_RERUNS
         ):
-            failure.hits += is_same_failure(
-                rerun_in_fresh_runner(examiner, failure.graph, failure.result), failure.result
-            )
+            rerun = rerun_in_fresh_runner(examiner, failure.graph, failure.result)
+            if is_same_failure(rerun, failure.result):
+                failure.hits += 1
             failure.reruns += 1
 
 
 def rerun_in_fresh_runner(examiner: Examiner, graph: Graph, like: JudgedRun) -> JudgedRun:
     rename = like.renamed is not None
-    examiner.session.refresh(like.mode, OTHER_HASH_SEED * rename)
+    examiner.session.refresh(like.mode, OTHER_HASH_SEED if rename else 0)
     return examiner.examine(graph, like.mode, rename=rename)
 
 

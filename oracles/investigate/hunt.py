@@ -53,7 +53,8 @@ def hunt(examiner: Examiner, baseline_run: BaselineRun, mode: Mode) -> JudgedRun
     best, widest = graph.calls[0], 0.0
     for number in range(ROUNDS):
         starts = [_near_an_edge(graph, _redrawn(best, free, rng), _redrawn(best, free, rng), rng) for _ in range(2)]
-        starts += [best] * bool(number)
+        if number > 0:
+            starts.append(best)
         calls = [_nudged(starts[at % len(starts)], free, rng, at // len(starts)) for at in range(CALLS)]
         trial = examiner.run_baseline(with_calls(graph, calls), mode)
         if trial.outcome.status != "ran" or trial.reference.may_raise_reason:

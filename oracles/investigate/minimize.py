@@ -81,9 +81,13 @@ def _cheaply(examiner: Examiner, baseline_runs: Sequence[BaselineRun], mode: Mod
     if count < 3:
         return examiner.run_pack(baseline_runs, mode)
     results = [
-        examiner.run_mode(one, mode, keep=True) for one in baseline_runs if one.graph.structure_digest == program
+        examiner.run_mode(baseline_run, mode, keep=True)
+        for baseline_run in baseline_runs
+        if baseline_run.graph.structure_digest == program
     ]
-    return results + examiner.run_pack([one for one in baseline_runs if one.graph.structure_digest != program], mode)
+    return results + examiner.run_pack(
+        [baseline_run for baseline_run in baseline_runs if baseline_run.graph.structure_digest != program], mode
+    )
 
 
 def _may_fail_like(baseline_run: BaselineRun, target: JudgedRun) -> bool:

@@ -16,10 +16,10 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
     That is the graph without a known pattern, if it still fails: the shrinker would else slide back to the known bug.
     """
     judgement = suspect.judgement
-    related = [one for one in known if _is_related(one, examiner, suspect)]
-    for one in related:
-        if _is_same_error(one, suspect):
-            return one
+    related = [bug for bug in known if _is_related(bug, examiner, suspect)]
+    for bug in related:
+        if _is_same_error(bug, suspect):
+            return bug
     for one in sorted(related, key=lambda one: -len(one.pattern)):
         if one.signature or suspect.mode.name not in one.modes or not _could_cause(one.verdict, judgement.verdict):
             continue
@@ -36,8 +36,8 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
 
 def steered(graph: Graph, known: Iterable[KnownBug]) -> Graph:
     """The graph with these bugs' patterns cut out, so that what is left of it can show another."""
-    for one in known:
-        graph = next((rest for rest in _without_pattern(graph, one.pattern) if rest.ops), graph)
+    for bug in known:
+        graph = next((rest for rest in _without_pattern(graph, bug.pattern) if rest.ops), graph)
     return graph
 
 

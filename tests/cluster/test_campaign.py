@@ -33,7 +33,7 @@ def test_a_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path, monkey
     catalog = Catalog(Corpus(tmp_path))
     buckets = catalog.buckets()
     bests = catalog.load(bucket.best.id for bucket in buckets)
-    assert (progress.graphs, progress.troubles) == (1, {})
+    assert (progress.graphs, progress.internal_errors) == (1, {})
     assert sorted(best.mode for best in bests) == sorted(FAULTS)
     for best in bests:
         assert FAULTS[best.mode][0] == ("name-dependent" if best.blame.under_other_names == "ok" else best.verdict)

@@ -49,7 +49,7 @@ def test_a_campaign_adds_seeds_to_a_corpus_that_has_no_table_for_them(tmp_path):
     assert Corpus(corpus).seeds() == []
     progress = campaign_without_ray(corpus, "canary:clean", seed=1, graphs=10)
     assert len(Corpus(corpus).seeds()) == progress.kept > 0
-    assert not progress.troubles
+    assert not progress.internal_errors
 
 
 def test_a_guided_block_runs_mutants_and_reports_them_to_their_frameworks_pool():

@@ -29,7 +29,7 @@ FAULTY = find_mode(CANARY, "kept_axis")
 def test_a_probe_that_does_not_work_is_reported_once_and_changes_no_verdict(probe, problem, tmp_path, monkeypatch):
     use_canary_with(monkeypatch, probe=probe)
     progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=3, dtypes=("float32",), focus=("tanh",))
-    assert (progress.graphs, progress.buckets(), progress.troubles) == (3, [], {})
+    assert (progress.graphs, progress.buckets(), progress.internal_errors) == (3, [], {})
     assert [problem in notice for notice in progress.notices] == ([True] if problem else [])
 
 

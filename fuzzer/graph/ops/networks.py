@@ -34,7 +34,7 @@ def _need(x: TensorType, rank: int, *, or_more: bool = False) -> None:
 
 
 def _all_finite(xp: Any, *operands: Any, **_: Any) -> Any:
-    return xp.all(xp.stack(*(xp.all(xp.isfinite(one)) for one in operands if one is not None)))
+    return xp.all(xp.stack(*(xp.all(xp.isfinite(operand)) for operand in operands if operand is not None)))
 
 
 # Fused kernels reorder and skip terms freely, and no framework says which NaN or infinity comes out.

@@ -1,4 +1,4 @@
-"""Spells ops out with simpler ones, for the evaluator and for frameworks that do not have them."""
+"""Decomposes ops into simpler ones, for the evaluator and for frameworks that do not have them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class _Nodes(Calculus):
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> _Value:
         if isinstance(op.error, Composite) and op.name not in self._kept:
             return op.error.expand(self, *args, **attrs)
-        # A framework's own pad is often faulty, and is not to be blamed for a layer that only our spelling gave one.
+        # A framework's own pad is often faulty, and must not get the blame for a layer that has none of its own.
         if op.name in FALLBACKS and (op.name not in self._kept or op.name == "pad"):
             return FALLBACKS[op.name](self, *args, **attrs)
         operands = [arg.name if isinstance(arg, _Value) else arg for arg in args]

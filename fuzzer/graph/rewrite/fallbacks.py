@@ -62,10 +62,10 @@ def _pad(xp: Any, x: Any, fill: Scalar | None, pad_width: Any, mode: Any) -> Any
 
 
 def _triangle(function: Callable[..., Array]) -> Callable[..., Any]:
-    def spell(xp: Any, x: Any, k: int) -> Any:
+    def expand(xp: Any, x: Any, k: int) -> Any:
         return xp.where(xp.constant(function(np.ones(x.shape[-2:], bool), k), "bool"), x, xp.zeros_like(x))
 
-    return spell
+    return expand
 
 
 def _numbered(shape: Shape) -> Array:
@@ -97,11 +97,11 @@ def _repeat(xp: Any, x: Any, repeats: int, axis: int | None) -> Any:
 
 
 def _filled(fixed: int | None) -> Callable[..., Any]:
-    def spell(xp: Any, x: Any = None, *, dtype: str | None, shape: Shape = (), fill_value: Any = fixed) -> Any:
+    def expand(xp: Any, x: Any = None, *, dtype: str | None, shape: Shape = (), fill_value: Any = fixed) -> Any:
         dtype, shape = (dtype or x.dtype, x.shape) if x else (dtype, shape)
         return xp.full(shape=shape, fill_value=bool(fill_value) if dtype == "bool" else fill_value, dtype=dtype)
 
-    return spell
+    return expand
 
 
 def _arange(xp: Any, start: int, stop: int | None, step: int, dtype: str) -> Any:

@@ -64,7 +64,7 @@ def slice_bounds(call: Call) -> SliceBounds:
     An integer becomes a slice of one, so the result still needs `changes_rank`.
     """
     shape, bounds = call.type().shape, SliceBounds([], [], [], [])
-    for axis, entry in enumerate(one for one in expand_ellipsis(call.index, len(shape)) if one is not None):
+    for axis, entry in enumerate(entry for entry in expand_ellipsis(call.index, len(shape)) if entry is not None):
         part = entry if isinstance(entry, slice) else slice(entry, entry + 1 or None)
         if part != slice(None):
             step = part.step or 1

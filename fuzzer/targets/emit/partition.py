@@ -86,7 +86,9 @@ def _backward_passes(graph: Graph) -> list[list[Node]]:
         return a.args[::2] == b.args[::2] or (a.args[1] not in reach[b] and b.args[1] not in reach[a])
 
     for node in graph.gradients:
-        shared = next((one for one in passes if all(fit(node, other) for other in one)), None)
+        shared = next(
+            (backward_pass for backward_pass in passes if all(fit(node, other) for other in backward_pass)), None
+        )
         if shared is None:
             passes.append([node])
         else:

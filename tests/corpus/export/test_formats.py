@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -84,6 +85,26 @@ def test_text_stays_text_in_markdown(examples):
 
     assert markup(report(ODD)) == markup(report("word"))
     assert "\x1b" not in report(ODD)
+
+
+@pytest.mark.parametrize("form", ["script", "pytest"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "coding: raw_unicode_escape \\u000aprint('injected')",
+        "coding=utf-7 +AAo-print('injected')",
+        "a\rprint('injected')\x0cprint('injected')\u2028print('injected')\0",
+        ODD,
+    ],
+)
+def test_corpus_text_never_becomes_code_in_a_script(examples, form, text):
+    def code(text):
+        bucket, finding = examples["slice_fusion"]
+        fields = dict.fromkeys(("title", "detail", "hardware", "system", "commit", "framework_version"), text)
+        source = exported(bucket, replace(finding, **fields, blame=replace(finding.blame, switch=text)), form)
+        return ast.dump(ast.parse(source.encode()))  # as bytes, so that a declared encoding is obeyed
+
+    assert code(text) == code("word")
 
 
 def test_a_note_cannot_drive_a_terminal_or_leave_its_comment(examples, planted):

@@ -113,7 +113,7 @@ def _planted(name: str, about: str, fault: Callable[[Call], str | None], timeout
     mode = Mode(name, f"PLANTED: {about}", "return model", devices=("cpu",), timeout=timeout, **fields)
 
     def override(call: Call) -> str | None:
-        """A forward fault keeps out of spelled-out gradients and composite ops, and so has one form."""
+        """A forward fault keeps out of decomposed gradients and composite ops, and so has one form."""
         return fault(call) if fault is _wrong_gradient or not call.node.name.startswith((BACKWARD, PART)) else None
 
     return replace(mode, override=override, switches=(Switch(name, f"the PLANTED pass {name}", mode),))

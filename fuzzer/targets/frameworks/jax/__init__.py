@@ -24,7 +24,7 @@ FRAMEWORK = Framework(
     about="JAX",
     module="jax",
     tested_version="0.10.2",
-    requirements=lambda version, device: [f"jax{'[cuda12]' * (device == 'cuda')}=={version}"],
+    requirements=lambda version, device: [f"jax[cuda12]=={version}" if device == "cuda" else f"jax=={version}"],
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
     has_cuda='jax.default_backend() == "gpu"',

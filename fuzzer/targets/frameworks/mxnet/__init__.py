@@ -76,7 +76,10 @@ _NUMPY_API = Framework(
     about="Apache MXNet",
     module="mxnet",
     tested_version="1.9.1",
-    requirements=lambda version, device: [f"mxnet{'-cu117' * (device == 'cuda')}=={version}", "numpy==1.23.5"],
+    requirements=lambda version, device: [
+        f"mxnet-cu117=={version}" if device == "cuda" else f"mxnet=={version}",
+        "numpy==1.23.5",
+    ],
     newest_python=(3, 11),
     imports=_HELPERS.imports,
     helpers=runtime_file(__name__, "numpy_api").body + _HELPERS.body,

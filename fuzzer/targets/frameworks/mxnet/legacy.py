@@ -33,7 +33,7 @@ def _arithmetic(name: str, with_scalar: str = "") -> Lowering:
     def emit(call: Call) -> str:
         symbol, has_scalar = OPS[call.node.op].symbol, call.is_scalar(0) or call.is_scalar(1)
         is_plain = table.takes_number(
-            next((one for one in call.node.args if isinstance(one, int)), 0), call.result.dtype
+            next((arg for arg in call.node.args if isinstance(arg, int)), 0), call.result.dtype
         )
         if has_scalar and is_plain and with_scalar:
             return f"{with_scalar}({', '.join(call.args)})"
@@ -68,7 +68,9 @@ def _cumulative_sum(call: Call) -> str:
 
 def _in_range(part: slice, size: int) -> slice:
     """Bounds are documented to lie within the axis. Those that do stay as written."""
-    if all(bound is None or -size <= bound < size + (at == 1) for at, bound in enumerate((part.start, part.stop))):
+    start_fits = part.start is None or -size <= part.start < size
+    stop_fits = part.stop is None or -size <= part.stop <= size
+    if start_fits and stop_fits:
         return part
     start, stop, step = part.indices(size)
     return slice(start, None if stop < 0 else stop, step)

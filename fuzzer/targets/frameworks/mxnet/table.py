@@ -46,7 +46,7 @@ def _reduction(name: str, more: str = "") -> Lowering:
             if correction % 1:
                 raise Unsupported("ddof is an integer")
             options += f", ddof={correction:.0f}"
-        return f"{name}({_in_dtype(call)}, axis={call.axis}{', keepdims=True' * call.keepdims}{options})"
+        return f"{name}({_in_dtype(call)}, axis={call.axis}{', keepdims=True' if call.keepdims else ''}{options})"
 
     return Lowering(name, emit)
 
@@ -78,7 +78,7 @@ def _pad(call: Call) -> str:
     fill = call.node.args[1] or 0
     if isinstance(fill, int) and abs(fill) > 2**53:
         raise Unsupported("np.pad takes its fill value as a float")
-    value = f", constant_values={number_text(float(fill))}" * (call.mode == "constant")
+    value = f", constant_values={number_text(float(fill))}" if call.mode == "constant" else ""
     return f'F.np.pad({call.x}, {tuple(pad_pairs(call.pad_width, call.result.rank))}, "{call.mode}"{value})'
 
 

@@ -40,7 +40,10 @@ FRAMEWORK = Framework(
     about="ONNX Runtime",
     module="onnxruntime",
     tested_version="1.32.0",
-    requirements=lambda version, device: [f"onnxruntime{'-gpu[cuda,cudnn]' * (device == 'cuda')}=={version}", "onnx"],
+    requirements=lambda version, device: [
+        f"onnxruntime-gpu[cuda,cudnn]=={version}" if device == "cuda" else f"onnxruntime=={version}",
+        "onnx",
+    ],
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
     has_cuda='ort.preload_dlls() or "CUDAExecutionProvider" in ort.get_available_providers()',

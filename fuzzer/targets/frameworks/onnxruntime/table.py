@@ -242,7 +242,7 @@ _TABLE: dict[str, Lowering] = {
     "remainder": Lowering("Mod", _remainder),
     "clip": Lowering("Clip", _clip),
     "astype": Lowering("Cast", _in_dtype),
-    "gelu": Lowering("Gelu", lambda call: _node("Gelu", 'approximate="tanh"' * call.approximate).text(call)),
+    "gelu": Lowering("Gelu", lambda call: _node("Gelu", 'approximate="tanh"' if call.approximate else "").text(call)),
     "leaky_relu": _in_float32(_node("LeakyRelu", "alpha=float({slope})")),
     "softmax": _node("Softmax", "axis={axis}"),
     "log_softmax": _node("LogSoftmax", "axis={axis}"),

@@ -14,7 +14,7 @@ def _in_dtype(call: Call) -> str:
 def _reduction(name: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
         x, axis = (f"pt.shape_padleft({_in_dtype(call)})", 0) if call.axis == () else (_in_dtype(call), call.axis)
-        keepdims = ", keepdims=True" * (call.keepdims and call.axis != ())
+        keepdims = ", keepdims=True" if call.keepdims and call.axis != () else ""
         return f"{name}({x}, axis={axis}{keepdims}{more.format(result=call.result)})"
 
     return Lowering(name, emit)

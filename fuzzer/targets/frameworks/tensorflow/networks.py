@@ -37,9 +37,9 @@ def _pool(name: str, *, takes_padding: bool) -> Lowering:
 
 
 def _linear(call: Call) -> str:
-    is_vector = call.type().rank == 1
-    product = f"tf.matmul({call.x}{'[None]' * is_vector}, {call.arg(1)}, transpose_b=True)"
-    return _with_bias(product, call.arg(2)) + "[0]" * is_vector
+    if call.type().rank > 1:
+        return _with_bias(f"tf.matmul({call.x}, {call.arg(1)}, transpose_b=True)", call.arg(2))
+    return _with_bias(f"tf.matmul({call.x}[None], {call.arg(1)}, transpose_b=True)", call.arg(2)) + "[0]"
 
 
 def _batch_norm(call: Call) -> str:

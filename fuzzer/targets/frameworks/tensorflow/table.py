@@ -109,11 +109,15 @@ def _scan(name: str, initial: int) -> Lowering:
 
 def _matmul(call: Call) -> str:
     """tf.matmul is documented for rank 2 and up."""
-    left, right = call.type(0).rank == 1, call.type(1).rank == 1
-    operands = call.arg(0) + "[None]" * left, call.arg(1) + "[:, None]" * right
-    text = "({} @ {})" if call.node.style is Style.OPERATOR else "tf.matmul({}, {})"
-    squeezed = [-2] * left + [-1] * right
-    return f"tf.squeeze({text.format(*operands)}, {squeezed})" if squeezed else text.format(*operands)
+    left, right, squeezed = call.arg(0), call.arg(1), []
+    if call.type(0).rank == 1:
+        left += "[None]"
+        squeezed.append(-2)
+    if call.type(1).rank == 1:
+        right += "[:, None]"
+        squeezed.append(-1)
+    product = f"({left} @ {right})" if call.node.style is Style.OPERATOR else f"tf.matmul({left}, {right})"
+    return f"tf.squeeze({product}, {squeezed})" if squeezed else product
 
 
 def _slice_update(call: Call) -> str:

@@ -48,7 +48,9 @@ FRAMEWORK = Framework(
     about="Apache TVM (Relax)",
     module="tvm",
     tested_version="0.27.0.post1",
-    requirements=lambda version, device: [f"apache-tvm{'[cuda]' * (device == 'cuda')}=={version}"],
+    requirements=lambda version, device: [
+        f"apache-tvm[cuda]=={version}" if device == "cuda" else f"apache-tvm=={version}"
+    ],
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
     has_cuda='tvm.runtime.enabled("cuda") and tvm.cuda().exist',

@@ -34,7 +34,8 @@ def _reduction(name: str) -> Lowering:
         if axis == () or call.type().rank == 0:  # to Relax, no axes means all of them
             call.disregard("keepdims")
             return f"{name}(R.expand_dims({x}, 0), 0)"
-        return f"{name}({x}, {list(axis) if isinstance(axis, tuple) else axis}{', keepdims=True' * call.keepdims})"
+        keepdims = ", keepdims=True" if call.keepdims else ""
+        return f"{name}({x}, {list(axis) if isinstance(axis, tuple) else axis}{keepdims})"
 
     return Lowering(name, emit)
 
@@ -53,7 +54,7 @@ def _clip(call: Call) -> str:
     x, low, high = call.args
     # R.clip takes two numbers, which it holds as float64 or int64.
     if call.is_scalar(1) and call.is_scalar(2):
-        return f"R.clip({x}, {', '.join(number_text(one) for one in call.node.args if isinstance(one, Scalar))})"
+        return f"R.clip({x}, {', '.join(number_text(arg) for arg in call.node.args if isinstance(arg, Scalar))})"
     x = x if low == "None" else f"R.maximum({x}, {low})"
     return x if high == "None" else f"R.minimum({x}, {high})"
 
@@ -188,7 +189,7 @@ _TABLE: dict[str, Lowering] = {
     "astype": Lowering("R.astype", _in_dtype),
     "relu": Lowering("R.nn.relu"),
     "silu": Lowering("R.nn.silu"),
-    "gelu": Lowering("R.nn.gelu", lambda call: f"R.nn.gelu{'_tanh' * call.approximate}({call.x})"),
+    "gelu": Lowering("R.nn.gelu", lambda call: f"R.nn.{'gelu_tanh' if call.approximate else 'gelu'}({call.x})"),
     "leaky_relu": from_template("R.nn.leakyrelu({0}, float({slope}))"),
     # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
     "softplus": from_template("R.nn.softplus({0}, threshold=40.0)"),

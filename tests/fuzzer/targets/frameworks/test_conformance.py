@@ -25,7 +25,26 @@ def bug(verdict, ops, dtypes):
 
 # Where these plain examples meet a real bug, and its verdict. Any other failure is a wrong lowering. A bug that is
 # gone fails the test too, so that no entry goes on excusing an op.
-BUGS = {}
+NARROW = "bool int8 uint8 int16 int32"
+# The Python linker's scans give int64, whatever the graph says.
+WIDENED_SCANS = bug("wrong-dtype", "cumulative_sum cumulative_prod", NARROW)
+BUGS = {
+    # Their constants are rounded to float32.
+    "tensorflow": bug("wrong-value", "gelu leaky_relu", "float64"),
+    "theano": WIDENED_SCANS,
+    "pytensor": {
+        **WIDENED_SCANS,
+        **bug("wrong-dtype", "pad", f"{NARROW} int64 float32"),  # the result is always floatX
+        **bug("error", "triu", "bool"),
+    },
+    "tvm": {
+        **bug("error", "logaddexp argmax argmin", "bfloat16"),  # bfloat16 is not taken for a float
+        **bug("error", "negative sign", "uint8"),
+        **bug("error", "equal not_equal", "bool"),
+        **bug("wrong-value", "sort argsort top_k argtop_k", "bfloat16"),
+        **bug("wrong-dtype", "batch_norm batch_norm_train", "float16 bfloat16"),
+    },
+}
 
 
 @pytest.mark.parametrize(("name", "mode"), BASELINES)
