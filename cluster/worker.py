@@ -4,27 +4,23 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from cluster.messages import BatchStats, Block, Event, InternalError, Notice, Ready, TargetModes, Task
+from cluster.preparation import as_emitted, prepared
 from cluster.sampling import Sampler
 from cluster.settings.model import GRACE_SECONDS, Settings
 from cluster.worker_setup import check, start_targets
 from corpus.store.finding import Finding
 from corpus.store.rows import finding_of, stages
 from fuzzer.errors import DeviceError
-from fuzzer.graph.calls import changes_shapes, with_calls
+from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.rewrite.windows import is_deep
 from fuzzer.graph.text.parser import parse
-from fuzzer.graph.types import GraphError
-from fuzzer.targets.emit.lowering import Unsupported
-from fuzzer.targets.emit.partition import decomposed_for
-from fuzzer.targets.emit.program import emit
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.scratch import remove_abandoned
 from fuzzer.targets.target import find_mode
-from mutators.mutate.arguments import with_resized_call
 from mutators.search.avoid import AvoidList
 from mutators.search.chooser import GraphChooser, Observation
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
@@ -33,7 +29,7 @@ from oracles.investigate.hunt import differs_at_all, hunt
 from oracles.investigate.pipeline import investigate
 from oracles.investigate.recognise import recognise, steered
 from oracles.investigate.records import KnownBug
-from oracles.verdicts import ABORTED
+from oracles.verdicts import ABORTED, NOT_WRONG
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
 FIRST_PACK = 16
@@ -116,7 +112,7 @@ class Worker:
         def skip_probability(graph: Graph) -> float:
             if mode.refuses(graph):
                 return 1
-            as_run = _decomposed(examiner, mode, graph)
+            as_run = as_emitted(examiner, mode, graph)
             return max(avoid.skip_probability(as_run) for avoid in avoid_lists)
 
         key = _key(examiner, mode)
@@ -153,15 +149,20 @@ class Worker:
         resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
         baseline_runs = []
         for number, graph in self._steered(examiner, [baseline, *modes], graphs):
-            if baseline_run := _run_baseline(examiner, baseline, graph, resize):
+            # Drift is hunted exactly where rounding is amplified, and a graph that was given runs as it is.
+            only_sharp = number is not None and not self._settings.hunt_drift
+            if reference := prepared(examiner, baseline, graph, resize=resize, only_sharp=only_sharp):
+                baseline_run = examiner.run_baseline(reference, baseline)
                 baseline_run.origin = number
                 baseline_runs.append(baseline_run)
-        yield from self._report(examiner, examiner.run_pack(baseline_runs, baseline))
+        results = examiner.run_pack(baseline_runs, baseline)
+        yield from self._report(examiner, list(map(examiner.in_windows, results)))
+        worth_compiling = [run for run in baseline_runs if self._settings.hunt_drift or not _is_blind(run)]
         for mode in modes:
-            for group in _sound_groups(baseline_runs):
+            for group in _sound_groups(worth_compiling):
                 for results in self._packs(examiner, group, mode):
                     results = examiner.with_other_names(results) if rename else results
-                    yield from self._report(examiner, self._hunted(examiner, results))
+                    yield from self._report(examiner, list(map(examiner.in_windows, self._hunted(examiner, results))))
 
     def _steered(self, examiner: Examiner, modes: Sequence[Mode], graphs: Sequence[Numbered]) -> Iterator[Numbered]:
         """Away from the known issues that these modes have, unless that would lose the ops of --focus."""
@@ -175,7 +176,7 @@ class Worker:
 
     def _hunted(self, examiner: Examiner, results: list[JudgedRun]) -> list[JudgedRun]:
         def worst(result: JudgedRun) -> JudgedRun:
-            is_promising = result.judgement.verdict == "ok" and differs_at_all(result)
+            is_promising = result.judgement.verdict in NOT_WRONG and differs_at_all(result)
             found = hunt(examiner, result.baseline_run, result.mode) if is_promising else None
             if found is None:
                 return result
@@ -227,6 +228,8 @@ class Worker:
         for result in results:
             if result.judgement.verdict == "unsupported":
                 avoid.note_refusal(result.judgement.signature)
+            elif result.judgement.verdict == "inconclusive":
+                avoid.note_inconclusive(result.baseline_run.graph)
             else:
                 avoid.note_run(result.baseline_run.graph, patterns, failed=result.judgement.is_reported)
         if mode is not framework.baseline_of(mode):
@@ -258,35 +261,10 @@ class Worker:
         self._own_known.append(finding.known())
 
 
-def _run_baseline(examiner: Examiner, baseline: Mode, graph: Graph, resize: bool) -> BaselineRun | None:
-    """Leaves out the calls that break a precondition or may raise, as an integer division by zero may."""
-    graph = _decomposed(examiner, baseline, graph)
-    if resize:
-        with suppress(GraphError):
-            resized = with_resized_call(graph)
-            graph = resized if _can_write(examiner, baseline, resized) else graph
-    reference = examiner.reference(graph)
-    if not _can_write(examiner, baseline, graph):
-        return examiner.run_baseline(reference, baseline)  # unsupported, and so not worth an envelope
-    calls = [call for at, call in enumerate(graph.calls) if not reference.as_written(at).context.may_raise]
-    if not calls:
-        return None
-    return examiner.run_baseline(reference if len(calls) == len(graph.calls) else with_calls(graph, calls), baseline)
-
-
-def _decomposed(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:
-    """A finding then names the op that is at fault, and not each op that decomposes into it."""
-    with suppress(GraphError):
-        return decomposed_for(graph, mode.api or examiner.framework, keep=("grad",), limited=True)
-    return graph
-
-
-def _can_write(examiner: Examiner, baseline: Mode, graph: Graph) -> bool:
-    try:
-        emit(graph, examiner.framework, baseline, examiner.session.target.device)
-    except Unsupported:
-        return False
-    return True
+def _is_blind(baseline_run: BaselineRun) -> bool:
+    """Whether a generated graph could not be judged in any mode, whole or in windows."""
+    is_inconclusive = baseline_run.judgement.verdict == "inconclusive"
+    return is_inconclusive and baseline_run.origin is not None and not is_deep(baseline_run.graph)
 
 
 def _sound_groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:

@@ -6,12 +6,18 @@ from dataclasses import dataclass, field, replace
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import is_of_member, pack, unpack
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
+from fuzzer.graph.rewrite.windows import is_deep, windows
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Outcome, Session
 from oracles.drift import DriftRule
+from oracles.envelope.interval import Interval
 from oracles.judge import judge
 from oracles.reference import Reference
-from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement
+from oracles.verdicts import ABORTED, FAILED_TO_RUN, NOT_WRONG, Judgement
+
+# In half types, rounding alone can move a deep graph's outputs by a tenth. Its short windows are checked more sharply.
+_SHARP_ENOUGH = 0.01
+_WRONG_NUMBERS = ("wrong-value", "wrong-gradient", "nonfinite")
 
 
 @dataclass
@@ -24,6 +30,7 @@ class BaselineRun:
     mode: Mode
     on_cpu: Outcome | None = None  # what the baseline gave there, if it ran on a GPU
     origin: int | None = None  # in a campaign, the number of the generated graph; a pack has none
+    windows: "list[BaselineRun] | None" = None  # once a mode has needed them
 
     @property
     def graph(self) -> Graph:
@@ -38,6 +45,20 @@ class JudgedRun:
     judgement: Judgement
     pack_members: Sequence[BaselineRun] = field(default=())  # the pack that it ran in, if it was not alone
     renamed: "JudgedRun | None" = None  # if it is name-dependent, what it gave under the other names
+    mode_reference: Reference | None = None  # if the mode has other allowances than its baseline
+
+    @property
+    def reference(self) -> Reference:
+        return self.mode_reference or self.baseline_run.reference
+
+    @property
+    def permitted(self) -> Interval | None:
+        """What the tensor that failed was held to. None for an input that must come back unchanged."""
+        place = self.judgement.place
+        assert place is not None
+        if self.judgement.is_statistical:
+            return self.reference.statistical_band(place)
+        return self.reference.rewritten(place.call).intervals[place.position]
 
 
 class Examiner:
@@ -49,13 +70,14 @@ class Examiner:
         self.baseline = session.framework.baseline
         self.drift = drift or DriftRule()
 
-    def reference(self, graph: Graph) -> Reference:
-        return Reference(graph, self.framework)
+    def reference(self, graph: Graph | Reference, mode: Mode | None = None) -> Reference:
+        allowances = self.framework.allowances_for(mode or self.baseline, self.session.target.device)
+        return graph.under(allowances) if isinstance(graph, Reference) else Reference(graph, allowances)
 
     def run_baseline(self, graph: Graph | Reference, mode: Mode | None = None) -> BaselineRun:
         """Runs the baseline, or the one that `mode` is compared with."""
-        reference = graph if isinstance(graph, Reference) else self.reference(graph)
         baseline = self.framework.baseline_of(mode or self.baseline)
+        reference = self.reference(graph, baseline)
         outcome = self.session.run(reference.graph, baseline)
         on_cpu = self._on_cpu(reference.graph, baseline) if outcome.status == "ran" else None
         judgement = judge(reference, outcome, on_cpu, self.drift)
@@ -97,7 +119,7 @@ class Examiner:
             if (other.target.name, mode.name) == (self.framework.name, result.mode.name)
         ]
         modes = same or other.target.modes[: None if other.target.mode_names else 1]
-        passes = ("ok", "drift") if result.judgement.is_finding else ("ok",)
+        passes = (*NOT_WRONG, "drift") if result.judgement.is_finding else NOT_WRONG
         theirs = (self.against.examine(result.baseline_run.graph, mode, rename=bool(result.renamed)) for mode in modes)
         return any(one.judgement.verdict not in passes for one in theirs)
 
@@ -108,7 +130,29 @@ class Examiner:
         baseline_run = self.run_baseline(graph)
         for mode in self.session.target.modes:
             baseline_run = self._for_mode(baseline_run, mode)
-            yield self.run_mode(baseline_run, mode, rename=rename)
+            yield self.in_windows(self.run_mode(baseline_run, mode, rename=rename))
+
+    def in_windows(self, result: JudgedRun) -> JudgedRun:
+        """For a deep graph that could not be checked sharply: the first short window of it that is wrong, if any is."""
+        baseline_run, judgement = result.baseline_run, result.judgement
+        if not is_deep(baseline_run.graph) or judgement.verdict not in (*NOT_WRONG, "drift"):
+            return result
+        if (result.reference.resolution or 0) <= _SHARP_ENOUGH:
+            return result
+        if baseline_run.windows is None:
+            baseline_run.windows = [self.run_baseline(graph, result.mode) for graph in windows(baseline_run.graph)]
+        sound = [window for window in baseline_run.windows if window.outcome.status == "ran"]
+        checked = []
+        for start in range(0, len(sound), result.mode.pack):
+            checked += self.run_pack(sound[start : start + result.mode.pack], result.mode)
+        for window in checked:
+            if window.judgement.verdict in _WRONG_NUMBERS:
+                ops = window.baseline_run.graph.ops
+                detail = f"with only ops {ops[0].name} to {ops[-1].name}, on recorded values: {window.judgement.detail}"
+                return replace(window, judgement=replace(window.judgement, detail=detail))
+        right = sum(window.judgement.verdict in ("ok", "drift") for window in checked)
+        remark = f"{right} of {len(baseline_run.windows)} short windows of the graph are right when run alone"
+        return replace(result, judgement=replace(judgement, detail="; ".join(filter(None, [judgement.detail, remark]))))
 
     def run_pack(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
         """A result for each graph, from as few compiles as their errors allow.
@@ -148,6 +192,7 @@ class Examiner:
         )
         if len(baseline_runs) == 1:
             return [self._judged(baseline_runs[0], mode, outcome)]
+        outcome = outcome.logged or outcome
         if outcome.status == "ran":
             parts = zip(baseline_runs, _parts(graphs, outcome), strict=True)
             return [self._judged(baseline_run, mode, part, baseline_runs) for baseline_run, part in parts]
@@ -169,8 +214,11 @@ class Examiner:
         self, baseline_run: BaselineRun, mode: Mode, outcome: Outcome, pack_members: Sequence[BaselineRun] = ()
     ) -> JudgedRun:
         promise = mode.deterministic is not None
-        judgement = judge(baseline_run.reference, outcome, baseline_run.outcome, self.drift, deterministic=promise)
-        return JudgedRun(baseline_run, mode, outcome, judgement, pack_members)
+        reference = self.reference(baseline_run.reference, mode)
+        judgement = judge(reference, outcome, baseline_run.outcome, self.drift, deterministic=promise)
+        if outcome.logged and judgement.verdict == "error":
+            outcome = outcome.logged
+        return JudgedRun(baseline_run, mode, outcome, judgement, pack_members, mode_reference=reference)
 
 
 def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
@@ -183,5 +231,5 @@ def _unless_name_dependent(result: JudgedRun, other: JudgedRun | None) -> Judged
         return result
     theirs = other.judgement
     detail = f"right as written, but {theirs.verdict} under other variable names and another hash seed: {theirs.detail}"
-    judgement = Judgement("name-dependent", detail, theirs.signature, theirs.place)
-    return JudgedRun(result.baseline_run, result.mode, other.outcome, judgement, renamed=other)
+    judgement = replace(theirs, verdict="name-dependent", detail=detail)
+    return replace(result, outcome=other.outcome, judgement=judgement, pack_members=(), renamed=other)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from fuzzer.graph.text.printer import shortest_values
 from fuzzer.graph.types import HALVES, Array, cast
 from fuzzer.targets.run.session import Outcome
 from oracles.drift import DriftRule, drifting
-from oracles.envelope.interval import NONFINITE, UNDEFINED, Interval
-from oracles.reference import Reference
+from oracles.envelope.interval import CAST_OUT_OF_RANGE, NONFINITE, SIGNED_OVERFLOW, UNDEFINED, Interval
+from oracles.reference import TRIALS, Reference
+from oracles.resolution import BLIND, UNBOUNDED, wide_elements
 from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place
 
 Calls = Sequence[Sequence[Array]]
@@ -29,24 +31,53 @@ def judge(
     """`baseline` is left out when `outcome` is the baseline's own. `deterministic` is what the mode promises."""
     if outcome.status in FAILED_TO_RUN and reference.may_raise_reason:
         return Judgement("undefined", f"{reference.may_raise_reason}; this mode gave {outcome.message}")
-    if outcome.status == "error" and _OUT_OF_RANGE.search(outcome.message) and reference.undefined:
-        return Judgement("undefined", f"{reference.undefined}; this mode gave {outcome.message}")
+    if outcome.status == "error" and _OUT_OF_RANGE.search(outcome.message):
+        reasons = [reason for reason in reference.undefined if reason in (CAST_OUT_OF_RANGE, SIGNED_OVERFLOW)]
+        if reasons:
+            return Judgement("undefined", f"{', '.join(reasons)}; this mode gave {outcome.message}")
     if outcome.status != "ran":
         return Judgement(outcome.status, outcome.message, outcome.signature)
-    count = len(reference.graph.calls)
-    is_repeatable = all(
-        not _unlike(a, b) for repeat in outcome.calls[count:] for a, b in zip(repeat, outcome.calls[0], strict=True)
-    )
-    calls = outcome.calls[:count] if is_repeatable else outcome.calls
+    calls = outcome.calls[: len(reference.graph.calls)]
     with np.errstate(all="ignore"):
-        faults = list(_type_faults(reference, calls)) or list(_value_faults(reference, calls))
-        faults += [] if faults or is_repeatable else _unequal_runs(reference, calls, deterministic)
-        if faults:
+        if faults := _faults(reference, outcome.calls, deterministic):
             return min(faults, key=lambda fault: REPORTED.index(fault.verdict))
+        if outcome.logged:  # users would only see it in a log, so a wrong result matters more
+            return judge(reference, outcome.logged)
         theirs = baseline.calls if baseline and baseline.status == "ran" else None
-        if undefined := _undefined(reference, calls[:count], theirs):
+        if not reference.resolutions and (undefined := _undefined(reference, calls, theirs)):
             return undefined
-        return next(_drifts(reference, calls[:count], theirs, drift or DriftRule()), OK) if theirs else OK
+        drifts = _drifts(reference, calls, theirs, drift or DriftRule()) if theirs else iter(())
+        return next(drifts, None) or _inconclusive(reference) or _ok(reference)
+
+
+def _faults(reference: Reference, calls: Calls, deterministic: bool) -> list[Judgement]:
+    count = len(reference.graph.calls)
+    is_repeatable = not any(_unlike(a, b) for repeat in calls[count:] for a, b in zip(repeat, calls[0], strict=True))
+    calls = calls[:count] if is_repeatable else calls
+    for check in (_type_faults, _value_faults, _statistical_faults):
+        if faults := list(check(reference, calls)):
+            return faults
+    return [] if is_repeatable else list(_unequal_runs(reference, calls, deterministic))
+
+
+def _ok(reference: Reference) -> Judgement:
+    """It names any output that was not checked at all."""
+    graph = reference.graph
+    free = [
+        name for at, name in enumerate(graph.outputs) if at not in reference.resolutions and graph.type_of(name).size
+    ]
+    if not free or not reference.undefined:
+        return OK
+    return Judgement("ok", f"but for {', '.join(free)}, where no value is defined: {', '.join(reference.undefined)}")
+
+
+def _inconclusive(reference: Reference) -> Judgement | None:
+    position, resolution = max(reference.resolutions.items(), key=lambda entry: entry[1], default=(0, 0))
+    if resolution <= BLIND:
+        return None
+    off = "any amount" if resolution >= UNBOUNDED else f"{resolution:.0%}"
+    name = label(reference, Place(0, position))
+    return Judgement("inconclusive", f"nothing is shown wrong, but most of {name} could be off by {off} unseen")
 
 
 def _observed(calls: Calls) -> Iterator[tuple[Place, Array]]:
@@ -79,14 +110,32 @@ def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
 
 def _value_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
     for place, actual in _observed(calls):
-        written = reference.as_written(place.call).intervals[place.position]
-        if written is None:
+        rewritten = reference.rewritten(place.call).intervals[place.position]
+        if rewritten is None:
             yield from _clobbered(reference, place, actual)
-        elif not (as_written := written.admits(actual)).all():
-            rewritten = reference.rewritten(place.call).intervals[place.position]
-            assert rewritten is not None
-            if (wrong := ~(as_written | rewritten.admits(actual))).any():
+        elif (wrong := ~rewritten.admits(actual)).any():
+            written = reference.as_written(place.call).intervals[place.position]
+            assert written is not None
+            if (wrong := wrong & ~written.admits(actual)).any():
                 yield _wrong_values(reference, place, actual, rewritten, wrong)
+
+
+def _statistical_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    """For the elements whose intervals are too wide to decide. Each alarm is checked against more samples."""
+    for place, actual in _observed(calls):
+        rewritten = reference.rewritten(place.call).intervals[place.position]
+        if rewritten is None or reference.likely(place) is None:
+            continue
+        wrong = wide_elements(rewritten)
+        for trial in range(TRIALS):
+            if wrong.any() and (likely := reference.likely(place, trial)):
+                wrong = wrong & ~likely.band.admits(actual)
+        if wrong.any() and (band := reference.statistical_band(place)):
+            # Between the bands of two trials is as likely as inside either.
+            if not (wrong := wrong & (~band.admits(actual) | (rewritten.members is not None))).any():
+                continue
+            fault = _wrong_values(reference, place, actual, band, wrong)
+            yield replace(fault, detail=f"{fault.detail}, by simulated rounding", is_statistical=True)
 
 
 def differs(a: Array, b: Array) -> Array:
@@ -140,6 +189,8 @@ def closest_call(reference: Reference, outcome: Outcome) -> str:
         permitted = reference.rewritten(place.call).intervals[place.position]
         if permitted is None or not actual.size:
             continue
+        if (likely := reference.likely(place)) and likely.band.admits(actual).all():
+            permitted = likely.band
         with np.errstate(all="ignore"):
             middle, reach = permitted.lo / 2 + permitted.hi / 2, permitted.hi / 2 - permitted.lo / 2
             shares = np.nan_to_num(np.abs(actual.astype(np.float64) - middle) / reach, nan=0, posinf=0)
@@ -165,7 +216,7 @@ def interval_text(permitted: Interval, index: tuple[int, ...]) -> str:
 
 
 def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Judgement | None:
-    envelopes = [reference.as_written(call) for call in range(len(calls))]
+    envelopes = [reference.rewritten(call) for call in range(len(calls))]
     intervals = [
         interval for one in envelopes for interval in one.intervals if interval is not None and interval.flags.size
     ]
@@ -190,8 +241,9 @@ def _drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule
         return
     for place, actual in _observed(calls):
         theirs = baseline[place.call][place.position]
-        written = reference.as_written(place.call).intervals[place.position]
-        if written is None or theirs.shape != actual.shape or not _unlike(actual, theirs):
+        if theirs.shape != actual.shape or not _unlike(actual, theirs):
+            continue
+        if (written := reference.as_written(place.call).intervals[place.position]) is None:
             continue
         rewritten = reference.rewritten(place.call).intervals[place.position]
         assert rewritten is not None

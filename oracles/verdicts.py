@@ -23,6 +23,10 @@ RANKED = (
     *("wrong-value", "wrong-gradient", "clobbered-input", "wrong-shape", "wrong-dtype", "name-dependent"),
     *("nondeterministic", "crash", "hang", "error", "nonfinite", "drift"),
 )
+# Neither is a finding. But where most of an output could be 10% off unseen, the verdict is not `ok`.
+NOT_WRONG = ("ok", "inconclusive")
+# What a finding rests on: that no permitted evaluation gives the result, or that it is far outside simulated rounding.
+BOUND, STATISTICAL = "bound", "statistical"
 FAILED_TO_RUN = ("crash", "hang", "error")
 # Not a verdict on the framework: misfuse or the machine failed, and the graph was not judged.
 ABORTED = "aborted"
@@ -43,6 +47,14 @@ class Judgement:
     detail: str = ""  # the evidence, in plain words
     signature: str = ""  # of an error or a crash; "op:dtype" if unsupported
     place: Place | None = None
+    is_statistical: bool = False
+
+    @property
+    def evidence(self) -> str:
+        """Empty unless it is a finding."""
+        if not self.is_finding:
+            return ""
+        return STATISTICAL if self.is_statistical else BOUND
 
     @property
     def is_finding(self) -> bool:

@@ -16,7 +16,7 @@ from mutators.shrink.details import with_dtype
 from oracles.envelope.interval import UNDEFINED
 from oracles.judge import label
 from oracles.reference import Reference
-from oracles.verdicts import Place
+from oracles.verdicts import STATISTICAL, Place
 
 ABOUT_VALUES = ("wrong-value", "wrong-gradient", "nonfinite", "clobbered-input", "drift")
 _MOST_ROWS = 8
@@ -74,6 +74,8 @@ class Evidence:
         if written is None or rewritten is None:
             passed_in = reference.passed_in(place)
             return Bounds(passed_in, passed_in, np.zeros(passed_in.shape, bool), np.zeros(passed_in.shape, bool))
+        if self.finding.evidence == STATISTICAL and (band := reference.statistical_band(place)):
+            written = rewritten = band
         low, high = np.fmin(written.lo, rewritten.lo), np.fmax(written.hi, rewritten.hi)
         may_nan = np.asarray((written.may_nan | rewritten.may_nan) & (low == low))
         free = np.asarray(((written.flags | rewritten.flags) & UNDEFINED) != 0)
@@ -134,4 +136,7 @@ def values_of(finding: Finding) -> Evidence | None:
     """Only for a finding about values. One of a plug-in that is not installed has none either."""
     if finding.verdict not in ABOUT_VALUES or finding.framework not in framework_names():
         return None
-    return Evidence(finding, Reference(finding.parsed, find_framework(finding.framework)))
+    framework = find_framework(finding.framework)
+    # A mode of the user's own has the allowances that hold for all modes.
+    mode = next((mode for mode in framework.modes if mode.name == finding.mode), framework.baseline)
+    return Evidence(finding, Reference(finding.parsed, framework.allowances_for(mode, finding.device)))

@@ -23,7 +23,7 @@ from fuzzer.targets.run.session import portable, timeout_for
 from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature
 from fuzzer.targets.target import find_mode
 from oracles.reference import Reference
-from oracles.verdicts import FAILED_TO_RUN, REPORTED
+from oracles.verdicts import FAILED_TO_RUN, NOT_WRONG, REPORTED, STATISTICAL
 
 
 def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
@@ -45,6 +45,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     except Unsupported as refusal:
         raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
     environment, its_environment = (environment_of(framework, one, finding.device) for one in (mode, contrast))
+    reference = Reference(graph, framework.allowances_for(mode, finding.device))
     return render(
         "script.py.jinja",
         header=header,
@@ -62,13 +63,13 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for(graph, mode),
-        **({} if finding.verdict in FAILED_TO_RUN else _expectation(Evidence(finding, Reference(graph, framework)))),
+        **({} if finding.verdict in FAILED_TO_RUN else _expectation(Evidence(finding, reference))),
     )
 
 
 def _contrast(finding: Finding, framework: Framework, mode: Mode) -> Mode:
     """What --baseline runs. Where the baseline is the one at fault, that is the first right mode, in its API if any."""
-    right = [one for one in framework.modes if finding.verdicts.get(one.name) == "ok"]
+    right = [one for one in framework.modes if finding.verdicts.get(one.name) in NOT_WRONG]
     return min(right, key=lambda one: one.api is not mode.api, default=framework.baseline_of(mode))
 
 
@@ -118,6 +119,7 @@ def _expectation(evidence: Evidence) -> dict[str, Any]:
     bounds = evidence.bounds
     return {
         **values,
+        "is_statistical": evidence.finding.evidence == STATISTICAL,
         "low": array_text(bounds.low),
         "high": array_text(bounds.high),
         "may_nan": bounds.may_nan.any() and array_text(bounds.may_nan),

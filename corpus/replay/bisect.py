@@ -16,6 +16,7 @@ from fuzzer.targets.install.releases import releases
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import check_targets, install, parse_target
 from oracles.examiner import Examiner
+from oracles.verdicts import NOT_WRONG
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def _judged(version: str, examiner: Examiner, finding: Finding) -> Trial:
     detail = ": ".join(filter(None, [judgement.verdict, judgement.detail]))
     if (judgement.verdict, judgement.signature) == (finding.verdict, finding.signature):
         return Trial(version, "bad", detail)
-    return Trial(version, "good" if judgement.verdict in ("ok", "drift") else "skipped", detail)
+    return Trial(version, "good" if judgement.verdict in (*NOT_WRONG, "drift") else "skipped", detail)
 
 
 def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], Trial]) -> Boundary:

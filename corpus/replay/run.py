@@ -12,7 +12,7 @@ from fuzzer.targets.target import Installed, find_mode
 from oracles.drift import DriftRule
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
-from oracles.verdicts import FINDINGS, REPORTED, Judgement
+from oracles.verdicts import FINDINGS, NOT_WRONG, REPORTED, Judgement
 
 # An entry as a whole has the first of these that any of its modes has.
 CHANGES = ("failing-anew", "still-failing", "fixed", "still-passing", "not-run")
@@ -28,6 +28,7 @@ class Replayed:
     judgement: Judgement
     recorded: str  # the verdict that this mode had, if there is one
     change: str  # one of CHANGES, or empty if there is nothing to compare with
+    resolution: float | None  # None if no values came back
 
 
 def replay_entries(
@@ -49,7 +50,8 @@ def replay_entries(
             for result in _results(examiner, entry, rename):
                 before = recorded.get(result.mode.name, "")
                 change = _change(examiner, before, result)
-                yield Replayed(entry, target, version, result.mode.name, result.judgement, before, change)
+                resolution = result.reference.resolution if result.outcome.status == "ran" else None
+                yield Replayed(entry, target, version, result.mode.name, result.judgement, before, change, resolution)
 
 
 def _differences(record: Record, target: Installed, version: str) -> Iterator[str]:
@@ -88,8 +90,8 @@ def tried_again(examiner: Examiner, finding: Finding) -> JudgedRun:
     """In its own mode. One pass says little of a flaky bug, so that is run until it fails, in fresh processes."""
     mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
     result = examiner.examine(finding.parsed, mode, rename=rename)
-    for _ in range(_FLAKY_TRIES * finding.is_flaky):
-        if result.judgement.verdict != "ok":
+    for _ in range(_FLAKY_TRIES if finding.is_flaky else 0):
+        if result.judgement.verdict not in NOT_WRONG:
             break
         examiner.session.refresh(mode)
         result = examiner.examine(finding.parsed, mode, rename=rename)
@@ -98,13 +100,15 @@ def tried_again(examiner: Examiner, finding: Finding) -> JudgedRun:
 
 def _change(examiner: Examiner, before: str, result: JudgedRun) -> str:
     now = result.judgement.verdict
-    if before not in ("ok", *REPORTED):
+    if before not in (*NOT_WRONG, *REPORTED):
         return ""
-    if now not in ("ok", *REPORTED):
+    if now not in (*NOT_WRONG, *REPORTED):
         return "not-run"
     if before in FINDINGS:
         return "still-failing" if now in FINDINGS else "fixed"
     if now in FINDINGS:
         # What an earlier graph left behind in the process must not close a gate.
         return "failing-anew" if confirm(examiner, result) else "not-run"
-    return "still-passing" if before == "ok" else "still-failing" if now == "drift" else "fixed"
+    if before in NOT_WRONG:
+        return "still-passing"
+    return "still-failing" if now == "drift" else "fixed"

@@ -69,6 +69,7 @@ SCHEMA = pa.schema(
         ("index", pa.list_(pa.int64())),
         ("found_at", pa.timestamp("us", "UTC")),
         ("format_1_bucket", pa.string()),
+        ("evidence", pa.string()),
     ]
 )
 Tensor = dict[str, Any]
@@ -119,6 +120,7 @@ class Finding:
     found_at: datetime
     format_version: int = FORMAT_VERSION
     format_1_bucket: str = ""
+    evidence: str = ""
 
     @cached_property
     def parsed(self) -> Graph:

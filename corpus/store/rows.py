@@ -42,6 +42,7 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         original_graph=earlier.original_graph if earlier else text,
         detail=judgement.detail[:4000],
         signature=judgement.signature,
+        evidence=judgement.evidence,
         log=result.outcome.log[-20_000:],
         hardware=hardware(target.device),
         system=session.system(),
@@ -80,7 +81,7 @@ def _values(failure: ConfirmedFailure) -> dict[str, Any]:
     result, place = failure.result, failure.result.judgement.place
     if place is None:
         return {}
-    permitted = result.baseline_run.reference.rewritten(place.call).intervals[place.position]
+    permitted = result.permitted
     expected = {} if permitted is None else {"lo": permitted.lo, "hi": permitted.hi}
     actual = {"mode": result.outcome.calls[place.call][place.position]}
     baseline_run = result.baseline_run

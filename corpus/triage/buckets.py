@@ -12,6 +12,7 @@ from fuzzer.graph.ops import OPS
 from fuzzer.graph.patterns import bug_group_of
 from fuzzer.graph.types import FLOATS
 from fuzzer.targets.custom import CUSTOM_SWITCH
+from oracles.verdicts import NOT_WRONG
 
 _TITLE_OPS = 5
 _TITLE_ERROR_CHARACTERS = 100
@@ -27,7 +28,7 @@ def with_bucket(finding: Finding) -> Finding:
 
 def _bucket_id(finding: Finding, signature: str) -> str:
     # Whether such a bug shows under a graph's own names or under the others is chance.
-    verdict = "name-dependent" if finding.blame.under_other_names == "ok" else finding.verdict
+    verdict = "name-dependent" if finding.blame.under_other_names in NOT_WRONG else finding.verdict
     # One check fails in the same words whichever op or mode leads to it.
     cause = [signature] if signature else [_stage(finding), *sorted(_essence(finding))]
     return "b" + hashlib.sha256("\n".join([finding.framework, verdict, *cause]).encode()).hexdigest()[:8]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from fuzzer.graph.graph import Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.types import Array
@@ -35,6 +36,12 @@ class Calculus(Algebra):
 
     @abstractmethod
     def constant(self, array: Array, dtype: str) -> Any: ...
+
+    def start_forward(self, _node: Node) -> None:
+        """Hears that this op is next to be evaluated again, in its parts, for a gradient."""
+
+    def start_backward(self, _node: Node) -> None:
+        """Hears that this op's derivative is next."""
 
     def at_a_step(self, _value: Any) -> Any:
         """The gradient that a comparison or another op without a float result sends to this operand, if any."""

@@ -41,6 +41,7 @@ def _mode(framework: Framework, custom: CustomMode) -> Mode:
     return replace(
         base,
         name=custom.name,
+        base=base.name,
         about=f"{base.name} with settings of your own",
         build=base.with_options(options) if options and base.with_options else base.build,
         environment={**base.environment, **dict(custom.environment)},

@@ -8,6 +8,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.rewrite.decompose import can_decompose
 from fuzzer.graph.types import Scalar
+from fuzzer.targets.allowances import DECOMPOSED_ELU, EVERYWHERE, USUAL, Allowance
 from fuzzer.targets.emit.lowering import Call, Lowering
 
 
@@ -38,6 +39,7 @@ class Mode:
     probe: str = ""  # source text that notes what the compiler does to a graph; see child/probe.py
     needs_own_process: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Switch", ...] = ()  # what blame tries to turn off, the narrowest first
+    base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has
 
 
 @dataclass(frozen=True)
@@ -100,11 +102,9 @@ class Framework:
     wrap_result: Callable[[Call, str], str] = lambda _call, text: text
     environment: Mapping[str, str] = field(default_factory=dict)
     not_implemented: str = r"NotImplementedError"  # a regular expression for the baseline's plain refusals
+    late_error: str = r"(?!)"  # and one for a kernel's failure, if that is raised only when its result is read
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
-    sums_in_half: bool = True  # whether reductions over a half type may accumulate in that type
-    matmuls_in_half: bool = False
-    # Where its maths library is less exact than most: by op, other values for the fields of its Library record.
-    library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    allowances: tuple[Allowance, ...] = USUAL
     planted: bool = False
     is_plugin: bool = False  # set as it is loaded
     autodiff: Autodiff | None = None  # without it gradients are decomposed, unless it lacks "grad"
@@ -130,6 +130,12 @@ class Framework:
 
     def baseline_of(self, mode: Mode) -> Mode:
         return next(one for one in self.modes if one.api is mode.api)
+
+    def allowances_for(self, mode: Mode, device: str) -> tuple[Allowance, ...]:
+        found = [*EVERYWHERE, *self.allowances]
+        if (mode.api or self).decomposes("elu"):
+            found.append(DECOMPOSED_ELU)
+        return tuple(allowance for allowance in found if allowance.holds_for(mode.base or mode.name, device))
 
     def decomposes(self, op: str) -> bool:
         """Whether the op is written with others, since the table has no line for it."""

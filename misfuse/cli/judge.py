@@ -7,7 +7,7 @@ import typer
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.text.parser import read_graph
 from misfuse.cli import options
-from misfuse.cli.output import FINDING, say, say_json
+from misfuse.cli.output import FINDING, say, say_json, sharpness
 from oracles import judge as judging
 from oracles.npz import outcome_from, with_inputs_from
 from oracles.reference import Reference
@@ -21,6 +21,7 @@ def judge(
         typer.Argument(metavar="[OUT2.npz]", help="An optimised run, which is also checked for drift from OUT."),
     ] = None,
     inputs: Annotated[str | None, typer.Option(metavar="IN.npz", help="Use these values for the inputs.")] = None,
+    strict: options.Strict = False,
     drift_rtol: options.DriftRtol = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -29,15 +30,14 @@ def judge(
     graph = with_calls(graph, graph.calls[:1]) if inputs is None else with_inputs_from(graph, inputs)
     paths = [first] if second is None else [first, second]
     outcomes, reference = [outcome_from(graph, path) for path in paths], Reference(graph)
-    has_finding = False
+    fails = False
     for path, outcome, baseline in zip(paths, outcomes, [None, outcomes[0]], strict=False):
         judgement = judging.judge(reference, outcome, baseline, drift)
         detail = judgement.detail or judging.closest_call(reference, outcome)
-        has_finding |= judgement.is_finding
+        fails |= judgement.is_finding or (strict and judgement.verdict == "inconclusive")
         if as_json:
-            say_json(
-                {"case": file, "framework": "external", "mode": path, "verdict": judgement.verdict, "detail": detail}
-            )
+            row = {"case": file, "framework": "external", "mode": path, "verdict": judgement.verdict, "detail": detail}
+            say_json({**row, **sharpness(judgement, reference.resolution)})
         else:
             say(f"{path}  {judgement.verdict}  {detail}")
-    raise typer.Exit(FINDING if has_finding else 0)
+    raise typer.Exit(FINDING if fails else 0)

@@ -56,7 +56,7 @@ def minimize(
     if not finding.minimal:
         note("It may not be minimal yet; a longer --time may shrink it further.")
     if as_json:
-        names = ("id", "bucket", "framework", "mode", "verdict", "ops", "minimal", "graph", "detail")
+        names = ("id", "bucket", "framework", "mode", "verdict", "ops", "minimal", "graph", "detail", "evidence")
         say_json({"case": file, **{name: getattr(finding, name) for name in names}})
     else:
         say(finding.graph.rstrip())

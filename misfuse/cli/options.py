@@ -37,6 +37,7 @@ KnownIssues = Annotated[
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on an inconclusive verdict too.")]
 VaryNames = Annotated[
     bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
 ]

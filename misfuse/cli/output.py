@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from corpus.export.text import printable
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
+from oracles.verdicts import Judgement
 
 FINDING, BAD_INPUT, FAILED = 1, 2, 3
 _results: list[TextIO] = []  # the real stdout, while others are kept from it
@@ -75,3 +76,9 @@ def command(*words: str, corpus: str = DEFAULT_CORPUS) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sharpness(judgement: Judgement, resolution: float | None) -> dict[str, Any]:
+    """The JSON fields that say how far a verdict can be trusted."""
+    fields: dict[str, Any] = {"resolution": resolution and float(f"{resolution:.3g}")}
+    return {**fields, "evidence": judgement.evidence} if judgement.is_finding else fields

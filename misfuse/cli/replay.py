@@ -15,8 +15,8 @@ from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from fuzzer.targets.target import Target, find_builds, install, parse_targets
 from misfuse.cli import options
-from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, check_writable, note, say, say_json, write_file
-from oracles.verdicts import ABORTED
+from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, check_writable, note, say, say_json, sharpness, write_file
+from oracles.verdicts import ABORTED, REPORTED
 
 
 def replay(
@@ -28,6 +28,7 @@ def replay(
     junit_path: Annotated[
         Path | None, typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write JUnit XML.")
     ] = None,
+    strict: options.Strict = False,
     vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
@@ -59,6 +60,8 @@ def replay(
             results.append(result)
 
     def fails(result: Replayed) -> bool:
+        if strict and result.judgement.verdict == "inconclusive":
+            return True
         return result.change == "failing-anew" if fail_on_new else result.judgement.is_finding
 
     if everything:
@@ -97,14 +100,16 @@ def _plan(
 
 def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
     entry, target, judgement = result.entry, result.target, result.judgement
+    is_remarkable = judgement.verdict in (*REPORTED, "inconclusive") or result.change not in ("", "still-passing")
     where = f"{entry.name}  {target.label}:{result.mode}"
     if judgement.verdict == ABORTED:
         note(f"misfuse failed: {where} was not judged: {judgement.detail}")
     elif as_json:
         row = {"case": entry.name, "framework": target.name, "mode": result.mode, "verdict": judgement.verdict}
         row |= {"target": target.label, "version": result.version, "device": target.device, "detail": judgement.detail}
-        say_json({**row, "recorded": result.recorded, "change": result.change})
-    elif not changes_only or judgement.is_reported or result.change not in ("", "still-passing"):
+        row |= {"recorded": result.recorded, "change": result.change}
+        say_json({**row, **sharpness(judgement, result.resolution)})
+    elif not changes_only or is_remarkable:
         change = "" if result.change in ("", "still-passing") else f" ({result.change})"
         say(f"{where}  {judgement.verdict}{change}  {' '.join(judgement.detail.split())[:300]}".rstrip())
 

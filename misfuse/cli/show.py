@@ -13,7 +13,8 @@ from misfuse.cli.listing import marked_title
 from misfuse.cli.output import command, counted, note, say, say_json, table
 
 _SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
-detail signature log verdicts flags threads hardware system hits reruns minimal planted campaign commit"""
+detail signature log verdicts flags threads hardware system hits reruns minimal planted campaign commit
+evidence"""
 
 
 def show(id_: options.Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:

@@ -22,6 +22,9 @@ def summary_text(progress: Progress, corpus: str) -> str:
     )
     if progress.verdicts:
         lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
+    if blind := progress.verdicts["inconclusive"]:
+        share = blind / progress.verdicts.total()
+        lines.append(f"{share:.1%} of the verdicts are inconclusive: rounding could have hidden an error of 10%.")
     if lacking := progress.unsupported.most_common(4):
         lines.append(
             "Most often unsupported: " + ", ".join(f"{name} {op} ({count})" for (name, op), count in lacking) + "."
@@ -65,6 +68,7 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "seed": journal.settings.seed,
         "notices": progress.notices,
         "interrupted": progress.interrupted,
+        "inconclusive": progress.verdicts["inconclusive"],
         "unconfirmed": progress.unconfirmed,
         "inherited": progress.inherited,
         "known": {issue.bucket: hits for issue, hits in progress.known_hits()},

@@ -1,4 +1,4 @@
-"""Learns which graphs one mode will only refuse, or fail on for a known cause, so that few of them are generated."""
+"""Learns which graphs a mode will only refuse, fail on for a known cause or leave unjudged, so that few are made."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -14,7 +14,7 @@ _COST_OF_FAILURE = 1.5
 # Some graphs still run, so that known buckets are counted, bugs near them are found, and a mistaken rate is corrected.
 _MAX_SKIP_PROBABILITY = 0.92
 
-_Cause = str | Pattern  # an "op:dtype" that the mode refuses, or the pattern of a known bug
+_Cause = str | Pattern  # an "op:dtype" that the mode refuses or that blinds the oracle, or the pattern of a known bug
 
 
 class AvoidList:
@@ -25,6 +25,10 @@ class AvoidList:
     def note_refusal(self, label: str) -> None:
         self._runs[label] += 1
         self._wasted[label] += 1
+
+    def note_inconclusive(self, graph: Graph) -> None:
+        self._runs.update(_labels(graph))
+        self._wasted.update(_labels(graph))
 
     def note_run(self, graph: Graph, known_patterns: Collection[Pattern], *, failed: bool) -> None:
         matched = [pattern for pattern in known_patterns if ends_of(pattern, graph)]

@@ -14,9 +14,22 @@ from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Library, Op
 from fuzzer.graph.types import FLOATS, Array, Scalar, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
-from oracles.envelope.interval import MAY_NAN, NONFINITE, TIED, UNDEFINED, Context, Interval, exactly, interval, widened
+from oracles.envelope.interval import (
+    DOUBTFUL,
+    MAY_NAN,
+    NONFINITE,
+    TIED,
+    UNDEFINED,
+    Context,
+    Interval,
+    exactly,
+    hull,
+    interval,
+    widened,
+)
 from oracles.envelope.library import library
 from oracles.envelope.matmul import matmul
+from oracles.envelope.ranges import in_range
 
 _RULES: dict[str, Callable[..., Interval]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
 
@@ -40,10 +53,7 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
 
 
 def _gradient(graph: Graph, node: Node, intervals: Mapping[str, Interval], context: Context) -> Interval:
-    """No framework says how its backward pass is written, so a gradient has no as-written envelope of its own."""
-    # What is a matrix product in our rules, such as the gradient of a bias, may be a plain sum in a framework's.
-    backward = Context(rewrites=True, library_errors=context.library_errors, matmuls_in_half=True, exact_wholes=False)
-    result: Interval = gradient(IntervalAlgebra(backward), graph, node, intervals)
+    result: Interval = gradient(IntervalAlgebra(context.backward()), graph, node, intervals)
     context.undefined_where(result.flags & UNDEFINED, "a gradient at a NaN, an infinity or a tie")
     return result
 
@@ -52,21 +62,34 @@ def apply(context: Context, op: Op, args: Sequence[Interval | Scalar | None], at
     data = next((arg for arg in op.data_operands(args) if isinstance(arg, Interval)), None)
     dtype = data.dtype if data else attrs["dtype"]
     operands: list[Any] = [arg if isinstance(arg, Interval | None) else exactly(arg, dtype) for arg in args]
+    if op.name == "pad" and "max_pool2d" in context.inside:
+        # This -inf only stands for "no element". No infinity of the graph's goes into the result.
+        operands[1] = replace(operands[1], flags=np.zeros((), np.uint8))
     meaning: Any = op.numpy
     match op.error:
         case Composite(expand=expand, fused=fused):
-            inner = replace(context, rewrites=True, exact_wholes=False) if fused else context
-            return expand(IntervalAlgebra(inner), *operands, **attrs)
+            inner = context.within(op.name, fused=fused)
+            result = expand(IntervalAlgebra(inner), *operands, **attrs)
+            context.may_raise |= inner.may_raise
+            return in_range(context, op.name, result, operands, attrs)
         case Library() as record:
-            return library(context, replace(record, **context.library_errors.get(op.name, {})), meaning, operands[0])
+            return library(context, op.name, record, meaning, operands[0])
         case ExactMonotone():
-            return interval(meaning(operands[0].lo), meaning(operands[0].hi), operands[0].flags, operands[0].dtype)
+            return _monotone(context, op, operands[0])
         case DataMovement():
             return _moved(meaning, operands, attrs)
     if op.family == "creation":
         return exactly(meaning(*(x.flags for x in operands), **attrs), attrs["dtype"] or dtype)
     rule = _RULES.get(op.name) or (floats if dtype in FLOATS else integers).RULES[op.name]
     return rule(context, *operands, **attrs)
+
+
+def _monotone(context: Context, op: Op, x: Interval) -> Interval:
+    assert op.numpy is not None
+    lo, hi = op.numpy(x.lo), op.numpy(x.hi)
+    if op.name == "sign" and context.allowed("sign", x.dtype):
+        lo, hi = np.where(x.may_nan, np.fmin(lo, 0), lo), np.where(x.may_nan, np.fmax(hi, 0), hi)
+    return interval(lo, hi, x.flags, x.dtype)
 
 
 def _moved(meaning: Callable[..., Any], operands: Sequence[Any], attrs: Mapping[str, Any]) -> Interval:
@@ -79,7 +102,7 @@ def _moved(meaning: Callable[..., Any], operands: Sequence[Any], attrs: Mapping[
 def _check_preconditions(context: Context, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> None:
     """One that rounding could meet counts as met."""
     for condition in op.preconditions:
-        if not condition.holds(IntervalAlgebra(Context()), *args, **attrs).hi:
+        if not condition.holds(IntervalAlgebra(Context(accumulates_in_half=True)), *args, **attrs).hi:
             context.undefined_where(True, f"{op.name}: {condition.text}", may_raise=True)
             context.is_broken = True
 
@@ -95,8 +118,13 @@ class IntervalAlgebra(Calculus):
         return exactly(array, dtype)
 
     def either(self, a: Interval, b: Interval | Callable[[], Interval]) -> Interval:
-        b = b() if callable(b) else b
-        return interval(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
+        return hull(a, b() if callable(b) else b)
+
+    def start_forward(self, node: Node) -> None:
+        self.context.inside = (node.op,)
+
+    def start_backward(self, node: Node) -> None:
+        self.start_forward(node)
 
     def at_a_step(self, value: Interval) -> Interval:
         """Some frameworks send zeros, and those turn into NaN if an infinity lies behind them."""
@@ -106,7 +134,8 @@ class IntervalAlgebra(Calculus):
         """Frameworks differ on every gradient that meets a NaN or an infinity, so such elements are not judged."""
         unsure = ((gradient.flags | value.flags) & (MAY_NAN | NONFINITE | UNDEFINED)) != 0
         unsure = unsure | ~np.isfinite(gradient.magnitude) | ~np.isfinite(value.magnitude)
-        flags = gradient.flags | TIED | unsure * UNDEFINED
+        has_cause = ((gradient.flags | value.flags) & (NONFINITE | UNDEFINED)) != 0
+        flags = gradient.flags | TIED | unsure * UNDEFINED | (unsure & ~has_cause) * DOUBTFUL | value.flags & DOUBTFUL
         lo, hi = gradient.lo, gradient.hi
         if rounds:  # another order of a formula's factors may underflow where ours does not
             lo, hi = widened(lo, hi, absolute=float_format(gradient.dtype).tiny * (gradient.magnitude > 0))

@@ -9,7 +9,20 @@ import numpy as np
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, Array, int_range
 from oracles.envelope import floats
-from oracles.envelope.interval import INF, Context, Interval, interval, rounded, unknown_where, widened, wrapped
+from oracles.envelope.interval import (
+    CAST_OUT_OF_RANGE,
+    DOUBTFUL,
+    INF,
+    NONFINITE,
+    UNDEFINED,
+    Context,
+    Interval,
+    interval,
+    rounded,
+    unknown_where,
+    widened,
+    wrapped,
+)
 
 
 def _truth(can_be_true: Array, can_be_false: Array, *operands: Interval) -> Interval:
@@ -71,7 +84,9 @@ def _truncated(context: Context, x: Interval, dtype: str) -> Interval:
     least, most = int_range(dtype)
     lo, hi = np.trunc(x.lo), np.trunc(x.hi)
     fits = (lo >= least) & (hi < float(most + 1)) & ~x.may_nan
-    flags = x.taints | context.undefined_where(~fits, "a cast from float that is out of range")
+    flags = x.taints | context.undefined_where(~fits, CAST_OUT_OF_RANGE)
+    may_fit = (hi >= least) & (lo < float(most + 1)) & ((x.flags & (NONFINITE | UNDEFINED)) == 0)
+    flags = flags | (may_fit & ~fits) * DOUBTFUL
     return unknown_where(~fits, interval(np.where(fits, lo, 0), np.where(fits, hi, 0), flags, dtype))
 
 

@@ -125,9 +125,11 @@ def _product(context: Context, bounds: Unrounded, a: Interval, b: Interval, *, b
         lo, hi = widened(lo, hi, np.where(_is_short(a) & _is_short(b), 0, eps))
     if not context.rewrites:
         return rounded(lo, hi, flags, a.dtype)
-    # a / b becomes a * (1 / b), and vector code gets 1 / b from a 12-bit estimate and one Newton step. That leaves
-    # (1.5 * 2**-12)**2, or 1.125 eps of float32, and the step's roundings add up to 1 more.
-    error = eps + (2 * working_eps(a.dtype) if by_reciprocal else 0)
+    error = eps  # for a / b, that covers a * (1 / b)
+    if by_reciprocal and a.dtype == "float64":
+        error += eps  # the reference has rounded its own quotient
+    elif by_reciprocal:
+        error += sum(allowance.relative for allowance in context.allowed("divide", a.dtype)) * working_eps(a.dtype)
     result = rounded(*widened(lo, hi, error), flags, a.dtype)
     log2_range = np.broadcast_to(_log2_range(a) + _log2_range(b), result.shape)
     if a.log2_range is not None or b.log2_range is not None:

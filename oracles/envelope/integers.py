@@ -9,7 +9,15 @@ import numpy as np
 
 from fuzzer.graph.types import Array, int_range, numpy_dtype
 from oracles.envelope import floats
-from oracles.envelope.interval import Context, Interval, all_flags, interval, unknown_where, whole_numbers
+from oracles.envelope.interval import (
+    SIGNED_OVERFLOW,
+    Context,
+    Interval,
+    all_flags,
+    interval,
+    unknown_where,
+    whole_numbers,
+)
 
 Rule = Callable[..., Interval]
 # Values that are estimated in float64 count as overflowing a little early, to cover the estimate's error.
@@ -55,7 +63,7 @@ def _divisor(context: Context, a: Interval, b: Interval) -> tuple[Array, Array, 
     """The divisor's ends, with 1 where the division is undefined, and the result's flags. Hardware traps on both."""
     zero, overflow = b.holds(0), (a.lo == int_range(a.dtype)[0]) & b.holds(-1)
     flags = context.undefined_where(zero, "integer division by zero", may_raise=True)
-    flags = flags | context.undefined_where(overflow, "signed overflow", may_raise=True)
+    flags = flags | context.undefined_where(overflow, SIGNED_OVERFLOW, may_raise=True)
     return np.where(zero | overflow, 1, b.lo), np.where(zero | overflow, 1, b.hi), flags | all_flags(a, b)
 
 
@@ -75,7 +83,7 @@ def _remainder(context: Context, a: Interval, b: Interval) -> Interval:
 def from_wrapped(context: Context, value: Array, size: Array, known: Array, flags: Array, dtype: str) -> Interval:
     """A result worked out modulo 2**64, whose true magnitude is at most `size`."""
     if dtype != "uint8":
-        flags = flags | context.undefined_where(~(size <= SURELY_FITS), "signed overflow")
+        flags = flags | context.undefined_where(~(size <= SURELY_FITS), SIGNED_OVERFLOW)
         known = known & (size <= SURELY_FITS)
     return unknown_where(~known, whole_numbers(context, value, value, flags, dtype))
 

@@ -1,7 +1,7 @@
 """What the reference carries through a graph: for each element, all that a correct implementation may give."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.types import FLOATS, HALVES, Array, Scalar, Shape, float_format, int_range, numpy_dtype
+from fuzzer.targets.allowances import Allowance
 
 # Bits of Interval.flags. All but the first are taints: they pass to every element that is computed from this one.
 MAY_NAN = np.uint8(1)
 UNDEFINED = np.uint8(2)  # any value is right
 NONFINITE = np.uint8(4)  # a NaN or an infinity went into it
 TIED = np.uint8(8)  # it follows from a free choice, so two modes may differ by any amount
-TAINTS = UNDEFINED | NONFINITE | TIED
+DOUBTFUL = np.uint8(16)  # it is undefined or tied only because an interval is wide, and may well have one right value
+TAINTS = UNDEFINED | NONFINITE | TIED | DOUBTFUL
+
+# The reasons for which a framework may also say that a number does not fit.
+CAST_OUT_OF_RANGE, SIGNED_OVERFLOW = "a cast from float that is out of range", "signed overflow"
 
 INF = math.inf
 LARGEST = float(np.finfo(np.float64).max)
@@ -26,13 +31,43 @@ class Context:
     """What an envelope allows, and what it met on the way."""
 
     rewrites: bool = False
-    sums_in_half: bool = True
-    library_errors: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # as Framework has them
-    matmuls_in_half: bool = False
+    allowances: Sequence[Allowance] = ()
+    inside: tuple[str, ...] = ()  # the composite ops that are being expanded, or the op that is being differentiated
+    accumulates_in_half: bool = False  # whatever the allowances say
     exact_wholes: bool = True  # whether arithmetic on small whole numbers may be taken to be exact
     undefined: list[str] = field(default_factory=list)  # why some element is undefined
     may_raise: bool = False  # whether one of those reasons also lets a framework refuse the whole call
     is_broken: bool = False  # whether an op's precondition is
+    # Each function and dtype that allowances were looked up for. Modes that agree on those can share the envelope.
+    consulted: set[tuple[str, str]] = field(default_factory=set)
+
+    def allowed(self, function: str, dtype: str) -> list[Allowance]:
+        self.consulted.add((function, dtype))
+        return [
+            allowance
+            for allowance in self.allowances
+            if allowance.function == function
+            and dtype in allowance.dtypes
+            and (not allowance.inside or any(op in allowance.inside for op in self.inside))
+        ]
+
+    def accumulator(self, function: str, dtype: str) -> str:
+        """The narrowest dtype in which a "sum" or a "matmul" may keep its partial sums."""
+        if dtype in HALVES and not (self.accumulates_in_half or self.allowed(function, dtype)):
+            return "float32"
+        return dtype
+
+    def within(self, op: str, *, fused: bool) -> "Context":
+        """For the parts of a composite op."""
+        inner = replace(self, inside=(*self.inside, op))
+        return replace(inner, rewrites=True, exact_wholes=False) if fused else inner
+
+    def backward(self) -> "Context":
+        """No framework says how its backward pass is written, so a gradient always gets the allowances for rewrites.
+
+        And what is one sum in our rules, such as a window's overlaps, may be added up piece by piece in a framework's.
+        """
+        return Context(True, self.allowances, accumulates_in_half=True, exact_wholes=False, consulted=self.consulted)
 
     def undefined_where(self, mask: Any, reason: str, *, may_raise: bool = False) -> Array:
         """The flags for elements that are undefined for this reason."""
@@ -82,6 +117,11 @@ class Interval:
     def is_nonfinite(self) -> Array:
         """Certainly NaN or infinite."""
         return ~((self.lo < INF) & (self.hi > -INF))
+
+    @property
+    def is_finite(self) -> Array:
+        """Certainly neither NaN nor infinite, and defined."""
+        return np.isfinite(self.lo) & np.isfinite(self.hi) & ((self.flags & (MAY_NAN | UNDEFINED)) == 0)
 
     @property
     def is_point(self) -> Array:
@@ -145,6 +185,15 @@ def exact_where(mask: Array, values: Array, if_inexact: Interval) -> Interval:
     return replace(if_inexact, lo=lo, hi=hi, if_inexact=if_inexact)
 
 
+def hull(a: Interval, b: Interval) -> Interval:
+    return interval(np.fmin(a.lo, b.lo), np.fmax(a.hi, b.hi), a.flags | b.flags, a.dtype)
+
+
+def doubt_of_nan(x: Interval) -> Array:
+    """The flag for elements that might be NaN though no NaN or infinity is known to have gone into them."""
+    return np.asarray((x.flags & (MAY_NAN | NONFINITE | UNDEFINED)) == MAY_NAN) * DOUBTFUL
+
+
 def all_flags(*operands: Interval) -> Array:
     return reduce(np.bitwise_or, (operand.flags for operand in operands))
 
@@ -198,7 +247,7 @@ def whole_numbers(context: Context, lo: Any, hi: Any, flags: Any, dtype: str) ->
         return interval(lo, hi, flags, dtype)
     if least == 0:
         return wrapped(lo, hi, flags, dtype)
-    flags = flags | context.undefined_where(outside, "signed overflow")
+    flags = flags | context.undefined_where(outside, SIGNED_OVERFLOW)
     return interval(np.where(outside, least, lo), np.where(outside, most, hi), flags, dtype)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzer.graph.types import HALVES, MAX_ELEMENTS, Array, float_format
+from fuzzer.graph.types import MAX_ELEMENTS, Array, float_format
 from oracles.envelope import floats
 from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped
@@ -38,10 +38,6 @@ def _per_result(ufunc: np.ufunc, of_a: Array, of_b: Array) -> Array:
     return ufunc(ufunc.reduce(of_a, -1, keepdims=True), ufunc.reduce(of_b, -2, keepdims=True))
 
 
-def _accumulator(context: Context, dtype: str) -> str:
-    return "float32" if dtype in HALVES and not context.matmuls_in_half else dtype
-
-
 def _unscaled(x: Interval) -> Array:
     """What a product's size would be without its factors below one, which a compiler may apply after the sum.
 
@@ -58,7 +54,7 @@ def _by_midpoints(context: Context, a: Interval, b: Interval, flags: Array) -> I
     """Results from an unbounded row or column are left free."""
     (a_mid, a_radius), (b_mid, b_radius) = ((x.lo / 2 + x.hi / 2, x.hi / 2 - x.lo / 2) for x in (a, b))
     mid, mass = a_mid @ b_mid, a.magnitude @ b.magnitude
-    accumulator, count, eps = _accumulator(context, a.dtype), a.shape[-1], float_format(a.dtype).eps
+    accumulator, count, eps = context.accumulator("matmul", a.dtype), a.shape[-1], float_format(a.dtype).eps
     form = float_format(accumulator)
     radius = a_radius @ b.magnitude + np.abs(a_mid) @ b_radius
     radius = radius + sum_error(count + 1, mass, np.asarray(False), accumulator) + (mass > 0) * count * form.tiny
@@ -80,4 +76,5 @@ def _term_by_term(context: Context, a: Interval, b: Interval) -> Interval:
     terms = floats.multiply(
         context, replace(rows, log2_range=None, if_inexact=None), replace(columns, log2_range=None, if_inexact=None)
     )
-    return total(context, terms.as_dtype(_accumulator(context, a.dtype)), reducing(-2), a.dtype)
+    terms = terms.as_dtype(context.accumulator("matmul", a.dtype))
+    return total(replace(context, accumulates_in_half=True), terms, reducing(-2), a.dtype)

@@ -8,13 +8,14 @@ import numpy as np
 
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import Array
-from oracles.envelope.interval import TIED, UNDEFINED, Context, Interval, interval
+from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Context, Interval, doubt_of_nan, interval
 from oracles.envelope.reductions import total
 
 
 def _row_flags(context: Context, x: Interval, axis: int) -> Array:
     has_nan = x.may_nan.any(axis, keepdims=True)
-    return np.bitwise_or.reduce(x.taints, axis, keepdims=True) | context.undefined_where(has_nan, "the order of NaNs")
+    taints = np.bitwise_or.reduce(x.taints | doubt_of_nan(x), axis, keepdims=True)
+    return taints | context.undefined_where(has_nan, "the order of NaNs")
 
 
 def sort(context: Context, x: Interval, axis: int, descending: bool) -> Interval:
@@ -39,7 +40,8 @@ def argsort(context: Context, x: Interval, axis: int, descending: bool) -> Inter
         at = np.clip(actual, 0, max(size - 1, 0))
         return (np.take_along_axis(x.lo, at, axis) <= values.hi) & (values.lo <= np.take_along_axis(x.hi, at, axis))
 
-    result = interval(np.where(tied, 0, order), np.where(tied, size - 1, order), values.flags | tied * TIED, "int64")
+    flags = values.flags | tied * TIED | (tied & ~values.is_point) * DOUBTFUL
+    result = interval(np.where(tied, 0, order), np.where(tied, size - 1, order), flags, "int64")
     return replace(result, members=members)
 
 
@@ -85,7 +87,7 @@ def scatter_add(context: Context, x: Interval, indices: Interval, values: Interv
     lo, hi, joined = (np.concatenate([getattr(x, part), getattr(values, part)], axis) for part in ("lo", "hi", "flags"))
     # Every framework adds these up in the tensor's own dtype.
     return _with_flags_along(
-        total(replace(context, sums_in_half=True), interval(lo, hi, joined, x.dtype), fold), flags, axis
+        total(replace(context, accumulates_in_half=True), interval(lo, hi, joined, x.dtype), fold), flags, axis
     )
 
 

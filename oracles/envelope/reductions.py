@@ -6,11 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.types import HALVES, Array, float_format
+from fuzzer.graph.types import Array, float_format
 from oracles.envelope.choices import astype
 from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped, roomy
-from oracles.envelope.interval import INF, MAY_NAN, TIED, Context, Interval, interval, rounded, whole_numbers, widened
+from oracles.envelope.interval import (
+    DOUBTFUL,
+    INF,
+    MAY_NAN,
+    TIED,
+    Context,
+    Interval,
+    doubt_of_nan,
+    interval,
+    rounded,
+    whole_numbers,
+    widened,
+)
 
 # Combines elements with a ufunc, as a reduction or as a scan. So one rule serves both.
 Fold = Callable[[np.ufunc, Array], Array]
@@ -28,10 +40,6 @@ def scanning(axis: int | None, include_initial: bool) -> Fold:
     return fold
 
 
-def _accumulator(context: Context, dtype: str) -> str:
-    return "float32" if dtype in HALVES and not context.sums_in_half else dtype
-
-
 def sum_error(count: Any, mass: Array, is_whole: Array, accumulator: str) -> Array:
     """The most that any order of `count` roundings can lose, on terms whose magnitudes add up to `mass`."""
     eps = float_format(accumulator).eps
@@ -44,7 +52,7 @@ def total(context: Context, x: Interval, fold: Fold, result_dtype: str | None = 
     flags = fold(np.bitwise_or, x.flags)
     if not x.is_float:
         return whole_numbers(context, fold(np.add, roomy(x.lo)), fold(np.add, roomy(x.hi)), flags, x.dtype)
-    accumulator = _accumulator(context, x.dtype)
+    accumulator = context.accumulator("sum", x.dtype)
     low, high = (np.where(np.isfinite(end), end, 0) for end in (x.lo, x.hi))
     # Adding zero is exact, and one term alone is not rounded.
     count, is_whole = fold(np.add, (x.magnitude > 0) * 1.0), fold(np.logical_and, are_whole(x)) & context.exact_wholes
@@ -117,7 +125,8 @@ def _position(is_candidate: Callable[[Interval, int], Array]) -> Callable[..., I
         rows = x.moved(np.ravel if axis is None else lambda values: np.moveaxis(values, axis, -1))
         candidates = is_candidate(rows, -1)
         first, last = candidates.argmax(-1), candidates.shape[-1] - 1 - candidates[..., ::-1].argmax(-1)
-        flags = np.bitwise_or.reduce(rows.taints, -1) | (first != last) * TIED
+        flags = np.bitwise_or.reduce(rows.taints | doubt_of_nan(rows), -1) | (first != last) * TIED
+        flags = flags | ((first != last) & (candidates & ~rows.is_point).any(-1)) * DOUBTFUL
         flags = flags | context.undefined_where(rows.may_nan.any(-1), "the position of an extreme among NaNs")
 
         def members(actual: Array) -> Array:

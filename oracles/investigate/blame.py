@@ -19,7 +19,7 @@ from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.records import Blame
 from oracles.investigate.switches import find_switch
-from oracles.verdicts import FAILED_TO_RUN
+from oracles.verdicts import FAILED_TO_RUN, Place
 
 _MOST_NODES = 24
 
@@ -73,9 +73,11 @@ def _find_node(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
 
 def _node_rows(result: JudgedRun) -> list[dict[str, Any]]:
     """For each op whose value came back, in program order. A write is seen in the input that it changes."""
-    reference, graph, place = result.baseline_run.reference, result.baseline_run.graph, result.judgement.place
+    reference, graph, place = result.reference, result.baseline_run.graph, result.judgement.place
     assert place is not None
     intervals, actual = reference.rewritten(place.call).intervals, result.outcome.calls[place.call]
+    if result.judgement.is_statistical:
+        intervals = [reference.statistical_band(Place(place.call, at)) for at in range(len(intervals))]
     baseline = result.baseline_run.outcome.calls[place.call] if result.baseline_run.outcome.calls else actual
     rows = []
     for node, part in [(whole, part) for whole in graph.ops for part in whole.parts]:

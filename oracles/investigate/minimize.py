@@ -10,7 +10,7 @@ from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
-from mutators.shrink.shrinker import shrink
+from mutators.shrink.shrinker import Predicate, shrink
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.confirm import ConfirmedFailure, is_same_failure, rerun_in_fresh_runner, verdicts_of
 from oracles.verdicts import FAILED_TO_RUN
@@ -29,7 +29,7 @@ def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHR
     with suppress(OutOfTime), _time_limit(examiner.session, seconds):
         target = _in_cheapest_mode(examiner, failure.result)
         batch = SHRINK_PACK if target.mode.needs_compiler and target.outcome.status not in FAILED_TO_RUN else 1
-        steps.extend(shrink(failure.graph, lambda graphs: still_failing(examiner, graphs, target), batch))
+        steps.extend(shrink(failure.graph, _preferring_proof(examiner, target), batch))
         finished = True
     with suppress(OutOfTime):
         for graph in _last_first(steps):
@@ -65,13 +65,31 @@ def _in_cheapest_mode(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     return result
 
 
+def _preferring_proof(examiner: Examiner, target: JudgedRun) -> Predicate:
+    """Once a bound proves the failure, no smaller graph is taken that fails only statistically."""
+    is_proved = not target.judgement.is_statistical
+
+    def failing(graphs: Sequence[Graph]) -> list[Graph]:
+        nonlocal is_proved
+        results = _failing_runs(examiner, graphs, target)
+        proved = [result for result in results if not result.judgement.is_statistical]
+        is_proved = is_proved or bool(proved)
+        return [result.baseline_run.graph for result in (proved if is_proved else results)]
+
+    return failing
+
+
 def still_failing(examiner: Examiner, graphs: Sequence[Graph], target: JudgedRun) -> list[Graph]:
+    return [result.baseline_run.graph for result in _failing_runs(examiner, graphs, target)]
+
+
+def _failing_runs(examiner: Examiner, graphs: Sequence[Graph], target: JudgedRun) -> list[JudgedRun]:
     candidates = (examiner.run_baseline(graph, target.mode) for graph in graphs)
     baseline_runs = [baseline_run for baseline_run in candidates if _may_fail_like(baseline_run, target)]
     results = _cheaply(examiner, baseline_runs, target.mode)
     results = examiner.with_other_names(results) if target.renamed else results
     failing = [result for result in results if result.baseline_run.graph in graphs and is_same_failure(result, target)]
-    return [result.baseline_run.graph for result in failing if not examiner.is_inherited(result)]
+    return [result for result in failing if not examiner.is_inherited(result)]
 
 
 def _cheaply(examiner: Examiner, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:

@@ -8,6 +8,7 @@ from fuzzer.targets.run.signature import signature
 from mutators.shrink.structure import cut, tried
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
+from oracles.verdicts import NOT_WRONG
 
 
 def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug]) -> KnownBug | JudgedRun:
@@ -25,7 +26,7 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
             continue
         for graph in _without_pattern(suspect.baseline_run.graph, one.pattern):
             rest = examiner.examine(graph, suspect.mode, rename=suspect.renamed is not None)
-            if rest.judgement.verdict in ("ok", "undefined") or (
+            if rest.judgement.verdict in (*NOT_WRONG, "undefined") or (
                 judgement.is_finding and rest.judgement.verdict == "drift"
             ):
                 return one

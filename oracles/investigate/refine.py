@@ -62,7 +62,7 @@ def amplify_error(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFai
 def _relative_error(result: JudgedRun) -> float:
     place = result.judgement.place
     assert place is not None
-    permitted = result.baseline_run.reference.rewritten(place.call).intervals[place.position]
+    permitted = result.permitted
     assert permitted is not None
     lo, hi = float(permitted.lo[place.index]), float(permitted.hi[place.index])
     actual = float(result.outcome.calls[place.call][place.position][place.index])

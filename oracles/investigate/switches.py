@@ -7,6 +7,7 @@ from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
 from oracles.investigate.records import Blame
 from oracles.selftest import control_graph
+from oracles.verdicts import NOT_WRONG
 
 
 def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
@@ -27,7 +28,7 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
 
 def _is_cured(trial: JudgedRun, failure: JudgedRun) -> bool:
     verdict = trial.judgement.verdict
-    return verdict in ("ok", "undefined") or (verdict == "drift" and failure.judgement.is_finding)
+    return verdict in (*NOT_WRONG, "undefined") or (verdict == "drift" and failure.judgement.is_finding)
 
 
 def _is_broken(examiner: Examiner, switch: Switch, *, is_suspect: bool) -> bool:

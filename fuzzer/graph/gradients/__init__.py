@@ -73,10 +73,8 @@ class _Tape(Algebra):
         return result
 
 
-def gradient(
-    xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any], on_op: Callable[[Node], None] = lambda _: None
-) -> Any:
-    """The value of a grad node, from those of the nodes before it. `on_op` hears whose derivative is next."""
+def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) -> Any:
+    """The value of a grad node, from those of the nodes before it."""
     y, x, dy = node.args
     source, tape = values[str(x)], _Tape(xp, values[str(x)], node)
     again, needed = dict(values), graph.ancestors(str(y))
@@ -84,12 +82,13 @@ def gradient(
         args = forward.map_operands(again.get)
         if forward.name in needed and any(id(arg) in tape.active for arg in args):
             tape.node = forward
+            xp.start_forward(forward)
             again[forward.name] = tape.apply(OPS[forward.op], args, forward.attrs)
     totals = {id(value): zeros for value in tape.before_steps if (zeros := xp.at_a_step(value)) is not None}
     totals[id(again[str(y)])] = xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]
     for entry in reversed(tape.entries):
         if id(entry.result) in totals:
-            on_op(entry.node)
+            xp.start_backward(entry.node)
             # The forward value of a whole op has flags for undefined cases that its simpler ops do not know of.
             if entry.result is again[entry.node.name]:
                 totals[id(entry.result)] = xp.through(totals[id(entry.result)], values[entry.node.name])

@@ -89,7 +89,7 @@ OPS = [
         FLOATS,
         about="`x * slope` below zero, and else `x`.",
     ),
-    # Frameworks document it as exp(x) - 1, and so may lose what expm1 would keep.
+    # This is how a framework without the op gets it. One that has it is held to expm1, unless it has an allowance.
     unary(
         "elu", None, _two_sided(lambda xp, x: xp.subtract(xp.exp(x), 1)), about="`exp(x) - 1` below zero, and else `x`."
     ),
@@ -100,11 +100,10 @@ OPS = [
         traits=Trait.ACTIVATION,
         about="`x * sigmoid(x)`",
     ),
-    # TensorFlow gives x, or exp(x), beyond ln(eps) + 2 on either side. That cut costs up to e**2 / 2 = 3.7 eps.
     unary(
         "softplus",
         lambda x: np.logaddexp(x, 0),
-        Library(image=POSITIVE, half_relative=5, underflows=True),
+        Library(image=POSITIVE, half_relative=2, underflows=True),
         about="`log(1 + exp(x))`",
     ),
     unary(

@@ -141,7 +141,7 @@ FUNCTIONS = [
     unary("asinh", np.arcsinh, Library()),
     unary("acosh", np.arccosh, Library((1, INF))),
     unary("atanh", np.arctanh, Library(UNIT)),
-    unary("erf", erf, Library(absolute=8), about="The error function."),
+    unary("erf", erf, Library(keeps_sign=True), about="The error function."),
 ]
 
 LOGIC = [

@@ -121,10 +121,8 @@ class Library:
     domain: tuple[float, float] = (-math.inf, math.inf)
     image: tuple[float, float] = (-math.inf, math.inf)
     relative: float = 8
-    absolute: float = 0
-    growth: float = 0  # more relative error for each unit of the operand
     half_relative: float = 1  # what a half type adds, in its own eps
-    half_absolute: float = 0
+    keeps_sign: bool = False  # no allowance lets its result have the other sign than its operand
     underflows: bool = False  # a result below the smallest normal may come out as zero, or as that normal
     peaks_at: float | None = None  # of a wave with period 2 pi
     poles_at: float | None = None  # of a rising function with period pi

@@ -66,7 +66,7 @@ def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, l
     for node in graph.split_results(lambda node: any(part.op not in kept for part in node.parts)).nodes:
         xp.stem = PART
         if node.is_gradient and "grad" not in kept:
-            result = gradient(xp, graph, node, values, xp.start_backward)
+            result = gradient(xp, graph, node, values)
         elif node.is_leaf or node.op in kept or not can_decompose(node.op):
             result = xp.value(xp.builder.copy(node))
         else:

@@ -20,7 +20,7 @@ def describe_error(error: BaseException) -> dict[str, Any]:
         "error": f"{type(error).__name__}: {error}",
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
         "line": in_model[-1] if in_model else None,
-        "in_conversion": any(f.filename == PROGRAM_FILE and f.name in ("to_tensor", "to_numpy") for f in frames),
+        "functions": [f.name for f in frames if f.filename == PROGRAM_FILE and not f.name.startswith("<")],
         "raised_by_program": frames[-1].filename in (PROGRAM_FILE, __file__),
     }
 
@@ -56,10 +56,14 @@ def run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, A
     try:
         _set_up(request.get("setup", ""))
         with contextlib.closing(Probe(request.get("probe", ""))) as probe:
-            results = (_kept_program if request.get("keep") else _loaded_program)(source)["run"](calls)
+            program = (_kept_program if request.get("keep") else _loaded_program)(source)
+            results = program["run"](calls)
     except Exception as error:
         return describe_error(error), []
-    dtypes = [[dtype for dtype, _ in call] for call in results]
-    return {"calls": dtypes, "activity": sorted(probe.notes), "probe_errors": probe.errors[:1]}, [
-        array for call in results for _, array in call
-    ]
+    reply = {
+        "calls": [[dtype for dtype, _ in call] for call in results],
+        "activity": sorted(probe.notes),
+        "probe_errors": probe.errors[:1],
+        "logged": [describe_error(error) for error in program.get("LOGGED_FAILURES", [])[:1]],
+    }
+    return reply, [array for call in results for _, array in call]

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from fuzzer.graph.ops.indexing import Index, axis_index, expand_ellipsis
 from fuzzer.graph.rewrite.functionalize import permutation
 from fuzzer.graph.text.printer import index_text
-from fuzzer.graph.types import FLOATS
+from fuzzer.graph.types import FLOATS, numpy_dtype
 from fuzzer.targets.emit.lowering import Call, Lowering
 
 
@@ -44,11 +46,13 @@ def by_kind(for_bool: Lowering, for_numbers: Lowering) -> Lowering:
     return replace(for_numbers, emit=lambda call: (for_bool if call.type().dtype == "bool" else for_numbers).text(call))
 
 
-def sign(name: str, keeping_nan: str) -> Lowering:
-    """For a framework whose sign of NaN is 0 by convention. A graph's keeps the NaN."""
-    return Lowering(
-        name, lambda call: (from_template(keeping_nan) if call.result.dtype in FLOATS else Lowering(name)).text(call)
-    )
+def needs_cast(call: Call) -> bool:
+    """Whether a total's operand must be cast first. A framework's own `dtype=` may cast only the finished total.
+
+    That is the same thing where the dtype holds every value of the operand, and is then what users write.
+    """
+    wanted = call.attrs.get("dtype")
+    return bool(wanted) and not np.can_cast(numpy_dtype(call.type().dtype), numpy_dtype(wanted))
 
 
 class SliceBounds(NamedTuple):

@@ -45,6 +45,7 @@ class Outcome:
     log: str = ""
     activity: Sequence[Sequence[str]] = ()  # if probed: each thing that the compiler did, and the statement it was for
     caveat: str = ""  # why the program may not mean what the graph does; see Program
+    logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
 
 
 def portable(array: Array) -> tuple[str, Array]:
@@ -206,7 +207,8 @@ class Session:
             self.warn_of_probe(mode, error_text)
         remaining = iter(arrays)
         results = [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]]
-        return Outcome("ran", results, activity=reply["activity"])
+        logged = next((self._after_error(error, program, mode, runner) for error in reply["logged"]), None)
+        return Outcome("ran", results, activity=reply["activity"], logged=logged)
 
     def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode, runner: Runner) -> Outcome:
         message, log = reply["error"].strip(), reply["traceback"]
@@ -219,15 +221,20 @@ class Session:
         if refusals and re.search(refusals, message):
             op = program.op_at_line.get(reply["line"]) or self._op_named(program, message, log)
             return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
-        # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
-        is_ours = reply["in_conversion"] and self.target.device == "cpu"
-        if (
-            is_ours
-            or _MACHINE_TROUBLE.search(message)
-            or (reply["raised_by_program"] and message.startswith(_MISTAKES))
-        ):
+        if _MACHINE_TROUBLE.search(message) or self._is_our_mistake(reply, at_baseline=at_baseline):
             return Outcome("aborted", message=message, log=log)
         return Outcome("error", message=headline(message), signature=signature(message, log), log=log)
+
+    def _is_our_mistake(self, reply: dict[str, Any], *, at_baseline: bool) -> bool:
+        """Every mode runs the baseline's text for the model and its results. If only this one fails, it is at fault."""
+        functions, message = reply["functions"], reply["error"]
+        is_shared_text = bool(functions) and functions[-1] in ("model", "forward", "call", "to_numpy")
+        if is_shared_text and not at_baseline and not message.startswith("NameError"):
+            return False
+        # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
+        if self.target.device == "cpu" and {"to_tensor", "to_numpy"}.intersection(functions):
+            return not re.search(self.framework.late_error, message)
+        return bool(reply["raised_by_program"] and message.startswith(_MISTAKES))
 
     def _op_named(self, program: Program, message: str, log: str) -> str:
         """Which op a refusal is about, where it came only once the whole graph was built."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fuzzer.graph.types import HALVES
+from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
@@ -19,6 +21,16 @@ def _jit_with(options: dict[str, Any]) -> str:
     return f"return jax.jit(model, compiler_options={options})"
 
 
+_ALLOWANCES = (
+    *xla.ALLOWANCES,
+    Allowance("sum", "Given a half dtype, its sums and scans accumulate in that dtype.", HALVES),
+    Allowance(
+        "sigmoid",
+        "The slope of softplus is exp(x - softplus(x)), and that difference rounds by up to x eps.",
+        inside=("softplus",),
+        growth=1,
+    ),
+)
 FRAMEWORK = Framework(
     name="jax",
     about="JAX",
@@ -52,6 +64,7 @@ FRAMEWORK = Framework(
         "PJRT_NPROC": "1",
     },
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
-    library_errors=xla.LIBRARY_ERRORS,
+    late_error=r"^(Jax|Xla)RuntimeError",
+    allowances=_ALLOWANCES,
     gibibytes=1,
 )

@@ -1,10 +1,10 @@
 """MXNet, in its NumPy API and its legacy one. `model` is the `hybrid_forward` of a Gluon block."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
+from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.emit.source import runtime_file
@@ -71,6 +71,14 @@ def _modes(prefix: str, label: str, api: Framework | None) -> tuple[Mode, ...]:
     )
 
 
+_LOG = "MKLDNN's logarithm adds parts that cancel near 1, which leaves up to 32 eps."
+_ALLOWANCES = (
+    SIGN_OF_NAN,
+    Allowance("sum", "Its scans and softmax accumulate in the operand's dtype.", ("float16",)),
+    Allowance("elu", "MKLDNN's kernel is exp(x) - 1, as it is documented.", ("float32",), devices=("cpu",)),
+    Allowance("log", _LOG, ("float32",), ("log_softmax",), devices=("cpu",), ranges=((1, 16),), absolute=48),
+    Allowance("softplus", _LOG, ("float32",), devices=("cpu",), ranges=NEGATIVE, absolute=48),
+)
 _NUMPY_API = Framework(
     name="mxnet",
     about="Apache MXNet",
@@ -102,8 +110,7 @@ _NUMPY_API = Framework(
     not_implemented=table.NOT_IMPLEMENTED,
     lacks=table.LACKS,
     autodiff=Autodiff("around", "gradients(compiled, {arguments}, lambda outputs: {ys}, {xs}, {dys})"),
-    # MKLDNN's logarithm, in log_softmax and softplus, adds parts that cancel near 1. That leaves up to 32 eps.
-    library_errors={name: {"absolute": 48, "image": (-math.inf, math.inf)} for name in ("log", "softplus")},
+    allowances=_ALLOWANCES,
     restarts_after_error=True,
     gibibytes=1,
 )
@@ -114,5 +121,13 @@ _LEGACY_API = replace(
     scalar=lambda text, dtype: f'constant(self, F, np.array([{text}], "{dtype}"))',
     lacks=legacy.LACKS,
     check_support=legacy.check_support,
+)
+_LOG = "MKLDNN's logarithm adds parts that cancel near 1, which leaves up to 32 eps."
+_ALLOWANCES = (
+    SIGN_OF_NAN,
+    Allowance("sum", "Its scans and softmax accumulate in the operand's dtype.", ("float16",)),
+    Allowance("elu", "MKLDNN's kernel is exp(x) - 1, as it is documented.", ("float32",), devices=("cpu",)),
+    Allowance("log", _LOG, ("float32",), ("log_softmax",), devices=("cpu",), ranges=((1, 16),), absolute=48),
+    Allowance("softplus", _LOG, ("float32",), devices=("cpu",), ranges=NEGATIVE, absolute=48),
 )
 FRAMEWORK = replace(_NUMPY_API, modes=_modes("", "NumPy API", None) + _modes("legacy_", "legacy API", _LEGACY_API))

@@ -34,11 +34,6 @@ def _vector(call: Call, fill: str, axis: int) -> str:
     return f'constant(self, F, np.{fill}({call.result.shape[axis]}, "{call.result.dtype}"))'
 
 
-def _no_float64(call: Call) -> None:
-    if call.result.dtype == "float64":
-        raise Unsupported("its parameter is a float of 32 bits")
-
-
 def _batch_norm(call: Call) -> str:
     if call.result.dtype == "float16":
         raise Unsupported("with float16 data, BatchNorm takes float32 parameters")
@@ -51,14 +46,12 @@ def _batch_norm(call: Call) -> str:
 
 
 def _layer_norm(call: Call) -> str:
-    _no_float64(call)
     x, scale, bias = call.args
     scale = _vector(call, "ones", -1) if scale == "None" else scale
     return f"{x}, {scale}, {_vector(call, 'zeros', -1) if bias == 'None' else bias}, eps={call.eps}"
 
 
 def _leaky(call: Call) -> str:
-    _no_float64(call)
     return f'{call.x}, act_type="leaky", slope={call.slope}'
 
 

@@ -7,7 +7,7 @@ from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import as_tuple
 from fuzzer.graph.text.printer import operator_text
-from fuzzer.targets.emit.common import arange_bounds, changes_rank, from_template, joined, rounding, sign, unless
+from fuzzer.targets.emit.common import arange_bounds, changes_rank, from_template, joined, needs_cast, rounding, unless
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.frameworks.mxnet import table
 from fuzzer.targets.frameworks.mxnet.layers import LEGACY_LAYERS
@@ -63,7 +63,8 @@ def _reduction(name: str) -> Lowering:
 def _cumulative_sum(call: Call) -> str:
     if call.include_initial:
         raise Unsupported("cumsum has no initial element")
-    return f'F.cumsum({_in_dtype(call)}, axis={call.axis or 0}, dtype="{call.result.dtype}")'
+    x = _in_dtype(call) if needs_cast(call) else call.x
+    return f'F.cumsum({x}, axis={call.axis or 0}, dtype="{call.result.dtype}")'
 
 
 def _in_range(part: slice, size: int) -> slice:
@@ -142,7 +143,7 @@ TABLE: dict[str, Lowering] = {
     "full": from_template('F.full({shape}, {fill_value}, dtype="{dtype}")'),
     "arange": Lowering("F.arange", lambda call: f'F.arange({arange_bounds(call)}, dtype="{call.dtype}")'),
     "round": rounding(from_template("round_half_even(F, {0})", "F.round")),
-    "sign": sign("F.sign", "F.where({0} != {0}, {0}, F.sign({0}))"),
+    "sign": Lowering("F.sign"),
     "hypot": Lowering("F.broadcast_hypot"),
     "astype": Lowering("F.cast", _in_dtype),
     "cumulative_sum": Lowering("F.cumsum", _cumulative_sum),

@@ -5,7 +5,16 @@ from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.types import FLOATS, Scalar
-from fuzzer.targets.emit.common import arange_bounds, by_kind, from_template, joined, named_only, rounding, sign, unless
+from fuzzer.targets.emit.common import (
+    arange_bounds,
+    by_kind,
+    from_template,
+    joined,
+    named_only,
+    needs_cast,
+    rounding,
+    unless,
+)
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.mxnet.layers import NUMPY_LAYERS
 
@@ -36,7 +45,7 @@ def takes_number(value: Scalar, dtype: str) -> bool:
 
 
 def _in_dtype(call: Call) -> str:
-    return f'{call.x}.astype("{call.dtype}")' if call.attrs.get("dtype") else call.x
+    return f'{call.x}.astype("{call.dtype}")' if needs_cast(call) else call.x
 
 
 def _reduction(name: str, more: str = "") -> Lowering:
@@ -75,10 +84,8 @@ def _getitem(call: Call) -> str:
 
 
 def _pad(call: Call) -> str:
-    fill = call.node.args[1] or 0
-    if isinstance(fill, int) and abs(fill) > 2**53:
-        raise Unsupported("np.pad takes its fill value as a float")
-    value = f", constant_values={number_text(float(fill))}" if call.mode == "constant" else ""
+    fill = call.node.numbers.get(1, 0)
+    value = f", constant_values={number_text(fill)}" if call.mode == "constant" else ""
     return f'F.np.pad({call.x}, {tuple(pad_pairs(call.pad_width, call.result.rank))}, "{call.mode}"{value})'
 
 
@@ -94,7 +101,7 @@ def _logical(name: str) -> Lowering:
     return named_only(Lowering(f"F.np.bitwise_{name}"))
 
 
-_UNARY = """abs cos cosh exp expm1 isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal sin
+_UNARY = """abs cos cosh exp expm1 isfinite isinf isnan log log10 log1p log2 logical_not negative reciprocal sign sin
 sinh sqrt square tan tanh copy"""
 _BINARY = """add copysign divide equal greater greater_equal hypot less less_equal maximum minimum multiply not_equal
 remainder subtract"""
@@ -113,12 +120,11 @@ TABLE: dict[str, Lowering] = {
     "full": from_template('F.np.full({shape}, {fill_value}, "{dtype}")'),
     "full_like": from_template('F.np.full_like({0}, {fill_value}, "{result.dtype}")'),
     "arange": Lowering("F.np.arange", lambda call: f'F.np.arange({arange_bounds(call)}, "{call.dtype}")'),
-    "sign": sign("F.np.sign", "F.np.where(F.np.isnan({0}), {0}, F.np.sign({0}))"),
     "pow": Lowering("F.np.power", scalars=(0, 1)),
     "matmul": named_only(Lowering("F.np.matmul")),
     "bitwise_invert": named_only(by_kind(Lowering("F.np.logical_not"), Lowering("F.np.invert"))),
     "where": Lowering("F.np.where"),
-    "astype": Lowering("ndarray.astype", _in_dtype),
+    "astype": from_template('{0}.astype("{dtype}")', "ndarray.astype"),
     "argmax": _position("F.np.argmax"),
     "argmin": _position("F.np.argmin"),
     "cumulative_sum": Lowering("F.np.cumsum", _cumulative_sum),

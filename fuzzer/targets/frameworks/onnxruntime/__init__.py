@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, IssueForm, Mode, Switch
@@ -35,6 +36,17 @@ def _level(name: str, about: str, level: str, optimizers: str = "", weight: floa
     return with_switches(mode, map(switch, optimizers.split()))
 
 
+_PI = "The multiple of pi that is taken off is itself rounded, which shows near a zero: by 2.5 eps."
+_ALLOWANCES = (
+    Allowance("elu", "The ONNX standard defines it as exp(x) - 1."),
+    Allowance(
+        "sigmoid",
+        "It is a half plus an odd function, so its error is that of a number near 1.",
+        ranges=NEGATIVE,
+        absolute=2,
+    ),
+    *(Allowance(name, _PI, ("float64",), ranges=either_sign(1, 20), absolute=4) for name in ("sin", "cos")),
+)
 FRAMEWORK = Framework(
     name="onnxruntime",
     about="ONNX Runtime",
@@ -67,11 +79,6 @@ FRAMEWORK = Framework(
     not_implemented=r"NOT_IMPLEMENTED|Type Error: Type '\S+' of input parameter|has unsupported type"
     r"|data type is not supported with",
     lacks=LACKS,
-    library_errors={
-        # It is a half plus an odd function, so its error is that of a number near 1.
-        "sigmoid": {"absolute": 2},
-        # In float64 the multiple of pi that is taken off is itself rounded, which shows near a zero: by 2.5 eps.
-        **{name: {"absolute": 4} for name in ("sin", "cos")},
-    },
+    allowances=_ALLOWANCES,
     gibibytes=0.3,
 )

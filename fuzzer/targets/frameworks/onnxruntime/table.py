@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, with_size
-from fuzzer.graph.types import FLOATS
+from fuzzer.graph.types import FLOATS, cast
 from fuzzer.targets.emit.common import (
     arange_bounds,
     by_kind,
@@ -200,8 +200,9 @@ def _layer_norm(call: Call) -> str:
 
 def _in_float32(lowering: Lowering) -> Lowering:
     def emit(call: Call) -> str:
-        if call.result.dtype == "float64":
-            raise Unsupported("an attribute that is a float has 32 bits")
+        numbers = [value for value in call.node.attrs.values() if isinstance(value, float)]
+        if call.result.dtype == "float64" and any(float(cast(value, "float32")) != value for value in numbers):
+            raise Unsupported("by the ONNX standard an attribute has 32 bits, which do not hold this value")
         return lowering.text(call)
 
     return replace(lowering, emit=emit)

@@ -109,5 +109,6 @@ FRAMEWORK = Framework(
         **dict.fromkeys(("bitwise_left_shift", "bitwise_right_shift", "copysign", "hypot"), "it has no such op"),
     },
     autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})"),
+    allowances=(),
     gibibytes=0.8,
 )

@@ -3,7 +3,7 @@
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.text.printer import index_text
-from fuzzer.targets.emit.common import arange_bounds, from_template, joined, named_only, rounding
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, named_only, needs_cast, rounding
 from fuzzer.targets.emit.lowering import Call, Lowering, with_attributes
 
 
@@ -13,7 +13,8 @@ def _in_dtype(call: Call) -> str:
 
 def _reduction(name: str, more: str = "") -> Lowering:
     def emit(call: Call) -> str:
-        x, axis = (f"pt.shape_padleft({_in_dtype(call)})", 0) if call.axis == () else (_in_dtype(call), call.axis)
+        x = _in_dtype(call) if needs_cast(call) else call.x
+        x, axis = (f"pt.shape_padleft({x})", 0) if call.axis == () else (x, call.axis)
         keepdims = ", keepdims=True" if call.keepdims and call.axis != () else ""
         return f"{name}({x}, axis={axis}{keepdims}{more.format(result=call.result)})"
 

@@ -2,7 +2,10 @@
 
 import platform
 import sys
+from dataclasses import replace
 
+from fuzzer.graph.types import HALVES
+from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks import xla
@@ -19,6 +22,26 @@ def _requirements(version: str, device: str) -> list[str]:
     return [f"tensorflow{'-cpu' if has_cpu_wheel else ''}=={version}"]
 
 
+_ON_EIGEN = tuple(mode.name for mode in MODES if mode.name != "xla")
+_ALLOWANCES = (
+    *(replace(allowance, modes=("xla",)) for allowance in xla.ALLOWANCES),
+    Allowance("sum", "Eigen's sums, scans and pools accumulate in the operand's dtype.", HALVES, modes=_ON_EIGEN),
+    Allowance("elu", "It is documented as exp(x) - 1.", modes=_ON_EIGEN),
+    Allowance(
+        "divide",
+        "Eigen gets 1 / x from a 12-bit estimate and one Newton step, which leave 1.125 eps and round by 1 more.",
+        ("float32",),
+        modes=_ON_EIGEN,
+        relative=2,
+    ),
+    Allowance(
+        "softplus",
+        "It gives x, or exp(x), beyond ln(eps) + 2 on either side. That cut costs up to e**2 / 2 = 3.7 eps.",
+        HALVES,
+        ranges=either_sign(2.8),
+        own_relative=3,
+    ),
+)
 FRAMEWORK = Framework(
     name="tensorflow",
     about="TensorFlow",
@@ -52,6 +75,7 @@ FRAMEWORK = Framework(
         r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
         r"|not in list of allowed values|No OpKernel was registered"
         r"|do not yet support|^LookupError: (No gradient defined|gradient registry)"
+        r"|Gradients for grouped convolutions are not supported on CPU"
     ),
     autodiff=Autodiff(
         style="inside",
@@ -61,7 +85,7 @@ FRAMEWORK = Framework(
         ],
         take="gradients(tape, {ys}, {xs}, {dys})",
     ),
-    library_errors=xla.LIBRARY_ERRORS,
+    allowances=_ALLOWANCES,
     lacks=dict.fromkeys(
         ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"
     ),

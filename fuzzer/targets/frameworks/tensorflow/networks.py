@@ -2,7 +2,7 @@
 
 from fuzzer.graph.ops.networks import attention_scale, pair
 from fuzzer.graph.types import HALVES
-from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, with_attributes
+from fuzzer.targets.emit.lowering import Call, Lowering, with_attributes
 
 _TO_NHWC = "tf.transpose({}, [0, 2, 3, 1])"
 _TO_NCHW = "tf.transpose({}, [0, 3, 1, 2])"
@@ -18,8 +18,6 @@ def _with_bias(text: str, bias: str) -> str:
 
 
 def _conv(call: Call) -> str:
-    if call.groups > 1 and call.node.name in call.graph.ancestors(*(node.name for node in call.graph.gradients)):
-        raise Unsupported("a grouped convolution has no gradient on a CPU")
     operands = f"{_TO_NHWC.format(call.x)}, tf.transpose({call.arg(1)}, [2, 3, 1, 0])"
     window = f"{list(pair(call.stride))}, {_paddings(call) or 'VALID'!r}, dilations={list(pair(call.dilation))}"
     return _TO_NCHW.format(_with_bias(f"tf.nn.conv2d({operands}, {window})", call.arg(2)))

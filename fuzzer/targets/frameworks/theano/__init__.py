@@ -1,8 +1,11 @@
 """Theano: PyTensor's lowering, less what came later and with the layers that PyTensor dropped."""
 
+import math
 from dataclasses import replace
 
 from fuzzer.graph.ops.shapes import normal_axes
+from fuzzer.graph.types import float_format
+from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.common import from_template
 from fuzzer.targets.emit.lowering import Call, Lowering
 from fuzzer.targets.emit.source import runtime_file
@@ -49,6 +52,17 @@ TABLE: dict[str, Lowering] = {
 }
 
 _FLAGS = f"{pytensor.FLAGS},blas.ldflags="
+_ALLOWANCES = tuple(
+    Allowance(
+        name,
+        "It is cut off beyond 30 on either side, which costs up to exp(-30).",
+        (dtype,),
+        ranges=either_sign(30),
+        absolute=math.exp(-30) / float_format(dtype).eps,
+    )
+    for name in ("sigmoid", "softplus")
+    for dtype in ("float32", "float64")
+)
 FRAMEWORK = replace(
     pytensor.FRAMEWORK,
     name="theano",
@@ -64,8 +78,7 @@ FRAMEWORK = replace(
     modes=pytensor.shared_modes("theano", _API.imports, _FLAGS),
     wrap_result=pytensor.marking_size_one_axes("pt.addbroadcast({}, {})"),
     environment={"THEANO_FLAGS": _FLAGS},
-    # Both are cut off to zero below -30, where they are far less than an eps of float32.
-    library_errors={name: {"absolute": 1} for name in ("sigmoid", "softplus")},
+    allowances=_ALLOWANCES,
     lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},
     gibibytes=0.5,
 )

@@ -1,5 +1,9 @@
 """PyTorch."""
 
+from dataclasses import replace
+
+from fuzzer.graph.types import HALVES
+from fuzzer.targets.allowances import SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
@@ -9,6 +13,19 @@ from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
 _HELPERS = runtime_file(__name__, "helpers")
 
 
+_VECTOR_ERF = Allowance(
+    "erf",
+    "Its vector code takes formula 7.1.26 of Abramowitz and Stegun, whose error is absolute: 4 eps with its roundings.",
+    devices=("cpu",),
+    ranges=((-1, 1),),
+    absolute=6,
+)
+_ALLOWANCES = (
+    SIGN_OF_NAN,
+    *SOFTPLUS_THRESHOLD,
+    replace(_VECTOR_ERF, dtypes=HALVES),
+    replace(_VECTOR_ERF, dtypes=("float32",), modes=tuple(mode.name for mode in MODES if mode.needs_compiler)),
+)
 FRAMEWORK = Framework(
     name="torch",
     about="PyTorch",
@@ -44,7 +61,7 @@ FRAMEWORK = Framework(
     },
     not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented"
     r"|is not differentiable with respect to",
-    sums_in_half=False,
+    allowances=_ALLOWANCES,
     autodiff=Autodiff(
         style="around",
         start=lambda sources: [f"{name}.requires_grad_()" for name in sources],

@@ -39,6 +39,5 @@ NETWORKS: dict[str, Lowering] = {
     "leaky_relu": with_attributes("F.leaky_relu", negative_slope="slope"),
     "elu": Lowering("F.elu"),
     "silu": Lowering("F.silu"),
-    # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
-    "softplus": Lowering("F.softplus", lambda call: f"F.softplus({call.x}, threshold=40)"),
+    "softplus": Lowering("F.softplus"),
 }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
 from fuzzer.graph.types import FLOATS, INTS
-from fuzzer.targets.emit.common import arange_bounds, from_template, joined, sign
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
@@ -50,7 +50,9 @@ def _reduction(name: str, extra: Callable[[Call], str] = lambda _: "") -> Loweri
 
 
 def _dtype(call: Call) -> str:
-    """torch widens an integer total to int64 unless told."""
+    """torch widens an integer total to int64 unless told. Where that is wanted, users leave the dtype out."""
+    if call.result.dtype == "int64" and call.type().dtype not in FLOATS:
+        return ""
     return f", dtype=torch.{call.result.dtype}" if call.dtype or call.result.dtype in INTS else ""
 
 
@@ -105,8 +107,6 @@ def _pad(call: Call) -> str:
     widths = tuple(width for pair in reversed(pairs) for width in pair)
     if call.mode == "constant":
         fill = call.node.args[1]
-        if isinstance(fill, int) and abs(fill) > 2**53:
-            raise Unsupported("F.pad takes its fill value as a float")
         return f"F.pad({call.x}, {widths}{'' if fill is None else f', value={call.arg(1)}'})"
     leading = call.type().rank - len(pairs)
     if len(pairs) > 3 or leading > 2 or call.type().size == 0:
@@ -146,7 +146,7 @@ def _values_and_indices(template: str) -> Lowering:
 
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp expm1 floor hypot isfinite isinf isnan
 log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor matmul maximum minimum negative positive
-reciprocal relu round rsqrt sigmoid sin sinh sqrt square tan tanh trunc"""
+reciprocal relu round rsqrt sigmoid sign sin sinh sqrt square tan tanh trunc"""
 _SCALAR_SECOND = """add bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor copysign divide
 floor_divide greater greater_equal less less_equal multiply not_equal subtract"""
 
@@ -162,7 +162,6 @@ TABLE: dict[str, Lowering] = {
     ),
     "pow": Lowering("torch.pow", scalars=(0, 1)),
     "bitwise_invert": Lowering("torch.bitwise_not"),
-    "sign": sign("torch.sign", "torch.where(torch.isnan({0}), {0}, torch.sign({0}))"),
     "where": Lowering("torch.where", scalars=(1, 2)),
     "clip": Lowering("torch.clamp", _clip),
     "astype": Lowering("Tensor.to", lambda call: f"{call.x}.to(torch.{call.dtype})"),

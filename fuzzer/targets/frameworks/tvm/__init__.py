@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fuzzer.graph.types import HALVES
+from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode, Switch
@@ -43,6 +45,19 @@ def _pipeline(name: str, about: str, passes: Sequence[str], weight: float = 1) -
     return with_switches(mode, switches)
 
 
+_ALLOWANCES = (
+    SIGN_OF_NAN,
+    *SOFTPLUS_THRESHOLD,
+    Allowance("sum", "A reduction accumulates in its operand's dtype.", HALVES),
+    Allowance("matmul", "It accumulates in out_dtype, which is by default that of the operands.", HALVES),
+    Allowance(
+        "softplus",
+        "It is documented as log(1 + exp(x)). That sum rounds in x's dtype, and moves the log by half an eps.",
+        ranges=NEGATIVE,
+        absolute=0.5,
+        own_absolute=0.5,
+    ),
+)
 FRAMEWORK = Framework(
     name="tvm",
     about="Apache TVM (Relax)",
@@ -76,8 +91,6 @@ FRAMEWORK = Framework(
     ),
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
-    matmuls_in_half=True,  # out_dtype, in which they accumulate, is by default that of the operands
-    # It is documented as log(1 + exp(x)). That sum rounds in the operand's dtype, which moves the log by half an eps.
-    library_errors={"softplus": {"absolute": 1, "half_absolute": 0.5}},
+    allowances=_ALLOWANCES,
     gibibytes=0.6,
 )

@@ -12,8 +12,8 @@ from fuzzer.targets.emit.common import (
     changes_rank,
     from_template,
     joined,
+    needs_cast,
     rounding,
-    sign,
     slice_bounds,
     unless,
 )
@@ -43,7 +43,10 @@ def _reduction(name: str) -> Lowering:
 def _scan(name: str, initial: str) -> Lowering:
     def emit(call: Call) -> str:
         axis = call.axis or 0
-        text = f"{name}({_in_dtype(call)}, {axis})"
+        if call.dtype and not needs_cast(call):
+            text = f'{name}({call.x}, {axis}, dtype="{call.dtype}")'
+        else:
+            text = f"{name}({_in_dtype(call)}, {axis})"
         first = f'R.{initial}({with_size(call.result.shape, axis % call.result.rank, 1)}, "{call.result.dtype}")'
         return f"R.concat([{first}, {text}], {axis})" if call.include_initial else text
 
@@ -120,8 +123,8 @@ def _flip(call: Call) -> str:
 def _pad(call: Call) -> str:
     widths = [width for both in pad_pairs(call.pad_width, call.result.rank) for width in both]
     fill = call.node.args[1] or 0
-    if isinstance(fill, int) and abs(fill) > 2**53:
-        raise Unsupported("R.nn.pad takes its fill value as a float")
+    if isinstance(fill, int) and float(fill) != fill:
+        raise Unsupported("R.nn.pad is documented to take a float, and none holds this fill value")
     mode = "replicate" if call.mode == "edge" else call.mode
     return f'R.nn.pad({call.x}, {widths}, "{mode}", {number_text(float(fill))})'
 
@@ -162,7 +165,7 @@ def _layer_norm(call: Call) -> str:
 
 _SAME_NAME = """abs acos acosh add asin asinh atan atan2 atanh cos cosh divide equal erf exp floor_divide greater
 greater_equal isfinite isinf isnan less less_equal log logical_and logical_not logical_or logical_xor matmul maximum
-minimum multiply negative not_equal rsqrt sigmoid sin sinh sqrt square subtract tan tanh where"""
+minimum multiply negative not_equal rsqrt sigmoid sign sin sinh sqrt square subtract tan tanh where"""
 _OPERATORS = ("add", "subtract", "multiply", "divide", "negative")
 
 _TABLE: dict[str, Lowering] = {
@@ -178,7 +181,6 @@ _TABLE: dict[str, Lowering] = {
     "full": from_template('R.full({shape}, relax.const({fill_value}, "{dtype}"))'),
     "full_like": from_template('R.full_like({0}, relax.const({fill_value}, "{result.dtype}"), "{result.dtype}")'),
     "arange": Lowering("R.arange", lambda call: f'R.astype(R.arange({arange_bounds(call)}, "int64"), "{call.dtype}")'),
-    "sign": sign("R.sign", "R.where(R.equal({0}, {0}), R.sign({0}), {0})"),
     "pow": Lowering("R.power"),
     "remainder": Lowering("R.floor_mod"),
     "logaddexp": Lowering("R.log_add_exp"),
@@ -191,8 +193,7 @@ _TABLE: dict[str, Lowering] = {
     "silu": Lowering("R.nn.silu"),
     "gelu": Lowering("R.nn.gelu", lambda call: f"R.nn.{'gelu_tanh' if call.approximate else 'gelu'}({call.x})"),
     "leaky_relu": from_template("R.nn.leakyrelu({0}, float({slope}))"),
-    # Above its threshold it gives x itself. At the default of 20, float64 could tell the difference.
-    "softplus": from_template("R.nn.softplus({0}, threshold=40.0)"),
+    "softplus": Lowering("R.nn.softplus"),
     "softmax": with_attributes("R.nn.softmax", axis="axis"),
     "log_softmax": with_attributes("R.nn.log_softmax", axis="axis"),
     "var": _reduction("R.variance"),

@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
+from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Mode, Switch
 from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
 
-LIBRARY_ERRORS: dict[str, dict[str, float]] = {
-    # It takes exp(x + ln 1/2) so as not to overflow early, and that sum rounds by up to x / 2 eps.
-    **{name: {"growth": 0.5} for name in ("sinh", "cosh")},
-    # Its rational approximation is weakest where it hands over to log, at sqrt(2) - 1: by 117 eps in float64.
-    **{name: {"relative": 160} for name in ("log1p", "atanh")},
-}
+_HALVED = "It takes exp(x + ln 1/2) so as not to overflow early, and that sum rounds by up to x / 2 eps."
+_RATIONAL = "Its rational approximation of log1p is weakest where it hands over to log, at sqrt(2) - 1: by 117 eps."
+ALLOWANCES = (
+    *(Allowance(name, _HALVED, ("float32", "float64"), growth=0.5) for name in ("sinh", "cosh")),
+    Allowance("log1p", _RATIONAL, ("float64",), ranges=((-0.42, -0.3),), relative=152),
+    Allowance("atanh", _RATIONAL, ("float64",), ranges=either_sign(0.3, 0.42), relative=152),
+)
 NOTE_HLO = runtime_file(__name__, "note_hlo").text
 _PASSES = ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion")
 

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fuzzer.targets.child.provided import model
-from fuzzer.targets.frameworks.pytensor.runtime.api import compile_function, np, pt, variable
+from fuzzer.targets.frameworks.pytensor.runtime.api import change_flags, compile_function, np, pt, variable
+
+LOGGED_FAILURES = list[Exception]()
 
 
 def to_tensor(dtype: str, array: np.ndarray) -> Any:
@@ -15,6 +17,18 @@ def to_numpy(tensor: Any) -> tuple[str, np.ndarray]:
     return tensor.dtype.name, np.asarray(tensor)
 
 
+def rewritten(inputs: list[Any], outputs: list[Any], mode: Any) -> Callable[..., Any]:
+    # By default a rewrite that fails is logged and skipped. It is made to raise so that it is seen, and then skipped.
+    try:
+        return compile_function(inputs, outputs, mode=mode, on_unused_input="ignore")
+    except Exception as error:
+        failure = error
+    with change_flags(on_opt_error="ignore", on_shape_error="warn"):
+        skipping = compile_function(inputs, outputs, mode=mode, on_unused_input="ignore")
+    LOGGED_FAILURES.append(failure)
+    return skipping
+
+
 def function(mode: Any) -> Callable[..., Any]:
     functions = {}
 
@@ -22,7 +36,7 @@ def function(mode: Any) -> Callable[..., Any]:
         shapes = tuple(x.shape for x in arguments)
         if shapes not in functions:
             inputs = [variable(x) for x in arguments]
-            functions[shapes] = compile_function(inputs, model(*inputs), mode=mode, on_unused_input="ignore")
+            functions[shapes] = rewritten(inputs, model(*inputs), mode)
         return functions[shapes](*arguments)
 
     return compiled

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import theano
 import theano.tensor as pt
+from theano import change_flags
 from theano import function as compile_function
 from theano.compile.mode import Mode
 
