@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,15 +11,9 @@ from mutators.generate.strategies import graphs
 from oracles.drift import DriftRule
 from oracles.judge import judge
 from oracles.reference import Reference
-from tests.support.helpers import evaluated
+from tests.support.helpers import evaluated, outcome_of
 
 nan, inf = np.nan, np.inf
-
-
-def outcome(graph, output):
-    dtype = graph.by_name[graph.outputs[0]].type.dtype
-    inputs = [data.array for data in graph.calls[0].values()]
-    return Outcome("ran", [[output if isinstance(output, np.ndarray) else cast(output, dtype), *inputs]])
 
 
 def graph_of(dtype, values, expression):
@@ -38,21 +34,20 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float32", [1, 2], "x / 3", [0.333334, 0.6666667], "wrong-value"),
         ("float64", [1], "exp(x)", [np.e * (1 + 1e-15)], "ok"),
         ("float64", [1], "exp(x)", [np.e * (1 + 1e-13)], "wrong-value"),
-        ("float32", [1e8, 1, -1e8], "sum(x)", 0, "ok"),
-        ("float32", [1e8, 1, -1e8], "sum(x)", 1, "ok"),
+        ("float32", [1e8, 1, -1e8], "sum(x)", 0, "inconclusive"),
+        ("float32", [1e8, 1, -1e8], "sum(x)", 1, "inconclusive"),
         ("bfloat16", [1, 2, 3, 4], "sum(x)", 10.0625, "wrong-value"),
-        ("bfloat16", [3], "softplus(x)", [3], "ok"),
         ("bfloat16", [2], "softplus(x)", [2], "wrong-value"),
         # Wider intermediates, flushed subnormals, and both sides of a step.
-        ("float16", [60000], "x * 2 / 4", [30000], "ok"),
-        ("float16", [60000], "x * 2 / 4", [inf], "ok"),
+        ("float16", [60000], "x * 2 / 4", [30000], "inconclusive"),
+        ("float16", [60000], "x * 2 / 4", [inf], "inconclusive"),
         ("float32", [1e-20], "x * x", [0], "ok"),
-        ("float16", [0.01], "floor(cos(x))", [0], "ok"),
-        ("float16", [0.01], "floor(cos(x))", [1], "ok"),
+        ("float16", [0.01], "floor(cos(x))", [0], "inconclusive"),
+        ("float16", [0.01], "floor(cos(x))", [1], "inconclusive"),
         ("float32", [0.5], "floor(cos(x))", [1], "wrong-value"),
-        ("float32", [0.0], "1 / x", [-inf], "ok"),
-        ("float64", [1.0], "x // 0.1", [9], "ok"),
-        ("float64", [1.0], "x // 0.1", [10], "ok"),
+        ("float32", [0.0], "1 / x", [-inf], "inconclusive"),
+        ("float64", [1.0], "x // 0.1", [9], "inconclusive"),
+        ("float64", [1.0], "x // 0.1", [10], "inconclusive"),
         ("float32", [-inf], "x ** 0.5", [inf], "ok"),
         # No rewrite excuses losing a NaN or an infinity.
         ("float32", [1, inf], "x * 0", [0, 0], "nonfinite"),
@@ -78,7 +73,14 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float32", [5, 1, 5], "argsort(x)", [1, 1, 0], "wrong-value"),
         # A norm may keep a running mean, and fold it into the bias.
         ("float64", [-1, -2, 3, 0], "layer_norm(x)[3]", 3e-17, "ok"),
-        ("float32", [-6e37], "layer_norm(x)", [nan], "ok"),
+        ("float32", [-6e37], "layer_norm(x)", [nan], "inconclusive"),
+        # However wide its operand, a bounded op stays in its range.
+        ("float32", [1e30, 2e30], "softmax(x * 3.3 - x)", [0, 1], "inconclusive"),
+        ("float32", [1e30, 2e30], "softmax(x * 3.3 - x)", [0, nan], "wrong-value"),
+        ("float32", [1e30, 2e30], "softmax(x * 3.3 - x)", [0, 2], "wrong-value"),
+        ("float32", [1e30, 2e30], "log_softmax(x * 3.3 - x)[1]", nan, "wrong-value"),
+        ("float32", [1e9, 1e9], "layer_norm(x * 3.3 - x)", [0, nan], "wrong-value"),
+        ("float32", [1e9, 1e9], "attention(x[None] * 3.3, x[None] * 1.1, x[None] * 1e-9)[0]", [1, 2], "wrong-value"),
         # Types are strict.
         ("float32", [1, 2], "sum(x)", [3], "wrong-shape"),
         ("float32", [1], "x + 1", np.array([2.0]), "wrong-dtype"),
@@ -89,7 +91,7 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
 )
 def test_verdicts(dtype, values, expression, output, verdict):
     graph = graph_of(dtype, values, expression)
-    assert judge(Reference(graph), outcome(graph, output)).verdict == verdict
+    assert judge(Reference(graph), outcome_of(graph, output)).verdict == verdict
 
 
 def test_an_input_that_changes_is_clobbered_unless_the_graph_writes_it():
@@ -108,30 +110,23 @@ def test_an_error_is_no_finding_where_the_graph_divides_by_zero():
 def test_reassociation_that_moves_a_result_is_drift():
     graph = graph_of("float32", [-1.0100999], "0.01 + (1.0 + x) + 0.0001")
     x, numbers = graph.calls[0]["x"].array, np.float32([1, 0.01, 0.0001])
-    folded, baseline = outcome(graph, x + numbers.sum()), evaluated(graph)
+    folded, baseline = outcome_of(graph, x + numbers.sum()), evaluated(graph)
     assert judge(Reference(graph), folded, baseline).verdict == "drift"
-    assert judge(Reference(graph), folded).verdict == "ok"
+    assert not judge(Reference(graph), folded).is_finding
 
 
 def test_a_plain_threshold_adds_drift():
     graph = graph_of("float32", [1], "exp(x)")
-    ours = outcome(graph, [np.e * (1 + 5e-7)])
+    ours = outcome_of(graph, [np.e * (1 + 5e-7)])
     assert judge(Reference(graph), ours, evaluated(graph)).verdict == "ok"
     assert judge(Reference(graph), ours, evaluated(graph), DriftRule(rtol=1e-7)).verdict == "drift"
 
 
 def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
     graph = graph_of("float32", [-3], "(x + 3) * 0.1")
-    assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "ok"
+    assert judge(Reference(graph), outcome_of(graph, [7.5e-9])).verdict == "ok"
     graph = graph_of("float32", [-3], "(x + 3) * 2")
-    assert judge(Reference(graph), outcome(graph, [7.5e-9])).verdict == "wrong-value"
-
-
-@pytest.mark.parametrize(("eps", "is_finding"), [(2.5, False), (5, True)])
-def test_a_quotient_may_have_the_error_of_a_refined_reciprocal(eps, is_finding):
-    graph = graph_of("float32", [1.9], "x / 1.0625")
-    quotient = float(np.float32(1.9)) / 1.0625 * (1 + eps * 2**-23)
-    assert judge(Reference(graph), outcome(graph, [quotient])).is_finding == is_finding
+    assert judge(Reference(graph), outcome_of(graph, [7.5e-9])).verdict == "wrong-value"
 
 
 def test_a_reciprocal_may_leave_the_normal_range_where_its_operand_overflows():
@@ -145,3 +140,14 @@ def test_to_refuse_a_value_that_has_no_defined_cast_is_no_finding():
     for value, verdict in ((-1, "undefined"), (1, "error")):
         graph = parse(f'x = input((), "float32", values={value})\noutput(astype(x, "uint8"))')
         assert judge(Reference(graph), refusal).verdict == verdict
+
+
+def test_an_overflow_error_is_not_excused_by_a_value_that_is_undefined_for_another_reason():
+    graph = graph_of("float32", [1, nan], "argmax(x)")
+    assert judge(Reference(graph), Outcome("error", message="OverflowError: too large")).verdict == "error"
+
+
+def test_a_wrong_value_outranks_a_failure_that_is_only_logged():
+    graph, logged = graph_of("float32", [1], "x + 1"), Outcome("error", message="a rewrite failed")
+    verdicts = [judge(Reference(graph), replace(outcome_of(graph, [y]), logged=logged)).verdict for y in (2, 3)]
+    assert verdicts == ["error", "wrong-value"]

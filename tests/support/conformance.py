@@ -11,6 +11,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import FLOATS
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
+from fuzzer.targets.run.signature import signature
 from oracles.verdicts import OK
 
 # Ties and both signs, where conventions differ.
@@ -115,19 +116,20 @@ def judgements(examiner, baseline):
     return judged
 
 
-def _reason(framework, baseline, op, dtype):
+def _reason(framework, baseline, op, dtype, judgement):
     try:
         emit(example(op, dtype), framework, baseline, "cpu")
     except Unsupported as refusal:
         return refusal.args[1]
-    return "its baseline says that this is not implemented"
+    message = signature(judgement.detail.partition(": ")[2])
+    return f"`` {message.replace('|', '/')} ``"
 
 
 def section(framework, baseline, judged):
     table, lacking = baseline.api or framework, defaultdict(lambda: defaultdict(list))
     for (op, dtype), judgement in judged.items():
         if judgement.verdict == "unsupported" and dtype not in table.lacks:
-            lacking[_reason(framework, baseline, op, dtype)][op].append(dtype)
+            lacking[_reason(framework, baseline, op, dtype, judgement)][op].append(dtype)
     running = {op for (op, _), judgement in judged.items() if judgement.verdict != "unsupported"}
     spelled = [op for op in OPS if op in running and table.name_of(op) == "(spelled out)"]
     lines = [f"## {framework.name}:{baseline.name}", "", f"It runs {len(running)} of {len(OPS)} ops."]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import psutil
 import pytest
 
@@ -28,6 +30,7 @@ from corpus.triage.catalog import Catalog
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.types import cast
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.run.session import Outcome
 from fuzzer.targets.target import find_mode
@@ -66,6 +69,25 @@ def evaluated(graph):
     """The plain evaluator's results, as a mode would return them."""
     values = [evaluate(graph, call) for call in graph.calls]
     return Outcome("ran", [[one[name] for name in graph.observed] for one in values])
+
+
+def outcome_of(graph, *outputs):
+    """As if the first call had given these, and left its inputs alone."""
+    arrays = [
+        output if isinstance(output, np.ndarray) else cast(output, graph.type_of(name).dtype)
+        for name, output in zip(graph.outputs, outputs, strict=True)
+    ]
+    return Outcome("ran", [[*arrays, *(data.array for data in graph.calls[0].values())]])
+
+
+def check_table(request, page, rows):
+    """That these are the rows of the table which ends the page. With `--write-docs`, they are written there."""
+    path = ROOT / "docs" / page
+    head = re.match(r"(?s).*\n(\|---)+\|\n", path.read_text())[0]
+    text = head + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    if request.config.getoption("--write-docs"):
+        path.write_text(text)
+    assert path.read_text() == text
 
 
 def result_in(examiner, graph, mode):

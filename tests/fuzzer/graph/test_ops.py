@@ -16,9 +16,7 @@ from mutators.generate.recipes import grow
 from oracles.judge import judge
 from oracles.reference import Reference
 from tests.support.conformance import dtypes_of, example
-from tests.support.helpers import ROOT, evaluated
-
-PAGE = ROOT / "docs" / "ops.md"
+from tests.support.helpers import check_table, evaluated
 
 
 def check_recipe(op):
@@ -72,9 +70,5 @@ def test_the_page_of_ops_is_up_to_date(request):
     rows = []
     for op in (op for op in OPS.values() if op.about):
         needs = "; ".join(condition.text for condition in op.preconditions)
-        rows.append(f"| `{signature_of(op)}` | {op.about} | {needs} |\n")
-    head = PAGE.read_text().partition("|---|---|---|\n")
-    page = "".join([*head[:2], *rows])
-    if request.config.getoption("--write-docs"):
-        PAGE.write_text(page)
-    assert PAGE.read_text() == page
+        rows.append([f"`{signature_of(op)}`", op.about, needs])
+    check_table(request, "ops.md", rows)

@@ -11,6 +11,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Param
+from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import GraphError, TensorType
 from fuzzer.targets.emit.common import from_template
 from fuzzer.targets.emit.lowering import Call, Unsupported
@@ -76,6 +77,18 @@ def test_every_lowering_reads_every_attribute_that_is_given(op):
                 count += 1
     assert count > 0
     assert not unread
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_attributes_that_depend_on_the_shapes_are_read_too(name):
+    framework = find_framework(name)
+    graph = parse(
+        'x = input((1, 4, 5, 5), "float32", seed=1)\nw = input((2, 2, 2, 2), "float32", seed=2)\n'
+        "output(conv2d(x, w, groups=2, dilation=2))"
+    )
+    for mode in framework.modes:
+        with suppress(Unsupported):
+            assert not emit(graph, framework, mode, "cpu").caveat
 
 
 @pytest.mark.parametrize("name", ["torch", "tensorflow", "mxnet", "tvm", "jax", "onnxruntime"])

@@ -122,12 +122,4 @@ _LEGACY_API = replace(
     lacks=legacy.LACKS,
     check_support=legacy.check_support,
 )
-_LOG = "MKLDNN's logarithm adds parts that cancel near 1, which leaves up to 32 eps."
-_ALLOWANCES = (
-    SIGN_OF_NAN,
-    Allowance("sum", "Its scans and softmax accumulate in the operand's dtype.", ("float16",)),
-    Allowance("elu", "MKLDNN's kernel is exp(x) - 1, as it is documented.", ("float32",), devices=("cpu",)),
-    Allowance("log", _LOG, ("float32",), ("log_softmax",), devices=("cpu",), ranges=((1, 16),), absolute=48),
-    Allowance("softplus", _LOG, ("float32",), devices=("cpu",), ranges=NEGATIVE, absolute=48),
-)
 FRAMEWORK = replace(_NUMPY_API, modes=_modes("", "NumPy API", None) + _modes("legacy_", "legacy API", _LEGACY_API))

@@ -18,9 +18,10 @@ from fuzzer.targets.emit.common import (
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.mxnet.layers import NUMPY_LAYERS
 
+# A message holds the C++ stack trace too, whose lines do not count.
 NOT_IMPLEMENTED = (
-    r"(?i)^NotImplementedError|not implemented|only support|not support|Unknown type enum"
-    r"|is non-differentiable|Invalid Input: 'u?(int|float|bool)\d*', valid values"
+    r"(?m)^(?!\s*(File |\[bt\])).*(^NotImplementedError|[Nn]ot implemented|[Oo]nly support|[Nn]ot support"
+    r"|Unknown type enum|is non-differentiable|Invalid Input: 'u?(int|float|bool)\d*', valid values)"
 )
 LACKS = {
     **dict.fromkeys(("bfloat16", "int16"), "its arrays do not have this dtype"),

@@ -33,9 +33,8 @@ def _scan(name: str, initial: str) -> Lowering:
 
 def _clip(call: Call) -> str:
     x, low, high = call.args
-    # Crossed bounds give the lower one here, and the upper one in a graph.
     if "None" not in (low, high):
-        return f"pt.clip({x}, pt.minimum({low}, {high}), {high})"
+        return f"pt.clip({x}, {low}, {high})"
     x = x if low == "None" else f"pt.maximum({x}, {low})"
     return x if high == "None" else f"pt.minimum({x}, {high})"
 

@@ -18,6 +18,7 @@ def _with_bias(text: str, bias: str) -> str:
 
 
 def _conv(call: Call) -> str:
+    assert call.groups * call.type(1).shape[1] == call.type().shape[1]  # TensorFlow gets the groups from these sizes
     operands = f"{_TO_NHWC.format(call.x)}, tf.transpose({call.arg(1)}, [2, 3, 1, 0])"
     window = f"{list(pair(call.stride))}, {_paddings(call) or 'VALID'!r}, dilations={list(pair(call.dilation))}"
     return _TO_NCHW.format(_with_bias(f"tf.nn.conv2d({operands}, {window})", call.arg(2)))

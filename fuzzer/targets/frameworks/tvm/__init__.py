@@ -84,10 +84,10 @@ FRAMEWORK = Framework(
     ),
     wrap_result=lambda _call, text: f"emit({text})",
     environment={"TVM_NUM_THREADS": "1"},
+    # Even the baseline is a whole compile, so these name each plain refusal, and no failure of the code generator.
     not_implemented=(
         r"^NotImplementedError|requires the input tensor to have float|FPrimalGradient has not been registered"
-        r"|only (support|applies to|accepts)|not supported for|Unsupported input dtype|unknown intrinsic"
-        r"|Only Tensors of floating point dtype|differentiation target must be a float"
+        r"|\w+: only support \w+ and \w+ for now|Data type \S+ not supported for|Unsupported input dtype"
     ),
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),

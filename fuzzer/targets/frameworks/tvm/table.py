@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.graph.types import Scalar, TensorType
+from fuzzer.graph.types import FLOATS, Scalar, TensorType
 from fuzzer.targets.emit.common import (
     arange_bounds,
     by_kind,
@@ -60,6 +60,12 @@ def _clip(call: Call) -> str:
         return f"R.clip({x}, {', '.join(number_text(arg) for arg in call.node.args if isinstance(arg, Scalar))})"
     x = x if low == "None" else f"R.maximum({x}, {low})"
     return x if high == "None" else f"R.minimum({x}, {high})"
+
+
+def _power(call: Call) -> str:
+    if call.result.dtype not in FLOATS:
+        raise Unsupported("R.power takes only floats")
+    return f"R.power({', '.join(call.args)})"
 
 
 def _getitem(call: Call) -> str:
@@ -181,7 +187,7 @@ _TABLE: dict[str, Lowering] = {
     "full": from_template('R.full({shape}, relax.const({fill_value}, "{dtype}"))'),
     "full_like": from_template('R.full_like({0}, relax.const({fill_value}, "{result.dtype}"), "{result.dtype}")'),
     "arange": Lowering("R.arange", lambda call: f'R.astype(R.arange({arange_bounds(call)}, "int64"), "{call.dtype}")'),
-    "pow": Lowering("R.power"),
+    "pow": Lowering("R.power", _power),
     "remainder": Lowering("R.floor_mod"),
     "logaddexp": Lowering("R.log_add_exp"),
     "bitwise_invert": by_kind(Lowering("R.logical_not"), Lowering("R.bitwise_not")),

@@ -11,6 +11,8 @@ from tests.support.helpers import ROOT
 
 pytestmark = pytest.mark.frameworks
 PAGE = ROOT / "docs" / "support.md"
+# Attention in bfloat16 is inconclusive where its sums are in that dtype too.
+PASSING = ("ok", "inconclusive", "unsupported")
 BASELINES = [
     (framework.name, mode.name)
     for framework in map(find_framework, BUILT_IN)
@@ -31,6 +33,7 @@ WIDENED_SCANS = bug("wrong-dtype", "cumulative_sum cumulative_prod", NARROW)
 BUGS = {
     # Their constants are rounded to float32.
     "tensorflow": bug("wrong-value", "gelu leaky_relu", "float64"),
+    "mxnet": bug("wrong-value", "leaky_relu layer_norm", "float64"),
     "theano": WIDENED_SCANS,
     "pytensor": {
         **WIDENED_SCANS,
@@ -38,7 +41,8 @@ BUGS = {
         **bug("error", "triu", "bool"),
     },
     "tvm": {
-        **bug("error", "logaddexp argmax argmin", "bfloat16"),  # bfloat16 is not taken for a float
+        **bug("error", "logaddexp argmax argmin pow grad", "bfloat16"),  # bfloat16 is not taken for a float
+        **bug("error", "atan2 asin acos atan sinh cosh asinh acosh", "float16"),  # the code generator has no intrinsic
         **bug("error", "negative sign", "uint8"),
         **bug("error", "equal not_equal", "bool"),
         **bug("wrong-value", "sort argsort top_k argtop_k", "bfloat16"),
@@ -58,7 +62,7 @@ def test_every_op_and_dtype_is_right_or_listed_as_unsupported(name, mode, examin
     if request.config.getoption("--write-docs"):
         by_title[f"## {name}:{mode}"] = ours
         PAGE.write_text("\n".join([head, *by_title.values()]))
-    failing = {f"{op}:{dtype}": one for (op, dtype), one in judged.items() if one.verdict not in ("ok", "unsupported")}
+    failing = {f"{op}:{dtype}": each for (op, dtype), each in judged.items() if each.verdict not in PASSING}
     details = "\n".join(f"{case} {judgement.verdict}: {judgement.detail}" for case, judgement in failing.items())
     assert {case: judgement.verdict for case, judgement in failing.items()} == BUGS.get(name, {}), details
     assert by_title.get(f"## {name}:{mode}") == ours

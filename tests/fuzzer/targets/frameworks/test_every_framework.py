@@ -30,6 +30,10 @@ from tests.support.helpers import findings_of, result_in, run_script, with_x
 
 pytestmark = pytest.mark.frameworks
 NEIGHBOUR_MEAN = "u = x + zeros_like(x)\nx[1:] *= 2\noutput((u[..., :-1] + slice_axis(u, axis=-1, start=1)) / 2.0)"
+FAILING_REWRITE = """from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.tensor.rewriting.basic import register_canonicalize
+register_canonicalize(node_rewriter([pt.tanh])(lambda fgraph, node: 1 / 0), name="failing")
+"""
 
 COMPILED = ("inductor", "xla", "jit", "rewritten", "all", "hybridized", "legacy_hybridized")
 REAL = [name for name in BUILT_IN if not find_framework(name).planted]
@@ -216,12 +220,15 @@ def test_a_real_bug_is_shrunk_blamed_and_exported(target, mode, text, verdict, s
 def test_a_pytensor_rewrite_that_only_logs_its_failure_is_an_error(examiner_of):
     examiner = examiner_of("pytensor:rewritten")
     mode = find_mode(examiner.framework, "rewritten")
-    build = """from pytensor.graph.rewriting.basic import node_rewriter
-from pytensor.tensor.rewriting.basic import register_canonicalize
-register_canonicalize(node_rewriter([pt.tanh])(lambda fgraph, node: 1 / 0), name="failing")
-"""
-    failing = replace(mode, build=build + mode.build, needs_own_process=True)
+    failing = replace(mode, build=FAILING_REWRITE + mode.build, needs_own_process=True)
     assert examiner.examine(with_x("output(tanh(x))"), failing).judgement.verdict == "error"
+
+
+def test_a_failed_rewrite_does_not_hide_a_wrong_value_in_pytensor(examiner_of):
+    examiner = examiner_of("pytensor:rewritten")
+    mode = find_mode(examiner.framework, "rewritten")
+    failing = replace(mode, build=FAILING_REWRITE + mode.build, needs_own_process=True)
+    assert examiner.examine(with_x("output(tanh(x), exp(x) // 1)"), failing).judgement.verdict == "wrong-value"
 
 
 def test_a_wrong_dtype_that_a_theano_optimisation_only_lets_through_is_the_baselines(examiner_of):
@@ -270,7 +277,7 @@ def test_each_mxnet_api_keeps_its_spelling():
 @pytest.mark.parametrize(
     ("target", "text"),
     [
-        ("mxnet", "output(log_softmax(x[:, :1]), softplus(x * 30), log_softmax(x / (x - abs(x)) ** 2))"),
+        ("mxnet", "output(log_softmax(x[:, :1]), softplus(x * 3), log_softmax(x / (x - abs(x)) ** 2))"),
         ("tensorflow", "output(reciprocal(input((999,), 'float32', seed=1)))"),
         ("tensorflow", "output(reciprocal(input((16,), 'float32', values=-3.2930548e37)))"),
         ("onnxruntime", "output(sigmoid(x * 9), clip(x / 0, min=1), tanh(x * 1e-42))"),

@@ -46,8 +46,7 @@ def block(record: bool = False, **hybridize: Any) -> Callable[..., Any]:
     nets = {}
 
     def compiled(*arguments: Any, pick: Callable[..., Any] = lambda outputs: outputs) -> Any:
-        # A back end may keep the weights that it was first given.
-        if pick.__code__ not in nets or "backend" in hybridize:
+        if pick.__code__ not in nets:
             net = nets[pick.__code__] = Net()
             net.pick = pick
             net.hybridize(**hybridize or {"active": False})
@@ -78,8 +77,8 @@ def gradients(
     xs = [tracked(x) for x in xs]
     with mx.autograd.record():
         ys = compiled(*arguments, pick=pick)
-        # Autograd refuses a result that depends on no tracked array, and leaves the gradient of an unused one stale.
-        heads = [y * tracked(filled(y, 1)) for y in [*ys, *xs]]
+        # Autograd refuses a result that depends on no tracked array.
+        heads = [y * tracked(filled(y, 1)) for y in ys]
     dys = [filled(y, 1) if dy is None else dy.detach() for y, dy in zip(ys, dys)]
-    mx.autograd.backward(heads, dys + [filled(x, 0) for x in xs])
+    mx.autograd.backward(heads, dys)
     return [x.grad.copy() for x in xs]

@@ -1,0 +1,118 @@
+"""Deep graphs and long sums, where intervals alone would let anything pass."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cluster.preparation import prepared
+from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.text.parser import parse
+from fuzzer.targets.target import find_mode
+from oracles.judge import judge
+from oracles.reference import Reference
+from tests.support.helpers import findings_of, json_lines, misfuse, outcome_of, run_script
+
+WIDTH = 24
+# sin(1e6 x) forgets its operand after one rounding, in any order of evaluation.
+CHAOS = 'x = input((8,), "float32", seed=1)\noutput(sin(exp(x) * 1e9){})'
+
+
+def mlp(layers, dtype="float32", middle="h", outputs="h"):
+    lines = [f'x = input((4, {WIDTH}), "{dtype}", seed=0)', "h = x"]
+    for layer in range(layers):
+        weights = f'input(({WIDTH}, {WIDTH}), "{dtype}", seed={layer + 1}, kind="uniform", low=-0.45, high=0.45)'
+        lines += [f"h = tanh(h @ {weights})", f"h = {middle}" if layer == layers // 2 else ""]
+    return parse("\n".join([*lines, f"output({outputs})"]))
+
+
+def result_of(graph):
+    return evaluate(graph)[graph.outputs[0]]
+
+
+@pytest.mark.parametrize(("outputs", "wrong"), [("h", "wrong-value"), ("grad(h, x)", "wrong-gradient")])
+def test_a_slight_error_deep_inside_is_caught(outputs, wrong):
+    graph, faulty = mlp(12, outputs=outputs), mlp(12, middle="h * 1.001", outputs=outputs)
+    reference = Reference(graph)
+    assert judge(reference, outcome_of(graph, result_of(graph))).verdict == "ok"
+    assert reference.resolution < 1e-3
+    judgement = judge(reference, outcome_of(graph, result_of(faulty)))
+    assert (judgement.verdict, judgement.evidence) == (wrong, "statistical")
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_a_constant_is_not_a_deep_graphs_result(value):
+    graph = mlp(12)
+    assert judge(Reference(graph), outcome_of(graph, np.full((4, WIDTH), value, "float32"))).is_finding
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "floor(h * 3000) / 3000",
+        'astype(astype(h, "float16"), "float32")',
+        "where(h * 3 > h + h + h, h, -h)",
+        'h + astype(argmax(concat([h * 3, h + h + h], axis=1), axis=1, keepdims=True), "float32") / 99',
+    ],
+)
+def test_a_step_inside_may_go_either_way(step):
+    graph = mlp(10, middle=step)
+    first, *_ = graph.calls[0].values()
+    reference = Reference(graph)
+    for direction in (-np.inf, np.inf):
+        nudged = {**graph.calls[0], "x": type(first).of(np.nextafter(first.array, np.float32(direction)), "float32")}
+        assert not judge(reference, outcome_of(graph, evaluate(graph, nudged)[graph.outputs[0]])).is_finding
+
+
+@pytest.mark.parametrize("values", ["values=0.1", 'seed=1, kind="uniform", low=0, high=1'])
+def test_a_long_sum_may_be_taken_in_any_usual_order(values):
+    graph = parse(f'x = input((262144,), "float32", {values})\noutput(sum(x))')
+    x, reference = graph.calls[0]["x"].array, Reference(graph)
+    in_lanes = [np.add.accumulate(x.reshape(-1, lanes))[-1].sum() for lanes in (1, 4, 8, 64, 512)]
+    assert {judge(reference, outcome_of(graph, float(total))).verdict for total in [*in_lanes, x.sum()]} == {"ok"}
+
+
+def test_a_long_dot_product_is_checked_to_a_percent():
+    graph = parse('output(input((262144,), "float32", seed=1) @ input((262144,), "float32", seed=2))')
+    reference, exact = Reference(graph), float(result_of(graph))
+    verdicts = [judge(reference, outcome_of(graph, exact * factor)).verdict for factor in (1, 1.01, -1)]
+    assert verdicts == ["ok", "wrong-value", "wrong-value"]
+
+
+def test_what_cannot_be_checked_is_inconclusive_and_fails_only_a_strict_run(tmp_path):
+    (tmp_path / "chaos.graph").write_text(CHAOS.format(""))
+    np.savez(tmp_path / "out.npz", np.zeros(8, "float32"))
+    for command in (["replay", "chaos.graph", "-t", "canary:plain"], ["judge", "chaos.graph", "out.npz"]):
+        done = misfuse(*command, "--json", cwd=tmp_path)
+        [row] = json_lines(done)
+        assert (done.returncode, row["verdict"], "evidence" in row) == (0, "inconclusive", False)
+        assert row["resolution"] > 0.1
+        assert misfuse(*command, "--strict", cwd=tmp_path).returncode == 1
+
+
+def test_a_campaign_compiles_only_the_outputs_that_it_can_judge(canary):
+    graph = parse(CHAOS.format(", x + 1"))
+    trimmed = prepared(canary, canary.baseline, graph, resize=False, only_sharp=True).graph
+    assert [node.op for node in trimmed.ops] == ["add"]
+
+
+def with_faulty_abs(canary, factor):
+    def override(call):
+        return f"fresh(np.abs({call.x}) * {factor}, '{call.result.dtype}')" if call.node.op == "abs" else None
+
+    return replace(find_mode(canary.framework, "clean"), override=override)
+
+
+def test_short_windows_give_a_deep_graph_in_a_half_type_its_power(canary):
+    baseline_run = canary.run_baseline(mlp(14, "float16", middle="abs(h)"))
+    right, wrong = (canary.run_mode(baseline_run, with_faulty_abs(canary, factor)) for factor in (1, 1.01))
+    assert not wrong.judgement.is_finding
+    assert not canary.in_windows(right).judgement.is_finding
+    assert canary.in_windows(wrong).judgement.verdict == "wrong-value"
+
+
+def test_shrinking_turns_a_statistical_finding_into_a_bound_and_both_have_scripts(examiner_of, tmp_path):
+    canary = examiner_of("canary:imprecise")
+    first, *_, last = findings_of(canary, mlp(10, middle="h / sqrt(abs(h) + 1)"), "imprecise")
+    assert (first.evidence, last.evidence, last.ops) == ("statistical", "bound", 2)
+    assert [run_script(finding, tmp_path).returncode for finding in (first, last)] == [1, 1]
