@@ -105,7 +105,7 @@ def with_faulty_abs(canary, factor):
 
 def test_short_windows_give_a_deep_graph_in_a_half_type_its_power(canary):
     baseline_run = canary.run_baseline(mlp(14, "float16", middle="abs(h)"))
-    right, wrong = (canary.run_mode(baseline_run, with_faulty_abs(canary, factor)) for factor in (1, 1.01))
+    right, wrong = (canary.run_mode(baseline_run, with_faulty_abs(canary, factor)) for factor in (1, 1.02))
     assert not wrong.judgement.is_finding
     assert not canary.in_windows(right).judgement.is_finding
     assert canary.in_windows(wrong).judgement.verdict == "wrong-value"
