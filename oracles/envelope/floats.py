@@ -129,7 +129,8 @@ def _product(context: Context, bounds: Unrounded, a: Interval, b: Interval, *, b
     if by_reciprocal and a.dtype == "float64":
         error += eps  # the reference has rounded its own quotient
     elif by_reciprocal:
-        error += sum(allowance.relative for allowance in context.allowed("divide", a.dtype)) * working_eps(a.dtype)
+        allowed = [allowance.relative for allowance in context.allowed("divide", a.dtype)]
+        error += max(allowed, default=0) * working_eps(a.dtype)
     result = rounded(*widened(lo, hi, error), flags, a.dtype)
     log2_range = np.broadcast_to(_log2_range(a) + _log2_range(b), result.shape)
     if a.log2_range is not None or b.log2_range is not None:

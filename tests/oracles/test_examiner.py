@@ -26,7 +26,7 @@ def test_unequal_bits_are_a_finding_only_where_equal_ones_are_promised():
     graph = parse('x = input((3,), "float32", values=[1e8, 1, -1e8])\noutput(sum(x))')
     x = graph.calls[0]["x"].array
     runs = Outcome("ran", [[cast(0, "float32"), x], [cast(1, "float32"), x]])
-    assert judge(Reference(graph), runs).verdict == "ok"
+    assert judge(Reference(graph), runs).verdict == "inconclusive"
     assert judge(Reference(graph), runs, deterministic=True).verdict == "nondeterministic"
 
 

@@ -65,8 +65,8 @@ def test_every_derivative_agrees_with_central_differences(op):
         ([-1, 0, 2], "relu(x)", [0, 1, 1], "ok"),
         ([-1, 0, 2], "relu(x)", [0, 2, 1], "wrong-gradient"),
         ([-1, 0, 2], "relu(x)", [1, 0, 1], "wrong-gradient"),
-        ([5, 1, 5], "max(x)", [0.5, 0, 0.5], "ok"),
-        ([5, 1, 5], "max(x)", [1, 0, 0], "ok"),
+        ([5, 1, 5], "max(x)", [0.5, 0, 0.5], "inconclusive"),
+        ([5, 1, 5], "max(x)", [1, 0, 0], "inconclusive"),
         ([5, 1, 5], "max(x)", [0, 1, 0], "wrong-gradient"),
         ([-20, 2], "elu(x)", [2.0611537e-9, 1], "ok"),
         ([-20, 2], "elu(x)", [0, 1], "ok"),  # as y + 1, where y rounds to -1
@@ -108,7 +108,7 @@ def test_labels_that_are_no_distribution_are_undefined(canary):
     assert "labels must be a distribution" in result.judgement.detail
 
 
-@pytest.mark.parametrize(("divisor", "verdict"), [(0, "ok"), (2, "wrong-gradient")])
+@pytest.mark.parametrize(("divisor", "verdict"), [(0, "inconclusive"), (2, "wrong-gradient")])
 def test_a_zero_sent_through_a_comparison_may_meet_an_infinity(divisor, verdict):
     graph = parse(f'x = input((), "float32", values=1)\ny = where(x / {divisor} < 0, x, 2)\noutput(y, grad(y, x))')
     outcome = evaluated(graph)

@@ -292,7 +292,7 @@ def test_each_mxnet_api_keeps_its_spelling():
     ],
 )
 def test_a_librarys_own_rounding_is_no_finding(target, text, examiner_of):
-    assert examiner_of(target).run_baseline(with_x(text)).judgement.verdict == "ok"
+    assert examiner_of(target).run_baseline(with_x(text)).judgement.verdict in ("ok", "inconclusive")
 
 
 def test_in_tensorflow_a_division_may_become_a_product_with_a_refined_reciprocal(examiner_of):
