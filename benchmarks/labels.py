@@ -17,7 +17,7 @@ def by_id(by_cause):
 
 
 def _causes():
-    golden = tomllib.loads((HERE.parent / "tests" / "failures.toml").read_text())["failure"]
+    golden = tomllib.loads((HERE.parent / "tests" / "corpus" / "triage" / "failures.toml").read_text())["failure"]
     causes = {one["bucket"]: one["cause"] for one in golden}
     for by_cause in LABELS["causes"].values():
         causes |= by_id(by_cause)
