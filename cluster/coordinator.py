@@ -1,27 +1,40 @@
 """Hands out tasks, takes in events, and alone writes the corpus. It knows workers only as a Pool."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from cluster.feedback import Feedback
-from cluster.journal import CHECKPOINT_SECONDS, Journal
-from cluster.messages import BatchStats, Block, Done, Event, Gone, InternalError, Notice, Ready, Task
+from cluster.journal import Journal
+from cluster.messages import (
+    Activity,
+    BatchStats,
+    Block,
+    Done,
+    Duplicate,
+    Event,
+    Gone,
+    InternalError,
+    Notice,
+    Ready,
+    Task,
+)
 from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
 from cluster.settings.model import GRACE_SECONDS
+from cluster.shrink_queue import ShrinkQueue
+from cluster.writer import Writer
 from corpus.store.finding import Finding
-from corpus.store.passing import MAX_IN_MODE, Passing
-from corpus.store.seeds import Seed
 from fuzzer.errors import InputError, MisfuseError
 from oracles.investigate.records import KnownBug
 
 POLL_SECONDS = 0.25
-HITS_EVERY_SECONDS = 30
 # Past the grace, a worker that has not answered is left behind.
 LAST_WORD_SECONDS = 10
+# With less of the grace left than this, no more findings are handed out.
+_LEAST_SHRINK_SECONDS = 10
 # After this many graphs in a row for each worker that no mode could judge, more would be no better.
 FRUITLESS_LIMIT = 500
 _MOST_CAUSES = 200  # distinct ones; any more are counted together
@@ -42,99 +55,118 @@ class Pool(Protocol):
     def poll(self, timeout: float) -> Iterable[tuple[int, Event]]: ...
 
 
+@dataclass
+class _Worker:
+    offer: Ready
+    started: set[int] = field(default_factory=set)  # the targets that it has been given
+    task: Task | None = None
+    since: float = 0
+
+
 class Coordinator:
     def __init__(self, journal: Journal, progress: Progress) -> None:
         self._journal, self._progress, self._settings = journal, progress, journal.settings
-        self._corpus, self._targets = progress.catalog.corpus, journal.settings.wanted
+        self._targets, catalog = journal.settings.wanted, progress.catalog
         self._schedule = (
             EveryMode(self._settings, journal.graphs_left, journal.run)
             if journal.graphs_left
             else TimeShares(self._settings, self._targets, journal.run)
         )
-        self._feedback = Feedback(self._settings, journal.campaign, self._corpus.seeds())
-        self._kept: list[Seed] = []  # not written yet
-        self._workers: dict[int, Ready] = {}
+        self._feedback = Feedback(self._settings, journal.campaign, catalog.corpus.seeds())
+        self._writer = Writer(journal, progress)
+        self._queue = ShrinkQueue(catalog.unshrunk(journal.campaign) if journal.run and self._settings.minimize else [])
+        self._workers: dict[int, _Worker] = {}
         self._idle: list[int] = []
-        self._out: dict[int, tuple[Task, float]] = {}
-        self._shrinking: dict[int, Finding] = {}
-        # Each gets one more worker in this run. It may be what killed the last.
-        self._orphans = progress.catalog.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._known: set[KnownBug] = set()
-        self._shrunk_buckets = {bucket.id for bucket in progress.catalog.buckets() if bucket.best.stage == "shrunk"}
-        self._hits: Counter[tuple[str, str]] = Counter()
-        self._passing: list[Passing] = []  # not written yet
-        self._sampled: Counter[tuple[str, str]] = Counter()
-        self._hits_written_at = self._checked_in_at = time.monotonic()
+        self._shrunk_buckets = {
+            bucket.id for bucket in catalog.buckets() if bucket.is_shrunk and bucket.status != "fixed"
+        }
         self._fruitless = 0
 
     def run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
         """`watch` sees each event once it is stored, and None as time passes."""
         progress = self._progress
-        self._journal.write(self._corpus, progress, "starting")
-        self._teach(pool, [one for issue in self._settings.known for one in issue.known()])
+        self._writer.check_in("starting")
+        self._teach(pool, [bug for issue in self._settings.known for bug in issue.known()])
         self._teach(pool, progress.catalog.known())
         try:
-            while not progress.interrupted and self._is_going():
+            while not progress.interrupted:
                 self._hand_out(pool)
-                for worker, event in pool.poll(POLL_SECONDS):
-                    if self._take(pool, worker, event):
-                        watch(event)
-                self._keep_records()
+                if not self._is_going():
+                    break
+                self._take_events(pool, POLL_SECONDS, watch)
+                self._writer.write_what_is_due()
                 watch(None)
-            for worker, event in pool.poll(0):
-                if self._take(pool, worker, event):
-                    watch(event)
+            self._take_events(pool, 0, watch)
         except BaseException:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
-                self._close("failed")
+                self._writer.close("failed")
             raise
-        self._close("stopped" if progress.interrupted else "finished")
+        self._writer.close("stopped" if progress.interrupted else "finished")
 
     def _is_going(self) -> bool:
         progress, wanted = self._progress, self._journal.graphs_left
+        is_busy = len(self._idle) < len(self._workers)
         if progress.seconds_left <= 0:
-            return bool(self._out) and progress.seconds_left > -GRACE_SECONDS - LAST_WORD_SECONDS
-        return bool(self._out) or not wanted or progress.done < wanted
+            return is_busy and progress.seconds_left > -GRACE_SECONDS - LAST_WORD_SECONDS
+        return is_busy or not wanted or progress.done < wanted
 
     def _hand_out(self, pool: Pool) -> None:
-        progress = self._progress
-        while self._idle and progress.seconds_left > 0:
-            worker = self._idle[-1]
-            task = self._orphan_for(worker) or self._schedule.take(self._workers[worker], progress.done, pool.size)
-            if task is None:
-                return
-            task = self._feedback.with_seeds(task) if isinstance(task, Block) else task
-            progress.started = progress.started or time.monotonic()
-            self._out[self._idle.pop()] = task, time.monotonic()
-            pool.submit(worker, task, progress.seconds_left)
+        for number in list(self._idle):
+            worker = self._workers[number]
+            if task := self._finding_for(worker) or self._block_for(worker, pool.size):
+                self._idle.remove(number)
+                worker.task, worker.since = task, time.monotonic()
+                pool.submit(number, task, self._progress.seconds_left)
 
-    def _orphan_for(self, worker: int) -> Finding | None:
-        for finding in self._orphans:
-            has = self._workers[worker]
-            is_right = (
-                self._targets[target.target].label == finding.target and finding.mode in target.modes
-                for target in has.targets
-            )
-            if finding.device in (has.device, "cpu") and any(is_right):
-                self._orphans.remove(finding)
-                return finding
+    def _finding_for(self, worker: _Worker) -> Finding | None:
+        """Shrinking keeps to its share only while there is a clock for fuzzing to lose against."""
+        seconds_left = self._progress.seconds_left
+        if not self._queue or seconds_left + GRACE_SECONDS < _LEAST_SHRINK_SECONDS:
+            return None
+        if seconds_left > 0 and not self._settings.graphs and not self._queue.is_due(len(self._workers)):
+            return None
+        return self._queue.take(lambda finding: self._should_shrink(worker, finding))
+
+    def _should_shrink(self, worker: _Worker, finding: Finding) -> bool:
+        """A worker that has not started the target leaves the finding to one that has."""
+        place = self._place_for(worker, finding)
+        if place is None or place in worker.started:
+            return place is not None
+        return not any(self._place_for(other, finding) in other.started for other in self._workers.values())
+
+    def _place_for(self, worker: _Worker, finding: Finding) -> int | None:
+        """That of the finding's target, if the worker can run it."""
+        for offered in worker.offer.targets if finding.device in (worker.offer.device, "cpu") else ():
+            if self._targets[offered.target].label == finding.target and finding.mode in offered.modes:
+                return offered.target
         return None
+
+    def _block_for(self, worker: _Worker, workers: int) -> Block | None:
+        if self._progress.seconds_left <= 0:
+            return None
+        if (block := self._schedule.take(worker.offer, worker.started, self._progress.done, workers)) is None:
+            return None
+        worker.started.update(assigned.target for assigned in block.targets)
+        return self._feedback.with_seeds(block)
+
+    def _take_events(self, pool: Pool, timeout: float, watch: Callable[[Event | None], None]) -> None:
+        for worker, event in pool.poll(timeout):
+            if self._take(pool, worker, event):
+                watch(event)
 
     def _take(self, pool: Pool, worker: int, event: Event) -> bool:
         """Whether the event is news."""
         progress = self._progress
         match event:
             case BatchStats():
-                before = progress.done
-                progress.add(event)
-                self._hits.update(event.hits)
-                self._keep_passing(event.passing)
-                self._kept += (kept := self._feedback.learn(event.search))
-                progress.kept += len(kept)
-                if progress.done > before:
-                    self._fruitless = 0
+                self._count(worker, event)
+            case Activity():
+                progress.note_activity(worker, event)
             case Finding():
-                return self._store(pool, worker, event)
+                return self._store(pool, event)
+            case Duplicate():
+                progress.catalog.move(event.finding, event.bucket)
             case Ready():
                 self._welcome(worker, event)
             case Done() | Gone():
@@ -152,45 +184,62 @@ class Coordinator:
                     progress.warnings.append(message)
         return True
 
-    def _welcome(self, worker: int, ready: Ready) -> None:
-        self._workers[worker] = ready
-        self._idle.append(worker)
-        self._progress.workers = len(self._workers)
-        for offered in ready.targets:
-            framework = self._targets[offered.target].framework
-            if any(mode.name in offered.modes and mode is not framework.baseline_of(mode) for mode in framework.modes):
-                self._progress.counts_baseline = False
+    def _count(self, worker: int, stats: BatchStats) -> None:
+        progress, before = self._progress, self._progress.done
+        progress.add(stats)
+        seeds = self._feedback.learn(stats.search)
+        progress.kept += len(seeds)
+        self._writer.keep(stats, seeds)
+        if worker in self._workers and isinstance(block := self._workers[worker].task, Block):
+            self._schedule.reward_seeds(block, sum(bool(seed.signal.in_compiler) for seed in seeds))
+        if progress.done > before:
+            self._fruitless = 0
 
-    def _take_back(self, worker: int, *, is_gone: bool) -> None:
+    def _welcome(self, worker: int, offer: Ready) -> None:
+        if worker in self._workers:
+            self._workers[worker].offer = offer
+        else:
+            self._workers[worker] = _Worker(offer)
+            self._idle.append(worker)
+        self._progress.workers = len(self._workers)
+        for offered in offer.targets:
+            self._progress.note_offer(self._targets[offered.target], offered.modes)
+
+    def _take_back(self, number: int, *, is_gone: bool) -> None:
         """A lost block is not run again, so no graph can take down one worker after another."""
-        task, since = self._out.pop(worker, (None, 0))
-        unshrunk = self._shrinking.pop(worker, None)
+        if (worker := self._workers.get(number)) is None:
+            return
+        task, worker.task = worker.task, None
+        self._progress.activities.pop(number, None)
         if is_gone:
-            self._workers.pop(worker, None)
-            self._idle = [one for one in self._idle if one != worker]
-            if unshrunk and self._settings.minimize:
-                self._orphans.append(unshrunk)
+            del self._workers[number]
+            self._idle = [other for other in self._idle if other != number]
             self._progress.workers = len(self._workers)
         else:
-            self._idle.append(worker)
+            self._idle.append(number)
+        if task is None:
+            return
+        self._progress.start_clock()
+        self._schedule.give_back(task, time.monotonic() - worker.since)
+        self._queue.give_back(task, time.monotonic() - worker.since)
         if isinstance(task, Block):
-            self._schedule.give_back(task, time.monotonic() - since)
             self._check_fruitful(0 if is_gone else len(task.indices))
+        elif is_gone:
+            self._queue.retry(task)
 
-    def _store(self, pool: Pool, worker: int, finding: Finding) -> bool:
-        progress = self._progress
-        self._shrinking.pop(worker, None)
-        progress.findings.add(finding.id)
-        if progress.catalog.has(finding):
+    def _store(self, pool: Pool, finding: Finding) -> bool:
+        self._progress.findings.add(finding.id)
+        if not self._writer.store(finding):
             return False
-        self._corpus.add(finding)
-        progress.catalog.add(finding)
-        if finding.stage == "confirmed":
-            self._shrinking[worker] = finding
-        elif finding.bucket not in self._shrunk_buckets:
+        is_new = finding.bucket not in self._shrunk_buckets
+        if finding.stage == "shrunk" and is_new:
             self._shrunk_buckets.add(finding.bucket)
-            task = self._out.get(worker, (None,))[0]
-            self._schedule.reward(task if isinstance(task, Block) else None, finding)
+            self._queue.drop(finding.bucket)
+            self._schedule.reward_bucket(finding)
+        elif finding.stage == "confirmed" and self._settings.minimize:
+            self._queue.add(finding)
+        if is_new and (finding.stage == "shrunk" or not self._settings.minimize):
+            self._progress.last_new_bucket = self._progress.seconds
         # Until it is shrunk, a finding's signature is all that it can be recognised by.
         if finding.stage == "shrunk" or finding.signature:
             self._teach(pool, [finding.known()])
@@ -200,35 +249,6 @@ class Coordinator:
         if news := [bug for bug in known if bug not in self._known]:
             self._known.update(news)
             pool.teach(news)
-
-    def _keep_passing(self, sample: Sequence[Passing]) -> None:
-        for passing in sample:
-            self._sampled[passing.target, passing.mode] += 1
-            if self._sampled[passing.target, passing.mode] <= MAX_IN_MODE:
-                self._passing.append(passing)
-
-    def _keep_records(self) -> None:
-        now = time.monotonic()
-        if now - self._hits_written_at > HITS_EVERY_SECONDS:
-            self._write_hits()
-        if now - self._checked_in_at > CHECKPOINT_SECONDS:
-            self._journal.write(self._corpus, self._progress, "running" if self._progress.started else "starting")
-            self._corpus.tidy()
-            self._checked_in_at = time.monotonic()
-
-    def _write_hits(self) -> None:
-        self._corpus.add_hits(self._hits, self._journal.campaign)
-        self._hits.clear()
-        self._corpus.add_passing(self._passing)
-        self._passing.clear()
-        self._corpus.add_seeds(self._kept)
-        self._kept.clear()
-        self._hits_written_at = time.monotonic()
-
-    def _close(self, state: str) -> None:
-        self._progress.ended = time.monotonic()
-        self._write_hits()
-        self._journal.write(self._corpus, self._progress, state)
 
     def _check_fruitful(self, graphs: int) -> None:
         self._fruitless += graphs

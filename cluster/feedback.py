@@ -1,15 +1,16 @@
 """Connects a campaign to the seed pools: adds seeds and guidance to each block, and makes rows of new seeds."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
-from cluster.messages import Block, TargetModes
+from cluster.messages import Block
 from cluster.settings.model import Settings
 from corpus.store.seeds import USER_SEED, Seed, new_seed
 from mutators.search.chooser import Guidance
 from mutators.search.seed_pool import SeedPool
-from mutators.search.signal import SearchReport, Signal
+from mutators.search.signal import SearchReport
 
 # One graph in this many is a mutant of a seed. The number shares no factor with the size of a block.
 MUTANT_EVERY = 3
@@ -22,14 +23,14 @@ class Feedback:
         self._frameworks = [target.name for target in settings.wanted]
         own = [seed for seed in stored if (seed.framework, seed.campaign) == (USER_SEED, campaign)]
         self._user_seeds = [seed.graph for seed in own]
-        self._user_seeds_run: dict[tuple[TargetModes, ...], int] = {}
+        self._user_seeds_run: Counter[tuple[int, str]] = Counter()  # by target and mode
         rng = Random(settings.seed)
         self._pools = {name: _pool_of(name, stored if settings.feedback else own, rng) for name in self._frameworks}
 
     def learn(self, reports: Mapping[str, SearchReport]) -> list[Seed]:
         """Takes a worker's reports, by framework, and returns the new seeds to store."""
         return [
-            new_seed(framework, seed.graph, self._campaign, sorted(seed.signal.features), sorted(seed.signal.activity))
+            new_seed(framework, seed.graph, self._campaign, seed.signal)
             for framework, report in reports.items()
             for seed in self._pools[framework].learn(report)
         ]
@@ -44,7 +45,6 @@ class Feedback:
             block,
             shared=block.shared + self._next_user_seeds(block, _USER_SEEDS_PER_BLOCK),
             guidance=Guidance(parents, pool.mutator_weights()),
-            guided=self._settings.feedback,
         )
 
     def _with_user_seeds_only(self, block: Block) -> Block:
@@ -55,8 +55,10 @@ class Feedback:
         return replace(block, shared=self._next_user_seeds(block, len(seeds)), guidance=Guidance(parents))
 
     def _next_user_seeds(self, block: Block, count: int) -> tuple[str, ...]:
-        first = self._user_seeds_run.get(block.targets, 0)
-        self._user_seeds_run[block.targets] = first + count
+        modes = [(assigned.target, name) for assigned in block.targets for name in assigned.modes]
+        first = min(self._user_seeds_run[mode] for mode in modes)
+        for mode in modes:
+            self._user_seeds_run[mode] = max(self._user_seeds_run[mode], first + count)
         return tuple(self._user_seeds[first : first + count])
 
 
@@ -66,5 +68,5 @@ def _pool_of(framework: str, stored: Sequence[Seed], rng: Random) -> SeedPool:
         if seed.framework == USER_SEED:
             pool.add_user_seed(seed.graph)
         elif seed.framework == framework:
-            pool.add(seed.graph, Signal(set(seed.features), set(seed.activity)))
+            pool.add(seed.graph, seed.signal)
     return pool

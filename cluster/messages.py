@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
@@ -23,19 +24,19 @@ class Block:
 
     indices: range
     targets: tuple[TargetModes, ...]
-    rename: bool = False  # whether they also run under other names
+    rename: bool = False  # whether they run under other names
+    stock: bool = False  # whether they run without any short cut
     shared: tuple[str, ...] = ()  # as text, graphs that the user gave or that showed a bug in another target
     guidance: Guidance = field(default_factory=Guidance)
-    guided: bool = False  # whether the worker may draw again, by what it has seen in the block's one mode
 
 
-# A confirmed finding is a task too: its worker was lost before it had shrunk it.
+# A confirmed finding is a task too: it is to be shrunk and blamed.
 Task = Block | Finding
 
 
 @dataclass(frozen=True)
 class Ready:
-    """A worker has started. What it can run depends on its node and its device."""
+    """What a worker can run, which depends on its node and its device. It is sent again if that turns out less."""
 
     device: str
     targets: tuple[TargetModes, ...]  # all the modes of each target that it has
@@ -53,8 +54,27 @@ class BatchStats:
     passing: list[Passing] = field(default_factory=list)  # a sample
     graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
     baseline_graphs: set[int] = field(default_factory=set)
+    screened_graphs: set[int] = field(default_factory=set)  # those that a part of a mode judged
     ops: int = 0  # in the generated graphs that optimised modes judged, once for each mode
     search: dict[str, SearchReport] = field(default_factory=dict)  # by framework
+    covered: dict[str, set[str]] = field(default_factory=dict)  # by target, the blocks that this worker newly reached
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage of the worker's loop
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the worker does from now on."""
+
+    verb: Literal["starting", "fuzzing", "confirming", "shrinking"]
+    subject: str
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    """A finding that was waiting to be shrunk turned out to be this bucket's bug."""
+
+    finding: str
+    bucket: str
 
 
 @dataclass(frozen=True)
@@ -82,4 +102,4 @@ class Gone:
     """The worker died or was retired, and its task with it."""
 
 
-Event = Ready | BatchStats | Finding | InternalError | Notice | Done | Gone
+Event = Ready | Activity | BatchStats | Finding | Duplicate | InternalError | Notice | Done | Gone

@@ -5,9 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from cluster.messages import BatchStats
+from cluster.messages import Activity, BatchStats
 from corpus.triage.catalog import Bucket, Catalog
 from corpus.triage.known_issues import KnownIssue
+from fuzzer.targets.target import Target
+from mutators.search.signal import lines_in
+from oracles.verdicts import ABORTED
 
 _CHUNK_BITS = 4096
 
@@ -45,24 +48,47 @@ class Progress:
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # the notices that the summary repeats
     workers: int = 0
-    counts_baseline: bool = True  # until some worker has an optimised mode
+    activities: dict[int, Activity] = field(default_factory=dict)  # by worker
+    offered: dict[tuple[str, str], None] = field(default_factory=dict)  # the optimised modes that some worker has had
+    covered: dict[str, set[tuple[str, int]]] = field(default_factory=dict)  # by target, the compiler's lines that ran
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    last_new_bucket: float | None = None  # in the campaign's seconds
     interrupted: bool = False
-    started: float | None = None  # on time.monotonic(), at the first graph
+    started: float | None = None  # on time.monotonic(), at the first graph of an optimised mode
     ended: float | None = None
 
     def __post_init__(self) -> None:
         # A bug that was marked fixed is news if it comes back.
         self._old_buckets = {bucket.id for bucket in self.catalog.buckets() if bucket.status != "fixed"}
-        self._optimised, self._all = Numbers(), Numbers()
+        self._optimised, self._screened_or_more, self._all = Numbers(), Numbers(), Numbers()
+
+    def note_offer(self, target: Target, names: Sequence[str]) -> None:
+        framework = target.framework
+        modes = [mode for mode in framework.modes if mode.name in names and mode is not framework.baseline_of(mode)]
+        self.offered.update(dict.fromkeys((target.label, mode.name) for mode in modes))
+
+    def note_activity(self, worker: int, activity: Activity) -> None:
+        self.activities[worker] = activity
+        # The first compiler may take a minute to start on a new machine, and a short campaign would end before it.
+        if activity.verb == "fuzzing" and (tuple(activity.subject.rsplit(":", 1)) in self.offered or not self.offered):
+            self.start_clock()
+
+    def start_clock(self) -> None:
+        self.started = self.started or time.monotonic()
 
     def add(self, stats: BatchStats) -> None:
+        for label, blocks in stats.covered.items():
+            self.covered.setdefault(label, set()).update(lines_in(blocks))
+        for stage, seconds in stats.seconds.items():
+            self.stage_seconds[stage] = self.stage_seconds.get(stage, 0) + seconds
         self.by_mode.update(stats.verdicts)
         self.unsupported.update(stats.unsupported)
         self.ops += stats.ops
         self.unconfirmed += stats.unconfirmed
         self.inherited += stats.inherited
         self._optimised.add(stats.graphs)
-        self._all.add(stats.graphs | stats.baseline_graphs)
+        self._screened_or_more.add(stats.graphs | stats.screened_graphs)
+        self._all.add(stats.graphs | stats.screened_graphs | stats.baseline_graphs)
         for (bucket, _), count in stats.hits.items():
             self.catalog.hits[bucket] += count
             self.hit_buckets[bucket] += count
@@ -72,13 +98,27 @@ class Progress:
         return self._optimised.count
 
     @property
+    def screened(self) -> int:
+        """Those that no whole optimised mode ran, but a part of one."""
+        return self._screened_or_more.count - self._optimised.count
+
+    @property
     def baseline_only(self) -> int:
-        return self._all.count - self._optimised.count
+        return self._all.count - self._screened_or_more.count
 
     @property
     def done(self) -> int:
         """What counts toward --graphs."""
-        return self.baseline_only if self.counts_baseline else self.graphs
+        return self._screened_or_more.count if self.offered else self.baseline_only
+
+    @property
+    def runs_by_mode(self) -> dict[tuple[str, str], int]:
+        """For each optimised mode, how many graphs it has judged."""
+        runs = dict.fromkeys(self.offered, 0)
+        for (target, mode, verdict), count in self.by_mode.items():
+            if (target, mode) in runs and verdict not in ("unsupported", ABORTED):
+                runs[target, mode] += count
+        return runs
 
     @property
     def seconds(self) -> float:

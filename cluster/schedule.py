@@ -1,28 +1,35 @@
 """Which graphs run next, and in which modes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-from cluster.messages import Block, Ready, TargetModes
+from cluster.messages import Block, Ready, TargetModes, Task
 from cluster.settings.model import Settings
 from corpus.store.finding import Finding
+from fuzzer.targets.framework import Mode
 from fuzzer.targets.target import Target
 from mutators.generate.generator import GRADIENTS_EVERY
 
 # Enough graphs for a full pack, and few enough that the end of the time is soon heard of.
 BLOCK = 32
-# One block in this many is the sample that also runs under other names. It shares no factor with GRADIENTS_EVERY.
-RENAME_EVERY = 7
+# One block in this many runs under other names, and one in this many with stock settings, so that what short cuts
+# hide is still met. Both are prime, and so share no factor with GRADIENTS_EVERY.
+RENAME_EVERY, STOCK_EVERY = 13, 23
 # Each run of a campaign numbers its graphs from a multiple of this, so none is repeated wherever the last one died.
 GRAPHS_IN_RUN = 2**40
-# A new bucket earns its mode this many more seconds, up to three times its plain share.
-_SECONDS_FOR_BUCKET, _MOST_SHARES = 20, 3
+# A mode earns this many more seconds for a new bucket, and for a graph that reached something new in its compiler.
+_SECONDS_FOR_BUCKET, _SECONDS_FOR_SEED = 20, 0.25
+_MOST_SHARES = 3  # of its plain share, with all that it has earned
 _SHARED_IN_BLOCK = 8
 _FIRST_BLOCK_SECONDS = 5.0  # a guess, until a block of that mode has come back
+# A worker starts another target only once that is this far behind, since a start costs time and memory.
+_SECONDS_BEHIND_TO_START = 60
 
 
-def _is_sampled(block: int) -> bool:
-    return block % RENAME_EVERY == RENAME_EVERY - 1
+def _block(number: int, indices: range, targets: tuple[TargetModes, ...]) -> Block:
+    rename, stock = ((number + 1) % every == 0 for every in (RENAME_EVERY, STOCK_EVERY))
+    return Block(indices, targets, rename, stock)
 
 
 class EveryMode:
@@ -34,19 +41,23 @@ class EveryMode:
         self._wanted, self._next = wanted, run * GRAPHS_IN_RUN
         self._out = self._taken = 0
 
-    def take(self, worker: Ready, done: int, workers: int) -> Block | None:
+    def take(self, worker: Ready, _started: Collection[int], done: int, workers: int) -> Block | None:
         """None while the blocks that are out could still make up the number."""
         count = min(self._size, -(-self._wanted // workers), self._wanted - done - self._out)
         if count <= 0:
             return None
         self._next, self._out, self._taken = self._next + count, self._out + count, self._taken + 1
-        return Block(range(self._next - count, self._next), worker.targets, _is_sampled(self._taken - 1))
+        return _block(self._taken - 1, range(self._next - count, self._next), worker.targets)
 
-    def give_back(self, block: Block, _seconds: float) -> None:
-        self._out -= len(block.indices)
+    def give_back(self, task: Task, _seconds: float) -> None:
+        if isinstance(task, Block):
+            self._out -= len(task.indices)
 
-    def reward(self, _block: Block | None, _finding: Finding) -> None:
+    def reward_bucket(self, _finding: Finding) -> None:
         """What runs must not depend on what was found when."""
+
+    def reward_seeds(self, _block: Block, _count: int) -> None:
+        """Nor on what was reached."""
 
 
 @dataclass
@@ -54,70 +65,106 @@ class _Account:
     taken: int = 0
     returned: int = 0
     seconds: float = 0
-    buckets: int = 0
+    earned: float = 0
     shared: int = 0  # how many of the shared graphs it has been offered
+
+    @property
+    def block_seconds(self) -> float:
+        return self.seconds / self.returned if self.returned else _FIRST_BLOCK_SECONDS
 
     @property
     def usage(self) -> float:
         """Blocks that are still out count as this mode's usual time."""
-        spent = self.taken * (self.seconds / self.returned if self.returned else _FIRST_BLOCK_SECONDS)
-        return max(spent - _SECONDS_FOR_BUCKET * self.buckets, spent / _MOST_SHARES)
+        spent = self.taken * self.block_seconds
+        return max(spent - self.earned, spent / _MOST_SHARES)
 
 
 class TimeShares:
-    """For a length of time: each mode gets its share of it, so a cheap mode sees many more graphs.
+    """For a length of time. Targets share it equally, and their modes by weight, so a cheap mode sees more graphs.
 
-    The modes of one framework get different graphs. Every framework starts from the same ones.
+    The modes of one framework get different graphs, unless they are cheap. Every framework starts from the same ones.
     """
 
     def __init__(self, settings: Settings, targets: Sequence[Target], run: int) -> None:
         self._targets, self._first = targets, run * GRAPHS_IN_RUN
         self._size = max(BLOCK, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
-        self._accounts: dict[TargetModes, _Account] = {}
-        self._places: dict[TargetModes, int] = {}
-        self._weights: dict[Ready, dict[TargetModes, float]] = {}
+        self._accounts: list[dict[str, _Account]] = [defaultdict(_Account) for _ in targets]  # by mode
+        self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
 
-    def take(self, worker: Ready, _done: int, _workers: int) -> Block | None:
-        weights = self._weights.get(worker) or self._weigh(worker)
-        slot = min(weights, key=lambda candidate: self._accounts[candidate].usage / weights[candidate])
-        account = self._accounts[slot]
-        number, account.taken = account.taken, account.taken + 1
-        # Modes interleave their numbers, so that what one mode runs does not depend on another's speed.
-        # A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
-        turn, remainder = divmod(number, GRADIENTS_EVERY)
-        extent = self._size * self._stride
-        start = self._first + turn * extent + self._places[slot] * GRADIENTS_EVERY + remainder
-        return Block(range(start, start + extent, self._stride), (slot,), _is_sampled(number), self._unseen(slot))
+    def take(self, worker: Ready, started: Collection[int], _done: int, _workers: int) -> Block | None:
+        """`started` has the targets that this worker has run."""
+        offered = min(worker.targets, key=lambda candidate: self._wait_of(candidate.target, started))
+        at, modes = offered.target, self._next_modes(offered)
+        number = self._accounts[at][modes[0].name].taken
+        for mode in modes:
+            self._accounts[at][mode.name].taken += 1
+        assigned = TargetModes(at, tuple(mode.name for mode in modes))
+        block = _block(number, self._indices(at, modes[0], number), (assigned,))
+        return replace(block, shared=self._unseen(at, modes[0]))
 
-    def give_back(self, block: Block, seconds: float) -> None:
-        account = self._accounts[block.targets[0]]
-        account.returned, account.seconds = account.returned + 1, account.seconds + seconds
+    def give_back(self, task: Task, seconds: float) -> None:
+        if isinstance(task, Block):
+            accounts = self._accounts_of(task)
+            for account in accounts:
+                account.returned, account.seconds = account.returned + 1, account.seconds + seconds / len(accounts)
+        else:
+            self._shrinking[self._place_of(task)] += seconds
 
-    def reward(self, block: Block | None, finding: Finding) -> None:
+    def reward_bucket(self, finding: Finding) -> None:
         """For the first finding of a bucket. What one compiler gets wrong is worth showing to the others."""
-        if block:
-            self._accounts[block.targets[0]].buckets += 1
+        self._accounts[self._place_of(finding)][finding.mode].earned += _SECONDS_FOR_BUCKET
         if finding.minimal:
             self._shared.append((finding.target, finding.graph))
 
-    def _unseen(self, slot: TargetModes) -> tuple[str, ...]:
-        account, label = self._accounts[slot], self._targets[slot.target].label
+    def reward_seeds(self, block: Block, count: int) -> None:
+        accounts = self._accounts_of(block)
+        for account in accounts:
+            account.earned += _SECONDS_FOR_SEED * count / len(accounts)
+
+    def _wait_of(self, target: int, started: Collection[int]) -> float:
+        """The least goes next. A target that has had no graph yet goes before all."""
+        accounts = self._accounts[target].values()
+        if not any(account.taken for account in accounts):
+            return -1
+        usage = sum(account.usage for account in accounts) + self._shrinking[target]
+        return usage if target in started or not started else usage + _SECONDS_BEHIND_TO_START
+
+    def _next_modes(self, offered: TargetModes) -> list[Mode]:
+        """The mode whose next block would end first, if each ran at its weight. So the heaviest is the first of all."""
+        framework, accounts = self._targets[offered.target].framework, self._accounts[offered.target]
+        modes = [mode for mode in framework.modes if mode.name in offered.modes]
+        modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
+        ends = {
+            mode.name: (accounts[mode.name].usage + accounts[mode.name].block_seconds) / mode.weight for mode in modes
+        }
+        chosen = min(modes, key=lambda mode: ends[mode.name])
+        # Cheap modes that are not ahead of their share come along, so that one reference and baseline serve them all.
+        cheap = [mode for mode in modes if mode.is_cheap and mode.api is chosen.api and mode is not chosen]
+        along = [mode for mode in cheap if accounts[mode.name].usage / mode.weight < ends[chosen.name]]
+        return [chosen, *along] if chosen.is_cheap else [chosen]
+
+    def _indices(self, target: int, mode: Mode, number: int) -> range:
+        """Modes interleave their numbers, so that what one mode runs does not depend on another's speed.
+
+        A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
+        """
+        place = max(self._targets[target].framework.modes.index(mode) - 1, 0)
+        turn, remainder = divmod(number, GRADIENTS_EVERY)
+        extent = self._size * self._stride
+        start = self._first + turn * extent + place * GRADIENTS_EVERY + remainder
+        return range(start, start + extent, self._stride)
+
+    def _unseen(self, target: int, mode: Mode) -> tuple[str, ...]:
+        account, label = self._accounts[target][mode.name], self._targets[target].label
         offered = self._shared[account.shared : account.shared + _SHARED_IN_BLOCK]
         account.shared += len(offered)
-        return tuple(graph for target, graph in offered if target != label)
+        return tuple(graph for found_in, graph in offered if found_in != label)
 
-    def _weigh(self, worker: Ready) -> dict[TargetModes, float]:
-        """Targets share the time equally, and their modes by weight."""
-        weights = self._weights[worker] = {}
-        for offered in worker.targets:
-            framework = self._targets[offered.target].framework
-            modes = [mode for mode in framework.modes if mode.name in offered.modes]
-            modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
-            for mode in modes:
-                slot = TargetModes(offered.target, (mode.name,))
-                self._accounts.setdefault(slot, _Account())
-                self._places[slot] = max(framework.modes.index(mode) - 1, 0)
-                weights[slot] = mode.weight / sum(mode.weight for mode in modes)
-        return weights
+    def _accounts_of(self, block: Block) -> list[_Account]:
+        [assigned] = block.targets
+        return [self._accounts[assigned.target][name] for name in assigned.modes]
+
+    def _place_of(self, finding: Finding) -> int:
+        return [target.label for target in self._targets].index(finding.target)

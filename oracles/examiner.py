@@ -1,5 +1,6 @@
 """Runs graphs in a framework's modes and judges them. Campaigns, replay and the shrinker all go through here."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +12,8 @@ from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Outcome, Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
-from oracles.judge import judge
+from oracles.isolation import isolate_failures
+from oracles.judge import if_nothing_is_wrong, judge
 from oracles.reference import Reference
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, NOT_WRONG, Judgement
 
@@ -35,6 +37,10 @@ class BaselineRun:
     @property
     def graph(self) -> Graph:
         return self.reference.graph
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.outcome.status == "ran" and not self.outcome.calls
 
 
 @dataclass
@@ -69,6 +75,13 @@ class Examiner:
         self.framework = session.framework
         self.baseline = session.framework.baseline
         self.drift = drift or DriftRule()
+        self.screens = False  # whether optimised modes take their short cuts
+
+    def screening(self, screens: bool = True) -> "Examiner":
+        """One with the same session, that takes short cuts or does not."""
+        other = copy.copy(self)
+        other.screens = screens
+        return other
 
     def reference(self, graph: Graph | Reference, mode: Mode | None = None) -> Reference:
         allowances = self.framework.allowances_for(mode or self.baseline, self.session.target.device)
@@ -89,6 +102,10 @@ class Examiner:
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
         return BaselineRun(reference, outcome, judgement, baseline, on_cpu)
 
+    def skip_baseline(self, reference: Reference, baseline: Mode) -> BaselineRun:
+        """As if the baseline had passed, for a graph that runs there only if an optimised mode fails on it."""
+        return BaselineRun(reference, Outcome("ran"), if_nothing_is_wrong(reference), baseline)
+
     def _on_cpu(self, graph: Graph, baseline: Mode) -> Outcome | None:
         if self.session.on_cpu is None or "cpu" not in baseline.devices:
             return None
@@ -104,7 +121,8 @@ class Examiner:
         if mode is baseline_run.mode or baseline_run.judgement.verdict in ("unsupported", ABORTED):
             result = JudgedRun(baseline_run, mode, baseline_run.outcome, baseline_run.judgement)
         else:
-            result = self._judged(baseline_run, mode, self.session.run(baseline_run.graph, mode, keep=keep))
+            outcome = self.session.run(baseline_run.graph, mode, keep=keep, screen=self.screens)
+            result = self.judged(baseline_run, mode, outcome)
         return self.with_other_names([result])[0] if rename else result
 
     def is_inherited(self, result: JudgedRun) -> bool:
@@ -165,9 +183,16 @@ class Examiner:
             [self._for_mode(baseline_run, mode) for baseline_run in baseline_runs], mode, probe=probe
         )
 
-    def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:
+    def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
         """As `run_pack`, under other variable names and another hash seed."""
-        return self._split_until_run(baseline_runs, mode, renamed=True)
+        return self._split_until_run(baseline_runs, mode, renamed=True, probe=probe)
+
+    def with_own_names(self, renamed: JudgedRun) -> JudgedRun:
+        """For a result under other names. Only one that is wrong needs a run under the graph's own."""
+        if not renamed.judgement.is_reported:
+            return renamed
+        own = self.run_mode(renamed.baseline_run, renamed.mode)
+        return own if own.judgement.is_finding else _unless_name_dependent(own, renamed)
 
     def with_other_names(self, results: Sequence[JudgedRun]) -> list[JudgedRun]:
         """The results of one mode, where each that is right only under its own names becomes `name-dependent`."""
@@ -182,35 +207,25 @@ class Examiner:
     def _split_until_run(
         self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, renamed: bool = False, probe: bool = False
     ) -> list[JudgedRun]:
-        if not baseline_runs:
-            return []
-        graphs = [
-            under_other_names(baseline_run.graph) if renamed else baseline_run.graph for baseline_run in baseline_runs
-        ]
-        outcome = self.session.run(
-            pack(graphs), mode, OTHER_HASH_SEED if renamed else 0, is_pack=len(graphs) > 1, probe=probe
-        )
-        if len(baseline_runs) == 1:
-            return [self._judged(baseline_runs[0], mode, outcome)]
-        outcome = outcome.logged or outcome
-        if outcome.status == "ran":
-            parts = zip(baseline_runs, _parts(graphs, outcome), strict=True)
-            return [self._judged(baseline_run, mode, part, baseline_runs) for baseline_run, part in parts]
-        half = len(baseline_runs) // 2
-        results = [
-            one
-            for part in (baseline_runs[:half], baseline_runs[half:])
-            for one in self._split_until_run(part, mode, renamed=renamed, probe=probe)
-        ]
-        if (
-            outcome.status in FAILED_TO_RUN
-            and not renamed
-            and all(result.outcome.status == "ran" for result in results)
-        ):
-            results.append(self._judged(self.run_baseline(pack(graphs), mode), mode, outcome))
-        return results
+        def run(members: Sequence[BaselineRun]) -> Outcome:
+            graphs = [under_other_names(member.graph) if renamed else member.graph for member in members]
+            hash_seed = OTHER_HASH_SEED if renamed else 0
+            return self.session.run(pack(graphs), mode, hash_seed, screen=self.screens, probe=probe)
 
-    def _judged(
+        results = []
+        for members, outcome in isolate_failures(baseline_runs, run):
+            if len(members) == 1:
+                results.append(self.judged(members[0], mode, outcome))
+            elif outcome.status == "ran":
+                parts = zip(members, _parts([member.graph for member in members], outcome), strict=True)
+                results += [self.judged(member, mode, part, members) for member, part in parts]
+            elif outcome.status in FAILED_TO_RUN and not renamed:
+                whole = self.run_baseline(pack([member.graph for member in members]), mode)
+                results.append(self.judged(whole, mode, outcome))
+        places = {id(baseline_run): at for at, baseline_run in enumerate(baseline_runs)}
+        return sorted(results, key=lambda result: places.get(id(result.baseline_run), len(places)))
+
+    def judged(
         self, baseline_run: BaselineRun, mode: Mode, outcome: Outcome, pack_members: Sequence[BaselineRun] = ()
     ) -> JudgedRun:
         promise = mode.deterministic is not None
@@ -222,8 +237,10 @@ class Examiner:
 
 
 def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
+    noted = (whole.activity, whole.blocks)
     for number, calls in enumerate(unpack(graphs, whole.calls)):
-        yield Outcome("ran", calls, activity=[note for note in whole.activity if is_of_member(note[1], number)])
+        activity, blocks = ([note for note in notes if is_of_member(note[1], number)] for notes in noted)
+        yield Outcome("ran", calls, activity=activity, blocks=blocks, is_screened=whole.is_screened)
 
 
 def _unless_name_dependent(result: JudgedRun, other: JudgedRun | None) -> JudgedRun:

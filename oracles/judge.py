@@ -43,11 +43,15 @@ def judge(
             return min(faults, key=lambda fault: REPORTED.index(fault.verdict))
         if outcome.logged:  # users would only see it in a log, so a wrong result matters more
             return judge(reference, outcome.logged)
-        theirs = baseline.calls if baseline and baseline.status == "ran" else None
+        theirs = baseline.calls if baseline and baseline.calls else None
         if not reference.resolutions and (undefined := _undefined(reference, calls, theirs)):
             return undefined
         drifts = _drifts(reference, calls, theirs, drift or DriftRule()) if theirs else iter(())
-        return next(drifts, None) or _inconclusive(reference) or _ok(reference)
+        return next(drifts, None) or if_nothing_is_wrong(reference)
+
+
+def if_nothing_is_wrong(reference: Reference) -> Judgement:
+    return _inconclusive(reference) or _ok(reference)
 
 
 def _faults(reference: Reference, calls: Calls, deterministic: bool) -> list[Judgement]:

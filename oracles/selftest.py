@@ -1,4 +1,4 @@
-"""A quick check of a target, so that a broken install is reported once and not as a thousand findings."""
+"""A quick check of a mode, so that a broken install is reported once and not as a thousand findings."""
 
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
@@ -15,32 +15,40 @@ _PLAIN = "x * y + x"
 _FOR_PROBES = "x * x + copy(y)"
 
 
+class RemovedMode(InputError):
+    """This release of the framework no longer has the mode."""
+
+
 def control_graph(expression: str = _PLAIN) -> Graph:
     """A graph that every working mode gets right."""
     return parse(f"{_INPUTS}output({expression})")
 
 
-def self_test(examiner: Examiner, *, baseline_only: bool = False, probes: bool = False) -> list[str]:
-    """Returns the modes that this release no longer has. One that was asked for by name is an error."""
-    examiner.session.check_device()
-    target, removed = examiner.session.target, []
-    for mode in target.modes[:1] if baseline_only else target.modes:
-        is_probed = probes and bool(mode.probe) and mode is not examiner.framework.baseline_of(mode)
-        expression = _FOR_PROBES if is_probed else _PLAIN
-        result = _run(examiner, mode, expression, probe=is_probed)
-        if mode.removed and result.judgement.verdict == "unsupported":
-            if target.mode_names:
-                raise InputError(f"{target.label}: {result.judgement.detail}")
-            removed.append(mode.name)
-        elif result.judgement.verdict != "ok":
-            detail = " ".join(result.judgement.detail.split())[:600]
-            raise InputError(
-                f"{target.label}:{mode.name} cannot compute {expression}, so its install in {target.python}"
-                f" or its compiler is broken: {detail}"
-            )
-        elif is_probed and not result.outcome.activity:
-            examiner.session.warn_of_probe(mode, f"it saw nothing happen to {expression}")
-    return removed
+def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
+    """Raises InputError if the mode does not work. If only its probe or its short cuts do not, the session warns."""
+    session, target = examiner.session, examiner.session.target
+    is_baseline = mode is examiner.framework.baseline_of(mode)
+    if is_baseline:
+        session.check_device()
+    is_probed = probes and bool(mode.probe) and not is_baseline
+    expression = _FOR_PROBES if is_probed else _PLAIN
+    result = _run(examiner, mode, expression, probe=is_probed)
+    if result.outcome.is_screened and result.judgement.verdict != "ok":
+        screened, result = result, _run(examiner.screening(False), mode, expression, probe=is_probed)
+        if result.judgement.verdict == "ok":
+            session.give_up_short_cuts(mode, screened.judgement.detail)
+    if mode.removed and result.judgement.verdict == "unsupported":
+        raise RemovedMode(f"{target.label}: {result.judgement.detail}")
+    if result.judgement.verdict != "ok":
+        detail = " ".join(result.judgement.detail.split())[:600]
+        raise InputError(
+            f"{target.label}:{mode.name} cannot compute {expression}, so its install in {target.python}"
+            f" or its compiler is broken: {detail}"
+        )
+    if is_probed and not result.outcome.activity:
+        session.warn_of_probe(mode, f"it saw nothing happen to {expression}")
+    if is_probed and examiner.framework.covered_modules and not session.covered:
+        session.warn_of_probe(mode, "no line of the compiler was seen to run")
 
 
 def _run(examiner: Examiner, mode: Mode, expression: str, *, probe: bool) -> JudgedRun:

@@ -42,7 +42,9 @@ class Actor:
 
 def _with_error(events: Iterator[Event]) -> Iterator[Event | Exception]:
     try:
-        yield from events
+        # Ray sends values into its generators, and `yield from` would pass those on to plain lists.
+        for event in events:  # noqa: UP028
+            yield event
     except (InputError, MisfuseError) as error:
         yield error
 

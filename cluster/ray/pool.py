@@ -11,7 +11,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cluster.messages import Done, Event, Gone, InternalError, Notice, Ready, Task
+from cluster.messages import BatchStats, Done, Event, Gone, InternalError, Notice, Ready, Task
 from cluster.ray.actors import Actor, problem_with_builds
 from cluster.ray.embedded import Environment
 from cluster.ray.placement import Machine, Slot, slots_for
@@ -61,7 +61,7 @@ class RayPool:
         self._numbers = itertools.count()
         self._known: list[KnownBug] = []
         self._failed_starts: Counter[Slot] = Counter()
-        self._ever_ready = False
+        self._ever_ready = self._has_judged = False
         self._created_at, self._looked_at = time.monotonic(), -float("inf")
 
     @property
@@ -148,7 +148,8 @@ class RayPool:
             if isinstance(event, Exception):
                 yield from self._retire(worker, event)
                 return
-            if isinstance(event, Ready):
+            self._has_judged = self._has_judged or (isinstance(event, BatchStats) and bool(event.verdicts))
+            if isinstance(event, Ready) and not member.is_ready:
                 del self._streams[stream]
                 member.is_ready = self._ever_ready = True
                 del self._failed_starts[member.slot]
@@ -177,7 +178,7 @@ class RayPool:
             gpu = _gpu_of(member)
             sharing = [at for at, one in self._members.items() if one.slot.node == node and _gpu_of(one) == gpu]
             yield worker, Notice(f"Retired GPU {gpu} of node {node.name}, which keeps failing its self-test: {error}")
-        elif not self._ever_ready:
+        elif not (self._settings.address and self._has_judged):
             raise type(error)(f"on node {node.name}: {error}") if self._settings.address else error
         else:
             yield worker, Notice(f"Node {node.name} gets no work: {error}")
@@ -189,8 +190,8 @@ class RayPool:
         self._check_some_remain(error)
 
     def _check_some_remain(self, error: Exception) -> None:
-        """A cluster that has had a worker may yet get a new node."""
-        may_grow = self._settings.address and self._ever_ready
+        """A cluster that has judged a graph may yet get a new node."""
+        may_grow = self._settings.address and self._has_judged
         is_hopeful = any(not member.is_retired for member in self._members.values())
         if not (may_grow or is_hopeful):
             raise error

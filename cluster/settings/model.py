@@ -12,6 +12,7 @@ from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.types import DTYPES, FLOATS, HALVES
 from fuzzer.targets.custom import CustomMode, with_custom_modes
+from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_targets
 from mutators.generate.draft import Options
@@ -66,6 +67,7 @@ class Settings(_Strict):
     limits: Limits = Limits()
     minimize: bool = True
     feedback: bool = True
+    screening: bool = True
     drift_rtol: float | None = Field(None, ge=0)
     half_drift: bool = False
     hunt_drift: bool = False
@@ -125,6 +127,10 @@ class Settings(_Strict):
     @property
     def drift(self) -> DriftRule:
         return DriftRule(self.drift_rtol, self.half_drift)
+
+    def probes(self, framework: Framework) -> bool:
+        """Coverage is measured even without feedback, since it says what was tested."""
+        return self.feedback or bool(framework.covered_modules)
 
     @property
     def time_limit(self) -> float:

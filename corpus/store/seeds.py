@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from mutators.search.signal import Signal
+
 SCHEMA = pa.schema(
     {
         **dict.fromkeys(("id", "framework", "graph", "campaign"), pa.string()),
         **dict.fromkeys(("features", "activity"), pa.list_(pa.string())),
         "at": pa.timestamp("us", "UTC"),
+        "blocks": pa.list_(pa.string()),
     }
 )
 USER_SEED = ""  # the framework of a graph from --from, which is for all of them
@@ -25,8 +28,15 @@ class Seed:
     features: list[str]  # those that it was the first to have
     activity: list[str]  # and what it was the first to make the compiler do
     at: datetime
+    blocks: list[str]  # and the blocks of the compiler's code that it was the first to run
+
+    @property
+    def signal(self) -> Signal:
+        return Signal(set(self.features), set(self.activity), set(self.blocks))
 
 
-def new_seed(framework: str, graph: str, campaign: str, features: list[str], activity: list[str]) -> Seed:
+def new_seed(framework: str, graph: str, campaign: str, signal: Signal | None = None) -> Seed:
+    signal = signal or Signal()
     identity = hashlib.sha256("\n".join([framework, campaign, graph]).encode()).hexdigest()
-    return Seed(f"k{identity[:12]}", framework, graph, campaign, features, activity, datetime.now(UTC))
+    features, activity, blocks = sorted(signal.features), sorted(signal.activity), sorted(signal.blocks)
+    return Seed(f"k{identity[:12]}", framework, graph, campaign, features, activity, datetime.now(UTC), blocks)

@@ -65,6 +65,10 @@ class Bucket:
         return self.findings[0]
 
     @property
+    def is_shrunk(self) -> bool:
+        return any(finding.stage == "shrunk" for finding in self.findings)
+
+    @property
     def first_found(self) -> datetime:
         return min(self.findings, key=attrgetter("found_at")).time
 
@@ -143,6 +147,15 @@ class Catalog:
             self._note_format_1_id(self._latest[finding.id])
         self._first_in.setdefault(finding.bucket, finding.id)
 
+    def move(self, finding: str, bucket: str) -> None:
+        """Files a finding that is not shrunk under the bucket whose bug it has turned out to be."""
+        summary, bucket = self._latest[finding], self.current(bucket)
+        self.corpus.regroup([(finding, bucket, summary.title)])
+        self._latest[finding] = summary._replace(bucket=bucket)
+        self._first_in.setdefault(bucket, finding)
+        self._sizes[summary.bucket] -= 1
+        self._sizes[bucket] += 1
+
     def _note_format_1_id(self, summary: Summary) -> None:
         if summary.format_1_bucket:
             self._by_format_1_id.setdefault(summary.format_1_bucket, []).append(summary.id)
@@ -175,7 +188,7 @@ class Catalog:
         for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
         for found in members.values():
-            found.sort(key=lambda one: (not one.minimal, one.is_flaky, one.ops))
+            found.sort(key=lambda one: (not one.minimal, one.stage != "shrunk", one.is_flaky, one.ops))
         hits: Counter[str] = Counter()
         for bucket, count in self.hits.items():
             hits[self.current(bucket)] += count
@@ -196,10 +209,11 @@ class Catalog:
                 known.append(finding.known())
         return list(dict.fromkeys(known))
 
-    def unshrunk(self, campaign: str) -> list[Finding]:
-        return self.load(
-            one.id for one in self._latest.values() if (one.campaign, one.stage) == (campaign, "confirmed")
-        )
+    def unshrunk(self, campaign: str | None = None) -> list[Finding]:
+        """The findings, of one campaign or of all, in buckets that have no shrunk one. The gravest come first."""
+        waiting = [one for bucket in self.buckets() if not bucket.is_shrunk for one in bucket.findings]
+        places = {one.id: place for place, one in enumerate(waiting) if campaign in (None, one.campaign)}
+        return sorted(self.load(places), key=lambda finding: places[finding.id])
 
     def load(self, ids: Iterable[str]) -> list[Finding]:
         """Each whole, at its latest stage."""

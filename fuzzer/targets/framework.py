@@ -39,6 +39,11 @@ class Mode:
     probe: str = ""  # source text that notes what the compiler does to a graph; see child/probe.py
     needs_own_process: bool = False  # its build changes the process, so it shares no runner with another mode
     switches: tuple["Switch", ...] = ()  # what blame tries to turn off, the narrowest first
+    # Source text that makes a runner compile more cheaply, with the same passes and code generator. It is for
+    # screening: whatever fails there runs again without it.
+    short_cuts: str = ""
+    is_cheap: bool = False  # it costs less than the reference and the baseline, so such modes share their graphs
+    screens_for: str = ""  # if it runs only a part of another mode: that mode, in which its failures are confirmed
     base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has
 
 
@@ -122,6 +127,9 @@ class Framework:
     issue_form: IssueForm = field(default_factory=IssueForm)
     newest_python: tuple[int, int] | None = None
     restarts_after_error: bool = False  # an error leaves the process unsound
+    has_slow_baseline: bool = False  # so screening runs it only for a graph that fails
+    covered_modules: str = ""  # a regular expression for the Python modules that make up its compiler
+    locator: str = ""  # source text that defines `program_lines(frame)`; see child/locator.py
     gibibytes: float = 1.5  # what one worker's runners take, with room for a C++ compiler
 
     @property

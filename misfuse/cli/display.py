@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 
 from rich.console import Console
 from rich.live import Live
@@ -12,10 +13,10 @@ from cluster.progress import Progress
 from corpus.export.text import printable
 from corpus.store.finding import Finding
 from misfuse.cli.output import counted, note, say_json
-from misfuse.cli.summary import verdict_counts
+from misfuse.cli.summary import mode_lines, verdict_counts
 
 PLAIN_EVERY_SECONDS = 15
-_BUCKETS_SHOWN = 10
+_BUCKETS_SHOWN, _WORKERS_SHOWN = 10, 6
 
 
 class Display:
@@ -74,8 +75,18 @@ class Display:
         rate = graphs / max(progress.seconds, 1e-9)
         head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}"
         head += f", {counted(progress.workers, 'worker')}, {self._clock()}"
+        if progress.last_new_bucket is not None:
+            head += f", last new bucket {progress.seconds - progress.last_new_bucket:.0f} s ago"
         rows = [f"  {one.id}  {one.best.framework}: {one.best.title}" for one in buckets[:_BUCKETS_SHOWN]]
-        return [head, verdict_counts(progress), *rows]
+        return [head, verdict_counts(progress), *mode_lines(progress), *self._worker_lines(), *rows]
+
+    def _worker_lines(self) -> list[str]:
+        """One for each of a few workers. Of many, how many do what."""
+        activities = self._progress.activities
+        if len(activities) > _WORKERS_SHOWN:
+            verbs = Counter(activity.verb for activity in activities.values())
+            return ["  workers: " + ", ".join(f"{count} {verb}" for verb, count in verbs.most_common())]
+        return [f"  worker {at + 1}: {doing.verb} {doing.subject}" for at, doing in sorted(activities.items())]
 
     def _clock(self) -> str:
         left = self._progress.seconds_left

@@ -35,7 +35,7 @@ def launch(
         note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
     else:
         journal = journal if journal.settings.address else _installed_here(journal)
-        corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign, [], []) for text in given)
+        corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign) for text in given)
         starts_from = f" It starts from {counted(len(given), 'given graph')}." if given else ""
         note(_opening(journal) + starts_from)
         with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:

@@ -23,6 +23,7 @@ from misfuse.cli import (
     report,
     run,
     show,
+    shrink,
     upkeep,
 )
 from misfuse.cli.output import BAD_INPUT, FAILED, note
@@ -34,6 +35,7 @@ app.command()(jobs.status)
 app.command()(jobs.stop)
 app.command()(replay.replay)
 app.command()(minimize.minimize)
+app.command()(shrink.shrink)
 app.command()(judge.judge)
 app.command("list")(listing.list_buckets)
 app.command()(show.show)

@@ -50,6 +50,9 @@ def run(
         bool, typer.Option("--no-feedback", help="Keep no graphs, and let nothing seen decide which come next.")
     ] = False,
     no_minimize: Annotated[bool, typer.Option("--no-minimize", help="Store findings without shrinking them.")] = False,
+    no_screening: Annotated[
+        bool, typer.Option("--no-screening", help="Compile every graph with stock settings, which is slower.")
+    ] = False,
     hunt_drift: Annotated[
         bool, typer.Option("--hunt-drift", help="Search inputs for the largest gap between modes.")
     ] = False,
@@ -87,6 +90,7 @@ def run(
         "dtypes": options.words(dtypes) or None,
         "minimize": False if no_minimize else None,
         "feedback": False if no_feedback else None,
+        "screening": False if no_screening else None,
         "from": start_from or None,
         "hunt_drift": hunt_drift or None,
         "drift_rtol": drift_rtol,

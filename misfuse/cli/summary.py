@@ -12,6 +12,22 @@ def verdict_counts(progress: Progress) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in progress.verdicts.most_common()) or "no verdict yet"
 
 
+def mode_lines(progress: Progress) -> list[str]:
+    """For each target: the graphs of each optimised mode, the modes that got none, and its coverage."""
+    by_target: dict[str, dict[str, int]] = {}
+    for (target, mode), count in progress.runs_by_mode.items():
+        by_target.setdefault(target, {})[mode] = count
+    lines = []
+    for target, counts in by_target.items():
+        parts = [", ".join(f"{mode} {count:,}" for mode, count in counts.items() if count)]
+        if idle := [mode for mode, count in counts.items() if not count]:
+            parts.append(f"no graph in {', '.join(idle) if parts[0] else 'any optimised mode'}")
+        if covered := progress.covered.get(target):
+            parts.append(f"{len(covered):,} lines of its compiler ran")
+        lines.append(f"  {target}: {'; '.join(filter(None, parts))}")
+    return lines
+
+
 def summary_text(progress: Progress, corpus: str) -> str:
     buckets = progress.buckets()
     bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
@@ -20,6 +36,9 @@ def summary_text(progress: Progress, corpus: str) -> str:
         f"Judged {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s,"
         f" and {progress.baseline_only:,} more in a baseline only."
     )
+    if progress.screened:
+        lines.append(f"{counted(progress.screened, 'more graph')} went only through a compiler's graph passes.")
+    lines += mode_lines(progress)
     if progress.verdicts:
         lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
     if blind := progress.verdicts["inconclusive"]:
@@ -42,6 +61,9 @@ def summary_text(progress: Progress, corpus: str) -> str:
         f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.internal_errors.most_common(5)
     ]
     lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
+    if waiting := sum(not bucket.is_shrunk for bucket in buckets):
+        finish = command("shrink", corpus=corpus)
+        lines.append(f"Not shrunk yet, and so perhaps duplicates: {counted(waiting, 'bucket')}. To finish: {finish}")
     if not buckets:
         return "\n".join([*lines, f"Next: run for longer, or aim --focus at ops from `{command('ops')}`"])
     first = next(filter(progress.is_new, buckets), buckets[0])
@@ -54,6 +76,7 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
     by_mode: dict[str, dict[str, int]] = {}
     for (target, mode, verdict), count in sorted(progress.by_mode.items()):
         by_mode.setdefault(f"{target}:{mode}", {})[verdict] = count
+    busy = sum(progress.stage_seconds.values()) or 1
     return {
         "event": "summary",
         "graphs": progress.graphs,
@@ -62,6 +85,11 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "new_buckets": sum(map(progress.is_new, bugs)),
         "drift_buckets": len(buckets) - len(bugs),
         "baseline_only": progress.baseline_only,
+        "screened": progress.screened,
+        "unshrunk": sum(not bucket.is_shrunk for bucket in buckets),
+        "not_run": [f"{target}:{mode}" for (target, mode), count in progress.runs_by_mode.items() if not count],
+        "lines": {target: len(lines) for target, lines in progress.covered.items()},
+        "stages": {stage: round(seconds / busy, 3) for stage, seconds in sorted(progress.stage_seconds.items())},
         "ops": progress.ops,
         "kept": progress.kept,
         "campaign": journal.campaign,

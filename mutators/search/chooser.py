@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ class Observation(NamedTuple):
 
     graph_index: int
     passed: bool
-    activity: set[str]
+    signal: Signal  # what the compiler did with it
 
 
 @dataclass(frozen=True)
@@ -71,16 +71,25 @@ class GraphChooser:
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
         self._block: dict[int, _Candidate] = {}  # by graph index
 
-    def reproducible(self, indices: Sequence[int], guidance: Guidance) -> list[Graph]:
+    def reproducible(
+        self, indices: Sequence[int], guidance: Guidance, can_run: Callable[[Graph], bool] = lambda _: True
+    ) -> list[Graph]:
         """Starts a block whose graphs depend only on the campaign's seed, their indices and their parents."""
         self._block = {}
         for index in indices:
-            rng = Random(f"{self._seed}:{index}")
-            if mutant := self._mutant(rng, guidance, index, gradients=has_gradients(index)):
-                self._block[index] = _Candidate(with_inputs(rng, mutant.graph, self._options), mutant.mutators)
-            else:
-                self._block[index] = _Candidate(graph_at(self._seed, index, self._options))
+            candidate = self._fixed_candidate(guidance, index)
+            if not can_run(candidate.graph):
+                rng = Random(f"{self._seed}:{index}:again")
+                [other] = self._candidates(rng, guidance, index, 1, lambda graph: 0 if can_run(graph) else 1)
+                candidate = replace(other, graph=with_inputs(rng, other.graph, self._options))
+            self._block[index] = candidate
         return [candidate.graph for candidate in self._block.values()]
+
+    def _fixed_candidate(self, guidance: Guidance, index: int) -> _Candidate:
+        rng = Random(f"{self._seed}:{index}")
+        if mutant := self._mutant(rng, guidance, index, gradients=has_gradients(index)):
+            return replace(mutant, graph=with_inputs(rng, mutant.graph, self._options))
+        return _Candidate(graph_at(self._seed, index, self._options))
 
     def guided(
         self, indices: Sequence[int], guidance: Guidance, mode: str, seconds_per_graph: float, skip: SkipProbability
@@ -134,14 +143,17 @@ class GraphChooser:
             candidate = self._block[observation.graph_index]
             report.mutations.update(candidate.mutators)
             if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS:
-                passed.append((candidate, Signal(features(candidate.graph), observation.activity)))
+                passed.append((candidate, replace(observation.signal, features=features(candidate.graph))))
 
         def rank(entry: tuple[_Candidate, Signal]) -> tuple[int, float]:
             new = entry[1] - reported
-            return -len(new.activity), -len(new.features) / len(entry[0].graph.nodes)
+            return -new.in_compiler, -len(new.features) / len(entry[0].graph.nodes)
 
-        for candidate, signal in sorted(passed, key=rank)[:_REPORTED_PER_BATCH]:
-            if (new := signal - reported) and (text := _seed_text(candidate.graph)):
+        for place, (candidate, signal) in enumerate(sorted(passed, key=rank)):
+            new = signal - reported
+            # A runner tells of each block only once, so no graph that reached one is left out.
+            is_wanted = new.blocks or (new and place < _REPORTED_PER_BATCH)
+            if is_wanted and (text := _seed_text(candidate.graph)):
                 report.candidates.append(SeedCandidate(text, new, candidate.mutators))
                 reported.update(new)
 

@@ -8,14 +8,14 @@ from mutators.mutate import MUTATORS
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
 
 MAX_SEEDS = 10_000
-# Once this many seeds were kept for their features alone, a graph needs new compiler activity to be kept.
+# Once this many seeds were kept for features alone, a graph must reach something new in a compiler to be kept.
 MAX_FEATURE_SEEDS = 3000
-# Take this share of parents from seeds that triggered new compiler activity. They are rarer, and closer to a rewrite.
-_ACTIVITY_SEED_SHARE = 0.75
+# Take this share of parents from seeds that reached new lines or activity. They are closer to a rewrite.
+_COMPILER_SEED_SHARE = 0.75
 _USER_SEED_SHARE = 0.5
 _TOURNAMENT_SIZE = 4
 # What a mutant earns for the mutators that made it. New features are easy to come by, so they earn the least.
-_FEATURE_REWARD, _ACTIVITY_REWARD, _FINDING_REWARD = 0.2, 1, 5
+_FEATURE_REWARD, _COMPILER_REWARD, _FINDING_REWARD = 0.2, 1, 5
 # Each mutator starts as if it had made this many mutants of average yield, so that early luck moves its weight little.
 _PRIOR_MUTANTS = 30
 _MAX_WEIGHT_FACTOR = 4
@@ -32,14 +32,14 @@ class SeedPool:
         self._rng = rng
         self._seen = Signal()
         self._user_seeds: list[_Seed] = []
-        self._activity_seeds: list[_Seed] = []
+        self._compiler_seeds: list[_Seed] = []
         self._feature_seeds: list[_Seed] = []
         self._mutants: Counter[str] = Counter()
         self._rewards: dict[str, float] = defaultdict(float)
 
     def add(self, graph: str, signal: Signal) -> None:
         self._seen.update(signal)
-        (self._activity_seeds if signal.activity else self._feature_seeds).append(_Seed(graph))
+        (self._compiler_seeds if signal.in_compiler else self._feature_seeds).append(_Seed(graph))
 
     def add_user_seed(self, graph: str) -> None:
         self._user_seeds.append(_Seed(graph))
@@ -61,9 +61,9 @@ class SeedPool:
         return accepted
 
     def _has_room_for(self, new: Signal) -> bool:
-        if not new or len(self._activity_seeds) + len(self._feature_seeds) >= MAX_SEEDS:
+        if not new or len(self._compiler_seeds) + len(self._feature_seeds) >= MAX_SEEDS:
             return False
-        return bool(new.activity) or len(self._feature_seeds) < MAX_FEATURE_SEEDS
+        return bool(new.in_compiler) or len(self._feature_seeds) < MAX_FEATURE_SEEDS
 
     def pick_parent(self) -> str | None:
         """Prefers seeds that were used less, so that one which has just been kept is soon mutated."""
@@ -74,10 +74,10 @@ class SeedPool:
         return chosen.graph
 
     def _pick_kind(self) -> list[_Seed]:
-        if self._activity_seeds and self._rng.random() < _ACTIVITY_SEED_SHARE:
-            found = self._activity_seeds
+        if self._compiler_seeds and self._rng.random() < _COMPILER_SEED_SHARE:
+            found = self._compiler_seeds
         else:
-            found = self._feature_seeds or self._activity_seeds
+            found = self._feature_seeds or self._compiler_seeds
         if self._user_seeds and (not found or self._rng.random() < _USER_SEED_SHARE):
             return self._user_seeds
         return found
@@ -96,6 +96,6 @@ class SeedPool:
 
 
 def _reward(new: Signal) -> float:
-    if new.activity:
-        return _ACTIVITY_REWARD
+    if new.in_compiler:
+        return _COMPILER_REWARD
     return _FEATURE_REWARD if new.features else 0

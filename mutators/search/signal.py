@@ -1,6 +1,7 @@
 """What a graph reached, and how a worker reports it to the seed pool."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -10,16 +11,29 @@ class Signal:
 
     features: set[str] = field(default_factory=set)  # what the graph asks of a compiler; see features.py
     activity: set[str] = field(default_factory=set)  # what a probe saw the compiler do with it
+    blocks: set[str] = field(default_factory=set)  # the basic blocks of the compiler's code that ran for it
 
     def __bool__(self) -> bool:
-        return bool(self.features or self.activity)
+        return bool(self.features or self.in_compiler)
 
     def __sub__(self, seen: "Signal") -> "Signal":
-        return Signal(self.features - seen.features, self.activity - seen.activity)
+        return Signal(self.features - seen.features, self.activity - seen.activity, self.blocks - seen.blocks)
+
+    @property
+    def in_compiler(self) -> int:
+        """How much of it was seen inside a compiler. That says more about a graph than its features do."""
+        return len(self.activity) + len(self.blocks)
 
     def update(self, other: "Signal") -> None:
         self.features |= other.features
         self.activity |= other.activity
+        self.blocks |= other.blocks
+
+
+def lines_in(blocks: Iterable[str]) -> set[tuple[str, int]]:
+    """The file and first line of each statement, from blocks such as "torch/_inductor/ir.py:12,13"."""
+    parts = (block.rpartition(":") for block in blocks)
+    return {(file, int(line)) for file, _, lines in parts for line in lines.split(",")}
 
 
 @dataclass(frozen=True)

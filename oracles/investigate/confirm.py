@@ -11,7 +11,7 @@ from fuzzer.targets.run.runner import OutOfTime
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import Blame
 
-_CONFIRM_TRIES = 3
+CONFIRM_TRIES = 3
 # Reruns of a minimal graph in fresh runners: the few if it shows in each, and else the many.
 _FEW_RERUNS, _MANY_RERUNS = 3, 10
 
@@ -43,16 +43,31 @@ def _identity(result: JudgedRun) -> tuple[str, str, bool]:
 
 
 def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
-    """Reruns it alone. If it shows only in company, the failing graph is its whole pack."""
-    graphs = [suspect.baseline_run.graph]
-    if suspect.pack_members:
-        graphs.append(pack([baseline_run.graph for baseline_run in suspect.pack_members]))
-    for graph in graphs:
-        for attempt in range(1 if suspect.pack_members else _CONFIRM_TRIES):
-            result = rerun_in_fresh_runner(examiner, graph, suspect)
-            if is_same_failure(result, suspect) and not examiner.is_inherited(result):
-                return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
+    """Reruns it alone, with stock settings. If it shows only in company, the failing graph is its whole pack."""
+    graph, members = suspect.baseline_run.graph, suspect.pack_members
+    if failure := _shown_again(examiner, graph, suspect, 1 if members else CONFIRM_TRIES):
+        return failure
+    # A pack is slow to compile with stock settings. What fails alone under short cuts does not need the company.
+    if not members or (suspect.outcome.is_screened and shows_when_screened(examiner, suspect)):
+        return None
+    return _shown_again(examiner, pack([member.graph for member in members]), suspect, 1)
+
+
+def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: int) -> ConfirmedFailure | None:
+    for attempt in range(tries):
+        result = rerun_in_fresh_runner(examiner, graph, suspect)
+        # Short cuts may change how a bug shows, such as from a crash to a wrong value.
+        is_shown = result.judgement.is_reported if suspect.outcome.is_screened else is_same_failure(result, suspect)
+        if is_shown and not examiner.is_inherited(result):
+            return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
     return None
+
+
+def shows_when_screened(examiner: Examiner, failure: JudgedRun) -> bool:
+    if not failure.mode.short_cuts or failure.judgement.verdict == "hang":
+        return False
+    again = examiner.screening().run_mode(failure.baseline_run, failure.mode, rename=failure.renamed is not None)
+    return is_same_failure(again, failure)
 
 
 def count_hits(examiner: Examiner, failure: ConfirmedFailure) -> None:
@@ -70,7 +85,7 @@ def count_hits(examiner: Examiner, failure: ConfirmedFailure) -> None:
 def rerun_in_fresh_runner(examiner: Examiner, graph: Graph, like: JudgedRun) -> JudgedRun:
     rename = like.renamed is not None
     examiner.session.refresh(like.mode, OTHER_HASH_SEED if rename else 0)
-    return examiner.examine(graph, like.mode, rename=rename)
+    return examiner.screening(False).examine(graph, like.mode, rename=rename)
 
 
 def verdicts_of(result: JudgedRun) -> dict[str, str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from fuzzer.targets.run.runner import OutOfTime
 from oracles.examiner import Examiner
 from oracles.investigate.blame import blame
-from oracles.investigate.confirm import ConfirmedFailure, count_hits
+from oracles.investigate.confirm import ConfirmedFailure, count_hits, shows_when_screened
 from oracles.investigate.minimize import minimize
 from oracles.investigate.refine import amplify_error, incidental_ops, root_cause, run_other_modes
 from oracles.investigate.witnesses import witnesses
@@ -19,16 +19,20 @@ def investigate(
     With `follow_cause`, the verdict may change to that of an earlier fault, which this failure only follows from.
     When the session's deadline passes, the remaining steps leave their fields empty.
     """
-    shrunk = minimize(examiner, failure, shrink_seconds)
+    # Trials take short cuts if the failure survives them. Whatever is stored or blamed has run without.
+    trials = examiner
+    with suppress(OutOfTime):
+        trials = examiner.screening(shows_when_screened(examiner, failure.result))
+    shrunk = minimize(trials, failure, shrink_seconds)
     if shrunk.graph is failure.graph and not shrunk.is_minimal:
         return None
     with suppress(OutOfTime):
-        if follow_cause and (cause := root_cause(examiner, shrunk)):
-            shrunk = minimize(examiner, cause, shrink_seconds)
-        shrunk = amplify_error(examiner, shrunk)
+        if follow_cause and (cause := root_cause(trials, shrunk)):
+            shrunk = minimize(trials, cause, shrink_seconds)
+        shrunk = amplify_error(trials, shrunk)
     count_hits(examiner, shrunk)
     run_other_modes(examiner, shrunk)
     with suppress(OutOfTime):
-        shrunk.incidental = incidental_ops(examiner, shrunk)
+        shrunk.incidental = incidental_ops(trials, shrunk)
     shrunk.blame = blame(examiner, shrunk.result, witnesses(examiner))
     return shrunk

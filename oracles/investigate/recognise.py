@@ -22,7 +22,7 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
         if _is_same_error(bug, suspect):
             return bug
     for one in sorted(related, key=lambda one: -len(one.pattern)):
-        if one.signature or suspect.mode.name not in one.modes or not _could_cause(one.verdict, judgement.verdict):
+        if one.signature or not one.shows_in(suspect.mode) or not _could_cause(one.verdict, judgement.verdict):
             continue
         for graph in _without_pattern(suspect.baseline_run.graph, one.pattern):
             rest = examiner.examine(graph, suspect.mode, rename=suspect.renamed is not None)

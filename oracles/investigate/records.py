@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fuzzer.graph.patterns import Pattern
+from fuzzer.targets.framework import Mode
 
 
 @dataclass
@@ -38,6 +39,9 @@ class KnownBug:
     pattern: Pattern  # empty if it was never shrunk
     # For a known issue, whose signature may be one of format 1: the ops of its graph whose names those rules blanked.
     blanked_ops: frozenset[str] | None = None
+
+    def shows_in(self, mode: Mode) -> bool:
+        return (mode.screens_for or mode.name) in self.modes
 
     def has_signature(self, signature: str, in_format_1: str, ops: Collection[str]) -> bool:
         """Whether an error is this bug, from its signature by today's rules and by format 1's, and its graph's ops."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cluster.preparation import prepared
+from cluster.worker.preparation import prepared
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.target import find_mode

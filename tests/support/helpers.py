@@ -178,9 +178,7 @@ def run_without_ray(path, journal):
 def campaign_without_ray(path, target, starting_from=(), **settings):
     """Its graphs are small, so that it is quick, and so that an op in focus meets its planted fault in most of them."""
     journal = Journal.new(Settings.checked(targets=[target], **{"limits": {"max_ops": 1}, **settings}))
-    Corpus.for_writing(path).add_seeds(
-        new_seed(USER_SEED, to_text(graph), journal.campaign, [], []) for graph in starting_from
-    )
+    Corpus.for_writing(path).add_seeds(new_seed(USER_SEED, to_text(graph), journal.campaign) for graph in starting_from)
     return run_without_ray(path, journal)
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import linecache
 import sys
 import traceback
 from typing import Any
 
+from fuzzer.targets.child.locator import statement_at
 from fuzzer.targets.child.protocol import PROGRAM_FILE
 
 
@@ -24,11 +24,11 @@ class Probe:
         self.errors: list[str] = []
         self._undo = contextlib.ExitStack()
         self._names: dict[str, Any] = {"note": self.note, "spy": self.spy, "current_line": self.current_line}
-        self._guarded(exec, source, self._names)
+        self.guarded(exec, source, self._names)
 
     def note(self, text: str, line: int = 0) -> None:
         """Something that the compiler did. In a pack, only the line of the program tells which graph it was for."""
-        self.notes.add((text, linecache.getline(PROGRAM_FILE, line)[:80]))
+        self.notes.add((text, statement_at(line)))
 
     def spy(self, owner: Any, name: str, before: Any = None, after: Any = None) -> None:
         """Calls `before` and `after` around each call of `owner.name`, with the same arguments."""
@@ -36,9 +36,9 @@ class Probe:
 
         @functools.wraps(original)
         def watched(*arguments: Any, **keywords: Any) -> Any:
-            self._guarded(before, *arguments, **keywords)
+            self.guarded(before, *arguments, **keywords)
             result = original(*arguments, **keywords)
-            self._guarded(after, *arguments, **keywords)
+            self.guarded(after, *arguments, **keywords)
             return result
 
         setattr(owner, name, watched)
@@ -50,9 +50,9 @@ class Probe:
 
     def close(self) -> None:
         self._undo.close()
-        self._guarded(self._names.get("done"))
+        self.guarded(self._names.get("done"))
 
-    def _guarded(self, function: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def guarded(self, function: Any, /, *arguments: Any, **keywords: Any) -> None:
         try:
             if function is not None:
                 function(*arguments, **keywords)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import linecache
-import os
 import traceback
 from typing import Any
 
+from fuzzer.targets.child.coverage import Coverage
+from fuzzer.targets.child.locator import Locator
 from fuzzer.targets.child.probe import Probe
 from fuzzer.targets.child.protocol import PROGRAM_FILE
 
@@ -45,21 +46,37 @@ def _set_up(source: str) -> None:
     exec(source, {})
 
 
+_locator = functools.cache(Locator)
+_coverage = functools.cache(Coverage)
+
+
 def run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
     source = request["source"]
     # Tracebacks, and compilers that read a function's source, find it here.
     linecache.cache[PROGRAM_FILE] = (len(source), None, source.splitlines(keepends=True), PROGRAM_FILE)
-    # A mode's warm-up may have installed short cuts that are for packs only.
-    os.environ["MISFUSE_IS_PACK"] = "1" if request.get("is_pack") else ""
     remaining = iter(arrays)
     calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
+    locator = _locator(request.get("locator", ""))
+    coverage = _coverage(request["covered_modules"], locator) if request.get("covered_modules") else None
+    reply, results = _run(request, calls, locator, coverage)
+    if coverage is not None:
+        reply["blocks"] = coverage.take_new(forget="error" in reply)
+    return reply, results
+
+
+def _run(
+    request: dict[str, Any], calls: list[Any], locator: Locator, coverage: Coverage | None
+) -> tuple[dict[str, Any], list[Any]]:
     try:
         _set_up(request.get("setup", ""))
         with contextlib.closing(Probe(request.get("probe", ""))) as probe:
-            program = (_kept_program if request.get("keep") else _loaded_program)(source)
+            if coverage is not None:
+                probe.guarded(coverage.instrument_new_modules)
+                coverage.take_new(forget=True)  # what ran since belongs to programs that were not probed
+            program = (_kept_program if request.get("keep") else _loaded_program)(request["source"])
             results = program["run"](calls)
     except Exception as error:
-        return describe_error(error), []
+        return {**describe_error(error), "suspects": locator.suspects(error)}, []
     reply = {
         "calls": [[dtype for dtype, _ in call] for call in results],
         "activity": sorted(probe.notes),

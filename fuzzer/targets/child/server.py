@@ -1,7 +1,7 @@
 """The fork server, which imports the framework once and runs no graph.
 
 Each runner is forked from it, so a fresh one costs milliseconds. When misfuse goes away, however it died, the fork
-server sees its socket close, ends the runner and removes its scratch folder.
+server sees its socket close, ends the runners and removes its scratch folder.
 """
 
 from __future__ import annotations
@@ -37,8 +37,8 @@ def _end_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def _fork_runner(control: socket.socket) -> None:
-    """Forks a runner on the socket that misfuse sends, and ends it at misfuse's next word, or at its silence."""
+def _fork_runner(control: socket.socket) -> int:
+    """Forks a runner on the socket that misfuse sends."""
     _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
     if not descriptors:
         raise EOFError
@@ -57,14 +57,13 @@ def _fork_runner(control: socket.socket) -> None:
     os.close(descriptors[0])
     with contextlib.suppress(OSError):
         os.setpgid(pid, pid)
-    try:
-        send(control, {"pid": pid})
-        receive(control.recv)
-    finally:
-        with contextlib.suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    send(control, {"status": status})
+    return pid
+
+
+def _end_runner(pid: int) -> int:
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def _prepare(source: str) -> dict[str, Any]:
@@ -80,13 +79,23 @@ def _prepare(source: str) -> dict[str, Any]:
 
 
 def _be_fork_server(control: socket.socket) -> None:
-    with contextlib.suppress(EOFError, ConnectionError):
+    runners: set[int] = set()
+    try:
         while True:
             request, _ = receive(control.recv)
             if "prepare" in request:
                 send(control, _prepare(request["prepare"]))
+            elif "end" in request:
+                runners.remove(request["end"])
+                send(control, {"status": _end_runner(request["end"])})
             else:
-                _fork_runner(control)
+                runners.add(pid := _fork_runner(control))
+                send(control, {"pid": pid})
+    except (EOFError, ConnectionError):
+        pass
+    finally:
+        for pid in runners:
+            _end_runner(pid)
 
 
 def main() -> None:

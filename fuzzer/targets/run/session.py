@@ -17,7 +17,7 @@ from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environm
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.machine import gpu_mebibytes
-from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runner
+from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import crash_cause, headline, signature
 from fuzzer.targets.target import Installed, Target, find_builds
 
@@ -44,6 +44,9 @@ class Outcome:
     signature: str = ""  # equal for two hits of one error or crash; "op:dtype" if unsupported
     log: str = ""
     activity: Sequence[Sequence[str]] = ()  # if probed: each thing that the compiler did, and the statement it was for
+    blocks: Sequence[Sequence[str]] = ()  # likewise, each block of the compiler's code that the runner first ran
+    suspects: Sequence[str] = ()  # after an error: the statements that the compiler was working on, if that is known
+    is_screened: bool = False  # whether the mode's short cuts were on
     caveat: str = ""  # why the program may not mean what the graph does; see Program
     logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
 
@@ -65,10 +68,13 @@ class Session:
         self.target = target
         self.framework = target.framework
         self.deadline: float | None = None  # on time.monotonic(); past it, `run` raises OutOfTime
+        self.busy_seconds = 0.0  # spent waiting for programs
+        self.covered: set[str] = set()  # the blocks of the compiler's code that probed programs ran
         self._memory_limit = memory_limit
+        self._broken_short_cuts: set[str] = set()
         self._warned_of: set[str] = set()
         self._warnings: list[str] = []
-        self._runners: dict[tuple[tuple[str, str], ...], Runner] = {}
+        self._runners: dict[tuple[tuple[str, str], ...], Runners] = {}
         self._setup = _gpu_limit(self.framework, gpu_share) if target.device == "cuda" else ""
         # The same install without the GPU, whose results the GPU's are compared with.
         self.on_cpu = Session(replace(target, device="cpu"), memory_limit) if target.device == "cuda" else None
@@ -100,8 +106,13 @@ class Session:
             f" {headline(problem)[:200]}",
         )
 
+    def give_up_short_cuts(self, mode: Mode, problem: str) -> None:
+        self._broken_short_cuts.add(mode.short_cuts)
+        message = f"Screening does not work on this version of {self.target.label}, so every compile is a stock one"
+        self.warn_once(mode.short_cuts, f"{message}: {headline(problem)[:200]}")
+
     def take_warnings(self) -> list[str]:
-        """What the user has yet to hear about probes and switches that do not work here."""
+        """What the user has yet to hear about probes, switches and short cuts that do not work here."""
         warnings, self._warnings = self._warnings, []
         return warnings
 
@@ -130,24 +141,24 @@ class Session:
             if "error" in reply:
                 raise InputError(f"{self.target.label} sees no CUDA device; use --device cpu, or a CUDA build")
 
-    def start(self, mode: Mode, hash_seed: int = 0) -> Runner:
-        """The runner for this mode, with the framework imported."""
+    def start(self, mode: Mode, hash_seed: int = 0) -> Runners:
+        """The runners for this mode, with the framework imported."""
         environment = {**environment_of(self.framework, mode, self.target.device), "PYTHONHASHSEED": str(hash_seed)}
         key = tuple(sorted(environment.items()))
         if key not in self._runners or not self._runners[key].alive:
             self._replace_runner(key, environment)
-        runner = self._runners[key]
+        runners = self._runners[key]
         try:
-            runner.prepare(self.framework.before_import + self.framework.imports)
-            runner.prepare(mode.warmup)
+            runners.prepare(self.framework.before_import + self.framework.imports)
+            runners.prepare(mode.warmup)
         except MisfuseError as error:
             raise InputError(f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}") from None
-        return runner
+        return runners
 
     def _replace_runner(self, key: tuple[tuple[str, str], ...], environment: Mapping[str, str]) -> None:
         if key in self._runners:
             self._runners.pop(key).close()
-        self._runners[key] = Runner(self.target.python, environment, self._memory_limit)
+        self._runners[key] = Runners(self.target.python, environment, self._memory_limit)
 
     def refresh(self, mode: Mode, hash_seed: int = 0) -> None:
         """The next program in this mode runs in a process that has run no other."""
@@ -160,17 +171,16 @@ class Session:
         hash_seed: int = 0,
         *,
         keep: bool = False,
-        is_pack: bool = False,
+        screen: bool = False,
         probe: bool = False,
         addition: str = "",
     ) -> Outcome:
         """With `keep`, a run of the same program on other values reuses the compiled function.
 
-        `addition` is source text that follows the program's own.
+        With `screen`, the mode takes its short cuts. `addition` is source text that follows the program's own.
         """
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise OutOfTime
-        options = {"keep": keep, "is_pack": is_pack, "probe": mode.probe if probe else ""}
         try:
             program = emit(graph, self.framework, mode, self.target.device)
         except Unsupported as refusal:
@@ -178,42 +188,51 @@ class Session:
         except UnreadAttribute as error:
             return Outcome("aborted", message=str(error))
         program = replace(program, source=program.source + addition)
-        return replace(self._run_program(program, graph, mode, hash_seed, options), caveat=program.caveat)
+        screen = screen and bool(mode.short_cuts) and mode.short_cuts not in self._broken_short_cuts
+        options = {
+            "keep": keep,
+            "setup": f"{self._setup}\n{mode.short_cuts}" if screen else self._setup,
+            "probe": mode.probe if probe else "",
+            "covered_modules": self.framework.covered_modules if probe else "",
+            "locator": self.framework.locator,
+        }
+        runners, started = self.start(mode, hash_seed), time.monotonic()
+        try:
+            outcome = self._run_program(runners, program, graph, mode, options, screen=screen)
+        finally:
+            self.busy_seconds += time.monotonic() - started
+        return replace(outcome, caveat=program.caveat, is_screened=screen)
 
     def _run_program(
-        self, program: Program, graph: Graph, mode: Mode, hash_seed: int, options: Mapping[str, Any]
+        self, runners: Runners, program: Program, graph: Graph, mode: Mode, options: Mapping[str, Any], *, screen: bool
     ) -> Outcome:
         calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
-        request = {
-            "source": program.source,
-            "calls": [[dtype for dtype, _ in call] for call in calls],
-            "setup": self._setup,
-            **options,
-        }
-        timeout = timeout_for(graph, mode)
-        runner = self.start(mode, hash_seed)
+        request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls], **options}
+        arrays, timeout = [array for call in calls for _, array in call], timeout_for(graph, mode)
+        state = options["setup"] + (mode.build if mode.needs_own_process else "")
         try:
-            if runner.state != (state := mode.build if mode.needs_own_process else None):
-                runner.retire()
-                runner.state = state
-            reply, arrays = runner.run(request, [array for call in calls for _, array in call], timeout, self.deadline)
+            reply, arrays = runners.run(request, arrays, timeout, self.deadline, screening=screen, state=state)
         except Died as death:
             return _after_death(death, timeout)
         except MisfuseError as error:
             return Outcome("aborted", message=str(error))
+        self.covered.update(block for block, _ in reply.get("blocks", ()))
+        # A CUDA error stays with the process.
+        if ("error" in reply or reply["logged"]) and (
+            self.framework.restarts_after_error or self.target.device == "cuda"
+        ):
+            runners.retire(screening=screen)
         if "error" in reply:
-            return self._after_error(reply, program, mode, runner)
+            return replace(self._after_error(reply, program, mode), suspects=reply["suspects"])
         for error_text in reply["probe_errors"]:
             self.warn_of_probe(mode, error_text)
         remaining = iter(arrays)
         results = [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]]
-        logged = next((self._after_error(error, program, mode, runner) for error in reply["logged"]), None)
-        return Outcome("ran", results, activity=reply["activity"], logged=logged)
+        logged = next((self._after_error(error, program, mode) for error in reply["logged"]), None)
+        return Outcome("ran", results, activity=reply["activity"], blocks=reply.get("blocks", ()), logged=logged)
 
-    def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode, runner: Runner) -> Outcome:
+    def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode) -> Outcome:
         message, log = reply["error"].strip(), reply["traceback"]
-        if self.framework.restarts_after_error or self.target.device == "cuda":
-            runner.retire()  # a CUDA error stays with the process
         if mode.removed and mode.removed in message:
             return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
         at_baseline = mode is self.framework.baseline_of(mode)

@@ -17,7 +17,7 @@ from tests.support.helpers import campaign_without_ray, fault_graph, json_lines,
 def campaign(tmp_path_factory):
     path = tmp_path_factory.mktemp("campaign")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cluster.sampling.FREE_SECONDS", 1000)  # so that the sample does not depend on speed
+        patch.setattr("cluster.worker.sampling.FREE_SECONDS", 1000)  # so that the sample does not depend on speed
         campaign_without_ray(path, "canary:clean,error", seed=1, graphs=40, focus=("concat",))
     return Corpus(path)
 

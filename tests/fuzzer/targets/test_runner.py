@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from fuzzer.targets.install.pip_settings import pip_settings, uv_flags
-from fuzzer.targets.run.runner import Died, OutOfTime, Runner
+from fuzzer.targets.run.runner import Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline, signature
 from fuzzer.targets.target import find_mode
 from tests.support.helpers import fault_graph, result_in, with_x
@@ -14,7 +14,7 @@ from tests.support.helpers import fault_graph, result_in, with_x
 
 @pytest.fixture
 def runner():
-    runner = Runner(sys.executable, {}, memory_limit=300 * 2**20)
+    runner = Runners(sys.executable, {}, memory_limit=300 * 2**20)
     yield runner
     runner.close()
 

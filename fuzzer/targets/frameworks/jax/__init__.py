@@ -66,5 +66,6 @@ FRAMEWORK = Framework(
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
     late_error=r"^(Jax|Xla)RuntimeError",
     allowances=_ALLOWANCES,
+    has_slow_baseline=True,  # op by op means one compile for each
     gibibytes=1,
 )

@@ -50,7 +50,7 @@ def _with_variable_switches(mode: Mode, *first: Switch) -> Mode:
 
 def _modes(prefix: str, label: str, api: Framework | None) -> tuple[Mode, ...]:
     def mode(name: str, about: str, build: str, **fields: Any) -> Mode:
-        return Mode(prefix + name, f"{label}, {about}", build, pack=1, api=api, **fields)
+        return Mode(prefix + name, f"{label}, {about}", build, pack=1, api=api, is_cheap=True, **fields)
 
     def hybridized(name: str, feature: str, options: str, **fields: Any) -> Mode:
         build = f"return block(active=True, {options})"

@@ -25,7 +25,7 @@ SkipLayerNormFusion GatherToSliceFusion GatherSliceToSplitFusion NchwcTransforme
 
 def _level(name: str, about: str, level: str, optimizers: str = "", weight: float = 1) -> Mode:
     start = f"return session(ort.GraphOptimizationLevel.{level}"
-    mode = Mode(name, about, f"{start})", pack=1, weight=weight, listing=_LISTING, probe=_PROBE)
+    mode = Mode(name, about, f"{start})", pack=1, weight=weight, is_cheap=True, listing=_LISTING, probe=_PROBE)
 
     def switch(optimizer: str) -> Switch:
         without = replace(mode, build=f'{start}, ["{optimizer}"])')

@@ -110,5 +110,6 @@ FRAMEWORK = Framework(
     },
     autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})"),
     allowances=(),
+    covered_modules=r"pytensor\.(graph|tensor|scalar|compile|link)\b",
     gibibytes=0.8,
 )

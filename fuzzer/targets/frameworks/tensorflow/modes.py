@@ -36,7 +36,9 @@ def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
 
 
 def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
-    mode = Mode(name, about, _function(before), needs_own_process=bool(before), probe=_GRAPPLER_PROBE, **fields)
+    mode = Mode(
+        name, about, _function(before), needs_own_process=bool(before), probe=_GRAPPLER_PROBE, is_cheap=True, **fields
+    )
     mode = replace(mode, with_options=lambda options: _function(before, **options))
 
     def switch(optimizer: str) -> Switch:
@@ -49,7 +51,13 @@ def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
 
 MODES = (
     Mode("eager", "op by op", "return model"),
-    Mode("graph_unoptimized", "tf.function with Grappler off", _function(disable_meta_optimizer=True), weight=0.25),
+    Mode(
+        "graph_unoptimized",
+        "tf.function with Grappler off",
+        _function(disable_meta_optimizer=True),
+        weight=0.25,
+        is_cheap=True,
+    ),
     _grappler("graph", "tf.function"),
     _grappler(
         "onednn",
@@ -65,7 +73,7 @@ MODES = (
             _function(xla=True),
             warmup=runtime_file(__package__, "dump_hlo").text,
             pack=1,  # XLA compiles each kernel by itself, so a pack saves nothing
-            weight=2,
+            weight=4,
             listing=_HLO,
             probe=NOTE_HLO + runtime_file(__package__, "xla_probe").text,
         )

@@ -79,6 +79,7 @@ FRAMEWORK = replace(
     wrap_result=pytensor.marking_size_one_axes("pt.addbroadcast({}, {})"),
     environment={"THEANO_FLAGS": _FLAGS},
     allowances=_ALLOWANCES,
+    covered_modules=r"theano\.(gof|tensor|scalar|compile)\b",
     lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},
     gibibytes=0.5,
 )

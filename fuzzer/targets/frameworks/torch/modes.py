@@ -39,7 +39,10 @@ _BISECTOR_SUBSYSTEMS = (
 THREADS = 4
 _LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
 _PROBE = runtime_file(__package__, "probe").text
-_WARMUP = runtime_file(__package__, "warmup").text + runtime_file(__package__, "pack_patches").text
+_WARMUP = runtime_file(__package__, "warmup").text
+_SHORT_CUTS = "".join(
+    runtime_file(__package__, name).text for name in ("locator", "joint_compile", "cheap_cpp", "less_python")
+)
 
 
 def _compiled(arguments: str, before: str = "", around: str = "{}") -> str:
@@ -59,6 +62,7 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         build({}),
         warmup=_WARMUP,
         probe=_PROBE,
+        short_cuts=_SHORT_CUTS,
         with_options=build,
         listing=_LISTING,
         needs_compiler=True,

@@ -15,14 +15,15 @@ ALLOWANCES = (
     Allowance("atanh", _RATIONAL, ("float64",), ranges=either_sign(0.3, 0.42), relative=152),
 )
 NOTE_HLO = runtime_file(__name__, "note_hlo").text
+# XLA reads its flags when it first compiles. Its own passes all still run, but LLVM's do not.
+_SHORT_CUTS = 'import os\nos.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.getenv("XLA_FLAGS", "")'
 _PASSES = ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion")
 
 
 def with_xla_switches(mode: Mode) -> Mode:
     def switch(id_: str, label: str, flags: str, known_as: str) -> Switch:
-        # XLA reads its flags when it first compiles.
         build = f'import os\nos.environ["XLA_FLAGS"] = "{flags}"\n{mode.build}'
-        without = replace(mode, build=build, needs_own_process=True)
+        without = replace(mode, build=build, needs_own_process=True, short_cuts="")
         return Switch(f"xla.{id_}", f"XLA's {label}", without, check_name_in_libraries(known_as))
 
     exact_min_max = "--xla_cpu_enable_fast_min_max=false --xla_gpu_enable_fast_min_max=false"
@@ -31,4 +32,4 @@ def with_xla_switches(mode: Mode) -> Mode:
         *(switch(name, f"{name} pass", f"--xla_disable_hlo_passes={name}", name) for name in _PASSES),
         switch("llvm", "LLVM optimizations", "--xla_backend_optimization_level=0", "xla_backend_optimization_level"),
     ]
-    return with_switches(mode, switches)
+    return with_switches(replace(mode, short_cuts=_SHORT_CUTS), switches)

@@ -25,9 +25,9 @@ def prepared(examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, 
     if resize:
         with suppress(GraphError):
             resized = with_resized_call(graph)
-            graph = resized if _can_write(examiner, baseline, resized) else graph
+            graph = resized if can_write(examiner, baseline, resized) else graph
     reference = examiner.reference(graph, baseline)
-    if not _can_write(examiner, baseline, graph):
+    if not can_write(examiner, baseline, graph):
         return reference  # unsupported, and so not worth an envelope
     calls = [call for at, call in enumerate(graph.calls) if not reference.rewritten(at).context.may_raise]
     if not calls:
@@ -52,9 +52,9 @@ def as_emitted(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:
     return graph
 
 
-def _can_write(examiner: Examiner, baseline: Mode, graph: Graph) -> bool:
+def can_write(examiner: Examiner, mode: Mode, graph: Graph) -> bool:
     try:
-        emit(graph, examiner.framework, baseline, examiner.session.target.device)
+        emit(graph, examiner.framework, mode, examiner.session.target.device)
     except Unsupported:
         return False
     return True

@@ -19,13 +19,17 @@ class Sampler:
         self._born = time.monotonic()
 
     def sample(self, examiner: Examiner, results: Sequence[JudgedRun]) -> Iterator[Passing]:
-        """A graph that passed in a pack is run alone first, since that is how it will be replayed."""
+        """A graph that passed in a pack or under short cuts is first run as it will be replayed: alone, and stock."""
         for result in results:
             key, started = (examiner.session.target.label, result.mode.name), time.monotonic()
             spent, allowed = self._spent.get(key, 0), FREE_SECONDS + _TIME_SHARE * (started - self._born)
+            if result.mode.screens_for:
+                return
             if result.judgement.verdict != "ok" or self._taken[key] >= MAX_IN_MODE or spent > allowed:
                 continue
-            alone = examiner.run_mode(result.baseline_run, result.mode) if result.pack_members else result
+            alone = result
+            if result.pack_members or result.outcome.is_screened:
+                alone = examiner.screening(False).run_mode(result.baseline_run, result.mode)
             self._spent[key] = spent + time.monotonic() - started
             if alone.judgement.verdict == "ok":
                 self._taken[key] += 1

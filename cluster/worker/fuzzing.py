@@ -1,0 +1,218 @@
+"""The loop for a block of graphs: generate, run in each mode, judge, and hand failures to triage."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from cluster.messages import Activity, Block, Event, InternalError, TargetModes
+from cluster.settings.model import GRACE_SECONDS, Settings
+from cluster.worker.preparation import prepared
+from cluster.worker.sampling import Sampler
+from cluster.worker.search import Search, key_of
+from cluster.worker.tally import Tally
+from cluster.worker.targets import Targets
+from cluster.worker.triage import Triage
+from fuzzer.graph.calls import changes_shapes
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.rewrite.windows import is_deep
+from fuzzer.graph.text.parser import parse
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.target import find_mode
+from oracles.examiner import BaselineRun, Examiner, JudgedRun
+from oracles.investigate.hunt import differs_at_all, hunt
+from oracles.investigate.recognise import steered
+from oracles.verdicts import ABORTED, NOT_WRONG
+
+# Against the clock, packs start small, so that a short campaign judges something, and double while they run.
+FIRST_PACK = 16
+# One graph in this many keeps the patterns of known issues. They are still counted, and their neighbours still found.
+UNSTEERED_EVERY = 5
+
+Numbered = tuple[int | None, Graph]  # a seed or a shared graph has no index
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Graphs that go through one baseline together, and then through its optimised modes."""
+
+    target: int
+    examiner: Examiner
+    baseline: Mode
+    modes: Sequence[Mode]
+    graphs: Sequence[Numbered]
+    rename: bool
+
+
+class Fuzzer:
+    def __init__(
+        self, settings: Settings, campaign: str, targets: Targets, search: Search, tally: Tally, triage: Triage
+    ) -> None:
+        self._settings, self._targets = settings, targets
+        self._search, self._tally, self._triage = search, tally, triage
+        self._sampler = Sampler(campaign)
+        self._pack_sizes: dict[str, int] = {}  # by mode
+        self._ends_at = 0.0
+
+    def run(self, block: Block, ends_at: float) -> Iterator[Event]:
+        self._ends_at = ends_at
+        self._triage.start_block()
+        with self._tally.timing("generate"):
+            examiner = self._targets.examiners[block.targets[0].target]
+            graphs = self._search.graphs(block, examiner, find_mode(examiner.framework, block.targets[0].modes[0]))
+            generated: list[Numbered] = list(zip(block.indices, graphs, strict=True))
+            given: list[Numbered] = [(None, parse(text)) for text in block.shared]
+        for assigned in block.targets:
+            # A graph that was given is one that somebody cares about, so it gets stock settings.
+            for graphs_, screens in ((given, False), (generated, self._settings.screening and not block.stock)):
+                for batch in self._batches(assigned, graphs_, screens=screens, rename=block.rename):
+                    yield from self._run_batch(batch)
+
+    def _batches(
+        self, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool, rename: bool
+    ) -> list[_Batch]:
+        if not graphs or assigned.target not in self._targets.examiners:
+            return []
+        examiner = self._targets.examiners[assigned.target].screening(screens)
+        by_baseline: dict[str, list[Mode]] = {}
+        for mode in (find_mode(examiner.framework, name) for name in assigned.modes):
+            baseline = examiner.framework.baseline_of(mode)
+            by_baseline.setdefault(baseline.name, []).extend([] if mode is baseline else [mode])
+        return [
+            _Batch(assigned.target, examiner, find_mode(examiner.framework, baseline), modes, graphs, rename)
+            for baseline, modes in by_baseline.items()
+        ]
+
+    def _run_batch(self, batch: _Batch) -> Iterator[Event]:
+        baseline_runs: list[BaselineRun] = []
+        for mode in (batch.baseline, *batch.modes):
+            with self._tally.timing("start"):
+                yield from self._targets.start(batch.target, [mode])
+            if not self._targets.has(batch.target, mode.name):
+                continue
+            batch.examiner.session.deadline = self._ends_at
+            yield Activity("fuzzing", key_of(batch.examiner, mode))
+            if mode is batch.baseline:
+                baseline_runs = self._baseline_runs(batch)
+                judged = [run for run in baseline_runs if not run.is_skipped]
+                yield from self._report(batch.examiner, batch.examiner.run_pack(judged, mode))
+            else:
+                yield from self._run_mode(batch, mode, baseline_runs)
+
+    def _baseline_runs(self, batch: _Batch) -> list[BaselineRun]:
+        examiner, modes, settings = batch.examiner, batch.modes, self._settings
+        # Other sizes would only make a static mode compile twice.
+        resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
+        # Drift is a gap to the baseline, so whoever looks for it needs every run.
+        wants_drift = settings.hunt_drift or settings.half_drift or settings.drift_rtol is not None
+        is_lazy = bool(modes) and examiner.screens and examiner.framework.has_slow_baseline and not wants_drift
+        baseline_runs = []
+        for number, graph in self._steered(batch):
+            with self._tally.timing("reference"):
+                # Drift is hunted exactly where rounding is amplified, and a graph that was given runs as it is.
+                only_sharp = number is not None and not settings.hunt_drift
+                reference = prepared(examiner, batch.baseline, graph, resize=resize, only_sharp=only_sharp)
+            if reference:
+                with self._tally.timing_runs("baseline", examiner.session):
+                    run = (examiner.skip_baseline if is_lazy else examiner.run_baseline)(reference, batch.baseline)
+                baseline_runs.append(replace(run, origin=number))
+        return baseline_runs
+
+    def _steered(self, batch: _Batch) -> Iterator[Numbered]:
+        """Away from the known issues that these modes have, unless that would lose the ops of --focus."""
+        silenced, name = {issue.bucket for issue in self._settings.known}, batch.examiner.framework.name
+        here = [bug for bug in self._triage.known if bug.bucket in silenced and bug.framework == name]
+        here = [bug for bug in here if any(map(bug.shows_in, (batch.baseline, *batch.modes)))]
+        focus = set(self._settings.focus)
+        for at, (number, graph) in enumerate(batch.graphs):
+            rest = steered(graph, here) if at % UNSTEERED_EVERY else graph
+            yield number, rest if not focus or focus.intersection(node.op for node in rest.ops) else graph
+
+    def _run_mode(self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun]) -> Iterator[Event]:
+        examiner, key = batch.examiner, key_of(batch.examiner, mode)
+        most = self._settings.pack or mode.pack
+        for group in _sound_groups([run for run in baseline_runs if self._settings.hunt_drift or not _is_blind(run)]):
+            while group:
+                size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
+                members, group, started = group[:size], group[size:], time.monotonic()
+                with self._tally.timing_runs("compile", examiner.session):
+                    results = self._run_pack(batch, mode, members)
+                self._search.seconds_per_graph[key] = (time.monotonic() - started) / len(members)
+                self._pack_sizes[key] = _next_pack_size(size, most, results)
+                with self._tally.timing_runs("baseline", examiner.session):
+                    results = [_with_real_baseline(examiner, result) for result in results]
+                for its_mode in (batch.baseline, mode):
+                    yield from self._report(examiner, [result for result in results if result.mode is its_mode])
+
+    def _run_pack(self, batch: _Batch, mode: Mode, members: Sequence[BaselineRun]) -> list[JudgedRun]:
+        examiner, probe = batch.examiner, self._settings.probes(batch.examiner.framework)
+        if batch.rename and members[0].origin is not None:
+            # One set of generated names is as good as another, so one run is enough for a graph that passes.
+            results = list(map(examiner.with_own_names, examiner.renamed(members, mode, probe=probe)))
+        else:
+            results = examiner.run_pack(members, mode, probe=probe)
+            results = examiner.with_other_names(results) if batch.rename else results
+        return [_hunted(examiner, result) for result in results] if self._settings.hunt_drift else results
+
+    def _report(self, examiner: Examiner, results: Sequence[JudgedRun]) -> Iterator[Event]:
+        """Takes the results of one mode."""
+        with self._tally.timing_runs("compile", examiner.session):
+            results = list(map(examiner.in_windows, results))
+        self._tally.count(examiner.session, results)
+        with self._tally.timing("generate"):
+            self._search.learn_from(examiner, results, self._triage.known)
+        yield from self._tally.take_if_due() if results else ()
+        examiner.session.deadline = self._ends_at + GRACE_SECONDS
+        for result in results:
+            if result.judgement.verdict == ABORTED:
+                yield InternalError(f"{key_of(examiner, result.mode)}: {result.judgement.detail}")
+            elif result.judgement.is_reported:
+                yield from self._triage.follow_up(examiner, result)
+                yield Activity("fuzzing", key_of(examiner, result.mode))
+        examiner.session.deadline = self._ends_at
+        with self._tally.timing("confirm"):
+            self._tally.stats.passing += list(self._sampler.sample(examiner, results))
+
+
+def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:
+    """One error in a pack costs less than smaller packs would. Several mean that errors are common here."""
+    errors = sum(result.outcome.status != "ran" for result in results)
+    if errors == 0:
+        return min(size * 2, most)
+    return size if errors == 1 else max(size // 2, 1)
+
+
+def _with_real_baseline(examiner: Examiner, result: JudgedRun) -> JudgedRun:
+    """Runs the baseline that was skipped, if this result needs it. Where that fails too, the result is its own."""
+    skipped = result.baseline_run
+    if not skipped.is_skipped or result.judgement.verdict in (*NOT_WRONG, "undefined"):
+        return result
+    real = replace(examiner.run_baseline(skipped.reference, skipped.mode), origin=skipped.origin)
+    return replace(result, baseline_run=real) if _is_sound(real) else examiner.run_mode(real, real.mode)
+
+
+def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
+    is_promising = result.judgement.verdict in NOT_WRONG and differs_at_all(result)
+    found = hunt(examiner, result.baseline_run, result.mode) if is_promising else None
+    if found is None:
+        return result
+    found.baseline_run.origin = result.baseline_run.origin
+    return found
+
+
+def _is_blind(baseline_run: BaselineRun) -> bool:
+    """Whether a generated graph could not be judged in any mode, whole or in windows."""
+    is_inconclusive = baseline_run.judgement.verdict == "inconclusive"
+    return is_inconclusive and baseline_run.origin is not None and not is_deep(baseline_run.graph)
+
+
+def _is_sound(baseline_run: BaselineRun) -> bool:
+    """What the baseline gets wrong would be the same finding again, and what raises would spoil its pack."""
+    return baseline_run.outcome.status == "ran" and not baseline_run.judgement.is_finding
+
+
+def _sound_groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
+    """Those that may share a pack. One gradient or one change of sizes changes how a whole program is compiled."""
+    groups: dict[tuple[bool, bool], list[BaselineRun]] = {}
+    for run in filter(_is_sound, baseline_runs):
+        groups.setdefault((bool(run.graph.gradients), changes_shapes(run.graph)), []).append(run)
+    return list(groups.values())

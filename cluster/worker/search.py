@@ -1,0 +1,81 @@
+"""Connects a worker to the search: asks for each block's graphs, and tells it what became of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from cluster.messages import Block
+from cluster.settings.model import Settings
+from cluster.worker.preparation import as_emitted, can_write
+from fuzzer.graph.graph import Graph
+from fuzzer.targets.framework import Mode
+from mutators.search.avoid import AvoidList
+from mutators.search.chooser import GraphChooser, Observation
+from mutators.search.signal import SearchReport, Signal
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.records import KnownBug
+
+
+def key_of(examiner: Examiner, mode: Mode) -> str:
+    return f"{examiner.session.target.label}:{mode.name}"
+
+
+class Search:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._chooser = GraphChooser(settings.seed, settings.options)
+        self._avoid: dict[str, AvoidList] = defaultdict(AvoidList)  # by mode
+        self.seconds_per_graph: dict[str, float] = {}  # by mode
+
+    def graphs(self, block: Block, examiner: Examiner, mode: Mode) -> list[Graph]:
+        """With --graphs they are the same for every target. Otherwise they are drawn for this mode."""
+        if self._settings.graphs:
+            return self._chooser.reproducible(block.indices, block.guidance)
+        if not self._settings.feedback:
+            return self._chooser.reproducible(
+                block.indices, block.guidance, lambda graph: can_write(examiner, mode, graph)
+            )
+        avoid_lists = [self._avoid[key_of(examiner, each)] for each in (examiner.framework.baseline_of(mode), mode)]
+
+        def skip_probability(graph: Graph) -> float:
+            as_run = as_emitted(examiner, mode, graph)
+            if not can_write(examiner, mode, as_run):
+                return 1
+            return max(avoid.skip_probability(as_run) for avoid in avoid_lists)
+
+        key = key_of(examiner, mode)
+        seconds = self.seconds_per_graph.get(key, 0)
+        return self._chooser.guided(block.indices, block.guidance, key, seconds, skip_probability)
+
+    def learn_from(self, examiner: Examiner, results: Sequence[JudgedRun], known: Iterable[KnownBug]) -> None:
+        """From the results of one mode."""
+        if not (self._settings.feedback and results):
+            return
+        framework, mode = examiner.framework, results[0].mode
+        patterns = {bug.pattern for bug in known if bug.framework == framework.name and bug.shows_in(mode)}
+        avoid = self._avoid[key_of(examiner, mode)]
+        for result in results:
+            if result.judgement.verdict == "unsupported":
+                avoid.note_refusal(result.judgement.signature)
+            elif result.judgement.verdict == "inconclusive":
+                avoid.note_inconclusive(result.baseline_run.graph)
+            else:
+                avoid.note_run(result.baseline_run.graph, patterns - {()}, failed=result.judgement.is_reported)
+        if mode is not framework.baseline_of(mode):
+            observations = [
+                Observation(result.baseline_run.origin, result.judgement.verdict == "ok", _signal_of(result))
+                for result in results
+                if result.baseline_run.origin is not None
+            ]
+            self._chooser.observe(framework.name, observations)
+
+    def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
+        if result.baseline_run.origin is not None:
+            self._chooser.observe_finding(examiner.framework.name, result.baseline_run.origin)
+
+    def take_reports(self) -> dict[str, SearchReport]:
+        return self._chooser.take_reports()
+
+
+def _signal_of(result: JudgedRun) -> Signal:
+    outcome = result.outcome
+    return Signal(activity={text for text, _ in outcome.activity}, blocks={block for block, _ in outcome.blocks})

@@ -1,0 +1,75 @@
+"""A worker's counts and timings, gathered so that a thousand workers send few messages."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from cluster.messages import BatchStats
+from cluster.worker.search import Search
+from cluster.worker.targets import Targets
+from fuzzer.targets.run.session import Session
+from oracles.examiner import JudgedRun
+from oracles.verdicts import ABORTED
+
+SEND_EVERY_SECONDS = 2
+
+
+class Tally:
+    def __init__(self, targets: Targets, search: Search) -> None:
+        self._targets, self._search = targets, search
+        self.stats = BatchStats()  # not sent yet
+        self._sent_at = 0.0
+        self._sent_blocks: dict[str, set[str]] = defaultdict(set)  # by target
+
+    def count(self, session: Session, results: Sequence[JudgedRun]) -> None:
+        stats, label = self.stats, session.target.label
+        for result in results:
+            judgement, number = result.judgement, result.baseline_run.origin
+            stats.verdicts[label, result.mode.name, judgement.verdict] += 1
+            if judgement.verdict == "unsupported":
+                stats.unsupported[label, judgement.signature] += 1
+            elif judgement.verdict == ABORTED or number is None:
+                continue
+            elif result.mode is result.baseline_run.mode:
+                stats.baseline_graphs.add(number)
+            elif result.mode.screens_for:
+                stats.screened_graphs.add(number)
+            else:
+                stats.graphs.add(number)
+                stats.ops += len(result.baseline_run.graph.ops)
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._add_seconds(stage, time.monotonic() - started)
+
+    @contextmanager
+    def timing_runs(self, stage: str, session: Session) -> Iterator[None]:
+        """The wait for the framework goes to `stage`, and the rest to judging."""
+        before = session.busy_seconds
+        with self.timing("judge"):
+            try:
+                yield
+            finally:
+                self._add_seconds(stage, session.busy_seconds - before)
+                self._add_seconds("judge", before - session.busy_seconds)
+
+    def _add_seconds(self, stage: str, seconds: float) -> None:
+        self.stats.seconds[stage] = self.stats.seconds.get(stage, 0) + seconds
+
+    def take_if_due(self) -> list[BatchStats]:
+        return [self.take()] if time.monotonic() - self._sent_at > SEND_EVERY_SECONDS else []
+
+    def take(self) -> BatchStats:
+        stats, self.stats, self._sent_at = self.stats, BatchStats(), time.monotonic()
+        stats.search = self._search.take_reports()
+        for session in self._targets.sessions:
+            sent = self._sent_blocks[session.target.label]
+            if new := session.covered - sent:
+                stats.covered[session.target.label] = new
+                sent.update(new)
+        return stats

@@ -1,0 +1,114 @@
+"""A worker's targets, on its own node and device. Each mode starts, and is tested, when it is first used."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from cluster.messages import Activity, Event, Notice, Ready, TargetModes
+from cluster.settings.model import Settings
+from fuzzer.errors import DeviceError, InputError
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import Target, find_builds, install_for
+from oracles.examiner import Examiner
+from oracles.selftest import RemovedMode, self_test
+
+# A GPU may fail once for a reason that passes, such as another process's memory. Each try has a fresh runner.
+DEVICE_TRIES = 3
+
+
+class CannotRun(InputError):
+    """A target that the user named does not work here, or none does."""
+
+
+class Targets:
+    def __init__(self, settings: Settings, gpu_share: float) -> None:
+        self._settings, self._gpu_share = settings, gpu_share
+        self.examiners: dict[int, Examiner] = {}  # by each target's place in the campaign
+        self._against: Examiner | None = None
+        self._started: set[tuple[int, str]] = set()
+
+    @property
+    def sessions(self) -> list[Session]:
+        return [examiner.session for examiner in self.examiners.values()]
+
+    def install(self) -> Iterator[Event]:
+        for at, target in enumerate(self._settings.wanted):
+            install_log: list[str] = []
+            try:
+                self.examiners[at] = self._examiner(target, install_log)
+            except InputError as error:
+                yield self._leave_out(at, error)
+            if install_log:
+                yield Notice(install_log[0], is_transient=True)
+        for target in self._settings.compared:
+            self._against = self._examiner(target, [])
+            check(self._against, self._against.baseline)
+        for examiner in self.examiners.values():
+            examiner.against = self._against
+        yield self._offer()
+
+    def close(self) -> None:
+        for session in [*self.sessions, *([self._against.session] if self._against else [])]:
+            session.close()
+
+    def has(self, at: int, mode: str) -> bool:
+        return at in self.examiners and mode in (own.name for own in self.examiners[at].session.target.modes)
+
+    def start(self, at: int, modes: Iterable[Mode]) -> Iterator[Event]:
+        """One that does not work is left out, unless it was asked for by name."""
+        for mode in modes:
+            if (at, mode.name) in self._started or not self.has(at, mode.name):
+                continue
+            examiner = self.examiners[at].screening(self._settings.screening)
+            examiner.session.deadline = None
+            yield Activity("starting", f"{examiner.session.target.label}:{mode.name}")
+            try:
+                check(examiner, mode, probes=self._settings.probes(examiner.framework))
+            except InputError as error:
+                is_gone = isinstance(error, RemovedMode) and not self._settings.wanted[at].mode_names
+                yield _leave_out_mode(examiner.session, mode) if is_gone else self._leave_out(at, error)
+                yield self._offer()
+            self._started.add((at, mode.name))
+
+    def _examiner(self, target: Target, install_log: list[str]) -> Examiner:
+        settings = self._settings
+        builds = find_builds({name: python for name, python in settings.builds.items() if name == target.build})
+        installed = install_for(target, builds, "cuda" if self._gpu_share else "cpu", install_log.append)
+        return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), self._gpu_share), settings.drift)
+
+    def _leave_out(self, at: int, error: InputError) -> Notice:
+        if self._settings.targets:
+            raise CannotRun(str(error)) from None
+        if at in self.examiners:
+            self.examiners.pop(at).session.close()
+        return Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")
+
+    def _offer(self) -> Ready:
+        if not self.examiners:
+            raise (DeviceError if self._gpu_share else CannotRun)("no framework can run here, for the reasons above")
+        offered = (
+            TargetModes(at, tuple(mode.name for mode in examiner.session.target.modes))
+            for at, examiner in self.examiners.items()
+        )
+        return Ready("cuda" if self._gpu_share else "cpu", tuple(offered))
+
+
+def _leave_out_mode(session: Session, removed: Mode) -> Notice:
+    kept = tuple(mode.name for mode in session.target.modes if mode is not removed)
+    session.target = replace(session.target, mode_names=kept)
+    return Notice(f"Leaving out {session.target.label}:{removed.name}, which this release does not have.")
+
+
+def check(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
+    """As `self_test`. Raises DeviceError if the fault may be a GPU's."""
+    session = examiner.session
+    for tries_left in reversed(range(DEVICE_TRIES)):
+        try:
+            self_test(examiner, mode, probes=probes)
+            return
+        except InputError as error:
+            if session.target.device != "cuda" or isinstance(error, RemovedMode):
+                raise
+            if not tries_left:
+                raise DeviceError(str(error)) from None
+            session.close()

@@ -1,0 +1,39 @@
+"""Findings that are confirmed and not shrunk yet. A campaign's workers and `misfuse shrink` finish them alike."""
+
+from collections.abc import Sequence
+
+from corpus.store.finding import Finding
+from corpus.store.rows import finding_of
+from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
+from fuzzer.targets.target import find_mode
+from oracles.examiner import Examiner
+from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
+from oracles.investigate.pipeline import investigate
+from oracles.investigate.recognise import recognise
+from oracles.investigate.records import KnownBug
+
+
+def shrink_stored(
+    examiner: Examiner, finding: Finding, known: Sequence[KnownBug], seconds: float
+) -> Finding | KnownBug | None:
+    """Its shrunk stage, or the bug that it turns out to be. None if it shows no more, or there was no time."""
+    if (failure := _shown_again(examiner, finding)) is None:
+        return None
+    # Bugs may have been shrunk while this finding waited. One without a pattern is waiting too, and may be itself.
+    suspect = recognise(examiner, failure.result, [bug for bug in known if bug.pattern])
+    if isinstance(suspect, KnownBug):
+        return suspect
+    if suspect is not failure.result:
+        failure = confirm(examiner, suspect) or failure
+    shrunk = investigate(examiner, failure, seconds, follow_cause=True)
+    return finding_of(shrunk, examiner.session, finding.campaign, finding) if shrunk else None
+
+
+def _shown_again(examiner: Examiner, finding: Finding) -> ConfirmedFailure | None:
+    mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
+    for attempt in range(CONFIRM_TRIES):
+        examiner.session.refresh(mode, OTHER_HASH_SEED if rename else 0)
+        result = examiner.examine(finding.parsed, mode, rename=rename)
+        if result.judgement.is_reported:
+            return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
+    return None
