@@ -22,7 +22,8 @@ from fuzzer.graph.rewrite.windows import windows
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import cast
 from fuzzer.targets.allowances import EVERYWHERE
-from fuzzer.targets.run.session import Outcome, Session
+from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
 from oracles.judge import judge

@@ -26,7 +26,7 @@ from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import copy_into
 from fuzzer.graph.types import FLOATS, Array, GraphError
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 from mutators.generate.draft import Options
 from mutators.generate.generator import graph_at
 from oracles.judge import judge

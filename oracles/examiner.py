@@ -9,7 +9,8 @@ from fuzzer.graph.pack import is_of_member, pack, unpack
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
 from fuzzer.graph.rewrite.windows import is_deep, windows
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.run.session import Outcome, Session
+from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.session import Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
 from oracles.isolation import isolate_failures
@@ -183,6 +184,10 @@ class Examiner:
             [self._for_mode(baseline_run, mode) for baseline_run in baseline_runs], mode, probe=probe
         )
 
+    def runs_apart(self, mode: Mode) -> bool:
+        """Whether the graphs of a pack stay programs of their own, so that an error in one costs the others nothing."""
+        return self.screens and mode.defers and self.session.has_short_cuts(mode)
+
     def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
         """As `run_pack`, under other variable names and another hash seed."""
         return self._split_until_run(baseline_runs, mode, renamed=True, probe=probe)
@@ -207,11 +212,17 @@ class Examiner:
     def _split_until_run(
         self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, renamed: bool = False, probe: bool = False
     ) -> list[JudgedRun]:
-        def run(members: Sequence[BaselineRun]) -> Outcome:
-            graphs = [under_other_names(member.graph) if renamed else member.graph for member in members]
-            hash_seed = OTHER_HASH_SEED if renamed else 0
-            return self.session.run(pack(graphs), mode, hash_seed, screen=self.screens, probe=probe)
+        hash_seed = OTHER_HASH_SEED if renamed else 0
 
+        def graphs_of(members: Sequence[BaselineRun]) -> list[Graph]:
+            return [under_other_names(member.graph) if renamed else member.graph for member in members]
+
+        def run(members: Sequence[BaselineRun]) -> Outcome:
+            return self.session.run(pack(graphs_of(members)), mode, hash_seed, screen=self.screens, probe=probe)
+
+        if self.runs_apart(mode):
+            outcomes = self.session.run_each(graphs_of(baseline_runs), mode, hash_seed, screen=True, probe=probe)
+            return [self.judged(run, mode, outcome) for run, outcome in zip(baseline_runs, outcomes, strict=True)]
         results = []
         for members, outcome in isolate_failures(baseline_runs, run):
             if len(members) == 1:
@@ -222,8 +233,7 @@ class Examiner:
             elif outcome.status in FAILED_TO_RUN and not renamed:
                 whole = self.run_baseline(pack([member.graph for member in members]), mode)
                 results.append(self.judged(whole, mode, outcome))
-        places = {id(baseline_run): at for at, baseline_run in enumerate(baseline_runs)}
-        return sorted(results, key=lambda result: places.get(id(result.baseline_run), len(places)))
+        return results
 
     def judged(
         self, baseline_run: BaselineRun, mode: Mode, outcome: Outcome, pack_members: Sequence[BaselineRun] = ()
@@ -237,10 +247,9 @@ class Examiner:
 
 
 def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
-    noted = (whole.activity, whole.blocks)
     for number, calls in enumerate(unpack(graphs, whole.calls)):
-        activity, blocks = ([note for note in notes if is_of_member(note[1], number)] for notes in noted)
-        yield Outcome("ran", calls, activity=activity, blocks=blocks, is_screened=whole.is_screened)
+        activity = [note for note in whole.activity if is_of_member(note[1], number)]
+        yield Outcome("ran", calls, activity=activity, is_screened=whole.is_screened)
 
 
 def _unless_name_dependent(result: JudgedRun, other: JudgedRun | None) -> JudgedRun:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from fuzzer.graph.pack import is_of_member
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 
 T = TypeVar("T")
 Run = Callable[[Sequence[T]], Outcome]
@@ -24,17 +23,8 @@ def isolate_failures(members: Sequence[T], run: Run[T]) -> list[Part[T]]:
     outcome = outcome.logged or outcome
     if outcome.status == "ran":
         return [(members, outcome)]
-    parts = _without_suspects(members, outcome, run) or _by_halves(members, run)
+    parts = _by_halves(members, run)
     return [*parts, (members, outcome)] if _all_ran(parts) else parts
-
-
-def _without_suspects(members: Sequence[T], failure: Outcome, run: Run[T]) -> list[Part[T]]:
-    """Each member that the error names runs alone, and the others as one pack. Empty if it names none."""
-    named = {at for at in range(len(members)) if any(is_of_member(text, at) for text in failure.suspects)}
-    if not named:
-        return []
-    others = [member for at, member in enumerate(members) if at not in named]
-    return [*(([members[at]], run([members[at]])) for at in sorted(named)), *isolate_failures(others, run)]
 
 
 def _by_halves(members: Sequence[T], run: Run[T]) -> list[Part[T]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fuzzer.graph.text.printer import shortest_values
 from fuzzer.graph.types import HALVES, Array, cast
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 from oracles.drift import DriftRule, drifting
 from oracles.envelope.interval import CAST_OUT_OF_RANGE, NONFINITE, SIGNED_OVERFLOW, UNDEFINED, Interval
 from oracles.reference import TRIALS, Reference

@@ -13,7 +13,8 @@ from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import MAX_ELEMENTS, Array, cast, numpy_dtype
-from fuzzer.targets.run.session import Outcome, portable
+from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.session import portable
 from oracles.judge import differs
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, NotImplementedError)

@@ -130,14 +130,16 @@ class Fuzzer:
     def _run_mode(self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun]) -> Iterator[Event]:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
         most = self._settings.pack or mode.pack
-        for group in _sound_groups([run for run in baseline_runs if self._settings.hunt_drift or not _is_blind(run)]):
+        sound = [run for run in baseline_runs if _is_sound(run) and (self._settings.hunt_drift or not _is_blind(run))]
+        is_apart = examiner.runs_apart(mode)
+        for group in [sound] if is_apart else _groups(sound):
             while group:
                 size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
                 members, group, started = group[:size], group[size:], time.monotonic()
                 with self._tally.timing_runs("compile", examiner.session):
                     results = self._run_pack(batch, mode, members)
                 self._search.seconds_per_graph[key] = (time.monotonic() - started) / len(members)
-                self._pack_sizes[key] = _next_pack_size(size, most, results)
+                self._pack_sizes[key] = most if is_apart else _next_pack_size(size, most, results)
                 with self._tally.timing_runs("baseline", examiner.session):
                     results = [_with_real_baseline(examiner, result) for result in results]
                 for its_mode in (batch.baseline, mode):
@@ -210,9 +212,9 @@ def _is_sound(baseline_run: BaselineRun) -> bool:
     return baseline_run.outcome.status == "ran" and not baseline_run.judgement.is_finding
 
 
-def _sound_groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
+def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
     """Those that may share a pack. One gradient or one change of sizes changes how a whole program is compiled."""
     groups: dict[tuple[bool, bool], list[BaselineRun]] = {}
-    for run in filter(_is_sound, baseline_runs):
+    for run in baseline_runs:
         groups.setdefault((bool(run.graph.gradients), changes_shapes(run.graph)), []).append(run)
     return list(groups.values())

@@ -78,4 +78,4 @@ class Search:
 
 def _signal_of(result: JudgedRun) -> Signal:
     outcome = result.outcome
-    return Signal(activity={text for text, _ in outcome.activity}, blocks={block for block, _ in outcome.blocks})
+    return Signal(activity={text for text, _ in outcome.activity}, blocks=set(outcome.blocks))

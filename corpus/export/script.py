@@ -62,7 +62,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         signature=repr(finding.signature),
         signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
-        timeout=timeout_for(graph, mode),
+        timeout=timeout_for([graph], mode),
         **({} if finding.verdict in FAILED_TO_RUN else _expectation(Evidence(finding, reference))),
     )
 

@@ -42,6 +42,7 @@ class Mode:
     # Source text that makes a runner compile more cheaply, with the same passes and code generator. It is for
     # screening: whatever fails there runs again without it.
     short_cuts: str = ""
+    defers: bool = False  # its short cuts compile many programs' kernels together, so they need no pack
     is_cheap: bool = False  # it costs less than the reference and the baseline, so such modes share their graphs
     screens_for: str = ""  # if it runs only a part of another mode: that mode, in which its failures are confirmed
     base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has
@@ -129,7 +130,6 @@ class Framework:
     restarts_after_error: bool = False  # an error leaves the process unsound
     has_slow_baseline: bool = False  # so screening runs it only for a graph that fails
     covered_modules: str = ""  # a regular expression for the Python modules that make up its compiler
-    locator: str = ""  # source text that defines `program_lines(frame)`; see child/locator.py
     gibibytes: float = 1.5  # what one worker's runners take, with room for a C++ compiler
 
     @property

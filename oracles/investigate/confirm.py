@@ -45,12 +45,11 @@ def _identity(result: JudgedRun) -> tuple[str, str, bool]:
 def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
     """Reruns it alone, with stock settings. If it shows only in company, the failing graph is its whole pack."""
     graph, members = suspect.baseline_run.graph, suspect.pack_members
-    if failure := _shown_again(examiner, graph, suspect, 1 if members else CONFIRM_TRIES):
+    if failure := _shown_again(
+        examiner, graph, suspect, 1 if members or suspect.outcome.is_screened else CONFIRM_TRIES
+    ):
         return failure
-    # A pack is slow to compile with stock settings. What fails alone under short cuts does not need the company.
-    if not members or (suspect.outcome.is_screened and shows_when_screened(examiner, suspect)):
-        return None
-    return _shown_again(examiner, pack([member.graph for member in members]), suspect, 1)
+    return _shown_again(examiner, pack([member.graph for member in members]), suspect, 1) if members else None
 
 
 def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: int) -> ConfirmedFailure | None:

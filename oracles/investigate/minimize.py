@@ -13,7 +13,6 @@ from fuzzer.targets.run.session import Session
 from mutators.shrink.shrinker import Predicate, shrink
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.confirm import ConfirmedFailure, is_same_failure, rerun_in_fresh_runner, verdicts_of
-from oracles.verdicts import FAILED_TO_RUN
 
 SHRINK_SECONDS = 60
 # Candidates for one compile of an expensive mode. More would mostly be made obsolete by the first that fails.
@@ -28,7 +27,8 @@ def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHR
     finished = False
     with suppress(OutOfTime), _time_limit(examiner.session, seconds):
         target = _in_cheapest_mode(examiner, failure.result)
-        batch = SHRINK_PACK if target.mode.needs_compiler and target.outcome.status not in FAILED_TO_RUN else 1
+        is_apart = target.outcome.status == "error" and examiner.runs_apart(target.mode)
+        batch = SHRINK_PACK if target.mode.needs_compiler and (is_apart or target.outcome.status == "ran") else 1
         steps.extend(shrink(failure.graph, _preferring_proof(examiner, target), batch))
         finished = True
     with suppress(OutOfTime):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import cast
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 from mutators.generate.strategies import graphs
 from oracles.drift import DriftRule
 from oracles.judge import judge

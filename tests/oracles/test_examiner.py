@@ -10,7 +10,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import GraphError, cast
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import find_mode
 from oracles.investigate.hunt import hunt
 from oracles.judge import judge

@@ -32,7 +32,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import cast
 from fuzzer.targets.frameworks import find_framework
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import find_mode
 from misfuse.cli.main import main
 from oracles.investigate.confirm import confirm

@@ -17,55 +17,65 @@ from pathlib import Path
 from types import CodeType, FunctionType
 
 from fuzzer.targets.child import blocks
-from fuzzer.targets.child.locator import Locator
 
 
 class Coverage(dict):
     """Its keys are the blocks that have run. Only the first run of one calls any code of ours."""
 
-    def __init__(self, modules: str, locator: Locator) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._modules, self._locator = re.compile(modules), locator
         self._seen_modules: set[str] = set()
-        self._new: dict[str, set[str]] = {}
+        self._swaps: list[tuple[FunctionType, CodeType]] = []
+        self._new: list[str] = []
         setattr(builtins, blocks.COUNTER, self)
 
     def __missing__(self, block: str) -> None:
         self[block] = None
-        self._new[block] = self._locator.statements(sys._getframe(1))
+        self._new.append(block)
 
-    def take_new(self, *, forget: bool) -> list[tuple[str, str]]:
-        """The blocks that first ran since the last call, each with a statement of the program that it ran for, or "".
+    def take_new(self) -> list[str]:
+        new, self._new = self._new, []
+        return new
 
-        With `forget` they will count as new once more, since no graph of a program that failed gets the credit.
-        """
-        new, self._new = self._new, {}
-        for block in new if forget else ():
-            del self[block]
-        return [(block, statement) for block, statements in new.items() for statement in statements or [""]]
+    def forget(self, forgotten: list[str]) -> None:
+        """They will count as new once more, so that a graph that passes can get the credit."""
+        for block in forgotten:
+            self.pop(block, None)
 
-    def instrument_new_modules(self) -> None:
-        """Compilers import much on first use, so this is called before every program."""
+    def preload(self, modules: str) -> None:
+        """For the fork server, which so does the slow part once for all its runners."""
+        gc.unfreeze()  # or the collector would not list the functions
+        self._plan_swaps(modules)
+
+    def start(self, modules: str) -> None:
+        """Before every program, since compilers import much on first use."""
+        self._plan_swaps(modules)
+        while self._swaps:
+            function, code = self._swaps.pop()
+            function.__code__ = code
+        self.forget(self.take_new())  # what ran since belongs to programs that were not probed
+
+    def _plan_swaps(self, modules: str) -> None:
         names = sys.modules.keys() - self._seen_modules
         self._seen_modules.update(names)
-        files = dict(filter(None, (_file_of(name) for name in names if self._modules.match(name))))
-        if not files:
-            return
+        files = dict(filter(None, (_file_of(name) for name in names if re.match(modules, name))))
         code_at = {_place(code): code for path, name in files.items() for code in _codes_in(_compiled(path, name))}
-        gc.unfreeze()  # or the collector would not list what the fork server made
-        functions = [found for found in gc.get_objects() if type(found) is FunctionType]
-        gc.freeze()
-        for function in functions:
+        for found in gc.get_objects() if files else ():
             # Two lambdas may share a line. They have no statements anyway.
-            if function.__code__.co_name != "<lambda>" and (code := code_at.get(_place(function.__code__))):
-                function.__code__ = code
+            is_function = type(found) is FunctionType and found.__code__.co_name != "<lambda>"
+            if is_function and (code := code_at.get(_place(found.__code__))):
+                self._swaps.append((found, code))
+
+
+COVERAGE = Coverage()
 
 
 def _file_of(module: str) -> tuple[str, str] | None:
     """Its path, and its name as a patch would give it, such as torch/_inductor/ir.py."""
     path = getattr(sys.modules[module], "__file__", None) or ""
-    depth = len(module.split(".")) + (1 if path.endswith("__init__.py") else 0)
-    return (path, "/".join(Path(path).parts[-depth:])) if path.endswith(".py") else None
+    stem = module.replace(".", "/")
+    # The modules that a compiler generates are named after its package, but lie elsewhere.
+    return next(((path, name) for name in (f"{stem}.py", f"{stem}/__init__.py") if path.endswith(name)), None)
 
 
 def _place(code: CodeType) -> tuple[str, int, str, tuple[str, ...]]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import linecache
 import sys
 import traceback
 from typing import Any
 
-from fuzzer.targets.child.locator import statement_at
 from fuzzer.targets.child.protocol import PROGRAM_FILE
 
 
@@ -28,7 +28,7 @@ class Probe:
 
     def note(self, text: str, line: int = 0) -> None:
         """Something that the compiler did. In a pack, only the line of the program tells which graph it was for."""
-        self.notes.add((text, statement_at(line)))
+        self.notes.add((text, linecache.getline(PROGRAM_FILE, line)[:80]))
 
     def spy(self, owner: Any, name: str, before: Any = None, after: Any = None) -> None:
         """Calls `before` and `after` around each call of `owner.name`, with the same arguments."""

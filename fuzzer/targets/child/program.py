@@ -1,4 +1,4 @@
-"""Runs one emitted program in a runner, and describes what came of it."""
+"""Runs emitted programs in a runner, and describes what came of each."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import contextlib
 import functools
 import linecache
 import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from fuzzer.targets.child.coverage import Coverage
-from fuzzer.targets.child.locator import Locator
+from fuzzer.targets.child.coverage import COVERAGE
 from fuzzer.targets.child.probe import Probe
-from fuzzer.targets.child.protocol import PROGRAM_FILE
+from fuzzer.targets.child.protocol import CURRENT_FILE, PROGRAM_FILE
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
@@ -27,60 +28,103 @@ def describe_error(error: BaseException) -> dict[str, Any]:
 
 
 def _loaded_program(source: str) -> dict[str, Any]:
+    """It builds once, however often it is run."""
     namespace: dict[str, Any] = {"__name__": "program"}
     exec(compile(source, PROGRAM_FILE, "exec"), namespace)
+    if "build" in namespace:
+        namespace["build"] = functools.cache(namespace["build"])
     return namespace
 
 
-@functools.lru_cache(1)
-def _kept_program(source: str) -> dict[str, Any]:
-    """Builds once, however often it is run in a row."""
-    namespace = _loaded_program(source)
-    namespace["build"] = functools.lru_cache(1)(namespace["build"])
-    return namespace
+_kept_program = functools.lru_cache(1)(_loaded_program)
 
 
 @functools.cache
-def _set_up(source: str) -> None:
-    """Once in each runner. What touches a GPU cannot be done before the fork."""
-    exec(source, {})
+def _set_up(source: str) -> dict[str, Any]:
+    """Once in each runner. What touches a GPU cannot be done before the fork, and short cuts must not be."""
+    namespace: dict[str, Any] = {}
+    exec(source, namespace)
+    return namespace
 
 
-_locator = functools.cache(Locator)
-_coverage = functools.cache(Coverage)
+class _Job:
+    """One program of a request.
+
+    Short cuts may put off work that is cheaper for many programs at once. They then raise their `Deferred` in each
+    program that needs it. That program starts again after their `catch_up()`, with the function that it had built.
+    """
+
+    def __init__(self, request: dict[str, Any], number: int, arrays: Iterator[Any]) -> None:
+        self._request = request
+        self._source = request["programs"][number]["source"]
+        self._calls = [[(dtype, next(arrays)) for dtype in call] for call in request["programs"][number]["calls"]]
+        self._program: dict[str, Any] = {}
+        self._notes: set[tuple[str, str]] = set()
+        self._probe_errors: list[str] = []
+        self.blocks: list[str] = []
+        self.reply: dict[str, Any] | None = None
+        self.results: list[Any] = []
+
+    def build(self) -> None:
+        """A build may clear the compiler's caches, so all are built before any runs."""
+        with self._watched():
+            self._program = (_kept_program if self._request.get("keep") else _loaded_program)(self._source)
+            if "build" in self._program:
+                self._program["build"]()
+
+    def run(self) -> None:
+        results = None
+        with self._watched():
+            results = self._program["run"](self._calls)
+        if results is not None and self.reply is None:
+            self.results = [array for call in results for _, array in call]
+            self.reply = {
+                "calls": [[dtype for dtype, _ in call] for call in results],
+                "activity": sorted(self._notes),
+                "probe_errors": self._probe_errors[:1],
+                "logged": [describe_error(error) for error in self._program.get("LOGGED_FAILURES", [])[:1]],
+            }
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        # Tracebacks, and compilers that read a function's source, find it here.
+        linecache.cache[PROGRAM_FILE] = (len(self._source), None, self._source.splitlines(keepends=True), PROGRAM_FILE)
+        probe, modules = Probe(self._request.get("probe", "")), self._request.get("covered_modules")
+        if modules:
+            probe.guarded(COVERAGE.start, modules)
+        try:
+            yield
+        except _set_up(self._request.get("setup", "")).get("Deferred", ()):
+            pass
+        except Exception as error:
+            self.reply = describe_error(error)
+        probe.close()
+        self._notes |= probe.notes
+        self._probe_errors += probe.errors
+        self.blocks += COVERAGE.take_new() if modules else []
+        if self.reply:
+            COVERAGE.forget(self.blocks)
 
 
-def run_program(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
-    source = request["source"]
-    # Tracebacks, and compilers that read a function's source, find it here.
-    linecache.cache[PROGRAM_FILE] = (len(source), None, source.splitlines(keepends=True), PROGRAM_FILE)
+def run_programs(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
     remaining = iter(arrays)
-    calls = [[(dtype, next(remaining)) for dtype in dtypes] for dtypes in request["calls"]]
-    locator = _locator(request.get("locator", ""))
-    coverage = _coverage(request["covered_modules"], locator) if request.get("covered_modules") else None
-    reply, results = _run(request, calls, locator, coverage)
-    if coverage is not None:
-        reply["blocks"] = coverage.take_new(forget="error" in reply)
-    return reply, results
-
-
-def _run(
-    request: dict[str, Any], calls: list[Any], locator: Locator, coverage: Coverage | None
-) -> tuple[dict[str, Any], list[Any]]:
+    jobs = [_Job(request, number, remaining) for number in range(len(request["programs"]))]
     try:
-        _set_up(request.get("setup", ""))
-        with contextlib.closing(Probe(request.get("probe", ""))) as probe:
-            if coverage is not None:
-                probe.guarded(coverage.instrument_new_modules)
-                coverage.take_new(forget=True)  # what ran since belongs to programs that were not probed
-            program = (_kept_program if request.get("keep") else _loaded_program)(request["source"])
-            results = program["run"](calls)
+        setup = _set_up(request.get("setup", ""))
     except Exception as error:
-        return {**describe_error(error), "suspects": locator.suspects(error)}, []
-    reply = {
-        "calls": [[dtype for dtype, _ in call] for call in results],
-        "activity": sorted(probe.notes),
-        "probe_errors": probe.errors[:1],
-        "logged": [describe_error(error) for error in program.get("LOGGED_FAILURES", [])[:1]],
-    }
-    return reply, [array for call in results for _, array in call]
+        return {"replies": [{**describe_error(error), "blocks": []} for _ in jobs]}, []
+    _in_turn(jobs, _Job.build)
+    _in_turn(jobs, _Job.run)
+    while any(job.reply is None for job in jobs):
+        setup["catch_up"]()
+        _in_turn(jobs, _Job.run)
+    replies = [{**(job.reply or {}), "blocks": job.blocks} for job in jobs]
+    return {"replies": replies}, [array for job in jobs for array in job.results]
+
+
+def _in_turn(jobs: list[_Job], step: Callable[[_Job], None]) -> None:
+    for number, job in enumerate(jobs):
+        if job.reply is None:
+            if len(jobs) > 1:
+                Path(CURRENT_FILE).write_text(str(number))
+            step(job)

@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 PROGRAM_FILE = "<misfuse program>"
+# In the scratch folder: the number of the program that is running, of several. It says which one crashed.
+CURRENT_FILE = "current"
 _LENGTH = struct.Struct("<Q")
 
 

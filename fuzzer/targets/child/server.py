@@ -19,7 +19,7 @@ import sys
 import traceback
 from typing import Any
 
-from fuzzer.targets.child.program import describe_error, run_program
+from fuzzer.targets.child.program import describe_error, run_programs
 from fuzzer.targets.child.protocol import receive, send
 
 _PR_SET_PDEATHSIG = 1
@@ -28,7 +28,7 @@ _PR_SET_PDEATHSIG = 1
 def _be_runner(channel: socket.socket) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            send(channel, *run_program(*receive(channel.recv)))
+            send(channel, *run_programs(*receive(channel.recv)))
 
 
 def _end_with_parent() -> None:

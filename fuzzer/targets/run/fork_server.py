@@ -81,6 +81,15 @@ class ForkServer:
             with contextlib.suppress(OSError):
                 path.rmdir() if path.is_dir() else path.unlink()
 
+    def take_current_program(self) -> int:
+        path = self._scratch.path / protocol.CURRENT_FILE
+        try:
+            return int(path.read_text())
+        except (OSError, ValueError):
+            return 0
+        finally:
+            path.unlink(missing_ok=True)
+
     def log_text(self) -> str:
         try:
             return self.log.read_bytes()[-8000:].decode(errors="replace")

@@ -31,6 +31,7 @@ class Died(Exception):
     how: str  # "crash", "hang" or "memory"
     status: int  # as subprocess gives it: minus the signal's number
     log: str
+    program: int  # the one that was running, if the request had several
 
 
 class _Stop(Exception):
@@ -90,6 +91,7 @@ class Runners:
         """
         runner, started = self._runner(screening, state), time.monotonic()
         os.truncate(self._server.log, 0)
+        self._server.take_current_program()
         try:
             protocol.send(runner.channel, request, arrays)
             reply = protocol.receive(lambda count: self._read(runner, count, started + timeout, deadline))
@@ -142,7 +144,8 @@ class Runners:
     def _died(self, how: str, screening: bool) -> Died:
         status = self.retire(screening=screening)
         # No program kills itself with SIGKILL: that is the kernel out of memory, or an operator.
-        return Died("memory" if how == "crash" and status == -signal.SIGKILL else how, status, self._server.log_text())
+        how = "memory" if how == "crash" and status == -signal.SIGKILL else how
+        return Died(how, status, self._server.log_text(), self._server.take_current_program())
 
     def _recycle_if_worn(self, runner: _Runner, seconds: float) -> None:
         self._busy_seconds += seconds

@@ -1,54 +1,30 @@
 """A framework, ready to run graphs in any of its modes."""
 
-import re
-import signal
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import Array, cast
+from fuzzer.graph.types import Array
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.machine import gpu_mebibytes
+from fuzzer.targets.run.outcome import Outcome, after_death, outcome_of
 from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
-from fuzzer.targets.run.signature import crash_cause, headline, signature
+from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import Installed, Target, find_builds
 
-# What the machine lacks is no fault of the framework's, in whichever exception it arrives.
-_MACHINE_TROUBLE = re.compile(
-    r"No space left on device|Disk quota exceeded|Too many open files|Cannot allocate memory|^MemoryError"
-    r"|[oO]ut of memory|ResourceExhaustedError|InvalidCxxCompiler|Killed signal terminated program"
-    r"|Python\.h: No such file"
-)
-# Raised by the program's own text, these mean that we wrote it wrongly.
-_MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
+_PRELOAD = "from fuzzer.targets.child.coverage import COVERAGE\nCOVERAGE.preload"
 _DESCRIBE = runtime_file(__package__, "describe")
 # Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
 _ALLOCATED_SHARE = 0.8
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What one program did. `aborted` means that we or the machine failed, and says nothing of the framework."""
-
-    status: Literal["ran", "error", "crash", "hang", "unsupported", "aborted"]
-    calls: list[list[Array]] = field(default_factory=list)  # what Graph.observed names, for each call and the repeat
-    message: str = ""
-    signature: str = ""  # equal for two hits of one error or crash; "op:dtype" if unsupported
-    log: str = ""
-    activity: Sequence[Sequence[str]] = ()  # if probed: each thing that the compiler did, and the statement it was for
-    blocks: Sequence[Sequence[str]] = ()  # likewise, each block of the compiler's code that the runner first ran
-    suspects: Sequence[str] = ()  # after an error: the statements that the compiler was working on, if that is known
-    is_screened: bool = False  # whether the mode's short cuts were on
-    caveat: str = ""  # why the program may not mean what the graph does; see Program
-    logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
 
 
 def portable(array: Array) -> tuple[str, Array]:
@@ -56,9 +32,9 @@ def portable(array: Array) -> tuple[str, Array]:
     return array.dtype.name, array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
-def timeout_for(graph: Graph, mode: Mode) -> float:
+def timeout_for(graphs: Sequence[Graph], mode: Mode) -> float:
     """A compile's time grows with the program, and a pack has hundreds of ops."""
-    return mode.timeout * (1 + len(graph.ops) / 100)
+    return mode.timeout * (1 + sum(len(graph.ops) for graph in graphs) / 100)
 
 
 class Session:
@@ -135,10 +111,9 @@ class Session:
         if self.target.device == "cuda":
             source = f"{self.framework.imports}\nassert {self.framework.has_cuda}\ndef run(calls): return []"
             # Asked of a runner, since a process that has touched CUDA cannot be forked.
-            reply, _ = self.start(self.framework.baseline).run(
-                {"source": source, "calls": [], "setup": self._setup}, [], 120
-            )
-            if "error" in reply:
+            request = {"programs": [{"source": source, "calls": []}], "setup": self._setup}
+            answer, _ = self.start(self.framework.baseline).run(request, [], 120)
+            if "error" in answer["replies"][0]:
                 raise InputError(f"{self.target.label} sees no CUDA device; use --device cpu, or a CUDA build")
 
     def start(self, mode: Mode, hash_seed: int = 0) -> Runners:
@@ -179,89 +154,99 @@ class Session:
 
         With `screen`, the mode takes its short cuts. `addition` is source text that follows the program's own.
         """
-        if self.deadline is not None and time.monotonic() > self.deadline:
-            raise OutOfTime
+        return self.run_each([graph], mode, hash_seed, keep=keep, screen=screen, probe=probe, addition=addition)[0]
+
+    def run_each(
+        self,
+        graphs: Sequence[Graph],
+        mode: Mode,
+        hash_seed: int = 0,
+        *,
+        keep: bool = False,
+        screen: bool = False,
+        probe: bool = False,
+        addition: str = "",
+    ) -> list[Outcome]:
+        """Each as a program of its own, and all in one request, so that short cuts can compile them together."""
+        screen = screen and self.has_short_cuts(mode)
+        options = {
+            "keep": keep,
+            "setup": f"{self._setup}\n{mode.short_cuts}" if screen else self._setup,
+            "probe": mode.probe if probe else "",
+            "covered_modules": self.framework.covered_modules if probe else "",
+        }
+        emitted = [self._emit(graph, mode, addition) for graph in graphs]
+        outcomes = {at: refusal for at, refusal in enumerate(emitted) if isinstance(refusal, Outcome)}
+        jobs = {at: (graphs[at], program) for at, program in enumerate(emitted) if isinstance(program, Program)}
+        while left := {at: job for at, job in jobs.items() if at not in outcomes}:
+            runners, started = self._ready(mode, hash_seed, options["covered_modules"]), time.monotonic()
+            try:
+                ended = self._run_jobs(runners, left, mode, options, screen=screen)
+            finally:
+                self.busy_seconds += time.monotonic() - started
+            outcomes |= {at: replace(ended[at], caveat=jobs[at][1].caveat, is_screened=screen) for at in ended}
+        return [outcomes[at] for at in range(len(graphs))]
+
+    def has_short_cuts(self, mode: Mode) -> bool:
+        return bool(mode.short_cuts) and mode.short_cuts not in self._broken_short_cuts
+
+    def _emit(self, graph: Graph, mode: Mode, addition: str) -> Program | Outcome:
         try:
             program = emit(graph, self.framework, mode, self.target.device)
         except Unsupported as refusal:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         except UnreadAttribute as error:
             return Outcome("aborted", message=str(error))
-        program = replace(program, source=program.source + addition)
-        screen = screen and bool(mode.short_cuts) and mode.short_cuts not in self._broken_short_cuts
-        options = {
-            "keep": keep,
-            "setup": f"{self._setup}\n{mode.short_cuts}" if screen else self._setup,
-            "probe": mode.probe if probe else "",
-            "covered_modules": self.framework.covered_modules if probe else "",
-            "locator": self.framework.locator,
-        }
-        runners, started = self.start(mode, hash_seed), time.monotonic()
-        try:
-            outcome = self._run_program(runners, program, graph, mode, options, screen=screen)
-        finally:
-            self.busy_seconds += time.monotonic() - started
-        return replace(outcome, caveat=program.caveat, is_screened=screen)
+        return replace(program, source=program.source + addition)
 
-    def _run_program(
-        self, runners: Runners, program: Program, graph: Graph, mode: Mode, options: Mapping[str, Any], *, screen: bool
-    ) -> Outcome:
-        calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
-        request = {"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls], **options}
-        arrays, timeout = [array for call in calls for _, array in call], timeout_for(graph, mode)
+    def _ready(self, mode: Mode, hash_seed: int, covered_modules: object) -> Runners:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise OutOfTime
+        runners = self.start(mode, hash_seed)
+        if covered_modules:
+            # Each warm-up imports more. If this fails, so will the runner's own try, which is reported.
+            with suppress(MisfuseError):
+                runners.prepare(f"{_PRELOAD}({covered_modules!r})  # after {mode.warmup!r}")
+        return runners
+
+    def _run_jobs(
+        self,
+        runners: Runners,
+        jobs: Mapping[int, tuple[Graph, Program]],
+        mode: Mode,
+        options: Mapping[str, Any],
+        *,
+        screen: bool,
+    ) -> dict[int, Outcome]:
+        """If the runner dies, only the program that it was running has an outcome."""
+        programs, arrays = [], []
+        for graph, program in jobs.values():
+            calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
+            programs.append({"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls]})
+            arrays += [array for call in calls for _, array in call]
+        timeout = timeout_for([graph for graph, _ in jobs.values()], mode)
         state = options["setup"] + (mode.build if mode.needs_own_process else "")
         try:
-            reply, arrays = runners.run(request, arrays, timeout, self.deadline, screening=screen, state=state)
+            answer, arrays = runners.run(
+                {"programs": programs, **options}, arrays, timeout, self.deadline, screening=screen, state=state
+            )
         except Died as death:
-            return _after_death(death, timeout)
+            return {list(jobs)[death.program if len(jobs) > 1 else 0]: after_death(death, timeout)}
         except MisfuseError as error:
-            return Outcome("aborted", message=str(error))
-        self.covered.update(block for block, _ in reply.get("blocks", ()))
-        # A CUDA error stays with the process.
-        if ("error" in reply or reply["logged"]) and (
-            self.framework.restarts_after_error or self.target.device == "cuda"
-        ):
-            runners.retire(screening=screen)
-        if "error" in reply:
-            return replace(self._after_error(reply, program, mode), suspects=reply["suspects"])
-        for error_text in reply["probe_errors"]:
-            self.warn_of_probe(mode, error_text)
-        remaining = iter(arrays)
-        results = [[_restored(dtype, next(remaining)) for dtype in call] for call in reply["calls"]]
-        logged = next((self._after_error(error, program, mode) for error in reply["logged"]), None)
-        return Outcome("ran", results, activity=reply["activity"], blocks=reply.get("blocks", ()), logged=logged)
+            return dict.fromkeys(jobs, Outcome("aborted", message=str(error)))
+        replies, results = dict(zip(jobs, answer["replies"], strict=True)), iter(arrays)
+        for reply in replies.values():
+            self._take_notes(reply, mode)
+            # A CUDA error stays with the process.
+            is_unsound = self.framework.restarts_after_error or self.target.device == "cuda"
+            if is_unsound and ("error" in reply or reply["logged"]):
+                runners.retire(screening=screen)
+        return {at: outcome_of(self.target, reply, results, jobs[at][1], mode) for at, reply in replies.items()}
 
-    def _after_error(self, reply: dict[str, Any], program: Program, mode: Mode) -> Outcome:
-        message, log = reply["error"].strip(), reply["traceback"]
-        if mode.removed and mode.removed in message:
-            return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
-        at_baseline = mode is self.framework.baseline_of(mode)
-        refusals = self.framework.not_implemented if at_baseline else mode.deterministic
-        if refusals and re.search(refusals, message):
-            op = program.op_at_line.get(reply["line"]) or self._op_named(program, message, log)
-            return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
-        if _MACHINE_TROUBLE.search(message) or self._is_our_mistake(reply, at_baseline=at_baseline):
-            return Outcome("aborted", message=message, log=log)
-        return Outcome("error", message=headline(message), signature=signature(message, log), log=log)
-
-    def _is_our_mistake(self, reply: dict[str, Any], *, at_baseline: bool) -> bool:
-        """Every mode runs the baseline's text for the model and its results. If only this one fails, it is at fault."""
-        functions, message = reply["functions"], reply["error"]
-        is_shared_text = bool(functions) and functions[-1] in ("model", "forward", "call", "to_numpy")
-        if is_shared_text and not at_baseline and not message.startswith("NameError"):
-            return False
-        # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
-        if self.target.device == "cpu" and {"to_tensor", "to_numpy"}.intersection(functions):
-            return not re.search(self.framework.late_error, message)
-        return bool(reply["raised_by_program"] and message.startswith(_MISTAKES))
-
-    def _op_named(self, program: Program, message: str, log: str) -> str:
-        """Which op a refusal is about, where it came only once the whole graph was built."""
-        for label in program.op_at_line.values():
-            line = self.framework.table.get(label.partition(":")[0])
-            if line and re.search(rf"\b{re.escape(line.name.rpartition('.')[2])}\b", message):
-                return label
-        return "grad" if "in gradients" in log else "graph"
+    def _take_notes(self, reply: Mapping[str, Any], mode: Mode) -> None:
+        self.covered.update(reply["blocks"])
+        for problem in reply.get("probe_errors", ()):
+            self.warn_of_probe(mode, problem)
 
 
 def _gpu_limit(framework: Framework, share: float) -> str:
@@ -276,18 +261,3 @@ def check_build(target: Target, builds: Mapping[str, str]) -> None:
     python = find_builds({str(target.build): builds[str(target.build)]})[str(target.build)]
     with Session(Installed(target.name, build=target.build, python=python, device="cpu")) as session:
         session.version()
-
-
-def _restored(dtype: str, array: Array) -> Array:
-    return cast(array, dtype) if dtype == "bfloat16" else array
-
-
-def _after_death(death: Died, timeout: float) -> Outcome:
-    if death.how == "memory":
-        return Outcome("aborted", message="the runner was killed, or went past its memory limit", log=death.log)
-    if death.how == "hang":
-        return Outcome("hang", message=f"no answer in {timeout:.0f} seconds", log=death.log)
-    if death.status == 0 or death.status == -signal.SIGTERM or _MACHINE_TROUBLE.search(death.log):
-        return Outcome("aborted", message=f"the runner ended with status {death.status}", log=death.log)
-    message, cause_signature = crash_cause(death.status, death.log)
-    return Outcome("crash", message=message, signature=cause_signature, log=death.log)

@@ -6,7 +6,7 @@ from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import FLOATS, GraphError, cast
-from fuzzer.targets.run.session import Outcome
+from fuzzer.targets.run.outcome import Outcome
 from mutators.generate.draft import Options
 from mutators.generate.generator import graph_at
 from oracles.envelope.interval import UNDEFINED

@@ -20,7 +20,7 @@ def runner():
 
 
 def program(body):
-    return {"source": f"import time\ndef run(calls):\n    {body}\n    return []", "calls": []}
+    return {"programs": [{"source": f"import time\ndef run(calls):\n    {body}\n    return []", "calls": []}]}
 
 
 @pytest.mark.parametrize("mode", ["crash", "hang"])
@@ -33,7 +33,7 @@ def test_a_runner_past_its_memory_limit_is_ended(runner):
     with pytest.raises(Died) as death:
         runner.run(program("hog = b'x' * 2**29; time.sleep(60)"), [], 60)
     assert death.value.how == "memory"
-    assert runner.run(program("pass"), [], 60)[0]["calls"] == []
+    assert runner.run(program("pass"), [], 60)[0]["replies"][0]["calls"] == []
 
 
 def test_a_deadline_is_no_hang(runner):

@@ -65,7 +65,6 @@ FRAMEWORK = Framework(
     # Not the parts of Dynamo that run while it watches for frames, nor those that it traces into.
     covered_modules=r"torch\._(inductor|decomp|refs|functorch\.(_aot_autograd|partitioners)"
     r"|dynamo\.(variables|symbolic_convert|output_graph|side_effects|codegen))\b",
-    locator=runtime_file(__name__, "locator").text,
     autodiff=Autodiff(
         style="around",
         start=lambda sources: [f"{name}.requires_grad_()" for name in sources],

@@ -40,9 +40,7 @@ THREADS = 4
 _LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
 _PROBE = runtime_file(__package__, "probe").text
 _WARMUP = runtime_file(__package__, "warmup").text
-_SHORT_CUTS = "".join(
-    runtime_file(__package__, name).text for name in ("locator", "joint_compile", "cheap_cpp", "less_python")
-)
+_SHORT_CUTS = "".join(runtime_file(__package__, name).text for name in ("joint_compile", "cheap_cpp", "less_python"))
 
 
 def _compiled(arguments: str, before: str = "", around: str = "{}") -> str:
@@ -63,6 +61,7 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         warmup=_WARMUP,
         probe=_PROBE,
         short_cuts=_SHORT_CUTS,
+        defers=True,
         with_options=build,
         listing=_LISTING,
         needs_compiler=True,

@@ -8,12 +8,8 @@ from typing import Any
 
 import torch
 from torch._inductor import codecache, cpp_builder
-from torch._inductor.codegen import cpp
-
-from fuzzer.targets.frameworks.torch.runtime.locator import lines_of
 
 stock_flags, stock_compile = cpp_builder._get_optimization_cflags, cpp_builder.run_compile_cmd
-stock_finalize = cpp.KernelGroup.finalize_kernel
 
 
 def unoptimised(flags: Any) -> Any:
@@ -24,13 +20,6 @@ def unoptimised(flags: Any) -> Any:
 def compile_unlinked(command: str, cwd: str) -> None:
     """The linker takes half a second to read PyTorch's libraries, which this process has loaded already."""
     stock_compile(re.sub(r" -l(torch\w*|c10)\b", "", command), cwd)
-
-
-def finalize_with_marker(self: Any, kernel: Any, nodes: Any) -> None:
-    """So that an error of the C++ compiler names the graph that it is in."""
-    for line in list(lines_of(nodes[0]))[:1]:
-        self.loops_code.writeline(f'#line 1 "/misfuse/program/{line}"')
-    stock_finalize(self, kernel, nodes)
 
 
 def header_with_bindings() -> str:
@@ -49,5 +38,4 @@ for library in pathlib.Path(torch.__file__).parent.glob("lib/lib*"):
         ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
 cpp_builder._get_optimization_cflags = lambda *arguments, **options: unoptimised(stock_flags(*arguments, **options))
 cpp_builder.run_compile_cmd = compile_unlinked
-cpp.KernelGroup.finalize_kernel = finalize_with_marker
 codecache._get_cpp_prefix_header = lambda device: header_with_bindings() if device == "cpu" else None

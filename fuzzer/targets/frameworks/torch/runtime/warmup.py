@@ -16,7 +16,7 @@ def warm_up() -> None:
     cpu_vec_isa.pick_vec_isa()
     # With a GPU in sight, a compile would start CUDA, which does not survive a fork.
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
-        torch.compile(lambda x: x + 1)(torch.ones(32))
+        torch.compile(lambda x: torch.sin(x) + 1)(torch.ones(32))
     # Kernels go to the runner's scratch folder, which is emptied as it grows.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["MISFUSE_SCRATCH"]
 
