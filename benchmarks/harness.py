@@ -1,16 +1,23 @@
 """Runs real campaigns for the benchmarks, and counts their CPU time."""
 
 import json
+import math
+import os
+import signal
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
 from corpus.store.corpus import Corpus
 
 SAMPLE_SECONDS = 0.5
+THIS_CHECKOUT = Path(__file__).parents[1]
+# The script of a fork server, here and in the first release.
+_FORK_SERVERS = ("child/start.py", "child.py")
 
 
 def cpu_seconds(root):
@@ -19,30 +26,55 @@ def cpu_seconds(root):
     for process in [root, *root.children(recursive=True)]:
         with suppress(psutil.Error):
             times, family = process.cpu_times(), [process, *process.parents()]
-            if any(word.endswith("child/start.py") for one in family for word in one.cmdline()):
+            if any(word.endswith(_FORK_SERVERS) for member in family for word in member.cmdline()):
                 theirs += times.user + times.system + times.children_user + times.children_system
             else:
                 ours += times.user + times.system
     return theirs, ours
 
 
-def campaign(corpus, *flags):
-    """Its summary, with the CPU seconds from its first graph on: `cpu` in all, and `framework_cpu` of those."""
+def campaign(corpus, *flags, checkout=THIS_CHECKOUT, cpu_limit=math.inf):
+    """Its summary, with the CPU seconds from its first graph on: `cpu` in all, and `framework_cpu` of those.
+
+    `wait` is the seconds until that graph. It is interrupted once it has used `cpu_limit` seconds, its start included.
+    """
+    corpus, launched = Path(corpus).absolute(), time.time()
     command = [sys.executable, "-m", "misfuse", "run", "--device", "cpu", "--corpus", str(corpus), "--json", *flags]
-    with tempfile.TemporaryFile("w+") as output, psutil.Popen(command, stdout=output) as driver:
-        samples = []
-        while driver.poll() is None:
-            with suppress(psutil.Error):
-                samples.append((time.time(), cpu_seconds(driver)))
-            time.sleep(SAMPLE_SECONDS if len(samples) < 600 else 4 * SAMPLE_SECONDS)
-        if driver.returncode:
-            sys.exit(f"the campaign ended with status {driver.returncode}")
+    environment = {**os.environ, "PYTHONPATH": str(checkout)}
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        psutil.Popen(command, stdout=output, cwd=checkout, env=environment) as driver,
+    ):
+        samples = _sample_until_it_ends(driver, cpu_limit)
         output.seek(0)
-        summary = json.loads(output.readlines()[-1])
-    last = Corpus(corpus).checkpoints()[-1]
-    during = [used for at, used in samples if 0 <= last.at.timestamp() - at <= summary["seconds"] + SAMPLE_SECONDS]
+        lines = output.readlines()
+    if not lines or (summary := json.loads(lines[-1]))["event"] != "summary":
+        sys.exit(f"the campaign ended with status {driver.returncode}")
+    ended = Corpus(corpus).checkpoints()[-1].at.timestamp()
+    during = [used for at, used in samples if 0 <= ended - at <= summary["seconds"] + SAMPLE_SECONDS]
     first, most = during[0], [max(part) for part in zip(*during, strict=True)]
-    return {**summary, "cpu": sum(most) - sum(first), "framework_cpu": most[0] - first[0]}
+    wait = ended - summary["seconds"] - launched
+    return {**summary, "cpu": sum(most) - sum(first), "framework_cpu": most[0] - first[0], "wait": wait}
+
+
+def _sample_until_it_ends(driver, cpu_limit):
+    samples = []
+    while driver.poll() is None:
+        with suppress(psutil.Error):
+            samples.append((time.time(), used := cpu_seconds(driver)))
+            if sum(used) > cpu_limit:
+                driver.send_signal(signal.SIGINT)
+                cpu_limit = math.inf
+        time.sleep(SAMPLE_SECONDS if len(samples) < 100 else 4 * SAMPLE_SECONDS)
+    return samples
+
+
+def stored_campaign(corpus, *flags, **manner):
+    """As `campaign`. Its summary is kept beside the corpus, and one that is there already is not run again."""
+    if not (path := corpus.with_suffix(".json")).exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(campaign(corpus, *flags, **manner)))
+    return json.loads(path.read_text())
 
 
 def table(header, rows):

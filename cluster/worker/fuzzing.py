@@ -142,8 +142,17 @@ class Fuzzer:
                 self._pack_sizes[key] = most if is_apart else _next_pack_size(size, most, results)
                 with self._tally.timing_runs("baseline", examiner.session):
                     results = [_with_real_baseline(examiner, result) for result in results]
+                if mode.screens_for:
+                    yield from self._pass_on_suspects(batch, mode, results)
+                    continue
                 for its_mode in (batch.baseline, mode):
                     yield from self._report(examiner, [result for result in results if result.mode is its_mode])
+
+    def _pass_on_suspects(self, batch: _Batch, screen: Mode, results: Sequence[JudgedRun]) -> Iterator[Event]:
+        """Only the whole mode gives a graph a verdict of failure."""
+        yield from self._report(batch.examiner, [result for result in results if not result.judgement.is_reported])
+        suspects = [result.baseline_run for result in results if result.judgement.is_reported]
+        yield from self._run_mode(batch, find_mode(batch.examiner.framework, screen.screens_for), suspects)
 
     def _run_pack(self, batch: _Batch, mode: Mode, members: Sequence[BaselineRun]) -> list[JudgedRun]:
         examiner, probe = batch.examiner, self._settings.probes(batch.examiner.framework)

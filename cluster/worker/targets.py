@@ -8,7 +8,7 @@ from cluster.settings.model import Settings
 from fuzzer.errors import DeviceError, InputError
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
-from fuzzer.targets.target import Target, find_builds, install_for
+from fuzzer.targets.target import Installed, Target, find_builds, install_for
 from oracles.examiner import Examiner
 from oracles.selftest import RemovedMode, self_test
 
@@ -74,6 +74,8 @@ class Targets:
         settings = self._settings
         builds = find_builds({name: python for name, python in settings.builds.items() if name == target.build})
         installed = install_for(target, builds, "cuda" if self._gpu_share else "cpu", install_log.append)
+        if settings.screening and not (settings.graphs or target.mode_names):
+            installed = _with_screens(installed)
         return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), self._gpu_share), settings.drift)
 
     def _leave_out(self, at: int, error: InputError) -> Notice:
@@ -91,6 +93,13 @@ class Targets:
             for at, examiner in self.examiners.items()
         )
         return Ready("cuda" if self._gpu_share else "cpu", tuple(offered))
+
+
+def _with_screens(target: Installed) -> Installed:
+    """Against the clock, they let a compiler's early passes see many more graphs than its code generator."""
+    names = [mode.name for mode in target.modes]
+    screens = [mode.name for mode in target.framework.modes if mode.screens_for in names]
+    return replace(target, mode_names=(*names, *screens))
 
 
 def _leave_out_mode(session: Session, removed: Mode) -> Notice:

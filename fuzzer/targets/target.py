@@ -48,7 +48,10 @@ class Installed(Target):
     def modes(self) -> list[Mode]:
         """The baseline, which always runs, and then the modes that were asked for, each after its own baseline."""
         framework = self.framework
-        asked = [mode for mode in framework.modes if mode.name in self.mode_names or not self.mode_names]
+        named = [mode for mode in framework.modes if mode.name in self.mode_names]
+        # A screen proves nothing by itself, so it runs only if it is named, and brings the mode that confirms it.
+        asked = [*named, *(find_mode(framework, mode.screens_for) for mode in named if mode.screens_for)]
+        asked = asked or [mode for mode in framework.modes if not mode.screens_for]
         names = {framework.baseline.name, *(framework.baseline_of(mode).name for mode in asked)}
         names.update(mode.name for mode in asked if not _mismatch(mode, self.device))
         return [mode for mode in framework.modes if mode.name in names]

@@ -27,9 +27,8 @@ def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHR
     finished = False
     with suppress(OutOfTime), _time_limit(examiner.session, seconds):
         target = _in_cheapest_mode(examiner, failure.result)
-        is_apart = target.outcome.status == "error" and examiner.runs_apart(target.mode)
-        batch = SHRINK_PACK if target.mode.needs_compiler and (is_apart or target.outcome.status == "ran") else 1
-        steps.extend(shrink(failure.graph, _preferring_proof(examiner, target), batch))
+        trial = _in_screen(examiner, target) or target
+        steps.extend(shrink(failure.graph, _preferring_proof(examiner, trial), _batch(examiner, trial)))
         finished = True
     with suppress(OutOfTime):
         for graph in _last_first(steps):
@@ -38,6 +37,22 @@ def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHR
                 is_minimal = finished and graph not in steps[:-1]
                 return ConfirmedFailure(result, 1, 1, is_minimal, verdicts_of(result))
     return ConfirmedFailure(failure.result, failure.hits, failure.reruns, finished and not steps, failure.verdicts)
+
+
+def _in_screen(examiner: Examiner, target: JudgedRun) -> JudgedRun | None:
+    """The same failure in a screen of its mode, where trials need no code generation."""
+    if not examiner.screens or examiner.against or target.renamed:
+        return None
+    screens = (mode for mode in examiner.session.target.modes if mode.screens_for == target.mode.name)
+    results = (examiner.run_mode(target.baseline_run, screen) for screen in screens)
+    return next((result for result in results if is_same_failure(result, target)), None)
+
+
+def _batch(examiner: Examiner, target: JudgedRun) -> int:
+    """Only a C++ compiler's start is worth sharing. And unless they run apart, one that raises spoils the others."""
+    status = target.outcome.status
+    can_share = status == "ran" or (status == "error" and examiner.runs_apart(target.mode))
+    return SHRINK_PACK if can_share and target.mode.needs_compiler and not target.mode.screens_for else 1
 
 
 def _last_first(steps: Sequence[Graph]) -> list[Graph]:

@@ -71,7 +71,7 @@ def _relative_error(result: JudgedRun) -> float:
 
 def run_other_modes(examiner: Examiner, failure: ConfirmedFailure) -> None:
     """Fills in what the other modes make of the graph, as far as time allows."""
-    modes = examiner.session.target.modes
+    modes = [mode for mode in examiner.session.target.modes if not mode.screens_for]
     with suppress(OutOfTime):
         for mode in modes:
             if mode.name not in failure.verdicts:

@@ -25,6 +25,16 @@ from fuzzer.targets.child.protocol import receive, send
 _PR_SET_PDEATHSIG = 1
 
 
+def _with_room_for_frames(function: Any) -> Any:
+    """Python 3.11 maps 16 KiB for frames whenever calls go deeper than it has room for, and unmaps it on the way back.
+
+    A compiler crosses such a border all the time. One huge frame makes Python map a chunk with a MiB to spare.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=2**17)
+    return function
+
+
+@_with_room_for_frames
 def _be_runner(channel: socket.socket) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

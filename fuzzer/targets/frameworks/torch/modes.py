@@ -91,6 +91,21 @@ def _cuda_graphs() -> Mode:
     )
 
 
+def _passes_only() -> Mode:
+    build = runtime_file(__package__, "passes_only").then(_compiled("dynamic=False, backend=passes_only"))
+    return Mode(
+        "inductor_passes",
+        "Inductor's graph passes without code generation; a screen for inductor",
+        build,
+        warmup=_WARMUP,
+        short_cuts=_SHORT_CUTS,
+        defers=True,
+        needs_compiler=True,
+        screens_for="inductor",
+        weight=3,
+    )
+
+
 def _not_exportable(graph: Graph) -> str | None:
     if graph.gradients:
         return "a decomposed program is for inference"
@@ -167,4 +182,5 @@ MODES = (
         pack=1,
         weight=0.25,
     ),
+    _passes_only(),
 )

@@ -8,13 +8,15 @@ import re
 from typing import Any
 
 import torch
-from torch._inductor import exc
+from torch._inductor import config, exc
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppPythonBindingsCodeCache
 
 ENTRY = re.compile(r'extern "C"\s+void\s+kernel\(')
 stock_binding = AsyncCompile.cpp_pybinding
-waiting: list["Kernel"] = []
+CPP_SETTINGS = [name for name in config.get_config_copy() if name.startswith("cpp.")]
+# By the settings that they were generated under, which choose the vector width and the C++ compiler's flags.
+waiting: dict[tuple[Any, ...], list["Kernel"]] = {}
 
 
 class Deferred(RuntimeError):
@@ -37,13 +39,20 @@ def binding(self: Any, argtypes: list[str], source: str) -> Any:
     fits_int64 = all(argtype.endswith(("*", "int64_t")) for argtype in argtypes)
     if not (fits_int64 and len(ENTRY.findall(source)) == 1):
         return stock_binding(self, argtypes, source)
-    waiting.append(Kernel(argtypes, source))
-    return waiting[-1]
+    kernel = Kernel(argtypes, source)
+    waiting.setdefault(tuple(getattr(config, name) for name in CPP_SETTINGS), []).append(kernel)
+    return kernel
 
 
 def catch_up() -> None:
+    while waiting:
+        settings, kernels = waiting.popitem()
+        with config.patch(dict(zip(CPP_SETTINGS, settings))):
+            compile_all(kernels)
+
+
+def compile_all(kernels: list[Kernel]) -> None:
     """Those that the compiler complains of are compiled alone, so that each gets its own error."""
-    kernels, waiting[:] = list(waiting), []
     while len(kernels) > 1:
         try:
             compile_together(kernels)
