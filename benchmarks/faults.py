@@ -16,9 +16,9 @@ from pathlib import Path
 import psutil
 import pyarrow.dataset
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from helpers import COMMAND, json_lines, misfuse, survivors, wait_for
-from loopback import Cluster
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.helpers import COMMAND, json_lines, misfuse, survivors, wait_for
+from tests.support.loopback import Cluster
 
 TARGET = "canary:slice_fusion,crash,error,kept_axis,widened,clobber,wrong_gradient,imprecise"
 # In each twenty kills.

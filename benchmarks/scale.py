@@ -19,10 +19,10 @@ import pyarrow.parquet as pq
 
 from cluster.coordinator import Coordinator
 from cluster.journal import Journal
-from cluster.messages import BatchStats, Done, Ready, TargetModes
+from cluster.messages import BatchStats, Block, Done, Ready, TargetModes
 from cluster.progress import Progress
 from cluster.settings.model import Settings
-from cluster.worker import SEND_EVERY_SECONDS
+from cluster.worker.tally import SEND_EVERY_SECONDS
 from corpus.store.corpus import Corpus
 from corpus.triage.catalog import Catalog
 
@@ -50,6 +50,9 @@ class SyntheticPool:
 
     def submit(self, worker, block, _seconds_left):
         pickle.dumps(block)
+        if not isinstance(block, Block):  # a finding, whose shrunk stage is on its way already
+            self.send(BLOCK_SECONDS, worker, Done())
+            return
         parts = BLOCK_SECONDS // SEND_EVERY_SECONDS
         for part in range(parts):
             judged = BatchStats(graphs=set(block.indices[part::parts]))

@@ -9,6 +9,7 @@ import math
 import sys
 import time
 from contextlib import closing
+from unittest import mock
 
 import psutil
 from harness import cpu_seconds, table
@@ -16,16 +17,13 @@ from harness import cpu_seconds, table
 from cluster.messages import BatchStats, Block, TargetModes
 from cluster.settings.model import Settings
 from cluster.worker import Worker
+from cluster.worker.triage import Triage
 
 LEAST_SECONDS = 5
 
 
-class Screener(Worker):
-    def _investigate(self, *_):
-        return iter(())
-
-
 def row(worker, target, mode):
+    list(worker.work(Block(range(-1, 0), (TargetModes(0, (mode.name,)),)), math.inf))  # which starts the mode
     size, first, graphs, started = max(2 * mode.pack, 8), 0, set(), time.monotonic()
     before = cpu_seconds(psutil.Process())
     while time.monotonic() - started < LEAST_SECONDS:
@@ -39,7 +37,7 @@ def row(worker, target, mode):
 def rows(target):
     settings = Settings(seed=0, targets=[target], graphs=1)
     [wanted] = settings.wanted
-    with closing(Screener(settings, "throughput")) as worker:
+    with closing(Worker(settings, "throughput")) as worker, mock.patch.object(Triage, "follow_up", lambda *_: ()):
         *_, ready = worker.prepare()
         modes = [mode for mode in wanted.framework.modes if mode.name in ready.targets[0].modes]
         return [row(worker, wanted, mode) for mode in modes if mode is not wanted.framework.baseline_of(mode)]

@@ -1,14 +1,15 @@
 import sys
 from collections import Counter
-from types import SimpleNamespace
+from contextlib import closing
 
 import pytest
 
 from cluster.journal import Journal
-from cluster.messages import Ready, TargetModes
+from cluster.messages import Activity, Block, Ready, TargetModes
 from cluster.ray.placement import Machine, slots_for
-from cluster.schedule import EveryMode, TimeShares
+from cluster.schedule import EveryMode
 from cluster.settings.model import Settings, parse_duration
+from cluster.worker import Worker
 from corpus.store.corpus import Corpus
 from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
@@ -57,6 +58,31 @@ def test_no_minimize_stores_the_confirmed_stage_only(tmp_path):
     assert {finding.stage for finding in Corpus(tmp_path).findings()} == {"confirmed"}
 
 
+def test_what_is_left_unshrunk_is_finished_by_one_command(tmp_path):
+    seeds = [fault_graph("kept_axis"), with_x("output(sum(sin(x), axis=0), -x)"), fault_graph("error")]
+    campaign_without_ray(tmp_path, "canary:kept_axis,error", seeds, seed=1, graphs=1, minimize=False, focus=("sin",))
+    outcomes = [row["outcome"] for row in json_lines(misfuse("shrink", "--json", "--corpus", tmp_path))]
+    assert sorted(outcomes) == ["duplicate", "shrunk", "shrunk"]
+    assert [bucket.best.minimal for bucket in Catalog(Corpus(tmp_path)).buckets()] == [True, True]
+    assert misfuse("shrink", "--json", "--corpus", tmp_path).stdout == ""
+
+
+def test_the_summary_names_the_modes_that_got_no_graph_and_times_the_stages(tmp_path):
+    done = misfuse("run", "-t", "canary:clean,error,crash", "--time", "0.01s", "--seed", 1, "--json", cwd=tmp_path)
+    summary = json_lines(done)[-1]
+    assert {"canary:error", "canary:crash"} <= set(summary["not_run"])
+    assert "no graph in" in done.stderr
+    assert sum(summary["stages"].values()) == pytest.approx(1, abs=0.01)
+
+
+def test_a_mode_starts_only_when_it_is_first_used():
+    with closing(Worker(Settings(seed=0, targets=["canary"], limits={"max_ops": 1}), "test")) as worker:
+        assert not any(isinstance(event, Activity) for event in worker.prepare())
+        events = [event for _ in range(2) for event in worker.work(Block(range(2), (TargetModes(0, ("clean",)),)), 600)]
+    started = [event.subject for event in events if isinstance(event, Activity) and event.verb == "starting"]
+    assert started == ["canary:plain", "canary:clean"]
+
+
 def test_graphs_that_only_a_baseline_ran_are_counted_apart(tmp_path):
     progress = campaign_without_ray(tmp_path, "canary:plain", seed=1, graphs=10)
     assert (progress.graphs, progress.baseline_only) == (0, 10)
@@ -68,45 +94,13 @@ def test_a_campaign_that_can_judge_nothing_says_so(tmp_path, monkeypatch):
         campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=40, dtypes=("bfloat16",), focus=("sin",))
 
 
-def shares(blocks, on_block=lambda *_: None):
-    settings = Settings(seed=0, targets=["torch", "jax"])
-    worker = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
-    schedule, spent, taken = TimeShares(settings, settings.wanted, 0), Counter(), []
-    for _ in range(blocks):
-        taken.append(block := schedule.take(worker, 0, 1))
-        [mode] = block.targets[0].modes
-        schedule.give_back(block, 10 if mode == "inductor" else 1)
-        spent[mode] += 10 if mode == "inductor" else 1
-        on_block(schedule, block)
-    return spent, taken
-
-
-def test_time_is_shared_by_weight_and_every_framework_starts_from_the_same_graphs():
-    spent, taken = shares(900)
-    assert spent["inductor"] / spent["aot_eager"] == pytest.approx(8, rel=0.05)
-    assert spent["jit"] == pytest.approx(spent["inductor"] + spent["aot_eager"], rel=0.05)
-    ours, theirs = ([at for block in taken if block.targets[0].target == one for at in block.indices] for one in (0, 1))
-    assert len(set(ours)) == len(ours)
-    assert ours[:32] == theirs[:32]
-
-
-def test_a_mode_that_finds_bugs_gets_more_time_and_its_graphs_go_to_the_other_targets():
-    def reward_jit(schedule, block):
-        if block.targets[0].modes == ("jit",):
-            schedule.reward(block, SimpleNamespace(minimal=True, target="jax", graph="text"))
-
-    spent, taken = shares(900, reward_jit)
-    assert spent["jit"] == pytest.approx(3 * (spent["inductor"] + spent["aot_eager"]), rel=0.1)
-    assert {block.targets[0].target for block in taken if block.shared} == {0}
-
-
 def test_resuming_uses_what_is_left_repeats_no_graph_and_shrinks_what_was_not(tmp_path):
     settings = {"seed": 1, "graphs": 20, "focus": ("concat",), "minimize": False}
     first = campaign_without_ray(tmp_path, "canary:error", **settings)
     assert Journal.resumed(Corpus(tmp_path), {}).is_spent
     journal = Journal.resumed(Corpus(tmp_path), {"graphs": 5, "minimize": True})
     assert (journal.graphs_left, journal.settings.focus) == (5, ("concat",))
-    assert EveryMode(journal.settings, 5, journal.run).take(Ready("cpu", ()), 0, 1).indices.start > 10**9
+    assert EveryMode(journal.settings, 5, journal.run).take(Ready("cpu", ()), (), 0, 1).indices.start > 10**9
     assert run_without_ray(tmp_path, journal).graphs == 5
     assert {one.id for one in Corpus(tmp_path).findings() if one.stage == "shrunk"} == first.findings != set()
     [row] = json_lines(misfuse("status", "--json", "--corpus", tmp_path))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cluster.feedback import MUTANT_EVERY, Feedback
-from cluster.messages import BatchStats, Block, TargetModes
+from cluster.messages import Activity, BatchStats, Block, TargetModes
 from cluster.settings.model import Settings
 from cluster.settings.seed_files import MAX_FILES, read_seed_files
 from cluster.worker import Worker
@@ -16,6 +16,7 @@ from fuzzer.errors import InputError
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.search.features import features
+from mutators.search.signal import Signal
 from tests.support.helpers import CORPORA, campaign_without_ray, fault_graph, json_lines, misfuse, with_x
 
 BLOCK = Block(range(0, 64, 4), (TargetModes(0, ("clean",)),))
@@ -53,18 +54,18 @@ def test_a_campaign_adds_seeds_to_a_corpus_that_has_no_table_for_them(tmp_path):
 
 
 def test_a_guided_block_runs_mutants_and_reports_them_to_their_frameworks_pool():
-    feedback = Feedback(TIMED, "this", [new_seed("canary", PLAIN, "earlier", ["a feature"], [])])
+    feedback = Feedback(TIMED, "this", [new_seed("canary", PLAIN, "earlier", Signal({"a feature"}))])
     with closing(Worker(TIMED, "this")) as worker:
         list(worker.prepare())
-        events = list(worker.work(feedback.with_seeds(BLOCK), 600))
+        events = [event for event in worker.work(feedback.with_seeds(BLOCK), 600) if not isinstance(event, Activity)]
     assert all(isinstance(event, BatchStats) for event in events)
     assert sum(report.mutations.total() for event in events for report in event.search.values()) > 0
     assert {seed.framework for event in events for seed in feedback.learn(event.search)} == {"canary"}
 
 
 def test_each_mode_gets_every_user_seed_once():
-    given = [new_seed(USER_SEED, str(number), "this", [], []) for number in range(40)]
-    feedback = Feedback(TIMED, "this", [*given, new_seed(USER_SEED, "an earlier campaign's", "that", [], [])])
+    given = [new_seed(USER_SEED, str(number), "this") for number in range(40)]
+    feedback = Feedback(TIMED, "this", [*given, new_seed(USER_SEED, "an earlier campaign's", "that")])
     for block in (BLOCK, replace(BLOCK, targets=(TargetModes(0, ("error",)),))):
         assert [text for _ in range(3) for text in feedback.with_seeds(block).shared] == [one.graph for one in given]
 

@@ -48,3 +48,16 @@ def test_a_switch_that_is_rejected_or_unknown_is_not_said_to_change_nothing(tmp_
     ]
     assert ["no such option" in progress.notices[0], "an unknown pass" in progress.notices[1]] == [True, True]
     assert len(progress.notices) == 2
+
+
+def test_short_cuts_that_do_not_work_are_given_up_and_reported_once(tmp_path, monkeypatch):
+    use_canary_with(monkeypatch, short_cuts="import a_module_that_is_gone")
+    progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=3, dtypes=("float32",), focus=("tanh",))
+    assert (progress.graphs, progress.buckets(), progress.internal_errors) == (3, [], {})
+    assert ["Screening does not work" in notice for notice in progress.notices] == [True]
+
+
+def test_a_failure_that_only_short_cuts_cause_is_never_stored(tmp_path, monkeypatch):
+    use_canary_with(monkeypatch, short_cuts="import numpy\nnumpy.tanh = numpy.cos")
+    progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=5, dtypes=("float32",), focus=("tanh",))
+    assert (progress.buckets(), progress.unconfirmed > 0) == ([], True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from cluster.settings.model import Settings
-from cluster.worker_setup import start_targets
+from cluster.worker.targets import Targets
 from fuzzer.errors import InputError
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.install.environments import built_python, ensure_environment
@@ -57,12 +57,10 @@ def test_an_interrupted_build_is_redone(tiny):
 
 def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(monkeypatch):
     with pytest.raises(InputError, match="cannot install apache-tvm"):
-        list(start_targets(Settings(seed=0, targets=["tvm", "canary"]), 0, {}))
+        list(Targets(Settings(seed=0, targets=["tvm", "canary"]), 0).install())
     monkeypatch.setattr(
         "cluster.settings.model.real_frameworks", lambda: [find_framework("tvm"), find_framework("canary")]
     )
-    examiners = {}
-    [notice] = start_targets(Settings(seed=0), 0, examiners)
-    assert notice.message.startswith("Leaving out tvm: cannot install apache-tvm")
-    assert list(examiners) == [1]
-    examiners[1].session.close()
+    *notices, ready = Targets(Settings(seed=0), 0).install()
+    assert notices[0].message.startswith("Leaving out tvm: cannot install apache-tvm")
+    assert [offered.target for offered in ready.targets] == [1]

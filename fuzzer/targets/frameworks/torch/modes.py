@@ -127,17 +127,17 @@ MODES = (
         _compiled('dynamic=False, backend="aot_eager"'),
         warmup="import torch._dynamo, torch._functorch.aot_autograd",
         pack=8,
-        weight=0.5,
+        weight=0.25,
     ),
     _inductor("inductor", "torch.compile's default", {}, weight=4),
-    _inductor("inductor_dynamic", "Inductor with symbolic sizes", {}, dynamic=True, weight=2),
-    _inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, weight=0.75),
+    _inductor("inductor_dynamic", "Inductor with symbolic sizes", {}, dynamic=True, weight=1.5),
+    _inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, weight=0.4),
     # Loop tails and masks follow the vector width, so some bugs of one width never show at the other.
     _inductor(
         "inductor_avx2",
         "Inductor with 256-bit vectors, as on a CPU without AVX-512",
         {"cpp.simdlen": 256},
-        weight=1.5,
+        weight=2,
         devices=("cpu",),
         cpu_feature="avx512f",
     ),
@@ -147,7 +147,7 @@ MODES = (
         f"Inductor on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
         f"torch.set_num_threads({THREADS})\n",
-        weight=0.75,
+        weight=0.4,
         threads=THREADS,
         devices=("cpu",),
     ),
@@ -156,12 +156,12 @@ MODES = (
         f"Inductor with deterministic algorithms, on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
         f"torch.set_num_threads({THREADS})\ntorch.use_deterministic_algorithms(True)\n",
-        weight=0.5,
+        weight=0.25,
         threads=THREADS,
         deterministic="does not have a deterministic implementation",
     ),
     _inductor(
-        "max_autotune", "Inductor, choosing among its own and library kernels", {"max_autotune": True}, weight=0.5
+        "max_autotune", "Inductor, choosing among its own and library kernels", {"max_autotune": True}, weight=0.25
     ),
     _cuda_graphs(),
     Mode(
@@ -180,7 +180,7 @@ MODES = (
         removed="module 'torch.jit' has no attribute 'trace'",
         refuses=_not_traceable,
         pack=1,
-        weight=0.25,
+        weight=0.5,
     ),
     _passes_only(),
 )

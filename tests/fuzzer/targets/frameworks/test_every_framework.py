@@ -1,11 +1,12 @@
 """The real frameworks, at their tested versions."""
 
-import re
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 
 import pytest
 
+from cluster.messages import Block, Notice, Ready, TargetModes
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from corpus.store.rows import finding_of
@@ -47,15 +48,15 @@ def examiner(request, examiner_of):
 def test_every_mode_runs_a_pack(examiner):
     baseline_runs = [examiner.run_baseline(with_x(text)) for text in (NEIGHBOUR_MEAN, "output(relu(x @ x.mT) @ x, x)")]
     for mode in examiner.session.target.modes:
-        results = examiner.run_pack(baseline_runs, mode, probe=True)
+        results = examiner.screening().run_pack(baseline_runs, mode, probe=True)
         assert [result.judgement.verdict for result in results] == ["ok", "ok"], mode.name
     assert not examiner.session.take_warnings()
 
 
-def test_every_probe_passes_the_self_test(examiner_of, examiner):
-    one_of_each = {mode.probe: mode.name for mode in examiner.session.target.modes[:0:-1]}
-    narrowed = examiner_of(f"{examiner.framework.name}:{','.join(one_of_each.values())}")
-    assert (self_test(narrowed, probes=True), narrowed.session.take_warnings()) == ([], [])
+def test_every_probe_and_short_cut_passes_the_self_test(examiner):
+    for mode in {(mode.probe, mode.short_cuts): mode for mode in examiner.session.target.modes[:0:-1]}.values():
+        self_test(examiner.screening(), mode, probes=True)
+    assert examiner.session.take_warnings() == []
 
 
 def test_the_tested_version_knows_every_switch(examiner):
@@ -116,18 +117,6 @@ def test_a_probe_tells_what_the_compiler_did_to_each_graph(examiner_of, target, 
     *others, ours = examiner.run_pack(baseline_runs, mode, probe=True)
     assert any(note.startswith(activity) for note, _ in ours.outcome.activity)
     assert not any(note.startswith(activity) for other in others for note, _ in other.outcome.activity)
-
-
-def test_the_short_cut_for_indices_leaves_inductors_code_as_it_is(torch):
-    graph = with_x("u = reshape(roll(x, 2).mT, (3, 5))\noutput(sum(tile(u, (4, 4)), axis=0), repeat(u, 7)[1::2] + 1)")
-    mode = find_mode(torch.framework, "inductor")
-    as_in_a_pack = replace(mode, build=f'import os\nos.environ["MISFUSE_IS_PACK"] = "1"\n{mode.build}')
-
-    def kernels(one):
-        torch.session.refresh(one)
-        return re.findall(r"(?s)'''.*?'''", generated_code(torch.session, graph, one))
-
-    assert kernels(as_in_a_pack) == kernels(mode) != []
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [("float32", -3.4028235e38), ("bfloat16", -3.39e38)])
@@ -336,10 +325,12 @@ def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch):
     fewer = replace(framework, modes=(framework.baseline, gone))
     monkeypatch.setattr("fuzzer.targets.target.with_custom_modes", lambda *_: fewer)
     builds = {"later": stock.python}
+    block = Block(range(1), (TargetModes(0, ("torchscript",)),))
     with closing(Worker(Settings.checked(seed=1, targets=["torch@later"], builds=builds), "test")) as worker:
-        notice, ready = worker.prepare()
+        events = [*worker.prepare(), *worker.work(block, 600)]
+    [notice] = [event for event in events if isinstance(event, Notice)]
     assert "Leaving out torch@later:torchscript" in notice.message
-    assert [lane.modes for lane in ready.targets] == [("eager",)]
+    assert [event for event in events if isinstance(event, Ready)][-1].targets == (TargetModes(0, ("eager",)),)
     named = Settings.checked(seed=1, targets=["torch@later:torchscript"], builds=builds)
     with closing(Worker(named, "test")) as worker, pytest.raises(InputError, match="this release has no torchscript"):
-        list(worker.prepare())
+        list(chain(worker.prepare(), worker.work(block, 600)))

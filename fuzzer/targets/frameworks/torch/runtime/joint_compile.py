@@ -16,7 +16,7 @@ ENTRY = re.compile(r'extern "C"\s+void\s+kernel\(')
 stock_binding = AsyncCompile.cpp_pybinding
 CPP_SETTINGS = [name for name in config.get_config_copy() if name.startswith("cpp.")]
 # By the settings that they were generated under, which choose the vector width and the C++ compiler's flags.
-waiting: dict[tuple[Any, ...], list["Kernel"]] = {}
+waiting: dict[tuple[object, ...], list["Kernel"]] = {}
 
 
 class Deferred(RuntimeError):

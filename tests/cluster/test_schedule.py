@@ -1,0 +1,86 @@
+from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from cluster.messages import Block, Ready, TargetModes
+from cluster.schedule import STOCK_EVERY, TimeShares
+from cluster.settings.model import Settings
+from cluster.shrink_queue import ShrinkQueue
+
+TORCH_AND_JAX = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
+
+
+def schedule_for(*targets):
+    settings = Settings(seed=0, targets=targets)
+    return TimeShares(settings, settings.wanted, 0)
+
+
+def shares(blocks, on_block=lambda *_: None):
+    schedule, spent, taken = schedule_for("torch", "jax"), Counter(), []
+    for _ in range(blocks):
+        taken.append(block := schedule.take(TORCH_AND_JAX, (0, 1), 0, 1))
+        [mode] = block.targets[0].modes
+        schedule.give_back(block, 10 if mode == "inductor" else 1)
+        spent[mode] += 10 if mode == "inductor" else 1
+        on_block(schedule, block)
+    return spent, taken
+
+
+def test_time_is_shared_by_weight_and_every_framework_starts_from_the_same_graphs():
+    spent, taken = shares(900)
+    assert spent["inductor"] / spent["aot_eager"] == pytest.approx(16, rel=0.05)
+    assert spent["jit"] == pytest.approx(spent["inductor"] + spent["aot_eager"], rel=0.05)
+    ours, theirs = ([at for block in taken if block.targets[0].target == own for at in block.indices] for own in (0, 1))
+    assert len(set(ours)) == len(ours)
+    assert set(ours) >= set(theirs[:32])
+    assert sum(block.stock for block in taken) == pytest.approx(900 / STOCK_EVERY, abs=3)
+
+
+def test_every_target_is_served_at_once_and_its_main_compiler_first():
+    schedule = schedule_for("torch", "jax")
+    first = [schedule.take(TORCH_AND_JAX, (), 0, 2).targets for _ in range(2)]
+    assert first == [(TargetModes(0, ("inductor",)),), (TargetModes(1, ("jit",)),)]
+
+
+def test_a_worker_keeps_to_the_target_that_it_has_started_while_the_others_are_served():
+    schedule = schedule_for("torch", "jax")
+    for seconds in (20, 1):
+        schedule.give_back(schedule.take(TORCH_AND_JAX, (), 0, 2), seconds)
+    assert schedule.take(TORCH_AND_JAX, (0,), 0, 2).targets[0].target == 0
+
+
+def test_cheap_modes_share_their_graphs():
+    worker = Ready("cpu", (TargetModes(0, ("eager", "graph", "onednn")),))
+    assert set(schedule_for("tensorflow").take(worker, (), 0, 1).targets[0].modes) == {"graph", "onednn"}
+
+
+def test_a_mode_that_finds_bugs_gets_more_time_and_its_graphs_go_to_the_other_targets():
+    def reward_jit(schedule, block):
+        if block.targets[0].modes == ("jit",):
+            schedule.reward_bucket(SimpleNamespace(minimal=True, target="jax", mode="jit", graph="text"))
+
+    spent, taken = shares(900, reward_jit)
+    assert spent["jit"] == pytest.approx(3 * (spent["inductor"] + spent["aot_eager"]), rel=0.1)
+    assert {block.targets[0].target for block in taken if block.shared} == {0}
+
+
+def test_a_mode_that_reaches_new_code_gets_more_time():
+    plain, _ = shares(300)
+    rewarded, _ = shares(300, lambda schedule, block: schedule.reward_seeds(block, 2 * (block.targets[0].target == 1)))
+    assert rewarded["jit"] / rewarded["inductor"] > 1.5 * plain["jit"] / plain["inductor"]
+
+
+def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findings):
+    error, wrong = (planted_findings(mode)[0] for mode in ("error", "kept_axis"))
+    queue = ShrinkQueue([error, wrong, replace(error, id="another")])
+    assert queue.is_due(workers=2)
+    assert queue.take(lambda _: True) is wrong
+    assert not queue.is_due(workers=2)
+    queue.give_back(wrong, 30)
+    assert not queue.is_due(workers=2)
+    queue.give_back(Block(range(1), ()), 31)
+    assert queue.is_due(workers=2)
+    queue.drop(error.bucket)
+    assert not queue
