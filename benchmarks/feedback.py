@@ -19,7 +19,7 @@ CPU_SECONDS = 15 * 60
 
 def run(folder, name, seed, *flags, checkout=THIS_CHECKOUT):
     corpus = folder / f"{name}-{seed}"
-    common = ["-t", "torch", "--workers", "1", "--time", "2h", "--seed", seed]
+    common = ["-t", "torch", "--workers", "2", "--time", "2h", "--seed", seed]
     return corpus, stored_campaign(corpus, *common, *flags, checkout=checkout, cpu_limit=CPU_SECONDS)
 
 

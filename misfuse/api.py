@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.text import parser, printer
+from fuzzer.graph.text import printer
 from fuzzer.graph.types import DTYPES
 
 if TYPE_CHECKING:
@@ -15,8 +15,14 @@ __all__ = ["Graph", "InputError", "graphs", "parse", "replay", "to_text"]
 
 
 def parse(text: str) -> Graph:
-    """Reads graph text, and never executes it. Raises InputError, which names the line."""
-    return parser.parse(text)
+    """Reads graph text, and never executes it. Raises InputError, which names the line.
+
+    A native call starts its framework, which checks its name and gives its types.
+    """
+    from corpus.replay.files import GraphFiles
+
+    with GraphFiles() as files:
+        return files.parse(text)
 
 
 def to_text(graph: Graph) -> str:

@@ -5,16 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.native import library_of_name
 from fuzzer.graph.pack import is_of_member, pack, unpack
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
 from fuzzer.graph.rewrite.windows import is_deep, windows
+from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
 from oracles.isolation import isolate_failures
 from oracles.judge import if_nothing_is_wrong, judge
+from oracles.native.judge import judge_native
+from oracles.native.reference import NativeReference
 from oracles.reference import Reference
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, NOT_WRONG, Judgement
 
@@ -75,6 +80,7 @@ class Examiner:
         self.session = session
         self.framework = session.framework
         self.baseline = session.framework.baseline
+        self.eager = SessionEager(session) if session.framework.native else None
         self.drift = drift or DriftRule()
         self.screens = False  # whether optimised modes take their short cuts
 
@@ -85,8 +91,19 @@ class Examiner:
         return other
 
     def reference(self, graph: Graph | Reference, mode: Mode | None = None) -> Reference:
+        baseline = self.framework.baseline_of(mode or self.baseline)
+        if isinstance(graph, Reference) and not graph.serves(baseline):
+            graph = graph.graph
+        if isinstance(graph, Graph) and (graph.library or baseline.is_own_reference):
+            return NativeReference(graph.with_eager(self.eager) if self.eager else graph, self.session, baseline)
         allowances = self.framework.allowances_for(mode or self.baseline, self.session.target.device)
         return graph.under(allowances) if isinstance(graph, Reference) else Reference(graph, allowances)
+
+    def _judge(self, reference: Reference, outcome: Outcome, mode: Mode, baseline: Outcome | None) -> Judgement:
+        if isinstance(reference, NativeReference):
+            return judge_native(reference, outcome, is_baseline=mode is reference.baseline)
+        is_promised = mode.deterministic is not None and mode is not self.framework.baseline_of(mode)
+        return judge(reference, outcome, baseline, self.drift, deterministic=is_promised)
 
     def run_baseline(self, graph: Graph | Reference, mode: Mode | None = None) -> BaselineRun:
         """Runs the baseline, or the one that `mode` is compared with."""
@@ -94,7 +111,7 @@ class Examiner:
         reference = self.reference(graph, baseline)
         outcome = self.session.run(reference.graph, baseline)
         on_cpu = self._on_cpu(reference.graph, baseline) if outcome.status == "ran" else None
-        judgement = judge(reference, outcome, on_cpu, self.drift)
+        judgement = self._judge(reference, outcome, baseline, on_cpu)
         if judgement.is_finding and outcome.caveat:
             judgement = Judgement(
                 ABORTED, f"{outcome.caveat}, so the framework is not to blame for this: {judgement.detail}"
@@ -106,6 +123,11 @@ class Examiner:
     def skip_baseline(self, reference: Reference, baseline: Mode) -> BaselineRun:
         """As if the baseline had passed, for a graph that runs there only if an optimised mode fails on it."""
         return BaselineRun(reference, Outcome("ran"), if_nothing_is_wrong(reference), baseline)
+
+    def parse(self, text: str) -> Graph:
+        """Native calls of this framework are typed by it. Those of another need the types that printed text has."""
+        library = self.framework.native and self.framework.native.library
+        return parse(text, eager_for=lambda name: self.eager if library_of_name(name) == library else None)
 
     def _on_cpu(self, graph: Graph, baseline: Mode) -> Outcome | None:
         if self.session.on_cpu is None or "cpu" not in baseline.devices:
@@ -238,9 +260,8 @@ class Examiner:
     def judged(
         self, baseline_run: BaselineRun, mode: Mode, outcome: Outcome, pack_members: Sequence[BaselineRun] = ()
     ) -> JudgedRun:
-        promise = mode.deterministic is not None
         reference = self.reference(baseline_run.reference, mode)
-        judgement = judge(reference, outcome, baseline_run.outcome, self.drift, deterministic=promise)
+        judgement = self._judge(reference, outcome, mode, baseline_run.outcome)
         if outcome.logged and judgement.verdict == "error":
             outcome = outcome.logged
         return JudgedRun(baseline_run, mode, outcome, judgement, pack_members, mode_reference=reference)

@@ -58,7 +58,7 @@ def _faults(reference: Reference, calls: Calls, deterministic: bool) -> list[Jud
     count = len(reference.graph.calls)
     is_repeatable = not any(_unlike(a, b) for repeat in calls[count:] for a, b in zip(repeat, calls[0], strict=True))
     calls = calls[:count] if is_repeatable else calls
-    for check in (_type_faults, _value_faults, _statistical_faults):
+    for check in (type_faults, _value_faults, _statistical_faults):
         if faults := list(check(reference, calls)):
             return faults
     return [] if is_repeatable else list(_unequal_runs(reference, calls, deterministic))
@@ -84,7 +84,7 @@ def _inconclusive(reference: Reference) -> Judgement | None:
     return Judgement("inconclusive", f"nothing is shown wrong, but most of {name} could be off by {off} unseen")
 
 
-def _observed(calls: Calls) -> Iterator[tuple[Place, Array]]:
+def observed(calls: Calls) -> Iterator[tuple[Place, Array]]:
     for call, arrays in enumerate(calls):
         for position, array in enumerate(arrays):
             yield Place(call, position), array
@@ -101,8 +101,8 @@ def label(reference: Reference, place: Place) -> str:
     return f"{name} in call {place.call + 1}" if place.call else name
 
 
-def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    for place, actual in _observed(calls):
+def type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    for place, actual in observed(calls):
         wanted = reference.node_at(place).type
         if actual.shape != wanted.shape:
             detail = f"{label(reference, place)} has shape {actual.shape}, and should have {wanted.shape}"
@@ -113,20 +113,20 @@ def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
 
 
 def _value_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    for place, actual in _observed(calls):
+    for place, actual in observed(calls):
         rewritten = reference.rewritten(place.call).intervals[place.position]
         if rewritten is None:
-            yield from _clobbered(reference, place, actual)
+            yield from clobbered(reference, place, actual)
         elif (wrong := ~rewritten.admits(actual)).any():
             written = reference.as_written(place.call).intervals[place.position]
             assert written is not None
             if (wrong := wrong & ~written.admits(actual)).any():
-                yield _wrong_values(reference, place, actual, rewritten, wrong)
+                yield wrong_values(reference, place, actual, rewritten, wrong)
 
 
 def _statistical_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
     """For the elements whose intervals are too wide to decide. Each alarm is checked against more samples."""
-    for place, actual in _observed(calls):
+    for place, actual in observed(calls):
         rewritten = reference.rewritten(place.call).intervals[place.position]
         if rewritten is None or reference.likely(place) is None:
             continue
@@ -138,7 +138,7 @@ def _statistical_faults(reference: Reference, calls: Calls) -> Iterator[Judgemen
             # Between the bands of two trials is as likely as inside either.
             if not (wrong := wrong & (~band.admits(actual) | (rewritten.members is not None))).any():
                 continue
-            fault = _wrong_values(reference, place, actual, band, wrong)
+            fault = wrong_values(reference, place, actual, band, wrong)
             yield replace(fault, detail=f"{fault.detail}, by simulated rounding", is_statistical=True)
 
 
@@ -147,7 +147,7 @@ def differs(a: Array, b: Array) -> Array:
     return np.asarray((a != b) & ((a == a) | (b == b)))
 
 
-def _clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Judgement]:
+def clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Judgement]:
     before = reference.passed_in(place)
     if (changed := differs(before, actual)).any():
         place = _at_largest(place, changed)
@@ -155,7 +155,7 @@ def _clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Ju
         yield Judgement("clobbered-input", f"{detail}, though the graph never writes it", place=place)
 
 
-def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: Interval, wrong: Array) -> Judgement:
+def wrong_values(reference: Reference, place: Place, actual: Array, permitted: Interval, wrong: Array) -> Judgement:
     should_overflow = np.isinf(cast(permitted.least_magnitude, permitted.dtype)) if permitted.is_float else False
     finite = wrong & ((permitted.flags & NONFINITE) == 0) & ~np.asarray(should_overflow)
     values = actual.astype(np.float64)
@@ -189,7 +189,7 @@ def _unequal_runs(reference: Reference, calls: Calls, deterministic: bool) -> It
 def closest_call(reference: Reference, outcome: Outcome) -> str:
     """The evidence for `ok`: the element that comes nearest to the edge of its interval."""
     nearest, text = -1.0, "there is no element to judge"
-    for place, actual in _observed(outcome.calls):
+    for place, actual in observed(outcome.calls):
         permitted = reference.rewritten(place.call).intervals[place.position]
         if permitted is None or not actual.size:
             continue
@@ -231,7 +231,7 @@ def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Ju
     reasons = f"{'a precondition is broken' if is_broken else 'no element has a defined value'}: {reasons}"
     if baseline is None:
         return Judgement("undefined", reasons)
-    same = not any(_unlike(ours, baseline[at.call][at.position]) for at, ours in _observed(calls))
+    same = not any(_unlike(ours, baseline[at.call][at.position]) for at, ours in observed(calls))
     comparison = "agrees with" if same else "differs from"
     return Judgement("undefined", f"{reasons}; this mode {comparison} the baseline")
 
@@ -243,7 +243,7 @@ def _unlike(a: Array, b: Array) -> bool:
 def _drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule) -> Iterator[Judgement]:
     if not rule.in_halves and any(node.type.dtype in HALVES for node in reference.graph.nodes):
         return
-    for place, actual in _observed(calls):
+    for place, actual in observed(calls):
         theirs = baseline[place.call][place.position]
         if theirs.shape != actual.shape or not _unlike(actual, theirs):
             continue

@@ -11,6 +11,7 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import FLOATS, Array, float_format
 from fuzzer.targets.allowances import EVERYWHERE, USUAL, Allowance
+from fuzzer.targets.framework import Mode
 from oracles.envelope import envelope
 from oracles.envelope.interval import Context, Interval, hull
 from oracles.resolution import relative_errors, resolution_of, wide_share
@@ -55,6 +56,13 @@ class Reference:
         self._permitted: dict[tuple[int, bool], Permitted] = {}
         self._likely: dict[tuple[int, int], list[Likely | None]] = {}
         self._under_others: dict[tuple[Allowance, ...], Reference] = {}
+
+    def serves(self, baseline: Mode) -> bool:
+        """Whether it holds for the modes of this baseline."""
+        return not baseline.is_own_reference
+
+    def may_raise(self, call: int) -> bool:
+        return self.rewritten(call).context.may_raise
 
     def under(self, allowances: Sequence[Allowance]) -> "Reference":
         """For a mode with these allowances. That is this very reference, unless a difference touches the graph."""

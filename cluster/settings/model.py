@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
@@ -65,6 +65,7 @@ class Settings(_Strict):
     focus: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = Field(DTYPES, min_length=1)
     limits: Limits = Limits()
+    catalogue: Literal["portable", "native", "all"] = "all"
     minimize: bool = True
     feedback: bool = True
     screening: bool = True

@@ -21,6 +21,7 @@ from fuzzer.targets.target import find_mode
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.hunt import differs_at_all, hunt
 from oracles.investigate.recognise import steered
+from oracles.native.reference import NativeReference
 from oracles.verdicts import ABORTED, NOT_WRONG
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
@@ -203,6 +204,7 @@ def _with_real_baseline(examiner: Examiner, result: JudgedRun) -> JudgedRun:
 
 def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     is_promising = result.judgement.verdict in NOT_WRONG and differs_at_all(result)
+    is_promising = is_promising and not isinstance(result.reference, NativeReference)
     found = hunt(examiner, result.baseline_run, result.mode) if is_promising else None
     if found is None:
         return result

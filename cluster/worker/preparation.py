@@ -12,6 +12,7 @@ from fuzzer.targets.framework import Mode
 from mutators.mutate.arguments import with_resized_call
 from mutators.shrink.structure import with_outputs
 from oracles.examiner import Examiner
+from oracles.native.reference import NativeReference
 from oracles.reference import Reference
 from oracles.resolution import BLIND
 
@@ -29,12 +30,14 @@ def prepared(examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, 
     reference = examiner.reference(graph, baseline)
     if not can_write(examiner, baseline, graph):
         return reference  # unsupported, and so not worth an envelope
-    calls = [call for at, call in enumerate(graph.calls) if not reference.rewritten(at).context.may_raise]
-    if not calls:
+    calls = [call for at, call in enumerate(graph.calls) if not reference.may_raise(at)]
+    is_native = isinstance(reference, NativeReference)
+    # Native calls are typed by the first call, and may give other shapes in the others.
+    if not calls or (is_native and reference.may_raise(0)):
         return None
     if len(calls) < len(graph.calls):
-        reference = examiner.reference(with_calls(graph, calls), baseline)
-    return _without_blind_outputs(examiner, baseline, reference) if only_sharp else reference
+        reference = examiner.reference(with_calls(reference.graph, calls), baseline)
+    return _without_blind_outputs(examiner, baseline, reference) if only_sharp and not is_native else reference
 
 
 def _without_blind_outputs(examiner: Examiner, baseline: Mode, reference: Reference) -> Reference:

@@ -74,8 +74,8 @@ class Targets:
         settings = self._settings
         builds = find_builds({name: python for name, python in settings.builds.items() if name == target.build})
         installed = install_for(target, builds, "cuda" if self._gpu_share else "cpu", install_log.append)
-        if settings.screening and not (settings.graphs or target.mode_names):
-            installed = _with_screens(installed)
+        if not (settings.graphs or target.mode_names):
+            installed = _with_extra_modes(installed, settings)
         return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), self._gpu_share), settings.drift)
 
     def _leave_out(self, at: int, error: InputError) -> Notice:
@@ -95,11 +95,15 @@ class Targets:
         return Ready("cuda" if self._gpu_share else "cpu", tuple(offered))
 
 
-def _with_screens(target: Installed) -> Installed:
-    """Against the clock, they let a compiler's early passes see many more graphs than its code generator."""
-    names = [mode.name for mode in target.modes]
-    screens = [mode.name for mode in target.framework.modes if mode.screens_for in names]
-    return replace(target, mode_names=(*names, *screens))
+def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
+    """Against the clock, each mode gets only its share. So screens and costly modes can take part."""
+    modes = [
+        mode
+        for mode in target.framework.modes
+        if (settings.screening or not mode.screens_for)
+        and (settings.catalogue != "portable" or not mode.is_for_native_calls)
+    ]
+    return replace(target, mode_names=tuple(mode.name for mode in modes))
 
 
 def _leave_out_mode(session: Session, removed: Mode) -> Notice:

@@ -1,16 +1,20 @@
 """A finding's wrong tensor, element by element: what came back, what was permitted, and what float64 gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from corpus.export.recorded import RecordedReference
 from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
 from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.printer import shortest_values
 from fuzzer.graph.types import FLOATS, Array, GraphError, cast
+from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.frameworks import find_framework, framework_names
 from mutators.shrink.details import with_dtype
 from oracles.envelope.interval import UNDEFINED
@@ -95,6 +99,8 @@ class Evidence:
     def in_float64(self) -> Array | None:
         """NumPy's result with every float widened. Integers are exact already."""
         graph = self.reference.graph
+        if isinstance(self.reference, RecordedReference):
+            return None
         narrow = {node.type.dtype for node in graph.nodes} & set(FLOATS)
         try:
             for dtype in sorted(narrow - {"float64"}):
@@ -139,4 +145,9 @@ def values_of(finding: Finding) -> Evidence | None:
     framework = find_framework(finding.framework)
     # A mode of the user's own has the allowances that hold for all modes.
     mode = next((mode for mode in framework.modes if mode.name == finding.mode), framework.baseline)
-    return Evidence(finding, Reference(finding.parsed, framework.allowances_for(mode, finding.device)))
+    return evidence_for(finding, finding.parsed, framework.allowances_for(mode, finding.device))
+
+
+def evidence_for(finding: Finding, graph: Graph, allowances: Sequence[Allowance]) -> Evidence:
+    is_recorded = finding.native or graph.library
+    return Evidence(finding, RecordedReference(graph, finding) if is_recorded else Reference(graph, allowances))

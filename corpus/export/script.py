@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from corpus.export.evidence import ABOUT_VALUES, Evidence, element
+from corpus.export.evidence import ABOUT_VALUES, Evidence, element, evidence_for
 from corpus.export.text import printable, render
 from corpus.replay.plan import check_mode
 from corpus.store.finding import Finding
@@ -22,7 +22,6 @@ from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
 from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature
 from fuzzer.targets.target import find_mode
-from oracles.reference import Reference
 from oracles.verdicts import FAILED_TO_RUN, NOT_WRONG, REPORTED, STATISTICAL
 
 
@@ -45,7 +44,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     except Unsupported as refusal:
         raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
     environment, its_environment = (environment_of(framework, one, finding.device) for one in (mode, contrast))
-    reference = Reference(graph, framework.allowances_for(mode, finding.device))
+    evidence = evidence_for(finding, graph, framework.allowances_for(mode, finding.device))
     return render(
         "script.py.jinja",
         header=header,
@@ -63,7 +62,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for([graph], mode),
-        **({} if finding.verdict in FAILED_TO_RUN else _expectation(Evidence(finding, reference))),
+        **({} if finding.verdict in FAILED_TO_RUN else _expectation(evidence)),
     )
 
 

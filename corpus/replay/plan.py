@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from corpus.replay.files import ForeignGraph, GraphFiles, framework_of
 from corpus.store.corpus import Corpus
 from corpus.store.finding import MAX_STORED_TEXT_BYTES, Finding
 from corpus.store.passing import Passing
@@ -14,7 +15,8 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse, read_graph
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.frameworks import find_framework
-from fuzzer.targets.target import Target, parse_target
+from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
+from fuzzer.targets.target import Target, find_mode, parse_target
 
 Record = Finding | Passing
 
@@ -22,15 +24,15 @@ Record = Finding | Passing
 @dataclass(frozen=True)
 class Entry:
     name: str  # as the user gave it
-    graph: Graph
+    graph: Graph | None  # None for a file with native calls that none of the targets runs
     record: Record | None = None  # a file has none
 
 
 class Loader:
     """Reads files and ids. The corpus is opened only if an id needs it."""
 
-    def __init__(self, location: str) -> None:
-        self._location = location
+    def __init__(self, location: str, files: GraphFiles | None = None) -> None:
+        self._location, self._read = location, files.read if files else read_graph
         self.corpus: Corpus | None = None
 
     @cached_property
@@ -44,7 +46,10 @@ class Loader:
 
     def load(self, name: str) -> Entry:
         if os.path.exists(name) or not name.isalnum():
-            return Entry(name, read_graph(name))
+            try:
+                return Entry(name, self._read(name))
+            except ForeignGraph:
+                return Entry(name, None)
         if self.corpus is None and not Corpus(self._location).exists:
             raise InputError(f"{name} is no file, and there is no corpus at {self._location} to look it up in")
         is_passing = name.startswith("p") and name in self._passing
@@ -57,7 +62,14 @@ class Loader:
 
 
 def entry_of(name: str, record: Record) -> Entry:
-    return Entry(name, parse(record.graph, record.id, MAX_STORED_TEXT_BYTES), record)
+    graph = parse(record.graph, record.id, MAX_STORED_TEXT_BYTES)
+    # Another release may have more ops. Its own catalogue then decides, before anything runs.
+    if graph.library and (native := (framework := framework_of(graph.library)).native):
+        is_tested = record.framework_version.partition("+")[0] == framework.tested_version
+        for node in graph.ops if is_tested else ():
+            if node.native and not is_tensor_op(native, node.op):
+                raise InputError(f"{record.id}: {no_tensor_op(native, node.op)}")
+    return Entry(name, graph, record)
 
 
 def check_mode(record: Record, custom: tuple[CustomMode, ...]) -> None:
@@ -71,6 +83,7 @@ def recorded_target(record: Record, builds: Mapping[str, str], custom: tuple[Cus
     framework = find_framework(record.framework)
     check_mode(record, custom)
     target = replace(parse_target(record.target), name=framework.name, mode_names=(), custom=custom)
+    target = replace(target, extra_modes=(record.mode,) if find_mode(target.framework, record.mode).is_extra else ())
     return target if target.build is None or target.build in builds else replace(target, build=None)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from corpus.replay.plan import Entry, Record
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
+from fuzzer.graph.graph import Graph
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, find_mode
@@ -17,6 +18,7 @@ from oracles.verdicts import FINDINGS, NOT_WRONG, REPORTED, Judgement
 # An entry as a whole has the first of these that any of its modes has.
 CHANGES = ("failing-anew", "still-failing", "fixed", "still-passing", "not-run")
 _FLAKY_TRIES = 20
+_FOREIGN = Judgement("unsupported", "native: the graph has another framework's own calls", "native")
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,13 @@ def replay_entries(
         for difference in dict.fromkeys(text for one in records for text in _differences(one, target, version)):
             notify(f"note: {difference}")
         for entry in entries:
+            if entry.graph is None:
+                yield from (
+                    Replayed(entry, target, version, mode.name, _FOREIGN, "", "", None) for mode in target.modes
+                )
+                continue
             recorded = _recorded(entry.record, target)
-            for result in _results(examiner, entry, rename):
+            for result in _results(examiner, entry.graph, entry.record, rename):
                 before = recorded.get(result.mode.name, "")
                 change = _change(examiner, before, result)
                 resolution = result.reference.resolution if result.outcome.status == "ran" else None
@@ -72,16 +79,14 @@ def _recorded(record: Record | None, target: Installed) -> dict[str, str]:
     return {record.mode: record.verdict} if record.is_flaky else {**record.verdicts, record.mode: record.verdict}
 
 
-def _results(examiner: Examiner, entry: Entry, rename: bool) -> Iterator[JudgedRun]:
-    record, target = entry.record, examiner.session.target
+def _results(examiner: Examiner, graph: Graph, record: Record | None, rename: bool) -> Iterator[JudgedRun]:
+    target = examiner.session.target
     own_mode = record.mode if record and record.framework == target.name else None
     if isinstance(record, Passing) and own_mode:
-        yield from (
-            examiner.examine(entry.graph, mode, rename=rename) for mode in target.modes if mode.name == own_mode
-        )
+        yield from (examiner.examine(graph, mode, rename=rename) for mode in target.modes if mode.name == own_mode)
         return
     rename |= isinstance(record, Finding) and record.verdict == "name-dependent"
-    for result in examiner.in_every_mode(entry.graph, rename=rename):
+    for result in examiner.in_every_mode(graph, rename=rename):
         is_own = isinstance(record, Finding) and record.is_flaky and result.mode.name == own_mode
         yield tried_again(examiner, record) if is_own and isinstance(record, Finding) else result
 

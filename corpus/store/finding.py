@@ -70,6 +70,7 @@ SCHEMA = pa.schema(
         ("found_at", pa.timestamp("us", "UTC")),
         ("format_1_bucket", pa.string()),
         ("evidence", pa.string()),
+        ("native", pa.bool_()),
     ]
 )
 Tensor = dict[str, Any]
@@ -121,6 +122,7 @@ class Finding:
     format_version: int = FORMAT_VERSION
     format_1_bucket: str = ""
     evidence: str = ""
+    native: bool = False
 
     @cached_property
     def parsed(self) -> Graph:

@@ -19,6 +19,7 @@ from oracles.investigate.confirm import ConfirmedFailure
 from oracles.investigate.minimize import SHRINK_SECONDS
 from oracles.investigate.pipeline import investigate
 from oracles.investigate.records import Blame
+from oracles.native.reference import NativeReference
 from oracles.verdicts import REPORTED
 
 
@@ -56,6 +57,7 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         reruns=failure.reruns,
         in_baseline=result.baseline_run.judgement.is_finding,
         minimal=failure.is_minimal,
+        native=isinstance(result.reference, NativeReference),
         planted=target.framework.planted,
         verdicts=dict(failure.verdicts),
         blame=_blame(failure),
@@ -83,6 +85,9 @@ def _values(failure: ConfirmedFailure) -> dict[str, Any]:
         return {}
     permitted = result.permitted
     expected = {} if permitted is None else {"lo": permitted.lo, "hi": permitted.hi}
+    if isinstance(result.reference, NativeReference):  # which cannot be worked out again without the framework
+        expected["plain"] = result.reference.plain(place.call).arrays[place.position]
+        expected |= {"flags": permitted.flags} if permitted else {}
     actual = {"mode": result.outcome.calls[place.call][place.position]}
     baseline_run = result.baseline_run
     compared = baseline_run.on_cpu if baseline_run.on_cpu and result.mode is baseline_run.mode else baseline_run.outcome

@@ -8,7 +8,6 @@ from importlib.resources import files
 
 from corpus.store.finding import Finding
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.patterns import bug_group_of
 from fuzzer.graph.types import FLOATS
 from fuzzer.targets.custom import CUSTOM_SWITCH
@@ -60,8 +59,8 @@ def _essence(finding: Finding) -> set[str]:
     graph = finding.parsed
     essential = [node for node in graph.ops if node.name not in finding.incidental and not node.is_gradient]
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
-        return {OPS[node.op].family for node in essential or graph.ops}
-    names = {bug_group_of(node) for node in essential} or {OPS[node.op].family for node in graph.ops}
+        return {bug_group_of(node) if node.native else node.record.family for node in essential or graph.ops}
+    names = {bug_group_of(node) for node in essential} or {node.record.family for node in graph.ops}
     has_floats = any(node.type.dtype in FLOATS for node in graph.nodes)
     circumstances = {"empty": graph.has_empty_value, "no floats": not has_floats}
     return names.union(*map(_variants, essential), (name for name, holds in circumstances.items() if holds))
@@ -69,6 +68,8 @@ def _essence(finding: Finding) -> set[str]:
 
 def _variants(node: Node) -> list[str]:
     """The attributes that send an op down another path. Sizes and axes are left out: many values show one bug."""
+    if node.native:
+        return [value for name, value in node.native.keywords if isinstance(value, str) and name != "reduction"]
     flags = [name for name, value in node.attrs.items() if value is True and name != "keepdims"]
     entries = [one for value in node.attrs.values() for one in (value if isinstance(value, tuple) else [value])]
     steps = [entry.step for entry in entries if isinstance(entry, slice)] + [node.attrs.get("step")]
@@ -92,5 +93,5 @@ def _op_names(graph: Graph) -> str:
 
 
 def _op_name(node: Node) -> str:
-    in_place = ["in-place"] if node.is_write and node.op != "setitem" else []
+    in_place = ["in-place"] if node.is_write and node.op != "setitem" and not node.native else []
     return " ".join([*in_place, *_variants(node), node.op])

@@ -40,6 +40,7 @@ class Summary(NamedTuple):
     in_baseline: bool
     minimal: bool
     planted: bool
+    native: bool
     hits: int
     reruns: int
     found_at: int  # in microseconds, since a million datetimes would take seconds to make
@@ -100,6 +101,7 @@ class Bucket:
         return {
             "id": self.id,
             **{name: getattr(best, name) for name in ("framework", "verdict", "title", "ops", "minimal", "planted")},
+            "native": best.native,
             **{name: getattr(self, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
             "reproduced": best.hits,
             "reruns": best.reruns,

@@ -1,16 +1,18 @@
 """The one way to make a graph. Every node is type-checked as it is added, so what comes out is valid."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fuzzer.errors import suggest
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Arg, Graph, Node, Number, Operand, Style, Value
+from fuzzer.graph.graph import Arg, Graph, Node, Number, Operand, Style, Value, library_of
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.native import NativeCall, Returned
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
 from fuzzer.graph.ops.record import OWN_DTYPES, REQUIRED, Op, Param
-from fuzzer.graph.types import FLOATS, INTS, GraphError, TensorType, check_scalar, check_shape
+from fuzzer.graph.types import FLOATS, INTS, PYTHON_DTYPES, GraphError, TensorType, check_scalar, check_shape
 
 MAX_NODES = 4000
 MAX_CALLS = 16
@@ -18,6 +20,16 @@ MAX_CALLS = 16
 MAX_RESIZED_CALLS = 5
 # Over all nodes and calls, since the reference holds them all at once.
 MAX_TOTAL_ELEMENTS = 2**25
+
+
+_NO_VALUE = Value("", TensorType((), "bool"))
+
+
+class UntypedCall(GraphError):
+    """Only its framework can tell what a native call gives."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is a native call, so only its framework can tell its types")
 
 
 class Builder:
@@ -30,6 +42,7 @@ class Builder:
         self.by_name: dict[str, Node] = {}  # as Graph.by_name
         self.memory = Memory()
         self._elements = 0
+        self._library: str | None = None
 
     def type_of(self, name: str) -> TensorType:
         return self.by_name[name].type
@@ -62,12 +75,66 @@ class Builder:
         wanted: Sequence[str | None] = names or [None] * (1 + len(op.further_results))
         return self.nodes[self._add(self._node(op, args, attrs, Style.NAMED, wanted))].names
 
+    def native(
+        self, call: NativeCall, args: Sequence[Arg], names: Sequence[str] = (), returned: Returned | None = None
+    ) -> Node:
+        """`names` go with the places of what it returns. Unless that is given, the framework is asked for it."""
+        operands = self._native_operands(call, args)
+        style = Style.IN_PLACE if call.is_write else Style.NAMED
+        # Until its types are known, a node has one result that stands for them all.
+        whole = Value(self._unused(None, "w" if call.is_write else "v"), (operands or [_NO_VALUE])[0].type)
+        node = Node(call.name, (whole,), whole.type.dtype, operands, style=style, native=call)
+        if returned is None and call.eager:
+            returned = call.eager.result_types(list(self.nodes.values()), node)
+        if not call.is_write:
+            node = self._with_results(node, call, returned, names)
+        self._add(node)
+        return node
+
+    def _native_operands(self, call: NativeCall, args: Sequence[Arg]) -> tuple[Value, ...]:
+        if not all(isinstance(arg, str) for arg in args) or (call.is_write and not args):
+            raise GraphError(f"{call.name} needs tensors as its operands")
+        if any(self._value_type(str(arg)) and self.by_name[str(arg)].is_gradient for arg in args):
+            raise GraphError("a gradient may only be output")
+        return tuple(self.by_name[str(arg)].results[0] for arg in args)
+
+    def _with_results(self, node: Node, call: NativeCall, returned: Returned | None, names: Sequence[str]) -> Node:
+        if returned is None and call.eager is None:
+            raise UntypedCall(call.name)
+        places = returned if isinstance(returned, tuple) else (returned,)
+        if not any(places):
+            raise GraphError(f"{call.name} gives no tensor")
+        if call.returns is not None and (len(call.returns) != len(places) or not isinstance(returned, tuple)):
+            raise GraphError(f"{call.name} does not give a sequence of {len(call.returns)} results")
+        names = names if len(names) == len(places) else ()
+        results: list[Value] = []
+        for name, type_ in zip(names or [None] * len(places), places, strict=True):
+            if type_:
+                check_shape(type_.shape)
+                results.append(Value(self._unused(name, "v", [result.name for result in results]), type_))
+        returns = tuple(map(bool, places)) if isinstance(returned, tuple) else None
+        dtype = node.dtype if node.operands else results[0].type.dtype
+        return replace(node, results=tuple(results), dtype=dtype, native=replace(call, returns=returns))
+
+    def _copy_native(self, node: Node, call: NativeCall, args: Sequence[Arg]) -> str:
+        is_alike = [value.type for value in self._native_operands(call, args)] == [value.type for value in node.tensors]
+        if not is_alike and call.eager is None:
+            raise UntypedCall(call.name)
+        names = [value.name if value else "_" for value in node.places]
+        return self.native(call, args, names, node.returned if is_alike else None).name
+
     def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:
         """Adds a node of another graph, under its own names where they are free."""
         if node.data is not None:
             return (self.input if node.op == "input" else self.constant)(node.data, node.name)
         args, attrs = node.args if args is None else args, node.attrs if attrs is None else attrs
+        if node.native:
+            return self._copy_native(node, node.native, args)
         return self._add(self._node(find_op(node.op), args, attrs, node.style, node.names))
+
+    def adopt(self, node: Node) -> None:
+        """Adds a node of a valid graph as it is. All that it reads must have been adopted too."""
+        self._add(node)
 
     def finish(self, outputs: Sequence[str], further_calls: Sequence[Mapping[str, Data]] = ()) -> Graph:
         if not outputs:
@@ -87,13 +154,18 @@ class Builder:
         for name, data in (item for call in calls for item in call.items()):
             if name not in self.nodes or self.nodes[name].op != "input":
                 raise GraphError(f"{name} is not an input")
-            if (data.type.dtype, data.type.rank) != (self.type_of(name).dtype, self.type_of(name).rank):
+            if (
+                data.type.rank != self.type_of(name).rank
+                or replace(self.type_of(name), shape=data.type.shape) != data.type
+            ):
                 raise GraphError(f"{name} is {self.type_of(name)}, and a further call may change only its sizes")
         resized = [call for call in calls if any(data.type != self.type_of(name) for name, data in call.items())]
         if len(resized) > MAX_RESIZED_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")
-        sizes = [sum(map(_size_of, retyped(self.nodes.values(), call))) for call in resized]
-        self._check_total(sum(sizes))
+        if self._library:  # whose framework will say whether it takes them
+            self._check_total(sum(data.type.size for call in resized for data in call.values()))
+        else:
+            self._check_total(sum(_size_of(node) for call in resized for node in retyped(self.nodes.values(), call)))
 
     def _check_total(self, elements: int) -> None:
         if self._limited and elements > MAX_TOTAL_ELEMENTS:
@@ -127,12 +199,17 @@ class Builder:
 
     def _add_leaf(self, op: str, name: str, data: Data) -> str:
         check_shape(data.type.shape)
+        if data.is_python and (op != "input" or data.type.rank or data.type.dtype not in PYTHON_DTYPES):
+            raise GraphError("a Python number is an input of bool, int or float")
         return self._add(Node(op, (Value(name, data.type),), data.type.dtype, data=data))
 
     def _add(self, node: Node) -> str:
         if self._limited and len(self.nodes) >= MAX_NODES:
             raise GraphError(f"the graph is past the limit of {MAX_NODES:,} nodes")
         self._check_total(self._elements + _size_of(node))
+        if (library := library_of(node) or self._library) != (self._library or library):
+            raise GraphError(f"one graph cannot have native calls of both {self._library} and {library}")
+        self._library = library
         self._elements += _size_of(node)
         self.nodes[node.name] = node
         self.by_name.update((part.name, part) for part in node.parts)
@@ -168,6 +245,8 @@ class Builder:
             raise GraphError(f"{param.name} must be a number, not a tensor")
         elif arg in self.by_name and self.by_name[arg].is_gradient:
             raise GraphError("a gradient may only be output")
+        elif self._value_type(arg).is_python:
+            raise GraphError(f"{arg} is a Python number, which only operators and native calls take")
         elif param.kind == "source" and arg in self.by_name and self.by_name[arg].op != "input":
             raise GraphError(f"{param.name} must be an input")
         elif (dtype := self._value_type(arg).dtype) not in OWN_DTYPES.get(param.kind, (dtype,)):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from fuzzer.graph.distributions import NORMAL, Distribution
-from fuzzer.graph.types import Array, TensorType, cast
+from fuzzer.graph.types import PYTHON_DTYPES, Array, Scalar, TensorType, cast, check_scalar
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,18 +15,25 @@ class Data:
     array: Array
     seed: int | None = None
     distribution: Distribution = NORMAL  # what the seed was drawn from
+    is_python: bool = False  # it is passed as a Python number
 
     def __post_init__(self) -> None:
         self.array.flags.writeable = False
 
     @cached_property
     def type(self) -> TensorType:
-        return TensorType(self.array.shape, self.array.dtype.name)
+        return TensorType(self.array.shape, self.array.dtype.name, self.is_python)
 
     @staticmethod
     def of(values: Any, dtype: str) -> "Data":
         return Data(cast(values, dtype))
 
     @staticmethod
+    def number(value: Scalar) -> "Data":
+        dtype = {python: dtype for dtype, python in PYTHON_DTYPES.items()}[type(value).__name__]
+        check_scalar(value, dtype)
+        return Data(cast(value, dtype), is_python=True)
+
+    @staticmethod
     def seeded(type_: TensorType, seed: int, distribution: Distribution = NORMAL) -> "Data":
-        return Data(distribution.sample(type_, seed), seed, distribution)
+        return Data(distribution.sample(type_, seed), seed, distribution, type_.is_python)

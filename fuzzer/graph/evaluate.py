@@ -9,11 +9,10 @@ from fuzzer.graph.algebra import Algebra
 from fuzzer.graph.calls import typed_for
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Number, Operand
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
-from fuzzer.graph.types import FLOATS, Array, cast
+from fuzzer.graph.types import FLOATS, Array, GraphError, cast
 
 
 class _Plain(Algebra):
@@ -41,7 +40,7 @@ def _array_of(operand: Operand, values: Mapping[str, Array]) -> Array | None:
 
 
 def _step(node: Node, values: dict[str, Array]) -> None:
-    op = OPS[node.op]
+    op = node.record
     operands = [_array_of(operand, values) for operand in node.operands]
     if op.view and op.numpy:
         result = op.numpy(*operands, **node.attrs)
@@ -57,6 +56,17 @@ def _gradients(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
     backward = decomposed(without_writes(Graph(graph.nodes, names)).graph)
     values = evaluate(backward, call)
     return {name: values[output] for name, output in zip(names, backward.outputs, strict=True)}
+
+
+def recorded_values(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
+    """Each value as it was when it was made. A graph with native calls is run by its framework."""
+    if graph.eager:
+        return graph.eager.recorded_values(graph, call)
+    if any(node.native for node in graph.nodes):
+        raise GraphError("only its framework can run a native call")
+    record: dict[str, Array] = {}
+    evaluate(graph, call, record)
+    return record
 
 
 def evaluate(

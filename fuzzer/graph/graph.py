@@ -8,7 +8,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from fuzzer.graph.data import Data
+from fuzzer.graph.native import NATIVE, Eager, NativeCall, Returned
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.record import Op
 from fuzzer.graph.types import Scalar, TensorType
 
 T = TypeVar("T")
@@ -55,6 +57,11 @@ class Node:
     attrs: Mapping[str, Any] = field(default_factory=dict)  # complete: defaults are filled in
     style: Style = Style.NAMED
     data: Data | None = None
+    native: NativeCall | None = None  # then `op` is its name, and all operands are Values
+
+    @property
+    def record(self) -> Op:
+        return NATIVE if self.native else OPS[self.op]
 
     @property
     def name(self) -> str:
@@ -68,6 +75,21 @@ class Node:
     @property
     def names(self) -> list[str]:
         return [result.name for result in self.results]
+
+    @property
+    def places(self) -> list[Value | None]:
+        """Its results, with None for each gap in the sequence that a native call returns."""
+        if not (self.native and self.native.returns):
+            return list(self.results)
+        results = iter(self.results)
+        return [next(results) if is_value else None for is_value in self.native.returns]
+
+    @property
+    def returned(self) -> Returned:
+        """What a native call gives."""
+        if self.native and self.native.returns:
+            return tuple(value.type if value else None for value in self.places)
+        return self.type
 
     @property
     def is_leaf(self) -> bool:
@@ -90,6 +112,11 @@ class Node:
         return [operand.name for operand in self.operands if isinstance(operand, Value)]
 
     @property
+    def targets(self) -> list[str]:
+        """The values that a write may change."""
+        return self.reads if self.native else self.reads[:1]
+
+    @property
     def numbers(self) -> dict[int, Scalar]:
         """Its Python scalars, by their positions among the operands."""
         return {at: operand.value for at, operand in enumerate(self.operands) if isinstance(operand, Number)}
@@ -110,9 +137,11 @@ class Node:
 
     @property
     def parts(self) -> tuple["Node", ...]:
-        """For each result, a node that gives only that one."""
+        """For each result, a node that gives only that one. A native call's parts can be looked at, but not run."""
         if len(self.results) == 1:
             return (self,)
+        if self.native:
+            return tuple(replace(self, results=(result,)) for result in self.results)
         ops = (self.op, *OPS[self.op].further_results)
         return tuple(replace(self, op=op, results=(result,)) for op, result in zip(ops, self.results, strict=True))
 
@@ -156,7 +185,7 @@ class Graph:
     @cached_property
     def structure_digest(self) -> str:
         """A digest of all but the values of the inputs."""
-        nodes = [(node.op, node.results, node.args, dict(node.attrs), node.style) for node in self.nodes]
+        nodes = [(node.op, node.results, node.args, node.native or dict(node.attrs), node.style) for node in self.nodes]
         constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
         return _digest(repr((nodes, self.outputs)), constants)
 
@@ -168,6 +197,22 @@ class Graph:
     @cached_property
     def gradients(self) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.is_gradient)
+
+    @cached_property
+    def library(self) -> str | None:
+        """The one whose native calls it has. Such a graph means what that framework's baseline makes of it."""
+        return next(filter(None, map(library_of, self.nodes)), None)
+
+    @property
+    def eager(self) -> Eager | None:
+        return next((node.native.eager for node in self.nodes if node.native), None)
+
+    def with_eager(self, eager: Eager | None) -> "Graph":
+        """So that its native calls can be changed, and its values recorded."""
+        if all(node.native is None or node.native.eager is eager for node in self.nodes):
+            return self
+        nodes = (replace(node, native=node.native and replace(node.native, eager=eager)) for node in self.nodes)
+        return replace(self, nodes=tuple(nodes))
 
     @property
     def has_empty_value(self) -> bool:
@@ -207,8 +252,15 @@ class Graph:
 
     def split_results(self, should_split: Callable[[Node], bool] = lambda _: True) -> "Graph":
         """The same values, from a separate node for each result."""
-        nodes = tuple(part for node in self.nodes for part in (node.parts if should_split(node) else [node]))
+        split = (node.parts if not node.native and should_split(node) else [node] for node in self.nodes)
+        nodes = tuple(part for parts in split for part in parts)
         return self if len(nodes) == len(self.nodes) else Graph(nodes, self.outputs, self.further_calls)
+
+
+def library_of(node: Node) -> str | None:
+    if node.native:
+        return node.native.library
+    return "torch" if node.type.is_python else None
 
 
 def _digest(text: str, values: list[Data]) -> str:

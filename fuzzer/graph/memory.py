@@ -1,6 +1,7 @@
 """Which values of a graph share memory.
 
 The rules are NumPy's, with one made firm: every computed value is row-major, whatever its operands' layouts.
+A native call may return its first operand's memory, so it is taken to.
 """
 
 from collections.abc import Iterable
@@ -24,14 +25,14 @@ class Memory:
 
     def add(self, node: Node) -> None:
         if node.is_write:
-            self.written.add(self.owner[node.reads[0]])
+            self.written.update(self.owner[name] for name in node.targets)
             return
         if (view := self._view_of(node)) is not None:
             self.owner[node.name] = self.owner[node.reads[0]]
             self._stand_ins[node.name] = view
             return
         for result in node.results:
-            self.owner[result.name] = result.name
+            self.owner[result.name] = self.owner[node.reads[0]] if node.native and node.reads else result.name
             self._stand_ins[result.name] = np.empty(result.type.shape, np.int8)
 
     def _view_of(self, node: Node) -> Array | None:

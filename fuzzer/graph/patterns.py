@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import kind_of
 
 
@@ -21,15 +20,17 @@ MAX_PATTERN_OPS = 6
 
 
 def bug_group_of(node: Node) -> str:
+    if node.native:
+        return f"{node.native.library}.{node.native.function.rstrip('_')}"
     if node.is_write:
         return "setitem"
     if node.type.dtype == "bool" and node.op.startswith("bitwise_"):
         return node.op.replace("bitwise", "logical").replace("invert", "not")
-    return OPS[node.op].bug_group or node.op
+    return node.record.bug_group or node.op
 
 
 def _traits(graph: Graph, node: Node) -> dict[str, str]:
-    family = "write" if node.is_write else OPS[node.op].family
+    family = "write" if node.is_write else node.record.family
     traits = {"group": bug_group_of(node), "family": family, "kind": kind_of(node.dtype)}
     if not node.is_write and (node.numbers or any(_is_compile_time(graph.by_name[name]) for name in node.reads)):
         traits["operand"] = "number"
@@ -37,7 +38,7 @@ def _traits(graph: Graph, node: Node) -> dict[str, str]:
 
 
 def _is_compile_time(node: Node) -> bool:
-    return node.op == "constant" or (not node.is_leaf and OPS[node.op].family == "creation")
+    return node.op == "constant" or (not node.is_leaf and node.record.family == "creation")
 
 
 def _tags(traits: dict[str, str]) -> frozenset[str]:
@@ -52,7 +53,7 @@ def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
         return ()
     places = {name: at for at, node in enumerate(ops) for name in node.names}
     # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.
-    indices = {node.args[1] for node in ops if OPS[node.op].family in ("gather", "scatter")}
+    indices = {node.args[1] for node in ops if node.record.family in ("gather", "scatter")}
     any_dtype = all(node.dtype == "float32" for node in graph.nodes if node.is_leaf and node.name not in indices)
     if len(incidental) >= len(ops):  # a pattern of nothing but families would claim every failure
         incidental = [node.name for node in ops[1:]]

@@ -20,6 +20,7 @@ HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
 NUMBERS = (*INTS, *FLOATS)
 DTYPES = (*BOOL, *NUMBERS)
+PYTHON_DTYPES = {"bool": "bool", "int64": "int", "float64": "float"}
 
 MAX_RANK = 8
 # The reference keeps about a hundred bytes per element while it works on a tensor.
@@ -34,6 +35,7 @@ class GraphError(InputError):
 class TensorType:
     shape: Shape
     dtype: str
+    is_python: bool = False  # a Python number and no tensor, so of rank 0 and one of PYTHON_DTYPES
 
     @property
     def rank(self) -> int:
@@ -44,7 +46,7 @@ class TensorType:
         return math.prod(self.shape)
 
     def __str__(self) -> str:
-        return f"{self.dtype}{list(self.shape)}"
+        return PYTHON_DTYPES[self.dtype] if self.is_python else f"{self.dtype}{list(self.shape)}"
 
 
 def check_dtype(name: object) -> str:

@@ -11,6 +11,9 @@ from fuzzer.graph.types import Scalar
 from fuzzer.targets.allowances import DECOMPOSED_ELU, EVERYWHERE, USUAL, Allowance
 from fuzzer.targets.emit.lowering import Call, Lowering
 
+# Where a framework's table has no line for one of these, it is its operand.
+IDENTITIES = ("argument", "graph_break")
+
 
 @dataclass(frozen=True)
 class Mode:
@@ -45,6 +48,10 @@ class Mode:
     defers: bool = False  # its short cuts compile many programs' kernels together, so they need no pack
     is_cheap: bool = False  # it costs less than the reference and the baseline, so such modes share their graphs
     screens_for: str = ""  # if it runs only a part of another mode: that mode, in which its failures are confirmed
+    is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
+    is_for_native_calls: bool = False  # a campaign gives it no portable graph
+    is_own_reference: bool = False  # for a baseline: it changes what ops mean, so its graphs are judged as native ones
+    adapt: Callable[[Graph, str], str] = lambda _graph, build: build  # for a graph that needs another build
     base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has
 
 
@@ -71,6 +78,16 @@ class Autodiff:
     take: str
     start: Callable[[Sequence[str]], list[str]] = lambda _: []  # from the inputs to track; inside, it opens a block
     detached: str = "{}"
+
+
+@dataclass(frozen=True)
+class NativeSupport:
+    """How a framework runs native calls. docs/development.md lists the files that `package` must have."""
+
+    library: str
+    package: str
+    text: Callable[[Call], str]  # an expression, or for one of Python's own writes a statement
+    refusals: str = r"(?!)"  # a regular expression for the documented limits of its optimised modes
 
 
 @dataclass(frozen=True)
@@ -130,6 +147,7 @@ class Framework:
     restarts_after_error: bool = False  # an error leaves the process unsound
     has_slow_baseline: bool = False  # so screening runs it only for a graph that fails
     covered_modules: str = ""  # a regular expression for the Python modules that make up its compiler
+    native: NativeSupport | None = None
     gibibytes: float = 1.5  # what one worker's runners take, with room for a C++ compiler
 
     @property
@@ -154,7 +172,7 @@ class Framework:
         return op in self.table and self.table[op].emit_all_results is not None
 
     def why_lacking(self, op: str) -> str | None:
-        has_it = op in self.table or op in ("argument", "setitem") or can_decompose(op)
+        has_it = op in self.table or op in (*IDENTITIES, "setitem") or can_decompose(op)
         return self.lacks.get(op, None if has_it else "its table has no line for this op")
 
     def name_of(self, op: str) -> str | None:
@@ -165,4 +183,4 @@ class Framework:
             return self.table[op].name
         if op == "setitem":
             return self.name_of("slice_update")
-        return "(the value itself)" if op == "argument" else "(spelled out)"
+        return "(the value itself)" if op in IDENTITIES else "(spelled out)"

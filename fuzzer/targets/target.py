@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.custom import CustomMode, with_custom_modes
@@ -29,6 +29,7 @@ class Target:
     build: str | None = None
     mode_names: tuple[str, ...] = ()  # empty for all that the device has
     custom: tuple[CustomMode, ...] = ()
+    extra_modes: tuple[str, ...] = ()  # those that run too if none is named
 
     @property
     def framework(self) -> Framework:
@@ -49,9 +50,9 @@ class Installed(Target):
         """The baseline, which always runs, and then the modes that were asked for, each after its own baseline."""
         framework = self.framework
         named = [mode for mode in framework.modes if mode.name in self.mode_names]
-        # A screen proves nothing by itself, so it runs only if it is named, and brings the mode that confirms it.
+        # A screen proves nothing by itself, so it brings the mode that confirms it.
         asked = [*named, *(find_mode(framework, mode.screens_for) for mode in named if mode.screens_for)]
-        asked = asked or [mode for mode in framework.modes if not mode.screens_for]
+        asked = asked or [mode for mode in framework.modes if not mode.is_extra or mode.name in self.extra_modes]
         names = {framework.baseline.name, *(framework.baseline_of(mode).name for mode in asked)}
         names.update(mode.name for mode in asked if not _mismatch(mode, self.device))
         return [mode for mode in framework.modes if mode.name in names]
@@ -195,9 +196,8 @@ def device_for(framework: Framework, device: str) -> str:
 def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
     check_build_names([target], builds)
     python = builds[target.build] if target.build else existing_python(target, device)
-    planned = Installed(
-        target.name, target.version, target.build, target.mode_names, target.custom, python=python or "", device=device
-    )
+    own = {field.name: getattr(target, field.name) for field in fields(Target)}
+    planned = Installed(**own, python=python or "", device=device)
     for mode in [*planned.modes, *(find_mode(target.framework, name) for name in target.mode_names)]:
         if reason := why_unavailable(mode, device):
             raise InputError(f"{target.label}:{mode.name} {reason}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from corpus.export.formats import FORMATS, exported
+from corpus.replay.files import GraphFiles
 from corpus.replay.plan import Loader
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
@@ -29,7 +30,9 @@ def export(
 ) -> None:
     """Print a finding as a standalone script, a pytest test, a graph, a bug report or a known-issues entry."""
     if inputs:
-        graph = Loader(corpus).load(id_).graph
+        with GraphFiles(notify=note) as files:
+            graph = Loader(corpus, files).load(id_).graph
+        assert graph is not None
         write_inputs(graph, inputs)
         note(
             f"Wrote {counted(len(graph.inputs), 'input')} to {inputs}. Save the outputs with numpy.savez, for `judge`."

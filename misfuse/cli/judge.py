@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fuzzer.errors import InputError
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.text.parser import read_graph
 from misfuse.cli import options
@@ -27,6 +28,8 @@ def judge(
 ) -> None:
     """Give verdicts on outputs that were made elsewhere, for the graph's first call. Exits 1 on a finding."""
     drift, graph = options.drift_rule(drift_rtol), read_graph(file)
+    if graph.library:
+        raise InputError(f"{file} has native calls, which only their framework can judge; use `replay`")
     graph = with_calls(graph, graph.calls[:1]) if inputs is None else with_inputs_from(graph, inputs)
     paths = [first] if second is None else [first, second]
     outcomes, reference = [outcome_from(graph, path) for path in paths], Reference(graph)

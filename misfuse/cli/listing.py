@@ -14,6 +14,9 @@ from misfuse.cli import options
 from misfuse.cli.options import words
 from misfuse.cli.output import command, note, say, say_json, table
 
+_NATIVE_HEADING = "Judged against the framework's own baseline, which may be the one at fault:\n"
+_DRIFT_HEADING = "Drift, which rounding explains but a user would notice:\n"
+
 
 def list_buckets(
     framework: Annotated[list[str] | None, typer.Option(metavar="NAME,...", help="Only these frameworks.")] = None,
@@ -49,12 +52,16 @@ def list_buckets(
 
 
 def bucket_tables(buckets: Sequence[Bucket]) -> str:
-    def rows(of_drift: bool) -> str:
-        cells = [_cells(bucket) for bucket in buckets if (bucket.best.verdict == "drift") == of_drift]
-        return table(("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE"), cells) if cells else ""
+    headings = ("", _NATIVE_HEADING, _DRIFT_HEADING)
+    parts = {heading: [_cells(bucket) for bucket in buckets if _heading_of(bucket) == heading] for heading in headings}
+    header = ("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE")
+    return "\n\n".join(heading + table(header, cells) for heading, cells in parts.items() if cells)
 
-    drift = rows(True) and f"Drift, which rounding explains but a user would notice:\n{rows(True)}"
-    return "\n\n".join(filter(None, [rows(False), drift]))
+
+def _heading_of(bucket: Bucket) -> str:
+    if bucket.best.verdict == "drift":
+        return _DRIFT_HEADING
+    return _NATIVE_HEADING if bucket.best.native else ""
 
 
 def _cells(bucket: Bucket) -> tuple[object, ...]:

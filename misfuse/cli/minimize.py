@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from cluster.settings.model import parse_duration
+from corpus.replay.files import GraphFiles
 from corpus.store.corpus import Corpus
 from corpus.store.rows import stages
 from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError, MisfuseError
-from fuzzer.graph.text.parser import read_graph
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import check_targets, find_builds, install, parse_target
 from misfuse.cli import options
@@ -36,10 +36,12 @@ def minimize(
     as_json: options.AsJson = False,
 ) -> None:
     """Print the smallest graph that fails in the same way."""
-    graph, seconds, drift = read_graph(file), parse_duration(time), options.drift_rule(drift_rtol)
+    seconds, drift = parse_duration(time), options.drift_rule(drift_rtol)
     builds, custom = options.own_settings(config, build)
     wanted, builds = [parse_target(target, custom)], find_builds(builds)
     check_targets(wanted, builds, device)
+    with GraphFiles(wanted, builds, note) as files:
+        graph = files.read(file)
     store = corpus and Corpus.for_writing(corpus)
     with Session(install(wanted, builds, device, note)[0]) as session:
         session.check_device()

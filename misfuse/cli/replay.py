@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from corpus.replay.files import GraphFiles, framework_of
 from corpus.replay.junit import junit
 from corpus.replay.plan import Entry, Loader, Record, entry_of, plan_all, recorded_target
 from corpus.replay.run import CHANGES, Replayed, replay_entries
@@ -43,13 +44,15 @@ def replay(
     drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
     if junit_path:
         check_writable(junit_path)
-    loader, found_in = Loader(corpus), partial(recorded_target, builds=builds, custom=custom)
-    loads = (
-        [partial(loader.load, name) for name in cases]
-        if cases
-        else [partial(entry_of, *record) for record in loader.records()]
-    )
-    entries, status = _loaded(loads)
+    found_in = partial(recorded_target, builds=builds, custom=custom)
+    with GraphFiles(named, builds, note) as files:
+        loader = Loader(corpus, files)
+        loads = (
+            [partial(loader.load, name) for name in cases]
+            if cases
+            else [partial(entry_of, *record) for record in loader.records()]
+        )
+        entries, status = _loaded(loads)
     if loader.corpus:
         options.warn_of_damage(loader.corpus)
     plan = plan_all(entries, named, found_in) if everything else _plan(entries, named, found_in, device)
@@ -89,13 +92,22 @@ def _plan(
     entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Record], Target], device: str
 ) -> dict[Target, list[Entry]]:
     """Without -t, a finding runs where it was found."""
-    has_files = any(entry.record is None for entry in entries)
-    for_files = named or (options.installed_targets(device) if has_files else [])
     plan: dict[Target, list[Entry]] = {}
     for entry in entries:
-        for target in [found_in(entry.record)] if entry.record and not named else for_files:
+        for target in named or _targets_for(entry, found_in, device):
             plan.setdefault(target, []).append(entry)
     return plan
+
+
+def _targets_for(entry: Entry, found_in: Callable[[Record], Target], device: str) -> Sequence[Target]:
+    if entry.record:
+        return [found_in(entry.record)]
+    if entry.graph and entry.graph.library:
+        return [Target(framework_of(entry.graph.library).name)]
+    return _installed_targets(device)
+
+
+_installed_targets = cache(options.installed_targets)
 
 
 def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:

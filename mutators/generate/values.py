@@ -9,7 +9,6 @@ from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, HALVES, Scalar, TensorType, int_range
 from mutators.generate import picks
 
@@ -108,6 +107,6 @@ def constrained_leaves(graph: Graph) -> set[str]:
     """The leaves whose values were chosen to meet a precondition: indices, divisors, shifts, labels and the like."""
     names = set[object]()
     for node in graph.ops:
-        params = OPS[node.op].operand_params(len(node.operands))
+        params = node.record.operand_params(len(node.operands))
         names.update(arg for param, arg in zip(params, node.args, strict=True) if param.is_constrained(node.dtype))
     return {node.name for node in graph.nodes if node.is_leaf and node.name in names}

@@ -3,7 +3,6 @@
 from random import Random
 
 from fuzzer.graph.graph import Graph, Style
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import replaced
 from mutators.generate import motifs
 from mutators.generate.draft import Options
@@ -25,6 +24,6 @@ def expose_intermediate(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 
 def respell_operator(rng: Random, graph: Graph, _options: Options) -> Graph:
-    node = pick_node(rng, graph, lambda node: not node.is_leaf and not node.is_write and OPS[node.op].symbol)
+    node = pick_node(rng, graph, lambda node: not node.is_leaf and not node.is_write and node.record.symbol)
     style = Style.NAMED if node.style is Style.OPERATOR else Style.OPERATOR
     return replaced(graph, node, lambda builder, args: builder.apply(node.op, args, node.attrs, style))

@@ -6,7 +6,6 @@ from random import Random
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import replaced
 from fuzzer.graph.types import GraphError
 from mutators.generate import values
@@ -42,4 +41,4 @@ def leaf_like(builder: Builder, leaf: Node, data: Data) -> str:
 
 
 def has_constrained_operand(node: Node) -> bool:
-    return any(param.is_constrained(node.dtype) for param in OPS[node.op].operands)
+    return any(param.is_constrained(node.dtype) for param in node.record.operands)

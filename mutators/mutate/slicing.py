@@ -4,7 +4,6 @@ from random import Random
 from typing import Any
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import axis_index, expand_ellipsis
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.rewrite.editing import replaced
@@ -28,7 +27,7 @@ def slice_from_larger(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 def redraw_slice(rng: Random, graph: Graph, _options: Options) -> Graph:
     """Another slice of the same operand, which may be empty."""
-    node = pick_node(rng, graph, lambda node: OPS[node.op].bug_group == "slice" if not node.is_leaf else False)
+    node = pick_node(rng, graph, lambda node: node.record.bug_group == "slice" if not node.is_leaf else False)
     index = picks.index(rng, node.tensors[0].type.shape)
     return replaced(graph, node, lambda builder, args: builder.call("getitem", *args, index=index))
 
@@ -46,7 +45,7 @@ def respell_negative(rng: Random, graph: Graph, _options: Options) -> Graph:
         part = _from_end(part, source.shape[attrs["axis"]])
         attrs.update(start=part.start, stop=part.stop, axis=attrs["axis"] % source.rank - source.rank)
     elif attrs["axis"] >= 0:
-        adds_axis = any(param.kind == "new_axis" for param in OPS[node.op].attributes)
+        adds_axis = any(param.kind == "new_axis" for param in node.record.attributes)
         attrs["axis"] -= node.type.rank if adds_axis else source.rank
     return replaced(graph, node, lambda builder, args: builder.copy(node, args, attrs))
 

@@ -21,7 +21,7 @@ def insert_op(rng: Random, graph: Graph, options: Options) -> Graph:
 
 def replace_op(rng: Random, graph: Graph, _options: Options) -> Graph:
     node = pick_node(rng, graph, lambda node: not node.is_leaf and not node.is_write)
-    old = OPS[node.op]
+    old = node.record
     alike = [op for op in OPS.values() if op is not old and _interface(op) == _interface(old)]
     if not alike:
         raise GraphError("no op is like this one")

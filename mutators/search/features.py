@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.patterns import bug_group_of
 from fuzzer.graph.types import kind_of
 
@@ -55,8 +54,7 @@ def _operand_classes(node: Node, sources: list[Node]) -> list[str]:
         "constant": any(source.op == "constant" for source in sources),
         "strided": any(source.op == "argument" for source in sources),
         "twice": len(set(sources)) < len(sources),
-        "broadcast": OPS[node.op].family == "binary"
-        and any(source.type.shape != node.type.shape for source in sources),
+        "broadcast": node.record.family == "binary" and any(source.type.shape != node.type.shape for source in sources),
         "rank 0": any(source.type.rank == 0 for source in sources),
         "empty": any(one.type.size == 0 for one in (node, *sources)),
         "vector": _VECTOR_ELEMENTS <= size < _LONG_ELEMENTS,

@@ -29,7 +29,7 @@ def stand_ins(graph: Graph, node: Node) -> list[Graph]:
         style = node.style if op.symbol or node.is_write else Style.NAMED
         return replaced(graph, node, lambda builder, args: builder.apply(name, args, attrs, style, node.name))
 
-    own = OPS[node.op]
+    own = node.record
     names = [
         name for name in PLAIN_OPS.get(own.family, ()) if (OPS[name].bug_group or name) != (own.bug_group or own.name)
     ]
@@ -48,7 +48,7 @@ def plainer_attributes(graph: Graph) -> Iterator[Graph]:
             yield from tried(replaced, graph, node, lambda builder, _, node=node: builder.input(node.data, node.name))
     for node in graph.ops:
         rank = node.tensors[0].type.rank if node.reads else 0
-        for param in OPS[node.op].attributes:
+        for param in node.record.attributes:
             defaults = [] if param.default is REQUIRED else [param.default]
             for value in [*defaults, *_plainer(node.attrs[param.name], rank)]:
                 yield from tried(_with_node, graph, node, {**node.attrs, param.name: value}, {})
@@ -95,7 +95,7 @@ def other_dtypes(graph: Graph) -> Iterator[Graph]:
 def with_dtype(graph: Graph, old: str, new: str) -> Graph:
     return with_leaves(
         graph,
-        lambda node, array: cast(array, new) if node.type.dtype == old else array,
+        lambda node, array: cast(array, new) if node.type.dtype == old and not node.type.is_python else array,
         lambda node: {**node.attrs, "dtype": new} if node.attrs.get("dtype") == old else node.attrs,
     )
 
@@ -153,7 +153,7 @@ def _with_values(graph: Graph, leaves: list[Node], change: Callable[[Array], Arr
 def _with_floats(graph: Graph, change: Callable[[Array, str], Array]) -> Graph:
     def changed(node: Node, array: Array) -> Array:
         dtype = node.type.dtype
-        is_free = node.op == "input" and dtype in FLOATS
+        is_free = node.op == "input" and dtype in FLOATS and not node.type.is_python
         return cast(change(array.astype(np.float64), dtype), dtype) if is_free else array
 
     with np.errstate(all="ignore"):

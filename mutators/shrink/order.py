@@ -3,7 +3,6 @@
 import numpy as np
 
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.text.printer import is_uniform
 from fuzzer.graph.types import Array
 
@@ -38,13 +37,15 @@ def complexity(graph: Graph) -> tuple[float, ...]:
 
 
 def _op_cost(node: Node) -> int:
-    plain = PLAIN_OPS.get(OPS[node.op].family, ())
+    plain = PLAIN_OPS.get(node.record.family, ())
     return plain.index(node.op) if node.op in plain else len(plain)
 
 
 def _attribute_cost(node: Node) -> int:
     """The length of their text, which a sign, a step or a digit adds to."""
-    given = [node.attrs[param.name] for param in OPS[node.op].attributes if node.attrs[param.name] != param.default]
+    if node.native:
+        return len(repr((node.native.args, node.native.keywords)))
+    given = [node.attrs[param.name] for param in node.record.attributes if node.attrs[param.name] != param.default]
     return sum(len(repr(value).replace("None", "")) + 1 for value in (*given, *node.numbers.values()))
 
 

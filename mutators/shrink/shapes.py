@@ -8,7 +8,6 @@ import numpy as np
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.rewrite.editing import copy_into, pruned
 from fuzzer.graph.types import Array
@@ -23,7 +22,7 @@ def with_leaves(graph: Graph, change: LeafEdit, attributes: AttributeEdit = lamb
 
     def changed(node: Node, data: Data) -> Data:
         array = change(node, data.array)
-        return data if array is data.array else Data(np.array(array, order="C"))
+        return data if array is data.array else Data(np.array(array, order="C"), is_python=data.is_python)
 
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str:
         if node.data is None:
@@ -109,7 +108,7 @@ def _without_axis(graph: Graph, axis: int) -> Graph:
             return node.attrs
         return {
             param.name: _attribute_without(param.kind, node.attrs[param.name], rank + axis, rank)
-            for param in OPS[node.op].attributes
+            for param in node.record.attributes
         }
 
     return with_leaves(graph, lambda _, array: _first_along(array, axis), attributes)

@@ -7,9 +7,8 @@ from typing import Any
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
-from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.evaluate import recorded_values
 from fuzzer.graph.graph import Arg, Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.editing import DROPPED, pruned, rebuilt, replaced
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import Array, GraphError
@@ -31,7 +30,7 @@ def with_outputs(graph: Graph, outputs: Collection[str]) -> Graph:
 def fewer_calls(graph: Graph) -> Iterator[Graph]:
     for count in (1, 2):
         for calls in combinations(graph.calls, count):
-            yield with_calls(graph, list(calls))
+            yield from tried(with_calls, graph, list(calls))
 
 
 def fewer_outputs(graph: Graph) -> Iterator[Graph]:
@@ -53,7 +52,7 @@ def prefixes(graph: Graph) -> Iterator[Graph]:
     """Each op's results as the only outputs."""
     for at, node in enumerate(graph.nodes):
         if not node.is_leaf:
-            yield with_outputs(_first_nodes(graph, at + 1), node.reads[:1] if node.is_write else node.names)
+            yield with_outputs(_first_nodes(graph, at + 1), node.targets if node.is_write else node.names)
 
 
 def _first_nodes(graph: Graph, count: int) -> Graph:
@@ -68,7 +67,8 @@ def fragments(graph: Graph) -> Iterator[Graph]:
     yield from last_ops(graph, 2)
     yield from prefixes(graph)
     if any(node.is_write for node in graph.ops):  # a framework may have been given the writes as plain ops
-        yield from last_ops(_out_of_place(graph), 2)
+        for functional in tried(_out_of_place, graph):
+            yield from last_ops(functional, 2)
 
 
 def last_ops(graph: Graph, depth: int) -> Iterator[Graph]:
@@ -82,16 +82,20 @@ def last_ops(graph: Graph, depth: int) -> Iterator[Graph]:
 def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = None) -> Graph:
     """Each named op becomes an input that holds its recorded value, and each named write is left out."""
     graph = graph.split_results(lambda node: any(name in names for name in node.names))
-    records: list[dict[str, Array]] = [{} for _ in graph.calls]
-    for call, record in zip(graph.calls, records, strict=True):
-        evaluate(graph, call, record)
-    stand_ins = {node.name for node in graph.ops if node.name in names and not node.is_write}
+    records = [recorded_values(graph, call) for call in graph.calls]
+    cut_nodes = [node for node in graph.ops if not node.is_write and any(name in names for name in node.names)]
+    stand_ins = {name for node in cut_nodes for name in node.names}
     # What a gradient flowed through is gone, so it is taken for the input that now stands there.
     sources = {node: _new_source(graph, node, stand_ins) for node in graph.gradients}
 
-    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
+    def recorded(record: dict[str, Array], name: str) -> Data:
+        if name not in record:
+            raise GraphError(f"{name} has no recorded value")
+        return Data(record[name], is_python=graph.type_of(name).is_python)
+
+    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | list[str] | None:
         if node.name in stand_ins:
-            return builder.input(Data(records[0][node.name]), node.name)
+            return [builder.input(recorded(records[0], name), name) for name in node.names]
         if node in sources:
             return builder.copy(node, [args[0], sources[node], args[2]])
         return DROPPED if node.is_write and node.name in names else None
@@ -99,7 +103,7 @@ def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = 
     result = rebuilt(graph, edit, list(outputs or graph.outputs))
     # The graph's own inputs keep their seeds.
     calls = [
-        {node.name: call.get(node.name) or Data(record[node.name]) for node in result.inputs}
+        {node.name: call.get(node.name) or recorded(record, node.name) for node in result.inputs}
         for call, record in zip(graph.calls, records, strict=True)
     ]
     return with_calls(result, calls)
@@ -139,10 +143,8 @@ def cuts(graph: Graph) -> Iterator[Graph]:
 
 def _as_constant(graph: Graph, node: Node) -> Graph:
     """For a failure that needs the compiler to know the value."""
-    if node.is_write or node.type.size > 256:
+    if node.is_write or node.type.size > 256 or node.name not in (record := recorded_values(graph, graph.calls[0])):
         raise GraphError("no constant can stand in")
-    record: dict[str, Array] = {}
-    evaluate(graph, record=record)
     return replaced(graph, node, lambda builder, _: builder.constant(Data(record[node.name]), node.name))
 
 
@@ -151,9 +153,9 @@ def bypasses(graph: Graph) -> Iterator[Graph]:
         for at, arg in enumerate(node.args):
             if isinstance(arg, str) and not node.is_write:
                 yield from tried(replaced, graph, node, lambda _, args, at=at: args[at])
-            if OPS[node.op].variadic and len(node.args) > 1:
+            if not node.native and node.record.variadic and len(node.args) > 1:
                 yield from tried(_without_operand, graph, node, at)
-    yield _out_of_place(graph)
+    yield from tried(_out_of_place, graph)
     for first, second in combinations([node for node in graph.nodes if node.is_leaf], 2):
         if first.type == second.type:
             yield from tried(replaced, graph, second, lambda *_, name=first.name: name)
@@ -164,5 +166,7 @@ def _without_operand(graph: Graph, node: Node, at: int) -> Graph:
 
 
 def _out_of_place(graph: Graph) -> Graph:
+    if graph.library:
+        raise GraphError("nobody knows what memory a native call shares")
     functional = without_writes(graph)
     return with_outputs(functional.graph, dict.fromkeys([*functional.graph.outputs, *functional.updated.values()]))

@@ -10,7 +10,6 @@ from fuzzer.graph.algebra import Calculus
 from fuzzer.graph.data import Data
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Library, Op
 from fuzzer.graph.types import FLOATS, Array, Scalar, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
@@ -45,8 +44,8 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
                 intervals[node.name] = _gradient(graph, node, intervals, context)
             else:
                 args = node.map_operands(intervals.__getitem__)
-                _check_preconditions(context, OPS[node.op], args, node.attrs)
-                intervals[node.name] = apply(context, OPS[node.op], args, node.attrs)
+                _check_preconditions(context, node.record, args, node.attrs)
+                intervals[node.name] = apply(context, node.record, args, node.attrs)
     if context.is_broken:
         return {name: replace(one, flags=np.asarray(one.flags | UNDEFINED)) for name, one in intervals.items()}
     return intervals

@@ -34,7 +34,13 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
         trials += [(graph, _SPREADING) for graph in last_ops(failure.graph, 1)]
     if verdict == "wrong-gradient":
         trials = [(graph, (*_SPREADING, "wrong-value")) for graph, _ in trials]
-    if verdict == "nonfinite" and (finite := without_infinities(failure.graph)).digest != failure.graph.digest:
+    # A native call's baseline may itself overflow on the largest number, so nothing is known of what is right there.
+    is_portable = not failure.graph.library
+    if (
+        verdict == "nonfinite"
+        and is_portable
+        and (finite := without_infinities(failure.graph)).digest != failure.graph.digest
+    ):
         trials.append((finite, ("wrong-value",)))
     for graph, verdicts in trials:
         result = examiner.examine(graph, failure.result.mode)
@@ -45,6 +51,8 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
 
 def amplify_error(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailure:
     """The same graph on smaller or larger values, if a slight error is far plainer there. Nobody argues with 100%."""
+    if failure.graph.library:  # whose operands may have to stay as they are
+        return failure
     if failure.result.judgement.verdict != "wrong-value" or not 0 < (error := _relative_error(failure.result)) < 0.01:
         return failure
     baseline_runs = [
@@ -71,7 +79,7 @@ def _relative_error(result: JudgedRun) -> float:
 
 def run_other_modes(examiner: Examiner, failure: ConfirmedFailure) -> None:
     """Fills in what the other modes make of the graph, as far as time allows."""
-    modes = [mode for mode in examiner.session.target.modes if not mode.screens_for]
+    modes = [mode for mode in examiner.session.target.modes if not mode.is_extra or mode.name in failure.verdicts]
     with suppress(OutOfTime):
         for mode in modes:
             if mode.name not in failure.verdicts:

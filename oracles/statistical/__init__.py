@@ -19,7 +19,6 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import meaning_of
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, Op
 from fuzzer.graph.types import Array, Scalar, Shape, cast, float_format
 from oracles import envelope
@@ -70,7 +69,7 @@ def simulate(
             elif node.is_gradient:
                 values[node.name] = gradient(xp.under(context.backward()), graph, node, values)
             else:
-                values[node.name] = xp.apply(OPS[node.op], node.map_operands(values.__getitem__), node.attrs)
+                values[node.name] = xp.apply(node.record, node.map_operands(values.__getitem__), node.attrs)
             if not graph.gradients:  # samples take much memory
                 for name in {name for name in node.reads if last_reader[name] is node}.difference(wanted):
                     del values[name]

@@ -15,7 +15,6 @@ from fuzzer.graph.algebra import Algebra, Calculus
 from fuzzer.graph.gradients.combining import COMBINING, unbroadcast
 from fuzzer.graph.gradients.elementwise import ELEMENTWISE
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Op
 from fuzzer.graph.rewrite.fallbacks import FALLBACKS
 from fuzzer.graph.types import FLOATS, Scalar, float_format
@@ -83,7 +82,7 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
         if forward.name in needed and any(id(arg) in tape.active for arg in args):
             tape.node = forward
             xp.start_forward(forward)
-            again[forward.name] = tape.apply(OPS[forward.op], args, forward.attrs)
+            again[forward.name] = tape.apply(forward.record, args, forward.attrs)
     totals = {id(value): zeros for value in tape.before_steps if (zeros := xp.at_a_step(value)) is not None}
     totals[id(again[str(y)])] = xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]
     for entry in reversed(tape.entries):

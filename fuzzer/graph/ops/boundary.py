@@ -25,6 +25,16 @@ OPS = [
         about="A view of an input that is [taken before the call](graphs.md#layouts-and-shared-memory).",
     ),
     Op(
+        "graph_break",
+        "boundary",
+        (X,),
+        same_type,
+        lambda x: x[...],
+        DataMovement(),
+        view="reshape",
+        about="Its operand. In PyTorch the [compiled graph ends here](graphs.md#graph-breaks), and another begins.",
+    ),
+    Op(
         "grad",
         "boundary",
         (Param("y", "tensor"), Param("x", "source"), Param("dy", "tensor", None)),

@@ -31,6 +31,7 @@ Family = Literal[
     "shape",
     "creation",
     "boundary",
+    "native",
 ]
 OperandKind = Literal[
     "tensor",

@@ -57,7 +57,7 @@ class _Nodes(Calculus):
 
 
 def can_decompose(op: str) -> bool:
-    return op in FALLBACKS or op == "grad" or isinstance(OPS[op].error, Composite)
+    return op in FALLBACKS or op == "grad" or (op in OPS and isinstance(OPS[op].error, Composite))
 
 
 def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, limited: bool = False) -> Graph:
@@ -70,7 +70,7 @@ def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, l
         elif node.is_leaf or node.op in kept or not can_decompose(node.op):
             result = xp.value(xp.builder.copy(node))
         else:
-            result = xp.apply(OPS[node.op], node.map_operands(values.__getitem__), node.attrs)
+            result = xp.apply(node.record, node.map_operands(values.__getitem__), node.attrs)
         if result.name != node.name:
             xp.builder.apply("copy", [result.name], {}, name=node.name)
         values.update((name, xp.value(name)) for name in node.names)

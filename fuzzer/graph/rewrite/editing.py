@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.native import NativeCall, with_slots_in_order
 
 # Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
-Edit = Callable[[Builder, Node, list[Arg]], str | None]
+# For a node with several results it may give a name for each.
+Edit = Callable[[Builder, Node, list[Arg]], str | list[str] | None]
 DROPPED = ""  # what an Edit gives for a write that it leaves out
 
 
@@ -28,8 +30,10 @@ def copy_into(builder: Builder, graph: Graph, edit: Edit = lambda *_: None) -> d
     for node in graph.nodes:
         args: list[Arg] = node.map_operands(names.__getitem__)
         replacement = edit(builder, node, args)
-        first = builder.copy(node, args) if replacement is None else replacement
-        names.update(zip(node.names, [first, *_further_results(builder, node, args, first)], strict=True))
+        if not isinstance(replacement, list):
+            first = builder.copy(node, args) if replacement is None else replacement
+            replacement = [first, *_further_results(builder, node, args, first)]
+        names.update(zip(node.names, replacement, strict=True))
     return names
 
 
@@ -38,6 +42,8 @@ def _further_results(builder: Builder, old: Node, args: Sequence[Arg], first: st
     new = builder.nodes.get(first)
     if new is not None and len(new.results) == len(old.results):
         return new.names[1:]
+    if old.native and len(old.results) > 1:
+        return builder.nodes[builder.copy(old, args)].names[1:]
     return [builder.copy(part, args) for part in old.parts[1:]]
 
 
@@ -51,6 +57,18 @@ def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Arg]], st
     return rebuilt(graph, lambda builder, node, args: make(builder, args) if node is target else None)
 
 
+def with_native_call(
+    graph: Graph, target: Node, call: NativeCall, more: Callable[[Builder], list[str]] = lambda _: []
+) -> Graph:
+    """With another call in the node's place. Its Slots count the node's operands, and then those that `more` adds."""
+
+    def make(builder: Builder, args: list[Arg]) -> str:
+        names = [value.name if value else "_" for value in target.places]
+        return builder.native(*with_slots_in_order(call, [*map(str, args), *more(builder)]), names).name
+
+    return replaced(graph, target, make)
+
+
 def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
     """Without the nodes that nothing observed depends on. `keep_inputs` counts every write to an input as observed."""
     has_writes = any(node.is_write for node in graph.nodes)
@@ -58,7 +76,9 @@ def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
     live = set(graph.outputs)
     live_memory = {owner[name] for name in (graph.observed if keep_inputs else graph.outputs)}
     for node in reversed(graph.nodes):
-        if not live.isdisjoint(node.names) or (node.is_write and owner[node.reads[0]] in live_memory):
+        if not live.isdisjoint(node.names) or (
+            node.is_write and any(owner[name] in live_memory for name in node.targets)
+        ):
             live.update((*node.names, *node.reads))
             live_memory.update(owner[name] for name in node.reads)
     if len(live) == len(graph.by_name):

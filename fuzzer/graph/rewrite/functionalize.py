@@ -83,7 +83,7 @@ class _Rewriter:
     def _written_back(self, view: Node, value: str) -> str:
         """The view's operand, as it is once the view holds `value`."""
         source = self.graph.by_name[view.reads[0]]
-        kind = OPS[view.op].view
+        kind = view.record.view
         if kind == "index":
             index = view.attrs["index"] if view.op == "getitem" else axis_index(source.type.rank, **view.attrs)
             return self.builder.call("slice_update", self.read(source.name), value, index=index)

@@ -55,8 +55,6 @@ def index_of(node: ast.expr) -> tuple[Any, ...]:
 def _index_entry(node: ast.expr) -> Any:
     if isinstance(node, ast.Slice):
         return slice(*(part and literal_of(part) for part in (node.lower, node.upper, node.step)))
-    if isinstance(node, ast.Name) and node.id not in NAMED_NUMBERS:
-        raise GraphError("an index is made of integers, slices, None and ...; to index with a tensor, use take")
     return literal_of(node)
 
 
@@ -90,6 +88,13 @@ def data_of(call: ast.Call, what: str) -> Data:
     if not is_int(given["seed"]) or not 0 <= given["seed"] < 2**32:
         raise GraphError(f"seed must be an integer from 0 to {2**32 - 1}")
     return Data.seeded(type_, given["seed"], Distribution(**distribution))
+
+
+def number_of(call: ast.Call) -> Data:
+    """The value of `scalar(...)`."""
+    if len(call.args) != 1 or call.keywords or not is_number(call.args[0]):
+        raise GraphError("scalar takes one number, as in scalar(4)")
+    return Data.number(literal_of(call.args[0]))
 
 
 def _listed(type_: TensorType, values: Any) -> Data:

@@ -8,8 +8,9 @@ from typing import Any
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node, Style
-from fuzzer.graph.ops import OPS
+from fuzzer.graph.native import NativeCall
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED, Op
+from fuzzer.graph.text.native_calls import call_text, targets_text, types_comment
 from fuzzer.graph.types import FLOATS, Array, cast
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
@@ -83,6 +84,8 @@ def values_text(array: Array, spell: Callable[[Any], str] = repr) -> str:
 
 
 def _leaf(op: str, data: Data) -> str:
+    if data.is_python:
+        return f"scalar({data.array.item()!r})"
     return f"{op}({literal(data.type.shape)}, {literal(data.type.dtype)}, {_source_of(data)})"
 
 
@@ -99,15 +102,26 @@ def _source_of(data: Data) -> str:
 def statement(node: Node) -> str:
     if node.data is not None:
         return f"{node.name} = {_leaf(node.op, node.data)}"
+    if node.native:
+        return _native_statement(node, node.native)
     if node.op == "setitem":
         return f"{node.args[0]}[{index_text(node.attrs['index'])}] = {node.args[1]}"
     if node.is_write:
-        return f"{node.args[0]} {OPS[node.op].symbol}= {node.args[1]}"
+        return f"{node.args[0]} {node.record.symbol}= {node.args[1]}"
     return f"{', '.join(node.names)} = {expression(node)}"
 
 
+def _native_statement(node: Node, call: NativeCall) -> str:
+    if node.is_write:
+        return expression(node)
+    targets = targets_text([value and value.name for value in node.places], is_sequence=call.returns is not None)
+    return f"{targets} = {expression(node)}{types_comment(node.returned)}"
+
+
 def expression(node: Node) -> str:
-    op = OPS[node.op]
+    if node.native:
+        return call_text(node.native, node.reads)
+    op = node.record
     if node.op == "getitem":
         return f"{node.args[0]}[{index_text(node.attrs['index'])}]"
     if node.style is Style.OPERATOR and op.symbol:

@@ -80,6 +80,7 @@ class _Job:
             self.results = [array for call in results for _, array in call]
             self.reply = {
                 "calls": [[dtype for dtype, _ in call] for call in results],
+                "answer": self._program.get("ANSWER"),
                 "activity": sorted(self._notes),
                 "probe_errors": self._probe_errors[:1],
                 "logged": [describe_error(error) for error in self._program.get("LOGGED_FAILURES", [])[:1]],

@@ -20,3 +20,10 @@ current_line: Callable[[], int]
 # In the code that limits a runner to its share of a GPU.
 SHARE: float
 MEBIBYTES: int
+
+# In a harvester; see native/catalogue.py.
+tensor_ops: Callable[[], dict[str, Any]]
+harvest: Callable[[], dict[str, list[str]]]
+
+# In a framework's shadows.py; see native/shadows.py.
+plain_run: Callable[[list[Any]], tuple[list[Any], dict[str, Any]]]

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzer.graph.graph import Graph, Node, Number
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import Scalar, TensorType
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ class Call:
         """Those that differ from their defaults, and that nothing has looked at."""
         return [
             param.name
-            for param in OPS[self.node.op].attributes
+            for param in self.node.record.attributes
             if param.name not in self.attrs.read
             and self.node.attrs[param.name] != param.default
             and not (param.shown_by_result and self._result_was_read)

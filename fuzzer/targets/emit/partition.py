@@ -23,7 +23,8 @@ class Partition:
 
 def partition(graph: Graph, framework: Framework) -> Partition:
     memory = Memory(graph.nodes)
-    functional = without_writes(graph, framework.immutable(graph, memory) | _written_near_gradients(graph, memory))
+    owners = framework.immutable(graph, memory) | _written_near_gradients(graph, memory)
+    functional = without_writes(graph, owners - _reached_by_native_calls(graph, memory))
     graph = decomposed_for(functional.graph, framework)
     # A gradient that is taken inside cannot pass through a view that was taken outside.
     is_cut_off = graph.gradients and framework.autodiff and framework.autodiff.style != "around"
@@ -37,12 +38,13 @@ def partition(graph: Graph, framework: Framework) -> Partition:
         *(name for name in graph.by_name if name not in before),
     }
     for node in reversed(graph.nodes):
-        if node.name in needed and node.name not in passed:
+        if not needed.isdisjoint(node.names) and node.name not in passed:
+            needed.add(node.name)
             needed.update(node.reads[:1] + node.reads[2:] if node.is_gradient else node.reads)
     return Partition(
         graph,
         functional.updated,
-        outside=[node for node in graph.ops if node.name in before],
+        outside=[node for node in graph.ops if not before.isdisjoint(node.names)],
         inside=[node for node in graph.nodes if node.name in needed - passed and node.op not in ("input", "grad")],
         parameters=[
             node.name for node in graph.nodes if node.name in needed and (node.op == "input" or node.name in passed)
@@ -64,6 +66,11 @@ def _passed_views(graph: Graph) -> set[str]:
         return set()
     owner = Memory(graph.nodes).owner
     return {node.name for node in graph.ops if node.op == "argument" and graph.by_name[owner[node.name]].op == "input"}
+
+
+def _reached_by_native_calls(graph: Graph, memory: Memory) -> set[str]:
+    """Nobody knows which of this memory they share or write, so its writes must stay as they are."""
+    return {memory.owner[name] for node in graph.ops if node.native for name in node.reads}
 
 
 def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:

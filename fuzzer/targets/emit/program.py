@@ -9,18 +9,19 @@ from fuzzer.errors import MisfuseError
 from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.ops import OPS
+from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import operator_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
 from fuzzer.targets.emit.source import global_names, runtime_file, used_helpers
-from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.framework import IDENTITIES, Framework, Mode
+from fuzzer.targets.native.names import check_native_calls
 
 # One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 # The names that every program defines or may use, besides those of its framework's helpers.
-_RESERVED = frozenset(("DEVICE", "model", "forward", "compiled", "outputs", "tape", *dir(builtins)))
+_RESERVED = frozenset(("DEVICE", "_", "model", "forward", "compiled", "outputs", "tape", *dir(builtins)))
 
 
 class UnreadAttribute(MisfuseError):
@@ -33,6 +34,7 @@ class Program:
     op_at_line: Mapping[int, str]  # "op:dtype" for each line of `model`, counted from 1
     # A plug-in may have sound reasons to skip an attribute, and no way to say so. Its program runs, with this remark.
     caveat: str = ""
+    is_native: bool = False  # then its errors are the framework's answer to the graph's own calls
 
 
 def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, str]:
@@ -46,6 +48,7 @@ def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program
     if reason := mode.refuses(graph):
         raise Unsupported(mode.name, reason)
     framework = mode.api or framework
+    check_native_calls(graph, framework)
     program = _program(graph, framework, mode, device)
     for call in graph.calls[1:]:
         typed = typed_for(graph, call)
@@ -62,7 +65,7 @@ def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Pro
     model = writer.model()
     parts = [
         head + function_text("model", [*framework.context, *writer.partition.parameters], [text for text, _ in model]),
-        function_text("build", [], [mode.build.strip()]),
+        function_text("build", [], [mode.adapt(graph, mode.build).strip()]),
         function_text("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
         runtime_file(__package__, "run").body.strip(),
     ]
@@ -71,7 +74,7 @@ def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Pro
     if writer.caveat and not framework.is_plugin:
         raise UnreadAttribute(writer.caveat)
     op_at_line = {first_line + at: op for at, (_, op) in enumerate(model)}
-    return Program("\n\n\n".join(parts) + "\n", op_at_line, writer.caveat)
+    return Program("\n\n\n".join(parts) + "\n", op_at_line, writer.caveat, bool(graph.library))
 
 
 def function_text(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
@@ -123,23 +126,27 @@ class _Writer:
         elif self.autodiff:
             # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
             others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.graph.gradients}
+            others = {name for name in others if not self.graph.type_of(name).is_python}
             returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
         return [*lines, (f"return {_listed(returned)}", "output")]
 
     def call(self) -> list[str]:
         is_around = self.style == "around"
         lines = self.autodiff.start(self.sources) if self.autodiff and is_around else []
+        lines += [f"{node.name} = {node.name}.item()" for node in self.graph.inputs if node.type.is_python]
         lines += [text for text, _ in self._statements(self.partition.outside, _outside(self.framework))]
         for backward_pass in (is_around and self.partition.backward_passes) or [[]]:
             lines.append(f"outputs = compiled({', '.join(self.partition.parameters)})")
             lines += [self._backward(backward_pass, self._received)] if backward_pass else []
         inputs = [node.name for node in self.graph.inputs]
+        has_numbers = any(self.graph.type_of(name).is_python for name in self.graph.observed)
         if self.returned == list(self.graph.outputs):
-            return [*lines, f"return {_listed(['*outputs', *inputs])}"]
-        finals = [
-            self._received(self.partition.updated[name]) if name in self.partition.updated else name for name in inputs
-        ]
-        return [*lines, f"return {_listed([*map(self._received, self.graph.outputs), *finals])}"]
+            observed = ["*outputs", *inputs]
+        else:
+            updated = self.partition.updated
+            finals = [self._received(updated[name]) if name in updated else name for name in inputs]
+            observed = [*map(self._received, self.graph.outputs), *finals]
+        return [*lines, f"return as_tensors({_listed(observed)})" if has_numbers else f"return {_listed(observed)}"]
 
     def _received(self, name: str) -> str:
         return f"outputs[{self.returned.index(name)}]" if name in self.returned else name
@@ -176,6 +183,10 @@ class _Writer:
 
     def _lower(self, node: Node, framework: Framework) -> list[str]:
         call = Call(framework, self.graph, self.memory, node)
+        if node.native and framework.native:
+            text, names = framework.native.text(call), [value and value.name for value in node.places]
+            targets = targets_text(names, is_sequence=node.native.returns is not None)
+            return [text if node.is_write else f"{targets} = {text}"]
         if node.is_write:
             return [self._lowered_text(call, framework.table["setitem"])]
         return [f"{', '.join(node.names)} = {self._expression(call)}", *call.afterwards]
@@ -184,11 +195,11 @@ class _Writer:
         node, framework = call.node, call.framework
         if node.op == "constant":
             return framework.constant(call)
-        if node.op == "argument":
+        if node.op == "argument" or (node.op in IDENTITIES and node.op not in framework.table):
             return call.x
         if self.mode.override and (text := self.mode.override(call)) is not None:
             return text
-        lowering, symbol = framework.table[node.op], OPS[node.op].symbol
+        lowering, symbol = framework.table[node.op], node.record.symbol
         if symbol and node.style is Style.OPERATOR and lowering.operator:
             text = operator_text(symbol, call.args)
         else:
@@ -218,7 +229,7 @@ def _outside(framework: Framework) -> Framework:
 def _check_support(call: Call) -> None:
     framework = call.framework
     if reason := framework.lacks.get(call.result.dtype) or (
-        not call.node.is_leaf and framework.why_lacking(call.node.op)
+        not (call.node.is_leaf or call.node.native) and framework.why_lacking(call.node.op)
     ):
         raise Unsupported(reason)
     framework.check_support(call)

@@ -17,6 +17,11 @@ from fuzzer.targets.run.scratch import Scratch
 PREPARE_SECONDS = 600
 
 
+def environment_for(own: Mapping[str, str]) -> dict[str, str]:
+    """For a framework's interpreter, which must not find the packages of misfuse's."""
+    return {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")} | dict(own)
+
+
 class ForkServer:
     def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self._scratch = Scratch()
@@ -26,11 +31,10 @@ class ForkServer:
         self._children: set[int] = set()
         self._control, theirs = socket.socketpair()
         folders = {"MISFUSE_SCRATCH": str(self._work), "MISFUSE_CACHE": str(cache_dir())}
-        inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
         with theirs, self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 [python, start.__file__, str(theirs.fileno()), str(self._scratch.path)],
-                env={**inherited, **folders, **environment},
+                env=environment_for({**folders, **environment}),
                 cwd=self._scratch.path,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

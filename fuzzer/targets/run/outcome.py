@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fuzzer.graph.types import Array, cast
+from fuzzer.targets.child.protocol import PROGRAM_FILE
 from fuzzer.targets.emit.program import Program
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.runner import Died
@@ -34,6 +35,7 @@ class Outcome:
     log: str = ""
     activity: Sequence[Sequence[str]] = ()  # if probed: each thing that the compiler did, and the statement it was for
     blocks: Sequence[str] = ()  # if probed: the blocks of the compiler's code that its runner had not run before
+    answer: Any = None  # the program's variable ANSWER, if it has one
     is_screened: bool = False  # whether the mode's short cuts were on
     caveat: str = ""  # why the program may not mean what the graph does; see Program
     logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
@@ -47,7 +49,9 @@ def outcome_of(
         return _after_error(target, reply, program, mode)
     results = [[_restored(dtype, next(arrays)) for dtype in call] for call in reply["calls"]]
     logged = next((_after_error(target, error, program, mode) for error in reply["logged"]), None)
-    return Outcome("ran", results, activity=reply["activity"], blocks=reply["blocks"], logged=logged)
+    return Outcome(
+        "ran", results, activity=reply["activity"], blocks=reply["blocks"], answer=reply["answer"], logged=logged
+    )
 
 
 def _after_error(target: Installed, reply: dict[str, Any], program: Program, mode: Mode) -> Outcome:
@@ -56,12 +60,21 @@ def _after_error(target: Installed, reply: dict[str, Any], program: Program, mod
         return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
     at_baseline = mode is framework.baseline_of(mode)
     refusals = framework.not_implemented if at_baseline else mode.deterministic
+    if program.is_native and framework.native and not at_baseline and re.search(framework.native.refusals, message):
+        return Outcome("unsupported", message=headline(message)[:300], signature=_native_op(program, reply))
     if refusals and re.search(refusals, message):
         op = program.op_at_line.get(reply["line"]) or _op_named(framework, program, message, log)
         return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
-    if _MACHINE_TROUBLE.search(message) or _is_our_mistake(target, reply, at_baseline=at_baseline):
+    is_ours = not (program.is_native and at_baseline) and _is_our_mistake(target, reply, at_baseline=at_baseline)
+    if is_ours or _MACHINE_TROUBLE.search(message):
         return Outcome("aborted", message=message, log=log)
     return Outcome("error", message=headline(message), signature=signature(message, log), log=log)
+
+
+def _native_op(program: Program, reply: dict[str, Any]) -> str:
+    """The one that a compiler refused, from the line that it quotes."""
+    lines = re.findall(rf'{PROGRAM_FILE}", line (\d+), in model', reply["error"])
+    return program.op_at_line.get(int(lines[-1]) if lines else reply["line"], "graph")
 
 
 def _is_our_mistake(target: Installed, reply: dict[str, Any], *, at_baseline: bool) -> bool:

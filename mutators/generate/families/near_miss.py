@@ -9,7 +9,7 @@ from typing import Any
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Trait
-from fuzzer.graph.text.parser import OPERATORS
+from fuzzer.graph.text.reader import OPERATORS
 from fuzzer.graph.types import FLOATS, INTS, NUMBERS, GraphError, Scalar, Shape, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options

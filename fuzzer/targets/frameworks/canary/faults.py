@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Style
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import normal_axes
 from fuzzer.graph.rewrite.decompose import BACKWARD, PART
@@ -19,10 +18,10 @@ from fuzzer.targets.frameworks.canary.table import numpy_call, wrap_result
 
 def _slice_fusion(call: Call) -> str | None:
     """Fused into an arithmetic operator, a slice with a negative stop reads one element too far along."""
-    if OPS[call.node.op].bug_group != "slice":
+    if call.node.record.bug_group != "slice":
         return None
     readers = [node for node in call.graph.ops if call.node.name in node.reads]
-    fused = any(node.style is Style.OPERATOR and OPS[node.op].family == "binary" for node in readers)
+    fused = any(node.style is Style.OPERATOR and node.record.family == "binary" for node in readers)
     entries = [entry for entry in expand_ellipsis(index_of(call), call.type().rank) if entry is not None]
     axes = [axis for axis, entry in enumerate(entries) if isinstance(entry, slice) and (entry.stop or 0) < 0]
     return f"np.roll({call.x}, -1, {axes[-1]})[{index_text(index_of(call))}]" if fused and axes else None

@@ -1,6 +1,5 @@
 """How each op is written in NumPy. An op that is not listed here is decomposed into others."""
 
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import OPERAND_KINDS
 from fuzzer.graph.text.printer import index_text
 from fuzzer.targets.emit.common import index_of
@@ -10,9 +9,9 @@ from fuzzer.targets.emit.lowering import Call, Lowering, number_text
 
 def numpy_call(call: Call) -> str:
     """NumPy 2 has the array API's names."""
-    operands = iter([f"[{', '.join(call.args)}]"] if OPS[call.node.op].variadic else call.args)
+    operands = iter([f"[{', '.join(call.args)}]"] if call.node.record.variadic else call.args)
     parts: list[str] = []
-    for param in OPS[call.node.op].params:
+    for param in call.node.record.params:
         value = next(operands) if param.kind in OPERAND_KINDS else number_text(call.attrs[param.name])
         is_positional = len(parts) < 2 and not any("=" in part for part in parts) and param.kind != "dtype"
         parts.append(value if is_positional or param.kind in OPERAND_KINDS else f"{param.name}={value}")
@@ -26,7 +25,7 @@ def _formula(text: str) -> Lowering:
 def _write(call: Call) -> str:
     if call.node.op == "setitem":
         return f"{call.x}[{index_text(call.index)}] = {call.arg(1)}"
-    return f"{call.x} {OPS[call.node.op].symbol}= {call.arg(1)}"
+    return f"{call.x} {call.node.record.symbol}= {call.arg(1)}"
 
 
 def _slice_update(call: Call) -> str:

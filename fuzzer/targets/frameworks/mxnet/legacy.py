@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from fuzzer.graph.graph import Style
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import as_tuple
 from fuzzer.graph.text.printer import operator_text
@@ -31,7 +30,7 @@ def _arithmetic(name: str, with_scalar: str = "") -> Lowering:
     """On symbols an operator does not broadcast, so it is kept only where nothing needs to."""
 
     def emit(call: Call) -> str:
-        symbol, has_scalar = OPS[call.node.op].symbol, call.is_scalar(0) or call.is_scalar(1)
+        symbol, has_scalar = call.node.record.symbol, call.is_scalar(0) or call.is_scalar(1)
         is_plain = table.takes_number(
             next((arg for arg in call.node.args if isinstance(arg, int)), 0), call.result.dtype
         )

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import FLOATS, HALVES, Scalar
 from fuzzer.targets.emit.common import NUMPY_VIEWS
 from fuzzer.targets.emit.constants import numpy_constant
@@ -40,7 +39,7 @@ def marking_size_one_axes(text: str) -> Callable[[Call, str], str]:
 
     def wrap_result(call: Call, expression: str) -> str:
         axes = [axis for axis, size in enumerate(call.result.shape) if size == 1]
-        keeps_track = OPS[call.node.op].family in ("unary", "binary", "comparison", "selection", "cast")
+        keeps_track = call.node.record.family in ("unary", "binary", "comparison", "selection", "cast")
         return text.format(expression, ", ".join(map(str, axes))) if axes and not keeps_track else expression
 
     return wrap_result

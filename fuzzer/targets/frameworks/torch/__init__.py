@@ -8,6 +8,7 @@ from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
 from fuzzer.targets.frameworks.torch.modes import MODES
+from fuzzer.targets.frameworks.torch.native import NATIVE
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
 
 _HELPERS = runtime_file(__name__, "helpers")
@@ -47,6 +48,7 @@ FRAMEWORK = Framework(
     constant=constant,
     scalar=lambda text, dtype: made("tensor", text, dtype),
     modes=MODES,
+    native=NATIVE,
     immutable=immutable,
     has_strides=True,
     wrap_result=wrap_result,

@@ -4,7 +4,6 @@ from typing import Any
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import Index, expand_ellipsis
 from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.text.printer import index_text
@@ -60,7 +59,7 @@ def write(call: Call) -> str:
         value += ".clone()"
     if call.node.op == "setitem":
         return _assignment(call, call.x, value)
-    return f"{call.x} {OPS[call.node.op].symbol}= {value}"
+    return f"{call.x} {call.node.record.symbol}= {value}"
 
 
 def slice_update(call: Call) -> str:
@@ -85,9 +84,9 @@ def immutable(graph: Graph, memory: Memory) -> set[str]:
     owners = set()
     keeps_layout = False  # torch's results follow their operands' strides, and the graph's are row-major
     for node in graph.ops:
-        if node.is_write:
+        if node.is_write or node.native:
             continue
-        view = OPS[node.op].view
+        view = node.record.view
         if memory.is_view(node.name) and memory.is_written(node.name):
             flips = view == "flip" or (view == "index" and _has_negative_step(node))
             computed = not graph.by_name[memory.owner[node.name]].is_leaf
@@ -104,7 +103,7 @@ def _has_negative_step(node: Node) -> bool:
 def wrap_result(call: Call, text: str) -> str:
     """These may return their operand's memory where the graph has a new value. That matters if either is written."""
     node, memory = call.node, call.memory
-    may_alias = Trait.MAY_ALIAS in OPS[node.op].traits or OPS[node.op].view
+    may_alias = Trait.MAY_ALIAS in node.record.traits or node.record.view
     if may_alias and not memory.is_view(node.name) and (memory.is_written(node.name) or memory.is_written(call.x)):
         return f"({text}).clone()"
     return text

@@ -62,6 +62,7 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         probe=_PROBE,
         short_cuts=_SHORT_CUTS,
         defers=True,
+        adapt=_allowing_breaks,
         with_options=build,
         listing=_LISTING,
         needs_compiler=True,
@@ -91,29 +92,32 @@ def _cuda_graphs() -> Mode:
     )
 
 
-def _passes_only() -> Mode:
-    build = runtime_file(__package__, "passes_only").then(_compiled("dynamic=False, backend=passes_only"))
-    return Mode(
-        "inductor_passes",
-        "Inductor's graph passes without code generation; a screen for inductor",
-        build,
-        warmup=_WARMUP,
-        short_cuts=_SHORT_CUTS,
-        defers=True,
-        needs_compiler=True,
-        screens_for="inductor",
-        weight=3,
-    )
+def _screen(name: str, about: str, build: str, **fields: Any) -> Mode:
+    """It has Inductor's short cuts too, so that the two share a warm runner."""
+    shared = {"warmup": _WARMUP, "short_cuts": _SHORT_CUTS, "defers": True, "needs_compiler": True, **fields}
+    return Mode(name, f"{about}; a screen for inductor", build, screens_for="inductor", is_extra=True, **shared)
+
+
+def _allowing_breaks(graph: Graph, build: str) -> str:
+    return build.replace("fullgraph=True", "fullgraph=False") if _has_break(graph) else build
+
+
+def _has_break(graph: Graph) -> bool:
+    return any(node.op == "graph_break" for node in graph.ops)
 
 
 def _not_exportable(graph: Graph) -> str | None:
     if graph.gradients:
         return "a decomposed program is for inference"
+    if _has_break(graph) or any(node.type.is_python for node in graph.inputs):
+        return "a program is one graph, whose Python numbers are constants"
     is_aliased = any(node.op == "argument" for node in graph.ops) and any(node.is_write for node in graph.ops)
     return "export takes its arguments to share no memory" if is_aliased else None
 
 
 def _not_traceable(graph: Graph) -> str | None:
+    if graph.library:
+        return "a trace fixes whatever Python decided, and a native call may decide anything there"
     written = Memory(graph.nodes).written
     is_changed = any(node.op == "constant" and node.name in written for node in graph.nodes)
     return "a trace keeps one copy of each constant, so none may be written" if is_changed else None
@@ -126,6 +130,7 @@ MODES = (
         "traced by Dynamo and functionalized, without code generation",
         _compiled('dynamic=False, backend="aot_eager"'),
         warmup="import torch._dynamo, torch._functorch.aot_autograd",
+        adapt=_allowing_breaks,
         pack=8,
         weight=0.25,
     ),
@@ -182,5 +187,18 @@ MODES = (
         pack=1,
         weight=0.5,
     ),
-    _passes_only(),
+    _screen(
+        "inductor_passes",
+        "Inductor's graph passes without code generation",
+        runtime_file(__package__, "passes_only").then(_compiled("dynamic=False, backend=passes_only")),
+        adapt=_allowing_breaks,
+        weight=3,
+    ),
+    _screen(
+        "decomposed",
+        "Inductor's decompositions, run eagerly",
+        runtime_file(__package__, "decomposed").then("return decomposing(model)"),
+        is_for_native_calls=True,
+        weight=3,
+    ),
 )

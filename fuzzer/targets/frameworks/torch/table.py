@@ -25,6 +25,11 @@ def constant(call: Call) -> str:
     return made("tensor", nested_text(array), call.result.dtype)
 
 
+def _graph_break(call: Call) -> str:
+    call.afterwards.append("torch._dynamo.graph_break()")
+    return call.x
+
+
 # Reductions
 
 
@@ -198,6 +203,7 @@ TABLE: dict[str, Lowering] = {
     "top_k": _values_and_indices("torch.topk({0}, {k})"),
     "argtop_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[1]"),
     "argument": Lowering("(a view, passed in)"),
+    "graph_break": Lowering("torch._dynamo.graph_break", _graph_break),
     "grad": Lowering("torch.autograd.grad"),
     "reshape": with_attributes("torch.reshape", shape="shape"),
     "expand_dims": with_attributes("torch.unsqueeze", dim="axis"),

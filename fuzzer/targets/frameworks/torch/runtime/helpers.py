@@ -19,6 +19,10 @@ def to_numpy(tensor: torch.Tensor) -> tuple[str, np.ndarray]:
     return str(tensor.dtype).split(".")[1], plain.detach().cpu().numpy()
 
 
+def as_tensors(values: list[Any]) -> list[torch.Tensor]:
+    return [torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None) for value in values]
+
+
 def gradients(ys: list[Any], xs: list[Any], dys: list[Any]) -> Any:
     pairs = [(y, torch.ones_like(y) if dy is None else dy) for y, dy in zip(ys, dys) if y.requires_grad]
     if not pairs:

@@ -1,0 +1,299 @@
+"""Reads the statements of graph text, one at a time, into a Builder."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fuzzer.errors import suggest
+from fuzzer.graph import native
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Arg, Node, Style
+from fuzzer.graph.native import Eager, NativeCall, Slot
+from fuzzer.graph.ops import OPS, find_op
+from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
+from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
+from fuzzer.graph.text.native_calls import check_name, dotted_name, template_of, types_in_comment
+from fuzzer.graph.types import GraphError
+
+# From the name of a native call to the framework that can type it. With None, the types that the text gives are taken.
+EagerFor = Callable[[str], Eager | None]
+# What an expression stands for. A tuple is what a native call returned.
+Meaning = Arg | tuple[Arg, ...]
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "bitwise_invert",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}
+
+
+class Reader:
+    def __init__(self, lines: Sequence[str], eager_for: EagerFor) -> None:
+        self.builder = Builder()
+        self.variables: dict[str, Meaning] = {}
+        self.outputs: list[str] = []
+        self.further_calls: list[dict[str, Data]] = []
+        self.line = 1
+        self._lines, self._eager_for = lines, eager_for
+
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Expr(value=ast.Call(func=ast.Name(id="again"), args=[]) as call) if self.outputs:
+                self._again(call)
+            case _ if self.outputs:
+                raise GraphError("only again(name=input(...)) may follow output(...)")
+            case ast.Expr(value=ast.Call(func=ast.Name(id="output"), args=[_, *_] as args, keywords=[])):
+                self.outputs = [name for arg in args for name in self._tensors(arg)]
+            case ast.Expr(value=ast.Call(func=ast.Attribute()) as call):
+                self._meaning(call)
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                self.variables[_assignable(name)] = self._meaning(value, name)
+            case ast.Assign(targets=[ast.Tuple(elts=names)], value=value):
+                self._several_results(names, value)
+            case ast.Assign(targets=[ast.Subscript(value=target, slice=index)], value=value):
+                self._store(self._operand(value), self._tensor(target), index)
+            case ast.AugAssign(target=target, op=operator, value=value):
+                self._in_place(target, OPERATORS[type(operator)], value)
+            case _:
+                raise GraphError("expected `name = ...`, a write such as `x[1:] = y` or `x *= 2`, or `output(y, ...)`")
+
+    def _again(self, call: ast.Call) -> None:
+        self.builder.check_call_count(len(self.further_calls) + 2)
+        changed = {}
+        for keyword in call.keywords:
+            match keyword.value:
+                case ast.Call(func=ast.Name(id="input")) as leaf if keyword.arg:
+                    changed[keyword.arg] = data_of(leaf, "input")
+                case ast.Call(func=ast.Name(id="scalar")) as leaf if keyword.arg:
+                    changed[keyword.arg] = number_of(leaf)
+                case _:
+                    raise GraphError('again takes arguments such as x=input((3,), "float32", seed=2)')
+        self.further_calls.append(changed)
+        self.builder.check_calls(self.further_calls)
+
+    def _several_results(self, targets: list[ast.expr], value: ast.expr) -> None:
+        names = [_assignable(target.id) for target in targets if isinstance(target, ast.Name)]
+        counts = {name: 1 + len(record.further_results) for name, record in OPS.items() if record.further_results}
+        results: Any = None
+        match value:
+            case ast.Call(func=ast.Name(id=op)) if len(names) == counts.get(op):
+                results = tuple(self.builder.apply_for_all_results(op, *self._arguments(op, value), names))
+            case ast.Call(func=ast.Attribute()) if len(names) == len(targets):
+                results = self._native_call(value, names, is_sequence=True)
+            case ast.Name():
+                results = self._meaning(value)
+        if not (isinstance(results, tuple) and len(results) == len(names) == len(targets)):
+            having = f"{', '.join(counts)} and some native calls"
+            raise GraphError(f"only {having} have several results: values, indices = top_k(x, 2)")
+        self.variables.update(zip(names, results, strict=True))
+
+    def _store(self, value: Arg, target: str, index: ast.expr) -> None:
+        if _is_literal(index) and not self._is_python(value):
+            self.builder.call("setitem", target, value, index=index_of(index))
+        else:
+            self._indexing(native.SETITEM, target, index, value)
+
+    def _in_place(self, target: ast.expr, op: str, value: ast.expr) -> None:
+        name = self._tensor(target)
+        operands = [name, self._operand(value)]
+        if self._is_python(name):
+            raise GraphError("a Python number cannot be changed in place; give the result a name of its own")
+        if self._is_python(operands[1]):
+            self._python_operator(native.IN_PLACE_SYMBOLS, op, operands, None)
+        else:
+            self.builder.apply(op, operands, {}, Style.IN_PLACE)
+        # Indexing a single element, or with a tensor, gives a copy, which Python then stores back.
+        element = self.builder.by_name[name]
+        if isinstance(target, ast.Subscript) and element.native and element.op == native.GETITEM:
+            stored = replace(element.native, name=native.SETITEM, args=(*element.native.args, Slot(len(element.reads))))
+            self.builder.native(stored, [*element.reads, name])
+        elif isinstance(target, ast.Subscript) and element.op == "getitem" and not self.builder.memory.is_view(name):
+            self.builder.call("setitem", element.args[0], name, **element.attrs)
+
+    def _is_python(self, arg: Arg) -> bool:
+        return isinstance(arg, str) and self.builder.type_of(arg).is_python
+
+    def _tensors(self, node: ast.expr) -> list[str]:
+        meaning = self._meaning(node)
+        return [_as_tensor(arg) for arg in meaning if arg] if isinstance(meaning, tuple) else [_as_tensor(meaning)]
+
+    def _tensor(self, node: ast.expr) -> str:
+        return _as_tensor(self._operand(node))
+
+    def _operand(self, node: ast.expr) -> Arg:
+        if isinstance(meaning := self._meaning(node), tuple):
+            raise GraphError(f"`{ast.unparse(node)[:60]}` is {len(meaning)} results; pick one, as with [0]")
+        return meaning
+
+    def _meaning(self, node: ast.expr, name: str | None = None) -> Meaning:
+        """Adds the nodes of an expression. The outermost one gets `name`."""
+        if is_number(node) or (isinstance(node, ast.Constant) and node.value is None):
+            return literal_of(node)
+        match node:
+            case ast.Name(id=variable):
+                if variable not in self.variables:
+                    self.line = node.lineno
+                    raise GraphError(f"{variable} is not defined{suggest(variable, self.variables, list_up_to=0)}")
+                return self.variables[variable]
+            case ast.BinOp(left=left, op=operator, right=right):
+                return self._operator(operator, [left, right], name)
+            case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in OPERATORS:
+                return self._operator(comparison, [left, right], name)
+            case ast.UnaryOp(op=sign, operand=operand) if type(sign) in OPERATORS:
+                return self._operator(sign, [operand], name)
+            case ast.Subscript(value=value, slice=index):
+                return self._subscript(self._meaning(value), index, name)
+            case ast.Attribute(value=value, attr="mT"):
+                return self.builder.apply("matrix_transpose", [self._tensor(value)], {}, name=name)
+            case ast.Attribute(value=value, attr="T"):
+                tensor = self._tensor(value)
+                axes = tuple(reversed(range(self.builder.type_of(tensor).rank)))
+                return self.builder.apply("permute_dims", [tensor], {"axes": axes}, name=name)
+            case ast.Call(func=ast.Name(id="input" | "constant" as kind)):
+                return getattr(self.builder, kind)(data_of(node, kind), name)
+            case ast.Call(func=ast.Name(id="scalar")):
+                return self.builder.input(number_of(node), name)
+            case ast.Call(func=ast.Name(id=op)):
+                return self.builder.apply(op, *self._arguments(op, node), name=name)
+            case ast.Call(func=ast.Attribute()):
+                return self._native_call(node, [name] if name else [])
+        raise GraphError(f"`{ast.unparse(node)[:60]}` is not part of the graph syntax")
+
+    def _subscript(self, value: Meaning, index: ast.expr, name: str | None) -> Meaning:
+        if isinstance(value, tuple):
+            at = literal_of(index)
+            if not isinstance(at, int) or not -len(value) <= at < len(value):
+                raise GraphError(f"there are {len(value)} results to pick from, by one whole number")
+            return value[at]
+        if _is_literal(index):
+            return self.builder.apply("getitem", [_as_tensor(value)], {"index": index_of(index)}, name=name)
+        return self._indexing(native.GETITEM, _as_tensor(value), index, name=name)
+
+    def _operator(self, operator: ast.AST, operands: list[ast.expr], name: str | None) -> Meaning:
+        args, op = [self._operand(operand) for operand in operands], OPERATORS[type(operator)]
+        if any(map(self._is_python, args)):
+            return self._python_operator(
+                native.BINARY_SYMBOLS if len(args) == 2 else native.UNARY_SYMBOLS, op, args, name
+            )
+        return self.builder.apply(op, args, {}, Style.OPERATOR, name)
+
+    def _python_operator(self, symbols: dict[str, str], op: str, args: list[Arg], name: str | None) -> Meaning:
+        function = next((function for function, symbol in symbols.items() if symbol == OPS[op].symbol), None)
+        if function is None:
+            raise GraphError(f"{op} takes no Python number")
+        operands: list[str] = []
+        call = NativeCall(function, tuple(_slot_for(arg, operands) for arg in args))
+        return self._add_native(call, operands, [name] if name else [])
+
+    def _indexing(self, function: str, target: str, index: ast.expr, *value: Arg, name: str | None = None) -> Meaning:
+        """With a tensor or a Python number in the index."""
+        operands = [target]
+        entries = template_of(index, lambda part: _slot_for(self._meaning(part), operands))
+        entries = entries if isinstance(index, ast.Tuple) else (entries,)
+        call = NativeCall(function, (Slot(0), entries, *(_slot_for(arg, operands) for arg in value)))
+        return self._add_native(call, operands, [name] if name else [])
+
+    def _native_call(self, node: ast.Call, names: list[str], *, is_sequence: bool = False) -> Meaning:
+        function, operands = dotted_name(node.func) or "", list[str]()
+        if function.partition(".")[0] not in ("torch", "onnx"):
+            method = getattr(node.func, "attr", "")
+            raise GraphError(
+                f"ops are plain functions: write {method}(x, ...), or natively torch.Tensor.{method}(x, ...)"
+            )
+        keys = [keyword.arg or "**" for keyword in node.keywords]
+        if len(set(keys)) < len(keys) or not all(key.isidentifier() and key.isascii() for key in keys):
+            raise GraphError(f"{function}: each keyword must be a plain name, and be given once")
+
+        def template(part: ast.expr) -> Any:
+            return template_of(part, lambda inner: _slot_for(self._meaning(inner), operands))
+
+        args = tuple(map(template, node.args))
+        keywords = tuple(zip(keys, (template(keyword.value) for keyword in node.keywords), strict=True))
+        call = NativeCall(check_name(function), args, keywords, (True,) * len(names) if is_sequence else None)
+        return self._add_native(call, operands, names)
+
+    def _add_native(self, call: NativeCall, operands: list[str], names: list[str]) -> Meaning:
+        call, returned = replace(call, eager=self._eager_for(call.name)), None
+        if call.eager is None and names:
+            returned = types_in_comment(self._lines[self.line - 1], is_sequence=call.returns is not None)
+        return _meaning_of(self.builder.native(call, operands, names, returned), call)
+
+    def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:
+        op = find_op(op_name)
+        if op.family == "write":
+            raise GraphError(f"{op_name} is written as a statement: x[1:] = y")
+        bound = bind(call, op_name, [param.name for param in op.params])
+        args: list[Arg] = []
+        attrs: dict[str, Any] = {}
+        for param in op.params:
+            if param.name not in bound and param.default is REQUIRED:
+                raise GraphError(f"{op_name}: needs the argument {param.name!r}")
+            given = bound.get(param.name)
+            if param.kind == "tensors":
+                if not isinstance(given, ast.List | ast.Tuple):
+                    raise GraphError(f"{op_name}: takes a list of tensors, as in {op_name}([a, b])")
+                args += map(self._tensor, given.elts)
+            elif param.kind in OPERAND_KINDS:
+                args.append(None if given is None else self._operand(given))
+            elif given is not None:
+                attrs[param.name] = literal_of(given)
+        return args, attrs
+
+
+def _assignable(name: str) -> str:
+    if name in NAMED_NUMBERS or name == "s_":
+        raise GraphError(f"{name} is a literal, and cannot be assigned")
+    return name
+
+
+def _as_tensor(arg: Arg) -> str:
+    if not isinstance(arg, str):
+        raise GraphError(f"expected a tensor, not {arg!r}")
+    return arg
+
+
+def _is_literal(index: ast.expr) -> bool:
+    parts = list(ast.walk(index))
+    names = {part.id for part in parts if isinstance(part, ast.Name)}
+    return names <= {*NAMED_NUMBERS, "s_"} and not any(isinstance(part, ast.List) for part in parts)
+
+
+def _slot_for(meaning: Meaning, operands: list[str]) -> Any:
+    """What stands for it in a native call. Its values are added to `operands`."""
+    if isinstance(meaning, tuple):
+        return [_slot_for(part, operands) for part in meaning]
+    if not isinstance(meaning, str):
+        return meaning
+    operands.append(meaning)
+    return Slot(len(operands) - 1)
+
+
+def _meaning_of(node: Node, call: NativeCall) -> Meaning:
+    """A write stands for the tensor that it changed."""
+    if node.is_write:
+        out = dict(call.keywords).get("out")
+        return node.reads[out.at if isinstance(out, Slot) else 0]
+    if isinstance(node.returned, tuple):
+        return tuple(value and value.name for value in node.places)
+    return node.name

@@ -1,0 +1,158 @@
+"""Runs a program's baseline again in ways that change only its rounding, to learn how far that can move each result.
+
+In every run, an op with a strided operand takes its values from the same op on contiguous copies.
+"""
+
+import contextlib
+import math
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
+
+HALF_TYPES = (torch.float16, torch.bfloat16)
+# Signed overflow has no defined result, and shows as a difference from the run in int64.
+WIDER = {
+    **dict.fromkeys((*HALF_TYPES, torch.float32), torch.float64),
+    **dict.fromkeys((torch.int8, torch.int16, torch.int32), torch.int64),
+}
+
+
+def tensors_in(*values: Any) -> list[torch.Tensor]:
+    return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor) and value.layout == torch.strided]
+
+
+class Contiguous(TorchDispatchMode):
+    def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.apply(op, args, kwargs or {})
+
+    def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        result, operands = op(*args, **kwargs), tensors_in(args, kwargs)
+        is_strided = not all(operand.is_contiguous() for operand in operands)
+        if is_strided and not op._schema.is_mutable and "strided" not in op.name() and self.made(op, result, operands):
+            # The first result has the layout that later views and writes count on.
+            args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, (args, kwargs))
+            for ours, plain in zip(tensors_in(result), tensors_in(op(*args, **kwargs))):
+                ours.copy_(plain)
+        return result
+
+    def made(self, op: Any, result: Any, operands: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The results that the op computed, as against views."""
+        given = set() if op._schema.is_mutable else {operand.untyped_storage().data_ptr() for operand in operands}
+        return [tensor for tensor in tensors_in(result) if tensor.untyped_storage().data_ptr() not in given]
+
+
+class Watched(Contiguous):
+    """Notes what leaves results open."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.undefined, self.meets_nonfinite = "", False
+
+    def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        name = op._schema.name[len("aten::") :].rstrip("_")
+        result = super().apply(op, args, kwargs)
+        floats = [tensor for tensor in tensors_in(args, result) if tensor.is_floating_point() and "empty" not in name]
+        self.meets_nonfinite = self.meets_nonfinite or not all(tensor.isfinite().all() for tensor in floats)
+        if name in ("_to_copy", "copy") and is_out_of_range(args[name == "copy"], result.dtype):
+            self.undefined = "a cast from float that is out of range"
+        if writes_twice(name, op, args, kwargs):
+            self.undefined = "two writes to one element"
+        return result
+
+
+def is_out_of_range(source: Any, dtype: torch.dtype) -> bool:
+    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool or not source.is_floating_point():
+        return False
+    values, limits = source.double().trunc(), torch.iinfo(dtype)
+    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
+
+
+def writes_twice(name: str, op: Any, args: Any, kwargs: Any) -> bool:
+    """PyTorch documents that either value may then win."""
+    if name in ("index_put", "_index_put_impl") and not (args[3:4] == (True,) or kwargs.get("accumulate")):
+        counts = torch.zeros(args[0].shape, device=args[0].device)
+        return bool((torch.ops.aten.index_put(counts, args[1], counts.new_ones(()), True) > 1).any())
+    if name == "scatter" and op._overloadname == "src" and args[2].numel():
+        counts = torch.zeros(args[0].shape, device=args[0].device)
+        return bool((counts.scatter_add(args[1], args[2], counts.new_ones(args[2].shape)) > 1).any())
+    if name == "index_copy" or (name == "put" and args[3:4] != (True,)):
+        index = args[2] if name == "index_copy" else args[1] % max(args[0].numel(), 1)
+        return bool(index.unique().numel() < index.numel())
+    return False
+
+
+class Wide(Contiguous):
+    """Works in float64 and int64."""
+
+    def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if kwargs.get("dtype") in WIDER:
+            kwargs = {**kwargs, "dtype": WIDER[kwargs["dtype"]]}
+        result = super().apply(op, args, kwargs)
+        if op._schema.is_mutable:
+            return result
+        return tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, result)
+
+
+class Noisy(Contiguous):
+    def __init__(self, seed: int, crosses_zero: bool) -> None:
+        super().__init__()
+        self.generator, self.crosses_zero = torch.Generator().manual_seed(seed), crosses_zero
+
+    def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        result, operands = super().apply(op, args, kwargs), tensors_in(args, kwargs)
+        for tensor in self.made(op, result, operands):
+            if "empty" in op.name():
+                tensor.copy_(self.uniform(tensor) * 100)
+            elif tensor.is_floating_point() and torch.Tag.inplace_view not in op.tags:
+                terms = max((operand.numel() for operand in operands), default=1) / max(tensor.numel(), 1)
+                tensor.copy_(self.moved(tensor, terms))
+        return result
+
+    def uniform(self, like: torch.Tensor) -> torch.Tensor:
+        return torch.empty(like.shape, dtype=torch.float64).uniform_(-1, 1, generator=self.generator).to(like.device)
+
+    def moved(self, tensor: torch.Tensor, terms: float = 1) -> torch.Tensor:
+        """By up to 4 eps, or what adding that many terms one by one leaves. Half types add in float32."""
+        size = 1 if tensor.dtype in HALF_TYPES else max(4, math.sqrt(terms) / 2)
+        return (tensor * (1 + size * torch.finfo(tensor.dtype).eps * self.uniform(tensor))).to(tensor.dtype)
+
+    def argument(self, tensor: torch.Tensor) -> torch.Tensor:
+        """At a kink, the derivative from either side is right. So with gradients, a zero moves too."""
+        if not tensor.is_floating_point():
+            return tensor
+        near_zero = self.uniform(tensor).sign() * math.sqrt(torch.finfo(tensor.dtype).tiny) * self.crosses_zero / 64
+        return torch.where(tensor == 0, tensor + near_zero.to(tensor.dtype), self.moved(tensor))
+
+
+def results_under(mode: Any, tensors: list[torch.Tensor]) -> list[Any]:
+    with mode:
+        results = call(build(), *tensors)
+    return [to_numpy(tensor) for tensor in results]
+
+
+def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
+    watched, state = Watched(), torch.get_rng_state()
+    results = results_under(watched, [to_tensor(*argument) for argument in arguments])
+    is_random = not torch.equal(state, torch.get_rng_state())
+    undefined = "it draws random numbers" if is_random else watched.undefined
+    return results, {"undefined": undefined, "meets_nonfinite": watched.meets_nonfinite}
+
+
+def shadow_runs(arguments: list[Any], seeds: range, has_gradients: bool, numbers: list[int]) -> list[Any]:
+    """Noise may break a precondition, such as that a probability is at most one. That run then has exact inputs."""
+    runs = []
+    for seed in seeds:
+        for moves_inputs in (True, False):
+            noisy, tensors = Noisy(seed, has_gradients), [to_tensor(*argument) for argument in arguments]
+            tensors = [noisy.argument(x) if moves_inputs and at not in numbers else x for at, x in enumerate(tensors)]
+            with contextlib.suppress(Exception):
+                runs.append(results_under(noisy, tensors))
+                break
+    tensors = [to_tensor(*argument) for argument in arguments]
+    with contextlib.suppress(Exception):
+        runs.append(results_under(Wide(), [x.to(WIDER.get(x.dtype, x.dtype)) for x in tensors]))
+    return runs

@@ -1,0 +1,93 @@
+"""Each environment's own samples of its ops, as graph text. They are harvested once, and cached."""
+
+import hashlib
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from fuzzer.errors import MisfuseError
+from fuzzer.targets.emit.program import environment_of
+from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.framework import NativeSupport
+from fuzzer.targets.native.names import catalogue_folder
+from fuzzer.targets.run.fork_server import environment_for
+from fuzzer.targets.run.session import Session
+
+# From the name of each entry, such as "nn.functional.interpolate.bicubic", to its samples.
+Entries = dict[str, list[str]]
+
+
+def _native(session: Session) -> NativeSupport:
+    assert session.framework.native is not None
+    return session.framework.native
+
+
+def _names_source(native: NativeSupport) -> str:
+    return runtime_file(native.package, "names").text
+
+
+def _harvest_source(native: NativeSupport) -> str:
+    parts = [runtime_file(native.package, "harvest").text, runtime_file(__package__, "store_catalogue").text]
+    return "".join([_names_source(native), *parts])
+
+
+def _path(session: Session, suffix: str) -> Path:
+    """Another release, commit or harvester gets other files."""
+    native, version = _native(session), session.version()
+    key = hashlib.sha256(f"{version} {session.commit()} {_harvest_source(native)}".encode()).hexdigest()[:16]
+    catalogue_folder(native).mkdir(parents=True, exist_ok=True)
+    return catalogue_folder(native) / f"{key}{suffix}"
+
+
+def live_names(session: Session) -> list[str]:
+    source = f"{_names_source(_native(session))}\nanswer = sorted(tensor_ops())"
+    return list(session.start(session.framework.baseline).prepare(source))
+
+
+def learn_names(session: Session) -> None:
+    """After this, the tensor ops of the session's own release can be named."""
+    if not (path := _path(session, ".names")).exists():
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as unfinished:
+            unfinished.write("\n".join(live_names(session)))
+        Path(unfinished.name).replace(path)
+
+
+class Catalogue:
+    """Harvesting takes most of a minute, in a process of its own. A campaign can run portable graphs meanwhile."""
+
+    def __init__(self, session: Session) -> None:
+        learn_names(session)
+        self._path, self._label = _path(session, ".json"), session.target.label
+        self._entries: Entries | None = None
+        self._harvester = None if self._path.exists() else self._start_harvester(session)
+
+    def _start_harvester(self, session: Session) -> "subprocess.Popen[bytes]":
+        framework = session.framework
+        with self._path.with_suffix(".log").open("ab") as log:
+            return subprocess.Popen(
+                [session.target.python, "-c", _harvest_source(_native(session)), self._path],
+                env=environment_for(environment_of(framework, framework.baseline, "cpu")),
+                cwd=self._path.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    @property
+    def is_ready(self) -> bool:
+        return self._harvester is None or self._harvester.poll() is not None
+
+    def entries(self) -> Entries:
+        """Waits for the harvest. Raises MisfuseError if that failed."""
+        if self._entries is None:
+            if self._harvester and self._harvester.wait():
+                last = self._path.with_suffix(".log").read_text(errors="replace").strip().rpartition("\n")[2]
+                raise MisfuseError(f"the catalogue of {self._label} cannot be harvested: {last[:300]}")
+            self._entries = json.loads(self._path.read_bytes())
+        return self._entries
+
+    def close(self) -> None:
+        if self._harvester:
+            self._harvester.kill()
+            self._harvester.wait()

@@ -1,0 +1,79 @@
+"""Asks a framework's baseline what native calls give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Graph, Node, Value
+from fuzzer.graph.native import Returned
+from fuzzer.graph.rewrite.editing import pruned
+from fuzzer.graph.types import DTYPES, PYTHON_DTYPES, Array, GraphError, TensorType
+from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.native.catalogue import learn_names
+from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
+from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.session import Session
+
+_RESULT_TYPES = runtime_file(__package__, "result_types").text
+_UNKNOWN = TensorType((), "bool")
+
+
+class SessionEager:
+    def __init__(self, session: Session) -> None:
+        assert session.framework.native is not None
+        self._session, self._native = session, session.framework.native
+
+    def check_name(self, name: str) -> None:
+        if not is_tensor_op(self._native, name):
+            learn_names(self._session)
+        if not is_tensor_op(self._native, name):
+            raise GraphError(no_tensor_op(self._native, name))
+
+    def result_types(self, before: Sequence[Node], node: Node) -> Returned | None:
+        assert node.native is not None
+        self.check_name(node.op)
+        # Where the text unpacks the results, so does the program, since an ONNX node is told how many it has.
+        count = len(node.native.returns or [True])
+        results = tuple(Value(f"{node.name}_place_{at}", _UNKNOWN) for at in range(count))
+        untyped = replace(
+            node, results=results, native=replace(node.native, returns=node.native.returns and (True,) * count)
+        )
+        forward = [earlier for earlier in before if not earlier.is_gradient]
+        graph = pruned(Graph((*forward, untyped), tuple(node.reads if node.is_write else untyped.names)))
+        answer = self._run(graph, node.op, _RESULT_TYPES).answer
+        if node.is_write:
+            return None
+        found = answer[:count] if node.native.returns else answer[0]
+        return (
+            tuple(_type_of(node.op, place) for place in found) if isinstance(found, list) else _type_of(node.op, found)
+        )
+
+    def recorded_values(self, graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
+        builder, copies = Builder(limited=False), {}
+        for node in (node for node in graph.nodes if not node.is_gradient):
+            builder.adopt(replace(node, data=call.get(node.name, node.data)))
+            for value in [] if node.is_write else node.results:
+                name, unused = value.name, f"{value.name}_as_made"
+                copies[name] = name if value.type.is_python else builder.apply("copy", [name], {}, name=unused)
+        outcome = self._run(Graph(tuple(builder.nodes.values()), tuple(copies.values())), "the graph")
+        return dict(zip(copies, outcome.calls[0], strict=False))
+
+    def _run(self, graph: Graph, what: str, addition: str = "") -> Outcome:
+        outcome = self._session.run(graph, self._session.framework.baseline, addition=addition and f"\n\n{addition}")
+        if outcome.status != "ran":
+            reason = " ".join(outcome.message.split())[:300]
+            raise GraphError(f"{self._session.target.label} refuses {what}: {reason}")
+        return outcome
+
+
+def _type_of(name: str, described: Any) -> TensorType | None:
+    if isinstance(described, str):
+        dtypes = [dtype for dtype, python in PYTHON_DTYPES.items() if python == described]
+        return TensorType((), dtypes[0], is_python=True) if dtypes else None
+    if isinstance(described, list):
+        raise GraphError(f"{name} gives a sequence inside a sequence, which a graph cannot hold")
+    if described["dtype"] not in DTYPES:
+        raise GraphError(f"{name} gives {described['dtype']}, which is none of the dtypes of a graph")
+    return TensorType(tuple(described["shape"]), described["dtype"])
