@@ -191,7 +191,7 @@ class Coordinator:
         progress.kept += len(seeds)
         self._writer.keep(stats, seeds)
         if worker in self._workers and isinstance(block := self._workers[worker].task, Block):
-            self._schedule.reward_seeds(block, sum(bool(seed.signal.in_compiler) for seed in seeds))
+            self._schedule.reward_seeds(block, [seed.signal for seed in seeds])
         if progress.done > before:
             self._fruitless = 0
 

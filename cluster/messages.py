@@ -55,6 +55,7 @@ class BatchStats:
     graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
     baseline_graphs: set[int] = field(default_factory=set)
     screened_graphs: set[int] = field(default_factory=set)  # those that a part of a mode judged
+    entries: set[tuple[str, str]] = field(default_factory=set)  # by target, those of its catalogue that were compiled
     ops: int = 0  # in the generated graphs that optimised modes judged, once for each mode
     search: dict[str, SearchReport] = field(default_factory=dict)  # by framework
     covered: dict[str, set[str]] = field(default_factory=dict)  # by target, the blocks that this worker newly reached

@@ -51,6 +51,7 @@ class Progress:
     activities: dict[int, Activity] = field(default_factory=dict)  # by worker
     offered: dict[tuple[str, str], None] = field(default_factory=dict)  # the optimised modes that some worker has had
     covered: dict[str, set[tuple[str, int]]] = field(default_factory=dict)  # by target, the compiler's lines that ran
+    entries: set[tuple[str, str]] = field(default_factory=set)  # by target, those of its catalogue that ran
     stage_seconds: dict[str, float] = field(default_factory=dict)
     last_new_bucket: float | None = None  # in the campaign's seconds
     interrupted: bool = False
@@ -84,6 +85,7 @@ class Progress:
         self.by_mode.update(stats.verdicts)
         self.unsupported.update(stats.unsupported)
         self.ops += stats.ops
+        self.entries |= stats.entries
         self.unconfirmed += stats.unconfirmed
         self.inherited += stats.inherited
         self._optimised.add(stats.graphs)
@@ -92,6 +94,10 @@ class Progress:
         for (bucket, _), count in stats.hits.items():
             self.catalog.hits[bucket] += count
             self.hit_buckets[bucket] += count
+
+    @property
+    def entry_counts(self) -> Counter[str]:
+        return Counter(target for target, _ in self.entries)
 
     @property
     def graphs(self) -> int:

@@ -10,6 +10,7 @@ from corpus.store.finding import Finding
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.target import Target
 from mutators.generate.generator import GRADIENTS_EVERY
+from mutators.search.signal import Signal
 
 # Enough graphs for a full pack, and few enough that the end of the time is soon heard of.
 BLOCK = 32
@@ -18,9 +19,10 @@ BLOCK = 32
 RENAME_EVERY, STOCK_EVERY = 13, 23
 # Each run of a campaign numbers its graphs from a multiple of this, so none is repeated wherever the last one died.
 GRAPHS_IN_RUN = 2**40
-# A mode earns this many more seconds for a new bucket, and for a graph that reached something new in its compiler.
-_SECONDS_FOR_BUCKET, _SECONDS_FOR_SEED = 20, 0.25
-_MOST_SHARES = 3  # of its plain share, with all that it has earned
+# A mode earns this many more seconds for a new bucket, for a graph that reached something new in its compiler, and for
+# each basic block that was new.
+_SECONDS_FOR_BUCKET, _SECONDS_FOR_SEED, _SECONDS_FOR_BASIC_BLOCK = 20, 0.1, 0.05
+_MOST_SHARES = 4  # of its plain share, with all that it has earned
 _SHARED_IN_BLOCK = 8
 _FIRST_BLOCK_SECONDS = 5.0  # a guess, until a block of that mode has come back
 # A worker starts another target only once that is this far behind, since a start costs time and memory.
@@ -56,7 +58,7 @@ class EveryMode:
     def reward_bucket(self, _finding: Finding) -> None:
         """What runs must not depend on what was found when."""
 
-    def reward_seeds(self, _block: Block, _count: int) -> None:
+    def reward_seeds(self, _block: Block, _signals: Sequence[Signal]) -> None:
         """Nor on what was reached."""
 
 
@@ -66,6 +68,7 @@ class _Account:
     returned: int = 0
     seconds: float = 0
     earned: float = 0
+    reached: float = 0  # what its blocks that are still out have earned by reaching new code
     shared: int = 0  # how many of the shared graphs it has been offered
 
     @property
@@ -109,6 +112,9 @@ class TimeShares:
             accounts = self._accounts_of(task)
             for account in accounts:
                 account.returned, account.seconds = account.returned + 1, account.seconds + seconds / len(accounts)
+                # New code pays for the block that reached it, and no more. Else the first mode would bank all the code
+                # that every mode runs, and keep its lead long after it has stopped reaching any.
+                account.earned, account.reached = account.earned + min(account.reached, seconds / len(accounts)), 0
         else:
             self._shrinking[self._place_of(task)] += seconds
 
@@ -118,10 +124,11 @@ class TimeShares:
         if finding.minimal:
             self._shared.append((finding.target, finding.graph))
 
-    def reward_seeds(self, block: Block, count: int) -> None:
-        accounts = self._accounts_of(block)
+    def reward_seeds(self, block: Block, signals: Sequence[Signal]) -> None:
+        accounts, new = self._accounts_of(block), [signal for signal in signals if signal.in_compiler]
+        seconds = sum(_SECONDS_FOR_SEED + _SECONDS_FOR_BASIC_BLOCK * len(signal.blocks) for signal in new)
         for account in accounts:
-            account.earned += _SECONDS_FOR_SEED * count / len(accounts)
+            account.reached += seconds / len(accounts)
 
     def _wait_of(self, target: int, started: Collection[int]) -> float:
         """The least goes next. A target that has had no graph yet goes before all."""

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from cluster.settings.focus import Named, named
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.types import DTYPES, FLOATS, HALVES
@@ -25,6 +26,7 @@ DEFAULT_SECONDS = 600
 GRACE_SECONDS = 20
 # A pack must stay within the limits on one graph, so that it can be stored and replayed.
 MAX_PACK = 64
+NATIVE_SHARE = 0.5
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _FLAGS = {"seconds": "time", "shrink_seconds": "shrink_time"}
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
@@ -65,7 +67,7 @@ class Settings(_Strict):
     focus: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = Field(DTYPES, min_length=1)
     limits: Limits = Limits()
-    catalogue: Literal["portable", "native", "all"] = "all"
+    catalogue: Literal["portable", "native", "all"] | None = None
     minimize: bool = True
     feedback: bool = True
     screening: bool = True
@@ -83,9 +85,43 @@ class Settings(_Strict):
         check_build_names([*settings.wanted, *settings.compared], settings.builds)
         if settings.compared and settings.compared == settings.wanted:
             raise InputError("--against names the same target as -t, so nothing could be found")
+        settings._check_catalogue()
         check_options(settings.options)
         graph_at(settings.seed, 0, settings.options)  # refuses ops and dtypes that no graph can combine
         return settings
+
+    def _check_catalogue(self) -> None:
+        for name, meaning in zip(self.focus, self._focus, strict=True):
+            if not (meaning.portable if self.catalogue == "portable" else meaning.native or self.catalogue != "native"):
+                raise InputError(f"--focus {name} is no {self.catalogue} op, so it cannot go with that --catalogue")
+        if self.hunt_drift and self._is_native_only:
+            raise InputError("--hunt-drift works on portable ops alone")
+        for target in self.wanted if self._is_native_only else ():
+            if not self.native_share(target.framework):
+                lacking = f"none of the calls {', '.join(self.focus)}" if self.focus else "no native calls"
+                raise InputError(f"{target.label} has {lacking}; leave it out, or ask for portable ops too")
+
+    @property
+    def _focus(self) -> list[Named]:
+        return list(map(named, self.focus))
+
+    @property
+    def _is_native_only(self) -> bool:
+        return self.catalogue == "native" or bool(self.focus and not any(meaning.portable for meaning in self._focus))
+
+    def native_focus(self, framework: Framework) -> tuple[str, ...]:
+        return tuple(meaning.native for meaning in self._focus if meaning.framework == framework.name)
+
+    def native_share(self, framework: Framework) -> float:
+        """Of this framework's new graphs, those that start from its own catalogue."""
+        if framework.native is None or self.catalogue == "portable" or self.hunt_drift:
+            return 0
+        if self.focus and not self.native_focus(framework):
+            return 0
+        if self._is_native_only:
+            return 1
+        # Unless more is asked for, a number of graphs means the same graphs for every target.
+        return 0 if self.graphs and not (self.catalogue or self.focus) else NATIVE_SHARE
 
     @staticmethod
     def parsed(values: Mapping[str, Any], file: str = "") -> "Settings":
@@ -108,7 +144,9 @@ class Settings(_Strict):
     @property
     def wanted(self) -> list[Target]:
         names = self.targets or [
-            framework.name for framework in real_frameworks() if framework.name not in self.left_out
+            framework.name
+            for framework in real_frameworks()
+            if framework.name not in self.left_out and (not self._is_native_only or self.native_share(framework))
         ]
         return parse_targets(names, self.custom_modes)
 
@@ -119,11 +157,12 @@ class Settings(_Strict):
 
     @property
     def options(self) -> Options:
+        focus = tuple(dict.fromkeys(op for meaning in self._focus for op in meaning.portable))
         if not self.hunt_drift:
-            return Options(self.focus, self.dtypes, self.limits.max_ops)
+            return Options(focus, self.dtypes, self.limits.max_ops)
         # Only floats drift, and gradients are not compared with the baseline's.
         floats = tuple(dtype for dtype in self.dtypes if dtype in FLOATS and (self.half_drift or dtype not in HALVES))
-        return Options(self.focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False)
+        return Options(focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False)
 
     @property
     def drift(self) -> DriftRule:

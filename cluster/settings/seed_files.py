@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from corpus.replay.files import GraphFiles
 from fuzzer.errors import InputError
-from fuzzer.graph.text.parser import MAX_TEXT_BYTES, read_graph
+from fuzzer.graph.text.parser import MAX_TEXT_BYTES
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
 
@@ -21,11 +22,12 @@ def read_seed_files(paths: Sequence[Path]) -> list[str]:
     if len(files) > MAX_FILES or sum(file.stat().st_size for file in files if file.is_file()) > MAX_BYTES:
         raise InputError(f"--from takes at most {MAX_FILES:,} files, of {MAX_BYTES // 2**20} MiB in all")
     texts, problems = [], []
-    for file in files:
-        try:
-            texts.append(_text(file))
-        except GraphError as error:
-            problems.append(str(error))
+    with GraphFiles() as reader:
+        for file in files:
+            try:
+                texts.append(_text(reader, file))
+            except GraphError as error:
+                problems.append(str(error))
     if problems:
         lines = ["--from has files that are no graphs:", *problems[:_PROBLEMS_SHOWN]]
         if len(problems) > _PROBLEMS_SHOWN:
@@ -34,8 +36,8 @@ def read_seed_files(paths: Sequence[Path]) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
-def _text(file: Path) -> str:
-    if len(text := to_text(read_graph(file))) > MAX_TEXT_BYTES:
+def _text(reader: GraphFiles, file: Path) -> str:
+    if len(text := to_text(reader.read(file))) > MAX_TEXT_BYTES:
         raise GraphError(f"{file}: printed in full, it is past the limit of {MAX_TEXT_BYTES // 2**20} MiB")
     return text
 

@@ -21,6 +21,7 @@ class Worker:
     def __init__(self, settings: Settings, campaign: str, gpu_share: float = 0) -> None:
         self._settings = settings
         self._targets, search = Targets(settings, gpu_share), Search(settings)
+        self._catalogues = search.catalogues
         self._tally = Tally(self._targets, search)
         self._triage = Triage(settings, campaign, self._targets, search, self._tally)
         self._fuzzer = Fuzzer(settings, campaign, self._targets, search, self._tally, self._triage)
@@ -31,6 +32,7 @@ class Worker:
         yield from self._targets.install()
 
     def close(self) -> None:
+        self._catalogues.close()
         self._targets.close()
 
     def learn(self, known: Sequence[KnownBug]) -> None:

@@ -1,17 +1,18 @@
 """The loop for a block of graphs: generate, run in each mode, judge, and hand failures to triage."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cluster.messages import Activity, Block, Event, InternalError, TargetModes
-from cluster.settings.model import GRACE_SECONDS, Settings
-from cluster.worker.preparation import prepared
+from cluster.settings.model import GRACE_SECONDS, MAX_PACK, Settings
+from cluster.worker.preparation import prepared, with_same_weights
 from cluster.worker.sampling import Sampler
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets
 from cluster.worker.triage import Triage
+from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.rewrite.windows import is_deep
@@ -28,6 +29,8 @@ from oracles.verdicts import ABORTED, NOT_WRONG
 FIRST_PACK = 16
 # One graph in this many keeps the patterns of known issues. They are still counted, and their neighbours still found.
 UNSTEERED_EVERY = 5
+# A pack must stay within the limits on one graph, so that it can be stored.
+_MOST_ELEMENTS_IN_MEMBER = MAX_TOTAL_ELEMENTS // MAX_PACK
 
 Numbered = tuple[int | None, Graph]  # a seed or a shared graph has no index
 
@@ -57,16 +60,24 @@ class Fuzzer:
     def run(self, block: Block, ends_at: float) -> Iterator[Event]:
         self._ends_at = ends_at
         self._triage.start_block()
-        with self._tally.timing("generate"):
-            examiner = self._targets.examiners[block.targets[0].target]
-            graphs = self._search.graphs(block, examiner, find_mode(examiner.framework, block.targets[0].modes[0]))
-            generated: list[Numbered] = list(zip(block.indices, graphs, strict=True))
-            given: list[Numbered] = [(None, parse(text)) for text in block.shared]
+        given: list[Numbered] = [(None, parse(text)) for text in block.shared]
         for assigned in block.targets:
+            generated = yield from self._generated(block, assigned)
             # A graph that was given is one that somebody cares about, so it gets stock settings.
             for graphs_, screens in ((given, False), (generated, self._settings.screening and not block.stock)):
                 for batch in self._batches(assigned, graphs_, screens=screens, rename=block.rename):
                     yield from self._run_batch(batch)
+
+    def _generated(self, block: Block, assigned: TargetModes) -> Generator[Event, None, list[Numbered]]:
+        """The baseline starts first, since it is what gives native calls their types."""
+        with self._tally.timing("start"):
+            yield from self._targets.start(assigned.target, [self._settings.wanted[assigned.target].framework.baseline])
+        if (examiner := self._targets.examiners.get(assigned.target)) is None:
+            return []
+        examiner.session.deadline = self._ends_at
+        with self._tally.timing("generate"):
+            graphs = self._search.graphs(block, examiner, find_mode(examiner.framework, assigned.modes[0]))
+        return list(zip(block.indices, graphs, strict=True))
 
     def _batches(
         self, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool, rename: bool
@@ -111,6 +122,8 @@ class Fuzzer:
             with self._tally.timing("reference"):
                 # Drift is hunted exactly where rounding is amplified, and a graph that was given runs as it is.
                 only_sharp = number is not None and not settings.hunt_drift
+                if number is not None and modes and all(mode.holds_weights for mode in modes):
+                    graph = with_same_weights(graph)
                 reference = prepared(examiner, batch.baseline, graph, resize=resize, only_sharp=only_sharp)
             if reference:
                 with self._tally.timing_runs("baseline", examiner.session):
@@ -123,9 +136,9 @@ class Fuzzer:
         silenced, name = {issue.bucket for issue in self._settings.known}, batch.examiner.framework.name
         here = [bug for bug in self._triage.known if bug.bucket in silenced and bug.framework == name]
         here = [bug for bug in here if any(map(bug.shows_in, (batch.baseline, *batch.modes)))]
-        focus = set(self._settings.focus)
+        focus = {*self._settings.options.focus, *self._settings.native_focus(batch.examiner.framework)}
         for at, (number, graph) in enumerate(batch.graphs):
-            rest = steered(graph, here) if at % UNSTEERED_EVERY else graph
+            rest = steered(graph.with_eager(batch.examiner.eager), here) if at % UNSTEERED_EVERY else graph
             yield number, rest if not focus or focus.intersection(node.op for node in rest.ops) else graph
 
     def _run_mode(self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun]) -> Iterator[Event]:
@@ -224,8 +237,12 @@ def _is_sound(baseline_run: BaselineRun) -> bool:
 
 
 def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
-    """Those that may share a pack. One gradient or one change of sizes changes how a whole program is compiled."""
-    groups: dict[tuple[bool, bool], list[BaselineRun]] = {}
+    """Those that may share a pack. One gradient, break or change of sizes changes how a whole program is compiled."""
+    groups: dict[object, list[BaselineRun]] = {}
     for run in baseline_runs:
-        groups.setdefault((bool(run.graph.gradients), changes_shapes(run.graph)), []).append(run)
+        graph = run.graph
+        has_break = any(node.op == "graph_break" for node in graph.ops)
+        is_large = sum(node.type.size for node in graph.nodes) * len(graph.calls) > _MOST_ELEMENTS_IN_MEMBER
+        kind = (bool(graph.gradients), changes_shapes(graph), has_break, graph.library)
+        groups.setdefault(graph if is_large else kind, []).append(run)
     return list(groups.values())

@@ -48,6 +48,12 @@ def _without_blind_outputs(examiner: Examiner, baseline: Mode, reference: Refere
     return reference
 
 
+def with_same_weights(graph: Graph) -> Graph:
+    """Its calls differ in the first input alone, so that a mode which freezes the others compiles only once."""
+    first = [node.name for node in graph.inputs[:1]]
+    return with_calls(graph, [{**graph.calls[0], **{name: call[name] for name in first}} for call in graph.calls])
+
+
 def as_emitted(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:
     """Decomposed as the framework gets it. A finding then names the op at fault, and not each op that is made of it."""
     with suppress(GraphError):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from cluster.messages import Block
 from cluster.settings.model import Settings
+from cluster.worker.catalogues import Catalogues
 from cluster.worker.preparation import as_emitted, can_write
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Mode
@@ -22,12 +23,14 @@ def key_of(examiner: Examiner, mode: Mode) -> str:
 class Search:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.catalogues = Catalogues(settings)
         self._chooser = GraphChooser(settings.seed, settings.options)
         self._avoid: dict[str, AvoidList] = defaultdict(AvoidList)  # by mode
         self.seconds_per_graph: dict[str, float] = {}  # by mode
 
     def graphs(self, block: Block, examiner: Examiner, mode: Mode) -> list[Graph]:
-        """With --graphs they are the same for every target. Otherwise they are drawn for this mode."""
+        """With --graphs, the portable ones are the same for every target. Otherwise they are drawn for this mode."""
+        self._chooser.natives = self.catalogues.share_for(examiner, mode)
         if self._settings.graphs:
             return self._chooser.reproducible(block.indices, block.guidance)
         if not self._settings.feedback:
@@ -71,6 +74,9 @@ class Search:
     def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
         if result.baseline_run.origin is not None:
             self._chooser.observe_finding(examiner.framework.name, result.baseline_run.origin)
+
+    def entry_of(self, graph_index: int) -> str:
+        return self._chooser.entry_of(graph_index)
 
     def take_reports(self) -> dict[str, SearchReport]:
         return self._chooser.take_reports()

@@ -38,6 +38,9 @@ class Tally:
             else:
                 stats.graphs.add(number)
                 stats.ops += len(result.baseline_run.graph.ops)
+            is_optimised = result.mode is not result.baseline_run.mode and judgement.verdict != "unsupported"
+            if is_optimised and number is not None and (entry := self._search.entry_of(number)):
+                stats.entries.add((label, entry))
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:

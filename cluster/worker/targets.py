@@ -101,7 +101,7 @@ def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
         mode
         for mode in target.framework.modes
         if (settings.screening or not mode.screens_for)
-        and (settings.catalogue != "portable" or not mode.is_for_native_calls)
+        and (settings.native_share(target.framework) or not mode.is_for_native_calls)
     ]
     return replace(target, mode_names=tuple(mode.name for mode in modes))
 

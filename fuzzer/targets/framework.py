@@ -50,6 +50,8 @@ class Mode:
     screens_for: str = ""  # if it runs only a part of another mode: that mode, in which its failures are confirmed
     is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
     is_for_native_calls: bool = False  # a campaign gives it no portable graph
+    holds_weights: bool = False  # inputs after the first are constants to it, so other values cost another compile
+    refusals: str = ""  # a regular expression for the errors that are its documented limits
     is_own_reference: bool = False  # for a baseline: it changes what ops mean, so its graphs are judged as native ones
     adapt: Callable[[Graph, str], str] = lambda _graph, build: build  # for a graph that needs another build
     base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has

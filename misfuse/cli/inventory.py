@@ -1,9 +1,11 @@
 """`misfuse targets` and `ops`: what there is to aim at."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
+from cluster.settings.focus import Named, named
 from fuzzer.graph.builder import describe_dtypes
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.text.printer import signature_of
@@ -59,16 +61,30 @@ def ops(
     names: Annotated[list[str] | None, typer.Argument(metavar="[OP]...", show_default=False)] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show each op with its name in each framework. These are the names that --focus takes."""
-    chosen = [find_op(name) for name in options.words(names)] or list(OPS.values())
-    real = real_frameworks()
+    """Show each op with its name in each framework. These names, and native calls, are what --focus takes."""
+    meanings = [named(name) for name in options.words(names)] or [Named(tuple(OPS))]
+    rows = [row for meaning in meanings for row in _op_rows(meaning)]
     if as_json:
-        for op in chosen:
-            row = {"op": op.name, "family": op.family, "signature": signature_of(op), "dtypes": op.dtypes}
-            say_json({**row, "frameworks": {framework.name: framework.name_of(op.name) for framework in real}})
+        for row in rows:
+            say_json(row)
         return
-    rows = [
-        (op.name, *(one.name_of(op.name) or "-" for one in real), describe_dtypes(op.dtypes), signature_of(op))
-        for op in chosen
+    cells = [
+        (
+            row["op"],
+            *(name or "-" for name in row["frameworks"].values()),
+            describe_dtypes(row["dtypes"]) or "what its framework takes",
+            row["signature"],
+        )
+        for row in rows
     ]
-    say(table(("OP", *(framework.name.upper() for framework in real), "TAKES", "WRITTEN AS"), rows))
+    say(table(("OP", *(framework.name.upper() for framework in real_frameworks()), "TAKES", "WRITTEN AS"), cells))
+
+
+def _op_rows(meaning: Named) -> Iterator[dict[str, Any]]:
+    real = real_frameworks()
+    for op in map(find_op, meaning.portable):
+        row = {"op": op.name, "family": op.family, "signature": signature_of(op), "dtypes": op.dtypes}
+        yield {**row, "frameworks": {framework.name: framework.name_of(op.name) for framework in real}}
+    if call := meaning.native:
+        names = {framework.name: call if framework.name == meaning.framework else None for framework in real}
+        yield {"op": call, "family": "native", "signature": f"{call}(...)", "dtypes": (), "frameworks": names}

@@ -39,7 +39,15 @@ def run(
     workers_per_gpu: Annotated[int | None, typer.Option(help="The most that share one GPU; 4 unless given.")] = None,
     pack: Annotated[int | None, typer.Option(help="The most graphs in one compile. Tuned for each mode.")] = None,
     focus: Annotated[
-        list[str] | None, typer.Option(metavar="OP,...", help="Put one of these ops in every graph.")
+        list[str] | None,
+        typer.Option(metavar="OP,...", help="Put one of these ops in every graph, such as max or aten.addmm."),
+    ] = None,
+    catalogue: Annotated[
+        str | None,
+        typer.Option(
+            metavar="portable|native|all",
+            help="misfuse's ops, each framework's own, or both. all unless given, or with --graphs portable.",
+        ),
     ] = None,
     dtypes: Annotated[list[str] | None, typer.Option(metavar="DTYPE,...", help="Use only these for data.")] = None,
     start_from: Annotated[
@@ -87,6 +95,7 @@ def run(
         "workers_per_gpu": workers_per_gpu,
         "pack": pack,
         "focus": options.words(focus) or None,
+        "catalogue": catalogue,
         "dtypes": options.words(dtypes) or None,
         "minimize": False if no_minimize else None,
         "feedback": False if no_feedback else None,

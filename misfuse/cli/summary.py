@@ -24,6 +24,8 @@ def mode_lines(progress: Progress) -> list[str]:
             parts.append(f"no graph in {', '.join(idle) if parts[0] else 'any optimised mode'}")
         if covered := progress.covered.get(target):
             parts.append(f"{len(covered):,} lines of its compiler ran")
+        if entries := progress.entry_counts[target]:
+            parts.append(f"{entries:,} of the entries in its own catalogue ran")
         lines.append(f"  {target}: {'; '.join(filter(None, parts))}")
     return lines
 
@@ -37,7 +39,9 @@ def summary_text(progress: Progress, corpus: str) -> str:
         f" and {progress.baseline_only:,} more in a baseline only."
     )
     if progress.screened:
-        lines.append(f"{counted(progress.screened, 'more graph')} went only through a compiler's graph passes.")
+        lines.append(
+            f"{counted(progress.screened, 'more graph')} went only through a compiler's decompositions or graph passes."
+        )
     lines += mode_lines(progress)
     if progress.verdicts:
         lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
@@ -89,6 +93,7 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "unshrunk": sum(not bucket.is_shrunk for bucket in buckets),
         "not_run": [f"{target}:{mode}" for (target, mode), count in progress.runs_by_mode.items() if not count],
         "lines": {target: len(lines) for target, lines in progress.covered.items()},
+        "entries": dict(progress.entry_counts),
         "stages": {stage: round(seconds / busy, 3) for stage, seconds in sorted(progress.stage_seconds.items())},
         "ops": progress.ops,
         "kept": progress.kept,

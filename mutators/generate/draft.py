@@ -13,6 +13,7 @@ from fuzzer.graph.ops.shapes import broadcast
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import DTYPES, GraphError, Shape, TensorType
 from mutators.generate import picks, values
+from mutators.generate.samples import Samples
 
 # Larger tensors cost time, and the huge axes within this already reach the compilers' split loops.
 MAX_GENERATED_ELEMENTS = 40_000
@@ -40,6 +41,9 @@ class Options:
     max_ops: int = 10  # before mutation
     calls: int = 4
     gradients: bool = True  # whether some graphs take them
+    max_elements: int = MAX_GENERATED_ELEMENTS  # in one tensor, before mutation
+    native_focus: tuple[str, ...] = ()  # every graph with native calls has one of these
+    samples: Samples | None = None  # without them, no graph has native calls
 
 
 class Draft:
@@ -79,7 +83,7 @@ class Draft:
 
     def _offer(self, result: str) -> str:
         """Lets later ops use a result."""
-        if self.type(result).size > MAX_GENERATED_ELEMENTS or self.type(result).rank > MAX_GENERATED_RANK:
+        if self.type(result).size > self.options.max_elements or self.type(result).rank > MAX_GENERATED_RANK:
             raise GraphError("too large to be worth its time")
         self.pool.append(result)
         return result
@@ -93,7 +97,7 @@ class Draft:
 
     def fresh(self, shape: Shape, dtype: str) -> str:
         type_ = TensorType(shape, dtype)
-        if type_.size > MAX_GENERATED_ELEMENTS:
+        if type_.size > self.options.max_elements:
             raise GraphError("too large to be worth its time")
         if self.chance(0.1):
             return self.leaf(values.special(self.rng, type_), constant=True)

@@ -13,6 +13,8 @@ from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.types import DTYPES, FLOATS, GraphError
 from mutators.generate import picks
 from mutators.generate.draft import Options
+from mutators.generate.families import chains
+from mutators.generate.families.large import MAX_LARGE_ELEMENTS, large_graph
 from mutators.generate.families.memory import memory_graph
 from mutators.generate.families.near_miss import near_miss
 from mutators.generate.families.vectors import vector_graph
@@ -23,7 +25,16 @@ from mutators.mutate.arguments import strided_argument, with_gradients
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 
 Source = Callable[[Random, Options], Graph]
-SOURCES: dict[Source, float] = {grown: 33, near_miss: 45, memory_graph: 10, vector_graph: 12}
+SOURCES: dict[Source, float] = {
+    grown: 28,
+    near_miss: 38,
+    memory_graph: 9,
+    vector_graph: 10,
+    large_graph: 6,
+    chains.narrow_integers: 3,
+    chains.strided_index_reduction: 3,
+    chains.chain_of_moves: 3,
+}
 GRADIENTS_EVERY = 4
 _TRIES = 200
 # Beyond this, a constant's text costs a compiler more than its values can show.
@@ -83,7 +94,8 @@ def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool)
 
 def _mutant(rng: Random, options: Options, source: Source) -> Graph:
     graph = source(rng, options)
-    if not _is_wanted(graph, options) or (source is not grown and len(graph.ops) > options.max_ops):
+    most_elements = MAX_LARGE_ELEMENTS if source is large_graph else MAX_LENGTHENED_ELEMENTS
+    if not _is_wanted(graph, options, most_elements) or (source is not grown and len(graph.ops) > options.max_ops):
         raise GraphError("not what was asked for")
     # A family's graph is worth most while a rule still nearly matches it.
     for _ in range(rng.randint(0, 3) if source is grown else rng.choice((0, 0, 0, 1, 1, 2))):
@@ -95,6 +107,8 @@ def offspring(
     rng: Random, parent: Graph, options: Options, weights: Mapping[Mutator, float], *, gradients: bool
 ) -> tuple[Graph, list[Mutator]]:
     """A mutant with one call, and what made it. Raises GraphError if there is none that the options allow."""
+    if parent.library:
+        raise GraphError("native calls have mutators of their own")
     inner = replace(options, focus=tuple(op for op in options.focus if op != "grad"))
     graph, used = forward_part(parent), []
     for _ in range(rng.choice((1, 1, 2, 2, 3))):
@@ -128,8 +142,8 @@ def mutated(
     return graph, None
 
 
-def _is_wanted(graph: Graph, options: Options) -> bool:
+def _is_wanted(graph: Graph, options: Options, most_elements: int = MAX_LENGTHENED_ELEMENTS) -> bool:
     for node in graph.nodes:
-        if node.type.size > (_MAX_CONSTANT_ELEMENTS if node.op == "constant" else MAX_LENGTHENED_ELEMENTS):
+        if node.type.size > (_MAX_CONSTANT_ELEMENTS if node.op == "constant" else most_elements):
             return False
     return any(node.op in options.focus or not options.focus for node in graph.ops)

@@ -13,6 +13,8 @@ from fuzzer.graph.types import FLOATS, HALVES, Scalar, TensorType, int_range
 from mutators.generate import picks
 
 Values = Callable[[Random, TensorType], Data]
+# Past this, the reference costs more than a compile, so each further call counts.
+_MANY_ELEMENTS = 50_000
 
 
 def _seeded(rng: Random, type_: TensorType, distribution: Distribution) -> Data:
@@ -83,14 +85,36 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
         for_halves: list[Values] = [sparse_integers, sparse_integers, one_signed, scattered]
         kinds += for_halves
         count += len(for_halves)
+    if any(node.type.size > _MANY_ELEMENTS for node in graph.nodes):
+        count, kinds = min(count, 2), [rng.choice(kinds)]
     constrained, calls = constrained_leaves(graph), graph.calls[:1]
     for number in range(count - 1):
         call = {}
         for name, data in calls[0].items():
             kind = ordinary if picks.chance(rng, 0.2) else kinds[number % len(kinds)]
-            call[name] = _other_valid_values(rng, data) if name in constrained else kind(rng, data.type)
+            if data.is_python:
+                call[name] = _next_number(data) if number % 2 == 0 else data
+            elif name in constrained and graph.library and data.seed is None:
+                call[name] = data  # it may have to be sorted, or positive definite
+            else:
+                call[name] = _other_valid_values(rng, data) if name in constrained else kind(rng, data.type)
         calls.append(call)
     return with_calls(graph, calls)
+
+
+def _next_number(data: Data) -> Data:
+    """There is only one other value, since a static mode compiles again for each. It keeps the first one's sign."""
+    value = data.array.item()
+    if isinstance(value, bool):
+        return Data.number(not value)
+    if isinstance(value, float):
+        return Data.number(value / 2)
+    return Data.number(other_small_integer(value) or (value + 1 if value >= 0 else value - 1))
+
+
+def other_small_integer(value: int) -> int | None:
+    """Such a number may be the code of a mode, and kernels do not check that a larger one is."""
+    return {0: 1, 1: 2, 2: 1}.get(value)
 
 
 def _other_valid_values(rng: Random, data: Data) -> Data:
@@ -104,9 +128,18 @@ def _other_valid_values(rng: Random, data: Data) -> Data:
 
 
 def constrained_leaves(graph: Graph) -> set[str]:
-    """The leaves whose values were chosen to meet a precondition: indices, divisors, shifts, labels and the like."""
+    """The leaves whose values were chosen to meet a precondition: indices, divisors, shifts, labels and the like.
+
+    No record tells a native call's preconditions. There, only plain normal data is known to be free.
+    """
     names = set[object]()
-    for node in graph.ops:
+    if graph.library:
+        names.update(node.name for node in graph.nodes if node.data and not _is_plain(node.data))
+    for node in (node for node in graph.ops if not node.native):
         params = node.record.operand_params(len(node.operands))
         names.update(arg for param, arg in zip(params, node.args, strict=True) if param.is_constrained(node.dtype))
     return {node.name for node in graph.nodes if node.is_leaf and node.name in names}
+
+
+def _is_plain(data: Data) -> bool:
+    return data.seed is not None and data.distribution == NORMAL

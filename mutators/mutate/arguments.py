@@ -1,5 +1,6 @@
 """What surrounds a graph's ops: gradients, the layout of arguments, and calls with other sizes."""
 
+from dataclasses import replace
 from random import Random
 
 from fuzzer.graph.builder import Builder
@@ -93,7 +94,7 @@ def with_resized_call(graph: Graph) -> Graph:
     """
     rng, constrained, call = Random(graph.digest), values.constrained_leaves(graph), {}
     for node in graph.inputs:
-        type_ = TensorType(tuple(size + 1 if size > 1 else size for size in node.type.shape), node.type.dtype)
+        type_ = replace(node.type, shape=tuple(size + 1 if size > 1 else size for size in node.type.shape))
         if type_.size > MAX_GENERATED_ELEMENTS or (node.name in constrained and type_ != node.type):
             raise GraphError("this input cannot be resized")
         if type_ != node.type:

@@ -52,12 +52,12 @@ def splice(rng: Random, graph: Graph, options: Options) -> Graph:
     )
     builder = Builder()
     names = copy_into(builder, graph)
-    joint = _fitted(builder, names[source.name], entry.type)
+    joint = fitted(builder, names[source.name], entry.type)
     others = copy_into(builder, other, lambda _, node, __: joint if node is entry else None)
     return pruned(builder.finish([*graph.outputs, *(others[name] for name in other.outputs)]))
 
 
-def _fitted(builder: Builder, x: str, wanted: TensorType) -> str:
+def fitted(builder: Builder, x: str, wanted: TensorType) -> str:
     if builder.type_of(x) == wanted:
         return x
     flat = builder.call("reshape", x, shape=(-1,))

@@ -14,7 +14,8 @@ from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
 from mutators.generate import picks
 from mutators.generate.draft import Options
-from mutators.generate.families.near_miss import near_miss
+from mutators.generate.families.memory import memory_graph
+from mutators.generate.families.vectors import vector_graph
 from mutators.generate.generator import (
     SOURCES,
     forward_part,
@@ -24,6 +25,9 @@ from mutators.generate.generator import (
     offspring,
     with_inputs,
 )
+from mutators.generate.grow import grown
+from mutators.generate.native import native_offspring, new_native_graph
+from mutators.generate.samples import Samples
 from mutators.mutate import MUTATORS
 from mutators.search.features import features
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
@@ -61,6 +65,16 @@ class Observation(NamedTuple):
 class _Candidate:
     graph: Graph
     mutators: tuple[str, ...] = ()  # those that made it, if it is a mutant of a seed
+    entry: str = ""  # of the framework's catalogue, if it was made from one of its samples
+
+
+@dataclass(frozen=True)
+class NativeShare:
+    """How many of a block's new graphs start from a framework's own samples."""
+
+    samples: Samples
+    share: float
+    focus: tuple[str, ...] = ()
 
 
 class GraphChooser:
@@ -70,6 +84,7 @@ class GraphChooser:
         self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
         self._block: dict[int, _Candidate] = {}  # by graph index
+        self.natives: NativeShare | None = None  # for the blocks that follow
 
     def reproducible(
         self, indices: Sequence[int], guidance: Guidance, can_run: Callable[[Graph], bool] = lambda _: True
@@ -86,8 +101,8 @@ class GraphChooser:
         return [candidate.graph for candidate in self._block.values()]
 
     def _fixed_candidate(self, guidance: Guidance, index: int) -> _Candidate:
-        rng = Random(f"{self._seed}:{index}")
-        if mutant := self._mutant(rng, guidance, index, gradients=has_gradients(index)):
+        rng, gradients = Random(f"{self._seed}:{index}"), has_gradients(index)
+        if mutant := self._mutant(rng, guidance, index, gradients=gradients) or self._native(rng, index, gradients):
             return replace(mutant, graph=with_inputs(rng, mutant.graph, self._options))
         return _Candidate(graph_at(self._seed, index, self._options))
 
@@ -109,20 +124,34 @@ class GraphChooser:
         self, rng: Random, guidance: Guidance, index: int, count: int, skip: SkipProbability
     ) -> Iterator[_Candidate]:
         source, skipped = picks.weighted(rng, SOURCES), 0
-        if source is near_miss and index not in guidance.parents:
-            # Rewrite rules match common ops on common dtypes, which would always lose a contest of novelty.
+        if source not in (grown, memory_graph, vector_graph) and index not in guidance.parents:
+            # These families use common ops on common dtypes, which would always lose a contest of novelty.
             count = 1
         while count:
             # Repeated skips may be due to the parent, or to gradients, which some modes lack. Both are then dropped.
             is_early = skipped < _MAX_SKIPPED // 2
             gradients = has_gradients(index) and is_early
             mutant = self._mutant(rng, guidance, index, gradients=gradients) if is_early else None
-            candidate = mutant or _Candidate(new_graph(rng, self._options, source, gradients=gradients))
+            candidate = mutant or self._native(rng, index, gradients)
+            candidate = candidate or _Candidate(new_graph(rng, self._options, source, gradients=gradients))
             if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
                 skipped += 1
             else:
-                count -= 1
+                # The framework is asked about each step of a native candidate, so the first one is taken.
+                count = 0 if candidate.graph.library else count - 1
                 yield candidate
+
+    def _native(self, rng: Random, index: int, gradients: bool) -> _Candidate | None:
+        if not (self.natives and picks.chance(Random(f"{self._seed}:{index}:native"), self.natives.share)):
+            return None
+        graph, entry = new_native_graph(rng, self._with(self.natives), gradients=gradients)
+        return _Candidate(graph, entry=entry)
+
+    def _with(self, natives: NativeShare) -> Options:
+        return replace(self._options, samples=natives.samples, native_focus=natives.focus)
+
+    def entry_of(self, graph_index: int) -> str:
+        return self._block[graph_index].entry
 
     def _mutant(self, rng: Random, guidance: Guidance, index: int, *, gradients: bool) -> _Candidate | None:
         if index not in guidance.parents:
@@ -132,8 +161,12 @@ class GraphChooser:
         }
         # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
         with suppress(GraphError):
-            graph, used = offspring(rng, parse(guidance.parents[index]), self._options, weights, gradients=gradients)
-            return _Candidate(graph, tuple(mutator.__name__ for mutator in used))
+            parent = parse(guidance.parents[index])
+            if parent.library and self.natives:
+                return _Candidate(native_offspring(rng, parent, self._with(self.natives), gradients=gradients))
+            if not self.natives or self.natives.share < 1:
+                graph, used = offspring(rng, parent, self._options, weights, gradients=gradients)
+                return _Candidate(graph, tuple(mutator.__name__ for mutator in used))
         return None
 
     def observe(self, framework: str, batch: Sequence[Observation]) -> None:

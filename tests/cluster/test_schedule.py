@@ -8,6 +8,7 @@ from cluster.messages import Block, Ready, TargetModes
 from cluster.schedule import STOCK_EVERY, TimeShares
 from cluster.settings.model import Settings
 from cluster.shrink_queue import ShrinkQueue
+from mutators.search.signal import Signal
 
 TORCH_AND_JAX = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
 
@@ -62,13 +63,27 @@ def test_a_mode_that_finds_bugs_gets_more_time_and_its_graphs_go_to_the_other_ta
             schedule.reward_bucket(SimpleNamespace(minimal=True, target="jax", mode="jit", graph="text"))
 
     spent, taken = shares(900, reward_jit)
-    assert spent["jit"] == pytest.approx(3 * (spent["inductor"] + spent["aot_eager"]), rel=0.1)
+    assert spent["jit"] == pytest.approx(4 * (spent["inductor"] + spent["aot_eager"]), rel=0.1)
     assert {block.targets[0].target for block in taken if block.shared} == {0}
+
+
+def reached(block, mode, count):
+    return [Signal(blocks=set(map(str, range(count))))] if block.targets[0].modes == (mode,) else []
+
+
+def test_what_a_first_block_reaches_pays_for_that_block_alone():
+    counts = iter([100_000])
+
+    def reward_once(schedule, block):
+        if block.targets[0].modes == ("jit",):
+            schedule.reward_seeds(block, reached(block, "jit", next(counts, 0)))
+
+    assert shares(300, reward_once)[0]["jit"] == pytest.approx(shares(300)[0]["jit"], rel=0.1)
 
 
 def test_a_mode_that_reaches_new_code_gets_more_time():
     plain, _ = shares(300)
-    rewarded, _ = shares(300, lambda schedule, block: schedule.reward_seeds(block, 2 * (block.targets[0].target == 1)))
+    rewarded, _ = shares(300, lambda schedule, block: schedule.reward_seeds(block, reached(block, "jit", 100)))
     assert rewarded["jit"] / rewarded["inductor"] > 1.5 * plain["jit"] / plain["inductor"]
 
 

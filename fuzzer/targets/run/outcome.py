@@ -59,7 +59,7 @@ def _after_error(target: Installed, reply: dict[str, Any], program: Program, mod
     if mode.removed and mode.removed in message:
         return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
     at_baseline = mode is framework.baseline_of(mode)
-    refusals = framework.not_implemented if at_baseline else mode.deterministic
+    refusals = framework.not_implemented if at_baseline else mode.deterministic or mode.refusals
     if program.is_native and framework.native and not at_baseline and re.search(framework.native.refusals, message):
         return Outcome("unsupported", message=headline(message)[:300], signature=_native_op(program, reply))
     if refusals and re.search(refusals, message):

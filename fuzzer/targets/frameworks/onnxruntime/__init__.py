@@ -6,6 +6,7 @@ from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, IssueForm, Mode, Switch
+from fuzzer.targets.frameworks.onnxruntime.native import NATIVE
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
 from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
 
@@ -78,6 +79,7 @@ FRAMEWORK = Framework(
     ),
     not_implemented=r"NOT_IMPLEMENTED|Type Error: Type '\S+' of input parameter|has unsupported type"
     r"|data type is not supported with",
+    native=NATIVE,
     lacks=LACKS,
     allowances=_ALLOWANCES,
     gibibytes=0.3,

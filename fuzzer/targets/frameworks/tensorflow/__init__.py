@@ -24,7 +24,7 @@ def _requirements(version: str, device: str) -> list[str]:
 
 _ON_EIGEN = tuple(mode.name for mode in MODES if mode.name != "xla")
 _ALLOWANCES = (
-    *(replace(allowance, modes=("xla",)) for allowance in xla.ALLOWANCES),
+    *(replace(allowance, modes=("xla", "auto_clustering")) for allowance in xla.ALLOWANCES),
     Allowance("sum", "Eigen's sums, scans and pools accumulate in the operand's dtype.", HALVES, modes=_ON_EIGEN),
     Allowance("elu", "It is documented as exp(x) - 1.", modes=_ON_EIGEN),
     Allowance(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from fuzzer.graph.graph import Graph
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Mode, Switch
 from fuzzer.targets.frameworks.switches import with_switches
@@ -33,6 +34,32 @@ def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
         f"{before}tf.config.optimizer.set_experimental_options({options})\n"
         f"return tf.function(model, autograph=False, jit_compile={xla})"
     )
+
+
+def _litert() -> Mode:
+    mode = Mode(
+        "litert",
+        "converted to LiteRT (TensorFlow Lite), and run by its interpreter",
+        "return converted_to_litert()",
+        devices=("cpu",),
+        pack=1,
+        is_extra=True,
+        refuses=_not_convertible,
+        refusals=r"not supported by the native TFLite runtime|is neither a custom op nor a flex op"
+        r"|(?s:^RuntimeError.*([nN]ot (currently |yet )?support|[uU]nsupported|[oO]nly support)"
+        r".*failed to (prepare|invoke))",
+    )
+    without = replace(mode, build="return converted_to_litert(delegates=False)")
+    return with_switches(mode, [Switch("litert.xnnpack", "LiteRT's XNNPACK delegate", without)])
+
+
+def _not_convertible(graph: Graph) -> str | None:
+    if graph.gradients:
+        return "LiteRT is for inference"
+    if graph.has_empty_value:
+        return "to LiteRT, a size of zero is one that is not known yet"
+    others = {node.type.dtype for node in graph.nodes} & {"float64", "float16", "bfloat16"}
+    return f"LiteRT's float kernels are for float32, and not for {min(others)}" if others else None
 
 
 def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
@@ -87,4 +114,20 @@ MODES = (
         weight=0.25,
         deterministic=r"(?s)^UnimplementedError.*[Dd]eterminis",
     ),
+    with_xla_switches(
+        Mode(
+            "auto_clustering",
+            "tf.function, with XLA taking whichever parts it can",
+            _function(),
+            # By default a cluster needs four ops, and is compiled only once it has run a few times.
+            environment={
+                "TF_XLA_FLAGS": "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit --tf_xla_min_cluster_size=1"
+                " --tf_xla_enable_lazy_compilation=false"
+            },
+            pack=1,
+            weight=0.7,
+            is_extra=True,
+        )
+    ),
+    _litert(),
 )

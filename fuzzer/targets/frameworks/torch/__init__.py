@@ -6,13 +6,13 @@ from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, Framework, IssueForm
+from fuzzer.targets.frameworks.torch import modes, shipping
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
-from fuzzer.targets.frameworks.torch.modes import MODES
 from fuzzer.targets.frameworks.torch.native import NATIVE
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
 
 _HELPERS = runtime_file(__name__, "helpers")
-
+MODES = (*modes.MODES, *shipping.MODES)
 
 _VECTOR_ERF = Allowance(
     "erf",
@@ -27,7 +27,7 @@ _ALLOWANCES = (
     replace(_VECTOR_ERF, dtypes=HALVES),
     replace(_VECTOR_ERF, dtypes=("float32",), modes=tuple(mode.name for mode in MODES if mode.needs_compiler)),
 )
-FRAMEWORK = Framework(
+_PLAIN = Framework(
     name="torch",
     about="PyTorch",
     module="torch",
@@ -74,3 +74,4 @@ FRAMEWORK = Framework(
         detached="{}.detach()",
     ),
 )
+FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN)))

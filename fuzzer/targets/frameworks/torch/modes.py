@@ -1,5 +1,6 @@
 """PyTorch's modes, and the switches that blame tries in each."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -37,22 +38,29 @@ _BISECTOR_SUBSYSTEMS = (
     ("aot_eager_decomp_partition", "decomposition"),
 )
 THREADS = 4
+Form = Callable[[dict[str, Any]], str]
 _LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
 _PROBE = runtime_file(__package__, "probe").text
 _WARMUP = runtime_file(__package__, "warmup").text
 _SHORT_CUTS = "".join(runtime_file(__package__, name).text for name in ("joint_compile", "cheap_cpp", "less_python"))
 
 
-def _compiled(arguments: str, before: str = "", around: str = "{}") -> str:
+def compiled(arguments: str, before: str = "", around: str = "{}") -> str:
     # Without the reset Dynamo reaches its recompile limit, and without fullgraph a break: either would run eagerly.
-    compiled = around.format(f"torch.compile(model, fullgraph=True, {arguments})")
-    return f"{before}torch.compiler.reset()\nreturn {compiled}"
+    function = around.format(f"torch.compile(model, fullgraph=True, {arguments})")
+    return f"{before}torch.compiler.reset()\nreturn {function}"
 
 
-def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", **fields: Any) -> Mode:
+def inductor(
+    name: str, about: str, options: dict[str, Any], before: str = "", *, form: Form | None = None, **fields: Any
+) -> Mode:
+    """`form` gives the build from Inductor's options, where that is more than a plain torch.compile."""
+
     def build(more: dict[str, Any]) -> str:
         chosen = {**options, **more}
-        return _compiled(f"dynamic={fields.get('dynamic', False)}" + (f", options={chosen}" if chosen else ""), before)
+        if form:
+            return form(chosen)
+        return compiled(f"dynamic={fields.get('dynamic', False)}" + (f", options={chosen}" if chosen else ""), before)
 
     mode = Mode(
         name,
@@ -68,8 +76,8 @@ def _inductor(name: str, about: str, options: dict[str, Any], before: str = "", 
         needs_compiler=True,
         timeout=180,
         needs_own_process=bool(before),
-        **fields,
     )
+    mode = replace(mode, **fields)
     options_off = (
         Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode, build=build(off)))
         for id_, (label, off) in _OPTIONS_OFF.items()
@@ -85,10 +93,10 @@ def _without_subsystem(mode: Mode, backend: str, subsystem: str) -> Switch:
 
 def _cuda_graphs() -> Mode:
     options = {"triton.cudagraphs": True}
-    mode = _inductor("cuda_graphs", "Inductor with CUDA graphs", options, devices=("cuda",))
-    switch = Switch("cuda_graphs", "CUDA graphs", replace(mode, build=_compiled("dynamic=False")))
+    mode = inductor("cuda_graphs", "Inductor with CUDA graphs", options, devices=("cuda",))
+    switch = Switch("cuda_graphs", "CUDA graphs", replace(mode, build=compiled("dynamic=False")))
     return with_switches(
-        replace(mode, build=_compiled(f"dynamic=False, options={options}", around="copying_outputs({})")), [switch]
+        replace(mode, build=compiled(f"dynamic=False, options={options}", around="copying_outputs({})")), [switch]
     )
 
 
@@ -106,7 +114,7 @@ def _has_break(graph: Graph) -> bool:
     return any(node.op == "graph_break" for node in graph.ops)
 
 
-def _not_exportable(graph: Graph) -> str | None:
+def not_exportable(graph: Graph) -> str | None:
     if graph.gradients:
         return "a decomposed program is for inference"
     if _has_break(graph) or any(node.type.is_python for node in graph.inputs):
@@ -128,17 +136,17 @@ MODES = (
     Mode(
         "aot_eager",
         "traced by Dynamo and functionalized, without code generation",
-        _compiled('dynamic=False, backend="aot_eager"'),
+        compiled('dynamic=False, backend="aot_eager"'),
         warmup="import torch._dynamo, torch._functorch.aot_autograd",
         adapt=_allowing_breaks,
         pack=8,
         weight=0.25,
     ),
-    _inductor("inductor", "torch.compile's default", {}, weight=4),
-    _inductor("inductor_dynamic", "Inductor with symbolic sizes", {}, dynamic=True, weight=1.5),
-    _inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, weight=0.4),
+    inductor("inductor", "torch.compile's default", {}, weight=4),
+    inductor("inductor_dynamic", "Inductor with symbolic sizes", {}, dynamic=True, weight=1.5),
+    inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, weight=0.4),
     # Loop tails and masks follow the vector width, so some bugs of one width never show at the other.
-    _inductor(
+    inductor(
         "inductor_avx2",
         "Inductor with 256-bit vectors, as on a CPU without AVX-512",
         {"cpp.simdlen": 256},
@@ -147,7 +155,7 @@ MODES = (
         cpu_feature="avx512f",
     ),
     # Graphs are small, so loops are split among threads from a smaller size than by default.
-    _inductor(
+    inductor(
         "inductor_threads",
         f"Inductor on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
@@ -156,7 +164,7 @@ MODES = (
         threads=THREADS,
         devices=("cpu",),
     ),
-    _inductor(
+    inductor(
         "deterministic",
         f"Inductor with deterministic algorithms, on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
@@ -165,7 +173,7 @@ MODES = (
         threads=THREADS,
         deterministic="does not have a deterministic implementation",
     ),
-    _inductor(
+    inductor(
         "max_autotune", "Inductor, choosing among its own and library kernels", {"max_autotune": True}, weight=0.25
     ),
     _cuda_graphs(),
@@ -174,7 +182,7 @@ MODES = (
         "torch.export, decomposed to the core operator set",
         "return recorded_per_shape(export_model)",
         warmup="import torch._dynamo, torch._export, torch.export._trace",
-        refuses=_not_exportable,
+        refuses=not_exportable,
         pack=8,
         weight=0.5,
     ),
@@ -190,7 +198,7 @@ MODES = (
     _screen(
         "inductor_passes",
         "Inductor's graph passes without code generation",
-        runtime_file(__package__, "passes_only").then(_compiled("dynamic=False, backend=passes_only")),
+        runtime_file(__package__, "passes_only").then(compiled("dynamic=False, backend=passes_only")),
         adapt=_allowing_breaks,
         weight=3,
     ),

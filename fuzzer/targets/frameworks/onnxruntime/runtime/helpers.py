@@ -39,6 +39,12 @@ class Graph:
         return self.constants[-1].name
 
 
+def opset_for(nodes: list[onnx.NodeProto]) -> int:
+    """21, unless an op is newer than that."""
+    versions = range(21, onnx.defs.onnx_opset_version() + 1)
+    return next((version for version in versions if all(onnx.defs.has(node.op_type, version) for node in nodes)), 21)
+
+
 def session(level: Any, disabled: Any = ()) -> Callable[..., Any]:
     sessions = {}
 
@@ -49,7 +55,7 @@ def session(level: Any, disabled: Any = ()) -> Callable[..., Any]:
         made = {name for node in g.nodes for name in node.output}
         results = [name if name in made and results.count(name) == 1 else g("Identity", name) for name in results]
         graph = helper.make_graph(g.nodes, "g", inputs, map(helper.make_empty_tensor_value_info, results), g.constants)
-        proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+        proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset_for(g.nodes))], ir_version=10)
         options = ort.SessionOptions()
         options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
         cuda = {"use_tf32": 0, "gpu_mem_limit": os.environ.get("GPU_BYTES", 2**62)}

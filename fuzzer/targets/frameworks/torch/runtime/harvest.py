@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import torch.testing
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzzer.targets.child.provided import tensor_ops
 
@@ -112,6 +113,18 @@ class Recorder(torch.overrides.TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+class Dispatched(TorchDispatchMode):
+    """Notes the ATen ops that a call is made of, so that --focus can name them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: set[str] = set()
+
+    def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.names.add(str(op.overloadpacket))
+        return op(*args, **(kwargs or {}))
+
+
 def name_of(function: Any, entry: str, names: dict[Any, list[str]]) -> Any:
     if isinstance(function, torch._ops.OpOverload):
         return function.overloadpacket in names and f"torch.ops.{function}"
@@ -143,7 +156,10 @@ def sample_text(info: Any, sample: Any, names: dict[Any, list[str]]) -> str:
     first, second = (outputs_of(function, args, kwargs, fills_memory=fills) for fills in (False, True))
     if first != second or not torch.equal(state, torch.get_rng_state()):
         raise ValueError("it has no one result")
-    return Sample(name_of(function, info.name, names), args, kwargs).text
+    text = Sample(name_of(function, info.name, names), args, kwargs).text
+    with Dispatched() as dispatched:
+        function(*args, **kwargs)
+    return f"# {' '.join(sorted(dispatched.names))}\n{text}"
 
 
 def samples_of(info: Any, names: dict[Any, list[str]]) -> Iterator[str]:

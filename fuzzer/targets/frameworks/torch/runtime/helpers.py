@@ -43,12 +43,56 @@ def recorded_per_shape(record: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def export_model(arguments: tuple[Any, ...]) -> Any:
+def exported(arguments: tuple[Any, ...]) -> Any:
     class Model(torch.nn.Module):
         def forward(self, *xs: torch.Tensor) -> Any:
             return model(*xs)
 
-    return torch.export.export(Model(), arguments).run_decompositions().module()
+    return torch.export.export(Model(), arguments)
+
+
+def export_model(arguments: tuple[Any, ...]) -> Any:
+    return exported(arguments).run_decompositions().module()
+
+
+def packaged(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    path = torch._inductor.aoti_compile_and_package(exported(arguments), inductor_configs=options)
+    return torch._inductor.aoti_load_package(path)
+
+
+def frozen(**options: Any) -> Callable[..., Any]:
+    class Model(torch.nn.Module):
+        def __init__(self, weights: Any) -> None:
+            super().__init__()
+            self.weights = torch.nn.ParameterList([torch.nn.Parameter(w.clone(), requires_grad=False) for w in weights])
+
+        def forward(self, x: torch.Tensor) -> Any:
+            return model(x, *self.weights)
+
+    latest: dict[Any, Any] = {}
+
+    def compiled(x: torch.Tensor, *weights: torch.Tensor) -> Any:
+        key = tuple((w.shape, to_numpy(w)[1].tobytes()) for w in weights)
+        if key not in latest:
+            torch.compiler.reset()
+            latest.clear()
+            latest[key] = torch.compile(Model(weights).eval(), dynamic=False, **options)
+        # Dynamo reads this setting too, before it hands the others to Inductor.
+        with torch.no_grad(), torch._inductor.config.patch(freezing=True):
+            return latest[key](x)
+
+    return compiled
+
+
+def on_channels_last(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    def converted(x: Any) -> Any:
+        return x.contiguous(memory_format=torch.channels_last) if torch.is_tensor(x) and x.dim() == 4 else x
+
+    return lambda *xs: compiled(*map(converted, xs))
+
+
+def under_autocast(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.autocast(DEVICE, torch.bfloat16)(function)
 
 
 def trace_model(arguments: tuple[Any, ...]) -> Any:

@@ -11,6 +11,7 @@ NO_TENSOR_OP = re.compile(
     r"from_file|^save$|print|^warn|^set_?$|set_data|resize|^data$|storage|stream|pin_memory|is_pinned|reshape_alias"
     r"|^backward$|retain|requires_grad|_dual|primal|seed|unsafe_(?!view|split|chunk)|fbgemm|mkldnn|cudnn|miopen|cufft"
     r"|nested|sparse|quantize(d_|_per)|_pack_?weight|prepack|^_test|jagged|^rename|refine_names|constrain|dep_token"
+    r"|get_gradients|is_distributed"
 )
 OBJECTS = re.compile(r"\b(Storage|Stream|Any|PyObject|__torch__)\b")
 CASTS = ("bool", "byte", "char", "short", "int", "long", "half", "bfloat16", "float", "double")
@@ -56,7 +57,7 @@ def tensor_ops() -> dict[str, Any]:
         ),
         "torch.masked": (
             torch.masked,
-            [name for name in torch.masked.__all__ if not re.search("as_masked|is_|Masked", name)],
+            [name for name in torch.masked.__all__ if not re.search("masked_tensor|is_|Masked", name)],
         ),
         "torch.signal.windows": (torch.signal.windows, torch.signal.windows.__all__),
     }

@@ -61,7 +61,25 @@ class Watched(Contiguous):
             self.undefined = "a cast from float that is out of range"
         if writes_twice(name, op, args, kwargs):
             self.undefined = "two writes to one element"
+        if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags and overlaps(*tensors_in(args)):
+            self.undefined = "a write to memory that overlaps itself or another operand"
         return result
+
+
+def addresses(tensor: torch.Tensor) -> torch.Tensor:
+    size = tensor.untyped_storage().nbytes() // tensor.element_size()
+    positions = torch.arange(size).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    return positions.flatten() * tensor.element_size()
+
+
+def overlaps(target: Any = None, *others: torch.Tensor) -> bool:
+    """Eager refuses only the cases that are cheap to see, and documents the rest as undefined."""
+    if target is None:
+        return False
+    written, storage = addresses(target), target.untyped_storage().data_ptr()
+    read = [addresses(other) for other in others if other.untyped_storage().data_ptr() == storage]
+    is_read = any(torch.isin(places, written).any() and not torch.equal(places, written) for places in read)
+    return is_read or written.unique().numel() < written.numel()
 
 
 def is_out_of_range(source: Any, dtype: torch.dtype) -> bool:
@@ -134,12 +152,23 @@ def results_under(mode: Any, tensors: list[torch.Tensor]) -> list[Any]:
     return [to_numpy(tensor) for tensor in results]
 
 
+def results_on_filled_memory(arguments: list[Any]) -> list[Any]:
+    """With this setting, every new tensor starts full of NaN or of the largest integer."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        return results_under(Contiguous(), [to_tensor(*argument) for argument in arguments])
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     watched, state = Watched(), torch.get_rng_state()
     results = results_under(watched, [to_tensor(*argument) for argument in arguments])
-    is_random = not torch.equal(state, torch.get_rng_state())
-    undefined = "it draws random numbers" if is_random else watched.undefined
-    return results, {"undefined": undefined, "meets_nonfinite": watched.meets_nonfinite}
+    if not torch.equal(state, torch.get_rng_state()):
+        watched.undefined = "it draws random numbers"
+    elif any(a.tobytes() != b.tobytes() for (_, a), (_, b) in zip(results, results_on_filled_memory(arguments))):
+        watched.undefined = watched.undefined or "it reads memory that nothing wrote"
+    return results, {"undefined": watched.undefined, "meets_nonfinite": watched.meets_nonfinite}
 
 
 def shadow_runs(arguments: list[Any], seeds: range, has_gradients: bool, numbers: list[int]) -> list[Any]:

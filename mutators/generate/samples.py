@@ -1,0 +1,52 @@
+"""A framework's own samples of its ops, from which graphs with native calls start."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from random import Random
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.native import Eager
+from fuzzer.graph.types import GraphError
+
+
+class Samples:
+    """Each is the text of a graph with one call. A comment in it may name the ops that the call is made of."""
+
+    def __init__(self, entries: Mapping[str, Sequence[str]], eager: Eager, parse: Callable[[str], Graph]) -> None:
+        self.entries, self.eager = entries, eager
+        self._parse, self._names = parse, sorted(entries)
+        self._parsed: dict[str, Graph | None] = {}
+        self._having: dict[str, list[tuple[str, str]]] = {}
+
+    def pick(self, rng: Random, op: str | None = None) -> tuple[str, Graph]:
+        """An entry's name and one of its samples, which has `op` if that is given. Raises GraphError."""
+        if op is None:
+            entry = rng.choice(self._names)
+            return entry, self._graph(rng.choice(self.entries[entry]))
+        if not self.having(op):
+            raise GraphError(f"no sample has {op}")
+        entry, text = rng.choice(self.having(op))
+        return entry, self._graph(text)
+
+    def having(self, op: str) -> list[tuple[str, str]]:
+        """The samples that call the op or are made of it. Failing that, those of its namesakes, such as its method."""
+        if op not in self._having:
+            short = re.sub(r"^torch\.ops\.(aten\.\w+).*", r"\1", op)
+            function = short.rpartition(".")[2].rstrip("_")
+            self._having[op] = self._matching(rf"\b{re.escape(short)}\b(?!\.\w+\()") or self._matching(
+                rf"\.{function}\b"
+            )
+        return self._having[op]
+
+    def _matching(self, pattern: str) -> list[tuple[str, str]]:
+        return [(entry, text) for entry in self._names for text in self.entries[entry] if re.search(pattern, text)]
+
+    def _graph(self, text: str) -> Graph:
+        if text not in self._parsed:
+            try:
+                self._parsed[text] = self._parse(text)
+            except GraphError:
+                self._parsed[text] = None
+        if (graph := self._parsed[text]) is None:
+            raise GraphError("the framework does not take this sample, or no graph can hold its result")
+        return graph

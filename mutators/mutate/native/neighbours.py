@@ -1,0 +1,110 @@
+"""Mutators that put other ops around a native call, so that the compiler has something to fuse it with."""
+
+from collections.abc import Callable
+from random import Random
+
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.graph import Arg, Graph
+from fuzzer.graph.rewrite.editing import copy_into, pruned, replaced
+from fuzzer.graph.types import GraphError
+from mutators.generate import motifs, values
+from mutators.generate.draft import Draft, Options
+from mutators.generate.grow import random_op
+from mutators.generate.recipes import grow, write_in_place
+from mutators.mutate.native.calls import pick_call
+from mutators.mutate.sites import free_leaf, pick_node
+from mutators.mutate.structure import fitted
+
+_POINTWISE = (*motifs.ARITHMETIC, *motifs.ACTIVATIONS, "where", "abs", "negative", "flip", "roll", "logical_not")
+
+
+def _pointwise(draft: Draft, x: str) -> str:
+    return grow(draft, motifs.one_of(draft, _POINTWISE, x), x)
+
+
+def _reduced(draft: Draft, x: str) -> str:
+    return grow(draft, motifs.one_of(draft, motifs.REDUCTIONS, x), x)
+
+
+def _moved(draft: Draft, x: str) -> str:
+    return grow(draft, motifs.one_of(draft, motifs.MOVES, x), x)
+
+
+def _draft_on(rng: Random, options: Options, builder: Builder, x: str) -> Draft:
+    """Of the graph's values it offers only this one, since another may be a Python number."""
+    draft = Draft(rng, options, builder)
+    draft.pool = [x]
+    return draft
+
+
+def producer(rng: Random, graph: Graph, options: Options) -> Graph:
+    """A free operand is computed inside the graph, perhaps with transposed strides."""
+    leaf = free_leaf(rng, graph)
+
+    def make(builder: Builder, _: list[Arg]) -> str:
+        if leaf.type.rank > 1 and rng.random() < 0.4:
+            stored = leaf.type.shape[:-2] + leaf.type.shape[:-3:-1]
+            x = builder.call("matrix_transpose", Draft(rng, options, builder).fresh(stored, leaf.dtype))
+        else:
+            x = builder.copy(leaf)
+        return _pointwise(_draft_on(rng, options, builder, x), x)
+
+    return replaced(graph, leaf, make)
+
+
+def _pick_output(rng: Random, graph: Graph) -> str:
+    if not (tensors := [name for name in graph.outputs if not graph.type_of(name).is_python]):
+        raise GraphError("no output is a tensor")
+    return rng.choice(tensors)
+
+
+def _ending_with(rng: Random, graph: Graph, builder: Builder, old: str, new: list[str]) -> Graph:
+    kept = [name for name in graph.outputs if name != old or rng.random() < 0.2]
+    return pruned(builder.finish(list(dict.fromkeys([*kept, *new]))))
+
+
+def consumer(rng: Random, graph: Graph, options: Options) -> Graph:
+    steps: tuple[Callable[[Draft, str], str], ...] = (_pointwise, _reduced, _moved, motifs.neighbours, random_op)
+    builder, x = Builder(), _pick_output(rng, graph)
+    copy_into(builder, graph)
+    return _ending_with(rng, graph, builder, x, [rng.choice(steps)(_draft_on(rng, options, builder, x), x)])
+
+
+def second_call(rng: Random, graph: Graph, options: Options) -> Graph:
+    """Another sample goes on from an output, which stands in for one of its free operands."""
+    assert options.samples is not None
+    x, (_, other) = _pick_output(rng, graph), options.samples.pick(rng)
+    entry = free_leaf(rng, other, lambda node: node.op == "input" and node.type.size)
+    if not graph.type_of(x).size:
+        raise GraphError("this output is empty")
+    builder = Builder()
+    copy_into(builder, graph)
+
+    def joined(joint: str) -> list[str]:
+        names = copy_into(builder, other, lambda _, node, __: joint if node is entry else None)
+        return [names[name] for name in other.outputs]
+
+    try:
+        outputs = joined(x)
+    except GraphError:
+        same_dtype = x if graph.type_of(x).dtype == entry.dtype else builder.call("astype", x, dtype=entry.dtype)
+        outputs = joined(fitted(builder, same_dtype, entry.type))
+    return _ending_with(rng, graph, builder, x, outputs)
+
+
+def later_write(rng: Random, graph: Graph, options: Options) -> Graph:
+    """A last write to a call's operand or result, which shows whether the two share memory as they do in eager."""
+    node, _ = pick_call(rng, graph, lambda node: not node.is_write and not node.op.startswith("onnx."))
+    constrained = values.constrained_leaves(graph)
+    sides = [name for name in (*node.names, *node.reads[:1]) if not graph.type_of(name).is_python]
+    target = pick_node(rng, graph, lambda one: one.name in sides and one.name not in constrained).name
+    builder = Builder()
+    copy_into(builder, graph)
+    write_in_place(_draft_on(rng, options, builder, target), target)
+    return pruned(builder.finish(list(dict.fromkeys([*graph.outputs, *sides]))))
+
+
+def with_graph_break(rng: Random, graph: Graph, _options: Options) -> Graph:
+    read = {name for node in graph.ops for name in node.reads}
+    target = pick_node(rng, graph, lambda node: node.name in read and not node.is_leaf and graph.library == "torch")
+    return replaced(graph, target, lambda builder, args: builder.call("graph_break", builder.copy(target, args)))
