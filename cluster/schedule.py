@@ -1,6 +1,5 @@
 """Which graphs run next, and in which modes."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,7 +23,6 @@ GRAPHS_IN_RUN = 2**40
 _SECONDS_FOR_BUCKET, _SECONDS_FOR_SEED, _SECONDS_FOR_BASIC_BLOCK = 20, 0.1, 0.05
 _MOST_SHARES = 4  # of its plain share, with all that it has earned
 _SHARED_IN_BLOCK = 8
-_FIRST_BLOCK_SECONDS = 5.0  # a guess, until a block of that mode has come back
 # A worker starts another target only once that is this far behind, since a start costs time and memory.
 _SECONDS_BEHIND_TO_START = 60
 
@@ -64,6 +62,7 @@ class EveryMode:
 
 @dataclass
 class _Account:
+    guess: float  # the seconds of a block, until one has come back
     taken: int = 0
     returned: int = 0
     seconds: float = 0
@@ -73,7 +72,7 @@ class _Account:
 
     @property
     def block_seconds(self) -> float:
-        return self.seconds / self.returned if self.returned else _FIRST_BLOCK_SECONDS
+        return self.seconds / self.returned if self.returned else self.guess
 
     @property
     def usage(self) -> float:
@@ -92,7 +91,9 @@ class TimeShares:
         self._targets, self._first = targets, run * GRAPHS_IN_RUN
         self._size = max(BLOCK, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
-        self._accounts: list[dict[str, _Account]] = [defaultdict(_Account) for _ in targets]  # by mode
+        self._accounts = [
+            {mode.name: _Account(mode.first_block_seconds) for mode in target.framework.modes} for target in targets
+        ]
         self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
 

@@ -13,6 +13,12 @@ y = input((2, 3), "float32", values=[6, 4, 2, 0, -2, -4])
 _PLAIN = "x * y + x"
 # Every compiler does something to this, such as to fuse it or to drop the copy. So every probe must note something.
 _FOR_PROBES = "x * x + copy(y)"
+# For a mode that is about layers, and refuses a graph that has none.
+_LAYER = """
+x = input((1, 2, 2, 2), "float32", values=[1, 2, 3, 4, 5, 6, 7, 8])
+y = input((2, 2), "float32", values=[2, 0, 1, -1])
+output(relu(x @ y))
+"""
 
 
 class RemovedMode(InputError):
@@ -52,5 +58,6 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
 
 
 def _run(examiner: Examiner, mode: Mode, expression: str, *, probe: bool) -> JudgedRun:
-    [result] = examiner.run_pack([examiner.run_baseline(control_graph(expression), mode)], mode, probe=probe)
+    graph = parse(_LAYER) if mode.refuses(control_graph(expression)) else control_graph(expression)
+    [result] = examiner.run_pack([examiner.run_baseline(graph, mode)], mode, probe=probe)
     return result

@@ -65,8 +65,11 @@ class Targets:
             try:
                 check(examiner, mode, probes=self._settings.probes(examiner.framework))
             except InputError as error:
-                is_gone = isinstance(error, RemovedMode) and not self._settings.wanted[at].mode_names
-                yield _leave_out_mode(examiner.session, mode) if is_gone else self._leave_out(at, error)
+                can_go = isinstance(error, RemovedMode) or mode.is_extra
+                if can_go and not self._settings.wanted[at].mode_names:
+                    yield _leave_out_mode(examiner.session, mode, error)
+                else:
+                    yield self._leave_out(at, error)
                 yield self._offer()
             self._started.add((at, mode.name))
 
@@ -106,10 +109,12 @@ def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
     return replace(target, mode_names=tuple(mode.name for mode in modes))
 
 
-def _leave_out_mode(session: Session, removed: Mode) -> Notice:
-    kept = tuple(mode.name for mode in session.target.modes if mode is not removed)
-    session.target = replace(session.target, mode_names=kept)
-    return Notice(f"Leaving out {session.target.label}:{removed.name}, which this release does not have.")
+def _leave_out_mode(session: Session, removed: Mode, error: InputError) -> Notice:
+    framework = session.framework
+    kept = [mode for mode in session.target.modes if removed not in (mode, framework.baseline_of(mode))]
+    session.target = replace(session.target, mode_names=tuple(mode.name for mode in kept))
+    reason = ", which this release does not have." if isinstance(error, RemovedMode) else f": {error}"
+    return Notice(f"Leaving out {session.target.label}:{removed.name}{reason}")
 
 
 def check(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:

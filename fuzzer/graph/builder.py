@@ -76,7 +76,7 @@ class Builder:
         return self.nodes[self._add(self._node(op, args, attrs, Style.NAMED, wanted))].names
 
     def native(
-        self, call: NativeCall, args: Sequence[Arg], names: Sequence[str] = (), returned: Returned | None = None
+        self, call: NativeCall, args: Sequence[Arg], names: Sequence[str | None] = (), returned: Returned | None = None
     ) -> Node:
         """`names` go with the places of what it returns. Unless that is given, the framework is asked for it."""
         operands = self._native_operands(call, args)
@@ -98,7 +98,9 @@ class Builder:
             raise GraphError("a gradient may only be output")
         return tuple(self.by_name[str(arg)].results[0] for arg in args)
 
-    def _with_results(self, node: Node, call: NativeCall, returned: Returned | None, names: Sequence[str]) -> Node:
+    def _with_results(
+        self, node: Node, call: NativeCall, returned: Returned | None, names: Sequence[str | None]
+    ) -> Node:
         if returned is None and call.eager is None:
             raise UntypedCall(call.name)
         places = returned if isinstance(returned, tuple) else (returned,)
@@ -120,8 +122,7 @@ class Builder:
         is_alike = [value.type for value in self._native_operands(call, args)] == [value.type for value in node.tensors]
         if not is_alike and call.eager is None:
             raise UntypedCall(call.name)
-        names = [value.name if value else "_" for value in node.places]
-        return self.native(call, args, names, node.returned if is_alike else None).name
+        return self.native(call, args, node.place_names, node.returned if is_alike else None).name
 
     def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:
         """Adds a node of another graph, under its own names where they are free."""

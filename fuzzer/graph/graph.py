@@ -85,6 +85,10 @@ class Node:
         return [next(results) if is_value else None for is_value in self.native.returns]
 
     @property
+    def place_names(self) -> list[str | None]:
+        return [value.name if value else None for value in self.places]
+
+    @property
     def returned(self) -> Returned:
         """What a native call gives."""
         if self.native and self.native.returns:

@@ -27,6 +27,7 @@ class Mode:
     cpu_feature: str | None = None  # without it, this mode would only repeat another
     pack: int = 32  # the most graphs in one program
     weight: float = 1  # its share of a campaign's time
+    first_block_seconds: float = 5  # a guess for the schedule, which puts a costly mode off until it can afford one
     timeout: float = 60  # seconds for a program of a few ops
     override: Callable[[Call], str | None] | None = None  # another expression for a node; the canary's faults
     threads: int = 1

@@ -36,7 +36,7 @@ from mutators.search.signal import SearchReport, SeedCandidate, Signal
 _CANDIDATES_PER_SECOND = 20
 _MAX_CANDIDATES = 6
 # After this many candidates were skipped as a waste of time, the next one is taken whatever it is.
-_MAX_SKIPPED = 8
+_MAX_SKIPPED, _EARLY_SKIPS = 20, 4
 # Only the best few graphs of a batch are reported, so that a thousand new workers do not flood the coordinator.
 _REPORTED_PER_BATCH = 8
 _MAX_SEED_OPS = 16
@@ -129,7 +129,7 @@ class GraphChooser:
             count = 1
         while count:
             # Repeated skips may be due to the parent, or to gradients, which some modes lack. Both are then dropped.
-            is_early = skipped < _MAX_SKIPPED // 2
+            is_early = skipped < _EARLY_SKIPS
             gradients = has_gradients(index) and is_early
             mutant = self._mutant(rng, guidance, index, gradients=gradients) if is_early else None
             candidate = mutant or self._native(rng, index, gradients)

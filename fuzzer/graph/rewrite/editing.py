@@ -63,8 +63,7 @@ def with_native_call(
     """With another call in the node's place. Its Slots count the node's operands, and then those that `more` adds."""
 
     def make(builder: Builder, args: list[Arg]) -> str:
-        names = [value.name if value else "_" for value in target.places]
-        return builder.native(*with_slots_in_order(call, [*map(str, args), *more(builder)]), names).name
+        return builder.native(*with_slots_in_order(call, [*map(str, args), *more(builder)]), target.place_names).name
 
     return replaced(graph, target, make)
 

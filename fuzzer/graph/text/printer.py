@@ -114,7 +114,7 @@ def statement(node: Node) -> str:
 def _native_statement(node: Node, call: NativeCall) -> str:
     if node.is_write:
         return expression(node)
-    targets = targets_text([value and value.name for value in node.places], is_sequence=call.returns is not None)
+    targets = targets_text(node.place_names, is_sequence=call.returns is not None)
     return f"{targets} = {expression(node)}{types_comment(node.returned)}"
 
 

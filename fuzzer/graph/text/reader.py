@@ -295,5 +295,5 @@ def _meaning_of(node: Node, call: NativeCall) -> Meaning:
         out = dict(call.keywords).get("out")
         return node.reads[out.at if isinstance(out, Slot) else 0]
     if isinstance(node.returned, tuple):
-        return tuple(value and value.name for value in node.places)
+        return tuple(node.place_names)
     return node.name

@@ -184,7 +184,7 @@ class _Writer:
     def _lower(self, node: Node, framework: Framework) -> list[str]:
         call = Call(framework, self.graph, self.memory, node)
         if node.native and framework.native:
-            text, names = framework.native.text(call), [value and value.name for value in node.places]
+            text, names = framework.native.text(call), node.place_names
             targets = targets_text(names, is_sequence=node.native.returns is not None)
             return [text if node.is_write else f"{targets} = {text}"]
         if node.is_write:

@@ -7,7 +7,7 @@ from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.frameworks.torch.modes import compiled, inductor, not_exportable
 
 # These compile their C++ in ways of their own, or reset the compiler between calls. Kernels cannot be put off there.
-_STOCK: dict[str, Any] = {"short_cuts": "", "defers": False, "is_extra": True}
+_STOCK: dict[str, Any] = {"short_cuts": "", "defers": False, "is_extra": True, "first_block_seconds": 30, "weight": 0.4}
 
 
 def _changes_its_arguments(graph: Graph) -> bool:
@@ -62,10 +62,9 @@ MODES = (
         holds_weights=True,
         listing="",
         pack=1,
-        weight=0.4,
         **_STOCK,
     ),
-    inductor("cpp_wrapper", "Inductor with its C++ wrapper", {"cpp_wrapper": True}, pack=16, weight=0.3, **_STOCK),
+    inductor("cpp_wrapper", "Inductor with its C++ wrapper", {"cpp_wrapper": True}, pack=16, **_STOCK),
     inductor(
         "aot_inductor",
         "AOTInductor: exported, compiled to a package, and loaded",
@@ -74,7 +73,6 @@ MODES = (
         refuses=lambda graph: not_exportable(graph) or (None if graph.inputs else "a package needs an input"),
         listing="",
         pack=16,
-        weight=0.3,
         **_STOCK,
     ),
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 from fuzzer.targets.child.provided import plain_run
 
-ANSWER = []
+ANSWER: list[object] = []
 
 
 def run(calls: list[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
 
-ANSWER = []
+ANSWER: list[object] = []
 
 
 def type_of(value: Any) -> Any:

@@ -20,7 +20,7 @@ MOST_LISTED, MOST_SEEDED = 1500, 20_000
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "pow": "**", "matmul": "@"}
 SYMBOLS |= {"and": "&", "or": "|", "xor": "^"}
 # The bounds that each random tensor was drawn within, by its bytes. Any other tensor was built to meet a precondition.
-drawn = {}
+drawn: "dict[bytes, tuple[Any, Any]]" = {}
 
 
 def bytes_of(tensor: torch.Tensor) -> bytes:
