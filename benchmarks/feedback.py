@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from statistics import mean
 
-from harness import THIS_CHECKOUT, stored_campaign, table
+from harness import THIS_CHECKOUT, portable, stored_campaign, table
 from labels import bugs, labelled, print_unread
 
 SEEDS = ("31", "32", "33")
@@ -19,7 +19,7 @@ CPU_SECONDS = 15 * 60
 
 def run(folder, name, seed, *flags, checkout=THIS_CHECKOUT):
     corpus = folder / f"{name}-{seed}"
-    common = ["-t", "torch", "--workers", "2", "--time", "2h", "--seed", seed]
+    common = ["-t", "torch", "--workers", "2", "--time", "2h", "--seed", seed, *portable(checkout)]
     return corpus, stored_campaign(corpus, *common, *flags, checkout=checkout, cpu_limit=CPU_SECONDS)
 
 

@@ -33,6 +33,11 @@ def cpu_seconds(root):
     return theirs, ours
 
 
+def portable(checkout=THIS_CHECKOUT):
+    """The flags that keep a campaign to portable graphs. The first release has no others, and no such flag."""
+    return ["--catalogue", "portable"] if (checkout / "fuzzer" / "graph" / "native.py").exists() else []
+
+
 def campaign(corpus, *flags, checkout=THIS_CHECKOUT, cpu_limit=math.inf):
     """Its summary, with the CPU seconds from its first graph on: `cpu` in all, and `framework_cpu` of those.
 

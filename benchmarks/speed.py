@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import THIS_CHECKOUT, campaign, table
+from harness import THIS_CHECKOUT, campaign, portable, table
 
 SEED = "21"
 CPU_SECONDS = {"torch:inductor": 240, "jax:jit": 120, "tensorflow:xla": 120}
@@ -21,7 +21,7 @@ def pair(other, *flags, **manner):
     summaries = []
     for checkout in (other, THIS_CHECKOUT):
         with tempfile.TemporaryDirectory() as corpus:
-            summaries.append(campaign(corpus, "--seed", SEED, *flags, checkout=checkout, **manner))
+            summaries.append(campaign(corpus, "--seed", SEED, *portable(checkout), *flags, checkout=checkout, **manner))
     return summaries
 
 

@@ -58,3 +58,33 @@ def test_a_finding_in_a_mode_of_ones_own_needs_the_file_that_defines_it(tmp_path
         assert (refused.returncode, "give the --config" in refused.stderr) == (2, True)
     exported = misfuse("export", found["id"], "--corpus", "c", "--config", "c.toml", cwd=tmp_path)
     assert """os.environ.update({'NOTE': '"a"'})""" in exported.stdout
+
+
+@pytest.mark.parametrize(
+    ("asked", "shares"),
+    [
+        ({"seconds": 60}, [0.5, 0]),
+        ({"graphs": 10}, [0, 0]),
+        ({"graphs": 10, "catalogue": "all"}, [0.5, 0]),
+        ({"seconds": 60, "catalogue": "portable"}, [0, 0]),
+        ({"seconds": 60, "focus": ["flip"]}, [0, 0]),
+        ({"graphs": 10, "focus": ["flip", "aten.addmm"]}, [0.5, 0]),
+    ],
+)
+def test_the_share_of_native_calls(asked, shares):
+    settings = Settings.checked(seed=1, targets=["torch", "jax"], **asked)
+    assert [settings.native_share(target.framework) for target in settings.wanted] == shares
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"catalogue": "native"}, "jax has no native calls"),
+        ({"focus": ["aten.addmm"]}, "jax has none of the calls aten.addmm"),
+        ({"focus": ["aten.addmm"], "catalogue": "portable"}, "is no portable op"),
+        ({"focus": ["torch.load"]}, "not among the tensor ops"),
+    ],
+)
+def test_a_catalogue_or_a_focus_that_cannot_run_is_refused(asked, message):
+    with pytest.raises(InputError, match=message):
+        Settings.checked(seed=1, targets=["torch", "jax"], **asked)

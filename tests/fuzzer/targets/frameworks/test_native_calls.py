@@ -1,0 +1,114 @@
+"""Native calls on the real frameworks: their verdicts, their catalogues, and following a failure up."""
+
+from random import Random
+
+import pytest
+
+from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.types import GraphError
+from fuzzer.targets.native.catalogue import Catalogue, live_names
+from fuzzer.targets.native.names import shipped_names
+from mutators.generate.draft import Options
+from mutators.generate.generator import with_inputs
+from mutators.generate.native import new_native_graph
+from mutators.generate.samples import Samples
+from tests.support.helpers import campaign_without_ray, findings_of, misfuse, result_in, run_script
+
+pytestmark = pytest.mark.frameworks
+X = 'x = input((2, 3), "float32", seed=1)\n'
+
+
+def verdict_of(examiner, text, mode):
+    return result_in(examiner, examiner.parse(X + text), mode).judgement.verdict
+
+
+def samples_of(examiner):
+    return Samples(Catalogue(examiner.session).entries(), examiner.eager, examiner.parse)
+
+
+@pytest.mark.parametrize("target", ["torch", "onnxruntime"])
+def test_the_shipped_names_are_the_tested_versions(target, examiner_of):
+    examiner = examiner_of(target)
+    assert set(live_names(examiner.session)) == shipped_names(examiner.framework.native)
+
+
+@pytest.mark.parametrize(("target", "least"), [("torch", 550), ("onnxruntime", 150)])
+def test_mutants_of_the_catalogue_print_parse_and_run(target, least, examiner_of):
+    examiner = examiner_of(target)
+    options, rng = Options(samples=samples_of(examiner)), Random(0)
+    assert len(options.samples.entries) >= least
+    verdicts = []
+    for number in range(24):
+        graph = with_inputs(rng, new_native_graph(rng, options, gradients=number % 4 == 0)[0], options)
+        assert to_text(examiner.parse(to_text(graph))) == to_text(graph)
+        verdicts.append(examiner.run_baseline(graph).judgement.verdict)
+    assert verdicts.count("ok") > len(verdicts) / 2
+
+
+def test_an_aten_name_finds_the_calls_that_are_made_of_it(torch):
+    entries = {entry for entry, _ in samples_of(torch).having("torch.ops.aten.addmm")}
+    assert {"addmm", "nn.functional.linear"} <= entries
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = torch.nn.functional.interpolate(tanh(x)[None], size=5, mode='linear')\noutput(y, grad(y, x))",
+        "k = scalar(2)\noutput(torch.roll(x, k, 1) * k)\nagain(k=scalar(1))",
+        "output(x[x > 0] * 2, torch.nonzero(x < 0))\nagain(x=input((2, 3), 'float32', seed=2))",
+        "output(graph_break(x + 1) * torch.Tensor.item(sum(x)))",
+    ],
+)
+def test_a_right_result_is_ok(torch, text):
+    assert verdict_of(torch, text, "aot_eager") == "ok"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "output(torch.rand_like(x))",
+        "output(torch.empty_like(x))",
+        "output(torch.Tensor.to(x * 1e30, torch.int8))",
+        "rows = input((2,), 'int64', values=0)\nx[rows] = x * 2\noutput(x)",
+    ],
+)
+def test_a_call_without_one_result_is_undefined(torch, text):
+    assert verdict_of(torch, text, "aot_eager") == "undefined"
+
+
+def test_a_call_that_the_baseline_refuses_is_bad_input(torch):
+    with pytest.raises(GraphError, match=r"refuses torch\.mm"):
+        torch.parse(X + "output(torch.mm(x, x))")
+
+
+def test_torch_touches_no_file_for_a_graph(tmp_path):
+    (tmp_path / "case.graph").write_text(X + 'torch.save(x, "written")\noutput(x)')
+    done = misfuse("replay", "case.graph", "-t", "torch:eager", cwd=tmp_path)
+    assert (done.returncode, "torch.save is not among the tensor ops" in done.stderr) == (2, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["case.graph"]
+
+
+def test_eager_is_held_to_its_result_on_a_contiguous_copy(torch):
+    text = "values, indices = torch.median(argument(broadcast_to(x[0, :1], (5,))), 0)\noutput(values)"
+    assert verdict_of(torch, text, "eager") == "wrong-value"
+
+
+def test_a_native_bug_is_shrunk_and_exported(examiner_of, tmp_path):
+    torch = examiner_of("torch:inductor")
+    graph = torch.parse(X + "output(torch.nn.functional.huber_loss(astype(exp(x), 'bfloat16'), torch.abs(x)), x + 1)")
+    finding = findings_of(torch, graph, "inductor")[-1]
+    assert (finding.verdict, finding.ops, "huber_loss" in finding.title) == ("wrong-dtype", 1, True)
+    done = run_script(finding, tmp_path, torch.session.target.python)
+    assert (done.returncode, "REPRODUCED" in done.stdout) == (1, True)
+
+
+def test_onnxruntime_runs_an_op_with_several_results(examiner_of):
+    text = "v, i = onnx.TopK(exp(x), constant((1,), 'int64', values=2), axis=-1)\noutput(v, i)"
+    assert verdict_of(examiner_of("onnxruntime"), text, "all") == "ok"
+
+
+def test_a_campaign_on_onnxruntime_keeps_to_a_native_focus(tmp_path):
+    progress = campaign_without_ray(
+        tmp_path, "onnxruntime:all", seed=1, graphs=8, focus=["onnx.Hardmax"], minimize=False
+    )
+    assert progress.graphs >= 8
