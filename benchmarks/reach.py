@@ -1,9 +1,11 @@
 """How much of PyTorch misfuse can reach.
 
 Usage: python benchmarks/reach.py known
+       python benchmarks/reach.py ops CORPUS
 
 `known` replays benchmarks/known, which has a graph for each known bug that can be written as one. A graph's first line
-names the mode that has the bug.
+names the mode that has the bug. `ops` counts the ATen ops that the kept graphs of a corpus are made of, before and
+after decomposition, among those that Inductor lowers or decomposes.
 """
 
 import sys
@@ -12,6 +14,9 @@ from pathlib import Path
 from harness import table
 from labels import LABELS
 
+from corpus.store.corpus import Corpus
+from fuzzer.graph.text.parser import parse
+from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
@@ -35,5 +40,25 @@ def known():
     print(f"Caught: {sum(caught)} of {len(LABELS['known']['torch'])}")
 
 
+def ops(corpus):
+    decomposed = runtime_file("fuzzer.targets.frameworks.torch", "decomposed").text
+    noting = f"\n\n{decomposed}\n{runtime_file('benchmarks', 'dispatched_ops').text}"
+    graphs = [parse(seed.graph) for seed in Corpus.for_reading(corpus).seeds() if seed.framework == "torch"]
+    with Session(install([parse_target("torch")], {}, "cpu", print)[0]) as session:
+        eager = session.framework.baseline
+        core = set(
+            session.run(graphs[0], eager, addition=f"{noting}\nANSWER += core_ops()\nrun = lambda calls: []").answer
+        )
+        reached = [core.intersection(session.run(graph, eager, addition=noting).answer or ()) for graph in graphs]
+    portable = set().union(*(names for graph, names in zip(graphs, reached, strict=True) if not graph.library))
+    everything = set().union(*reached)
+    print("Not reached:", *sorted(name.removeprefix("aten::") for name in core - everything))
+    rows = [
+        [kind, len(names), len(core), f"{len(names) / len(core):.0%}"]
+        for kind, names in (("Portable", portable), ("All", everything))
+    ]
+    table(["Graphs", "Ops reached", "Of", "Share"], rows)
+
+
 if __name__ == "__main__":
-    {"known": known}[sys.argv[1]](*sys.argv[2:])
+    {"known": known, "ops": ops}[sys.argv[1]](*sys.argv[2:])

@@ -83,7 +83,8 @@ class Targets:
 
     def _leave_out(self, at: int, error: InputError) -> Notice:
         if self._settings.targets:
-            raise CannotRun(str(error)) from None
+            # A GPU's fault retires that GPU, and not its whole node.
+            raise (DeviceError if isinstance(error, DeviceError) else CannotRun)(str(error)) from None
         if at in self.examiners:
             self.examiners.pop(at).session.close()
         return Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")

@@ -22,6 +22,7 @@ from mutators.generate.grow import grown
 from mutators.generate.values import with_further_calls
 from mutators.mutate import MUTATORS, Mutator
 from mutators.mutate.arguments import strided_argument, with_gradients
+from mutators.mutate.fusion import with_graph_break
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 
 Source = Callable[[Random, Options], Graph]
@@ -35,6 +36,8 @@ SOURCES: dict[Source, float] = {
     chains.strided_index_reduction: 3,
     chains.chain_of_moves: 3,
 }
+# What puts these into a graph for --focus. They cannot be grown like other ops.
+_BOUNDARIES: dict[str | None, Mutator] = {"argument": strided_argument, "graph_break": with_graph_break}
 GRADIENTS_EVERY = 4
 _TRIES = 200
 # Beyond this, a constant's text costs a compiler more than its values can show.
@@ -83,7 +86,7 @@ def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool)
         is_early = attempt < _TRIES // 10
         with suppress(GraphError):
             graph = _mutant(rng, inner, source if is_early and not inner.focus else grown)
-            graph = strided_argument(rng, graph, inner) if chosen == "argument" else graph
+            graph = _BOUNDARIES[chosen](rng, graph, inner) if chosen in _BOUNDARIES else graph
             # Some ops, such as a comparison at the end, seldom leave anything to differentiate.
             if chosen == "grad" or (gradients and is_early):
                 graph = with_gradients(rng, graph)

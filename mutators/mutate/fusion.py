@@ -23,6 +23,12 @@ def expose_intermediate(rng: Random, graph: Graph, _options: Options) -> Graph:
     return Graph(graph.nodes, (*graph.outputs, node.name), graph.further_calls)
 
 
+def with_graph_break(rng: Random, graph: Graph, _options: Options) -> Graph:
+    read = {name for node in graph.ops for name in node.reads}
+    target = pick_node(rng, graph, lambda node: node.name in read and not node.is_leaf and graph.library != "onnx")
+    return replaced(graph, target, lambda builder, args: builder.call("graph_break", builder.copy(target, args)))
+
+
 def respell_operator(rng: Random, graph: Graph, _options: Options) -> Graph:
     node = pick_node(rng, graph, lambda node: not node.is_leaf and not node.is_write and node.record.symbol)
     style = Style.NAMED if node.style is Style.OPERATOR else Style.OPERATOR

@@ -9,11 +9,14 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.generate.strategies import graphs
 from mutators.shrink import PASSES
+from mutators.shrink.native_calls import literal_numbers, plainer_calls
 from mutators.shrink.order import complexity
 from mutators.shrink.shrinker import shrink
 from tests.support.helpers import with_x
 
-# Every pass has something to simplify here.
+NATIVE_PASSES = (plainer_calls, literal_numbers)
+PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in NATIVE_PASSES]
+# Every portable pass has something to simplify here.
 INTRICATE = parse("""
 x = input((3, 5), "float16", seed=1)
 values, indices = top_k(tanh(x) * 7, 2)
@@ -28,9 +31,16 @@ def smallest(graph, fails):
     return to_text(with_plain_names(last))
 
 
-@pytest.mark.parametrize("shrink_pass", PASSES, ids=lambda shrink_pass: shrink_pass.__name__)
+@pytest.mark.parametrize("shrink_pass", PORTABLE_PASSES, ids=lambda shrink_pass: shrink_pass.__name__)
 def test_every_pass_finds_a_simpler_graph(shrink_pass):
     assert any(complexity(candidate) < complexity(INTRICATE) for candidate in shrink_pass(INTRICATE))
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("shrink_pass", NATIVE_PASSES, ids=lambda shrink_pass: shrink_pass.__name__)
+def test_every_pass_for_native_calls_finds_a_simpler_graph(torch, shrink_pass):
+    graph = torch.parse('x = input((3,), "float32", seed=1)\nk = scalar(2)\noutput(torch.add(x, k, alpha=3))')
+    assert any(complexity(candidate) < complexity(graph) for candidate in shrink_pass(graph))
 
 
 @settings(max_examples=15)

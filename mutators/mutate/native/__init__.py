@@ -29,7 +29,7 @@ NATIVE_MUTATORS: dict[Mutator, float] = {
     neighbours.consumer: 3,
     neighbours.second_call: 3,
     neighbours.later_write: 2,
-    neighbours.with_graph_break: 0.4,
+    fusion.with_graph_break: 0.4,
     python_values.literal_to_argument: 1,
     python_values.literal_to_item: 0.5,
     python_values.changing_layout: 0.4,

@@ -102,9 +102,3 @@ def later_write(rng: Random, graph: Graph, options: Options) -> Graph:
     copy_into(builder, graph)
     write_in_place(_draft_on(rng, options, builder, target), target)
     return pruned(builder.finish(list(dict.fromkeys([*graph.outputs, *sides]))))
-
-
-def with_graph_break(rng: Random, graph: Graph, _options: Options) -> Graph:
-    read = {name for node in graph.ops for name in node.reads}
-    target = pick_node(rng, graph, lambda node: node.name in read and not node.is_leaf and graph.library == "torch")
-    return replaced(graph, target, lambda builder, args: builder.call("graph_break", builder.copy(target, args)))

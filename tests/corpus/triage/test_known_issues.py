@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 import misfuse as api
-from cluster.worker import UNSTEERED_EVERY
+from cluster.worker.fuzzing import UNSTEERED_EVERY
 from corpus.store.corpus import Corpus
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.graph.text.printer import to_text
