@@ -242,7 +242,7 @@ def test_a_script_shows_a_result_that_mxnet_never_writes(examiner_of, tmp_path):
     # MXNet skips this gradient's kernel. The fill makes that show in this runner too, whatever it ran before.
     filling = "import ctypes\nctypes.CDLL(None).mallopt(-6, 0xBE)\n"
     mode = replace(examiner.baseline, build=filling + examiner.baseline.build)
-    graph = parse('x = input((), "float32", values=1)\noutput(grad(x + input((0,), "float32", values=[]), x))')
+    graph = parse('x = input((), "float32", values=1)\noutput(grad(sum(x + input((0,), "float32", values=[])) + x, x))')
     examiner.session.refresh(mode)
     outcome = examiner.session.run(graph, mode)
     examiner.session.refresh(mode)
