@@ -8,6 +8,8 @@ from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
+from fuzzer.graph.types import GraphError
+from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.framework import Framework
 
 
@@ -25,7 +27,12 @@ def partition(graph: Graph, framework: Framework) -> Partition:
     memory = Memory(graph.nodes)
     owners = framework.immutable(graph, memory) | _written_near_gradients(graph, memory)
     functional = without_writes(graph, owners - _reached_by_native_calls(graph, memory))
-    graph = decomposed_for(functional.graph, framework)
+    try:
+        graph = decomposed_for(functional.graph, framework)
+    except GraphError as error:
+        raise Unsupported(
+            "decomposition", f"it lacks one of these ops, whose definition does not fit here: {error}"
+        ) from None
     # A gradient that is taken inside cannot pass through a view that was taken outside.
     is_cut_off = graph.gradients and framework.autodiff and framework.autodiff.style != "around"
     passed = _passed_views(graph) if framework.has_strides and not is_cut_off else set()

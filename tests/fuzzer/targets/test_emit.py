@@ -147,3 +147,10 @@ def test_runtime_files_need_nothing_from_misfuse_or_from_typing():
     for path in paths:
         text = runtime_file(".".join(path.relative_to(ROOT).parts[:-2]), path.stem).text
         assert not {"fuzzer", "Any", "Callable"} & set(compile(text, path.name, "exec").co_names), path
+
+
+def test_a_missing_op_whose_definition_does_not_fit_its_dtype_is_unsupported():
+    onnxruntime = find_framework("onnxruntime")
+    graph = parse('output(var(input((70000,), "float16", seed=1)))')
+    with pytest.raises(Unsupported, match="70000 is outside float16"):
+        emit(graph, onnxruntime, onnxruntime.baseline, "cpu")
