@@ -11,9 +11,11 @@ from corpus.export.text import printable, render
 from corpus.replay.plan import check_mode
 from corpus.store.finding import Finding
 from fuzzer.errors import InputError
+from fuzzer.graph.data import Data
+from fuzzer.graph.distributions import NORMAL, normal_integers
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
 from fuzzer.graph.text.printer import shortest_values
-from fuzzer.graph.types import Array
+from fuzzer.graph.types import FLOATS, Array
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.emit.constants import fill_text
 from fuzzer.targets.emit.lowering import Unsupported, number_text
@@ -57,7 +59,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         theirs=_variables(its_environment.items() - environment.items()),
         program=program.strip(),
         replacements="\n\n".join(part for part in _parts(other) if part not in _parts(program)),
-        calls=[[f'("{data.type.dtype}", {array_text(data.array)})' for data in call.values()] for call in graph.calls],
+        calls=[[f'("{data.type.dtype}", {data_text(data)})' for data in call.values()] for call in graph.calls],
         signature=repr(finding.signature),
         signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
@@ -125,6 +127,21 @@ def _expectation(evidence: Evidence) -> dict[str, Any]:
         "free": bounds.free.any() and array_text(bounds.free),
         "untied": bounds.has_gaps and number_text(element(evidence.actual, place.index)),
     }
+
+
+def data_text(data: Data) -> str:
+    """A large tensor is drawn from its seed, where one call of NumPy gives it. Plain NumPy cannot round to bfloat16."""
+    shape, dtype, drawn_from = data.type.shape, data.type.dtype, data.distribution
+    if not data.is_large or data.seed is None or dtype == "bfloat16":
+        return array_text(data.array)
+    if drawn_from == NORMAL and dtype not in FLOATS:
+        drawn_from = normal_integers(dtype)
+    if drawn_from == NORMAL:
+        return f'np.random.RandomState({data.seed}).standard_normal({shape}).astype("{dtype}")'
+    if drawn_from.kind == "integers":
+        draw = f'randint({drawn_from.low}, {drawn_from.high + 1}, {shape}, "int64")'
+        return f'np.random.RandomState({data.seed}).{draw}.astype("{dtype}")'
+    return array_text(data.array)
 
 
 def array_text(array: Array) -> str:

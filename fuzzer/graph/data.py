@@ -24,6 +24,11 @@ class Data:
     def type(self) -> TensorType:
         return TensorType(self.array.shape, self.array.dtype.name, self.is_python)
 
+    @property
+    def is_large(self) -> bool:
+        """Too many values for a person to read, so that a seed says more than a list of them."""
+        return self.array.size > 512
+
     @staticmethod
     def of(values: Any, dtype: str) -> "Data":
         return Data(cast(values, dtype))

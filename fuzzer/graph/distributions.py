@@ -34,11 +34,17 @@ class Distribution:
 NORMAL = Distribution()
 
 
+def normal_integers(dtype: str) -> Distribution:
+    """What "normal" means for a dtype that is no float."""
+    least, most = int_range(dtype)
+    return Distribution("integers", max(least, -9), min(most, 9))
+
+
 def _normal(state: RandomState, type_: TensorType) -> Any:
     if type_.dtype in FLOATS:
         return state.standard_normal(type_.shape)
-    least, most = int_range(type_.dtype)
-    return _integers(state, type_, max(least, -9), min(most, 9))
+    small = normal_integers(type_.dtype)
+    return _integers(state, type_, small.low, small.high)
 
 
 def _integers(state: RandomState, type_: TensorType, low: Any, high: Any) -> Any:

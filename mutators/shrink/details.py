@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
+from fuzzer.graph.distributions import Distribution
 from fuzzer.graph.graph import Arg, Graph, Node, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.rewrite.editing import replaced
 from fuzzer.graph.types import FLOATS, Array, cast, float_format
-from mutators.shrink.order import PLAIN_OPS
-from mutators.shrink.shapes import with_leaves
+from mutators.shrink.order import PLAIN_OPS, SEEDED
+from mutators.shrink.shapes import with_data, with_leaves
 from mutators.shrink.structure import tried
 
 _WHOLE = slice(None)
@@ -119,7 +121,6 @@ def _ones_in(part: slice) -> Callable[[Array], Array]:
 
 
 _PLAIN_VALUES: tuple[Callable[[Array], Array], ...] = (
-    np.ones_like,
     _counting,
     _finite_to(np.ones_like),
     _finite_to(lambda values: np.where(values < 0, -1, 1)),
@@ -131,6 +132,9 @@ _PLAIN_VALUES: tuple[Callable[[Array], Array], ...] = (
 def plainer_values(graph: Graph) -> Iterator[Graph]:
     leaves = [node for node in graph.nodes if node.is_leaf]
     for chosen in [leaves, *([leaf] for leaf in leaves)]:
+        yield from tried(_with_values, graph, chosen, np.ones_like)
+        for distribution in SEEDED if any(leaf.data and leaf.data.is_large for leaf in chosen) else ():
+            yield from tried(_drawn_again, graph, chosen, distribution)
         for change in _PLAIN_VALUES:
             yield from tried(_with_values, graph, chosen, change)
     for leaf in leaves:
@@ -138,6 +142,16 @@ def plainer_values(graph: Graph) -> Iterator[Graph]:
         for width in {(size + 1) // 2, (size + 3) // 4} - {0}:
             for at in range(0, size, width):
                 yield from tried(_with_values, graph, [leaf], _ones_in(slice(at, at + width)))
+
+
+def _drawn_again(graph: Graph, leaves: list[Node], distribution: Distribution) -> Graph:
+    """Cropping loses a tensor's seed. If other random values fail too, its text is one line again."""
+
+    def drawn(node: Node, data: Data) -> Data:
+        is_chosen = node in leaves and data.is_large
+        return Data.seeded(data.type, graph.nodes.index(node), distribution) if is_chosen else data
+
+    return with_data(graph, drawn)
 
 
 def _with_values(graph: Graph, leaves: list[Node], change: Callable[[Array], Array]) -> Graph:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from fuzzer.graph.data import Data
+from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.text.printer import is_uniform
 from fuzzer.graph.types import Array
@@ -13,12 +15,15 @@ PLAIN_OPS = {
     "unary": ("negative", "abs", "square", "sin"),
     "reduction": ("sum", "max", "mean"),
 }
+# What a large tensor may be drawn from again, the plainest first.
+SEEDED = (Distribution("integers", 0, 3), NORMAL)
+_SEED_COST = 100  # more than any one number costs
 
 
 def complexity(graph: Graph) -> tuple[float, ...]:
     leaves = [node for node in graph.nodes if node.is_leaf]
-    arrays = [node.data.array for node in leaves if node.data]
-    arrays += [data.array for call in graph.further_calls for data in call.values()]
+    values = [node.data for node in leaves if node.data]
+    values += [data for call in graph.further_calls for data in call.values()]
     return (
         len(graph.ops),
         len(graph.calls),
@@ -32,7 +37,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(node.op == "constant" for node in leaves),
         sum(map(_attribute_cost, graph.ops)),
         sum(_PLAINEST_DTYPES.index(node.type.dtype) for node in graph.nodes),
-        sum(map(_value_cost, arrays)),
+        sum(map(_data_cost, values)),
     )
 
 
@@ -47,6 +52,15 @@ def _attribute_cost(node: Node) -> int:
         return len(repr((node.native.args, node.native.keywords)))
     given = [node.attrs[param.name] for param in node.record.attributes if node.attrs[param.name] != param.default]
     return sum(len(repr(value).replace("None", "")) + 1 for value in (*given, *node.numbers.values()))
+
+
+def _data_cost(data: Data) -> float:
+    """In a large tensor, one number throughout is plainest, then a seed, and only then a list of values."""
+    if not data.is_large or is_uniform(data.array):
+        return _value_cost(data.array)
+    if data.seed is None:
+        return data.array.size + _value_cost(data.array)
+    return _SEED_COST + (SEEDED.index(data.distribution) if data.distribution in SEEDED else len(SEEDED))
 
 
 def _value_cost(array: Array) -> float:

@@ -14,6 +14,7 @@ from fuzzer.graph.types import Array
 from mutators.shrink.structure import tried
 
 LeafEdit = Callable[[Node, Array], Array]
+DataEdit = Callable[[Node, Data], Data]
 AttributeEdit = Callable[[Node], Mapping[str, Any]]
 
 
@@ -24,6 +25,10 @@ def with_leaves(graph: Graph, change: LeafEdit, attributes: AttributeEdit = lamb
         array = change(node, data.array)
         return data if array is data.array else Data(np.array(array, order="C"), is_python=data.is_python)
 
+    return with_data(graph, changed, attributes)
+
+
+def with_data(graph: Graph, changed: DataEdit, attributes: AttributeEdit = lambda node: node.attrs) -> Graph:
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str:
         if node.data is None:
             return builder.copy(node, args, attributes(node))

@@ -65,3 +65,11 @@ def test_several_results_stay_only_if_the_failure_needs_them():
     assert [(node.op, len(node.results)) for node in parse(both).ops] == [("top_k", 2)]
     indices = smallest(graph, lambda candidate: any(part.op == "argtop_k" for part in candidate.by_name.values()))
     assert [node.op for node in parse(indices).ops] == ["argtop_k"]
+
+
+def test_a_tensor_that_must_stay_large_keeps_a_seed():
+    def fails(graph):
+        return any(node.data.array.size >= 1024 and node.data.array.std() > 0 for node in graph.nodes if node.is_leaf)
+
+    text = smallest(parse('x = input((4096,), "float32", seed=7)\noutput(sum(x))'), fails)
+    assert text.startswith('x0 = input((1024,), "float32", seed=0, kind="integers", low=0, high=3)\n')

@@ -4,14 +4,19 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
 import misfuse as api
 from corpus.export.formats import exported
+from corpus.export.script import data_text
 from corpus.store.corpus import Corpus
 from corpus.store.marks import Mark
 from corpus.triage.catalog import Catalog
+from fuzzer.graph.data import Data
+from fuzzer.graph.distributions import NORMAL, Distribution
+from fuzzer.graph.types import TensorType
 from tests.support.helpers import ROOT, misfuse, run_script
 
 ODD = "`` ``` ````\n# heading | <script>x</script> [a](https://b.example) @someone -->\r\n</details>\x1b[2J"
@@ -121,3 +126,12 @@ def test_the_examples_in_the_docs_run(page, planted):
     code = "\n".join(token.content for token in MarkdownIt().parse(text) if token.info == "python")
     done = subprocess.run([sys.executable, "-c", code], cwd=planted.parent, capture_output=True, text=True)
     assert (done.returncode, "wrong-value" in done.stdout) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "uint8", "int64", "bool"])
+@pytest.mark.parametrize("distribution", [NORMAL, Distribution("integers", 0, 1)])
+def test_a_script_draws_a_large_input_from_its_seed(dtype, distribution):
+    data = Data.seeded(TensorType((300, 20), dtype), 5, distribution)
+    text = data_text(data)
+    assert len(text) < 100
+    np.testing.assert_array_equal(eval(text, {"np": np}), data.array, strict=True)
