@@ -23,6 +23,10 @@ class Algebra(ABC):
         """
         return a
 
+    def neutral_shift(self, value: Any) -> Any:
+        """Marks a value that only guards against overflow, as softmax's maximum does. Its true gradient is zero."""
+        return value
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in OPS:
             raise AttributeError(name)

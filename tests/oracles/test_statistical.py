@@ -72,6 +72,17 @@ def test_a_long_sum_may_be_taken_in_any_usual_order(values):
     assert {judge(reference, outcome_of(graph, float(total))).verdict for total in [*in_lanes, x.sum()]} == {"ok"}
 
 
+@pytest.mark.parametrize(("op", "dy"), [("softmax", [1, 1]), ("log_softmax", [1, 0])])
+def test_a_softmaxs_gradient_may_keep_the_rounding_error_of_its_largest_element(op, dy):
+    x = 'x = input((2,), "float16", values=[6.0, -0.25])'
+    graph = parse(f'{x}\noutput(grad({op}(x), x, input((2,), "float16", values={dy})))')
+    y = (np.exp([6.0, -0.25]) / np.exp([6.0, -0.25]).sum()).astype("float16")
+    y[0] = np.nextafter(y[0], 0, dtype="float16")
+    closed_form = y * (1 - y.sum()) if op == "softmax" else np.float16([1, 0]) - y
+    assert not judge(Reference(graph), outcome_of(graph, closed_form)).is_finding
+    assert judge(Reference(graph), outcome_of(graph, closed_form + np.float16([0.1, 0]))).is_finding
+
+
 def test_a_long_dot_product_is_checked_to_a_percent():
     graph = parse('output(input((262144,), "float32", seed=1) @ input((262144,), "float32", seed=2))')
     reference, exact = Reference(graph), float(result_of(graph))

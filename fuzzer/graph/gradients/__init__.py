@@ -7,6 +7,7 @@ elements by following where each one went.
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ class _Tape(Algebra):
         self.entries: list[_Entry] = []
         self.active = {id(source)}
         self.before_steps: list[Any] = []
+        self.neutral_shifts: set[int] = set()
+
+    def neutral_shift(self, value: Any) -> Any:
+        if id(value) in self.active:
+            self.neutral_shifts.add(id(value))
+        return value
 
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         if op.family == "creation" or not any(id(arg) in self.active for arg in args):
@@ -91,6 +98,10 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
             # The forward value of a whole op has flags for undefined cases that its simpler ops do not know of.
             if entry.result is again[entry.node.name]:
                 totals[id(entry.result)] = xp.through(totals[id(entry.result)], values[entry.node.name])
+            # A backward pass through the shift cancels the rounding error of the largest element. Most kernels skip
+            # the shift, and so keep that error.
+            if id(entry.result) in tape.neutral_shifts:
+                totals[id(entry.result)] = xp.either(totals[id(entry.result)], partial(xp.zeros_like, entry.result))
             _step_back(xp, entry, totals, tape.active)
     return xp.through(totals[id(source)], source) if id(source) in totals else xp.zeros_like(source)
 

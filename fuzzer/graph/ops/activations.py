@@ -30,7 +30,7 @@ def _softmax_op(name: str, finish: Callable[..., Any], about: str) -> Op:
     def expand(xp: Any, x: Any, axis: int) -> Any:
         if 0 in x.shape:
             return x
-        shifted = xp.subtract(x, xp.max(x, axis=axis, keepdims=True))
+        shifted = xp.subtract(x, xp.neutral_shift(xp.max(x, axis=axis, keepdims=True)))
         # Beside +inf the shift makes a whole row NaN. Its limit, which an unshifted formula also gives, is as right.
         return finish(xp, xp.either(shifted, lambda: xp.where(xp.isinf(xp.maximum(x, 0)), 0, shifted)), axis)
 

@@ -217,7 +217,7 @@ def _attention(xp: Any, q: Any, k: Any, v: Any, scale: float | None, causal: boo
     # Masked without -inf, which would taint every row as non-finite.
     seen = xp.tril(xp.ones(shape=scores.shape[-2:], dtype="bool")) if causal else None
     scores = xp.where(seen, scores, xp.getitem(scores, index=(..., slice(1)))) if causal else scores
-    weights = xp.exp(xp.subtract(scores, xp.max(scores, axis=-1, keepdims=True)))
+    weights = xp.exp(xp.subtract(scores, xp.neutral_shift(xp.max(scores, axis=-1, keepdims=True))))
     weights = xp.where(seen, weights, 0) if causal else weights
     total = xp.sum(weights, axis=-1, keepdims=True)
     # Flash kernels divide last, and then the sum may overflow where the mean would not.
