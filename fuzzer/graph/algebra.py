@@ -24,7 +24,7 @@ class Algebra(ABC):
         return a
 
     def neutral_shift(self, value: Any) -> Any:
-        """Marks a value that only guards against overflow, as softmax's maximum does. Its true gradient is zero."""
+        """Marks a shift whose true gradient is zero, such as a softmax's maximum or a variance's mean."""
         return value
 
     def __getattr__(self, name: str) -> Callable[..., Any]:

@@ -83,6 +83,14 @@ def test_a_softmaxs_gradient_may_keep_the_rounding_error_of_its_largest_element(
     assert judge(Reference(graph), outcome_of(graph, closed_form + np.float16([0.1, 0]))).is_finding
 
 
+def test_a_variances_gradient_may_keep_the_rounding_error_of_its_mean():
+    rows = 'input((2, 1), "float16", values=[1.0, 1.0625])'
+    graph = parse(f'x = input((1,), "float16", values=0.125)\noutput(grad(var({rows} + x, axis=0), x))')
+    reference, error_of_mean = Reference(graph), np.float16([2**-10])
+    assert not judge(reference, outcome_of(graph, 2 * error_of_mean)).is_finding
+    assert judge(reference, outcome_of(graph, 100 * error_of_mean)).is_finding
+
+
 def test_a_long_dot_product_is_checked_to_a_percent():
     graph = parse('output(input((262144,), "float32", seed=1) @ input((262144,), "float32", seed=2))')
     reference, exact = Reference(graph), float(result_of(graph))

@@ -98,8 +98,8 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
             # The forward value of a whole op has flags for undefined cases that its simpler ops do not know of.
             if entry.result is again[entry.node.name]:
                 totals[id(entry.result)] = xp.through(totals[id(entry.result)], values[entry.node.name])
-            # A backward pass through the shift cancels the rounding error of the largest element. Most kernels skip
-            # the shift, and so keep that error.
+            # A backward pass through the shift cancels some rounding errors. Most kernels skip the shift, and so
+            # keep them.
             if id(entry.result) in tape.neutral_shifts:
                 totals[id(entry.result)] = xp.either(totals[id(entry.result)], partial(xp.zeros_like, entry.result))
             _step_back(xp, entry, totals, tape.active)

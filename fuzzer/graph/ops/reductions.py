@@ -63,7 +63,7 @@ def _mean(xp: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
 
 
 def _var(xp: Any, x: Any, axis: Axes, correction: float, keepdims: bool) -> Any:
-    squares = xp.square(xp.subtract(x, xp.mean(x, axis=axis, keepdims=True)))
+    squares = xp.square(xp.subtract(x, xp.neutral_shift(xp.mean(x, axis=axis, keepdims=True))))
     return xp.divide(xp.sum(squares, axis=axis, keepdims=keepdims), reduced_count(x.shape, axis) - correction)
 
 
