@@ -62,9 +62,11 @@ def graph_at(seed: int, index: int, options: Options) -> Graph:
     return generate(Random(f"{seed}:{index}"), options, gradients=has_gradients(index))
 
 
-def generate(rng: Random, options: Options, *, gradients: bool = False) -> Graph:
+def generate(
+    rng: Random, options: Options, sources: dict[Source, float] = SOURCES, *, gradients: bool = False
+) -> Graph:
     """`gradients` is a wish, which the options may rule out."""
-    return with_inputs(rng, new_graph(rng, options, picks.weighted(rng, SOURCES), gradients=gradients), options)
+    return with_inputs(rng, new_graph(rng, options, picks.weighted(rng, sources), gradients=gradients), options)
 
 
 def with_inputs(rng: Random, graph: Graph, options: Options) -> Graph:

@@ -8,8 +8,12 @@ from hypothesis import strategies
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import DTYPES
 from mutators.generate.draft import Options
-from mutators.generate.generator import GRADIENTS_EVERY, check_options, generate
+from mutators.generate.families.large import large_graph
+from mutators.generate.generator import GRADIENTS_EVERY, SOURCES, check_options, generate
 from mutators.generate.picks import chance
+
+# A million elements would take a property test past Hypothesis's deadline for one example.
+_QUICK_SOURCES = {source: share for source, share in SOURCES.items() if source is not large_graph}
 
 
 def graphs(
@@ -20,6 +24,6 @@ def graphs(
     check_options(options)
 
     def drawn(rng: Random) -> Graph:
-        return generate(rng, options, gradients=chance(rng, 1 / GRADIENTS_EVERY))
+        return generate(rng, options, _QUICK_SOURCES, gradients=chance(rng, 1 / GRADIENTS_EVERY))
 
     return strategies.randoms(use_true_random=False).map(drawn)
