@@ -3,7 +3,9 @@ import pytest
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import FLOATS, GraphError, cast
 from fuzzer.targets.run.outcome import Outcome
@@ -26,12 +28,12 @@ DIFFERENTIABLE = [
 
 def central_difference(graph, node, at, step):
     y, x, dy = node.args
-    totals = []
+    forward, totals = pruned(Graph(graph.nodes, (y, dy) if dy else (y,))), []
     for sign in (1, -1):
         moved = graph.calls[0][x].array.copy()
         moved[at] += sign * step
         record = {}
-        values = evaluate(graph, {**graph.calls[0], x: Data(moved)}, record)
+        values = evaluate(forward, {**graph.calls[0], x: Data(moved)}, record)
         totals.append(np.sum(values[y] * (record[dy] if dy else 1)))
     return (totals[0] - totals[1]) / (2 * step)
 
