@@ -12,8 +12,6 @@ from fuzzer.graph.types import FLOATS
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
 from fuzzer.targets.run.signature import signature
-from fuzzer.targets.target import find_mode
-from oracles.judge import judge
 from oracles.verdicts import OK
 
 # Ties and both signs, where conventions differ.
@@ -106,22 +104,12 @@ def dtypes_of(op):
     return [dtype for dtype in OPS[op].dtypes if (op, dtype) != ("arange", "bool")]
 
 
-def _is_right_as_one_program(examiner, graphs):
-    """Where the baseline compiles, one program for all of an op's dtypes is much quicker."""
-    if examiner.framework.name == "tvm":
-        return examiner.run_baseline(pack(graphs)).judgement == OK
-    # Eager JAX compiles each primitive alone, and jit runs the same lowering in one compile.
-    if examiner.framework.name == "jax":
-        graph, jit = pack(graphs), find_mode(examiner.framework, "jit")
-        return judge(examiner.reference(graph, jit), examiner.session.run(graph, jit)) == OK
-    return False
-
-
 def judgements(examiner, baseline):
     judged = {}
     for op in OPS:
         graphs = {dtype: example(op, dtype) for dtype in dtypes_of(op)}
-        if _is_right_as_one_program(examiner, list(graphs.values())):
+        # Where the baseline compiles, one program for all of an op's dtypes is much quicker. It is split if it fails.
+        if examiner.framework.name == "tvm" and examiner.run_baseline(pack(list(graphs.values()))).judgement == OK:
             judged |= {(op, dtype): OK for dtype in graphs}
         else:
             judged |= {(op, dtype): examiner.run_baseline(graph, baseline).judgement for dtype, graph in graphs.items()}
