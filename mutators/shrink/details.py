@@ -133,8 +133,9 @@ def plainer_values(graph: Graph) -> Iterator[Graph]:
     leaves = [node for node in graph.nodes if node.is_leaf]
     for chosen in [leaves, *([leaf] for leaf in leaves)]:
         yield from tried(_with_values, graph, chosen, np.ones_like)
-        for distribution in SEEDED if any(leaf.data and leaf.data.is_large for leaf in chosen) else ():
-            yield from tried(_drawn_again, graph, chosen, distribution)
+        if any(leaf.data and leaf.data.is_large for leaf in chosen):
+            for distribution in SEEDED:
+                yield from tried(_drawn_again, graph, chosen, distribution)
         for change in _PLAIN_VALUES:
             yield from tried(_with_values, graph, chosen, change)
     for leaf in leaves:
