@@ -43,6 +43,8 @@ def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_pa
                 wait_for(lambda: status(tmp_path / "misfuse-corpus").get("workers") == 6, 180)
                 wait_for(lambda: "Retired" in notes.read_text())
                 wait_for(lambda: status(tmp_path / "misfuse-corpus")["graphs"])
+                # A worker starts its runners on first use, so a graph from one says nothing about the others.
+                wait_for(lambda: has_heard_from_all(sightings(tmp_path)))
             finally:
                 campaign.terminate()
             summary = json.loads(campaign.communicate()[0].splitlines()[-1])
@@ -53,6 +55,11 @@ def test_each_runner_sees_only_its_own_device_and_a_broken_one_is_retired(tmp_pa
     assert {device for _, device, _ in sightings(tmp_path)["a", "''"]} == {"cpu"}  # for comparison with the GPU
     assert ["GPU 5" in notice for notice in summary["notices"]] == [True]
     assert (summary["buckets"], summary["graphs"] > 0) == (0, True)
+
+
+def has_heard_from_all(seen):
+    workers_on_gpus = {worker for where in seen for worker, device, _ in seen[where] if device == "cuda"}
+    return len(workers_on_gpus) >= 6 and seen["c", "''"] and seen["a", "''"]
 
 
 def sightings(folder):
