@@ -9,6 +9,8 @@ from oracles.verdicts import RANKED
 
 # Of the workers at any moment, and of their time so far. The rest always goes to fuzzing.
 SHRINK_SHARE = 0.5
+# One shrink on Inductor takes half a minute. So at first shrinking gets less, or a short campaign would test little.
+_EARLY_SHARE, _EARLY_SECONDS = 0.125, 120
 
 
 class ShrinkQueue:
@@ -36,7 +38,8 @@ class ShrinkQueue:
 
     def is_due(self, workers: int) -> bool:
         has_room = self._out < math.ceil(workers * SHRINK_SHARE)
-        return has_room and self._shrink_seconds <= SHRINK_SHARE * self._all_seconds
+        early = min(self._all_seconds, _EARLY_SECONDS * workers)
+        return has_room and self._shrink_seconds <= _EARLY_SHARE * early + SHRINK_SHARE * (self._all_seconds - early)
 
     def take(self, can_run: Callable[[Finding], bool]) -> Finding | None:
         """The gravest, in an optimised mode if there is one, and of those the one that has waited longest."""

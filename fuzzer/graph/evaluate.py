@@ -12,7 +12,10 @@ from fuzzer.graph.graph import Graph, Node, Number, Operand
 from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
-from fuzzer.graph.types import FLOATS, Array, GraphError, cast
+from fuzzer.graph.types import FLOATS, Array, GraphError, cast, numpy_dtype
+
+# Looked up as dtypes, since NumPy takes longer to spell a dtype's name than to run most ops on a small tensor.
+_NARROW_FLOATS = {numpy_dtype(name) for name in FLOATS if name != "float64"}
 
 
 class _Plain(Algebra):
@@ -30,7 +33,7 @@ def meaning_of(op: Op, args: Any, attrs: Mapping[str, Any]) -> Array:
 
 
 def _widened(array: Array) -> Array:
-    return array.astype(np.float64, copy=False) if array.dtype.name in FLOATS else array
+    return array.astype(np.float64) if array.dtype in _NARROW_FLOATS else array
 
 
 def _array_of(operand: Operand, values: Mapping[str, Array]) -> Array | None:

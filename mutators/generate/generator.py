@@ -40,6 +40,8 @@ SOURCES: dict[Source, float] = {
 _BOUNDARIES: dict[str | None, Mutator] = {"argument": strided_argument, "graph_break": with_graph_break}
 GRADIENTS_EVERY = 4
 _TRIES = 200
+# Past this many in all, the reference of one graph's gradients can cost as much as hundreds of other graphs.
+_MOST_ELEMENTS_WITH_GRADIENTS = 2**19
 # Beyond this, a constant's text costs a compiler more than its values can show.
 _MAX_CONSTANT_ELEMENTS = 1200
 
@@ -91,6 +93,8 @@ def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool)
             graph = _BOUNDARIES[chosen](rng, graph, inner) if chosen in _BOUNDARIES else graph
             # Some ops, such as a comparison at the end, seldom leave anything to differentiate.
             if chosen == "grad" or (gradients and is_early):
+                if sum(node.type.size for node in graph.nodes) > _MOST_ELEMENTS_WITH_GRADIENTS:
+                    continue
                 graph = with_gradients(rng, graph)
             if chosen is None or any(node.op == chosen for node in graph.ops):
                 return graph

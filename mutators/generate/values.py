@@ -15,6 +15,7 @@ from mutators.generate import picks
 Values = Callable[[Random, TensorType], Data]
 # Past this, the reference costs more than a compile, so each further call counts.
 _MANY_ELEMENTS = 50_000
+_MANY_ELEMENTS_BACKWARD = 2**16
 
 
 def _seeded(rng: Random, type_: TensorType, distribution: Distribution) -> Data:
@@ -85,7 +86,9 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
         for_halves: list[Values] = [sparse_integers, sparse_integers, one_signed, scattered]
         kinds += for_halves
         count += len(for_halves)
-    if any(node.type.size > _MANY_ELEMENTS for node in graph.nodes):
+    # The reference works out each gradient from the whole graph.
+    backward_elements = len(graph.gradients) * sum(node.type.size for node in graph.nodes)
+    if backward_elements > _MANY_ELEMENTS_BACKWARD or any(node.type.size > _MANY_ELEMENTS for node in graph.nodes):
         count, kinds = min(count, 2), [rng.choice(kinds)]
     constrained, calls = constrained_leaves(graph), graph.calls[:1]
     for number in range(count - 1):

@@ -79,10 +79,10 @@ def scatter_add(context: Context, x: Interval, indices: Interval, values: Interv
     size = x.shape[axis]
 
     def fold(ufunc: np.ufunc, terms: Array) -> Array:
-        terms = np.moveaxis(terms, axis, 0)
+        terms = terms.swapaxes(axis, 0)
         sums = terms[:size].copy()
         ufunc.at(sums, places, terms[size:])
-        return np.moveaxis(sums, 0, axis)
+        return sums.swapaxes(axis, 0)
 
     lo, hi, joined = (np.concatenate([getattr(x, part), getattr(values, part)], axis) for part in ("lo", "hi", "flags"))
     # Every framework adds these up in the tensor's own dtype.

@@ -93,9 +93,15 @@ def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findin
     assert queue.is_due(workers=2)
     assert queue.take(lambda _: True) is wrong
     assert not queue.is_due(workers=2)
-    queue.give_back(wrong, 30)
-    assert not queue.is_due(workers=2)
-    queue.give_back(Block(range(1), ()), 31)
+    queue.give_back(wrong, 20)
+    queue.give_back(Block(range(1), ()), 139)
+    assert not queue.is_due(workers=2)  # an eighth, early on
+    queue.give_back(Block(range(1), ()), 81)
+    assert queue.is_due(workers=2)
+    queue.give_back(queue.take(lambda finding: finding.id == "another"), 100)
+    queue.give_back(Block(range(1), ()), 79)
+    assert not queue.is_due(workers=2)  # and half of the rest
+    queue.give_back(Block(range(1), ()), 2)
     assert queue.is_due(workers=2)
     queue.drop(error.bucket)
     assert not queue
