@@ -192,6 +192,8 @@ class Coordinator:
         self._writer.keep(stats, seeds)
         if worker in self._workers and isinstance(block := self._workers[worker].task, Block):
             self._schedule.reward_seeds(block, [seed.signal for seed in seeds])
+            # A start is paid once, and says nothing of what the mode's next block will cost.
+            self._workers[worker].since += stats.seconds.get("start", 0)
         if progress.done > before:
             self._fruitless = 0
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cluster.messages import Block, Ready, TargetModes, Task
 from cluster.settings.model import Settings
 from corpus.store.finding import Finding
-from fuzzer.targets.framework import Mode
+from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.target import Target
 from mutators.generate.generator import GRADIENTS_EVERY
 from mutators.search.signal import Signal
@@ -63,6 +63,7 @@ class EveryMode:
 @dataclass
 class _Account:
     guess: float  # the seconds of a block, until one has come back
+    paid: float  # the share of its last block that new code paid for
     taken: int = 0
     returned: int = 0
     seconds: float = 0
@@ -75,10 +76,29 @@ class _Account:
         return self.seconds / self.returned if self.returned else self.guess
 
     @property
+    def next_charge(self) -> float:
+        return self.block_seconds * max(1 - self.paid, 1 / _MOST_SHARES)
+
+    def settle(self, seconds: float) -> None:
+        """New code pays for the block that reached it, and no more.
+
+        Else the first mode would bank all the code that every mode runs, and keep its lead when it reaches none.
+        """
+        earned, self.reached = min(self.reached, seconds), 0
+        self.returned, self.seconds, self.earned = self.returned + 1, self.seconds + seconds, self.earned + earned
+        self.paid = earned / seconds if seconds else 0
+
+    @property
     def usage(self) -> float:
         """Blocks that are still out count as this mode's usual time."""
         spent = self.taken * self.block_seconds
         return max(spent - self.earned, spent / _MOST_SHARES)
+
+
+def _opened(framework: Framework, settings: Settings) -> dict[str, _Account]:
+    """A mode that has not run is the surest to reach new lines, so it must not wait behind those that earn by them."""
+    paid = 1 if settings.feedback and framework.covered_modules else 0
+    return {mode.name: _Account(mode.first_block_seconds, paid) for mode in framework.modes}
 
 
 class TimeShares:
@@ -91,9 +111,7 @@ class TimeShares:
         self._targets, self._first = targets, run * GRAPHS_IN_RUN
         self._size = max(BLOCK, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
-        self._accounts = [
-            {mode.name: _Account(mode.first_block_seconds) for mode in target.framework.modes} for target in targets
-        ]
+        self._accounts = [_opened(target.framework, settings) for target in targets]
         self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
 
@@ -112,10 +130,7 @@ class TimeShares:
         if isinstance(task, Block):
             accounts = self._accounts_of(task)
             for account in accounts:
-                account.returned, account.seconds = account.returned + 1, account.seconds + seconds / len(accounts)
-                # New code pays for the block that reached it, and no more. Else the first mode would bank all the code
-                # that every mode runs, and keep its lead long after it has stopped reaching any.
-                account.earned, account.reached = account.earned + min(account.reached, seconds / len(accounts)), 0
+                account.settle(seconds / len(accounts))
         else:
             self._shrinking[self._place_of(task)] += seconds
 
@@ -145,7 +160,7 @@ class TimeShares:
         modes = [mode for mode in framework.modes if mode.name in offered.modes]
         modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
         ends = {
-            mode.name: (accounts[mode.name].usage + accounts[mode.name].block_seconds) / mode.weight for mode in modes
+            mode.name: (accounts[mode.name].usage + accounts[mode.name].next_charge) / mode.weight for mode in modes
         }
         chosen = min(modes, key=lambda mode: ends[mode.name])
         # Cheap modes that are not ahead of their share come along, so that one reference and baseline serve them all.

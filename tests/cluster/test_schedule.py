@@ -87,6 +87,20 @@ def test_a_mode_that_reaches_new_code_gets_more_time():
     assert rewarded["jit"] / rewarded["inductor"] > 1.5 * plain["jit"] / plain["inductor"]
 
 
+def test_a_mode_that_has_not_run_does_not_wait_behind_one_that_earns():
+    def blocks_before_aot_eager(*, feedback):
+        settings = Settings(seed=0, targets=("torch",), feedback=feedback)
+        schedule, worker = TimeShares(settings, settings.wanted, 0), Ready("cpu", TORCH_AND_JAX.targets[:1])
+        count = 0
+        while (block := schedule.take(worker, (0,), 0, 1)).targets[0].modes != ("aot_eager",):
+            schedule.reward_seeds(block, reached(block, "inductor", 1000) if feedback else [])
+            schedule.give_back(block, 7)
+            count += 1
+        return count
+
+    assert blocks_before_aot_eager(feedback=True) == blocks_before_aot_eager(feedback=False) > 1
+
+
 def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findings):
     error, wrong = (planted_findings(mode)[0] for mode in ("error", "kept_axis"))
     queue = ShrinkQueue([error, wrong, replace(error, id="another")])

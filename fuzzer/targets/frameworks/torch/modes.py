@@ -74,6 +74,7 @@ def inductor(
         with_options=build,
         listing=_LISTING,
         needs_compiler=True,
+        first_block_seconds=30 if fields.get("dynamic") else 15,
         timeout=180,
         needs_own_process=bool(before),
     )
@@ -174,7 +175,11 @@ MODES = (
         deterministic="does not have a deterministic implementation",
     ),
     inductor(
-        "max_autotune", "Inductor, choosing among its own and library kernels", {"max_autotune": True}, weight=0.25
+        "max_autotune",
+        "Inductor, choosing among its own and library kernels",
+        {"max_autotune": True},
+        first_block_seconds=30,
+        weight=0.25,
     ),
     _cuda_graphs(),
     Mode(
