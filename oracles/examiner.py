@@ -1,6 +1,7 @@
 """Runs graphs in a framework's modes and judges them. Campaigns, replay and the shrinker all go through here."""
 
 import copy
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,6 +14,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
@@ -83,6 +85,11 @@ class Examiner:
         self.eager = SessionEager(session) if session.framework.native else None
         self.drift = drift or DriftRule()
         self.screens = False  # whether optimised modes take their short cuts
+        self.interrupted = threading.Event()  # once the user wants the best that shrinking has found so far
+
+    def check_interruption(self) -> None:
+        if self.interrupted.is_set():
+            raise OutOfTime
 
     def screening(self, screens: bool = True) -> "Examiner":
         """One with the same session, that takes short cuts or does not."""

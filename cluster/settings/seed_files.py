@@ -1,45 +1,68 @@
-"""The .graph files that `run --from` starts from."""
+"""The .graph files and models that `run --from` starts from."""
 
 import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from corpus.replay.files import GraphFiles
+from corpus.replay.files import GraphFiles, framework_of
 from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.rewrite.portable_equals import as_portable
 from fuzzer.graph.text.parser import MAX_TEXT_BYTES
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
+from fuzzer.targets.models.model import is_model
+from fuzzer.targets.target import Target
+from mutators.generate.generator import forward_part
+from mutators.generate.pieces import pieces_of
+from mutators.shrink.structure import tried
 
 MAX_FILES = 2000
 MAX_BYTES = 16 * 2**20
 _PROBLEMS_SHOWN = 10
 
 
-def read_seed_files(paths: Sequence[Path]) -> list[str]:
-    """Each distinct graph's text. Every file is read before any problem is raised, so that one run names them all."""
-    files = list(islice((file for path in paths for file in _files(path)), MAX_FILES + 1))
+def read_seed_files(paths: Sequence[Path], reader: GraphFiles, targets: Sequence[Target] = ()) -> list[str]:
+    """Each distinct graph's text. Every file is read before any problem is raised, so that one run names them all.
+
+    A model gives its pieces, and their portable equals if some target does not run its calls.
+    """
+    models = [path for path in paths if is_model(path) and not path.is_dir()]
+    files = list(islice((file for path in paths if path not in models for file in _files(path)), MAX_FILES + 1))
     if len(files) > MAX_FILES or sum(file.stat().st_size for file in files if file.is_file()) > MAX_BYTES:
         raise InputError(f"--from takes at most {MAX_FILES:,} files, of {MAX_BYTES // 2**20} MiB in all")
     texts, problems = [], []
-    with GraphFiles() as reader:
-        for file in files:
-            try:
-                texts.append(_text(reader, file))
-            except GraphError as error:
-                problems.append(str(error))
+    for file in files:
+        try:
+            texts += _texts(reader, file)
+        except GraphError as error:
+            problems.append(str(error))
     if problems:
         lines = ["--from has files that are no graphs:", *problems[:_PROBLEMS_SHOWN]]
         if len(problems) > _PROBLEMS_SHOWN:
             lines.append(f"and {len(problems) - _PROBLEMS_SHOWN} more")
         raise InputError("\n".join(lines))
-    return list(dict.fromkeys(texts))
+    pieces = [piece for path in models for piece in _pieces(reader, reader.read(path))]
+    equals = [equal for piece in pieces if _is_foreign(piece, targets) for equal in tried(as_portable, piece)]
+    return list(dict.fromkeys([*texts, *map(to_text, pieces + equals)]))
 
 
-def _text(reader: GraphFiles, file: Path) -> str:
-    if len(text := to_text(reader.read(file))) > MAX_TEXT_BYTES:
+def _is_foreign(piece: Graph, targets: Sequence[Target]) -> bool:
+    return any(target.name != framework_of(str(piece.library)).name for target in targets)
+
+
+def _texts(reader: GraphFiles, file: Path) -> list[str]:
+    """A graph with stored values is an imported model."""
+    if (graph := reader.read(file)).stored:
+        return list(map(to_text, _pieces(reader, graph)))
+    if len(text := to_text(graph)) > MAX_TEXT_BYTES:
         raise GraphError(f"{file}: printed in full, it is past the limit of {MAX_TEXT_BYTES // 2**20} MiB")
-    return text
+    return [text]
+
+
+def _pieces(reader: GraphFiles, graph: Graph) -> list[Graph]:
+    return pieces_of(forward_part(graph).with_eager(reader.eager_of(graph)))
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -10,7 +10,9 @@ from corpus.store.finding import Finding
 from corpus.triage.catalog import Bucket
 from corpus.triage.known_issues import entry_text
 from fuzzer.errors import InputError, suggest
+from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.types import MAX_ELEMENTS
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import find_framework
 
@@ -27,7 +29,7 @@ def exported(bucket: Bucket, finding: Finding, form: str, custom: tuple[CustomMo
             name = re.sub(r"[^a-z0-9]+", "_", f"{finding.verdict} in {finding.mode} {finding.bucket}".lower())
             return render("test.py.jinja", name=name, script=textwrap.indent(script(finding, custom), "    "))
         case "graph":
-            return to_text(finding.parsed)
+            return to_text(with_stored_values(finding.parsed, most_listed=MAX_ELEMENTS))
         case "markdown":
             return _bug_report(bucket, finding, custom)
         case "known":

@@ -42,7 +42,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     if finding.device not in mode.devices or finding.verdict not in REPORTED:
         raise InputError(f"finding {finding.id} has an unknown device or verdict")
     try:
-        program, other = (emit(graph, framework, one, finding.device).source for one in (mode, contrast))
+        program, other = (emit(graph, framework, one, finding.device) for one in (mode, contrast))
     except Unsupported as refusal:
         raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
     environment, its_environment = (environment_of(framework, one, finding.device) for one in (mode, contrast))
@@ -57,9 +57,10 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         shared=_variables(environment.items() & its_environment.items()),
         own=_variables(environment.items() - its_environment.items()),
         theirs=_variables(its_environment.items() - environment.items()),
-        program=program.strip(),
-        replacements="\n\n".join(part for part in _parts(other) if part not in _parts(program)),
-        calls=[[f'("{data.type.dtype}", {data_text(data)})' for data in call.values()] for call in graph.calls],
+        captured={key: _pair_text(data) for key, data in program.captured.items()},
+        program=program.source.strip(),
+        replacements="\n\n".join(part for part in _parts(other.source) if part not in _parts(program.source)),
+        calls=[list(map(_pair_text, call.values())) for call in graph.calls],
         signature=repr(finding.signature),
         signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
@@ -127,6 +128,10 @@ def _expectation(evidence: Evidence) -> dict[str, Any]:
         "free": bounds.free.any() and array_text(bounds.free),
         "untied": bounds.has_gaps and number_text(element(evidence.actual, place.index)),
     }
+
+
+def _pair_text(data: Data) -> str:
+    return f'("{data.type.dtype}", {data_text(data)})'
 
 
 def data_text(data: Data) -> str:

@@ -1,4 +1,4 @@
-"""Reads the graph files that a user names. Native calls in them are checked and typed by their framework."""
+"""Reads the graphs and models that a user names. Native calls are checked and typed by their framework."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -12,10 +12,14 @@ from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.install.environments import Notify
+from fuzzer.targets.models.importing import import_model
+from fuzzer.targets.models.model import Model, ModelInputs, is_model, model_file
 from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, install
+from oracles.examiner import Examiner
+from oracles.original import of_original, unfaithful
 
 
 class ForeignGraph(InputError):
@@ -34,30 +38,59 @@ class GraphFiles(ExitStack):
     """A framework starts when the first of its calls is read. With no target named, that is its tested version."""
 
     def __init__(
-        self, targets: Sequence[Target] = (), builds: Mapping[str, str] | None = None, notify: Notify = lambda _: None
+        self,
+        targets: Sequence[Target] = (),
+        builds: Mapping[str, str] | None = None,
+        notify: Notify = lambda _: None,
+        inputs: ModelInputs | None = None,
     ) -> None:
         super().__init__()
         self._targets, self._builds, self._notify = targets, builds or {}, notify
-        self._eagers: dict[str, Eager] = {}
+        self._inputs = inputs or ModelInputs()
+        self._sessions: dict[str, Session] = {}  # by library
 
     def read(self, path: str | Path) -> Graph:
+        if is_model(path):
+            return self.read_model(path).graph
         return read_graph(path, lambda name: self._eager_for(path, name)).with_eager(None)
 
     def parse(self, text: str) -> Graph:
         return parse(text, eager_for=lambda name: self._eager_for("the graph", name)).with_eager(None)
 
+    def read_model(self, name: str | Path) -> Model:
+        file = model_file(name, self._inputs)
+        session = self._session_for(file.library)
+        if session is None:
+            raise InputError(f"{name} is a model for {framework_of(file.library).name}, which is not among the targets")
+        self._notify(f"Importing {name}.")
+        model = import_model(session, file)
+        weights = sum(node.type.size for node in model.graph.nodes if node.is_leaf)
+        self._notify(" ".join([f"It has {len(model.graph.ops):,} ops and {weights:,} values.", *model.remarks]))
+        return model
+
+    def checked_against_original(self, model: Model) -> str:
+        """In words, whether the graph does what the model does in the baseline."""
+        examiner = Examiner(self._sessions[model.file.library])
+        doubt = unfaithful(of_original(examiner, model, examiner.examine(model.graph, examiner.baseline)))
+        return f"warning: {doubt.detail}" if doubt else f"In {examiner.baseline.name}, it gives what the model gives."
+
+    def eager_of(self, graph: Graph) -> Eager | None:
+        return self._eager_for("the graph", graph.library) if graph.library else None
+
     def _eager_for(self, path: str | Path, name: str) -> Eager:
         library = library_of_name(name)
-        if library not in self._eagers:
-            framework = framework_of(library)
-            own = [target for target in self._targets or [Target(framework.name)] if target.name == framework.name]
-            if not own:
-                assert framework.native is not None
-                if not is_tensor_op(framework.native, name):
-                    raise GraphError(no_tensor_op(framework.native, name))
-                raise ForeignGraph(path, library)
-            [installed] = install(
-                [Target(own[0].name, own[0].version, own[0].build)], self._builds, "cpu", self._notify
-            )
-            self._eagers[library] = SessionEager(self.enter_context(Session(installed)))
-        return self._eagers[library]
+        if session := self._session_for(library):
+            return SessionEager(session)
+        native = framework_of(library).native
+        assert native is not None
+        if not is_tensor_op(native, name):
+            raise GraphError(no_tensor_op(native, name))
+        raise ForeignGraph(path, library)
+
+    def _session_for(self, library: str) -> Session | None:
+        name = framework_of(library).name
+        own = [target for target in self._targets or [Target(name)] if target.name == name]
+        if own and library not in self._sessions:
+            [installed] = install([Target(name, own[0].version, own[0].build)], self._builds, "cpu", self._notify)
+            self._sessions[library] = self.enter_context(Session(installed))
+        return self._sessions.get(library)

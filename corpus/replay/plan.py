@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from corpus.replay.files import ForeignGraph, GraphFiles, framework_of
+from corpus.replay.models import training_graph
 from corpus.store.corpus import Corpus
 from corpus.store.finding import MAX_STORED_TEXT_BYTES, Finding
 from corpus.store.passing import Passing
@@ -15,6 +16,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse, read_graph
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.models.model import Model, is_model
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.target import Target, find_mode, parse_target
 
@@ -26,6 +28,7 @@ class Entry:
     name: str  # as the user gave it
     graph: Graph | None  # None for a file with native calls that none of the targets runs
     record: Record | None = None  # a file has none
+    model: Model | None = None  # if the graph is of one
 
 
 class Loader:
@@ -33,6 +36,7 @@ class Loader:
 
     def __init__(self, location: str, files: GraphFiles | None = None) -> None:
         self._location, self._read = location, files.read if files else read_graph
+        self._files = files
         self.corpus: Corpus | None = None
 
     @cached_property
@@ -43,6 +47,15 @@ class Loader:
     @cached_property
     def _passing(self) -> dict[str, Passing]:
         return {sample.id: sample for sample in self.catalog.corpus.passing()}
+
+    def load_all(self, name: str, *, gradients: bool) -> list[Entry]:
+        """A model gives a second entry, with gradients."""
+        if not (self._files and is_model(name)):
+            return [self.load(name)]
+        model = self._files.read_model(name)
+        trained = training_graph(model) if gradients else None
+        forward = Entry(name, model.graph, model=model)
+        return [forward, Entry(f"{name} with gradients", trained, model=model)] if trained else [forward]
 
     def load(self, name: str) -> Entry:
         if os.path.exists(name) or not name.isalnum():
@@ -62,7 +75,7 @@ class Loader:
 
 
 def entry_of(name: str, record: Record) -> Entry:
-    graph = parse(record.graph, record.id, MAX_STORED_TEXT_BYTES)
+    graph = record.parsed if isinstance(record, Finding) else parse(record.graph, record.id, MAX_STORED_TEXT_BYTES)
     # Another release may have more ops. Its own catalogue then decides, before anything runs.
     if graph.library and (native := (framework := framework_of(graph.library)).native):
         is_tested = record.framework_version.partition("+")[0] == framework.tested_version

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from corpus.replay.models import FirstFault, ModelCheck
 from corpus.replay.plan import Entry, Record
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
@@ -31,6 +32,7 @@ class Replayed:
     recorded: str  # the verdict that this mode had, if there is one
     change: str  # one of CHANGES, or empty if there is nothing to compare with
     resolution: float | None  # None if no values came back
+    first_fault: FirstFault | None = None  # for a model that fails
 
 
 def replay_entries(
@@ -53,12 +55,24 @@ def replay_entries(
                     Replayed(entry, target, version, mode.name, _FOREIGN, "", "", None) for mode in target.modes
                 )
                 continue
+            if entry.model:
+                check = ModelCheck(examiner, entry.model, entry.graph, notify)
+                for result, fault in map(check.located, check.results()):
+                    yield Replayed(
+                        entry, target, version, result.mode.name, result.judgement, "", "", _resolution(result), fault
+                    )
+                continue
             recorded = _recorded(entry.record, target)
             for result in _results(examiner, entry.graph, entry.record, rename):
                 before = recorded.get(result.mode.name, "")
                 change = _change(examiner, before, result)
-                resolution = result.reference.resolution if result.outcome.status == "ran" else None
-                yield Replayed(entry, target, version, result.mode.name, result.judgement, before, change, resolution)
+                yield Replayed(
+                    entry, target, version, result.mode.name, result.judgement, before, change, _resolution(result)
+                )
+
+
+def _resolution(result: JudgedRun) -> float | None:
+    return result.reference.resolution if result.outcome.status == "ran" else None
 
 
 def _differences(record: Record, target: Installed, version: str) -> Iterator[str]:

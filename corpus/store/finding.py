@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from corpus.store.tables import FORMAT_VERSION
 from fuzzer.errors import InputError
+from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import pattern_of
+from fuzzer.graph.stored import among
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import Array, check_dtype, numpy_dtype
 from fuzzer.targets.run.signature import signature
@@ -126,7 +128,10 @@ class Finding:
 
     @cached_property
     def parsed(self) -> Graph:
-        return parse(self.graph, f"finding {self.id}", MAX_STORED_TEXT_BYTES)
+        return parse(self.graph, f"finding {self.id}", MAX_STORED_TEXT_BYTES, stored=among(self._leaves))
+
+    def _leaves(self) -> list[Data]:
+        return [Data(array_named(tensor["name"], [tensor]), is_stored=True) for tensor in self.inputs]
 
     @property
     def is_flaky(self) -> bool:

@@ -9,6 +9,8 @@ from typing import Any
 
 from corpus.store.finding import Finding, Tensor
 from corpus.triage.buckets import with_bucket
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.stored import MOST_LISTED_IN_FINDING, with_stored_values
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import Array
 from fuzzer.targets.emit.program import environment_of
@@ -25,7 +27,10 @@ from oracles.verdicts import REPORTED
 
 def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earlier: Finding | None = None) -> Finding:
     """The confirmed stage of a failure, or the shrunk stage of `earlier`."""
-    result, target, text = failure.result, session.target, to_text(failure.graph)
+    graph = failure.graph
+    if graph.stored or (earlier and earlier.parsed.stored):
+        graph = with_stored_values(graph, MOST_LISTED_IN_FINDING)
+    result, target, text = failure.result, session.target, to_text(graph)
     judgement, version = result.judgement, session.version()
     identity = "\n".join([target.name, version, target.device, result.mode.name, text])
     finding = Finding(
@@ -63,13 +68,17 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         blame=_blame(failure),
         incidental=list(failure.incidental),
         flags=environment_of(target.framework, result.mode, target.device),
-        inputs=[
-            _tensor(name, at, data.array) for at, call in enumerate(failure.graph.calls) for name, data in call.items()
-        ],
+        inputs=_inputs(graph),
         found_at=datetime.now(UTC),
         **_values(failure),
     )
     return with_bucket(finding)
+
+
+def _inputs(graph: Graph) -> list[Tensor]:
+    """With the constants that the text holds only by reference."""
+    calls = [{**graph.calls[0], **graph.stored}, *graph.calls[1:]]
+    return [_tensor(name, at, data.array) for at, call in enumerate(calls) for name, data in call.items()]
 
 
 def _blame(failure: ConfirmedFailure) -> Blame:

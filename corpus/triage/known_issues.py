@@ -10,7 +10,9 @@ from corpus.store.finding import Finding
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.patterns import pattern_of
 from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
 from fuzzer.toml import read_toml, with_known_keys
+from mutators.generate.pieces import with_drawn_values
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import REPORTED
 
@@ -85,6 +87,8 @@ def _issue(entry: dict[str, object], path: Path, number: int) -> KnownIssue:
 def entry_text(finding: Finding, url: str = "", note: str = "") -> str:
     copied = ("bucket", "title", "framework", "verdict", "in_baseline", "signature", "incidental", "graph")
     values = {name: getattr(finding, name) for name in copied}
+    if finding.parsed.stored:  # an entry is known by its ops, and has nowhere to keep values
+        values["graph"] = to_text(with_drawn_values(finding.parsed))
     issue = KnownIssue(**values, url=url, note=note, modes=tuple(finding.failing_modes.split()))
     # The blank line lets it be appended to a file whose last line has no end.
     return "\n[[issue]]\n" + tomli_w.dumps(issue.model_dump(exclude_defaults=True), multiline_strings=True)

@@ -12,7 +12,18 @@ from fuzzer.graph.native import NativeCall, Returned
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
 from fuzzer.graph.ops.record import OWN_DTYPES, REQUIRED, Op, Param
-from fuzzer.graph.types import FLOATS, INTS, PYTHON_DTYPES, GraphError, TensorType, check_scalar, check_shape
+from fuzzer.graph.types import (
+    FLOATS,
+    INTS,
+    MAX_ELEMENTS,
+    MAX_ELEMENTS_IN_MODEL,
+    PYTHON_DTYPES,
+    GraphError,
+    Shape,
+    TensorType,
+    check_scalar,
+    check_shape,
+)
 
 MAX_NODES = 4000
 MAX_CALLS = 16
@@ -20,7 +31,7 @@ MAX_CALLS = 16
 MAX_RESIZED_CALLS = 5
 # Over all nodes and calls, since the reference holds them all at once.
 MAX_TOTAL_ELEMENTS = 2**25
-
+MAX_TOTAL_ELEMENTS_IN_MODEL = 2**29
 
 _NO_VALUE = Value("", TensorType((), "bool"))
 
@@ -41,6 +52,7 @@ class Builder:
         self.nodes: dict[str, Node] = {}  # in order, by the name of each one's first result
         self.by_name: dict[str, Node] = {}  # as Graph.by_name
         self.memory = Memory()
+        self.is_model = False  # once it has a stored value. It may then be larger, if it has native calls too.
         self._elements = 0
         self._library: str | None = None
 
@@ -112,7 +124,7 @@ class Builder:
         results: list[Value] = []
         for name, type_ in zip(names or [None] * len(places), places, strict=True):
             if type_:
-                check_shape(type_.shape)
+                self._check_shape(type_.shape)
                 results.append(Value(self._unused(name, "v", [result.name for result in results]), type_))
         returns = tuple(map(bool, places)) if isinstance(returned, tuple) else None
         dtype = node.dtype if node.operands else results[0].type.dtype
@@ -142,6 +154,8 @@ class Builder:
             raise GraphError("a graph needs at least one output")
         for name in outputs:
             self._value_type(name)
+        if self.is_model and not self._library:
+            self._check_as_portable()
         self.check_call_count(1 + len(further_calls))
         self.check_calls(further_calls)
         return Graph(tuple(self.nodes.values()), tuple(outputs), tuple(further_calls))
@@ -168,9 +182,18 @@ class Builder:
         else:
             self._check_total(sum(_size_of(node) for call in resized for node in retyped(self.nodes.values(), call)))
 
-    def _check_total(self, elements: int) -> None:
-        if self._limited and elements > MAX_TOTAL_ELEMENTS:
-            raise GraphError(f"the graph is past the limit of {MAX_TOTAL_ELEMENTS:,} elements over all nodes and calls")
+    def _check_total(self, elements: int, *, is_stored: bool = False) -> None:
+        limit = MAX_TOTAL_ELEMENTS_IN_MODEL if self.is_model or is_stored else MAX_TOTAL_ELEMENTS
+        if self._limited and elements > limit:
+            raise GraphError(f"the graph is past the limit of {limit:,} elements over all nodes and calls")
+
+    def _check_shape(self, shape: Shape, *, is_stored: bool = False) -> None:
+        check_shape(shape, MAX_ELEMENTS_IN_MODEL if self.is_model or is_stored else MAX_ELEMENTS)
+
+    def _check_as_portable(self) -> None:
+        self.is_model = False
+        for node in self.by_name.values():
+            self._check_shape(node.type.shape)
 
     def _node(
         self, op: Op, args: Sequence[Arg], attrs: Mapping[str, Any], style: Style, names: Sequence[str | None]
@@ -182,7 +205,7 @@ class Builder:
             makers = [op, *map(find_op, op.further_results)][: len(names)]
             types = [maker.infer_type(*(operand and operand.type for operand in operands), **attrs) for maker in makers]
             for type_ in types:
-                check_shape(type_.shape)
+                self._check_shape(type_.shape)
             self._check_style(op, style, operands, types[0])
         except GraphError as error:
             raise GraphError(f"{op.name}: {error}") from None
@@ -199,7 +222,7 @@ class Builder:
         return name
 
     def _add_leaf(self, op: str, name: str, data: Data) -> str:
-        check_shape(data.type.shape)
+        self._check_shape(data.type.shape, is_stored=data.is_stored)
         if data.is_python and (op != "input" or data.type.rank or data.type.dtype not in PYTHON_DTYPES):
             raise GraphError("a Python number is an input of bool, int or float")
         return self._add(Node(op, (Value(name, data.type),), data.type.dtype, data=data))
@@ -207,10 +230,11 @@ class Builder:
     def _add(self, node: Node) -> str:
         if self._limited and len(self.nodes) >= MAX_NODES:
             raise GraphError(f"the graph is past the limit of {MAX_NODES:,} nodes")
-        self._check_total(self._elements + _size_of(node))
+        is_stored = node.data is not None and node.data.is_stored
+        self._check_total(self._elements + _size_of(node), is_stored=is_stored)
         if (library := library_of(node) or self._library) != (self._library or library):
             raise GraphError(f"one graph cannot have native calls of both {self._library} and {library}")
-        self._library = library
+        self._library, self.is_model = library, self.is_model or is_stored
         self._elements += _size_of(node)
         self.nodes[node.name] = node
         self.by_name.update((part.name, part) for part in node.parts)

@@ -1,5 +1,6 @@
 """The values of an input or a constant."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ class Data:
     seed: int | None = None
     distribution: Distribution = NORMAL  # what the seed was drawn from
     is_python: bool = False  # it is passed as a Python number
+    is_stored: bool = False  # graph text gives only its key, and the values are kept beside the text
 
     def __post_init__(self) -> None:
         self.array.flags.writeable = False
@@ -23,6 +25,13 @@ class Data:
     @cached_property
     def type(self) -> TensorType:
         return TensorType(self.array.shape, self.array.dtype.name, self.is_python)
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of its type and values."""
+        state = hashlib.sha256(str(self.type).encode())
+        state.update(self.array.ravel().view("uint8").data)
+        return state.hexdigest()[:16]
 
     @property
     def is_large(self) -> bool:

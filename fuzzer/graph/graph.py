@@ -219,6 +219,11 @@ class Graph:
         return replace(self, nodes=tuple(nodes))
 
     @property
+    def stored(self) -> dict[str, Data]:
+        """By name, the leaves whose values are not in its text."""
+        return {node.name: node.data for node in self.nodes if node.data and node.data.is_stored}
+
+    @property
     def has_empty_value(self) -> bool:
         return any(node.type.size == 0 for node in self.nodes)
 
@@ -270,5 +275,5 @@ def library_of(node: Node) -> str | None:
 def _digest(text: str, values: list[Data]) -> str:
     state = hashlib.blake2b(text.encode(), digest_size=8)
     for data in values:
-        state.update(data.array.tobytes())
+        state.update(data.key.encode() if data.is_stored else data.array.tobytes())
     return state.hexdigest()

@@ -31,6 +31,12 @@ Returned = TensorType | tuple[TensorType | None, ...]
 class Eager(Protocol):
     """A framework's baseline, which is asked for all that a record would tell of a portable op."""
 
+    def check_name(self, name: str) -> None:
+        """Raises GraphError if it is no tensor op."""
+
+    def outputs_of(self, graph: "Graph") -> list[Array]:
+        """Of its first call."""
+
     def result_types(self, before: Sequence["Node"], node: "Node") -> Returned | None:
         """Runs the nodes on their first call. Raises GraphError if the last is no tensor op, or is refused."""
 

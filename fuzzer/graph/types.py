@@ -25,6 +25,8 @@ PYTHON_DTYPES = {"bool": "bool", "int64": "int", "float64": "float"}
 MAX_RANK = 8
 # The reference keeps about a hundred bytes per element while it works on a tensor.
 MAX_ELEMENTS = 2**22
+# A model's reference is its framework, which needs far less.
+MAX_ELEMENTS_IN_MODEL = 2**27
 
 
 class GraphError(InputError):
@@ -55,14 +57,14 @@ def check_dtype(name: object) -> str:
     return str(name)
 
 
-def check_shape(shape: Shape) -> Shape:
+def check_shape(shape: Shape, limit: int = MAX_ELEMENTS) -> Shape:
     if len(shape) > MAX_RANK:
         raise GraphError(f"rank {len(shape)} is past the limit of {MAX_RANK}")
     if any(size < 0 for size in shape):
         raise GraphError(f"shape {shape} has a negative size")
     # An empty axis counts as one, because reducing over it gives a tensor of the other axes.
-    if math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
-        raise GraphError(f"shape {shape} is past the limit of {MAX_ELEMENTS:,} elements in one tensor")
+    if math.prod(max(size, 1) for size in shape) > limit:
+        raise GraphError(f"shape {shape} is past the limit of {limit:,} elements in one tensor")
     return shape
 
 

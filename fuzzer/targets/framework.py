@@ -120,6 +120,8 @@ class Framework:
     has_cuda: str = "False"  # an expression
     table: Mapping[str, Lowering]
     constant: Callable[[Call], str]
+    # A constant that is too large to spell out, from an expression for its tensor. Without this, all are spelled out.
+    captured: Callable[[str], str] | None = None
     scalar: Callable[[str, str], str]  # a rank-0 tensor, from a scalar's text and a dtype
     modes: tuple[Mode, ...]  # the baseline is first
     # The owners of written memory whose writes the framework cannot express, and gets as functional updates.

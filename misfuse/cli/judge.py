@@ -7,6 +7,7 @@ import typer
 from fuzzer.errors import InputError
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.text.parser import read_graph
+from fuzzer.targets.models.model import is_model
 from misfuse.cli import options
 from misfuse.cli.output import FINDING, say, say_json, sharpness
 from oracles import judge as judging
@@ -27,6 +28,8 @@ def judge(
     as_json: options.AsJson = False,
 ) -> None:
     """Give verdicts on outputs that were made elsewhere, for the graph's first call. Exits 1 on a finding."""
+    if is_model(file):
+        raise InputError(f"{file} is a model, which only its framework can judge; use `replay`")
     drift, graph = options.drift_rule(drift_rtol), read_graph(file)
     if graph.library:
         raise InputError(f"{file} has native calls, which only their framework can judge; use `replay`")

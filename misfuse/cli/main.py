@@ -13,6 +13,7 @@ from fuzzer.errors import InputError, MisfuseError
 from misfuse.cli import (
     bisect,
     export,
+    importing,
     inventory,
     jobs,
     judge,
@@ -35,6 +36,7 @@ app.command()(jobs.status)
 app.command()(jobs.stop)
 app.command()(replay.replay)
 app.command()(minimize.minimize)
+app.command("import")(importing.import_)
 app.command()(shrink.shrink)
 app.command()(judge.judge)
 app.command("list")(listing.list_buckets)

@@ -1,33 +1,47 @@
 """`misfuse minimize`."""
 
-from collections.abc import Sequence
+import signal
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cluster.settings.model import parse_duration
 from corpus.replay.files import GraphFiles
+from corpus.replay.models import ModelCheck, last_op, training_graph
 from corpus.store.corpus import Corpus
+from corpus.store.finding import Finding
 from corpus.store.rows import stages
 from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError, MisfuseError
+from fuzzer.targets.models.model import Model, is_model
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import check_targets, find_builds, install, parse_target
 from misfuse.cli import options
-from misfuse.cli.output import command, counted, note, say, say_json
+from misfuse.cli.output import check_writable, command, counted, note, say, say_json, write_graph
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
-from oracles.investigate.minimize import SHRINK_SECONDS
+from oracles.investigate.minimize import SHRINK_SECONDS, time_limit
+from oracles.investigate.narrow import is_long, narrowed
 from oracles.verdicts import ABORTED, REPORTED
 
 
 def minimize(
-    file: Annotated[str, typer.Argument(metavar="FILE.graph", show_default=False)],
+    file: Annotated[str, typer.Argument(metavar="FILE.graph|MODEL", show_default=False)],
     target: Annotated[str, typer.Option("--target", "-t", metavar="TARGET", help="Where the graph fails.")],
     corpus: Annotated[str | None, typer.Option(metavar="DIR|URI", help="Store the finding here.")] = None,
     time: Annotated[
         str, typer.Option(metavar="DURATION", help="The most time to shrink for.")
     ] = f"{SHRINK_SECONDS * 5}s",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="OUT.graph", readable=False, help="Write it here too.")
+    ] = None,
+    inputs: options.Inputs = None,
+    size: options.Sizes = None,
     vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
@@ -35,35 +49,99 @@ def minimize(
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Print the smallest graph that fails in the same way."""
+    """Print the smallest graph that fails in the same way. Ctrl-C gives the best so far.
+
+    A MODEL is FILE.onnx, FILE.pt2, or FILE.py:NAME, where NAME() returns (model, example_inputs).
+    """
     seconds, drift = parse_duration(time), options.drift_rule(drift_rtol)
     builds, custom = options.own_settings(config, build)
     wanted, builds = [parse_target(target, custom)], find_builds(builds)
     check_targets(wanted, builds, device)
-    with GraphFiles(wanted, builds, note) as files:
-        graph = files.read(file)
+    if output:
+        check_writable(output)
+    with GraphFiles(wanted, builds, note, options.model_inputs(inputs, size, [file])) as files:
+        model = files.read_model(file) if is_model(file) else None
+        graph = model.graph if model else files.read(file)
     store = corpus and Corpus.for_writing(corpus)
     with Session(install(wanted, builds, device, note)[0]) as session:
         session.check_device()
         examiner = Examiner(session, drift)
-        failure = confirm(examiner, _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names))))
-        if failure is None:
-            raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
-        for finding in stages(examiner, failure, "minimize", seconds):
-            if store and not Catalog(store).has(finding):
-                store.add(finding)
+        results = _of_model(examiner, model) if model else list(examiner.in_every_mode(graph, rename=vary_names))
+        with _stopping_gently(examiner):
+            suspect = _narrowed(examiner, _gravest(file, target, results), model, seconds)
+            if (failure := confirm(examiner, suspect)) is None:
+                raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
+            for finding in stages(examiner, failure, "minimize", seconds):
+                if store and not Catalog(store).has(finding):
+                    store.add(finding)
         for warning in session.take_warnings():
             note(f"warning: {warning}")
-    note(f"{finding.title}: from {counted(len(graph.ops), 'op')} to {finding.ops}.")
-    if not finding.minimal:
-        note("It may not be minimal yet; a longer --time may shrink it further.")
-    if as_json:
-        names = ("id", "bucket", "framework", "mode", "verdict", "ops", "minimal", "graph", "detail", "evidence")
-        say_json({"case": file, **{name: getattr(finding, name) for name in names}})
-    else:
-        say(finding.graph.rstrip())
+    _describe(finding, len(graph.ops))
+    _hand_over(finding, file, output, as_json=as_json)
     if corpus:
         note(f"Stored. Next: {command('show', finding.id, corpus=corpus)}")
+
+
+def _of_model(examiner: Examiner, model: Model) -> list[JudgedRun]:
+    """Gradients are taken only if the forward pass is right."""
+    results = list(ModelCheck(examiner, model, model.graph, note).results())
+    if not any(result.judgement.is_finding for result in results) and (trained := training_graph(model)):
+        results += ModelCheck(examiner, model, trained, note).results()
+    own = [examiner.judged(result.baseline_run, result.mode, result.outcome) for result in results]
+    lost = [result for result in results if result.judgement.is_finding]
+    if lost and not any(result.judgement.is_finding for result in own):
+        raise InputError(
+            f"{model.file} gives {lost[0].judgement.verdict} in {lost[0].mode.name}: {lost[0].judgement.detail}"
+        )
+    return own if lost else results
+
+
+@contextmanager
+def _stopping_gently(examiner: Examiner) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        note("Stopping after this trial. Press Ctrl-C again to stop at once, with no result.")
+        examiner.interrupted.set()
+        signal.signal(signal.SIGINT, before)
+
+    before = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _narrowed(examiner: Examiner, failure: JudgedRun, model: Model | None, seconds: float) -> JudgedRun:
+    if not (model or is_long(failure.baseline_run.graph)):
+        return failure
+    shortest = failure
+    with suppress(OutOfTime), time_limit(examiner.session, seconds):
+        for shortest in narrowed(examiner, failure):
+            note(f"It still fails in a stretch of {counted(len(shortest.baseline_run.graph.ops), 'op')}.")
+        if model:
+            note(f"In the model, {last_op(model, shortest.baseline_run.graph)}.")
+    return shortest
+
+
+def _describe(finding: Finding, ops_before: int) -> None:
+    note(f"{finding.title}: from {counted(ops_before, 'op')} to {finding.ops}.")
+    if finding.blame.switch:
+        note(f"It vanishes without {finding.blame.switch}.")
+    if not finding.minimal:
+        note("It may not be minimal yet; a longer --time may shrink it further.")
+
+
+def _hand_over(finding: Finding, file: str, output: Path | None, *, as_json: bool) -> None:
+    """Text that holds values by reference is of no use alone, so it is always written to files too."""
+    if finding.parsed.stored and not output:
+        output = Path(tempfile.mkdtemp(prefix="minimized-"), "minimal.graph")
+    if as_json:
+        names = ("id", "bucket", "framework", "mode", "verdict", "ops", "minimal", "graph", "detail", "evidence")
+        row = {name: getattr(finding, name) for name in names}
+        say_json({"case": file, **row, "switch": finding.blame.switch, "path": output and str(output)})
+    else:
+        say(finding.graph.rstrip())
+    if output:
+        note(f"Wrote {write_graph(finding.parsed, output)}.")
 
 
 def _gravest(file: str, target: str, results: Sequence[JudgedRun]) -> JudgedRun:

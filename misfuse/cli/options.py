@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +15,11 @@ from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.models.model import ModelInputs, is_model
 from fuzzer.targets.target import Target, existing_python, parse_builds, resolve_device
 from misfuse.cli.output import note
 from oracles.drift import DriftRule
+from oracles.npz import read_arrays
 
 Targets = Annotated[
     list[str] | None,
@@ -42,6 +45,26 @@ VaryNames = Annotated[
     bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
 ]
 DriftRtol = Annotated[float | None, typer.Option(help="Also call it drift when a mode is this far from the baseline.")]
+Inputs = Annotated[
+    Path | None,
+    typer.Option("--inputs", metavar="IN.npz", readable=False, help="A model's inputs, by name or in order."),
+]
+Sizes = Annotated[
+    list[str] | None, typer.Option("--size", metavar="NAME=N,...", help="The sizes that an ONNX model leaves open.")
+]
+
+
+def model_inputs(path: Path | None, sizes: Sequence[str] | None, files: Sequence[str | Path]) -> ModelInputs:
+    if (path or sizes) and not any(map(is_model, files)):
+        raise InputError("--inputs and --size go with a model: FILE.onnx, FILE.pt2 or FILE.py:NAME")
+    if path:
+        read_arrays(path)  # refuses what is damaged or too large, before a framework starts
+    named = {}
+    for word in words(sizes):
+        if not (match := re.fullmatch(r"(.+)=([1-9]\d{0,6})", word, re.ASCII)):
+            raise InputError(f"--size takes NAME=NUMBER, from 1 to 9,999,999, and not {word!r}")
+        named[match[1].strip()] = int(match[2])
+    return ModelInputs(path, named)
 
 
 def warn_of_damage(corpus: Corpus) -> None:

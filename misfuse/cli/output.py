@@ -12,6 +12,9 @@ from typing import Any, TextIO
 from corpus.export.text import printable
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.stored import values_path, write_values
+from fuzzer.graph.text.printer import to_text
 from oracles.verdicts import Judgement
 
 FINDING, BAD_INPUT, FAILED = 1, 2, 3
@@ -59,6 +62,17 @@ def write_file(path: Path, content: bytes) -> None:
         path.write_bytes(content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_graph(graph: Graph, path: Path, remarks: Mapping[str, str] | None = None) -> str:
+    """With its stored values beside it. Gives the names of the files."""
+    try:
+        if graph.stored:
+            write_values(graph, path)
+    except OSError as error:
+        raise InputError(f"cannot write {values_path(path)}: {error.strerror}") from None
+    write_file(path, to_text(graph, remarks).encode(errors="backslashreplace"))
+    return f"{path} and {values_path(path)}" if graph.stored else str(path)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -21,7 +21,9 @@ from oracles.verdicts import ABORTED, REPORTED
 
 
 def replay(
-    cases: Annotated[list[str] | None, typer.Argument(metavar="(ID | FILE.graph)...", show_default=False)] = None,
+    cases: Annotated[
+        list[str] | None, typer.Argument(metavar="(ID | FILE.graph | MODEL)...", show_default=False)
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every bucket, and the sample of passing graphs.")] = False,
     target: options.Targets = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
@@ -30,6 +32,9 @@ def replay(
         Path | None, typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write JUnit XML.")
     ] = None,
     strict: options.Strict = False,
+    inputs: options.Inputs = None,
+    size: options.Sizes = None,
+    no_gradients: Annotated[bool, typer.Option("--no-gradients", help="Check a model's forward pass only.")] = False,
     vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
@@ -37,20 +42,23 @@ def replay(
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run graph files or stored findings, and give each mode's verdict. Exits 1 on a finding."""
+    """Run graph files, models or stored findings, and give each mode's verdict. Exits 1 on a finding.
+
+    A MODEL is FILE.onnx, FILE.pt2, or FILE.py:NAME, where NAME() returns (model, example_inputs).
+    """
     if bool(cases) == everything:
-        raise InputError("name some ids or .graph files, or else give --all")
+        raise InputError("name some ids, .graph files or models, or else give --all")
     builds, custom = options.own_settings(config, build)
     drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
     if junit_path:
         check_writable(junit_path)
     found_in = partial(recorded_target, builds=builds, custom=custom)
-    with GraphFiles(named, builds, note) as files:
+    with GraphFiles(named, builds, note, options.model_inputs(inputs, size, cases or ())) as files:
         loader = Loader(corpus, files)
         loads = (
-            [partial(loader.load, name) for name in cases]
+            [partial(loader.load_all, name, gradients=not no_gradients) for name in cases]
             if cases
-            else [partial(entry_of, *record) for record in loader.records()]
+            else [partial(_stored, *record) for record in loader.records()]
         )
         entries, status = _loaded(loads)
     if loader.corpus:
@@ -78,14 +86,19 @@ def replay(
     raise typer.Exit(FINDING if any(map(fails, results)) else 0)
 
 
-def _loaded(loads: Sequence[Callable[[], Entry]]) -> tuple[list[Entry], int]:
-    entries = []
+def _stored(name: str, record: Record) -> list[Entry]:
+    return [entry_of(name, record)]
+
+
+def _loaded(loads: Sequence[Callable[[], list[Entry]]]) -> tuple[list[Entry], int]:
+    entries, status = [], 0
     for load in loads:
         try:
-            entries.append(load())
+            entries += load()
         except InputError as error:
             note(f"error: {error}")
-    return entries, BAD_INPUT if len(entries) < len(loads) else 0
+            status = BAD_INPUT
+    return entries, status
 
 
 def _plan(
@@ -120,10 +133,15 @@ def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
         row = {"case": entry.name, "framework": target.name, "mode": result.mode, "verdict": judgement.verdict}
         row |= {"target": target.label, "version": result.version, "device": target.device, "detail": judgement.detail}
         row |= {"recorded": result.recorded, "change": result.change}
+        if fault := result.first_fault:
+            row |= {"first_node": fault.call, "module": fault.origin.module, "line": fault.origin.line}
         say_json({**row, **sharpness(judgement, result.resolution)})
     elif not changes_only or is_remarkable:
         change = "" if result.change in ("", "still-passing") else f" ({result.change})"
-        say(f"{where}  {judgement.verdict}{change}  {' '.join(judgement.detail.split())[:300]}".rstrip())
+        detail = " ".join(judgement.detail.split())[: 600 if entry.model else 300]
+        if entry.model and judgement.verdict == "ok" and not detail and result.resolution:
+            detail = f"an error of {result.resolution:.1g} of a value would have shown"
+        say(f"{where}  {judgement.verdict}{change}  {detail}".rstrip())
 
 
 def _summary(results: Iterable[Replayed]) -> str:

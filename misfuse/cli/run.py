@@ -6,15 +6,19 @@ from typing import Annotated, Any
 import typer
 
 from cluster.settings.config import read_config
-from cluster.settings.model import GRACE_SECONDS, parse_duration
+from cluster.settings.model import GRACE_SECONDS, Settings, parse_duration
 from cluster.settings.seed_files import read_seed_files
+from corpus.replay.files import GraphFiles
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.errors import InputError
-from fuzzer.targets.target import parse_builds
+from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.models.model import ModelInputs, is_model
+from fuzzer.targets.target import Target, find_builds, parse_builds
 from misfuse.cli import options
 from misfuse.cli.jobs import submit
 from misfuse.cli.launch import launch
+from misfuse.cli.output import note
 
 
 def run(
@@ -52,8 +56,15 @@ def run(
     dtypes: Annotated[list[str] | None, typer.Option(metavar="DTYPE,...", help="Use only these for data.")] = None,
     start_from: Annotated[
         list[Path] | None,
-        typer.Option("--from", metavar="DIR", readable=False, help="Run these .graph files first, and mutate them."),
+        typer.Option(
+            "--from",
+            metavar="DIR|MODEL",
+            readable=False,
+            help="Run these .graph files or this model's pieces first, and mutate them.",
+        ),
     ] = None,
+    inputs: options.Inputs = None,
+    size: options.Sizes = None,
     no_feedback: Annotated[
         bool, typer.Option("--no-feedback", help="Keep no graphs, and let nothing seen decide which come next.")
     ] = False,
@@ -109,7 +120,8 @@ def run(
         "address": address,
     }
     values = from_file | {name: value for name, value in flags.items() if value is not None}
-    where, given = values.pop("corpus", DEFAULT_CORPUS), read_seed_files(list(map(Path, values.pop("from", ()))))
+    where, paths = values.pop("corpus", DEFAULT_CORPUS), list(map(Path, values.pop("from", ())))
+    given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
     manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new}
     if context.info_name == "submit":
         submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)
@@ -117,3 +129,16 @@ def run(
         raise InputError("--with-dependencies is for `submit`")
     else:
         raise typer.Exit(launch(values, where, **manner, as_json=as_json))
+
+
+def _given_graphs(paths: list[Path], values: dict[str, Any], inputs: ModelInputs) -> list[str]:
+    """A model is loaded by the campaign's own build of its framework, if it has one, since that has its packages."""
+    if not any(map(is_model, paths)):
+        with GraphFiles() as reader:
+            return read_seed_files(paths, reader)
+    settings = Settings.parsed(
+        {"seed": 0, **{name: values[name] for name in ("targets", "modes", "builds") if name in values}}
+    )
+    loaders = [*settings.wanted, *(Target(framework.name) for framework in real_frameworks())]
+    with GraphFiles(loaders, find_builds(settings.builds), note, inputs) as reader:
+        return read_seed_files(paths, reader, settings.wanted)

@@ -19,6 +19,7 @@ PASSES: tuple[Pass, ...] = (
     details.plainer_ops,
     native_calls.literal_numbers,
     native_calls.plainer_calls,
+    native_calls.smaller_spelled_sizes,
     shapes.smaller_sizes,
     shapes.fewer_axes,
     details.plainer_attributes,

@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fuzzer.graph.graph import Graph
+from fuzzer.graph.builder import Builder
+from fuzzer.graph.calls import first_call
+from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.native import NativeCall, Slot
-from fuzzer.graph.rewrite.editing import with_native_call
+from fuzzer.graph.rewrite.editing import rebuilt, with_native_call
 from mutators.shrink.structure import tried
+
+# A number up to this in a list is more likely to be an axis, a stride or a padding than a size.
+_MOST_LIKE_AN_AXIS = 4
 
 
 def plainer_calls(graph: Graph) -> Iterator[Graph]:
@@ -36,3 +42,31 @@ def literal_numbers(graph: Graph) -> Iterator[Graph]:
         for at, operand in enumerate(node.tensors):
             if node.native and (data := graph.by_name[operand.name].data) and data.is_python:
                 yield from tried(with_native_call, graph, node, node.native.replacing(Slot(at), data.array.item()))
+
+
+def smaller_spelled_sizes(graph: Graph) -> Iterator[Graph]:
+    """A model spells out sizes, as in `view(x, [2, 8, 32])`. Those must shrink along with the axes that have them."""
+    spelled = {size for node in graph.ops if node.native for sizes in _size_lists(node.native) for size in sizes}
+    for size in sorted((size for size in spelled if size > _MOST_LIKE_AN_AXIS), reverse=True):
+        for smaller in sorted({2, 4, size // 2} - {size}):
+            yield from tried(_with_size, graph, size, smaller)
+
+
+def _size_lists(call: NativeCall) -> list[list[int]]:
+    return [arg for arg in call.args if isinstance(arg, list) and all(type(item) is int for item in arg)]
+
+
+def _with_size(graph: Graph, size: int, smaller: int) -> Graph:
+    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | list[str] | None:
+        if node.data is not None and size in node.type.shape:
+            array = node.data.array[tuple(slice(smaller if one == size else None) for one in node.type.shape)]
+            return builder.copy(replace(node, data=Data(array.copy())))
+        if not node.native or not any(size in sizes for sizes in _size_lists(node.native)):
+            return None
+        lists = _size_lists(node.native)
+        resized = (
+            [smaller if one == size else one for one in arg] if arg in lists else arg for arg in node.native.args
+        )
+        return builder.native(replace(node.native, args=tuple(resized)), args, node.place_names).names
+
+    return rebuilt(first_call(graph), edit)

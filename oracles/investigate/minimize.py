@@ -25,7 +25,8 @@ def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHR
     """The simplest graph found in that time which fails in the same way, alone and in a fresh runner."""
     steps: list[Graph] = []
     finished = False
-    with suppress(OutOfTime), _time_limit(examiner.session, seconds):
+    with suppress(OutOfTime), time_limit(examiner.session, seconds):
+        examiner.check_interruption()
         target = _in_cheapest_mode(examiner, failure.result)
         trial = _in_screen(examiner, target) or target
         steps.extend(shrink(failure.graph, _preferring_proof(examiner, trial), _batch(examiner, trial)))
@@ -61,7 +62,7 @@ def _last_first(steps: Sequence[Graph]) -> list[Graph]:
 
 
 @contextmanager
-def _time_limit(session: Session, seconds: float) -> Iterator[None]:
+def time_limit(session: Session, seconds: float) -> Iterator[None]:
     outer = session.deadline
     session.deadline = min(time.monotonic() + seconds, outer - _CHECK_SECONDS if outer else float("inf"))
     try:
@@ -86,6 +87,7 @@ def _preferring_proof(examiner: Examiner, target: JudgedRun) -> Predicate:
 
     def failing(graphs: Sequence[Graph]) -> list[Graph]:
         nonlocal is_proved
+        examiner.check_interruption()
         results = _failing_runs(examiner, graphs, target)
         proved = [result for result in results if not result.judgement.is_statistical]
         is_proved = is_proved or bool(proved)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
-from fuzzer.graph.graph import Graph
-from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.text.printer import is_uniform, to_text
 from mutators.shrink import PASSES
 from mutators.shrink.details import other_dtypes, stand_ins
 from oracles.examiner import Examiner, JudgedRun
@@ -13,10 +13,13 @@ from oracles.examiner import Examiner, JudgedRun
 # Each may cost a compile. The graph is minimal, so a simpler one nearly always passes.
 _MOST_TRIALS = 6
 _FROM_EACH_PASS = 20
+_MOST_LISTED = 20_000  # texts with more values than this take too long to compare
 
 
 def nearest_passing(examiner: Examiner, result: JudgedRun) -> str:
     """Its text, or nothing if none was found."""
+    if sum(node.type.size for node in result.baseline_run.graph.nodes if _is_listed(node)) > _MOST_LISTED:
+        return ""
     text = to_text(result.baseline_run.graph)
     others = {to_text(graph): graph for graph in _neighbours(result.baseline_run.graph) if graph.ops}
     others.pop(text, None)
@@ -34,6 +37,10 @@ def nearest_passing(examiner: Examiner, result: JudgedRun) -> str:
         if (trials := trials + 1) == _MOST_TRIALS:
             break
     return ""
+
+
+def _is_listed(node: Node) -> bool:
+    return node.data is not None and node.data.seed is None and not is_uniform(node.data.array)
 
 
 def _only_hides_it(result: JudgedRun, other: Graph) -> bool:

@@ -26,6 +26,8 @@ def investigate(
     shrunk = minimize(trials, failure, shrink_seconds)
     if shrunk.graph is failure.graph and not shrunk.is_minimal:
         return None
+    if examiner.interrupted.is_set():
+        return shrunk
     with suppress(OutOfTime):
         if follow_cause and (cause := root_cause(trials, shrunk)):
             shrunk = minimize(trials, cause, shrink_seconds)

@@ -10,6 +10,7 @@ from cluster.messages import Activity, BatchStats, Block, TargetModes
 from cluster.settings.model import Settings
 from cluster.settings.seed_files import MAX_FILES, read_seed_files
 from cluster.worker import Worker
+from corpus.replay.files import GraphFiles
 from corpus.store.corpus import Corpus
 from corpus.store.seeds import USER_SEED, new_seed
 from fuzzer.errors import InputError
@@ -95,10 +96,10 @@ def test_every_bad_file_is_named_before_anything_is_written(tmp_path):
 
 def test_a_folder_that_is_missing_empty_or_too_full_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot be read"):
-        read_seed_files([tmp_path / "missing"])
+        read_seed_files([tmp_path / "missing"], GraphFiles())
     with pytest.raises(InputError, match=r"no \.graph file"):
-        read_seed_files([tmp_path])
+        read_seed_files([tmp_path], GraphFiles())
     for number in range(MAX_FILES + 1):
         (tmp_path / f"{number}.graph").touch()
     with pytest.raises(InputError, match="at most 2,000 files"):
-        read_seed_files([tmp_path])
+        read_seed_files([tmp_path], GraphFiles())

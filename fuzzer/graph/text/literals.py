@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,17 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import Distribution
 from fuzzer.graph.ops.attributes import check_attribute, is_int
 from fuzzer.graph.ops.record import Param
-from fuzzer.graph.types import DTYPES, FLOATS, GraphError, TensorType, check_dtype, check_scalar, check_shape
+from fuzzer.graph.stored import Lookup, nowhere
+from fuzzer.graph.types import (
+    DTYPES,
+    FLOATS,
+    MAX_ELEMENTS_IN_MODEL,
+    GraphError,
+    TensorType,
+    check_dtype,
+    check_scalar,
+    check_shape,
+)
 
 NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
 _DISTRIBUTION_FIELDS = ("kind", "low", "high")
@@ -72,10 +83,12 @@ def bind(call: ast.Call, what: str, names: list[str]) -> dict[str, ast.expr]:
     return bound
 
 
-def data_of(call: ast.Call, what: str) -> Data:
+def data_of(call: ast.Call, what: str, stored: Lookup = nowhere) -> Data:
     """The values of `input(...)` or `constant(...)`."""
-    bound = bind(call, what, ["shape", "dtype", "values", "seed", *_DISTRIBUTION_FIELDS])
+    bound = bind(call, what, ["shape", "dtype", "values", "seed", *_DISTRIBUTION_FIELDS, "stored"])
     given = {name: literal_of(value) for name, value in bound.items()}
+    if "stored" in given:
+        return _looked_up(given, stored)
     if "shape" not in given or "dtype" not in given or ("values" in given) == ("seed" in given):
         raise GraphError(f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)')
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]))
@@ -88,6 +101,16 @@ def data_of(call: ast.Call, what: str) -> Data:
     if not is_int(given["seed"]) or not 0 <= given["seed"] < 2**32:
         raise GraphError(f"seed must be an integer from 0 to {2**32 - 1}")
     return Data.seeded(type_, given["seed"], Distribution(**distribution))
+
+
+def _looked_up(given: dict[str, Any], stored: Lookup) -> Data:
+    if given.keys() != {"shape", "dtype", "stored"} or not re.fullmatch("[0-9a-f]{1,16}", key := str(given["stored"])):
+        raise GraphError("stored takes the key that misfuse wrote, and goes with only a shape and a dtype")
+    shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]), MAX_ELEMENTS_IN_MODEL)
+    type_ = TensorType(shape, check_dtype(given["dtype"]))
+    if (data := stored(key, type_)).type != type_:
+        raise GraphError(f"the stored values {key} are {data.type}, and not {type_}")
+    return data
 
 
 def number_of(call: ast.Call) -> Data:

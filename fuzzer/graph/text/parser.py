@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.stored import Lookup, beside, nowhere
 from fuzzer.graph.text.reader import EagerFor, Reader
 from fuzzer.graph.types import GraphError
 
@@ -30,11 +31,18 @@ def read_graph(path: str | Path, eager_for: EagerFor = _as_written) -> Graph:
         raise GraphError(f"{path}: {_TOO_LONG.format(MAX_TEXT_BYTES // 2**20)}")
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # The syntax is ASCII, so a byte of some legacy encoding either is in a comment or fails as syntax.
-    return parse(raw.decode("utf-16" if wide else "utf-8", errors="replace"), str(path), eager_for=eager_for)
+    return parse(
+        raw.decode("utf-16" if wide else "utf-8", errors="replace"), str(path), eager_for=eager_for, stored=beside(path)
+    )
 
 
 def parse(
-    text: str, source: str = "<graph>", max_bytes: int = MAX_TEXT_BYTES, *, eager_for: EagerFor = _as_written
+    text: str,
+    source: str = "<graph>",
+    max_bytes: int = MAX_TEXT_BYTES,
+    *,
+    eager_for: EagerFor = _as_written,
+    stored: Lookup = nowhere,
 ) -> Graph:
     """Raises GraphError, whose message starts with `source` and the line."""
     if len(text) > max_bytes:
@@ -42,7 +50,7 @@ def parse(
     # There are no blocks, so indentation means nothing. Editors and web pages add it, and no-break spaces too.
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     lines = [line.replace("\xa0", " ").strip() for line in lines]
-    reader = Reader(lines, eager_for)
+    reader = Reader(lines, eager_for, stored)
     for statement in _syntax_tree("\n".join(lines).rstrip("\x1a"), source).body:
         reader.line = statement.lineno
         try:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fuzzer.graph.data import Data
@@ -14,11 +14,17 @@ from fuzzer.graph.text.native_calls import call_text, targets_text, types_commen
 from fuzzer.graph.types import FLOATS, Array, cast
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
-_MAX_LISTED_ELEMENTS = 64
+MAX_LISTED_ELEMENTS = 64
 
 
-def to_text(graph: Graph) -> str:
-    lines = [statement(node) for node in graph.nodes]
+def to_text(graph: Graph, remarks: Mapping[str, str] | None = None) -> str:
+    """A node's remark is written above it, where it differs from the one before."""
+    lines, last = [], ""
+    for node in graph.nodes:
+        if (remark := " ".join((remarks or {}).get(node.name, last).replace("\0", "").split())) != last:
+            lines.append(f"# {remark}".rstrip())
+        lines.append(statement(node))
+        last = remark
     lines.append(f"output({', '.join(graph.outputs)})")
     for call in graph.further_calls:
         arguments = ", ".join(f"{name}={_leaf('input', data)}" for name, data in call.items())
@@ -73,7 +79,9 @@ def shortest_values(array: Array) -> list[Any]:
 
 
 def is_uniform(array: Array) -> bool:
-    return array.size > 0 and array.tobytes() == array.ravel()[:1].tobytes() * array.size
+    flat = array.ravel()
+    # Its start is tried first, which settles it for a model's weights.
+    return flat.size > 0 and all(part.tobytes() == flat[:1].tobytes() * part.size for part in (flat[:64], flat))
 
 
 def values_text(array: Array, spell: Callable[[Any], str] = repr) -> str:
@@ -91,7 +99,9 @@ def _leaf(op: str, data: Data) -> str:
 
 def _source_of(data: Data) -> str:
     distribution = data.distribution
-    if data.seed is None or (distribution != NORMAL and data.type.size <= _MAX_LISTED_ELEMENTS):
+    if data.is_stored:
+        return f"stored={literal(data.key)}"
+    if data.seed is None or (distribution != NORMAL and data.type.size <= MAX_LISTED_ELEMENTS):
         return f"values={values_text(data.array)}"
     if distribution == NORMAL:
         return f"seed={data.seed}"

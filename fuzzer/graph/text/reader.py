@@ -13,6 +13,7 @@ from fuzzer.graph.graph import Arg, Node, Style
 from fuzzer.graph.native import Eager, NativeCall, Slot
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
+from fuzzer.graph.stored import Lookup
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
 from fuzzer.graph.text.native_calls import check_name, dotted_name, template_of, types_in_comment
 from fuzzer.graph.types import GraphError
@@ -49,13 +50,13 @@ OPERATORS: dict[type, str] = {
 
 
 class Reader:
-    def __init__(self, lines: Sequence[str], eager_for: EagerFor) -> None:
+    def __init__(self, lines: Sequence[str], eager_for: EagerFor, stored: Lookup) -> None:
         self.builder = Builder()
         self.variables: dict[str, Meaning] = {}
         self.outputs: list[str] = []
         self.further_calls: list[dict[str, Data]] = []
         self.line = 1
-        self._lines, self._eager_for = lines, eager_for
+        self._lines, self._eager_for, self._stored = lines, eager_for, stored
 
     def statement(self, node: ast.stmt) -> None:
         match node:
@@ -171,7 +172,7 @@ class Reader:
                 axes = tuple(reversed(range(self.builder.type_of(tensor).rank)))
                 return self.builder.apply("permute_dims", [tensor], {"axes": axes}, name=name)
             case ast.Call(func=ast.Name(id="input" | "constant" as kind)):
-                return getattr(self.builder, kind)(data_of(node, kind), name)
+                return getattr(self.builder, kind)(data_of(node, kind, self._stored), name)
             case ast.Call(func=ast.Name(id="scalar")):
                 return self.builder.input(number_of(node), name)
             case ast.Call(func=ast.Name(id=op)):
@@ -234,9 +235,14 @@ class Reader:
         return self._add_native(call, operands, names)
 
     def _add_native(self, call: NativeCall, operands: list[str], names: list[str]) -> Meaning:
-        call, returned = replace(call, eager=self._eager_for(call.name)), None
-        if call.eager is None and names:
+        eager, returned = self._eager_for(call.name), None
+        # To ask for a call's types runs all that is before it, which in a model would take hours.
+        if names and (eager is None or self.builder.is_model):
             returned = types_in_comment(self._lines[self.line - 1], is_sequence=call.returns is not None)
+        if eager and self.builder.is_model and (returned or call.is_write):
+            eager.check_name(call.name)
+            eager = None
+        call = replace(call, eager=eager)
         return _meaning_of(self.builder.native(call, operands, names, returned), call)
 
     def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:

@@ -27,16 +27,24 @@ def describe_error(error: BaseException) -> dict[str, Any]:
     }
 
 
-def _loaded_program(source: str) -> dict[str, Any]:
+def _loaded_program(source: str, captured: dict[str, Any]) -> dict[str, Any]:
     """It builds once, however often it is run."""
-    namespace: dict[str, Any] = {"__name__": "program"}
+    namespace: dict[str, Any] = {"__name__": "program", "CAPTURED": captured}
     exec(compile(source, PROGRAM_FILE, "exec"), namespace)
     if "build" in namespace:
         namespace["build"] = functools.cache(namespace["build"])
     return namespace
 
 
-_kept_program = functools.lru_cache(1)(_loaded_program)
+_kept: dict[str, dict[str, Any]] = {}
+
+
+def _kept_program(source: str, captured: dict[str, Any]) -> dict[str, Any]:
+    """The source has the digest of each captured constant, so equal sources capture equal values."""
+    if source not in _kept:
+        _kept.clear()
+        _kept[source] = _loaded_program(source, captured)
+    return _kept[source]
 
 
 @functools.cache
@@ -58,6 +66,8 @@ class _Job:
         self._request = request
         self._source = request["programs"][number]["source"]
         self._calls = [[(dtype, next(arrays)) for dtype in call] for call in request["programs"][number]["calls"]]
+        captured = request["programs"][number].get("captured", {})
+        self._captured = {key: (dtype, next(arrays)) for key, dtype in captured.items()}
         self._program: dict[str, Any] = {}
         self._notes: set[tuple[str, str]] = set()
         self._probe_errors: list[str] = []
@@ -68,7 +78,8 @@ class _Job:
     def build(self) -> None:
         """A build may clear the compiler's caches, so all are built before any runs."""
         with self._watched():
-            self._program = (_kept_program if self._request.get("keep") else _loaded_program)(self._source)
+            load = _kept_program if self._request.get("keep") else _loaded_program
+            self._program = load(self._source, self._captured)
             if "build" in self._program:
                 self._program["build"]()
 

@@ -15,11 +15,18 @@ PROGRAM_FILE = "<misfuse program>"
 # In the scratch folder: the number of the program that is running, of several. It says which one crashed.
 CURRENT_FILE = "current"
 _LENGTH = struct.Struct("<Q")
+_CHUNK_BYTES = 2**20
 
 
 def send(channel: socket.socket, header: dict[str, Any], arrays: Sequence[Any] = ()) -> None:
     text = json.dumps({**header, "arrays": [(array.dtype.name, array.shape) for array in arrays]}).encode()
-    channel.sendall(b"".join([_LENGTH.pack(len(text)), text, *(array.tobytes() for array in arrays)]))
+    pending = bytearray(_LENGTH.pack(len(text)) + text)
+    for array in arrays:
+        pending += array.tobytes()
+        if len(pending) > _CHUNK_BYTES:  # so that a model's weights are not all copied at once
+            channel.sendall(pending)
+            pending.clear()
+    channel.sendall(pending)
 
 
 def receive(read: Callable[[int], bytes]) -> tuple[dict[str, Any], list[Any]]:
@@ -29,7 +36,7 @@ def receive(read: Callable[[int], bytes]) -> tuple[dict[str, Any], list[Any]]:
     def exactly(count: int) -> bytearray:
         data = bytearray()
         while len(data) < count:
-            chunk = read(min(count - len(data), 2**20))
+            chunk = read(min(count - len(data), _CHUNK_BYTES))
             if not chunk:
                 raise EOFError
             data += chunk

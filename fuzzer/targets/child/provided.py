@@ -12,6 +12,11 @@ to_tensor: Callable[[str, Any], Any]
 to_numpy: Callable[[Any], tuple[str, Any]]
 listing: Callable[..., str]
 
+# In an importer; see models/importing.py.
+SOURCE: dict[str, Any]
+INPUTS: int
+imported: Callable[..., list[str]]
+
 # In a probe; see probe.py.
 note: Callable[..., None]
 spy: Callable[..., None]

@@ -3,14 +3,15 @@
 import builtins
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fuzzer.errors import MisfuseError
 from fuzzer.graph.calls import first_call, typed_for
+from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.text.native_calls import targets_text
-from fuzzer.graph.text.printer import operator_text
+from fuzzer.graph.text.printer import is_uniform, operator_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
 from fuzzer.targets.emit.source import global_names, runtime_file, used_helpers
@@ -21,7 +22,12 @@ from fuzzer.targets.native.names import check_native_calls
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 # The names that every program defines or may use, besides those of its framework's helpers.
-_RESERVED = frozenset(("DEVICE", "_", "model", "forward", "compiled", "outputs", "tape", *dir(builtins)))
+_RESERVED = frozenset(
+    ("DEVICE", "_", "model", "forward", "compiled", "outputs", "tape", "CAPTURED", "WEIGHTS", *dir(builtins))
+)
+# A larger constant is made once, outside the compiled function, as a model's weights are.
+MAX_SPELLED_ELEMENTS = 4096
+_WEIGHTS = "WEIGHTS = {key: to_tensor(*values) for key, values in CAPTURED.items()}"
 
 
 class UnreadAttribute(MisfuseError):
@@ -35,6 +41,8 @@ class Program:
     # A plug-in may have sound reasons to skip an attribute, and no way to say so. Its program runs, with this remark.
     caveat: str = ""
     is_native: bool = False  # then its errors are the framework's answer to the graph's own calls
+    # By key. Whoever runs the source first defines CAPTURED, with a (dtype name, array) pair for each.
+    captured: Mapping[str, Data] = field(default_factory=dict, compare=False)
 
 
 def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, str]:
@@ -69,12 +77,13 @@ def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Pro
         function_text("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
         runtime_file(__package__, "run").body.strip(),
     ]
-    parts[-1:-1] = used_helpers(framework.helpers, "\n".join(parts))
+    parts += [_WEIGHTS] if writer.captured else []
+    parts[3:3] = used_helpers(framework.helpers, "\n".join(parts))
     first_line = head.count("\n") + 2
     if writer.caveat and not framework.is_plugin:
         raise UnreadAttribute(writer.caveat)
     op_at_line = {first_line + at: op for at, (_, op) in enumerate(model)}
-    return Program("\n\n\n".join(parts) + "\n", op_at_line, writer.caveat, bool(graph.library))
+    return Program("\n\n\n".join(parts) + "\n", op_at_line, writer.caveat, bool(graph.library), writer.captured)
 
 
 def function_text(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
@@ -95,7 +104,7 @@ class _Writer:
     def __init__(self, partition: Partition, framework: Framework, mode: Mode) -> None:
         self.partition, self.framework, self.mode = partition, framework, mode
         self.graph, self.memory = partition.graph, Memory(partition.graph.nodes)
-        self.caveat = ""
+        self.caveat, self.captured = "", dict[str, Data]()
         self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
         self.autodiff = framework.autodiff if self.sources else None
         self.style = self.autodiff.style if self.autodiff else None
@@ -194,7 +203,7 @@ class _Writer:
     def _expression(self, call: Call) -> str:
         node, framework = call.node, call.framework
         if node.op == "constant":
-            return framework.constant(call)
+            return self._constant(call)
         if node.op == "argument" or (node.op in IDENTITIES and node.op not in framework.table):
             return call.x
         if self.mode.override and (text := self.mode.override(call)) is not None:
@@ -205,6 +214,28 @@ class _Writer:
         else:
             text = self._lowered_text(call, lowering)
         return framework.wrap_result(call, text) if len(node.results) == 1 else text
+
+    def _constant(self, call: Call) -> str:
+        data, captured = call.node.data, call.framework.captured
+        assert data is not None
+        if (
+            not captured
+            or data.type.size <= MAX_SPELLED_ELEMENTS
+            or is_uniform(data.array)
+            or self._is_changed(call.node)
+        ):
+            return call.framework.constant(call)
+        self.captured[data.key] = data
+        return captured(f'WEIGHTS["{data.key}"]')
+
+    def _is_changed(self, leaf: Node) -> bool:
+        """Any native call may give a view. But one that reads a weight is nearly always a layer, and gives none."""
+        if not self.graph.library:
+            return self.memory.is_written(leaf.name)
+        portable = Memory(
+            replace(node, operands=()) if node.native and not node.is_write else node for node in self.graph.nodes
+        )
+        return portable.is_written(leaf.name)
 
     def _lowered_text(self, call: Call, lowering: Lowering) -> str:
         text = lowering.text(call)

@@ -50,15 +50,19 @@ class SessionEager:
             tuple(_type_of(node.op, place) for place in found) if isinstance(found, list) else _type_of(node.op, found)
         )
 
+    def outputs_of(self, graph: Graph) -> list[Array]:
+        return self._run(graph, "the graph").calls[0][: len(graph.outputs)]
+
     def recorded_values(self, graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
         builder, copies = Builder(limited=False), {}
+        leaves = {node.name: call.get(node.name, node.data).array for node in graph.nodes if node.data}
         for node in (node for node in graph.nodes if not node.is_gradient):
             builder.adopt(replace(node, data=call.get(node.name, node.data)))
-            for value in [] if node.is_write else node.results:
+            for value in [] if node.is_write or node.is_leaf else node.results:
                 name, unused = value.name, f"{value.name}_as_made"
                 copies[name] = name if value.type.is_python else builder.apply("copy", [name], {}, name=unused)
-        outcome = self._run(Graph(tuple(builder.nodes.values()), tuple(copies.values())), "the graph")
-        return dict(zip(copies, outcome.calls[0], strict=False))
+        made = self.outputs_of(Graph(tuple(builder.nodes.values()), tuple(copies.values()))) if copies else []
+        return leaves | dict(zip(copies, made, strict=True))
 
     def _run(self, graph: Graph, what: str, addition: str = "") -> Outcome:
         outcome = self._session.run(graph, self._session.framework.baseline, addition=addition and f"\n\n{addition}")

@@ -37,5 +37,7 @@ def plain_runs(session: Session, graph: Graph, baseline: Mode) -> list[PlainRun]
 def shadow_runs(session: Session, graph: Graph, baseline: Mode, call: int, seeds: range) -> list[list[Array]]:
     """One with noise for each seed, and perhaps one in wider types. Any that raises is left out."""
     numbers = [at for at, node in enumerate(graph.inputs) if node.type.is_python]
-    ending = f"def run(calls):\n    return shadow_runs(calls[{call}], {seeds}, {bool(graph.gradients)}, {numbers})"
+    differentiated = {node.reads[1] for node in graph.gradients}
+    sources = [at for at, node in enumerate(graph.inputs) if node.name in differentiated]
+    ending = f"def run(calls):\n    return shadow_runs(calls[{call}], {seeds}, {sources}, {numbers})"
     return _run(session, graph, baseline, ending).calls

@@ -222,8 +222,15 @@ class Session:
         programs, arrays = [], []
         for graph, program in jobs.values():
             calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
-            programs.append({"source": program.source, "calls": [[dtype for dtype, _ in call] for call in calls]})
-            arrays += [array for call in calls for _, array in call]
+            captured = {key: portable(data.array) for key, data in program.captured.items()}
+            programs.append(
+                {
+                    "source": program.source,
+                    "calls": [[dtype for dtype, _ in call] for call in calls],
+                    "captured": {key: dtype for key, (dtype, _) in captured.items()},
+                }
+            )
+            arrays += [array for call in (*calls, captured.values()) for _, array in call]
         timeout = timeout_for([graph for graph, _ in jobs.values()], mode)
         state = options["setup"] + (mode.build if mode.needs_own_process else "")
         try:

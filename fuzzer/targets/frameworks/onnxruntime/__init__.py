@@ -68,6 +68,7 @@ FRAMEWORK = Framework(
     ),
     table=TABLE,
     constant=lambda call: f"g.constant({numpy_constant(call)})",
+    captured=lambda tensor: f"g.constant({tensor})",
     scalar=lambda text, dtype: f'g.constant({text}, "{dtype}")',
     takes_number=lambda _value, _dtype: False,
     context=("g",),

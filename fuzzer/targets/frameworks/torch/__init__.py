@@ -46,6 +46,7 @@ _PLAIN = Framework(
     ),
     table=TABLE,
     constant=constant,
+    captured=lambda tensor: tensor,
     scalar=lambda text, dtype: made("tensor", text, dtype),
     modes=MODES,
     native=NATIVE,

@@ -13,6 +13,10 @@ import onnxruntime as ort
 from fuzzer.targets.child.provided import call, model, to_numpy, to_tensor
 from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import Graph, element_type, opset_for
 
+MOVES = ("Cast", "CastLike", "Where", "Reshape", "Flatten", "Unsqueeze", "Squeeze", "Expand", "Transpose", "Identity")
+EXACT_ON_WHOLES = ("Add", "Sub", "Mul", "Neg", *MOVES, "Concat", "Slice", "Gather", "Tile", "Trilu")
+MOST_WHOLE = 256
+
 
 @functools.cache
 def plain_session(proto: bytes) -> Any:
@@ -30,17 +34,22 @@ def run_node(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> 
     return list(plain_session(proto.SerializeToString()).run(None, feeds))
 
 
-def results_with(after: Callable[..., np.ndarray], arguments: list[np.ndarray]) -> list[Any]:
-    """`after(node, operands, result)` gives what stands for each result."""
+@functools.cache
+def nodes_for(count: int) -> tuple[Any, list[str], dict[str, np.ndarray]]:
+    """The program's nodes, outputs and constants, for that many inputs."""
+    g = Graph()
+    outputs = model(g, *(f"input_{at}" for at in range(count)))
+    return g.nodes, outputs, {constant.name: onnx.numpy_helper.to_array(constant) for constant in g.constants}
+
+
+def results_with(step: Callable[..., list[np.ndarray]], arguments: list[np.ndarray]) -> list[Any]:
+    """`step(node, feeds, opset)` gives what stands for a node's results."""
 
     def stepwise(*xs: np.ndarray) -> list[np.ndarray]:
-        g, values = Graph(), {f"input_{at}": x for at, x in enumerate(xs)}
-        outputs = model(g, *values)
-        values.update((constant.name, onnx.numpy_helper.to_array(constant)) for constant in g.constants)
-        for node in g.nodes:
-            feeds = {name: values[name] for name in node.input if name}
-            for name, result in zip(node.output, run_node(node, feeds, opset_for(g.nodes))):
-                values[name] = after(node, list(feeds.values()), result)
+        nodes, outputs, constants = nodes_for(len(xs))
+        values, opset = {**constants, **{f"input_{at}": x for at, x in enumerate(xs)}}, opset_for(nodes)
+        for node in nodes:
+            values.update(zip(node.output, step(node, {name: values[name] for name in node.input if name}, opset)))
         return [values[name] for name in outputs]
 
     return [to_numpy(array) for array in call(stepwise, *arguments)]
@@ -56,12 +65,13 @@ def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
 def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     remarks: dict[str, Any] = {"undefined": "", "meets_nonfinite": False}
 
-    def watch(node: onnx.NodeProto, operands: list[np.ndarray], result: np.ndarray) -> np.ndarray:
-        if not all(np.isfinite(array).all() for array in (*operands, result) if array.dtype.kind == "f"):
+    def watch(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
+        operands, results = list(feeds.values()), run_node(node, feeds, opset)
+        if not all(np.isfinite(array).all() for array in (*operands, *results) if array.dtype.kind == "f"):
             remarks["meets_nonfinite"] = True
-        if node.op_type in ("Cast", "CastLike") and is_out_of_range(operands[0], result.dtype):
+        if node.op_type in ("Cast", "CastLike") and is_out_of_range(operands[0], results[0].dtype):
             remarks["undefined"] = "a cast from float that is out of range"
-        return result
+        return results
 
     first, second = (results_with(watch, [to_tensor(*argument) for argument in arguments]) for _ in range(2))
     if [array.tobytes() for _, array in first] != [array.tobytes() for _, array in second]:
@@ -78,16 +88,34 @@ def moved(generator: np.random.Generator, array: np.ndarray, terms: float = 1) -
     return np.asarray(array.astype(np.float64) * (1 + noise), array.dtype)
 
 
+def is_whole(array: np.ndarray) -> bool:
+    """Whether it is no float, or holds only whole numbers that every float type has."""
+    parts = (array.ravel()[:8], array) if array.dtype.kind == "f" else ()
+    return all((part == np.rint(part).clip(-MOST_WHOLE, MOST_WHOLE)).all() for part in parts)
+
+
 def noisy_run(arguments: list[Any], seed: int) -> list[Any]:
-    generator = np.random.default_rng(seed)
+    """Whole numbers are added and multiplied exactly, and a mask such as `(1 - m) * -1e38` counts on that.
 
-    def shake(_node: onnx.NodeProto, operands: list[np.ndarray], result: np.ndarray) -> np.ndarray:
-        return moved(generator, result, max((operand.size for operand in operands), default=1) / max(result.size, 1))
+    So they get their noise only where some other op reads them.
+    """
+    generator, inputs = np.random.default_rng(seed), [to_tensor(*argument) for argument in arguments]
+    exact = {f"input_{at}" for at, x in enumerate(inputs) if is_whole(x)}
 
-    return results_with(shake, [moved(generator, to_tensor(*argument)) for argument in arguments])
+    def shaken(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
+        is_exact = node.op_type in EXACT_ON_WHOLES and all(map(is_whole, feeds.values()))
+        if not is_exact:
+            feeds = {name: moved(generator, x) if name in exact else x for name, x in feeds.items()}
+        results, most = run_node(node, feeds, opset), max((x.size for x in feeds.values()), default=1)
+        if is_exact and all(map(is_whole, results)):
+            exact.update(node.output)
+            return results
+        return [moved(generator, result, most / max(result.size, 1)) for result in results]
+
+    return results_with(shaken, [x if is_whole(x) else moved(generator, x) for x in inputs])
 
 
-def shadow_runs(arguments: list[Any], seeds: range, _has_gradients: bool, _numbers: list[int]) -> list[Any]:
+def shadow_runs(arguments: list[Any], seeds: range, _sources: list[int], _numbers: list[int]) -> list[Any]:
     runs = []
     for seed in seeds:
         with contextlib.suppress(Exception), np.errstate(all="ignore"):

@@ -19,6 +19,21 @@ WIDER = {
     **dict.fromkeys((*HALF_TYPES, torch.float32), torch.float64),
     **dict.fromkeys((torch.int8, torch.int16, torch.int32), torch.int64),
 }
+EXACT_ON_WHOLES = (
+    "add",
+    "sub",
+    "rsub",
+    "mul",
+    "neg",
+    "_to_copy",
+    "_unsafe_view",
+    "clone",
+    "where",
+    "cat",
+    "ones",
+    "full",
+)
+MOST_WHOLE = 256
 
 
 def tensors_in(*values: Any) -> list[torch.Tensor]:
@@ -109,26 +124,56 @@ class Wide(Contiguous):
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
         if kwargs.get("dtype") in WIDER:
             kwargs = {**kwargs, "dtype": WIDER[kwargs["dtype"]]}
-        result = super().apply(op, args, kwargs)
         if op._schema.is_mutable:
-            return result
-        return tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, result)
+            return super().apply(op, args, kwargs)
+        # Weights were made before the run, and so are still narrow.
+        return self.widened(super().apply(op, self.widened(args), kwargs))
+
+    def widened(self, values: Any) -> Any:
+        return tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, values)
+
+
+def is_whole(value: Any) -> bool:
+    """Whether it is no float, or holds only whole numbers that every float type has."""
+    if isinstance(value, float):
+        return value.is_integer() and abs(value) <= MOST_WHOLE
+    if not (isinstance(value, torch.Tensor) and value.is_floating_point()):
+        return True
+    return all(
+        bool((part == part.round().clamp(-MOST_WHOLE, MOST_WHOLE)).all()) for part in (value.flatten()[:8], value)
+    )
 
 
 class Noisy(Contiguous):
-    def __init__(self, seed: int, crosses_zero: bool) -> None:
+    """Whole numbers are added and multiplied exactly, and a mask such as `(1 - m) * -1e38` counts on that.
+
+    So they get their noise only where some other op reads them.
+    """
+
+    def __init__(self, seed: int) -> None:
         super().__init__()
-        self.generator, self.crosses_zero = torch.Generator().manual_seed(seed), crosses_zero
+        self.generator = torch.Generator().manual_seed(seed)
+        self.exact: dict[int, torch.Tensor] = {}  # by the address of its memory, which it keeps from being used again
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        is_exact = op._opname in EXACT_ON_WHOLES and all(map(is_whole, tree_leaves((args, kwargs))))
+        if not (is_exact or op.is_view):
+            kept = op._schema.is_mutable
+            args = (*args[:kept], *tree_map_only(torch.Tensor, self.with_noise_owed, args[kept:]))
         result, operands = super().apply(op, args, kwargs), tensors_in(args, kwargs)
         for tensor in self.made(op, result, operands):
             if "empty" in op.name():
                 tensor.copy_(self.uniform(tensor) * 100)
+            elif is_exact and is_whole(tensor):
+                self.exact[tensor.untyped_storage().data_ptr()] = tensor
             elif tensor.is_floating_point() and torch.Tag.inplace_view not in op.tags:
                 terms = max((operand.numel() for operand in operands), default=1) / max(tensor.numel(), 1)
                 tensor.copy_(self.moved(tensor, terms))
         return result
+
+    def with_noise_owed(self, tensor: torch.Tensor) -> torch.Tensor:
+        is_owed = tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() in self.exact
+        return self.moved(tensor) if is_owed and tensor.is_floating_point() else tensor
 
     def uniform(self, like: torch.Tensor) -> torch.Tensor:
         return torch.empty(like.shape, dtype=torch.float64).uniform_(-1, 1, generator=self.generator).to(like.device)
@@ -138,11 +183,14 @@ class Noisy(Contiguous):
         size = 1 if tensor.dtype in HALF_TYPES else max(4, math.sqrt(terms) / 2)
         return (tensor * (1 + size * torch.finfo(tensor.dtype).eps * self.uniform(tensor))).to(tensor.dtype)
 
-    def argument(self, tensor: torch.Tensor) -> torch.Tensor:
-        """At a kink, the derivative from either side is right. So with gradients, a zero moves too."""
+    def argument(self, tensor: torch.Tensor, crosses_zero: bool) -> torch.Tensor:
+        """At a kink, the derivative from either side is right. So in a gradient's source, a zero moves too."""
         if not tensor.is_floating_point():
             return tensor
-        near_zero = self.uniform(tensor).sign() * math.sqrt(torch.finfo(tensor.dtype).tiny) * self.crosses_zero / 64
+        if is_whole(tensor) and not crosses_zero:
+            self.exact[tensor.untyped_storage().data_ptr()] = tensor
+            return tensor
+        near_zero = self.uniform(tensor).sign() * math.sqrt(torch.finfo(tensor.dtype).tiny) * crosses_zero / 64
         return torch.where(tensor == 0, tensor + near_zero.to(tensor.dtype), self.moved(tensor))
 
 
@@ -171,13 +219,16 @@ def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     return results, {"undefined": watched.undefined, "meets_nonfinite": watched.meets_nonfinite}
 
 
-def shadow_runs(arguments: list[Any], seeds: range, has_gradients: bool, numbers: list[int]) -> list[Any]:
+def shadow_runs(arguments: list[Any], seeds: range, sources: list[int], numbers: list[int]) -> list[Any]:
     """Noise may break a precondition, such as that a probability is at most one. That run then has exact inputs."""
     runs = []
     for seed in seeds:
         for moves_inputs in (True, False):
-            noisy, tensors = Noisy(seed, has_gradients), [to_tensor(*argument) for argument in arguments]
-            tensors = [noisy.argument(x) if moves_inputs and at not in numbers else x for at, x in enumerate(tensors)]
+            noisy, tensors = Noisy(seed), [to_tensor(*argument) for argument in arguments]
+            tensors = [
+                noisy.argument(x, at in sources) if moves_inputs and at not in numbers else x
+                for at, x in enumerate(tensors)
+            ]
             with contextlib.suppress(Exception):
                 runs.append(results_under(noisy, tensors))
                 break

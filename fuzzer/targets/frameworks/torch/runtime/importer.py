@@ -1,0 +1,225 @@
+"""Writes what torch.export makes of a model as graph text. Those are the model's own ATen calls, not decomposed."""
+
+import itertools
+import operator
+import os
+import re
+import sys
+import traceback
+import warnings
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_map_only
+
+from fuzzer.targets.child.provided import SOURCE, tensor_ops, to_numpy
+from fuzzer.targets.frameworks.torch.runtime.loader import exported_program, from_python, with_tensors
+from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
+
+# Ops that a graph cannot name, and that are only other spellings of ones that it can.
+ALIASES = {
+    **{f"__{name}__": f"bitwise_{name}" for name in ("and", "or", "xor")},
+    **{f"__i{name}__": f"bitwise_{name}_" for name in ("and", "or", "xor")},
+    "detach_": "detach",
+    "lift_fresh_copy": "clone",
+}
+
+
+class NoLiteral(Exception):
+    pass
+
+
+def dtype_of(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype)[len("torch.") :]
+
+
+def users_line(frames: Any) -> str:
+    """The last of these files and lines that is not PyTorch's or misfuse's own."""
+    ours = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.__file__) + os.sep + "contextlib", "<")
+    lines = [f"{file}:{number}" for file, number in frames if not file.startswith(ours)]
+    return lines[-1].replace(SOURCE["folder"] + os.sep, "", 1) if lines else ""
+
+
+def noting_lines() -> Any:
+    """torch.export itself notes only the lines of functions that are called `forward`."""
+    stock = torch.fx.Graph.create_node
+
+    def create_node(*args: Any, **kwargs: Any) -> Any:
+        frames = ((frame.f_code.co_filename, number) for frame, number in traceback.walk_stack(sys._getframe()))
+        traced = itertools.takewhile(lambda frame: not frame[0].startswith("<misfuse"), list(frames)[1:])
+        node = stock(*args, **kwargs)
+        node.meta["users_line"] = users_line(reversed(list(traced)))
+        return node
+
+    return mock.patch.object(torch.fx.Graph, "create_node", create_node)
+
+
+def origin_of(node: Any) -> tuple[str, str]:
+    modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values() if path]
+    recorded = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
+    return (modules[-1] if modules else ""), node.meta.get("users_line") or users_line(recorded)
+
+
+class Importing(torch.fx.Interpreter):
+    """Runs the program, and writes each call as it goes. Sizes and other Python numbers become literals."""
+
+    def __init__(self, program: Any, writer: Any, names: dict[Any, Any]) -> None:
+        super().__init__(program.graph_module)
+        self.writer, self.names, self.tensor_ops = writer, names, tensor_ops()
+        self.extra_traceback = False
+
+    def run_node(self, node: Any) -> Any:
+        value = super().run_node(node)
+        if node.op != "call_function":
+            return value
+        if node.target is operator.getitem and node.args[0] in self.names:
+            self.names[node] = self.names[node.args[0]][node.args[1]]
+        elif not any(map(torch.is_tensor, tree_leaves(value))):
+            self.note_number(node, value)
+        else:
+            try:
+                self.names[node] = self.written(node, value)
+            except NoLiteral:
+                self.leave_out(node)
+                self.names[node] = tree_map_only(torch.Tensor, self.recorded, value)
+        return value
+
+    def note_number(self, node: Any, value: Any) -> None:
+        """One that was read from a tensor's values is fixed from here on."""
+        if value is not None and re.search(r"\.(item|_local_scalar_dense)\.", str(node.target)):
+            self.leave_out(node)
+
+    def leave_out(self, node: Any) -> None:
+        operands = tree_leaves([self.names.get(operand) for operand in node.all_input_nodes])
+        is_op = isinstance(node.target, torch._ops.OpOverload)
+        self.writer.leave_out(str(node.target) if is_op else node.target.__name__, operands)
+
+    def recorded(self, tensor: torch.Tensor) -> Any:
+        return self.writer.leaf("input", "r", *to_numpy(tensor.clone())) if self.is_held(tensor) else None
+
+    def is_held(self, value: Any) -> bool:
+        return torch.is_tensor(value) and value.layout == torch.strided and self.writer.holds(dtype_of(value))
+
+    def written(self, node: Any, value: Any) -> Any:
+        is_sequence = isinstance(value, (tuple, list))
+        results = value if is_sequence else [value]
+        if not all(result is None or self.is_held(result) for result in results):
+            raise NoLiteral
+        arguments = [*map(self.text, node.args), *(f"{key}={self.text(arg)}" for key, arg in node.kwargs.items())]
+        types = [None if result is None else (dtype_of(result), result.shape) for result in results]
+        text = f"{self.function(node.target)}({', '.join(arguments)})"
+        names = self.writer.call(text, types, origin_of(node), is_sequence=is_sequence)
+        return names if is_sequence else names[0]
+
+    def function(self, op: Any) -> str:
+        if not isinstance(op, torch._ops.OpOverload) or op.namespace != "aten":
+            raise NoLiteral
+        name = ALIASES.get(op._opname, op._opname)
+        if f"torch.ops.aten.{name}" not in self.tensor_ops:
+            raise NoLiteral
+        return f"torch.ops.aten.{name}.{op._overloadname}"
+
+    def text(self, value: Any) -> str:
+        if isinstance(value, torch.fx.Node):
+            if not torch.is_tensor(self.env[value]):
+                return self.text(self.env[value])
+            if self.names.get(value):
+                return str(self.names[value])
+        elif isinstance(value, (tuple, list)):
+            return f"[{', '.join(map(self.text, value))}]"
+        elif isinstance(value, torch.device):
+            return "DEVICE"
+        elif isinstance(value, (torch.memory_format, torch.layout, torch.dtype)):
+            if not isinstance(value, torch.dtype) or self.writer.holds(str(value)[len("torch.") :]):
+                return str(value)
+        elif value is None or type(value) in (bool, int, float) or is_plain_word(value):
+            return repr(value)
+        raise NoLiteral
+
+
+def is_plain_word(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"[\w ,.>-]{0,100}", value, re.ASCII))
+
+
+def with_given_inputs(arguments: Any, names: list[str]) -> Any:
+    examples = [leaf for leaf in tree_leaves(arguments) if torch.is_tensor(leaf)]
+    given = given_inputs(names)
+    with explained(f"{SOURCE['inputs']} does not fit it"):
+        pairs = zip(names, examples)
+        tensors = [torch.tensor(given[name]).to(x.dtype) if name in given else x.detach() for name, x in pairs]
+    return with_tensors(arguments, tensors)
+
+
+def names_of(arguments: Any, module: Any) -> list[str]:
+    """Each tensor goes by the parameter that takes it."""
+    code = getattr(getattr(module, "function", module.forward), "__code__", None)
+    parameters = [name for name in code.co_varnames[: code.co_argcount] if name != "self"] if code else []
+    named = dict(zip(parameters, arguments[0])) if len(parameters) >= len(arguments[0]) else {}
+    named = named or {f"arr_{at}": argument for at, argument in enumerate(arguments[0])}
+    paths = [path for path, leaf in tree_flatten_with_path({**named, **arguments[1]})[0] if torch.is_tensor(leaf)]
+    return [path[0].key + "".join(map(str, path[1:])) for path in paths]
+
+
+def program_and_arguments() -> tuple[Any, Any]:
+    if SOURCE["sizes"]:
+        raise Problem("a PyTorch model takes its sizes from its inputs, so give those with --inputs and not --size")
+    program = None if SOURCE["function"] else exported_program()
+    module, arguments = (program.module(), program.example_inputs) if program else from_python()
+    args, kwargs = arguments = with_given_inputs(arguments, names_of(arguments, module))
+    if program:
+        with explained("it does not take these inputs"), torch.no_grad():
+            copies = tree_map_only(torch.Tensor, torch.clone, arguments)
+            module(*copies[0], **copies[1])
+        return exported_program(), arguments  # loaded again, since that call may have changed its buffers
+    try:
+        with explained("torch.export cannot capture it"), noting_lines():
+            return torch.export.export(module, args, kwargs, strict=False), arguments
+    except Problem:
+        with explained("the model raises on its inputs"):
+            module(*args, **kwargs)
+        raise
+
+
+def written_leaves(program: Any) -> set[Any]:
+    """The placeholders that an op may write to, directly or through views."""
+    written: set[Any] = set()
+    for node in reversed(program.graph.nodes):
+        is_op = isinstance(node.target, torch._ops.OpOverload)
+        if is_op and node.args and (node.target._schema.is_mutable or (node in written and node.target.is_view)):
+            written.update(tree_leaves(node.args[0]))
+    return written
+
+
+def imported(writer: Any) -> list[str]:
+    warnings.simplefilter("ignore")
+    program, arguments = program_and_arguments()
+    specs = list(zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs))
+    given, names, values = iter(program._get_flat_args_with_check(*arguments)[0]), {}, {}
+    for node in (node for node, spec in specs if spec.kind == InputKind.USER_INPUT):
+        values[node] = next(given)
+        if torch.is_tensor(values[node]):
+            names[node] = writer.argument(node.name, *to_numpy(values[node]))
+            is_mask = ((values[node] == 0) | (values[node] == 1) | (values[node] < -1e3)).all()
+            writer.trainable += [names[node]] if values[node].is_floating_point() and not is_mask else []
+    state, written = {**program.constants, **program.state_dict}, written_leaves(program)
+    for node, spec in specs:
+        if spec.kind != InputKind.USER_INPUT:
+            weight: Any = state.get(spec.target)
+            values[node] = weight
+            if node.users and torch.is_tensor(weight) and writer.holds(dtype_of(weight)):
+                # torch.compile takes a parameter as one more input, whether it is passed in or captured.
+                is_captured = weight.numel() > SOURCE["most_spelled"] and node not in written
+                names[node] = writer.leaf("constant" if is_captured else "input", "p", *to_numpy(weight))
+                writer.trainable += [names[node]] if spec.kind == InputKind.PARAMETER and weight.requires_grad else []
+    return outputs_of(program, Importing(program, writer, names), [values[node] for node, _ in specs])
+
+
+def outputs_of(program: Any, importing: Importing, values: list[Any]) -> list[str]:
+    """A run may write to its inputs and buffers. It gets copies, since the graph must start from what they held."""
+    with explained("the model raises on its inputs"), torch.no_grad():
+        importing.run(*tree_map_only(torch.Tensor, torch.clone, values))
+    returned = zip(program.graph.output_node().args[0], program.graph_signature.output_specs)
+    nodes = [node for node, spec in returned if spec.kind == OutputKind.USER_OUTPUT and isinstance(node, torch.fx.Node)]
+    return [importing.names[node] for node in nodes if importing.names.get(node)]

@@ -1,0 +1,73 @@
+"""How a user names a model, and what importing it gives."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph
+
+_LIBRARIES = {".py": "torch", ".pt2": "torch", ".onnx": "onnx"}
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """What the user says of a model's inputs."""
+
+    path: Path | None = None  # an .npz file
+    sizes: Mapping[str, int] = field(default_factory=dict)  # for those that the model leaves open, by name
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    function: str = ""  # in a .py file, the one that returns the model and its inputs
+    inputs: ModelInputs = ModelInputs()
+
+    @property
+    def library(self) -> str:
+        return _LIBRARIES[self.path.suffix.lower()]
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.function}" if self.function else str(self.path)
+
+
+def is_model(name: str | Path) -> bool:
+    return _split(name)[0].suffix.lower() in _LIBRARIES
+
+
+def model_file(name: str | Path, inputs: ModelInputs) -> ModelFile:
+    path, function = _split(name)
+    if path.suffix.lower() == ".py" and not function:
+        raise InputError(f"{name}: write {path}:NAME, where NAME() returns (model, example_inputs)")
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such file")
+    return ModelFile(path, function, inputs)
+
+
+def _split(name: str | Path) -> tuple[Path, str]:
+    match = re.fullmatch(r"(.+\.py):(\w*)", str(name), re.IGNORECASE)
+    return (Path(match[1]), match[2]) if match else (Path(name), "")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where in the user's model an op comes from."""
+
+    module: str = ""  # or the name of an ONNX node
+    line: str = ""  # as FILE:NUMBER
+
+    def __str__(self) -> str:
+        return " at ".join(filter(None, [self.module, self.line]))
+
+
+@dataclass(frozen=True)
+class Model:
+    file: ModelFile
+    graph: Graph  # its first inputs and outputs are the model's own
+    inputs: int  # how many of them
+    outputs: int
+    origins: Mapping[str, Origin]  # by op
+    trainable: Sequence[str]  # the leaves that training takes gradients for
+    remarks: Sequence[str]  # what the user should know, such as which ops were left out

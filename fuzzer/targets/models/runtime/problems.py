@@ -1,0 +1,47 @@
+"""What is wrong with a user's model or its inputs, in words for that user."""
+
+import contextlib
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fuzzer.targets.child.provided import SOURCE
+
+
+class Problem(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def explained(step: str) -> Iterator[None]:
+    try:
+        yield
+    except Problem:
+        raise
+    except ModuleNotFoundError as error:
+        raise Problem(
+            f"it needs the package {error.name}, which {sys.executable} lacks."
+            " Name an interpreter that has it, as in `--build mine=PYTHON -t torch@mine`"
+        ) from None
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == SOURCE["path"]
+        ]
+        where = f" (line {lines[-1]})" if lines else ""
+        raise Problem(f"{step}{where}: {type(error).__name__}: {' '.join(str(error).split())[:500]}") from None
+
+
+def given_inputs(names: list[str]) -> dict[str, Any]:
+    """The arrays of the user's .npz file. They go by these names, or as arr_0 and so on by position."""
+    if not SOURCE["inputs"]:
+        return {}
+    with explained(f"{SOURCE['inputs']} is no file from numpy.savez"), np.load(SOURCE["inputs"]) as archive:
+        arrays = dict(archive)
+    by_position = {f"arr_{at}": name for at, name in enumerate(names)}
+    given = {key if key in names else by_position.get(key, key): array for key, array in arrays.items()}
+    if unknown := [key for key in given if key not in names]:
+        raise Problem(f"{SOURCE['inputs']} holds {unknown[0]}, and the model's inputs are {', '.join(names)}")
+    return given

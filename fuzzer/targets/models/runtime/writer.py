@@ -1,0 +1,84 @@
+"""Ends an importer: collects a model's leaves and calls as graph text, and answers with that."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from fuzzer.targets.child.provided import imported
+from fuzzer.targets.models.runtime.problems import Problem
+
+HELD_DTYPES = ("bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
+MOST_WEIGHTS = 2**28
+ANSWER: dict[str, object] = {}
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.arrays: list[tuple[str, Any]] = []
+        self.leaves: list[str] = []
+        self.calls: list[str] = []
+        self.origins: list[tuple[str, str]] = []
+        self.trainable: list[str] = []
+        self.remarks: list[str] = []
+        self.inputs = self.made = 0
+        self.left_out: list[str] = []
+        self.loose_ends: dict[str, None] = {}  # what only an op that was left out reads
+        self.results: set[str] = set()
+
+    def holds(self, dtype: str) -> bool:
+        return dtype in HELD_DTYPES
+
+    def leaf(self, kind: str, stem: str, dtype: str, array: Any) -> str:
+        name, number = f"{stem}{len(self.arrays)}", len(self.arrays)
+        self.leaves.append(f'{name} = {kind}({tuple(array.shape)}, "{dtype}", stored="{number}")')
+        self.arrays.append((dtype, np.asarray(array)))
+        return name
+
+    def argument(self, label: str, dtype: str, array: Any) -> str:
+        """One of the model's own inputs. They must come before all other leaves."""
+        if not self.holds(dtype):
+            raise Problem(f"its input {label} is {dtype}, and a graph holds only {', '.join(HELD_DTYPES)}")
+        self.inputs += 1
+        return self.leaf("input", "x", dtype, array)
+
+    def call(self, text: str, types: list[Any], origin: tuple[str, str], *, is_sequence: bool) -> list[Any]:
+        """`types` has a dtype and a shape for each result, or None. Gives their names."""
+        names = [type_ and f"v{self.made + at}" for at, type_ in enumerate(types)]
+        targets = ", ".join(name or "_" for name in names) + ("," if is_sequence else "")
+        described = ", ".join(f"{type_[0]}{list(type_[1])}" if type_ else "None" for type_ in types)
+        self.calls.append(f"{targets} = {text}  # -> {described}")
+        self.origins.append(origin)
+        self.made += len(names)
+        self.results.update(filter(None, names))
+        return names
+
+    def leave_out(self, op: str, operands: list[str]) -> None:
+        """The graph is checked around it: its operands become outputs, and its results inputs."""
+        self.left_out.append(op)
+        self.loose_ends.update(dict.fromkeys(name for name in operands if name in self.results))
+
+    def answer(self, outputs: list[str]) -> dict[str, Any]:
+        if not outputs:
+            raise Problem("it returns no tensor that a graph can hold")
+        if not self.calls:
+            raise Problem(f"it has no op that can be imported, of {', '.join(dict.fromkeys(self.left_out)) or 'none'}")
+        if (size := sum(array.size for _, array in self.arrays)) > MOST_WEIGHTS:
+            raise Problem(f"it has {size:,} weights and inputs, which is past the limit of {MOST_WEIGHTS:,}")
+        if self.left_out:
+            ops = ", ".join(f"{op} ({count})" for op, count in collections.Counter(self.left_out).items())
+            self.remarks.append(f"These ops cannot be imported, so their results are given as inputs: {ops}.")
+        all_outputs = [*outputs, *(name for name in self.loose_ends if name not in outputs)]
+        text = "\n".join([*self.leaves, *self.calls, f"output({', '.join(all_outputs)})"])
+        about = {name: getattr(self, name) for name in ("origins", "trainable", "remarks", "inputs")}
+        return {"text": text, "outputs": len(outputs), **about}
+
+
+def run(_calls: list[Any]) -> list[Any]:
+    writer = Writer()
+    try:
+        ANSWER.update(writer.answer(imported(writer)))
+    except Problem as problem:
+        ANSWER["problem"] = str(problem)
+        return []
+    return [writer.arrays]

@@ -1,0 +1,48 @@
+"""`misfuse import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corpus.replay.files import GraphFiles
+from corpus.replay.models import training_graph
+from fuzzer.errors import InputError
+from fuzzer.targets.models.model import is_model
+from fuzzer.targets.target import find_builds, parse_targets
+from misfuse.cli import options
+from misfuse.cli.output import check_writable, command, counted, note, say_json, write_graph
+
+
+def import_(
+    file: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.onnx, FILE.pt2 or FILE.py:NAME.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.graph", readable=False, help="Weights go to OUT.graph.npz.")
+    ],
+    target: Annotated[
+        str | None, typer.Option("--target", "-t", metavar="TARGET", help="The release or build that loads it.")
+    ] = None,
+    gradients: Annotated[bool, typer.Option("--gradients", help="Have the graph take gradients too.")] = False,
+    inputs: options.Inputs = None,
+    size: options.Sizes = None,
+    build: options.Builds = None,
+    config: options.Config = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a model as a graph of its framework's own calls."""
+    if not is_model(file):
+        raise InputError(f"{file} is no model; name FILE.onnx, FILE.pt2 or FILE.py:NAME")
+    if is_model(output):
+        raise InputError(f"{output} is named like a model; end its name with .graph")
+    check_writable(output)
+    builds, custom = options.own_settings(config, build)
+    wanted = parse_targets([target] if target else [], custom)
+    with GraphFiles(wanted, find_builds(builds), note, options.model_inputs(inputs, size, [file])) as files:
+        model = files.read_model(file)
+        note(files.checked_against_original(model))
+    if (graph := training_graph(model) if gradients else model.graph) is None:
+        raise InputError(f"no output of {file} has a gradient")
+    written = write_graph(graph, output, {name: str(origin) for name, origin in model.origins.items()})
+    note(f"Wrote {counted(len(graph.ops), 'op')} to {written}. Next: {command('replay', str(output))}")
+    if as_json:
+        say_json({"case": file, "path": str(output), "ops": len(graph.ops), "remarks": list(model.remarks)})

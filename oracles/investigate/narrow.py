@@ -1,0 +1,29 @@
+"""Finds the stretch of a model that a failure needs."""
+
+from collections.abc import Iterator
+
+from fuzzer.graph.graph import Graph
+from mutators.shrink.halving import halved
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.confirm import is_same_failure
+
+# The shrinker's own passes try each op in turn, which is quick enough below this.
+_MANY_OPS = 12
+
+
+def is_long(graph: Graph) -> bool:
+    return bool(graph.library) and len(graph.ops) > _MANY_OPS and not graph.further_calls
+
+
+def narrowed(examiner: Examiner, failure: JudgedRun) -> Iterator[JudgedRun]:
+    """Yields the same failure in ever shorter stretches. It raises OutOfTime as the session does."""
+    latest = failure
+
+    def fails(graph: Graph) -> bool:
+        nonlocal latest
+        examiner.check_interruption()
+        latest = examiner.examine(graph, failure.mode, rename=failure.renamed is not None)
+        return is_same_failure(latest, failure)
+
+    for _ in halved(failure.baseline_run.graph, fails):
+        yield latest

@@ -1,0 +1,141 @@
+"""A user's ONNX model, through the commands. All that is not particular to PyTorch is tested here, which is quicker."""
+
+import shutil
+import signal
+import subprocess
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from corpus.store.corpus import Corpus
+from fuzzer.graph.text.parser import parse, read_graph
+from misfuse.cli import minimize
+from tests.support.helpers import ROOT, json_lines, misfuse, run_script
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.fixture(scope="module")
+def onnxruntime_python(examiner_of):
+    return examiner_of("onnxruntime").session.target.python
+
+
+@pytest.fixture(scope="module")
+def models(onnxruntime_python, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    subprocess.run([onnxruntime_python, "-P", ROOT / "tests" / "support" / "onnx_models.py", folder], check=True)
+    return folder
+
+
+def test_an_encoder_is_checked_sharply_on_made_up_tokens_and_masks(models):
+    done = misfuse("replay", models / "external.onnx", "--size", "length=8", "--json")
+    rows = json_lines(done)
+    assert (done.returncode, [row["verdict"] for row in rows]) == (0, ["ok"] * 3), done.stderr
+    assert all(row["resolution"] < 1e-3 for row in rows)
+    assert "input_ids [1, 8], attention_mask [1, 8]" in done.stderr
+
+
+def test_an_imported_graph_is_short_and_replays_with_its_weights_beside_it(models, tmp_path):
+    tokens, path = np.array([[3, 1, 4], [1, 5, 9]]), tmp_path / "encoder.graph"
+    np.savez(tmp_path / "in.npz", input_ids=tokens, arr_1=np.ones((2, 3), "int32"))
+    done = misfuse("import", models / "encoder.onnx", "-o", path, "--inputs", tmp_path / "in.npz")
+    assert (done.returncode, "it gives what the model gives" in done.stderr) == (0, True), done.stderr
+    assert len(path.read_text()) < 2000
+    assert "# /layers/scores" in path.read_text()
+    graph = read_graph(path)
+    assert (graph.inputs[0].data.array == tokens).all()
+    assert sorted(data.type.shape for data in graph.stored.values()) == [(50, 96), (96, 96)]
+    assert [row["verdict"] for row in json_lines(misfuse("replay", path, "--json"))] == ["ok"] * 3
+
+
+def test_an_op_that_cannot_be_imported_is_named_and_the_rest_is_checked(models, tmp_path):
+    done = misfuse("import", models / "branching.onnx", "-o", tmp_path / "out.graph")
+    assert "given as inputs: If (1)" in done.stderr
+    graph = read_graph(tmp_path / "out.graph")
+    assert [graph.by_name[name].op for name in graph.outputs] == ["onnx.Tanh", "onnx.Exp"]
+    assert "it gives what the model gives" in done.stderr
+
+
+def test_a_failure_names_the_first_node_that_goes_wrong(models):
+    done = misfuse("replay", models / "miscompiled.onnx", "--json")
+    assert [row["verdict"] for row in json_lines(done)] == ["ok", "ok", "wrong-value"]
+    row = json_lines(done)[-1]
+    assert (done.returncode, row["module"], row["first_node"].partition("(")[0]) == (1, "/layers/h21", "onnx.MatMul")
+
+
+def test_a_model_is_minimized_to_a_finding_that_stands_alone(models, onnxruntime_python, tmp_path):
+    done = misfuse("minimize", models / "miscompiled.onnx", "-t", "onnxruntime:all", "--corpus", tmp_path, "--json")
+    [row] = json_lines(done)
+    assert [node.op for node in parse(row["graph"]).ops] == ["onnx.Transpose", "onnx.MatMul"]
+    assert (row["minimal"], row["switch"]) == (True, "ONNX Runtime's MatmulTransposeFusion")
+    assert max(node.type.size for node in parse(row["graph"]).nodes) <= 4
+    confirmed, _ = Corpus(tmp_path).findings()
+    assert confirmed.parsed.stored
+    assert "REPRODUCED" in run_script(confirmed, tmp_path, onnxruntime_python).stdout
+
+
+def test_an_interruption_gives_the_best_so_far_with_its_values(models, tmp_path):
+    def interrupt_once_it_is_shorter(text):
+        if "stretch" in text:
+            signal.raise_signal(signal.SIGINT)
+
+    arguments = ("-t", "onnxruntime:all", "-o", tmp_path / "best.graph", "--corpus", tmp_path, "--json")
+    with mock.patch.object(minimize, "note", interrupt_once_it_is_shorter):
+        [row] = json_lines(misfuse("minimize", models / "miscompiled.onnx", *arguments))
+    assert (row["ops"], row["minimal"]) == (21, False)
+    for case in (tmp_path / "best.graph", row["id"]):
+        assert misfuse("replay", case, "-t", "onnxruntime:all", "--corpus", tmp_path).returncode == 1
+    assert len(parse(misfuse("export", row["id"], "--format", "graph", "--corpus", tmp_path).stdout).ops) == 21
+    (tmp_path / "known.toml").write_text(misfuse("export", row["id"], "--format", "known", "--corpus", tmp_path).stdout)
+    assert misfuse("list", "--known", tmp_path / "known.toml", "--corpus", tmp_path).returncode == 0
+    for command in (("show", row["id"]), ("report", "-o", tmp_path / "report.html")):
+        assert misfuse(*command, "--corpus", tmp_path).returncode == 0
+
+
+def test_a_campaign_starts_from_a_models_distinct_pieces_and_their_portable_equals(models, tmp_path):
+    arguments = (
+        "--from",
+        models / "miscompiled.onnx",
+        "--graphs",
+        1,
+        "--no-minimize",
+        "--seed",
+        1,
+        "--corpus",
+        tmp_path,
+    )
+    done = misfuse("run", "-t", "onnxruntime:all", "-t", "canary:clean", *arguments)
+    assert done.returncode == 0, done.stderr
+    given = [parse(seed.graph) for seed in Corpus(tmp_path).seeds() if seed.framework == ""]
+    native = [graph for graph in given if graph.library]
+    assert 4 <= len(native) <= 8  # of 13 windows
+    assert len(given) == 2 * len(native)
+    assert {graph.inputs[0].type.shape for graph in native} == {(80, 80), (80,)}
+    assert any("onnx.MatMul" in finding.graph for finding in Corpus(tmp_path).findings())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("replay cut.onnx", "it is damaged, or is no ONNX model"),
+        ("replay external.onnx", "its external weights cannot be read"),
+        ("replay missing.onnx", "there is no such file"),
+        ("replay encoder.onnx --size width=3", "it has no open size width; it has batch, length"),
+        ("replay encoder.onnx --size 3", "--size takes NAME=NUMBER"),
+        ("replay encoder.onnx --inputs other.npz", "holds ids, and the model's inputs are input_ids, attention_mask"),
+        ("replay encoder.onnx --inputs cut.onnx", "is no .npz file"),
+        ("replay encoder.onnx -t canary", "is a model for onnxruntime, which is not among the targets"),
+        ("replay x.graph --size n=1", "--inputs and --size go with a model"),
+        ("import encoder.onnx -o encoder.onnx", "is named like a model"),
+        ("judge encoder.onnx other.npz", "use `replay`"),
+        ("minimize encoder.onnx -t onnxruntime:all", "does not fail on onnxruntime:all"),
+    ],
+)
+def test_bad_input_gets_one_clear_message(models, tmp_path, arguments, message):
+    for name in ("encoder.onnx", "external.onnx"):
+        shutil.copy(models / name, tmp_path)
+    (tmp_path / "cut.onnx").write_bytes((models / "encoder.onnx").read_bytes()[:5000])
+    np.savez(tmp_path / "other.npz", ids=np.zeros((1, 2), "int64"))
+    done = misfuse(*arguments.split(), cwd=tmp_path)
+    assert (done.returncode, message in done.stderr.splitlines()[-1]) == (2, True), done.stderr
