@@ -29,22 +29,23 @@ def cell(counts):
 
 def row(folder, name, *flags, **manner):
     corpora, summaries = zip(*(run(folder, name, seed, *flags, **manner) for seed in SEEDS), strict=True)
-    # What was not shrunk in the campaign's own time does not count.
-    found = [[pair for pair in labelled(corpus) if pair[0].stage == "shrunk"] for corpus in corpora]
+    found = list(map(labelled, corpora))
     for pairs in found:
         print_unread(pairs)
     lines = cell([summary["lines"]["torch"] for summary in summaries]) if "lines" in summaries[0] else ""
     causes = [bugs(pairs) for pairs in found]
+    shrunk = [bugs(pair for pair in pairs if pair[0].stage == "shrunk") for pairs in found]
     graphs = f"{mean(summary['graphs'] for summary in summaries):,.0f}"
     false_alarms = sum(cause == "false alarm" for pairs in found for _, cause in pairs)
-    return [name, graphs, lines, cell(list(map(len, causes))), len(set().union(*causes)), false_alarms]
+    counts = [cell(list(map(len, causes))), cell(list(map(len, shrunk))), len(set().union(*causes))]
+    return [name, graphs, lines, *counts, f"{false_alarms} of {sum(map(len, found))}"]
 
 
 def main():
     folder = Path(sys.argv[1])
     rows = [row(folder, "other", checkout=Path(checkout).absolute()) for checkout in sys.argv[2:]]
     rows += [row(folder, "feedback"), row(folder, "no-feedback", "--no-feedback")]
-    table(["Campaign", "Graphs", "Lines", "Causes", "In all three", "False alarms"], rows)
+    table(["Campaign", "Graphs", "Lines", "Causes", "Shrunk in time", "Causes in all", "False alarms"], rows)
 
 
 if __name__ == "__main__":

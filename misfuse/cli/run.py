@@ -122,6 +122,8 @@ def run(
     values = from_file | {name: value for name, value in flags.items() if value is not None}
     where, paths = values.pop("corpus", DEFAULT_CORPUS), list(map(Path, values.pop("from", ())))
     given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
+    if any(map(is_model, paths)) and not resume:
+        values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
     manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new}
     if context.info_name == "submit":
         submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)

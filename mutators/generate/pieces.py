@@ -12,13 +12,14 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.rewrite.stretches import on_values
-from fuzzer.graph.types import FLOATS
+from fuzzer.graph.text.printer import shortest_values
+from fuzzer.graph.types import FLOATS, cast, float_format
 from mutators.shrink.shapes import with_data
 from mutators.shrink.structure import tried
 
 # Enough for a fusion pattern such as attention's. Pieces overlap, so that any four ops in a row are in one.
 PIECE_OPS, _STEP = 6, 3
-MOST_LISTED = 256
+_MOST_LISTED, _SAMPLED = 256, 10_007
 
 
 def pieces_of(graph: Graph) -> list[Graph]:
@@ -39,21 +40,21 @@ def _likeness(piece: Graph) -> str:
     return repr([(node.op, node.results, node.args, node.native) for node in piece.nodes])
 
 
-def with_drawn_values(graph: Graph) -> Graph:
+def with_drawn_values(graph: Graph, most_listed: int = _MOST_LISTED) -> Graph:
     """So that its text is short and whole. Raises GraphError if it is then past the limits of a graph."""
-    return with_data(graph, lambda node, data: _drawn_like(data, seed=graph.nodes.index(node)))
+    return with_data(graph, lambda node, data: _drawn_like(data, graph.nodes.index(node), most_listed))
 
 
-def _drawn_like(data: Data, seed: int) -> Data:
+def _drawn_like(data: Data, seed: int, most_listed: int) -> Data:
     """Within the same range, so that indices stay valid and a variance positive."""
     array, dtype = data.array, data.type.dtype
-    if data.seed is not None or data.type.size <= MOST_LISTED:
+    if data.seed is not None or data.type.size <= most_listed:
         return replace(data, is_stored=False)
     if dtype not in FLOATS:
         return Data.seeded(data.type, seed, Distribution("integers", int(array.min()), int(array.max())))
-    finite = array[np.isfinite(array)].astype(np.float32 if dtype != "float64" else dtype)
-    # A mask's most negative number would drown the rest, and so would a few outliers.
-    low, high = (
-        np.quantile(finite[:: finite.size // 10_000 + 1], [0.02, 0.98], method="nearest") if finite.size else (0, 0)
-    )
-    return Data.seeded(data.type, seed, Distribution("uniform", float(low), float(high)))
+    sample = array.ravel()[:: array.size // _SAMPLED + 1]
+    ordered = np.sort(sample[np.isfinite(sample)].astype(np.float64)) if np.isfinite(sample).any() else np.zeros(1)
+    # A few outliers must not drown the rest.
+    ends = shortest_values(cast(ordered[[ordered.size // 50, -1 - ordered.size // 50]], dtype))
+    low, high = np.clip(ends, -float_format(dtype).max, float_format(dtype).max).tolist()
+    return Data.seeded(data.type, seed, Distribution("uniform", low, high))

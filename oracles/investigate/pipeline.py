@@ -22,6 +22,7 @@ def investigate(
     # Trials take short cuts if the failure survives them. Whatever is stored or blamed has run without.
     trials = examiner
     with suppress(OutOfTime):
+        examiner.check_interruption()
         trials = examiner.screening(shows_when_screened(examiner, failure.result))
     shrunk = minimize(trials, failure, shrink_seconds)
     if shrunk.graph is failure.graph and not shrunk.is_minimal:

@@ -9,6 +9,9 @@ from oracles.envelope.interval import DOUBTFUL, MAY_NAN, UNDEFINED, Interval, in
 from oracles.statistical import MARGIN
 
 _LEFT_OUT = UNDEFINED | DOUBTFUL
+# Once rounding moves an element by more than its own size, errors no longer add up: they may multiply, as in a product
+# or an exponential. A few runs then show only the order of magnitude, and the margin applies twice over.
+_MARGIN_WITHOUT_DIGITS = MARGIN * MARGIN
 
 
 def least_reach(plain: Array) -> Array:
@@ -42,7 +45,8 @@ def band_around(plain: Array, shadows: Sequence[Array]) -> Interval:
     is_finite = np.isfinite(centre)
     is_alike = np.where(is_finite, np.isfinite(samples), (samples == centre) | (np.isnan(samples) & np.isnan(centre)))
     deviation = np.nan_to_num(np.abs(samples - centre), nan=0, posinf=0).max(axis=0)
-    reach = np.where(is_finite, MARGIN * deviation + least_reach(plain), 0)
+    margin = np.where(deviation > np.abs(centre), _MARGIN_WITHOUT_DIGITS, MARGIN)
+    reach = np.where(is_finite, margin * deviation + least_reach(plain), 0)
     lo, hi, largest = centre - reach, centre + reach, float_format(dtype).max
     lo, hi = np.where(is_finite & (lo < -largest), -np.inf, lo), np.where(is_finite & (hi > largest), np.inf, hi)
     return interval(lo, hi, ~is_alike.all(axis=0) * _LEFT_OUT | np.isnan(centre) * MAY_NAN, dtype)

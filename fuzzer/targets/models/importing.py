@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.graph.data import Data
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import MAX_LISTED_ELEMENTS
@@ -55,9 +56,15 @@ def _model_of(file: ModelFile, outcome: Outcome) -> Model:
 def run_original(session: Session, model: Model, mode: Mode) -> Outcome:
     """The user's model itself, on the graph's inputs. It gives one call, with only the model's outputs."""
     addition = f"\nINPUTS = {model.inputs}{_addition(session, model.file, 'original')}"
-    outcome = session.run(model.graph, mode, addition=addition)
+    outcome = session.run(_without_weights(model.graph), mode, addition=addition)
     session.refresh(mode)
     return outcome
+
+
+def _without_weights(graph: Graph) -> Graph:
+    """For a program whose own `model` never runs, so that they need not be sent."""
+    nodes = (replace(node, data=Data.of(0, node.dtype)) if node.op == "constant" else node for node in graph.nodes)
+    return replace(graph, nodes=tuple(nodes))
 
 
 def _addition(session: Session, file: ModelFile, *names: str) -> str:
