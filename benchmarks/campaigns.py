@@ -1,4 +1,4 @@
-"""A campaign on each framework, from nothing, and the distinct real bugs that each finds.
+"""A campaign on each of five maintained frameworks, from nothing, and the distinct real bugs that each finds.
 
 Usage: python benchmarks/campaigns.py FOLDER [SEED]
 
@@ -14,8 +14,8 @@ from harness import campaign, table
 from labels import bugs, labelled, print_unread
 
 # PyTorch has two workers and the machine to itself. The others have one worker each, and run two at a time.
-TORCH_MINUTES = 30
-MINUTES = {"tensorflow": 25, "tvm": 20, "pytensor": 18, "onnxruntime": 30, "mxnet": 25, "jax": 4, "theano": 4}
+TORCH_MINUTES = 40
+MINUTES = {"tensorflow": 25, "jax": 20, "onnxruntime": 15, "tvm": 10}
 SILENT = ("wrong-value", "wrong-shape", "wrong-dtype", "wrong-gradient", "clobbered-input", "nonfinite")
 
 
@@ -39,7 +39,7 @@ def row(name, runs, pairs):
 
 
 def main():
-    folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["2"])[0]
+    folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["51"])[0]
     folder.mkdir(parents=True, exist_ok=True)
     runs = {"torch": runs_of(folder, seed, "torch", TORCH_MINUTES, workers=2)}
     with ThreadPoolExecutor(2) as pool:
