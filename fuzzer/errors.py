@@ -8,6 +8,10 @@ class InputError(Exception):
     """Bad usage or input (exit status 2). The message is complete, and is shown as it is."""
 
 
+class NoDevice(InputError):
+    """A framework's install cannot use a GPU. That says nothing about the GPU."""
+
+
 class DeviceError(InputError):
     """A GPU keeps failing its self-test."""
 

@@ -25,6 +25,10 @@ class RemovedMode(InputError):
     """This release of the framework no longer has the mode."""
 
 
+class WrongResult(InputError):
+    """The mode ran, and got the control graph wrong."""
+
+
 def control_graph(expression: str = _PLAIN) -> Graph:
     """A graph that every working mode gets right."""
     return parse(f"{_INPUTS}output({expression})")
@@ -47,7 +51,7 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
         raise RemovedMode(f"{target.label}: {result.judgement.detail}")
     if result.judgement.verdict != "ok":
         detail = " ".join(result.judgement.detail.split())[:600]
-        raise InputError(
+        raise (WrongResult if result.outcome.status == "ran" else InputError)(
             f"{target.label}:{mode.name} cannot compute {expression}, so its install in {target.python}"
             f" or its compiler is broken: {detail}"
         )

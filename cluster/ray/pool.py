@@ -12,16 +12,15 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.messages import BatchStats, Done, Event, Gone, InternalError, Notice, Ready, Task
+from cluster.placement import MOST_FAILED_STARTS, Machine, Slot, slots_for
 from cluster.ray.actors import Actor, problem_with_builds
+from cluster.ray.demand import Demand, can_get_gpus
 from cluster.ray.embedded import Environment
-from cluster.ray.placement import Machine, Slot, slots_for
 from cluster.settings.model import Settings
 from fuzzer.errors import DeviceError, InputError, MisfuseError
 from oracles.investigate.records import KnownBug
 
 NODES_EVERY_SECONDS = 2
-# A slot is given up once this many actors in a row have died there before they were ready.
-MOST_FAILED_STARTS = 5
 _CLOSE_SECONDS = 1.5  # stopping a Ray job leaves three
 _BUSY_AFTER_SECONDS = 60
 
@@ -61,6 +60,7 @@ class RayPool:
         self._numbers = itertools.count()
         self._known: list[KnownBug] = []
         self._failed_starts: Counter[Slot] = Counter()
+        self._demand = Demand(settings)
         self._ever_ready = self._has_judged = False
         self._created_at, self._looked_at = time.monotonic(), -float("inf")
 
@@ -70,7 +70,7 @@ class RayPool:
 
     def check_nodes(self) -> None:
         """Fails now on what would otherwise be waited for, or found wrong hours later."""
-        if self._settings.device == "cuda" and not any(node.gpus for node in alive_nodes()):
+        if self._settings.device == "cuda" and not (any(node.gpus for node in alive_nodes()) or can_get_gpus()):
             raise InputError("--device cuda needs a GPU, and the Ray cluster has none; use --device cpu")
         if built := [target for target in [*self._settings.wanted, *self._settings.compared] if target.build]:
             nodes = [node for node in alive_nodes() if slots_for([node], self._settings, ())]
@@ -103,6 +103,7 @@ class RayPool:
 
     def close(self) -> None:
         """Runners end with their actor. Asking first lets them remove their scratch folders."""
+        self._demand.withdraw()
         if closing := [member.actor.close.remote() for member in self._members.values()]:
             ray.wait(closing, num_returns=len(closing), timeout=_CLOSE_SECONDS)
         for member in self._members.values():
@@ -120,6 +121,8 @@ class RayPool:
         ]
         for slot in slots_for(nodes, self._settings, occupied):
             self._start(slot)
+        if self._settings.address:
+            self._demand.ask_for_missing(nodes)
         if not self._ever_ready and time.monotonic() - self._created_at > _BUSY_AFTER_SECONDS:
             placed = ray.wait([member.gpu for member in self._members.values()], timeout=0)[0] if self._members else []
             yield from [] if placed else [(-1, Notice("Waiting for a node with a free CPU or GPU."))]

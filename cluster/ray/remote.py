@@ -31,10 +31,6 @@ def _shipment() -> Iterator[Path]:
         for package in _PACKAGES:
             source = Path(str(importlib.util.find_spec(package).origin)).parent  # type: ignore[union-attr]
             shutil.copytree(source, Path(name, package), ignore=shutil.ignore_patterns("__pycache__"))
-        version = importlib.metadata.version("misfuse")
-        metadata = Path(name, f"misfuse-{version}.dist-info", "METADATA")
-        metadata.parent.mkdir()
-        metadata.write_text(f"Metadata-Version: 2.1\nName: misfuse\nVersion: {version}\n")
         yield Path(name)
 
 

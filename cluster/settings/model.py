@@ -59,6 +59,7 @@ class Settings(_Strict):
     modes: dict[Name, ModeSettings] = {}
     device: str = "auto"
     address: str | None = None
+    ray: bool = True
     seconds: float | None = Field(None, gt=0)
     graphs: int | None = Field(None, ge=1)
     workers: int | None = Field(None, ge=1, le=100_000)
@@ -80,6 +81,8 @@ class Settings(_Strict):
         settings = Settings.parsed(values)
         if settings.device not in DEVICES:
             raise InputError(f"unknown device {settings.device!r}{suggest(settings.device, DEVICES)}")
+        if settings.address and not settings.ray:
+            raise InputError("--no-ray runs on this machine alone, so it cannot go with --address")
         for mode in settings.custom_modes:
             with_custom_modes(mode.framework, settings.custom_modes)
         check_build_names([*settings.wanted, *settings.compared], settings.builds)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from cluster.messages import Activity, Event, Notice, Ready, TargetModes
 from cluster.settings.model import Settings
-from fuzzer.errors import DeviceError, InputError
+from fuzzer.errors import DeviceError, InputError, NoDevice
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, find_builds, install_for
 from oracles.examiner import Examiner
-from oracles.selftest import RemovedMode, self_test
+from oracles.selftest import RemovedMode, WrongResult, self_test
 
 # A GPU may fail once for a reason that passes, such as another process's memory. Each try has a fresh runner.
 DEVICE_TRIES = 3
@@ -55,23 +55,32 @@ class Targets:
         return at in self.examiners and mode in (own.name for own in self.examiners[at].session.target.modes)
 
     def start(self, at: int, modes: Iterable[Mode]) -> Iterator[Event]:
-        """One that does not work is left out, unless it was asked for by name."""
         for mode in modes:
-            if (at, mode.name) in self._started or not self.has(at, mode.name):
-                continue
-            examiner = self.examiners[at].screening(self._settings.screening)
-            examiner.session.deadline = None
-            yield Activity("starting", f"{examiner.session.target.label}:{mode.name}")
-            try:
-                check(examiner, mode, probes=self._settings.probes(examiner.framework))
-            except InputError as error:
-                can_go = isinstance(error, RemovedMode) or mode.is_extra
-                if can_go and not self._settings.wanted[at].mode_names:
-                    yield _leave_out_mode(examiner.session, mode, error)
-                else:
-                    yield self._leave_out(at, error)
+            if (at, mode.name) not in self._started and self.has(at, mode.name):
+                yield from self._start(at, mode)
+
+    def _start(self, at: int, mode: Mode) -> Iterator[Event]:
+        """One that does not work is left out, unless it was asked for by name."""
+        examiner = self.examiners[at].screening(self._settings.screening)
+        examiner.session.deadline = None
+        yield Activity("starting", f"{examiner.session.target.label}:{mode.name}")
+        try:
+            check(examiner, mode, probes=self._settings.probes(examiner.framework))
+        except DeviceError:
+            raise
+        except InputError as error:
+            if isinstance(error, NoDevice) and self._settings.device == "auto":
+                yield self._move_to_cpu(at, error)
                 yield self._offer()
-            self._started.add((at, mode.name))
+                yield from self.start(at, [mode])
+                return
+            can_go = isinstance(error, RemovedMode) or mode.is_extra
+            if can_go and not self._settings.wanted[at].mode_names:
+                yield _leave_out_mode(examiner.session, mode, error)
+            else:
+                yield self._leave_out(at, error)
+            yield self._offer()
+        self._started.add((at, mode.name))
 
     def _examiner(self, target: Target, install_log: list[str]) -> Examiner:
         settings = self._settings
@@ -79,19 +88,31 @@ class Targets:
         installed = install_for(target, builds, "cuda" if self._gpu_share else "cpu", install_log.append)
         if not (settings.graphs or target.mode_names):
             installed = _with_extra_modes(installed, settings)
-        return Examiner(Session(installed, int(settings.limits.memory_gib * 2**30), self._gpu_share), settings.drift)
+        return self._examiner_of(installed)
+
+    def _examiner_of(self, target: Installed) -> Examiner:
+        memory_limit = int(self._settings.limits.memory_gib * 2**30)
+        examiner = Examiner(Session(target, memory_limit, self._gpu_share), self._settings.drift)
+        examiner.against = self._against
+        return examiner
+
+    def _move_to_cpu(self, at: int, error: NoDevice) -> Notice:
+        session = self.examiners[at].session
+        session.close()
+        self.examiners[at] = self._examiner_of(replace(session.target, device="cpu"))
+        return Notice(f"Running {session.target.label} on the CPU, and its findings say so. {error}")
 
     def _leave_out(self, at: int, error: InputError) -> Notice:
-        if self._settings.targets:
-            # A GPU's fault retires that GPU, and not its whole node.
-            raise (DeviceError if isinstance(error, DeviceError) else CannotRun)(str(error)) from None
+        """On a GPU even a target that was named can go, since frameworks need drivers and libraries of their own."""
+        if self._settings.targets and not (self._gpu_share and len(self._settings.wanted) > 1):
+            raise CannotRun(str(error)) from None
         if at in self.examiners:
             self.examiners.pop(at).session.close()
         return Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")
 
     def _offer(self) -> Ready:
         if not self.examiners:
-            raise (DeviceError if self._gpu_share else CannotRun)("no framework can run here, for the reasons above")
+            raise CannotRun("no framework can run here, for the reasons above")
         offered = (
             TargetModes(at, tuple(mode.name for mode in examiner.session.target.modes))
             for at, examiner in self.examiners.items()
@@ -106,6 +127,7 @@ def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
         for mode in target.framework.modes
         if (settings.screening or not mode.screens_for)
         and (settings.native_share(target.framework) or not mode.is_for_native_calls)
+        and not mode.packages
     ]
     return replace(target, mode_names=tuple(mode.name for mode in modes))
 
@@ -118,8 +140,11 @@ def _leave_out_mode(session: Session, removed: Mode, error: InputError) -> Notic
     return Notice(f"Leaving out {session.target.label}:{removed.name}{reason}")
 
 
-def check(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
-    """As `self_test`. Raises DeviceError if the fault may be a GPU's."""
+def check(examiner: Examiner, mode: Mode, *, probes: bool = False, has_passed: bool = False) -> None:
+    """As `self_test`. Raises DeviceError if the fault is the GPU's, and not the install's.
+
+    It is the GPU's if the mode `has_passed` on it before, or if it runs there and gets the sums wrong.
+    """
     session = examiner.session
     for tries_left in reversed(range(DEVICE_TRIES)):
         try:
@@ -128,6 +153,7 @@ def check(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
         except InputError as error:
             if session.target.device != "cuda" or isinstance(error, RemovedMode):
                 raise
+            is_wrong = isinstance(error, WrongResult) and mode is examiner.framework.baseline_of(mode)
             if not tries_left:
-                raise DeviceError(str(error)) from None
+                raise DeviceError(str(error)) if has_passed or is_wrong else error from None
             session.close()

@@ -51,7 +51,7 @@ class Triage:
             return None
         failure = confirm(examiner, suspect)
         if examiner.session.target.device == "cuda":
-            check(examiner, examiner.baseline)  # a GPU that has gone bad gets everything wrong
+            check(examiner, examiner.baseline, has_passed=True)  # a GPU that has gone bad gets everything wrong
         if failure is None:
             stats.unconfirmed += 1
             return None

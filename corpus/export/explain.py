@@ -3,6 +3,7 @@
 from typing import Any
 
 from corpus.store.finding import Finding
+from fuzzer.targets.frameworks import frameworks
 from oracles.investigate.records import Blame
 from oracles.verdicts import REPORTED
 
@@ -10,7 +11,17 @@ from oracles.verdicts import REPORTED
 def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
     on_cpu = [f"On the CPU it is {blame.on_cpu}."] if blame.on_cpu else []
-    return ["\n".join(part) for part in (_cause(finding), _names(finding), on_cpu) if part] + _nodes(blame)
+    parts = (interpreted(finding), _cause(finding), _names(finding), on_cpu)
+    return ["\n".join(part) for part in parts if part] + _nodes(blame)
+
+
+def interpreted(finding: Finding) -> list[str]:
+    """A remark, if its kernels did not run on the hardware that they are for."""
+    modes = framework.modes if (framework := frameworks().get(finding.framework)) else ()
+    if not any(mode.interprets for mode in modes if mode.name == finding.mode):
+        return []
+    on_gpu = "This GPU does not show it." if finding.device == "cuda" else "No GPU has confirmed it."
+    return [f"Its kernels were compiled for sm_90, and interpreted on a CPU. {on_gpu}"]
 
 
 def node_table(blame: Blame) -> tuple[list[str], list[list[str]]]:

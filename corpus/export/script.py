@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from corpus.export.evidence import ABOUT_VALUES, Evidence, element, evidence_for
+from corpus.export.explain import interpreted
 from corpus.export.text import printable, render
 from corpus.replay.plan import check_mode
 from corpus.store.finding import Finding
@@ -33,7 +34,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     framework = with_custom_modes(finding.framework, custom)
     mode, graph = find_mode(framework, finding.mode), finding.parsed
     contrast = _contrast(finding, framework, mode)
-    header, hash_seed = _comment(_header(finding)), None
+    header, hash_seed = _comment(_header(finding, mode)), None
     if finding.verdict == "name-dependent":
         graph, hash_seed = under_other_names(graph), OTHER_HASH_SEED
         finding = replace(finding, verdict=finding.blame.under_other_names)
@@ -92,8 +93,9 @@ def _parts(source: str) -> list[str]:
     return source.strip().split("\n\n\n")
 
 
-def _header(finding: Finding) -> str:
-    lines = [f"{finding.release} on {finding.hardware}", finding.title]
+def _header(finding: Finding, mode: Mode) -> str:
+    lines = [f"{finding.release} on {finding.hardware}", finding.title, *interpreted(finding)]
+    lines += [f"It needs {package.requirement} too." for package in mode.packages]
     if finding.planted:
         lines.append("PLANTED: this is a fault of misfuse's canary, and no real bug.")
     if finding.is_flaky:

@@ -1,7 +1,6 @@
 """How a confirmed failure becomes a row of `findings/`."""
 
 import hashlib
-import importlib.metadata
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,6 +15,7 @@ from fuzzer.graph.types import Array
 from fuzzer.targets.emit.program import environment_of
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
+from fuzzer.version import VERSION
 from oracles.examiner import Examiner
 from oracles.investigate.confirm import ConfirmedFailure
 from oracles.investigate.minimize import SHRINK_SECONDS
@@ -53,7 +53,7 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         hardware=hardware(target.device),
         system=session.system(),
         campaign=campaign,
-        misfuse_version=importlib.metadata.version("misfuse"),
+        misfuse_version=VERSION,
         commit=session.commit(),
         failing_modes=" ".join(mode for mode, verdict in failure.verdicts.items() if verdict in REPORTED),
         ops=len(failure.graph.ops),

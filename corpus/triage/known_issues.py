@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from corpus.store.finding import Finding
@@ -91,4 +90,6 @@ def entry_text(finding: Finding, url: str = "", note: str = "") -> str:
         values["graph"] = to_text(with_drawn_values(finding.parsed))
     issue = KnownIssue(**values, url=url, note=note, modes=tuple(finding.failing_modes.split()))
     # The blank line lets it be appended to a file whose last line has no end.
+    import tomli_w  # here, since a campaign runs without it
+
     return "\n[[issue]]\n" + tomli_w.dumps(issue.model_dump(exclude_defaults=True), multiline_strings=True)

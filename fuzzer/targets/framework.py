@@ -10,9 +10,16 @@ from fuzzer.graph.rewrite.decompose import can_decompose
 from fuzzer.graph.types import Scalar
 from fuzzer.targets.allowances import DECOMPOSED_ELU, EVERYWHERE, USUAL, Allowance
 from fuzzer.targets.emit.lowering import Call, Lowering
+from fuzzer.targets.emit.source import runtime_file
 
 # Where a framework's table has no line for one of these, it is its operand.
 IDENTITIES = ("argument", "graph_break")
+
+
+@dataclass(frozen=True)
+class Package:
+    module: str
+    requirement: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,12 @@ class Mode:
     is_own_reference: bool = False  # for a baseline: it changes what ops mean, so its graphs are judged as native ones
     adapt: Callable[[Graph, str], str] = lambda _graph, build: build  # for a graph that needs another build
     base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has
+    packages: tuple[Package, ...] = ()  # installed apart for it, if the interpreter lacks them. It runs only if named.
+    interprets: str = ""  # if it runs another mode's GPU kernels on a CPU: that mode, which confirms it on a GPU
+
+    def runs_on(self, device: str) -> str:
+        """Where its programs run, for a target on that device."""
+        return "cpu" if self.interprets else device
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,25 @@ class NativeSupport:
 
 
 @dataclass(frozen=True)
+class CudaSupport:
+    """What a framework needs on a GPU, and how it shows that it ran there."""
+
+    needs: str = ""  # what the machine must have, for messages
+    # Libraries from NVIDIA's wheels that it does not find by itself, each after those that it depends on.
+    libraries: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    setup: str = ""  # source text that follows the imports in every program for a GPU
+    is_on_gpu: str = ""  # an expression, for a result that is named `tensor`
+
+    @property
+    def loading(self) -> str:
+        """Source text that goes before the framework's import."""
+        if not self.libraries:
+            return ""
+        return runtime_file("fuzzer.targets.frameworks", "nvidia_wheels").then(f"load_from_wheels{self.libraries}\n")
+
+
+@dataclass(frozen=True)
 class IssueForm:
     """Where a framework's bugs are filed, and what its template calls each part of a report."""
 
@@ -118,6 +150,7 @@ class Framework:
     imports: str
     helpers: str
     has_cuda: str = "False"  # an expression
+    cuda: CudaSupport = field(default_factory=CudaSupport)
     table: Mapping[str, Lowering]
     constant: Callable[[Call], str]
     # A constant that is too large to spell out, from an expression for its tensor. Without this, all are spelled out.

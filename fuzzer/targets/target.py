@@ -13,7 +13,8 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.environments import Notify, built_python, ensure_environment
-from fuzzer.targets.install.machine import cpu_features, gpu_count
+from fuzzer.targets.install.machine import cpp_compiler, cpu_features, gpu_count
+from fuzzer.targets.install.packages import folder_with
 
 DEVICES = ("auto", "cpu", "cuda")
 _SPEC = re.compile(r"(?P<name>[\w-]+)(?:==(?P<version>[^:]*)|@(?P<build>[^:]*))?(?::(?P<modes>.*))?")
@@ -50,8 +51,9 @@ class Installed(Target):
         """The baseline, which always runs, and then the modes that were asked for, each after its own baseline."""
         framework = self.framework
         named = [mode for mode in framework.modes if mode.name in self.mode_names]
-        # A screen proves nothing by itself, so it brings the mode that confirms it.
-        asked = [*named, *(find_mode(framework, mode.screens_for) for mode in named if mode.screens_for)]
+        # A screen proves nothing by itself, so it brings the mode that confirms it. On a GPU, so does an interpreter.
+        confirming = [mode.screens_for or (mode.interprets if self.device == "cuda" else "") for mode in named]
+        asked = [*named, *(find_mode(framework, name) for name in confirming if name)]
         asked = asked or [mode for mode in framework.modes if not mode.is_extra or mode.name in self.extra_modes]
         names = {framework.baseline.name, *(framework.baseline_of(mode).name for mode in asked)}
         names.update(mode.name for mode in asked if not _mismatch(mode, self.device))
@@ -142,8 +144,8 @@ def _mismatch(mode: Mode, device: str) -> str | None:
 def why_unavailable(mode: Mode, device: str) -> str | None:
     if reason := _mismatch(mode, device):
         return reason
-    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
-    if mode.needs_compiler and not shutil.which(compiler):
+    compiler, path = cpp_compiler()
+    if mode.needs_compiler and not path:
         return f"needs a C++ compiler, and {compiler} was not found; install one, or set CXX"
     return None
 
@@ -171,7 +173,7 @@ def existing_python(target: Target, device: str) -> str | None:
 def install(targets: Iterable[Target], builds: Mapping[str, str], device: str, notify: Notify) -> list[Installed]:
     """Finds or builds each target's environment, after every check that needs none."""
     planned = check_targets(targets, builds, device)
-    return [target if target.python else _with_environment(target, notify) for target in planned]
+    return [_with_environment(target, notify) for target in planned]
 
 
 def install_for(target: Target, builds: Mapping[str, str], device: str, notify: Notify) -> Installed:
@@ -179,8 +181,7 @@ def install_for(target: Target, builds: Mapping[str, str], device: str, notify: 
     device = device_for(target.framework, device)
     fitting = [name for name in target.mode_names if not _mismatch(find_mode(target.framework, name), device)]
     names = tuple(fitting or [target.framework.baseline.name]) if target.mode_names else ()
-    planned = _plan(replace(target, mode_names=names), builds, device)
-    return planned if planned.python else _with_environment(planned, notify)
+    return _with_environment(_plan(replace(target, mode_names=names), builds, device), notify)
 
 
 def check_targets(targets: Iterable[Target], builds: Mapping[str, str], device: str) -> list[Installed]:
@@ -206,4 +207,7 @@ def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
 
 def _with_environment(target: Installed, notify: Notify) -> Installed:
     version = target.version or str(target.framework.tested_version)
-    return replace(target, python=str(ensure_environment(target.framework, version, target.device, notify)))
+    python = target.python or str(ensure_environment(target.framework, version, target.device, notify))
+    for package in (package for mode in target.modes for package in mode.packages):
+        folder_with(package, python, notify)
+    return replace(target, python=python)

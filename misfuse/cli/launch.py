@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cluster.campaign import check_ray_is_installed, local_workers, run_campaign
 from cluster.journal import Journal
 from cluster.progress import Progress
-from cluster.ray.campaign import local_workers, run_campaign
 from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
 from corpus.store.seeds import USER_SEED, new_seed
@@ -27,6 +27,7 @@ def launch(
         journal = Journal.resumed(Corpus.for_reading(location), values)
     else:
         journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
+    check_ray_is_installed(journal.settings)
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
     progress = Progress(Catalog(corpus), journal.seconds_left, journal.settings.known)

@@ -1,6 +1,5 @@
 """The `misfuse` command, and its exit statuses."""
 
-import importlib.metadata
 import os
 import sys
 import traceback
@@ -10,8 +9,10 @@ from typing import Annotated
 import typer
 
 from fuzzer.errors import InputError, MisfuseError
+from fuzzer.version import VERSION
 from misfuse.cli import (
     bisect,
+    doctor,
     export,
     importing,
     inventory,
@@ -48,13 +49,14 @@ app.command()(bisect.bisect)
 app.command()(upkeep.merge)
 app.command()(upkeep.compact)
 app.command()(upkeep.regroup)
+app.command()(doctor.doctor)
 app.command()(inventory.targets)
 app.command()(inventory.ops)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"misfuse {importlib.metadata.version('misfuse')}")
+        print(f"misfuse {VERSION}")
         raise typer.Exit
 
 

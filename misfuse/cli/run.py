@@ -82,6 +82,9 @@ def run(
     address: Annotated[
         str | None, typer.Option(metavar="RAY", help="run: HOST:6379 or auto. submit: http://HOST:8265.")
     ] = None,
+    ray: Annotated[
+        bool | None, typer.Option("--ray/--no-ray", help="--no-ray runs workers as plain processes on this machine.")
+    ] = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", readable=False, help="Settings, which flags override.")
     ] = None,
@@ -118,6 +121,7 @@ def run(
         "device": device,
         "builds": {**from_file.get("builds", {}), **parse_builds(build or ())} or None,
         "address": address,
+        "ray": ray,
     }
     values = from_file | {name: value for name, value in flags.items() if value is not None}
     where, paths = values.pop("corpus", DEFAULT_CORPUS), list(map(Path, values.pop("from", ())))

@@ -8,6 +8,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import pack
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
 from fuzzer.targets.run.runner import OutOfTime
+from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import Blame
 
@@ -48,8 +49,20 @@ def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
     if failure := _shown_again(
         examiner, graph, suspect, 1 if members or suspect.outcome.is_screened else CONFIRM_TRIES
     ):
-        return failure
+        return _on_gpu(examiner, failure) if suspect.mode.interprets else failure
     return _shown_again(examiner, pack([member.graph for member in members]), suspect, 1) if members else None
+
+
+def _on_gpu(examiner: Examiner, interpreted: ConfirmedFailure) -> ConfirmedFailure | None:
+    """If there is one, it has the last word on values. A stray access, or an error for sm_90, need not show there."""
+    if examiner.session.target.device != "cuda":
+        return interpreted
+    real_mode = find_mode(examiner.framework, interpreted.result.mode.interprets)
+    real = examiner.screening(False).examine(interpreted.graph, real_mode)
+    if real.judgement.is_finding:
+        return confirm(examiner, real)
+    interpreted.verdicts[real_mode.name] = real.judgement.verdict
+    return interpreted if interpreted.result.judgement.verdict == "error" else None
 
 
 def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: int) -> ConfirmedFailure | None:

@@ -15,6 +15,8 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
     if failure.baseline_run.judgement.is_finding:
         return  # no optimisation is to blame
     for switch in failure.mode.switches:
+        if examiner.session.target.device not in switch.mode.devices:
+            continue
         trial = examiner.run_mode(failure.baseline_run, switch.mode, rename=failure.renamed is not None)
         if _is_cured(trial, failure):
             found.switches_tried.append(switch.label)

@@ -6,7 +6,7 @@ import pytest
 
 from cluster.journal import Journal
 from cluster.messages import Activity, Block, Ready, TargetModes
-from cluster.ray.placement import Machine, slots_for
+from cluster.placement import Machine, slots_for
 from cluster.schedule import EveryMode
 from cluster.settings.model import Settings, parse_duration
 from cluster.worker import Worker
@@ -127,6 +127,20 @@ def test_gpu_nodes_share_their_gpus_and_cpu_nodes_their_cores():
     assert placed() == {("a", 0.25): 8, ("b", 0): 3}
     assert placed(device="cuda", workers_per_gpu=3) == {("a", 0.333): 6}
     assert placed(device="cpu", workers=4) == {("a", 0): 2, ("b", 0): 2}
+
+
+@pytest.mark.parametrize("workers", [3, 8, 9, 12, 17, 32, 40])
+def test_the_shares_of_a_nodes_workers_leave_no_gpu_idle(workers):
+    node = Machine("a", "a", cpus=64, gpus=8, memory=2**40)
+    slots = slots_for([node], Settings(seed=0, targets=["torch"], workers=workers), ())
+    assert len(slots) <= workers
+    assert sum(slot.gpu_share for slot in slots) == pytest.approx(min(workers, 8), abs=0.01)
+
+
+def test_a_worker_on_a_gpu_is_given_more_memory():
+    node = Machine("a", "a", cpus=64, gpus=1, memory=9 * 2**30)
+    counts = [len(slots_for([node], Settings(seed=0, targets=["torch"], device=on), ())) for on in ("cpu", "cuda")]
+    assert counts == [6, 2]
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("10m", 600), ("1h30m", 5400), (" 1.5S ", 1.5)])

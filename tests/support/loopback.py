@@ -39,7 +39,7 @@ def free_port():
 
 
 class Cluster:
-    def __init__(self, *, jobs=False, **variables):
+    def __init__(self, *, jobs=False, more_flags=(), **variables):
         self.home = Path(tempfile.mkdtemp(prefix="ray-", dir="/tmp"))
         self.mark = secrets.token_hex(8)  # every process that it or its campaigns start inherits this
         self.environment = {
@@ -62,7 +62,7 @@ class Cluster:
         ]
         # Several clusters may share this machine, so each takes whatever ports are free.
         flags += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
-        self.head = self._start([START_NODE, "head", "127.0.0.1", *flags])
+        self.head = self._start([START_NODE, "head", "127.0.0.1", *flags, *more_flags])
 
     def add_node(self, cpus, gpus=0, **variables):
         folder = tempfile.mkdtemp(prefix="", dir=self.home)  # nodes that shared one would replace each other's code

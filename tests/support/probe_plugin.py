@@ -21,3 +21,5 @@ FRAMEWORK = replace(
     limit_gpu='os.environ["PROBE_SHARE"] = str(SHARE)',
     modes=(Mode("plain", "notes its devices", BUILD), Mode("again", "the same", BUILD)),
 )
+UNLOADABLE = replace(FRAMEWORK, name="unloadable", before_import="raise ImportError('libcudnn.so.8: no such file')\n")
+CPU_BUILD = replace(FRAMEWORK, name="cpu_build", has_cuda="exec('raise OSError(\"not compiled with CUDA\")')")

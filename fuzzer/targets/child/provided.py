@@ -11,6 +11,7 @@ call: Callable[..., list[Any]]
 to_tensor: Callable[[str, Any], Any]
 to_numpy: Callable[[Any], tuple[str, Any]]
 listing: Callable[..., str]
+is_on_gpu: Callable[[Any], bool]
 
 # In an importer; see models/importing.py.
 SOURCE: dict[str, Any]
@@ -25,6 +26,9 @@ current_line: Callable[[], int]
 # In the code that limits a runner to its share of a GPU.
 SHARE: float
 MEBIBYTES: int
+
+# In the shims that interpret Triton; see frameworks/torch/triton.
+COMPILE_SERVER: str
 
 # In a harvester; see native/catalogue.py.
 tensor_ops: Callable[[], dict[str, Any]]

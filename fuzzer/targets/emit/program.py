@@ -20,6 +20,8 @@ from fuzzer.targets.native.names import check_native_calls
 
 # One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# TF32 keeps 10 bits of a float32's 23. With this, cuBLAS and cuDNN do not use it, whatever a framework asks for.
+_NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
 
 # The names that every program defines or may use, besides those of its framework's helpers.
 _RESERVED = frozenset(
@@ -47,15 +49,23 @@ class Program:
 
 def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, str]:
     """The variables that must be set before the framework is imported."""
-    hidden = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
-    return {**ONE_THREAD, **hidden, **framework.environment, **mode.environment}
+    is_cpu = mode.runs_on(device) == "cpu"
+    for_device = {"CUDA_VISIBLE_DEVICES": ""} if is_cpu else {**_NO_TF32, **framework.cuda.environment}
+    return {**ONE_THREAD, **for_device, **framework.environment, **mode.environment}
+
+
+def imports_for(framework: Framework, device: str) -> str:
+    parts = (
+        [framework.cuda.loading, framework.imports, framework.cuda.setup] if device == "cuda" else [framework.imports]
+    )
+    return "\n\n".join(part.strip() for part in parts if part)
 
 
 def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
     if reason := mode.refuses(graph):
         raise Unsupported(mode.name, reason)
-    framework = mode.api or framework
+    framework, device = mode.api or framework, mode.runs_on(device)
     check_native_calls(graph, framework)
     program = _program(graph, framework, mode, device)
     for call in graph.calls[1:]:
@@ -66,10 +76,11 @@ def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program
 
 
 def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
-    reserved = _RESERVED.union(global_names(f"{framework.imports}\n{framework.helpers}"), framework.context)
+    imports = imports_for(framework, device)
+    reserved = _RESERVED.union(global_names(f"{imports}\n{framework.helpers}"), framework.context)
     graph = _with_safe_names(first_call(graph), reserved)
     writer = _Writer(partition(graph, framework), framework, mode)
-    head = f'{framework.imports.strip()}\n\nDEVICE = "{device}"\n\n\n'
+    head = f'{imports}\n\nDEVICE = "{device}"\n\n\n'
     model = writer.model()
     parts = [
         head + function_text("model", [*framework.context, *writer.partition.parameters], [text for text, _ in model]),

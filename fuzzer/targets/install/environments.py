@@ -1,22 +1,33 @@
 """Cached Python environments, one for each framework, version and device, built with uv on first use."""
 
 import fcntl
+import importlib.util
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import platformdirs
-from uv import find_uv_bin
 
 from fuzzer.errors import InputError
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags
 
 Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    python: str  # its version
+    requirements: list[str]
+    where: list[str]  # flags of `uv pip install`
+    first: list[str] = field(default_factory=list)  # another command of uv's, which goes before that
 
 
 def cache_dir() -> Path:
@@ -42,21 +53,38 @@ def built_python(framework: Framework, version: str, device: str) -> Path | None
 def ensure_environment(framework: Framework, version: str, device: str, notify: Notify) -> Path:
     if python := built_python(framework, version, device):
         return python
-    folder = _folder(framework, version, device)
+    folder, release = _folder(framework, version, device), _python_version(framework)
+    # uv finds another Python on this machine, or else fetches one.
+    base = sys.executable if sys.version.startswith(f"{release}.") else release
+    recipe = Recipe(
+        f"{framework.name} {version}",
+        release,
+        framework.requirements(version, device),
+        where=["--python", str(folder)],
+        first=["venv", "--quiet", "--python", base, str(folder)],
+    )
+    install_once(folder, recipe, notify, lambda: bool(built_python(framework, version, device)))
+    return folder / "bin" / "python"
+
+
+def install_once(folder: Path, recipe: Recipe, notify: Notify, is_done: Callable[[], bool]) -> None:
+    """Under a lock, so that several processes can ask for the same."""
+    if importlib.util.find_spec("uv") is None:
+        wanted = shlex.join(recipe.requirements)
+        raise InputError(f"{recipe.name} is not installed, and there is no uv here to install it: pip install {wanted}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with folder.with_name(f"{folder.name}.lock").open("w") as lock:
-            _wait_for(lock.fileno(), lambda: notify(f"Waiting for another process to install {framework.name}"))
-            if not built_python(framework, version, device):
-                notify(f"Installing {framework.name} {version} into {folder} (first use only)")
+            _wait_for(lock.fileno(), lambda: notify(f"Waiting for another process to install {recipe.name}"))
+            if not is_done():
+                notify(f"Installing {recipe.name} into {folder} (first use only)")
                 started = time.monotonic()
-                _build(folder, framework, framework.requirements(version, device), lock.fileno(), notify)
-                notify(f"Installed {framework.name} in {time.monotonic() - started:.0f} s")
+                _build(folder, recipe, lock.fileno(), notify)
+                notify(f"Installed {recipe.name} in {time.monotonic() - started:.0f} s")
     except OSError as error:
         raise InputError(
             f"cannot write to {folder.parent}: {error.strerror}; set MISFUSE_CACHE to another folder"
         ) from None
-    return folder / "bin" / "python"
 
 
 def _wait_for(lock: int, tell: Callable[[], None]) -> None:
@@ -67,25 +95,22 @@ def _wait_for(lock: int, tell: Callable[[], None]) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
 
 
-def _build(folder: Path, framework: Framework, requirements: list[str], lock: int, notify: Notify) -> None:
+def _build(folder: Path, recipe: Recipe, lock: int, notify: Notify) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    settings, version = pip_settings(), _python_version(framework)
-    # uv finds another Python on this machine, or else fetches one.
-    python = sys.executable if sys.version.startswith(f"{version}.") else version
-    steps = [
-        ["venv", "--quiet", "--python", python, str(folder)],
-        # Without bytecode, every start of a large framework would take several times as long.
-        ["pip", "install", "--python", str(folder), "--compile-bytecode", *uv_flags(settings), *requirements],
-    ]
-    for step in steps:
+    settings = pip_settings()
+    # Without bytecode, every start of a large framework would take several times as long.
+    installing = ["pip", "install", *recipe.where, "--compile-bytecode", *uv_flags(settings), *recipe.requirements]
+    for step in filter(None, [recipe.first, installing]):
         if complaint := _run_uv(step, uv_environment(settings), folder.parent, lock, notify):
             shutil.rmtree(folder, ignore_errors=True)
-            raise InputError(f"cannot install {' '.join(requirements)} for Python {version}: {complaint}")
+            raise InputError(f"cannot install {' '.join(recipe.requirements)} for Python {recipe.python}: {complaint}")
     (folder / "complete").touch()
 
 
 def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: int, notify: Notify) -> str:
     """Gives uv's complaint, if it fails. It holds the lock too, in case it outlives us and goes on writing."""
+    from uv import find_uv_bin  # here, since frameworks that are installed already need no uv
+
     command, rest = [find_uv_bin(), "--color", "never", *arguments], []
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment, cwd=cwd, pass_fds=[lock]

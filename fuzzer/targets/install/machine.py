@@ -3,7 +3,9 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +23,12 @@ def cpu_features() -> list[str]:
     return _cpu_field("flags").split()
 
 
+def cpp_compiler() -> tuple[str, str | None]:
+    """The name that frameworks look for, and its path if it is there."""
+    name = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    return name, shutil.which(name)
+
+
 def _nvidia_smi(*arguments: str) -> str:
     try:
         return subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, timeout=30).stdout
@@ -28,10 +36,20 @@ def _nvidia_smi(*arguments: str) -> str:
         return ""
 
 
-def gpu_count() -> int:
+def visible_gpus() -> list[str]:
+    """Each as CUDA_VISIBLE_DEVICES names it."""
     count = len(re.findall(r"^GPU ", _nvidia_smi("-L"), re.M))
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return count if visible is None else min(count, len([one for one in visible.split(",") if one not in ("", "-1")]))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    return [one for one in visible.split(",") if one not in ("", "-1")][:count]
+
+
+def gpu_count() -> int:
+    return len(visible_gpus())
+
+
+def describe_gpus() -> list[str]:
+    query = "--query-gpu=name,compute_cap,memory.total,driver_version"
+    return _nvidia_smi(query, "--format=csv,noheader").splitlines() if gpu_count() else []
 
 
 @cache

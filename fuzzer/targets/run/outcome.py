@@ -19,7 +19,11 @@ _MACHINE_TROUBLE = re.compile(
     r"No space left on device|Disk quota exceeded|Too many open files|Cannot allocate memory|^MemoryError"
     r"|[oO]ut of memory|ResourceExhaustedError|InvalidCxxCompiler|Killed signal terminated program"
     r"|Python\.h: No such file"
+    r"|CU[A-Z]+_(STATUS_)?ALLOC(ATION)?_FAILED|CUDNN_STATUS_INTERNAL_ERROR_\w+_ALLOCATION_FAILED|_OUT_OF_MEMORY"
+    r"|busy or unavailable|is smaller than requested bytes|Failed to allocate memory"
 )
+# From runtime/prove_device.py, or from a framework's own check of the same.
+_NOT_ON_GPU = "RuntimeError: no output was computed on the GPU"
 # Raised by the program's own text, these mean that we wrote it wrongly.
 _MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
 
@@ -58,6 +62,8 @@ def _after_error(target: Installed, reply: dict[str, Any], program: Program, mod
     framework, message, log = target.framework, reply["error"].strip(), reply["traceback"]
     if mode.removed and mode.removed in message:
         return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
+    if message == _NOT_ON_GPU:
+        return Outcome("unsupported", message=f"{framework.name} runs this on the CPU instead", signature="device")
     at_baseline = mode is framework.baseline_of(mode)
     refusals = framework.not_implemented if at_baseline else mode.deterministic or mode.refusals
     if program.is_native and framework.native and not at_baseline and re.search(framework.native.refusals, message):

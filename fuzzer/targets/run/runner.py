@@ -41,7 +41,7 @@ class _Stop(Exception):
 class _Runner:
     def __init__(self, pid: int, channel: socket.socket, state: str) -> None:
         self.pid, self.channel, self.state = pid, channel, state
-        self.first_memory = self.memory()
+        self.first_memory = 0  # once its first program has loaded what all need, such as CUDA's libraries
 
     def memory(self) -> int:
         try:
@@ -149,6 +149,7 @@ class Runners:
 
     def _recycle_if_worn(self, runner: _Runner, seconds: float) -> None:
         self._busy_seconds += seconds
+        runner.first_memory = runner.first_memory or runner.memory()
         if self._busy_seconds > RECYCLE_AFTER_SECONDS or runner.memory() > runner.first_memory + RECYCLE_AFTER_GROWTH:
             self._retire_all()
             self._server.clear_work()

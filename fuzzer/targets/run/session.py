@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.errors import InputError, MisfuseError
+from fuzzer.errors import InputError, MisfuseError, NoDevice
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
 from fuzzer.targets.emit.lowering import Unsupported
-from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of
+from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of, imports_for
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.machine import gpu_mebibytes
+from fuzzer.targets.install.packages import folder_with
 from fuzzer.targets.run.outcome import Outcome, after_death, outcome_of
 from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline
@@ -52,6 +53,7 @@ class Session:
         self._warnings: list[str] = []
         self._runners: dict[tuple[tuple[str, str], ...], Runners] = {}
         self._setup = _gpu_limit(self.framework, gpu_share) if target.device == "cuda" else ""
+        self._proof = _device_proof(self.framework)
         # The same install without the GPU, whose results the GPU's are compared with.
         self.on_cpu = Session(replace(target, device="cpu"), memory_limit) if target.device == "cuda" else None
 
@@ -108,13 +110,21 @@ class Session:
         return str(self.start(self.framework.baseline).prepare(_DESCRIBE.then("answer = system()")))
 
     def check_device(self) -> None:
-        if self.target.device == "cuda":
-            source = f"{self.framework.imports}\nassert {self.framework.has_cuda}\ndef run(calls): return []"
-            # Asked of a runner, since a process that has touched CUDA cannot be forked.
-            request = {"programs": [{"source": source, "calls": []}], "setup": self._setup}
-            answer, _ = self.start(self.framework.baseline).run(request, [], 120)
-            if "error" in answer["replies"][0]:
-                raise InputError(f"{self.target.label} sees no CUDA device; use --device cpu, or a CUDA build")
+        if self.target.device == "cuda" and (problem := self._why_no_gpu()):
+            needs = f" It needs {self.framework.cuda.needs}." if self.framework.cuda.needs else ""
+            raise NoDevice(f"{self.target.label} sees no CUDA device: {problem}.{needs} Or use --device cpu.")
+
+    def _why_no_gpu(self) -> str:
+        """Asked of a runner, since a process that has touched CUDA cannot be forked."""
+        question = f"assert {self.framework.has_cuda}, 'it reports none'"
+        source = f"{imports_for(self.framework, 'cuda')}\n{question}\ndef run(calls): return []"
+        runners = self.start(self.framework.baseline)
+        try:
+            answer, _ = runners.run({"programs": [{"source": source, "calls": []}], "setup": self._setup}, [], 120)
+        except Died as death:
+            return after_death(death, 120).message
+        error = answer["replies"][0].get("error", "").removeprefix("AssertionError: ")
+        return " ".join(error.split())[:400].rstrip(".")
 
     def start(self, mode: Mode, hash_seed: int = 0) -> Runners:
         """The runners for this mode, with the framework imported."""
@@ -123,8 +133,12 @@ class Session:
         if key not in self._runners or not self._runners[key].alive:
             self._replace_runner(key, environment)
         runners = self._runners[key]
+        folders = [folder_with(package, self.target.python) for package in mode.packages]
         try:
-            runners.prepare(self.framework.before_import + self.framework.imports)
+            for folder in filter(None, folders):
+                runners.prepare(f"import sys\nsys.path.append({str(folder)!r})")
+            # A CUDA build needs its libraries even where it is kept to the CPU.
+            runners.prepare(self.framework.before_import + self.framework.cuda.loading + self.framework.imports)
             runners.prepare(mode.warmup)
         except MisfuseError as error:
             raise InputError(f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}") from None
@@ -169,9 +183,10 @@ class Session:
     ) -> list[Outcome]:
         """Each as a program of its own, and all in one request, so that short cuts can compile them together."""
         screen = screen and self.has_short_cuts(mode)
+        setup = self._setup if self._is_on_gpu(mode) else ""
         options = {
             "keep": keep,
-            "setup": f"{self._setup}\n{mode.short_cuts}" if screen else self._setup,
+            "setup": f"{setup}\n{mode.short_cuts}" if screen else setup,
             "probe": mode.probe if probe else "",
             "covered_modules": self.framework.covered_modules if probe else "",
         }
@@ -197,7 +212,11 @@ class Session:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         except UnreadAttribute as error:
             return Outcome("aborted", message=str(error))
-        return replace(program, source=program.source + addition)
+        proof = self._proof if self._is_on_gpu(mode) else ""
+        return replace(program, source=program.source + proof + addition)
+
+    def _is_on_gpu(self, mode: Mode) -> bool:
+        return mode.runs_on(self.target.device) == "cuda"
 
     def _ready(self, mode: Mode, hash_seed: int, covered_modules: object) -> Runners:
         if self.deadline is not None and time.monotonic() > self.deadline:
@@ -244,11 +263,16 @@ class Session:
         replies, results = dict(zip(jobs, answer["replies"], strict=True)), iter(arrays)
         for reply in replies.values():
             self._take_notes(reply, mode)
-            # A CUDA error stays with the process.
-            is_unsound = self.framework.restarts_after_error or self.target.device == "cuda"
-            if is_unsound and ("error" in reply or reply["logged"]):
-                runners.retire(screening=screen)
-        return {at: outcome_of(self.target, reply, results, jobs[at][1], mode) for at, reply in replies.items()}
+        outcomes = {at: outcome_of(self.target, reply, results, jobs[at][1], mode) for at, reply in replies.items()}
+        if any(map(self._leaves_runner_unsound, outcomes.values())):
+            runners.retire(screening=screen)
+        return outcomes
+
+    def _leaves_runner_unsound(self, outcome: Outcome) -> bool:
+        """A CUDA error stays with the process. A refusal comes before any kernel, and a new context takes seconds."""
+        if outcome.status == "ran" and not outcome.logged:
+            return False
+        return self.framework.restarts_after_error or (self.target.device == "cuda" and outcome.status != "unsupported")
 
     def _take_notes(self, reply: Mapping[str, Any], mode: Mode) -> None:
         self.covered.update(reply["blocks"])
@@ -261,6 +285,13 @@ def _gpu_limit(framework: Framework, share: float) -> str:
         return ""
     numbers = f"SHARE, MEBIBYTES = {share * _ALLOCATED_SHARE}, {gpu_mebibytes() or 8192}"
     return f"import os\n{framework.imports}\n{numbers}\n{framework.limit_gpu}"
+
+
+def _device_proof(framework: Framework) -> str:
+    if not framework.cuda.is_on_gpu:
+        return ""
+    proving = f"is_on_gpu = lambda tensor: {framework.cuda.is_on_gpu}\ncall = proving_device(call)\n"
+    return runtime_file(__package__, "prove_device").then(proving)
 
 
 def check_build(target: Target, builds: Mapping[str, str]) -> None:

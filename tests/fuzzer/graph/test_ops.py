@@ -13,9 +13,9 @@ from fuzzer.graph.text.printer import signature_of, to_text
 from fuzzer.graph.types import FLOATS
 from mutators.generate.draft import Draft, Options
 from mutators.generate.recipes import grow
+from oracles.conformance.examples import dtypes_of, example
 from oracles.judge import judge
 from oracles.reference import Reference
-from tests.support.conformance import dtypes_of, example
 from tests.support.helpers import check_table, evaluated
 
 

@@ -19,7 +19,7 @@ from fuzzer.targets.emit.program import UnreadAttribute, emit
 from fuzzer.targets.emit.source import runtime_file, used_helpers
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
 from fuzzer.targets.target import find_mode
-from tests.support.conformance import example
+from oracles.conformance.examples import example
 from tests.support.helpers import ROOT, with_x
 
 APIS = [

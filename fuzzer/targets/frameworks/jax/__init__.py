@@ -6,7 +6,7 @@ from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.table import TABLE
 
@@ -39,7 +39,12 @@ FRAMEWORK = Framework(
     requirements=lambda version, device: [f"jax[cuda12]=={version}" if device == "cuda" else f"jax=={version}"],
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
-    has_cuda='jax.default_backend() == "gpu"',
+    has_cuda='jax.devices("gpu")',
+    cuda=CudaSupport(
+        needs="jax[cuda12], and an NVIDIA driver of release 525 or later",
+        environment={"JAX_PLATFORMS": "cuda,cpu"},  # which makes a plug-in that fails to start an error
+        is_on_gpu='tensor.device.platform == "gpu"',
+    ),
     limit_gpu='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
     commit="jax.version._git_hash",
     issue_form=IssueForm(

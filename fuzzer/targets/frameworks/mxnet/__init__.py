@@ -8,7 +8,7 @@ from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode, Switch
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode, Switch
 from fuzzer.targets.frameworks.mxnet import legacy, table
 from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
 
@@ -79,21 +79,44 @@ _ALLOWANCES = (
     Allowance("log", _LOG, ("float32",), ("log_softmax",), devices=("cpu",), ranges=((1, 16),), absolute=48),
     Allowance("softplus", _LOG, ("float32",), devices=("cpu",), ranges=NEGATIVE, absolute=48),
 )
+# CUDA 11.8 is the first whose NVRTC compiles fused kernels for sm_89 and sm_90. cuDNN and NCCL are in no toolkit.
+_CUDA_WHEELS = {
+    "nvidia-cuda-runtime-cu11==11.8.*": ("libcudart.so.11.0",),
+    "nvidia-cuda-nvrtc-cu11==11.8.*": ("libnvrtc-builtins.so.11.8", "libnvrtc.so.11.2"),
+    "nvidia-nvtx-cu11": ("libnvToolsExt.so.1",),
+    "nvidia-cublas-cu11": ("libcublasLt.so.11", "libcublas.so.11"),
+    "nvidia-cufft-cu11": ("libcufft.so.10",),
+    "nvidia-curand-cu11": ("libcurand.so.10",),
+    "nvidia-cusolver-cu11": ("libcusolver.so.11",),
+    "nvidia-cudnn-cu11==8.*": ("libcudnn.so.8",),
+    "nvidia-nccl-cu11": ("libnccl.so.2",),
+}
+
+
+def _requirements(version: str, device: str) -> list[str]:
+    mxnet = [f"mxnet-cu117=={version}", *_CUDA_WHEELS] if device == "cuda" else [f"mxnet=={version}"]
+    return [*mxnet, "numpy==1.23.5"]
+
+
 _NUMPY_API = Framework(
     name="mxnet",
     about="Apache MXNet",
     module="mxnet",
     tested_version="1.9.1",
-    requirements=lambda version, device: [
-        f"mxnet-cu117=={version}" if device == "cuda" else f"mxnet=={version}",
-        "numpy==1.23.5",
-    ],
+    requirements=_requirements,
     newest_python=(3, 11),
     imports=_HELPERS.imports,
     helpers=runtime_file(__name__, "numpy_api").body + _HELPERS.body,
     # It has no cap. This keeps its pool from holding on to more than the share.
     limit_gpu='os.environ["MXNET_GPU_MEM_POOL_RESERVE"] = str(int(100 - 100 * SHARE))',
-    has_cuda="mx.context.num_gpus()",
+    has_cuda="mx.nd.zeros(1, mx.gpu()).asnumpy().size",  # which raises with the reason, as num_gpus() does not
+    cuda=CudaSupport(
+        needs="mxnet-cu117 with CUDA 11, cuDNN 8 and NCCL 2, and an NVIDIA driver of release 520 or later",
+        libraries=tuple(name for names in _CUDA_WHEELS.values() for name in names),
+        # The search for the quickest convolution may pick Winograd's or an FFT, which round otherwise than a sum.
+        environment={"MXNET_CUDNN_AUTOTUNE_DEFAULT": "0"},
+        is_on_gpu='tensor.context.device_type == "gpu"',
+    ),
     issue_form=IssueForm(log="Error message", versions="Environment"),
     table=table.TABLE,
     constant=_constant,

@@ -79,7 +79,9 @@ def _in_range(part: slice, size: int) -> slice:
 def _sliced(x: str, parts: list[slice], shape: tuple[int, ...]) -> str:
     parts = list(map(_in_range, parts, shape))
     begin, end, step = (tuple(getattr(part, name) for part in parts) for name in ("start", "stop", "step"))
-    return f"F.slice({x}, begin={begin}, end={end}, step={step})"
+    # The pointwise fuser takes a slice only if it has no step at all.
+    stepping = f", step={step}" if any(one not in (None, 1) for one in step) else ""
+    return f"F.slice({x}, begin={begin}, end={end}{stepping})"
 
 
 def _getitem(call: Call) -> str:

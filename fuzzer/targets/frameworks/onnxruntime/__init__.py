@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Framework, IssueForm, Mode, Switch
+from fuzzer.targets.framework import CudaSupport, Framework, IssueForm, Mode, Switch
 from fuzzer.targets.frameworks.onnxruntime.native import NATIVE
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
 from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
@@ -59,7 +59,12 @@ FRAMEWORK = Framework(
     ],
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
-    has_cuda='ort.preload_dlls() or "CUDAExecutionProvider" in ort.get_available_providers()',
+    # Its list of providers is fixed when it is built, so only a session that runs proves a device.
+    has_cuda="runs_on_gpu()",
+    cuda=CudaSupport(
+        needs="onnxruntime-gpu[cuda,cudnn], and an NVIDIA driver of release 580 or later",
+        setup=runtime_file(__name__, "cuda_session").body,
+    ),
     limit_gpu='os.environ["GPU_BYTES"] = str(int(SHARE * MEBIBYTES) << 20)',
     issue_form=IssueForm(
         "https://github.com/microsoft/onnxruntime/issues",

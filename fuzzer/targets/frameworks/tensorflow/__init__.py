@@ -7,7 +7,7 @@ from dataclasses import replace
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
@@ -51,6 +51,12 @@ FRAMEWORK = Framework(
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
     has_cuda='tf.config.list_physical_devices("GPU")',
+    cuda=CudaSupport(
+        needs="tensorflow[and-cuda], and an NVIDIA driver of release 525 or later",
+        # The search for the quickest convolution may pick Winograd's or an FFT, which round otherwise than a sum.
+        environment={"TF_CUDNN_USE_AUTOTUNE": "0", "TF_ENABLE_WINOGRAD_NONFUSED": "0"},
+        is_on_gpu='"GPU" in tensor.device',
+    ),
     limit_gpu=runtime_file(__name__, "limit_gpu").text,
     commit="tf.version.GIT_VERSION",
     issue_form=IssueForm(

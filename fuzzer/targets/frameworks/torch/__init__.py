@@ -5,8 +5,8 @@ from dataclasses import replace
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm
-from fuzzer.targets.frameworks.torch import modes, shipping
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
+from fuzzer.targets.frameworks.torch import modes, shipping, triton
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
 from fuzzer.targets.frameworks.torch.native import NATIVE
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
@@ -26,16 +26,31 @@ _ALLOWANCES = (
     *SOFTPLUS_THRESHOLD,
     replace(_VECTOR_ERF, dtypes=HALVES),
     replace(_VECTOR_ERF, dtypes=("float32",), modes=tuple(mode.name for mode in MODES if mode.needs_compiler)),
+    Allowance("sum", "Its CUDA scan adds in the operand's dtype.", HALVES, ("cumulative_sum",), devices=("cuda",)),
 )
+
+
+def _requirements(version: str, device: str) -> list[str]:
+    # An index of CPU builds may be among pip's, and its wheel would be preferred.
+    not_cpu = f",!={version}+cpu" if device == "cuda" and "+" not in version else ""
+    return [f"torch=={version}{not_cpu}", "numpy", "setuptools"]
+
+
 _PLAIN = Framework(
     name="torch",
     about="PyTorch",
     module="torch",
     tested_version="2.13.0",
-    requirements=lambda version, _device: [f"torch=={version}", "numpy", "setuptools"],
+    requirements=_requirements,
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
-    has_cuda="torch.cuda.is_available()",
+    has_cuda="torch.zeros(1).cuda().is_cuda",  # which raises with the reason, as is_available() does not
+    cuda=CudaSupport(
+        needs="a CUDA build, and for PyPI's an NVIDIA driver of release 580 or later",
+        environment={"PYTORCH_NVML_BASED_CUDA_CHECK": "1"},  # so that asking for a GPU does not start CUDA
+        setup=runtime_file(__name__, "full_precision").body,
+        is_on_gpu="tensor.is_cuda",
+    ),
     limit_gpu="torch.cuda.set_per_process_memory_fraction(SHARE)",
     commit="torch.version.git_version",
     issue_form=IssueForm(
@@ -75,4 +90,4 @@ _PLAIN = Framework(
         detached="{}.detach()",
     ),
 )
-FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN)))
+FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN), triton.MODE))

@@ -41,7 +41,7 @@ THREADS = 4
 Form = Callable[[dict[str, Any]], str]
 _LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
 _PROBE = runtime_file(__package__, "probe").text
-_WARMUP = runtime_file(__package__, "warmup").text
+WARMUP = runtime_file(__package__, "warmup").text
 _SHORT_CUTS = "".join(runtime_file(__package__, name).text for name in ("joint_compile", "cheap_cpp", "less_python"))
 
 
@@ -66,7 +66,7 @@ def inductor(
         name,
         about,
         build({}),
-        warmup=_WARMUP,
+        warmup=WARMUP,
         probe=_PROBE,
         short_cuts=_SHORT_CUTS,
         defers=True,
@@ -80,10 +80,14 @@ def inductor(
     )
     mode = replace(mode, **fields)
     options_off = (
-        Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode, build=build(off)))
+        Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode, build=build(off), devices=_devices_of(off)))
         for id_, (label, off) in _OPTIONS_OFF.items()
     )
     return with_switches(mode, [*options_off, *(_without_subsystem(mode, *part) for part in _BISECTOR_SUBSYSTEMS)])
+
+
+def _devices_of(options: dict[str, Any]) -> tuple[str, ...]:
+    return ("cpu",) if any(name.startswith("cpp.") for name in options) else ("cpu", "cuda")
 
 
 def _without_subsystem(mode: Mode, backend: str, subsystem: str) -> Switch:
@@ -93,17 +97,25 @@ def _without_subsystem(mode: Mode, backend: str, subsystem: str) -> Switch:
 
 
 def _cuda_graphs() -> Mode:
-    options = {"triton.cudagraphs": True}
-    mode = inductor("cuda_graphs", "Inductor with CUDA graphs", options, devices=("cuda",))
-    switch = Switch("cuda_graphs", "CUDA graphs", replace(mode, build=compiled("dynamic=False")))
-    return with_switches(
-        replace(mode, build=compiled(f"dynamic=False, options={options}", around="copying_outputs({})")), [switch]
+    mode = inductor(
+        "cuda_graphs",
+        "Inductor with CUDA graphs",
+        {"triton.cudagraphs": True},
+        form=lambda options: compiled(f"dynamic=False, options={options}", around="copying_outputs({})"),
+        devices=("cuda",),
+        refuses=_writes_to_an_input,
     )
+    return with_switches(mode, [Switch("cuda_graphs", "CUDA graphs", replace(mode, build=compiled("dynamic=False")))])
+
+
+def _writes_to_an_input(graph: Graph) -> str | None:
+    is_written = Memory(graph.nodes).written.intersection(node.name for node in graph.inputs)
+    return "Inductor makes no CUDA graph of a function that writes to an input" if is_written else None
 
 
 def _screen(name: str, about: str, build: str, **fields: Any) -> Mode:
     """It has Inductor's short cuts too, so that the two share a warm runner."""
-    shared = {"warmup": _WARMUP, "short_cuts": _SHORT_CUTS, "defers": True, "needs_compiler": True, **fields}
+    shared = {"warmup": WARMUP, "short_cuts": _SHORT_CUTS, "defers": True, "needs_compiler": True, **fields}
     return Mode(name, f"{about}; a screen for inductor", build, screens_for="inductor", is_extra=True, **shared)
 
 

@@ -7,7 +7,7 @@ from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode, Switch
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode, Switch
 from fuzzer.targets.frameworks.switches import with_switches
 from fuzzer.targets.frameworks.tvm.table import LACKS, TABLE
 
@@ -63,12 +63,22 @@ FRAMEWORK = Framework(
     about="Apache TVM (Relax)",
     module="tvm",
     tested_version="0.27.0.post1",
-    requirements=lambda version, device: [
-        f"apache-tvm[cuda]=={version}" if device == "cuda" else f"apache-tvm=={version}"
-    ],
+    requirements=lambda version, device: (
+        [f"apache-tvm[cuda]=={version}", "cuda-toolkit[cudart,nvcc,cccl]==13.0.*"]
+        if device == "cuda"
+        else [f"apache-tvm=={version}"]
+    ),
     imports=_HELPERS.imports,
     helpers=_HELPERS.body,
-    has_cuda='tvm.runtime.enabled("cuda") and tvm.cuda().exist',
+    has_cuda="has_gpu()",
+    cuda=CudaSupport(
+        needs="CUDA 13's runtime and nvcc, a C++ compiler, and an NVIDIA driver of release 580 or later",
+        libraries=("libcudart.so.13",),
+        # With fast maths, tanh has half its digits and a negative base has no power. Only nvcc can be told not to.
+        environment={"TVM_CUDA_COMPILE_MODE": "nvcc", "TVM_CUDA_NVCC_NO_FAST_MATH": "1"},
+        setup=runtime_file(__name__, "on_cuda").text,
+        is_on_gpu='str(tensor.device).startswith("cuda")',
+    ),
     issue_form=IssueForm(
         "https://github.com/apache/tvm/issues", reproducer="Steps to reproduce", versions="Environment"
     ),

@@ -9,6 +9,7 @@ import onnx
 import onnxruntime as ort
 
 from fuzzer.targets.child.provided import DEVICE, model
+from fuzzer.targets.frameworks.onnxruntime.runtime.cuda_session import cuda_session
 
 
 def to_tensor(dtype: str, array: np.ndarray) -> Any:
@@ -58,8 +59,9 @@ def session(level: Any, disabled: Any = ()) -> Callable[..., Any]:
         proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset_for(g.nodes))], ir_version=10)
         options = ort.SessionOptions()
         options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
-        cuda = {"use_tf32": 0, "gpu_mem_limit": os.environ.get("GPU_BYTES", 2**62)}
-        providers = [("CUDAExecutionProvider", cuda)] if DEVICE == "cuda" else ["CPUExecutionProvider"]
+        if DEVICE == "cuda":
+            return cuda_session(proto.SerializeToString(), options, disabled)
+        providers = ["CPUExecutionProvider"]
         return ort.InferenceSession(proto.SerializeToString(), options, providers, disabled_optimizers=disabled)
 
     def compiled(*arguments: np.ndarray) -> Any:

@@ -11,7 +11,7 @@ import onnx.version_converter
 import onnxruntime as ort
 
 from fuzzer.targets.child.provided import SOURCE, tensor_ops
-from fuzzer.targets.frameworks.onnxruntime.runtime.loader import inputs_of, started, users_model
+from fuzzer.targets.frameworks.onnxruntime.runtime.loader import cpu_session, inputs_of, options_at, users_model
 from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
 
 OPSET = 21  # that of native calls
@@ -105,9 +105,7 @@ def every_value(proto: Any, feeds: dict[str, np.ndarray]) -> dict[str, Any]:
     inner = [name for node in graph.node for name in node.output if name and name not in declared]
     graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, inner))
     with explained("ONNX Runtime cannot load it"):
-        session = started(
-            proto.SerializeToString(), ort.GraphOptimizationLevel.ORT_DISABLE_ALL, ["CPUExecutionProvider"]
-        )
+        session = cpu_session(proto.SerializeToString(), options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
     with explained("it raises on these inputs; give others with --inputs or --size"):
         values = dict(zip([value.name for value in graph.output], session.run(None, feeds)))
     del graph.output[count:]

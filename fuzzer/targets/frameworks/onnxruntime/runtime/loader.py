@@ -24,7 +24,11 @@ def inputs_of(graph: Any) -> list[Any]:
     return [value for value in graph.input if value.name not in weights]
 
 
-def started(proto_or_path: Any, level: Any, providers: list[Any], disabled: Any = ()) -> Any:
+def options_at(level: Any) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
-    return ort.InferenceSession(proto_or_path, options, providers, disabled_optimizers=disabled)
+    return options
+
+
+def cpu_session(proto_or_path: Any, options: Any, disabled: Any = ()) -> Any:
+    return ort.InferenceSession(proto_or_path, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)

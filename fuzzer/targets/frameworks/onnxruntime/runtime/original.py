@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from fuzzer.targets.child.provided import DEVICE, INPUTS, SOURCE, build, to_numpy, to_tensor
-from fuzzer.targets.frameworks.onnxruntime.runtime.loader import inputs_of, started, users_model
+from fuzzer.targets.frameworks.onnxruntime.runtime.cuda_session import cuda_session
+from fuzzer.targets.frameworks.onnxruntime.runtime.loader import cpu_session, inputs_of, options_at, users_model
 
 
 def session(level: Any, disabled: Any = ()) -> Callable[..., Any]:
-    providers = [("CUDAExecutionProvider", {"use_tf32": 0})] if DEVICE == "cuda" else ["CPUExecutionProvider"]
+    start = cuda_session if DEVICE == "cuda" else cpu_session
     names = [value.name for value in inputs_of(users_model().graph)]
-    return lambda *xs: started(SOURCE["path"], level, providers, disabled).run(None, dict(zip(names, xs)))
+    return lambda *xs: start(SOURCE["path"], options_at(level), disabled).run(None, dict(zip(names, xs)))
 
 
 def run(calls: list[Any]) -> list[Any]:

@@ -100,5 +100,12 @@ def trace_model(arguments: tuple[Any, ...]) -> Any:
 
 
 def copying_outputs(compiled: Callable[..., Any]) -> Callable[..., Any]:
-    # A CUDA graph is documented to write each call's outputs over those of the last.
-    return lambda *xs: [y.clone() for y in compiled(*xs)]
+    # A CUDA graph is documented to write each call's outputs and gradients over those of the last.
+    def copying(*xs: Any) -> list[Any]:
+        torch.compiler.cudagraph_mark_step_begin()
+        for x in xs:
+            if torch.is_tensor(x) and x.requires_grad:
+                x.register_hook(torch.clone)
+        return [y.clone() if torch.is_tensor(y) else y for y in compiled(*xs)]
+
+    return copying

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from torch._inductor import pattern_matcher, scheduler
-from torch._inductor.codegen import cpp
+from torch._inductor.codegen import cpp, simd
 
 from fuzzer.targets.child.provided import note, spy
 
@@ -31,7 +31,14 @@ def generated(self: Any, nodes: Any) -> None:
         note_at(buffer.origins, f"loop {kinds} {buffer.get_reduction_type()} {buffer.get_dtype()}")
 
 
+def generated_triton(self: Any, schedule: Any, kernel: Any) -> None:
+    kind = f"Triton{len(kernel.range_trees)}d{' persistent' if kernel.persistent_reduction else ''}"
+    for buffer in (node.node for node in schedule if hasattr(node, "node")):
+        note_at(buffer.origins, f"loop {kind} {buffer.get_reduction_type()} {buffer.get_dtype()}")
+
+
 for entry in pattern_matcher.PatternEntry.__subclasses__():
     spy(entry, "apply", before=matched)
 spy(scheduler.Scheduler, "codegen", before=scheduled)
 spy(cpp.CppKernelProxy, "codegen_nodes", after=generated)
+spy(simd.SIMDScheduling, "codegen_node_schedule_with_kernel", after=generated_triton)

@@ -13,9 +13,9 @@ def warm_up() -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(os.environ["MISFUSE_CACHE"], "inductor-probes")
     from torch._inductor import compile_fx, cpu_vec_isa  # noqa: F401
 
-    cpu_vec_isa.pick_vec_isa()
-    # With a GPU in sight, a compile would start CUDA, which does not survive a fork.
+    # With a GPU in sight, both of these would start CUDA, which does not survive a fork.
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        cpu_vec_isa.pick_vec_isa()
         torch.compile(lambda x: torch.sin(x) + 1)(torch.ones(32))
     # Kernels go to the runner's scratch folder, which is emptied as it grows.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["MISFUSE_SCRATCH"]

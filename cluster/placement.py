@@ -6,10 +6,15 @@ from itertools import zip_longest
 
 from cluster.settings.model import Settings
 
+# A slot is given up once this many workers in a row have died there before they were ready.
+MOST_FAILED_STARTS = 5
+# On a GPU, a worker has each framework a second time for the CPU's results, and CUDA's libraries besides.
+_CUDA_GIBIBYTES = 1.5
+
 
 @dataclass(frozen=True)
 class Machine:
-    """A node of the Ray cluster."""
+    """A node of the Ray cluster, or this machine."""
 
     id: str
     name: str
@@ -29,14 +34,23 @@ class Slot:
 
 def slots_on(node: Machine, settings: Settings) -> list[Slot]:
     """A node with GPUs gives all its workers a share of one. Compiling is CPU work, so each also needs a core."""
-    needed = 2**30 * sum(target.framework.gibibytes for target in [*settings.wanted, *settings.compared])
-    most = min(node.cpus, settings.workers or max(1, int(node.memory / needed)))
-    if settings.device == "cpu" or not node.gpus:
+    uses_gpus = settings.device != "cpu" and node.gpus > 0
+    most = min(node.cpus, settings.workers or max(1, int(node.memory / _bytes_per_worker(settings, uses_gpus))))
+    if not uses_gpus:
         return [] if settings.device == "cuda" else [Slot(node, number) for number in range(most)]
-    count = min(most, node.gpus * settings.workers_per_gpu)
-    # Ray fills one GPU before the next, so the share is the largest that fits. That leaves none of them idle.
-    share = int(1000 / -(-count // node.gpus)) / 1000 if count else 0
-    return [Slot(node, number, share) for number in range(count)]
+    # Ray fills one GPU before the next. So all get the same number of workers, whose shares fill it, and none is idle.
+    per_gpu = max(1, min(most // node.gpus, settings.workers_per_gpu))
+    return [Slot(node, number, gpu_share(per_gpu)) for number in range(min(most, per_gpu * node.gpus))]
+
+
+def gpu_share(workers_per_gpu: int) -> float:
+    return int(1000 / workers_per_gpu) / 1000
+
+
+def _bytes_per_worker(settings: Settings, on_gpu: bool) -> float:
+    frameworks = [target.framework for target in [*settings.wanted, *settings.compared]]
+    for_cuda = [one.gibibytes + _CUDA_GIBIBYTES for one in frameworks if on_gpu and "cuda" in one.baseline.devices]
+    return 2**30 * (sum(one.gibibytes for one in frameworks) + sum(for_cuda))
 
 
 def slots_for(nodes: Sequence[Machine], settings: Settings, occupied: Sequence[Slot]) -> list[Slot]:

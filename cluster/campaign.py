@@ -1,5 +1,6 @@
-"""One run of a campaign from start to end, on an embedded Ray or the user's own."""
+"""One run of a campaign from start to end: on an embedded Ray, on the user's own, or in plain processes."""
 
+import importlib.util
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -9,14 +10,18 @@ import psutil
 
 from cluster.coordinator import Coordinator
 from cluster.journal import Journal
+from cluster.local import LocalPool
 from cluster.messages import Event
+from cluster.placement import Machine, slots_on
 from cluster.progress import Progress
 from cluster.ray.embedded import Environment, embedded_ray
-from cluster.ray.placement import Machine, slots_on
 from cluster.ray.remote import joined_ray
 from cluster.settings.model import Settings
+from fuzzer.errors import InputError
 from fuzzer.targets.install.machine import gpu_count
 from fuzzer.targets.run.scratch import remove_abandoned
+
+Watch = Callable[[Event | None], None]
 
 
 def this_machine(settings: Settings) -> Machine:
@@ -30,11 +35,27 @@ def local_workers(settings: Settings) -> int:
     return len(slots_on(this_machine(settings), settings))
 
 
-def run_campaign(journal: Journal, progress: Progress, watch: Callable[[Event | None], None]) -> None:
+def check_ray_is_installed(settings: Settings) -> None:
+    if settings.ray and importlib.util.find_spec("ray") is None:
+        raise InputError("this interpreter has no Ray; install it, or add --no-ray to run on this machine alone")
+
+
+def run_campaign(journal: Journal, progress: Progress, watch: Watch) -> None:
     settings = journal.settings
     if not settings.address:
         # Ray's idea of this machine's memory is not what is free, so the number is settled here.
         settings = settings.model_copy(update={"workers": local_workers(settings)})
+    (_run_on_ray if settings.ray else _run_in_processes)(settings, journal, progress, watch)
+    remove_abandoned()
+
+
+def _run_in_processes(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
+    slots = slots_on(this_machine(settings), settings)
+    with _stopping_gently(progress), closing(LocalPool(settings, journal.campaign, slots)) as pool:
+        Coordinator(journal, progress).run(pool, watch)
+
+
+def _run_on_ray(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
     with _ray(settings) as environment, _stopping_gently(progress):
         from cluster.ray.metrics import Metrics
         from cluster.ray.pool import RayPool
@@ -48,7 +69,6 @@ def run_campaign(journal: Journal, progress: Progress, watch: Callable[[Event | 
         with closing(RayPool(settings, journal.campaign, environment)) as pool:
             pool.check_nodes()
             Coordinator(journal, progress).run(pool, tell)
-    remove_abandoned()
 
 
 @contextmanager

@@ -1,0 +1,36 @@
+"""Packages that only one mode needs. They lie in folders of their own, so a framework's environment stays as it is."""
+
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from fuzzer.errors import InputError
+from fuzzer.targets.framework import Package
+from fuzzer.targets.install.environments import Notify, Recipe, cache_dir, install_once
+
+_QUESTION = (
+    "import importlib.util, sys; print(*sys.version_info[:2], sep='.'); print(importlib.util.find_spec(sys.argv[1]))"
+)
+
+
+@cache
+def _ask(python: str, module: str) -> tuple[str, bool]:
+    """The interpreter's version, and whether it has the module."""
+    done = subprocess.run([python, "-E", "-c", _QUESTION, module], capture_output=True, text=True, cwd="/")
+    if done.returncode:
+        raise InputError(f"{python} does not run: {done.stderr[-300:].strip()}")
+    version, spec = done.stdout.splitlines()[-2:]
+    return version, spec != "None"
+
+
+def folder_with(package: Package, python: str, notify: Notify = lambda _: None) -> Path | None:
+    """None if the interpreter has the package itself."""
+    version, has_it = _ask(python, package.module)
+    if has_it:
+        return None
+    name = package.requirement.replace("==", " ")
+    folder = cache_dir() / "packages" / f"{name.replace(' ', '-')}-py{version}"
+    if not (marker := folder / "complete").exists():
+        where = ["--python", python, "--target", str(folder), "--no-deps"]
+        install_once(folder, Recipe(name, version, [package.requirement], where), notify, marker.exists)
+    return folder

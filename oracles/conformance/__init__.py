@@ -1,0 +1,66 @@
+"""A fixed set of small graphs, which shows how well a framework on some device agrees with the reference."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.ops import OPS
+from fuzzer.graph.text.printer import to_text
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.runner import OutOfTime
+from oracles.conformance.examples import dtypes_of, example
+from oracles.conformance.precision import rounding_checks, settings_checks
+from oracles.examiner import Examiner, JudgedRun
+from oracles.verdicts import ABORTED
+
+Check = tuple[str, Graph]
+_BATCH = 32
+
+
+@dataclass
+class Conformance:
+    verdicts: dict[str, Counter[str]] = field(default_factory=dict)  # by mode
+    failures: list[dict[str, str]] = field(default_factory=list)
+    not_reached: int = 0  # the checks that there was no time for
+
+    def add(self, check: str, result: JudgedRun) -> None:
+        judgement, mode = result.judgement, result.mode.name
+        self.verdicts.setdefault(mode, Counter())[judgement.verdict] += 1
+        if judgement.is_reported or judgement.verdict == ABORTED:
+            what = {"verdict": judgement.verdict, "detail": judgement.detail[:2000]}
+            self.failures.append({"check": check, "mode": mode, **what, "graph": to_text(result.baseline_run.graph)})
+
+
+def run_conformance(examiner: Examiner, modes: Sequence[Mode]) -> Conformance:
+    """Until the session's deadline. Every mode gets the checks of settings, and the main compiler all the others."""
+    optimised = [mode for mode in modes if mode is not examiner.framework.baseline_of(mode)]
+    main = sorted((mode for mode in optimised if mode.api is None), key=lambda mode: -mode.weight)[:1]
+    others = [*rounding_checks(), *((f"{op}:{dtype}", example(op, dtype)) for op in OPS for dtype in dtypes_of(op))]
+    batches = [(list(settings_checks()), optimised)]
+    batches += [(others[start : start + _BATCH], main) for start in range(0, len(others), _BATCH)]
+    conformance = Conformance(not_reached=sum(len(checks) for checks, _ in batches))
+    with suppress(OutOfTime):
+        for checks, its_modes in batches:
+            for name, result in _results(examiner, checks, its_modes):
+                conformance.add(name, result)
+            conformance.not_reached -= len(checks)
+    return conformance
+
+
+def _results(examiner: Examiner, checks: Sequence[Check], modes: Sequence[Mode]) -> Iterator[tuple[str, JudgedRun]]:
+    names, sound = {graph.digest: name for name, graph in checks}, []
+    for name, graph in checks:
+        run = examiner.run_baseline(graph)
+        yield name, examiner.run_mode(run, run.mode)
+        if run.outcome.status == "ran" and not run.judgement.is_finding:
+            sound.append(run)
+    for mode in modes:
+        # One gradient changes how a whole pack is compiled.
+        for _, group in groupby(sound, key=lambda run: bool(run.graph.gradients)):
+            runs = list(group)
+            for start in range(0, len(runs), mode.pack):
+                for result in examiner.run_pack(runs[start : start + mode.pack], mode):
+                    yield names.get(result.baseline_run.graph.digest, "several together"), result
