@@ -1,5 +1,7 @@
 """A real Ray cluster of several nodes on loopback. The example script starts its head."""
 
+import ipaddress
+import json
 import os
 import secrets
 import shutil
@@ -31,6 +33,15 @@ print("Ray runtime started")
 signal.pause()
 """
 
+FAKE_HEAD = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
+FAKE_AUTOSCALER = {
+    "RAY_FAKE_CLUSTER": "1",
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    "RAY_enable_autoscaler_v2": "1",
+    "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD,
+    "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD,
+}
+
 
 def free_port():
     with socket.socket() as probe:
@@ -39,7 +50,7 @@ def free_port():
 
 
 class Cluster:
-    def __init__(self, *, jobs=False, more_flags=(), **variables):
+    def __init__(self, *, jobs=False, node_types=None, **variables):
         self.home = Path(tempfile.mkdtemp(prefix="ray-", dir="/tmp"))
         self.mark = secrets.token_hex(8)  # every process that it or its campaigns start inherits this
         self.environment = {
@@ -62,7 +73,28 @@ class Cluster:
         ]
         # Several clusters may share this machine, so each takes whatever ports are free.
         flags += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
-        self.head = self._start([START_NODE, "head", "127.0.0.1", *flags, *more_flags])
+        flags += [f"--autoscaling-config={self._autoscaling_config(node_types)}"] if node_types else []
+        self.head = self._start([START_NODE, "head", "127.0.0.1", *flags], **(FAKE_AUTOSCALER if node_types else {}))
+
+    def _autoscaling_config(self, node_types):
+        """For Ray's fake provider, whose nodes are processes on this machine."""
+        provider = {"type": "fake_multinode", "gcs_address": self.address, "head_node_id": FAKE_HEAD}
+        provider |= dict.fromkeys(
+            ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"), True
+        )
+        types = {"ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0}}
+        for name, resources in node_types.items():
+            types[name] = {"resources": {**resources, "object_store_memory": STORE_BYTES}, "max_workers": 3}
+        config = {
+            "cluster_name": "fake",
+            "max_workers": 6,
+            "provider": provider,
+            "head_node_type": "ray.head.default",
+            "available_node_types": {name: {"node_config": {}, **fields} for name, fields in types.items()},
+            "auth": {},
+        }
+        (path := self.home / "autoscaling.yaml").write_text(json.dumps(config))
+        return path
 
     def add_node(self, cpus, gpus=0, **variables):
         folder = tempfile.mkdtemp(prefix="", dir=self.home)  # nodes that shared one would replace each other's code
@@ -103,6 +135,13 @@ class Cluster:
                 if (not words or any(word in command for word in words)) and any(map(self._is_marked, family)):
                     found.append(process)
         return found
+
+    def stays_on_loopback(self):
+        found = set()
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                found |= {end.ip for one in process.net_connections() for end in (one.laddr, one.raddr) if end}
+        return found and all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in found)
 
     def _is_marked(self, process):
         with suppress(psutil.Error):

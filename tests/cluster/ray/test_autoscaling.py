@@ -1,50 +1,32 @@
 """A campaign on a cluster without workers, which Ray's autoscaler grows with fake nodes on loopback."""
 
-import json
 import subprocess
 
 import pytest
 
-from tests.support.helpers import COMMAND, json_lines, misfuse, wait_for
-from tests.support.loopback import STORE_BYTES, Cluster
+from tests.support.helpers import COMMAND, ROOT, json_lines, misfuse, plugin_site, wait_for
+from tests.support.loopback import Cluster
 
 pytestmark = pytest.mark.ray
 
 
-def autoscaling_config(folder):
-    node = {"node_config": {}, "min_workers": 0}
-    config = {
-        "cluster_name": "fake",
-        "max_workers": 3,
-        "provider": {
-            "type": "fake_multinode",
-            "use_node_id_as_ip": True,
-            "disable_node_updaters": True,
-            "disable_launch_config_check": True,
-        },
-        "head_node_type": "head",
-        "available_node_types": {
-            "head": {**node, "resources": {"CPU": 0}, "max_workers": 0},
-            "worker": {**node, "resources": {"CPU": 1, "object_store_memory": STORE_BYTES}, "max_workers": 3},
-        },
-        "auth": {},
-        "idle_timeout_minutes": 5,
-    }
-    (path := folder / "autoscaling.yaml").write_text(json.dumps(config))
-    return path
+def test_workers_asks_the_autoscaler_for_nodes_with_gpus(tmp_path):
+    site = plugin_site(tmp_path, {"probe": "probe_plugin:FRAMEWORK"}, ROOT / "tests" / "support" / "probe_plugin.py")
+    node_types = {"plain": {"CPU": 1}, "with_gpu": {"CPU": 1, "GPU": 1}}
 
+    def status():
+        return (json_lines(misfuse("status", "--json", cwd=tmp_path)) or [{}])[-1]
 
-def test_workers_asks_the_autoscaler_for_nodes(tmp_path):
-    flags = [f"--autoscaling-config={autoscaling_config(tmp_path)}"]
-    with Cluster(more_flags=flags, RAY_FAKE_CLUSTER="1", AUTOSCALER_UPDATE_INTERVAL_S="1") as cluster:
-        command = [*COMMAND, "run", "-t", "canary:clean", "--workers", "2", "--address", cluster.address]
-
-        def status():
-            return (json_lines(misfuse("status", "--json", cwd=tmp_path)) or [{}])[-1]
-
+    with Cluster(node_types=node_types, **site, PROBE_LOG=str(tmp_path / "log"), PROBE_NODE="any") as cluster:
+        command = [*COMMAND, "run", "-t", "probe", "--device", "cuda", "--workers", "2", "--address", cluster.address]
         with subprocess.Popen(command, env=cluster.environment, cwd=tmp_path) as campaign:
             try:
-                wait_for(lambda: status().get("workers") == 2 and status()["graphs"], 180)
-                assert len(cluster.processes("raylet/raylet")) == 3
+                wait_for(
+                    lambda: campaign.poll() is not None or (status().get("workers") == 2 and status()["graphs"]), 180
+                )
+                assert campaign.poll() is None
+                assert len(cluster.processes("raylet/raylet")) == 3  # with the head's
+                assert cluster.stays_on_loopback()
             finally:
                 campaign.terminate()
+    assert " cuda " in (tmp_path / "log").read_text()

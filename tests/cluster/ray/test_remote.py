@@ -1,6 +1,5 @@
 """Campaigns on a real Ray cluster of several nodes, all on loopback."""
 
-import ipaddress
 import json
 import os
 import subprocess
@@ -9,7 +8,6 @@ import urllib.request
 from collections import defaultdict
 from contextlib import suppress
 
-import psutil
 import pytest
 
 from corpus.store.corpus import Corpus
@@ -109,7 +107,7 @@ def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
         assert submitted.returncode == 0, submitted.stderr
         wait_for(lambda: list(corpus.glob("findings/*-shrunk.parquet")))
         wait_for(lambda: "misfuse_verdicts" in metrics(cluster))
-        assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in addresses(cluster))
+        assert cluster.stays_on_loopback()
         assert run_on(cluster, "stop", json_lines(submitted)[0]["job"], "--address", cluster.dashboard).returncode == 0
         wait_for(lambda: status(corpus)["state"] == "stopped")
         assert not survivors(cluster.processes("child/start.py"))
@@ -128,15 +126,6 @@ def metrics(cluster):
         with suppress(OSError):
             text += direct.open(f"http://127.0.0.1:{port}", timeout=5).read().decode()
     return text
-
-
-def addresses(cluster):
-    found = set()
-    for process in cluster.processes():
-        with suppress(psutil.NoSuchProcess):
-            found |= {end.ip for one in process.net_connections() for end in (one.laddr, one.raddr) if end}
-    assert found
-    return found
 
 
 @pytest.mark.parametrize("address", ["ray://127.0.0.1:1", "nowhere"])

@@ -118,9 +118,9 @@ torch.compile = lambda *_, **__: lambda x, dy: [Doubling.apply(x)]
 
 @pytest.mark.frameworks
 def test_cuda_graphs_keep_the_gradients_of_earlier_calls(torch):
-    graph = with_x(
-        'dy = input((3, 5), "float32", seed=2)\ny = x * 2\noutput(grad(y, x, dy))\nagain(dy=input((3, 5), "float32", seed=3))'
-    )
+    graph = with_x("""dy = input((3, 5), "float32", seed=2)
+output(grad(x * 2, x, dy))
+again(dy=input((3, 5), "float32", seed=3))""")
     mode = replace(find_mode(torch.framework, "cuda_graphs"), warmup="", needs_own_process=True)
     with_options = replace(mode, build=mode.with_options({"epilogue_fusion": False}))
     uncopied = replace(mode, build=mode.build.replace("copying_outputs", ""))
