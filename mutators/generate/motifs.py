@@ -43,16 +43,28 @@ def pointwise_chain(draft: Draft, x: str | None = None) -> str:
 def neighbours(draft: Draft, x: str | None = None) -> str:
     """Two slices of one tensor, combined."""
     x = x or draft.pick_value(NUMBERS, 1)
-    parts = _shifted_indices(draft, x)
-    return draft.op(one_of(draft, ARITHMETIC, x), *(draft.op("getitem", x, index=index) for index in parts))
+    if draft.type(x).rank and draft.chance(0.4):
+        axis, parts = _shifted_slices(draft, draft.type(x).shape)
+        axis -= draft.rng.choice((0, draft.type(x).rank))
+        sliced = [draft.op("slice_axis", x, axis=axis, start=one.start, stop=one.stop, step=one.step) for one in parts]
+    else:
+        sliced = [draft.op("getitem", x, index=index) for index in _shifted_indices(draft, x)]
+    return draft.op(one_of(draft, ARITHMETIC, x), *sliced)
+
+
+def _shifted_slices(draft: Draft, shape: tuple[int, ...]) -> tuple[int, list[slice]]:
+    """An axis, and two slices of it that have one length."""
+    axis = draft.rng.randrange(len(shape))
+    count = max(shape[axis] - draft.rng.choice((1, 1, 2, shape[axis] // 2)), min(shape[axis], 1))
+    if (shift := shape[axis] - count) and draft.chance(0.5):
+        return axis, [slice(None, -shift), slice(shift, None)]  # as people write a stencil or a difference
+    return axis, [picks.slice_of(draft.rng, shape[axis], count, -1 if draft.chance(0.15) else None) for _ in range(2)]
 
 
 def _shifted_indices(draft: Draft, x: str) -> list[tuple[object, ...]]:
     """Two indices that select regions of one shape."""
     shape = draft.type(x).shape or (1,)
-    axis = draft.rng.randrange(len(shape))
-    count = max(shape[axis] - draft.rng.choice((1, 1, 2, shape[axis] // 2)), min(shape[axis], 1))
-    parts = [picks.slice_of(draft.rng, shape[axis], count, -1 if draft.chance(0.15) else None) for _ in range(2)]
+    axis, parts = _shifted_slices(draft, shape)
     whole = [slice(None)] * len(shape)
     return [picks.abbreviated(draft.rng, [*whole[:axis], part, *whole[axis + 1 :]]) for part in parts]
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -44,7 +45,8 @@ def test_a_worker_that_dies_is_replaced_and_all_end_with_their_driver(tmp_path):
     with psutil.Popen(command, stderr=subprocess.DEVNULL) as driver:
 
         def worker_with_runner():
-            return next((worker for worker in driver.children() if len(worker.children(recursive=True)) > 1), None)
+            with suppress(psutil.NoSuchProcess):
+                return next((worker for worker in driver.children() if len(worker.children(recursive=True)) > 1), None)
 
         try:
             first = wait_for(worker_with_runner)

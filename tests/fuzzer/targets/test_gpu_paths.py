@@ -150,7 +150,9 @@ def test_campaigns_give_mxnets_fuser_slices_with_a_negative_axis_and_stop():
     fusable = (
         r"(\w+) = F\.slice_axis\(\w+, axis=-\d, begin=-?\d+, end=-\d\)(?s:.*)\n +\w+ = (\1 [-+*/] |\S+ [-+*/] \1\n)"
     )
-    assert any(re.search(fusable, legacy_mxnet_text(graph_at(0, at, Options()))) for at in range(1000))
+    graphs = (graph_at(0, at, Options(dtypes=("float32",), gradients=False)) for at in range(10_000))
+    sliced = (graph for graph in graphs if any(node.op == "slice_axis" for node in graph.nodes))
+    assert any(re.search(fusable, legacy_mxnet_text(graph)) for graph in sliced)
 
 
 @pytest.mark.parametrize(
