@@ -20,15 +20,6 @@ def _nothing() -> None:
     pass
 
 
-def _most_resources() -> dict[str, int]:
-    """What the autoscaler's configuration allows in all. Only its second version says."""
-    return ray._private.state.state.get_max_resources_from_cluster_config() or {}
-
-
-def can_get_gpus() -> bool:
-    return _most_resources().get("GPU", 0) > 0
-
-
 class Demand:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

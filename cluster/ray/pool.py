@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from cluster.messages import BatchStats, Done, Event, Gone, InternalError, Notice, Ready, Task
 from cluster.placement import MOST_FAILED_STARTS, Machine, Slot, slots_for
 from cluster.ray.actors import Actor, problem_with_builds
-from cluster.ray.demand import Demand, can_get_gpus
+from cluster.ray.demand import Demand
 from cluster.ray.embedded import Environment
 from cluster.settings.model import Settings
 from fuzzer.errors import DeviceError, InputError, MisfuseError
@@ -23,6 +23,8 @@ from oracles.investigate.records import KnownBug
 NODES_EVERY_SECONDS = 2
 _CLOSE_SECONDS = 1.5  # stopping a Ray job leaves three
 _BUSY_AFTER_SECONDS = 60
+# Ray does not say which nodes an autoscaler could add. A cloud takes some minutes to start one with a GPU.
+_MINUTES_FOR_A_GPU = 20
 
 
 @dataclass
@@ -70,8 +72,11 @@ class RayPool:
 
     def check_nodes(self) -> None:
         """Fails now on what would otherwise be waited for, or found wrong hours later."""
-        if self._settings.device == "cuda" and not (any(node.gpus for node in alive_nodes()) or can_get_gpus()):
-            raise InputError("--device cuda needs a GPU, and the Ray cluster has none; use --device cpu")
+        if self._lacks_gpu(alive_nodes()) and not self._settings.workers:
+            raise InputError(
+                "--device cuda needs a GPU, and the Ray cluster has none; "
+                "use --device cpu, or ask its autoscaler for some with --workers"
+            )
         if built := [target for target in [*self._settings.wanted, *self._settings.compared] if target.build]:
             nodes = [node for node in alive_nodes() if slots_for([node], self._settings, ())]
             task: Any = ray.remote(num_cpus=0, max_retries=0)(problem_with_builds)
@@ -123,9 +128,21 @@ class RayPool:
             self._start(slot)
         if self._settings.address:
             self._demand.ask_for_missing(nodes)
-        if not self._ever_ready and time.monotonic() - self._created_at > _BUSY_AFTER_SECONDS:
-            placed = ray.wait([member.gpu for member in self._members.values()], timeout=0)[0] if self._members else []
-            yield from [] if placed else [(-1, Notice("Waiting for a node with a free CPU or GPU."))]
+        if not self._ever_ready and (notice := self._wait_for_first_worker(nodes)):
+            yield -1, notice
+
+    def _lacks_gpu(self, nodes: Sequence[Machine]) -> bool:
+        return self._settings.device == "cuda" and not any(node.gpus for node in nodes)
+
+    def _wait_for_first_worker(self, nodes: Sequence[Machine]) -> Notice | None:
+        waited = time.monotonic() - self._created_at
+        if self._lacks_gpu(nodes):
+            if waited > _MINUTES_FOR_A_GPU * 60:
+                raise InputError(f"--device cuda needs a GPU, and none has joined in {_MINUTES_FOR_A_GPU} minutes")
+            return Notice(f"The Ray cluster has no GPU. Waiting up to {_MINUTES_FOR_A_GPU} minutes for its autoscaler.")
+        is_placed = self._members and ray.wait([member.gpu for member in self._members.values()], timeout=0)[0]
+        is_late = waited > _BUSY_AFTER_SECONDS and not is_placed
+        return Notice("Waiting for a node with a free CPU or GPU.") if is_late else None
 
     def _start(self, slot: Slot) -> None:
         options = {"num_gpus": slot.gpu_share, "scheduling_strategy": _on(slot.node)}

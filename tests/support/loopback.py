@@ -33,6 +33,7 @@ print("Ray runtime started")
 signal.pause()
 """
 
+FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 FAKE_HEAD = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
 FAKE_AUTOSCALER = {
     "RAY_FAKE_CLUSTER": "1",
@@ -78,7 +79,8 @@ class Cluster:
 
     def _autoscaling_config(self, node_types):
         """For Ray's fake provider, whose nodes are processes on this machine."""
-        provider = {"type": "fake_multinode", "gcs_address": self.address, "head_node_id": FAKE_HEAD}
+        # Under its own type it needs a file of defaults that Ray's wheel lacks.
+        provider = {"type": "external", "module": FAKE_PROVIDER, "gcs_address": self.address, "head_node_id": FAKE_HEAD}
         provider |= dict.fromkeys(
             ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple"), True
         )
@@ -91,7 +93,9 @@ class Cluster:
             "provider": provider,
             "head_node_type": "ray.head.default",
             "available_node_types": {name: {"node_config": {}, **fields} for name, fields in types.items()},
-            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            **{f"{kind}setup_commands": [] for kind in ("", "head_", "worker_")},
         }
         (path := self.home / "autoscaling.yaml").write_text(json.dumps(config))
         return path
