@@ -14,8 +14,8 @@ from harness import campaign, table
 from labels import bugs, labelled, print_unread
 
 # PyTorch has two workers and the machine to itself. The others have one worker each, and run two at a time.
-TORCH_MINUTES = 40
-MINUTES = {"tensorflow": 25, "jax": 20, "onnxruntime": 15, "tvm": 10}
+TORCH_MINUTES = 35
+MINUTES = {"tensorflow": 20, "jax": 15, "onnxruntime": 12, "tvm": 7}
 SILENT = ("wrong-value", "wrong-shape", "wrong-dtype", "wrong-gradient", "clobbered-input", "nonfinite")
 
 
@@ -39,7 +39,7 @@ def row(name, runs, pairs):
 
 
 def main():
-    folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["51"])[0]
+    folder, seed = Path(sys.argv[1]), (sys.argv[2:] or ["52"])[0]
     folder.mkdir(parents=True, exist_ok=True)
     runs = {"torch": runs_of(folder, seed, "torch", TORCH_MINUTES, workers=2)}
     with ThreadPoolExecutor(2) as pool:

@@ -17,6 +17,7 @@ from cluster.messages import (
     Event,
     Gone,
     InternalError,
+    Located,
     Notice,
     Ready,
     Task,
@@ -27,6 +28,7 @@ from cluster.settings.model import GRACE_SECONDS
 from cluster.shrink_queue import ShrinkQueue
 from cluster.writer import Writer
 from corpus.store.finding import Finding
+from corpus.triage.catalog import Bucket
 from fuzzer.errors import InputError, MisfuseError
 from oracles.investigate.records import KnownBug
 
@@ -82,6 +84,7 @@ class Coordinator:
             bucket.id for bucket in catalog.buckets() if bucket.is_shrunk and bucket.status != "fixed"
         }
         self._fruitless = 0
+        self._failing: list[Bucket] = []  # under --stop-at-first, those that end the campaign
 
     def run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
         """`watch` sees each event once it is stored, and None as time passes."""
@@ -107,9 +110,17 @@ class Coordinator:
     def _is_going(self) -> bool:
         progress, wanted = self._progress, self._journal.graphs_left
         is_busy = len(self._idle) < len(self._workers)
+        if self._failing and not self._awaits_shrinking():
+            progress.stopped_at_first = True
+            return False
         if progress.seconds_left <= 0:
             return is_busy and progress.seconds_left > -GRACE_SECONDS - LAST_WORD_SECONDS
         return is_busy or not wanted or progress.done < wanted
+
+    def _awaits_shrinking(self) -> bool:
+        """Until a finding is shrunk, it may yet turn out to be a bug that is known."""
+        is_shrinking = self._queue or any(isinstance(worker.task, Finding) for worker in self._workers.values())
+        return bool(is_shrinking) and not any(bucket.is_shrunk for bucket in self._failing)
 
     def _hand_out(self, pool: Pool) -> None:
         for number in list(self._idle):
@@ -124,7 +135,8 @@ class Coordinator:
         seconds_left = self._progress.seconds_left
         if not self._queue or seconds_left + GRACE_SECONDS < _LEAST_SHRINK_SECONDS:
             return None
-        if seconds_left > 0 and not self._settings.graphs and not self._queue.is_due(len(self._workers)):
+        has_rival = seconds_left > 0 and not self._settings.graphs and not self._failing
+        if has_rival and not self._queue.is_due(len(self._workers)):
             return None
         return self._queue.take(lambda finding: self._should_shrink(worker, finding))
 
@@ -143,7 +155,7 @@ class Coordinator:
         return None
 
     def _block_for(self, worker: _Worker, workers: int) -> Block | None:
-        if self._progress.seconds_left <= 0:
+        if self._progress.seconds_left <= 0 or self._failing:
             return None
         if (block := self._schedule.take(worker.offer, worker.started, self._progress.done, workers)) is None:
             return None
@@ -154,6 +166,9 @@ class Coordinator:
         for worker, event in pool.poll(timeout):
             if self._take(pool, worker, event):
                 watch(event)
+            has_hits = isinstance(event, BatchStats) and event.hits
+            if self._settings.stop_at_first and (isinstance(event, Finding | Duplicate) or has_hits):
+                self._failing = self._progress.failing()
 
     def _take(self, pool: Pool, worker: int, event: Event) -> bool:
         """Whether the event is news."""
@@ -167,6 +182,9 @@ class Coordinator:
                 return self._store(pool, event)
             case Duplicate():
                 progress.catalog.move(event.finding, event.bucket)
+            case Located():
+                progress.accounts[self._targets[event.target].label].changes = event.changes
+                self._feedback.aim_at(event)
             case Ready():
                 self._welcome(worker, event)
             case Done() | Gone():
@@ -190,6 +208,7 @@ class Coordinator:
         seeds = self._feedback.learn(stats.search)
         progress.kept += len(seeds)
         self._writer.keep(stats, seeds)
+        self._schedule.note_reaching(stats.reaching)
         if worker in self._workers and isinstance(block := self._workers[worker].task, Block):
             self._schedule.reward_seeds(block, [seed.signal for seed in seeds])
             # A start is paid once, and says nothing of what the mode's next block will cost.

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
 
-from cluster.messages import Block
+from cluster.aim import Aim
+from cluster.messages import Block, Located
 from cluster.settings.model import Settings
 from corpus.store.seeds import USER_SEED, Seed, new_seed
 from mutators.search.chooser import Guidance
@@ -24,11 +25,19 @@ class Feedback:
         own = [seed for seed in stored if (seed.framework, seed.campaign) == (USER_SEED, campaign)]
         self._user_seeds = [seed.graph for seed in own]
         self._user_seeds_run: Counter[tuple[int, str]] = Counter()  # by target and mode
+        self._stored, self._aims = stored, dict[str, Aim]()  # the aims are by framework
         rng = Random(settings.seed)
         self._pools = {name: _pool_of(name, stored if settings.feedback else own, rng) for name in self._frameworks}
 
+    def aim_at(self, located: Located) -> None:
+        name = self._frameworks[located.target]
+        if self._settings.feedback and name not in self._aims:
+            self._aims[name] = Aim(name, located.changes, self._stored, Random(self._settings.seed))
+
     def learn(self, reports: Mapping[str, SearchReport]) -> list[Seed]:
         """Takes a worker's reports, by framework, and returns the new seeds to store."""
+        for framework in reports.keys() & self._aims.keys():
+            self._aims[framework].learn(reports[framework])
         return [
             new_seed(framework, seed.graph, self._campaign, seed.signal)
             for framework, report in reports.items()
@@ -37,8 +46,11 @@ class Feedback:
 
     def with_seeds(self, block: Block) -> Block:
         """Adds the user's seeds that the block's modes have not run yet, and the parents of its mutants."""
-        if self._settings.graphs:
-            return self._with_user_seeds_only(block)
+        block = self._with_user_seeds_only(block) if self._settings.graphs else self._with_all_seeds(block)
+        aim = self._aims.get(self._frameworks[block.targets[0].target])
+        return replace(block, guidance=aim.guidance_for(block)) if aim else block
+
+    def _with_all_seeds(self, block: Block) -> Block:
         pool = self._pools[self._frameworks[block.targets[0].target]]
         parents = {index: parent for index in block.indices[::MUTANT_EVERY] if (parent := pool.pick_parent())}
         return replace(

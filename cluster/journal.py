@@ -14,8 +14,10 @@ from typing import Any
 from cluster.progress import Progress
 from cluster.settings.model import Settings
 from corpus.store.corpus import Checkpoint, Corpus
+from corpus.store.tested import Tested
 from fuzzer.errors import InputError
 from fuzzer.targets.install.environments import cache_dir
+from fuzzer.targets.target import Target
 
 CHECKPOINT_SECONDS = 5
 # These pick interpreters, set variables or reach other machines, and a corpus may be a stranger's.
@@ -86,6 +88,29 @@ class Journal:
             at=datetime.now(UTC),
         )
         corpus.check_in(checkpoint, self._stem)
+
+    def write_tested(self, corpus: Corpus, progress: Progress) -> None:
+        corpus.note_tested([self._tested(progress, target) for target in self.settings.wanted], self._stem)
+
+    def _tested(self, progress: Progress, target: Target) -> Tested:
+        label, account = target.label, progress.accounts[target.label]
+        verdicts, unsupported = progress.by_mode.items(), progress.unsupported.most_common()
+        return Tested(
+            campaign=self.campaign,
+            run=self.run,
+            target=label,
+            framework=target.name,
+            version=account.version,
+            modes=[mode for its, mode in progress.offered if its == label],
+            verdicts=[
+                {"mode": mode, "verdict": verdict, "count": n} for (its, mode, verdict), n in verdicts if its == label
+            ],
+            ops=account.op_rows(),
+            unsupported=[{"what": what, "count": count} for (its, what), count in unsupported if its == label],
+            files=account.file_rows(),
+            changes=account.change_rows(),
+            history=account.history,
+        )
 
 
 def stored_settings(checkpoint: Checkpoint) -> Settings:

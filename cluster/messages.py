@@ -6,6 +6,7 @@ from typing import Literal
 
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
+from fuzzer.targets.patches.changes import ChangedLine
 from mutators.search.chooser import Guidance
 from mutators.search.signal import SearchReport
 
@@ -42,6 +43,14 @@ class Ready:
     targets: tuple[TargetModes, ...]  # all the modes of each target that it has
 
 
+@dataclass(frozen=True)
+class Located:
+    """Where the lines of --diff are in one target."""
+
+    target: int
+    changes: tuple[ChangedLine, ...]
+
+
 @dataclass
 class BatchStats:
     """What a worker has judged since its last such message."""
@@ -59,6 +68,11 @@ class BatchStats:
     ops: int = 0  # in the generated graphs that optimised modes judged, once for each mode
     search: dict[str, SearchReport] = field(default_factory=dict)  # by framework
     covered: dict[str, set[str]] = field(default_factory=dict)  # by target, the blocks that this worker newly reached
+    statements: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # by target and new file, all its lines
+    reaching: set[tuple[str, str]] = field(default_factory=set)  # the targets' modes in which a changed function ran
+    # By target, op, dtype and whether the verdict was inconclusive: the runs of optimised modes that had it.
+    op_runs: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
+    versions: dict[str, str] = field(default_factory=dict)  # by target
     seconds: dict[str, float] = field(default_factory=dict)  # by stage of the worker's loop
 
 
@@ -103,4 +117,4 @@ class Gone:
     """The worker died or was retired, and its task with it."""
 
 
-Event = Ready | Activity | BatchStats | Finding | Duplicate | InternalError | Notice | Done | Gone
+Event = Located | Ready | Activity | BatchStats | Finding | Duplicate | InternalError | Notice | Done | Gone

@@ -1,11 +1,13 @@
 """What a campaign has done so far. The live display and the closing summary both read it."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from cluster.account import Account
 from cluster.messages import Activity, BatchStats
+from corpus.store.marks import CLOSED
 from corpus.triage.catalog import Bucket, Catalog
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.targets.target import Target
@@ -36,6 +38,7 @@ class Progress:
     catalog: Catalog
     time_limit: float
     known_issues: Sequence[KnownIssue] = ()
+    counts_old_buckets: bool = False  # whether a gate fails on a bucket that the corpus had already
     by_mode: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's
@@ -50,11 +53,12 @@ class Progress:
     workers: int = 0
     activities: dict[int, Activity] = field(default_factory=dict)  # by worker
     offered: dict[tuple[str, str], None] = field(default_factory=dict)  # the optimised modes that some worker has had
-    covered: dict[str, set[tuple[str, int]]] = field(default_factory=dict)  # by target, the compiler's lines that ran
+    accounts: dict[str, Account] = field(default_factory=lambda: defaultdict(Account))  # by target
     entries: set[tuple[str, str]] = field(default_factory=set)  # by target, those of its catalogue that ran
     stage_seconds: dict[str, float] = field(default_factory=dict)
     last_new_bucket: float | None = None  # in the campaign's seconds
     interrupted: bool = False
+    stopped_at_first: bool = False
     started: float | None = None  # on time.monotonic(), at the first graph of an optimised mode
     ended: float | None = None
 
@@ -79,7 +83,13 @@ class Progress:
 
     def add(self, stats: BatchStats) -> None:
         for label, blocks in stats.covered.items():
-            self.covered.setdefault(label, set()).update(lines_in(blocks))
+            self.accounts[label].lines.update(lines_in(blocks))
+        for label, statements in stats.statements.items():
+            self.accounts[label].statements.update(statements)
+        for label, version in stats.versions.items():
+            self.accounts[label].version = version
+        for (label, op, dtype, is_inconclusive), count in stats.op_runs.items():
+            self.accounts[label].op_runs[op, dtype, is_inconclusive] += count
         for stage, seconds in stats.seconds.items():
             self.stage_seconds[stage] = self.stage_seconds.get(stage, 0) + seconds
         self.by_mode.update(stats.verdicts)
@@ -94,6 +104,11 @@ class Progress:
         for (bucket, _), count in stats.hits.items():
             self.catalog.hits[bucket] += count
             self.hit_buckets[bucket] += count
+
+    @property
+    def line_counts(self) -> dict[str, int]:
+        """By target, how many of its compiler's lines have run."""
+        return {label: len(account.lines) for label, account in self.accounts.items() if account.lines}
 
     @property
     def entry_counts(self) -> Counter[str]:
@@ -158,3 +173,8 @@ class Progress:
 
     def is_new(self, bucket: Bucket) -> bool:
         return bucket.id not in self._old_buckets
+
+    def failing(self) -> list[Bucket]:
+        """The buckets that fail a gate."""
+        bugs = [bucket for bucket in self.buckets() if bucket.best.verdict != "drift"]
+        return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in CLOSED)]

@@ -1,5 +1,6 @@
 """Which graphs run next, and in which modes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,8 @@ GRAPHS_IN_RUN = 2**40
 _SECONDS_FOR_BUCKET, _SECONDS_FOR_SEED, _SECONDS_FOR_BASIC_BLOCK = 20, 0.1, 0.05
 _MOST_SHARES = 4  # of its plain share, with all that it has earned
 _SHARED_IN_BLOCK = 8
+# Of its share, what a mode keeps if it has not reached the functions of a patch, while another has.
+_SHARE_BESIDE_PATCH = 0.125
 # A worker starts another target only once that is this far behind, since a start costs time and memory.
 _SECONDS_BEHIND_TO_START = 60
 
@@ -58,6 +61,9 @@ class EveryMode:
 
     def reward_seeds(self, _block: Block, _signals: Sequence[Signal]) -> None:
         """Nor on what was reached."""
+
+    def note_reaching(self, _modes: Collection[tuple[str, str]]) -> None:
+        """Nor on which modes reach a patch."""
 
 
 @dataclass
@@ -114,6 +120,7 @@ class TimeShares:
         self._accounts = [_opened(target.framework, settings) for target in targets]
         self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
+        self._reaching: dict[str, set[str]] = defaultdict(set)  # by target, the modes in which a changed function ran
 
     def take(self, worker: Ready, started: Collection[int], _done: int, _workers: int) -> Block | None:
         """`started` has the targets that this worker has run."""
@@ -146,6 +153,15 @@ class TimeShares:
         for account in accounts:
             account.reached += seconds / len(accounts)
 
+    def note_reaching(self, modes: Collection[tuple[str, str]]) -> None:
+        for label, mode in modes:
+            self._reaching[label].add(mode)
+
+    def _weight_of(self, target: int, mode: Mode) -> float:
+        reaching = self._reaching[self._targets[target].label]
+        is_beside = reaching and mode.name not in reaching and self._accounts[target][mode.name].returned
+        return mode.weight * (_SHARE_BESIDE_PATCH if is_beside else 1)
+
     def _wait_of(self, target: int, started: Collection[int]) -> float:
         """The least goes next. A target that has had no graph yet goes before all."""
         accounts = self._accounts[target].values()
@@ -159,13 +175,12 @@ class TimeShares:
         framework, accounts = self._targets[offered.target].framework, self._accounts[offered.target]
         modes = [mode for mode in framework.modes if mode.name in offered.modes]
         modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
-        ends = {
-            mode.name: (accounts[mode.name].usage + accounts[mode.name].next_charge) / mode.weight for mode in modes
-        }
+        weights = {mode.name: self._weight_of(offered.target, mode) for mode in modes}
+        ends = {name: (accounts[name].usage + accounts[name].next_charge) / weight for name, weight in weights.items()}
         chosen = min(modes, key=lambda mode: ends[mode.name])
         # Cheap modes that are not ahead of their share come along, so that one reference and baseline serve them all.
         cheap = [mode for mode in modes if mode.is_cheap and mode.api is chosen.api and mode is not chosen]
-        along = [mode for mode in cheap if accounts[mode.name].usage / mode.weight < ends[chosen.name]]
+        along = [mode for mode in cheap if accounts[mode.name].usage / weights[mode.name] < ends[chosen.name]]
         return [chosen, *along] if chosen.is_cheap else [chosen]
 
     def _indices(self, target: int, mode: Mode, number: int) -> range:

@@ -45,6 +45,7 @@ class Writer:
             self._write_batch()
         if now - self._checked_in_at > CHECKPOINT_SECONDS:
             self.check_in("running" if self._progress.started else "starting")
+            self._note_history()
             self._corpus.tidy()
             self._checked_in_at = time.monotonic()
 
@@ -53,8 +54,13 @@ class Writer:
 
     def close(self, state: str) -> None:
         self._progress.ended = time.monotonic()
+        self._note_history()
         self._write_batch()
         self.check_in(state)
+
+    def _note_history(self) -> None:
+        for account in self._progress.accounts.values() if self._progress.started else ():
+            account.add_point(self._progress.seconds, self._progress.graphs)
 
     def _write_batch(self) -> None:
         self._corpus.add_hits(self._hits, self._journal.campaign)
@@ -63,4 +69,5 @@ class Writer:
         self._passing.clear()
         self._corpus.add_seeds(self._seeds)
         self._seeds.clear()
+        self._journal.write_tested(self._corpus, self._progress)
         self._written_at = time.monotonic()

@@ -1,29 +1,18 @@
 """TOML files as people save them."""
 
-import codecs
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from fuzzer.errors import InputError, suggest
-
-MAX_BYTES = 2**20
+from fuzzer.text_files import read_text
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, mebibytes=1)
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"{path}: it is past the limit of 1 MiB")
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: it is not UTF-8; save it as that") from None
+        return tomllib.loads(text.rstrip("\x1a"))  # the end of a file, to DOS
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: it is not TOML: {error}") from None
 

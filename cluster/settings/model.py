@@ -15,6 +15,7 @@ from fuzzer.graph.types import DTYPES, FLOATS, HALVES
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.patches.hunks import Hunk
 from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_targets
 from mutators.generate.draft import Options
 from mutators.generate.generator import check_options, graph_at
@@ -75,6 +76,8 @@ class Settings(_Strict):
     drift_rtol: float | None = Field(None, ge=0)
     half_drift: bool = False
     hunt_drift: bool = False
+    diff: tuple[Hunk, ...] = ()
+    stop_at_first: bool = False
 
     @staticmethod
     def checked(**values: Any) -> "Settings":
@@ -124,7 +127,7 @@ class Settings(_Strict):
         if self._is_native_only:
             return 1
         # Unless more is asked for, a number of graphs means the same graphs for every target.
-        return 0 if self.graphs and not (self.catalogue or self.focus) else NATIVE_SHARE
+        return 0 if self.graphs and not (self.catalogue or self.focus or self.diff) else NATIVE_SHARE
 
     @staticmethod
     def parsed(values: Mapping[str, Any], file: str = "") -> "Settings":

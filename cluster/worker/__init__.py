@@ -4,14 +4,16 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 
-from cluster.messages import Block, Event, InternalError, Notice, Task
+from cluster.messages import Block, Event, InternalError, Located, Notice, Task
 from cluster.settings.model import Settings
 from cluster.worker.fuzzing import Fuzzer
 from cluster.worker.search import Search
 from cluster.worker.tally import Tally
 from cluster.worker.targets import CannotRun, Targets
 from cluster.worker.triage import Triage
-from fuzzer.errors import DeviceError
+from corpus.store.finding import Finding
+from fuzzer.errors import DeviceError, InputError
+from fuzzer.targets.patches.changes import changes_in, spans_of
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.scratch import remove_abandoned
 from oracles.investigate.records import KnownBug
@@ -21,18 +23,30 @@ class Worker:
     def __init__(self, settings: Settings, campaign: str, gpu_share: float = 0) -> None:
         self._settings = settings
         self._targets, search = Targets(settings, gpu_share), Search(settings)
-        self._catalogues = search.catalogues
+        self._search = search
         self._tally = Tally(self._targets, search)
         self._triage = Triage(settings, campaign, self._targets, search, self._tally)
         self._fuzzer = Fuzzer(settings, campaign, self._targets, search, self._tally, self._triage)
 
     def prepare(self) -> Iterator[Event]:
-        """Finds each target's environment. No framework starts until a task needs it."""
+        """Finds each target's environment. No framework starts until a task or a patch needs it."""
         remove_abandoned()
         yield from self._targets.install()
+        yield from self._locate_patch() if self._settings.diff else ()
+        yield self._targets.offer()
+
+    def _locate_patch(self) -> Iterator[Event]:
+        for at, examiner in self._targets.examiners.items():
+            session = examiner.session
+            try:
+                changes = self._search.changes[session.target.label] = changes_in(session, self._settings.diff)
+            except InputError as error:
+                raise CannotRun(str(error)) from None
+            session.watched = spans_of(changes)
+            yield Located(at, tuple(changes))
 
     def close(self) -> None:
-        self._catalogues.close()
+        self._search.catalogues.close()
         self._targets.close()
 
     def learn(self, known: Sequence[KnownBug]) -> None:
@@ -42,9 +56,7 @@ class Worker:
     def work(self, task: Task, seconds_left: float) -> Iterator[Event]:
         ends_at = time.monotonic() + seconds_left
         try:
-            yield from (
-                self._fuzzer.run(task, ends_at) if isinstance(task, Block) else self._triage.shrink(task, ends_at)
-            )
+            yield from self._fuzz(task, ends_at) if isinstance(task, Block) else self._triage.shrink(task, ends_at)
         except OutOfTime:
             pass
         except (DeviceError, CannotRun):
@@ -55,3 +67,10 @@ class Worker:
             yield InternalError(f"in {where}:\n{traceback.format_exc()}")
         yield from (Notice(text) for session in self._targets.sessions for text in session.take_warnings())
         yield self._tally.take()
+
+    def _fuzz(self, block: Block, ends_at: float) -> Iterator[Event]:
+        for event in self._fuzzer.run(block, ends_at):
+            yield event
+            # The rest of the block is likely to fail for the same cause, and each failure would be confirmed.
+            if self._settings.stop_at_first and isinstance(event, Finding) and event.verdict != "drift":
+                return

@@ -24,7 +24,7 @@ class Catalogues:
         if label not in self._catalogues:
             self._catalogues[label] = Catalogue(examiner.session)
         is_needed = bool(share == 1 or settings.graphs or settings.focus)
-        if label not in self._samples and (is_needed or self._catalogues[label].is_ready):
+        if label not in self._samples and (is_needed or settings.diff or self._catalogues[label].is_ready):
             self._samples[label] = self._read(examiner, is_needed=is_needed)
         if (samples := self._samples.get(label)) is None:
             return None

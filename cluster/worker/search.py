@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from cluster.messages import Block
 from cluster.settings.model import Settings
 from cluster.worker.catalogues import Catalogues
+from cluster.worker.hints import hints_for
 from cluster.worker.preparation import as_emitted, can_write
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.patches.changes import ChangedLine
 from mutators.search.avoid import AvoidList
 from mutators.search.chooser import GraphChooser, Observation
 from mutators.search.signal import SearchReport, Signal
@@ -26,11 +28,14 @@ class Search:
         self.catalogues = Catalogues(settings)
         self._chooser = GraphChooser(settings.seed, settings.options)
         self._avoid: dict[str, AvoidList] = defaultdict(AvoidList)  # by mode
+        self.changes: dict[str, Sequence[ChangedLine]] = {}  # by target, those of --diff
+        self._hints: dict[str, list[str]] = {}  # by target
         self.seconds_per_graph: dict[str, float] = {}  # by mode
 
     def graphs(self, block: Block, examiner: Examiner, mode: Mode) -> list[Graph]:
         """With --graphs, the portable ones are the same for every target. Otherwise they are drawn for this mode."""
         self._chooser.natives = self.catalogues.share_for(examiner, mode)
+        self._chooser.hints = self._hints_for(examiner)
         if self._settings.graphs:
             return self._chooser.reproducible(block.indices, block.guidance)
         if not self._settings.feedback:
@@ -48,6 +53,14 @@ class Search:
         key = key_of(examiner, mode)
         seconds = self.seconds_per_graph.get(key, 0)
         return self._chooser.guided(block.indices, block.guidance, key, seconds, skip_probability)
+
+    def _hints_for(self, examiner: Examiner) -> list[str]:
+        label, natives = examiner.session.target.label, self._chooser.natives
+        if label not in self._hints:
+            is_free = self._settings.feedback and not self._settings.focus
+            changes = self.changes.get(label, ()) if is_free else ()
+            self._hints[label] = hints_for(changes, examiner.framework, natives.samples if natives else None)
+        return self._hints[label]
 
     def learn_from(self, examiner: Examiner, results: Sequence[JudgedRun], known: Iterable[KnownBug]) -> None:
         """From the results of one mode."""
@@ -70,6 +83,8 @@ class Search:
                 if result.baseline_run.origin is not None
             ]
             self._chooser.observe(framework.name, observations)
+            if watched := examiner.session.watched:
+                self._chooser.observe_near(framework.name, observations, watched)
 
     def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
         if result.baseline_run.origin is not None:

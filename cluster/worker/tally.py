@@ -21,6 +21,7 @@ class Tally:
         self.stats = BatchStats()  # not sent yet
         self._sent_at = 0.0
         self._sent_blocks: dict[str, set[str]] = defaultdict(set)  # by target
+        self._sent_files: dict[str, set[str]] = defaultdict(set)
 
     def count(self, session: Session, results: Sequence[JudgedRun]) -> None:
         stats, label = self.stats, session.target.label
@@ -41,6 +42,9 @@ class Tally:
             is_optimised = result.mode is not result.baseline_run.mode and judgement.verdict != "unsupported"
             if is_optimised and number is not None and (entry := self._search.entry_of(number)):
                 stats.entries.add((label, entry))
+            if is_optimised and not result.mode.screens_for and judgement.verdict != "undefined":
+                kinds = {(node.op, node.dtype) for node in result.baseline_run.graph.ops}
+                stats.op_runs.update((label, *kind, judgement.verdict == "inconclusive") for kind in kinds)
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -70,9 +74,17 @@ class Tally:
     def take(self) -> BatchStats:
         stats, self.stats, self._sent_at = self.stats, BatchStats(), time.monotonic()
         stats.search = self._search.take_reports()
+        stats.versions = dict(self._targets.versions)
         for session in self._targets.sessions:
-            sent = self._sent_blocks[session.target.label]
-            if new := session.covered - sent:
-                stats.covered[session.target.label] = new
-                sent.update(new)
+            self._add_coverage(stats, session)
         return stats
+
+    def _add_coverage(self, stats: BatchStats, session: Session) -> None:
+        label = session.target.label
+        if blocks := session.covered - self._sent_blocks[label]:
+            stats.covered[label] = blocks
+            self._sent_blocks[label] |= blocks
+        if files := session.statements.keys() - self._sent_files[label]:
+            stats.statements[label] = {file: session.statements[file] for file in files}
+            self._sent_files[label] |= files
+        stats.reaching.update((label, mode) for mode in session.reaching_modes)

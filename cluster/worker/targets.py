@@ -1,6 +1,7 @@
 """A worker's targets, on its own node and device. Each mode starts, and is tested, when it is first used."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from cluster.messages import Activity, Event, Notice, Ready, TargetModes
@@ -25,6 +26,7 @@ class Targets:
         self._settings, self._gpu_share = settings, gpu_share
         self.examiners: dict[int, Examiner] = {}  # by each target's place in the campaign
         self._against: Examiner | None = None
+        self.versions: dict[str, str] = {}  # by the label of each target that has started
         self._started: set[tuple[int, str]] = set()
 
     @property
@@ -45,7 +47,6 @@ class Targets:
             check(self._against, self._against.baseline)
         for examiner in self.examiners.values():
             examiner.against = self._against
-        yield self._offer()
 
     def close(self) -> None:
         for session in [*self.sessions, *([self._against.session] if self._against else [])]:
@@ -66,12 +67,16 @@ class Targets:
         yield Activity("starting", f"{examiner.session.target.label}:{mode.name}")
         try:
             check(examiner, mode, probes=self._settings.probes(examiner.framework))
+            self.versions[examiner.session.target.label] = examiner.session.version()
         except DeviceError:
             raise
         except InputError as error:
+            if self._is_broken_by_patch(examiner, mode, error):
+                self._started.add((at, mode.name))  # so its first graphs will fail, and give the finding
+                return
             if isinstance(error, NoDevice) and self._settings.device == "auto":
                 yield self._move_to_cpu(at, error)
-                yield self._offer()
+                yield self.offer()
                 yield from self.start(at, [mode])
                 return
             can_go = isinstance(error, RemovedMode) or mode.is_extra
@@ -79,8 +84,19 @@ class Targets:
                 yield _leave_out_mode(examiner.session, mode, error)
             else:
                 yield self._leave_out(at, error)
-            yield self._offer()
+            yield self.offer()
         self._started.add((at, mode.name))
+
+    def _is_broken_by_patch(self, examiner: Examiner, mode: Mode, error: InputError) -> bool:
+        """In a gate, a mode that fails its self-test is what was looked for, unless the machine is at fault."""
+        if isinstance(error, RemovedMode) or mode is examiner.framework.baseline_of(mode):
+            return False
+        if self._against is None or self._against.framework.name != examiner.framework.name:
+            return bool(self._settings.diff) and isinstance(error, WrongResult)
+        with suppress(InputError):
+            self_test(self._against, mode)
+            return True
+        return False
 
     def _examiner(self, target: Target, install_log: list[str]) -> Examiner:
         settings = self._settings
@@ -110,7 +126,7 @@ class Targets:
             self.examiners.pop(at).session.close()
         return Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")
 
-    def _offer(self) -> Ready:
+    def offer(self) -> Ready:
         if not self.examiners:
             raise CannotRun("no framework can run here, for the reasons above")
         offered = (

@@ -9,13 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from corpus.store import marks, passing, seeds
+from corpus.store import marks, passing, seeds, tested
 from corpus.store.files import Files
 from corpus.store.finding import SCHEMA, STAGES, Finding
 from corpus.store.marks import Mark
 from corpus.store.passing import Passing
 from corpus.store.seeds import Seed
 from corpus.store.tables import Table
+from corpus.store.tested import Tested
 from fuzzer.errors import InputError
 from oracles.investigate.records import Blame
 
@@ -64,6 +65,7 @@ class Corpus:
         self._passing = self._table("passing", passing.SCHEMA, "id")
         self._regroupings = self._table("regroupings", _REGROUPINGS, "id", "at")
         self._seeds = self._table("kept", seeds.SCHEMA, "id")
+        self._tested = self._table("tested", tested.SCHEMA, "campaign", "run", "target", "at")
         self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds)
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
@@ -120,6 +122,10 @@ class Corpus:
         """A campaign's run replaces its own file, and no other."""
         self._campaigns.write(stem, [asdict(checkpoint)])
 
+    def note_tested(self, rows: Iterable[Tested], stem: str) -> None:
+        """Likewise."""
+        self._tested.write(stem, list(map(vars, rows)))
+
     def findings(self, ids: Iterable[str] | None = None) -> list[Finding]:
         """Every stage of these findings or of all, the oldest first."""
         found = [Finding(**{**row, "blame": _blame(row["blame"])}) for row in self._findings.rows(ids)]
@@ -155,6 +161,11 @@ class Corpus:
         rows = sorted(self._campaigns.rows(), key=lambda row: (row["run"], row["at"]))
         return sorted({row["campaign"]: Checkpoint(**row) for row in rows}.values(), key=lambda one: one.at)
 
+    def tested(self) -> list[Tested]:
+        """The latest of each run and target, the oldest first."""
+        rows = sorted(self._tested.rows(), key=lambda row: row["at"])
+        return list({(row["campaign"], row["run"], row["target"]): Tested(**row) for row in rows}.values())
+
     def tidy(self) -> None:
         for table in self._growing:
             table.tidy()
@@ -168,6 +179,7 @@ class Corpus:
         """Gives the number of rows that `findings/` gained."""
         gained = [ours.take_from(theirs) for ours, theirs in zip(self._growing, other._growing, strict=True)]
         self._campaigns.take_from(other._campaigns)
+        self._tested.take_from(other._tested)
         return gained[0]
 
 

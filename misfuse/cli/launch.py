@@ -14,13 +14,21 @@ from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
 from misfuse.cli.display import Display
+from misfuse.cli.gate import gaps_in, warning_of
 from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import FINDING, counted, note, say, say_json, stdout_to_ourselves
 from misfuse.cli.summary import summary_row, summary_text
 
 
 def launch(
-    values: Mapping[str, Any], location: str, *, given: Sequence[str], resume: bool, fail_on_new: bool, as_json: bool
+    values: Mapping[str, Any],
+    location: str,
+    *,
+    given: Sequence[str],
+    resume: bool,
+    fail_on_new: bool,
+    fail_on_any: bool,
+    as_json: bool,
 ) -> int:
     """`given` is the text of the graphs to start from. Gives the exit status."""
     if resume:
@@ -30,7 +38,7 @@ def launch(
     check_ray_is_installed(journal.settings)
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
-    progress = Progress(Catalog(corpus), journal.seconds_left, journal.settings.known)
+    progress = Progress(Catalog(corpus), journal.seconds_left, journal.settings.known, counts_old_buckets=fail_on_any)
     warn_of_damage(corpus)
     if journal.is_spent:
         note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
@@ -41,11 +49,18 @@ def launch(
         note(_opening(journal) + starts_from)
         with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
             run_campaign(journal, progress, display.watch)
-        (note if as_json else say)(summary_text(progress, location))
+        (note if as_json else say)(summary_text(progress, journal.settings, location))
+    return _conclude(progress, journal, is_gate=fail_on_new or fail_on_any, as_json=as_json)
+
+
+def _conclude(progress: Progress, journal: Journal, *, is_gate: bool, as_json: bool) -> int:
+    failing = progress.failing()
+    gaps = gaps_in(progress, journal.settings) if (is_gate or journal.settings.diff) and not failing else []
+    if gaps:
+        note(f"\n{warning_of(gaps)}")
     if as_json:
-        say_json(summary_row(progress, journal))
-    has_new = any(progress.is_new(bucket) and bucket.best.verdict != "drift" for bucket in progress.buckets())
-    return FINDING if fail_on_new and has_new else 0
+        say_json({**summary_row(progress, journal), "too_little": gaps})
+    return FINDING if is_gate and failing else 0
 
 
 def _checked_here(journal: Journal) -> Journal:

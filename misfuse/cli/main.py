@@ -12,6 +12,7 @@ from fuzzer.errors import InputError, MisfuseError
 from fuzzer.version import VERSION
 from misfuse.cli import (
     bisect,
+    coverage,
     doctor,
     export,
     importing,
@@ -45,6 +46,7 @@ app.command()(show.show)
 app.command()(export.export)
 app.command()(mark.mark)
 app.command()(report.report)
+app.command()(coverage.coverage)
 app.command()(bisect.bisect)
 app.command()(upkeep.merge)
 app.command()(upkeep.compact)

@@ -30,4 +30,4 @@ def mark(
         say_json(bucket.row())
     else:
         original = f" of {bucket.duplicate_of}" if bucket.duplicate_of else ""
-    say(f"{bucket.id} is {bucket.status}{original}.")
+        say(f"{bucket.id} is {bucket.status}{original}.")

@@ -1,5 +1,6 @@
 """The flags of `misfuse run`, which `submit` shares."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from corpus.triage.known_issues import read_known_issues
 from fuzzer.errors import InputError
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.models.model import ModelInputs, is_model
+from fuzzer.targets.patches.hunks import read_patch
 from fuzzer.targets.target import Target, find_builds, parse_builds
 from misfuse.cli import options
 from misfuse.cli.jobs import submit
@@ -93,6 +95,15 @@ def run(
         bool, typer.Option("--with-dependencies", help="submit: have pip install misfuse's libraries on the nodes.")
     ] = False,
     fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 if there is a new bucket.")] = False,
+    fail_on_any: Annotated[
+        bool, typer.Option("--fail-on-any", help="Exit 1 on any bucket that is not closed or known, new or not.")
+    ] = False,
+    stop_at_first: Annotated[
+        bool, typer.Option("--stop-at-first", help="End once a bucket that would fail the gate is shrunk.")
+    ] = False,
+    diff: Annotated[
+        Path | None, typer.Option(metavar="PATCH", readable=False, help="Aim at the lines that this patch changed.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a campaign, and store what it finds in the corpus. Ctrl-C stops it and keeps everything found."""
@@ -122,13 +133,15 @@ def run(
         "builds": {**from_file.get("builds", {}), **parse_builds(build or ())} or None,
         "address": address,
         "ray": ray,
+        "diff": diff and list(map(asdict, read_patch(diff))),
+        "stop_at_first": stop_at_first or None,
     }
     values = from_file | {name: value for name, value in flags.items() if value is not None}
     where, paths = values.pop("corpus", DEFAULT_CORPUS), list(map(Path, values.pop("from", ())))
     given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
     if any(map(is_model, paths)) and not resume:
         values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
-    manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new}
+    manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new, "fail_on_any": fail_on_any}
     if context.info_name == "submit":
         submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)
     elif with_dependencies:

@@ -4,6 +4,8 @@ from typing import Any
 
 from cluster.journal import Journal
 from cluster.progress import Progress
+from cluster.settings.model import Settings
+from misfuse.cli.gate import patch_lines
 from misfuse.cli.listing import bucket_tables, known_table
 from misfuse.cli.output import command, counted
 
@@ -22,18 +24,19 @@ def mode_lines(progress: Progress) -> list[str]:
         parts = [", ".join(f"{mode} {count:,}" for mode, count in counts.items() if count)]
         if idle := [mode for mode, count in counts.items() if not count]:
             parts.append(f"no graph in {', '.join(idle) if parts[0] else 'any optimised mode'}")
-        if covered := progress.covered.get(target):
-            parts.append(f"{len(covered):,} lines of its compiler ran")
+        if covered := progress.line_counts.get(target):
+            parts.append(f"{covered:,} lines of its compiler ran")
         if entries := progress.entry_counts[target]:
             parts.append(f"{entries:,} of the entries in its own catalogue ran")
         lines.append(f"  {target}: {'; '.join(filter(None, parts))}")
     return lines
 
 
-def summary_text(progress: Progress, corpus: str) -> str:
+def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     buckets = progress.buckets()
     bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
     lines = ["Stopped early. Everything found is kept."] if progress.interrupted else []
+    lines += ["Stopped at the first finding."] if progress.stopped_at_first else []
     lines.append(
         f"Judged {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s,"
         f" and {progress.baseline_only:,} more in a baseline only."
@@ -42,7 +45,7 @@ def summary_text(progress: Progress, corpus: str) -> str:
         lines.append(
             f"{counted(progress.screened, 'more graph')} went only through a compiler's decompositions or graph passes."
         )
-    lines += mode_lines(progress)
+    lines += mode_lines(progress) + patch_lines(progress, settings)
     if progress.verdicts:
         lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
     if blind := progress.verdicts["inconclusive"]:
@@ -69,7 +72,7 @@ def summary_text(progress: Progress, corpus: str) -> str:
         finish = command("shrink", corpus=corpus)
         lines.append(f"Not shrunk yet, and so perhaps duplicates: {counted(waiting, 'bucket')}. To finish: {finish}")
     if not buckets:
-        return "\n".join([*lines, f"Next: run for longer, or aim --focus at ops from `{command('ops')}`"])
+        return "\n".join([*lines, f"Next: `{command('coverage', corpus=corpus)}` says what was tested."])
     first = next(filter(progress.is_new, buckets), buckets[0])
     return "\n".join([*lines, "", bucket_tables(buckets), "", f"Next: {command('show', first.id, corpus=corpus)}"])
 
@@ -92,7 +95,9 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "screened": progress.screened,
         "unshrunk": sum(not bucket.is_shrunk for bucket in buckets),
         "not_run": [f"{target}:{mode}" for (target, mode), count in progress.runs_by_mode.items() if not count],
-        "lines": {target: len(lines) for target, lines in progress.covered.items()},
+        "lines": progress.line_counts,
+        "changes": {label: its.change_rows() for label, its in progress.accounts.items() if journal.settings.diff},
+        "stopped_at_first": progress.stopped_at_first,
         "entries": dict(progress.entry_counts),
         "stages": {stage: round(seconds / busy, 3) for stage, seconds in sorted(progress.stage_seconds.items())},
         "ops": progress.ops,

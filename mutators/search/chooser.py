@@ -7,11 +7,14 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
+from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
+from fuzzer.targets.child.blocks import Span, is_within
 from mutators.generate import picks
 from mutators.generate.draft import Options
 from mutators.generate.families.memory import memory_graph
@@ -40,6 +43,7 @@ _MAX_SKIPPED, _EARLY_SKIPS = 20, 4
 # Only the best few graphs of a batch are reported, so that a thousand new workers do not flood the coordinator.
 _REPORTED_PER_BATCH = 8
 _MAX_SEED_OPS = 16
+_HINTED_SHARE = 0.6
 _MAX_SEED_CHARACTERS = 6000
 
 SkipProbability = Callable[[Graph], float]
@@ -51,6 +55,7 @@ class Guidance:
 
     parents: Mapping[int, str] = field(default_factory=dict)  # for some graph indices, the seed to mutate
     mutator_weights: Mapping[str, float] = field(default_factory=dict)
+    unmutated: frozenset[int] = frozenset()  # the indices whose seed runs as it is
 
 
 class Observation(NamedTuple):
@@ -85,6 +90,7 @@ class GraphChooser:
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
         self._block: dict[int, _Candidate] = {}  # by graph index
         self.natives: NativeShare | None = None  # for the blocks that follow
+        self.hints: Sequence[str] = ()  # likewise: the ops that a patch seems to be about
 
     def reproducible(
         self, indices: Sequence[int], guidance: Guidance, can_run: Callable[[Graph], bool] = lambda _: True
@@ -102,8 +108,8 @@ class GraphChooser:
 
     def _fixed_candidate(self, guidance: Guidance, index: int) -> _Candidate:
         rng, gradients = Random(f"{self._seed}:{index}"), has_gradients(index)
-        if mutant := self._mutant(rng, guidance, index, gradients=gradients) or self._native(rng, index, gradients):
-            return replace(mutant, graph=with_inputs(rng, mutant.graph, self._options))
+        if found := self._steered(rng, guidance, index, gradients) or self._native(rng, index, gradients):
+            return replace(found, graph=with_inputs(rng, found.graph, self._options))
         return _Candidate(graph_at(self._seed, index, self._options))
 
     def guided(
@@ -131,8 +137,8 @@ class GraphChooser:
             # Repeated skips may be due to the parent, or to gradients, which some modes lack. Both are then dropped.
             is_early = skipped < _EARLY_SKIPS
             gradients = has_gradients(index) and is_early
-            mutant = self._mutant(rng, guidance, index, gradients=gradients) if is_early else None
-            candidate = mutant or self._native(rng, index, gradients)
+            steered = self._steered(rng, guidance, index, gradients) if is_early else None
+            candidate = steered or self._native(rng, index, gradients)
             candidate = candidate or _Candidate(new_graph(rng, self._options, source, gradients=gradients))
             if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
                 skipped += 1
@@ -140,6 +146,32 @@ class GraphChooser:
                 # The framework is asked about each step of a native candidate, so the first one is taken.
                 count = 0 if candidate.graph.library else count - 1
                 yield candidate
+
+    def _steered(self, rng: Random, guidance: Guidance, index: int, gradients: bool) -> _Candidate | None:
+        if index in guidance.unmutated:
+            return self._as_it_is(guidance.parents[index])
+        return self._mutant(rng, guidance, index, gradients=gradients) or self._hinted(rng, gradients)
+
+    def _as_it_is(self, text: str) -> _Candidate | None:
+        with suppress(GraphError):
+            if not (graph := parse(text)).library:
+                return _Candidate(graph)
+            if self.natives:
+                return _Candidate(graph.with_eager(self.natives.samples.eager))
+        return None
+
+    def _hinted(self, rng: Random, gradients: bool) -> _Candidate | None:
+        if not (self.hints and picks.chance(rng, _HINTED_SHARE)):
+            return None
+        op = rng.choice(self.hints)
+        with suppress(InputError):  # --dtypes may rule the op out
+            if op in OPS:
+                return _Candidate(new_graph(rng, replace(self._options, focus=(op,)), grown, gradients=gradients))
+            if self.natives:
+                options = self._with(replace(self.natives, focus=(op,)))
+                graph, entry = new_native_graph(rng, options, gradients=gradients)
+                return _Candidate(graph, entry=entry)
+        return None
 
     def _native(self, rng: Random, index: int, gradients: bool) -> _Candidate | None:
         if not (self.natives and picks.chance(Random(f"{self._seed}:{index}:native"), self.natives.share)):
@@ -189,6 +221,13 @@ class GraphChooser:
             if is_wanted and (text := _seed_text(candidate.graph)):
                 report.candidates.append(SeedCandidate(text, new, candidate.mutators))
                 reported.update(new)
+
+    def observe_near(self, framework: str, batch: Sequence[Observation], watched: Sequence[Span]) -> None:
+        for observation in batch:
+            graph = self._block[observation.graph_index].graph
+            blocks = frozenset(block for block in observation.signal.blocks if is_within(block, watched))
+            if blocks and observation.passed and len(graph.ops) <= _MAX_SEED_OPS and (text := _seed_text(graph)):
+                self._reports[framework].near.append((text, blocks))
 
     def observe_finding(self, framework: str, graph_index: int) -> None:
         self._reports[framework].findings.update(self._block[graph_index].mutators)

@@ -52,3 +52,5 @@ class SearchReport:
     candidates: list[SeedCandidate] = field(default_factory=list)
     mutations: Counter[str] = field(default_factory=Counter)  # by mutator, how many of its mutants ran
     findings: Counter[str] = field(default_factory=Counter)  # by mutator, how many of its mutants gave a finding
+    # Graphs that passed through a function that a patch changed, with the blocks that they ran there.
+    near: list[tuple[str, frozenset[str]]] = field(default_factory=list)

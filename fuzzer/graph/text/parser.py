@@ -1,14 +1,15 @@
 """Text to graph. The text is a subset of Python's syntax; it is parsed and never executed."""
 
 import ast
-import codecs
 import warnings
 from pathlib import Path
 
+from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.stored import Lookup, beside, nowhere
 from fuzzer.graph.text.reader import EagerFor, Reader
 from fuzzer.graph.types import GraphError
+from fuzzer.text_files import read_text
 
 MAX_TEXT_BYTES = 2 * 2**20
 MAX_NESTING = 100
@@ -23,17 +24,11 @@ def _as_written(_name: str) -> None:
 
 def read_graph(path: str | Path, eager_for: EagerFor = _as_written) -> Graph:
     try:
-        with open(path, "rb") as file:
-            raw = file.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        raise GraphError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(raw) > MAX_TEXT_BYTES:
-        raise GraphError(f"{path}: {_TOO_LONG.format(MAX_TEXT_BYTES // 2**20)}")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # The syntax is ASCII, so a byte of some legacy encoding either is in a comment or fails as syntax.
-    return parse(
-        raw.decode("utf-16" if wide else "utf-8", errors="replace"), str(path), eager_for=eager_for, stored=beside(path)
-    )
+        # The syntax is ASCII, so a byte of some legacy encoding either is in a comment or fails as syntax.
+        text = read_text(path, MAX_TEXT_BYTES // 2**20, errors="replace")
+    except InputError as error:
+        raise GraphError(str(error)) from None
+    return parse(text, str(path), eager_for=eager_for, stored=beside(path))
 
 
 def parse(

@@ -6,12 +6,13 @@ Unlike a trace function, this costs one dictionary lookup for each block, and wo
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType
 
 # A built-in name, which the rewritten code indexes with the name of each block that it enters.
 COUNTER = "_misfuse_blocks"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+Span = tuple[str, int, int]  # a file's name, and a first and a last line
 
 
 def instrumented(source: bytes, path: str, name: str) -> CodeType:
@@ -21,6 +22,11 @@ def instrumented(source: bytes, path: str, name: str) -> CodeType:
         docstring = function.body[:1] if ast.get_docstring(function, clean=False) is not None else []
         function.body = docstring + _with_counters(function.body[len(docstring) :], name)
     return compile(tree, path, "exec", dont_inherit=True)
+
+
+def is_within(block: str, spans: Sequence[Span]) -> bool:
+    name, _, lines = block.rpartition(":")
+    return any(name == file and first <= int(lines.partition(",")[0]) <= last for file, first, last in spans)
 
 
 def _with_counters(body: list[ast.stmt], name: str) -> list[ast.stmt]:

@@ -12,7 +12,7 @@ import marshal
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -27,15 +27,25 @@ class Coverage(dict):
         self._seen_modules: set[str] = set()
         self._swaps: list[tuple[FunctionType, CodeType]] = []
         self._new: list[str] = []
+        self._statements: dict[str, list[int]] = {}
+        self._watched: Sequence[blocks.Span] = ()
+        self._watched_blocks: list[str] = []
         setattr(builtins, blocks.COUNTER, self)
 
     def __missing__(self, block: str) -> None:
         self[block] = None
         self._new.append(block)
+        if self._watched and blocks.is_within(block, self._watched):
+            self._watched_blocks.append(block)
 
     def take_new(self) -> list[str]:
         new, self._new = self._new, []
         return new
+
+    def take_statements(self) -> dict[str, list[int]]:
+        """For each file that is new since the last call, the lines that could run."""
+        statements, self._statements = self._statements, {}
+        return statements
 
     def forget(self, forgotten: list[str]) -> None:
         """They will count as new once more, so that a graph that passes can get the credit."""
@@ -47,8 +57,10 @@ class Coverage(dict):
         gc.unfreeze()  # or the collector would not list the functions
         self._plan_swaps(modules)
 
-    def start(self, modules: str) -> None:
-        """Before every program, since compilers import much on first use."""
+    def start(self, modules: str, watched: Sequence[blocks.Span] = ()) -> None:
+        """Before every program, since compilers import much on first use. Watched blocks are new to each program."""
+        self.forget(self._watched_blocks)
+        self._watched, self._watched_blocks = watched, []
         self._plan_swaps(modules)
         while self._swaps:
             function, code = self._swaps.pop()
@@ -59,7 +71,9 @@ class Coverage(dict):
         names = sys.modules.keys() - self._seen_modules
         self._seen_modules.update(names)
         files = dict(filter(None, (_file_of(name) for name in names if re.match(modules, name))))
-        code_at = {_place(code): code for path, name in files.items() for code in _codes_in(_compiled(path, name))}
+        codes = {name: list(_codes_in(_compiled(path, name))) for path, name in files.items()}
+        self._statements.update((name, _statements_in(its, name)) for name, its in codes.items())
+        code_at = {_place(code): code for its in codes.values() for code in its}
         for found in gc.get_objects() if files else ():
             # Two lambdas may share a line. They have no statements anyway.
             is_function = type(found) is FunctionType and found.__code__.co_name != "<lambda>"
@@ -87,6 +101,11 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
         if isinstance(inner, CodeType):
             yield inner
             yield from _codes_in(inner)
+
+
+def _statements_in(codes: list[CodeType], name: str) -> list[int]:
+    texts = (one for code in codes for one in code.co_consts if isinstance(one, str) and one.startswith(f"{name}:"))
+    return sorted({int(line) for text in texts for line in text.rpartition(":")[2].split(",") if line.isdigit()})
 
 
 def _compiled(path: str, name: str) -> CodeType:

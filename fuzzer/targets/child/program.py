@@ -103,7 +103,7 @@ class _Job:
         linecache.cache[PROGRAM_FILE] = (len(self._source), None, self._source.splitlines(keepends=True), PROGRAM_FILE)
         probe, modules = Probe(self._request.get("probe", "")), self._request.get("covered_modules")
         if modules:
-            probe.guarded(COVERAGE.start, modules)
+            probe.guarded(COVERAGE.start, modules, self._request.get("watched", ()))
         try:
             yield
         except _set_up(self._request.get("setup", "")).get("Deferred", ()):
@@ -131,7 +131,8 @@ def run_programs(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
         setup["catch_up"]()
         _in_turn(jobs, _Job.run)
     replies = [{**(job.reply or {}), "blocks": job.blocks} for job in jobs]
-    return {"replies": replies}, [array for job in jobs for array in job.results]
+    statements = COVERAGE.take_statements() if request.get("covered_modules") else {}
+    return {"replies": replies, "statements": statements}, [array for job in jobs for array in job.results]
 
 
 def _in_turn(jobs: list[_Job], step: Callable[[_Job], None]) -> None:

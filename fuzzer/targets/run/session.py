@@ -11,6 +11,7 @@ import numpy as np
 from fuzzer.errors import InputError, MisfuseError, NoDevice
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
+from fuzzer.targets.child.blocks import Span, is_within
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of, imports_for
 from fuzzer.targets.emit.source import runtime_file
@@ -47,6 +48,9 @@ class Session:
         self.deadline: float | None = None  # on time.monotonic(); past it, `run` raises OutOfTime
         self.busy_seconds = 0.0  # spent waiting for programs
         self.covered: set[str] = set()  # the blocks of the compiler's code that probed programs ran
+        self.statements: dict[str, list[int]] = {}  # for each of the compiler's files, the lines that could run
+        self.watched: Sequence[Span] = ()  # code whose blocks are reported for every program, and not only the first
+        self.reaching_modes: set[str] = set()  # those in which some of that code has run
         self._memory_limit = memory_limit
         self._broken_short_cuts: set[str] = set()
         self._warned_of: set[str] = set()
@@ -189,6 +193,7 @@ class Session:
             "setup": f"{setup}\n{mode.short_cuts}" if screen else setup,
             "probe": mode.probe if probe else "",
             "covered_modules": self.framework.covered_modules if probe else "",
+            "watched": self.watched,
         }
         emitted = [self._emit(graph, mode, addition) for graph in graphs]
         outcomes = {at: refusal for at, refusal in enumerate(emitted) if isinstance(refusal, Outcome)}
@@ -261,6 +266,7 @@ class Session:
         except MisfuseError as error:
             return dict.fromkeys(jobs, Outcome("aborted", message=str(error)))
         replies, results = dict(zip(jobs, answer["replies"], strict=True)), iter(arrays)
+        self.statements |= answer.get("statements", {})
         for reply in replies.values():
             self._take_notes(reply, mode)
         outcomes = {at: outcome_of(self.target, reply, results, jobs[at][1], mode) for at, reply in replies.items()}
@@ -276,6 +282,8 @@ class Session:
 
     def _take_notes(self, reply: Mapping[str, Any], mode: Mode) -> None:
         self.covered.update(reply["blocks"])
+        if self.watched and any(is_within(block, self.watched) for block in reply["blocks"]):
+            self.reaching_modes.add(mode.name)
         for problem in reply.get("probe_errors", ()):
             self.warn_of_probe(mode, problem)
 

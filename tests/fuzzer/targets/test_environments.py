@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from cluster.settings.model import Settings
+from cluster.worker import Worker
 from cluster.worker.targets import Targets
 from fuzzer.errors import InputError
 from fuzzer.targets.frameworks import find_framework
@@ -61,6 +62,6 @@ def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(m
     monkeypatch.setattr(
         "cluster.settings.model.real_frameworks", lambda: [find_framework("tvm"), find_framework("canary")]
     )
-    *notices, ready = Targets(Settings(seed=0), 0).install()
+    *notices, ready = Worker(Settings(seed=0), "test").prepare()
     assert notices[0].message.startswith("Leaving out tvm: cannot install apache-tvm")
     assert [offered.target for offered in ready.targets] == [1]

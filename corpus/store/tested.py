@@ -1,0 +1,47 @@
+"""One row of `tested/`: what one run of a campaign has tested on one target."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+
+RAN, NEVER_RAN, UNSEEN = "ran", "never ran", "unseen"
+_TEXT, _COUNT, _LINES = pa.string(), pa.int64(), pa.list_(pa.int32())
+_LISTS = {
+    "verdicts": {"mode": _TEXT, "verdict": _TEXT, "count": _COUNT},
+    "ops": {"op": _TEXT, "dtype": _TEXT, "checked": _COUNT, "inconclusive": _COUNT},
+    "unsupported": {"what": _TEXT, "count": _COUNT},
+    "files": {"file": _TEXT, "ran": _LINES, "statements": _LINES},
+    "changes": {"file": _TEXT, "line": _COUNT, "text": _TEXT, "state": _TEXT, "reason": _TEXT},
+    "history": {"seconds": pa.float64(), "graphs": _COUNT, "lines": _COUNT},
+}
+SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("campaign", "target", "framework", "version"), _TEXT),
+        "run": _COUNT,
+        "modes": pa.list_(_TEXT),
+        **{name: pa.list_(pa.struct(fields)) for name, fields in _LISTS.items()},
+        "at": pa.timestamp("us", "UTC"),
+    }
+)
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tested:
+    """docs/corpus.md describes each field."""
+
+    campaign: str
+    run: int
+    target: str
+    framework: str
+    version: str
+    modes: list[str]
+    verdicts: Rows
+    ops: Rows
+    unsupported: Rows
+    files: Rows
+    changes: Rows
+    history: Rows
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))

@@ -1,0 +1,133 @@
+"""What a corpus's campaigns have tested, added up for each target."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from corpus.store.tested import NEVER_RAN, RAN, UNSEEN, Rows, Tested
+from oracles.verdicts import ABORTED, FINDINGS
+
+NOT_RUN, CLEAN, FAILED = "not run", "ran clean", "failed"
+_NO_CHECK = ("unsupported", "undefined", "inconclusive", ABORTED)
+_MOST_LINES_LISTED = 40
+
+
+@dataclass
+class Coverage:
+    """Of one version of a target. Those of two versions cannot be added, since their lines differ."""
+
+    target: str
+    framework: str
+    version: str
+    campaigns: list[str] = field(default_factory=list)
+    verdicts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by mode
+    checked: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by op and dtype
+    inconclusive: Counter[str] = field(default_factory=Counter)  # by "op:dtype"
+    unsupported: Counter[str] = field(default_factory=Counter)
+    ran: dict[str, set[int]] = field(default_factory=dict)  # by file
+    statements: dict[str, list[int]] = field(default_factory=dict)
+    changes: Rows = field(default_factory=list)  # those of the last campaign
+    history: Rows = field(default_factory=list)  # likewise
+
+    def add(self, run: Tested) -> None:
+        is_resumed = run.campaign in self.campaigns[-1:]
+        self.campaigns += [] if run.campaign in self.campaigns else [run.campaign]
+        for mode in run.modes:
+            self.verdicts[mode].update()
+        for row in run.verdicts:
+            self.verdicts[row["mode"]][row["verdict"]] += row["count"]
+        for row in run.ops:
+            self.checked[row["op"]] += Counter({row["dtype"]: row["checked"]})
+            self.inconclusive += Counter({f"{row['op']}:{row['dtype']}": row["inconclusive"]})
+        self.unsupported.update({row["what"]: row["count"] for row in run.unsupported})
+        for row in run.files:
+            self._add_file(row["file"], row["ran"], row["statements"])
+        earlier = {(row["file"], row["line"]) for row in self.changes if is_resumed and row["state"] == RAN}
+        self.changes = [row | {"state": RAN} if (row["file"], row["line"]) in earlier else row for row in run.changes]
+        self.history = run.history or self.history
+
+    def _add_file(self, file: str, ran: list[int], statements: list[int]) -> None:
+        """A file that was edited between two campaigns starts afresh."""
+        earlier = self.ran[file] if self.statements.get(file) == statements else set()
+        self.ran[file], self.statements[file] = earlier | set(ran), statements
+
+    def graphs_checked(self, mode: str) -> int:
+        return sum(count for verdict, count in self.verdicts[mode].items() if verdict not in _NO_CHECK)
+
+    def state_of(self, mode: str) -> str:
+        if any(self.verdicts[mode][verdict] for verdict in FINDINGS):
+            return FAILED
+        return CLEAN if self.graphs_checked(mode) else NOT_RUN
+
+    def lines_by_folder(self) -> dict[str, tuple[int, int]]:
+        """How many ran, and how many there are."""
+        ran, statements = Counter[str](), Counter[str]()
+        for file, lines in sorted(self.statements.items()):
+            ran[file.rpartition("/")[0]] += len(self.ran[file])
+            statements[file.rpartition("/")[0]] += len(lines)
+        return {folder: (ran[folder], count) for folder, count in statements.items() if ran[folder]}
+
+    @property
+    def lines(self) -> tuple[int, int]:
+        return sum(map(len, self.ran.values())), sum(map(len, self.statements.values()))
+
+    def row(self) -> dict[str, Any]:
+        """What JSON gives of it."""
+        return {
+            **{name: getattr(self, name) for name in ("target", "framework", "version", "campaigns", "verdicts")},
+            "modes": {mode: self.state_of(mode) for mode in self.verdicts},
+            "ops": {op: counts for op, counts in self.checked.items() if counts},
+            **{name: getattr(self, name) for name in ("inconclusive", "unsupported", "changes")},
+            "lines": self.lines[0],
+            "statements": self.lines[1],
+            "files": {file: [len(self.ran[file]), len(lines)] for file, lines in sorted(self.statements.items())},
+        }
+
+
+def coverage_of(runs: Iterable[Tested]) -> list[Coverage]:
+    found: dict[tuple[str, str], Coverage] = {}
+    for run in runs:
+        found.setdefault((run.target, run.version), Coverage(run.target, run.framework, run.version)).add(run)
+    started = {target for target, version in found if version}
+    return [one for one in found.values() if one.version or one.target not in started]
+
+
+def lcov(coverages: Iterable[Coverage]) -> str:
+    """A tracefile. Paths count from the folder that holds the framework's package, and a count is 0 or 1."""
+    lines = []
+    for coverage in coverages:
+        for file, statements in sorted(coverage.statements.items()):
+            ran = coverage.ran[file]
+            lines += ["TN:", f"SF:{' '.join(file.split())}", *(f"DA:{line},{int(line in ran)}" for line in statements)]
+            lines += [f"LF:{len(statements)}", f"LH:{len(ran.intersection(statements))}", "end_of_record"]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def change_lines(changes: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """The lines of a patch that ran, those that never did, and those that coverage cannot see."""
+    states = Counter(row["state"] for row in changes)
+    yield f"{states[RAN]:,} of {len(changes):,} changed lines ran."
+    for heading, rows in _grouped(changes).items():
+        by_file = defaultdict(list)
+        for row in rows:
+            by_file[row["file"]].append(row["line"])
+        yield from (
+            f"  {heading}: {file}:{_ranges(lines)}" for file, lines in list(by_file.items())[:_MOST_LINES_LISTED]
+        )
+    never_ran = [row for row in changes if row["state"] == NEVER_RAN][:_MOST_LINES_LISTED]
+    yield from (f"    {row['line']}: {row['text'].strip()[:100]}" for row in never_ran)
+
+
+def _grouped(changes: Sequence[dict[str, Any]]) -> dict[str, Rows]:
+    groups = defaultdict(list)
+    for row in sorted(changes, key=lambda row: (row["state"] != RAN, row["state"] != UNSEEN)):
+        groups[f"not seen, since {row['reason']}" if row["state"] == UNSEEN else row["state"]].append(row)
+    return groups
+
+
+def _ranges(lines: Sequence[int]) -> str:
+    firsts, lasts = (sorted(set(lines) - {line + step for line in lines}) for step in (1, -1))
+    return ",".join(
+        str(first) if first == last else f"{first}-{last}" for first, last in zip(firsts, lasts, strict=True)
+    )

@@ -1,0 +1,104 @@
+"""`misfuse coverage`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from corpus.store.corpus import DEFAULT_CORPUS, Corpus
+from corpus.store.tested import Tested
+from corpus.triage.coverage import Coverage, change_lines, coverage_of, lcov
+from fuzzer.errors import InputError, suggest
+from fuzzer.graph.ops import OPS
+from misfuse.cli import options
+from misfuse.cli.output import check_writable, counted, note, say, say_json, table, write_file
+from mutators.generate.grow import OP_WEIGHTS
+
+_MOST_NAMED = 8
+
+
+def coverage(
+    campaign: Annotated[
+        str | None, typer.Option(metavar="NAME|last", help="Only this campaign, as `status` names it.")
+    ] = None,
+    ops: Annotated[bool, typer.Option("--ops", help="List every op, with its runs by dtype.")] = False,
+    lcov_file: Annotated[
+        Path | None,
+        typer.Option("--lcov", "-o", metavar="FILE.info", readable=False, help="Write the lines as an LCOV tracefile."),
+    ] = None,
+    corpus: options.CorpusPath = DEFAULT_CORPUS,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what the corpus's campaigns have tested: modes, ops, dtypes and the compiler's lines."""
+    if lcov_file:
+        check_writable(lcov_file)
+    store = Corpus.for_reading(corpus)
+    coverages = coverage_of(_runs_of(store.tested(), campaign))
+    options.warn_of_damage(store)
+    if not coverages:
+        note(f"{corpus} has no record of what was tested. The next campaign on it will leave one.")
+    for one in coverages:
+        say_json(one.row()) if as_json else say("\n".join(_lines(one, every_op=ops)) + "\n")
+    if lcov_file:
+        write_file(lcov_file, lcov(coverages).encode())
+        note(f"Wrote {counted(sum(len(one.statements) for one in coverages), 'file')} to {lcov_file}.")
+
+
+def _runs_of(runs: list[Tested], campaign: str | None) -> list[Tested]:
+    if campaign is None or not runs:
+        return runs
+    name = runs[-1].campaign if campaign == "last" else campaign
+    if not (found := [run for run in runs if run.campaign == name]):
+        raise InputError(f"no campaign is called {name!r}{suggest(name, {run.campaign for run in runs})}")
+    return found
+
+
+def _lines(coverage: Coverage, *, every_op: bool) -> Iterator[str]:
+    yield f"{coverage.target} {coverage.version}, in {counted(len(coverage.campaigns), 'campaign')}\n"
+    rows = [
+        (mode, coverage.state_of(mode), f"{coverage.graphs_checked(mode):,}", _counts(verdicts, len(verdicts)))
+        for mode, verdicts in coverage.verdicts.items()
+    ]
+    yield table(("mode", "state", "graphs checked", "verdicts"), rows) + "\n"
+    yield from _op_lines(coverage, every_op=every_op)
+    yield from _code_lines(coverage)
+
+
+def _op_lines(coverage: Coverage, *, every_op: bool) -> Iterator[str]:
+    checked = {op: counts for op, counts in sorted(coverage.checked.items()) if counts}
+    portable, by_dtype = checked.keys() & OPS.keys(), Counter(dtype for its in checked.values() for dtype in its)
+    native = counted(len(checked) - len(portable), "native op")
+    yield f"Optimised modes were checked on {counted(len(portable), 'portable op')} and {native}."
+    if by_dtype:
+        yield f"Ops by dtype: {_counts(by_dtype, len(by_dtype))}."
+    if untried := sorted(OP_WEIGHTS.keys() - portable):
+        yield f"Never checked: {', '.join(untried[: None if every_op else _MOST_NAMED])}{_more(untried, every_op)}."
+    for title, counts in (("Unsupported", coverage.unsupported), ("Inconclusive", coverage.inconclusive)):
+        if counts:
+            yield f"{title}: {_counts(counts, None if every_op else _MOST_NAMED)}{_more(list(counts), every_op)}."
+    if every_op:
+        yield "\n" + table(("op", "runs by dtype"), [(op, _counts(its, None)) for op, its in checked.items()])
+
+
+def _code_lines(coverage: Coverage) -> Iterator[str]:
+    ran, statements = coverage.lines
+    if statements:
+        yield f"\n{ran:,} of the {statements:,} lines in the functions of its compiler's loaded modules ran.\n"
+        rows = [
+            (name, f"{ran:,}", f"{of:,}", f"{ran / of:.0%}") for name, (ran, of) in coverage.lines_by_folder().items()
+        ]
+        yield table(("folder", "ran", "lines", "share"), rows)
+    else:
+        yield "\nNo line coverage was taken: only a compiler that is written in Python has it."
+    if coverage.changes:
+        yield "\nOf the last campaign's patch, " + "\n".join(change_lines(coverage.changes))
+
+
+def _counts(counts: Counter[str], most: int | None) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.most_common(most))
+
+
+def _more(names: list[str], is_whole: bool) -> str:
+    return "" if is_whole or len(names) <= _MOST_NAMED else f", and {len(names) - _MOST_NAMED:,} more"
