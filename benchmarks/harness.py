@@ -41,7 +41,8 @@ def portable(checkout=THIS_CHECKOUT):
 def campaign(corpus, *flags, checkout=THIS_CHECKOUT, cpu_limit=math.inf):
     """Its summary, with the CPU seconds from its first graph on: `cpu` in all, and `framework_cpu` of those.
 
-    `wait` is the seconds until that graph. It is interrupted once it has used `cpu_limit` seconds, its start included.
+    `whole_cpu` has its start too, and it is interrupted once that passes `cpu_limit`.
+    `wait` is the seconds of that start.
     """
     corpus, launched = Path(corpus).absolute(), time.time()
     command = [sys.executable, "-m", "misfuse", "run", "--device", "cpu", "--corpus", str(corpus), "--json", *flags]
@@ -56,10 +57,12 @@ def campaign(corpus, *flags, checkout=THIS_CHECKOUT, cpu_limit=math.inf):
     if not lines or (summary := json.loads(lines[-1]))["event"] != "summary":
         sys.exit(f"the campaign ended with status {driver.returncode}")
     ended = Corpus(corpus).checkpoints()[-1].at.timestamp()
-    during = [used for at, used in samples if 0 <= ended - at <= summary["seconds"] + SAMPLE_SECONDS]
+    before_end = [(ended - at, used) for at, used in samples if at <= ended]
+    during = [used for left, used in before_end if left <= summary["seconds"] + SAMPLE_SECONDS] or [before_end[-1][1]]
     first, most = during[0], [max(part) for part in zip(*during, strict=True)]
     wait = ended - summary["seconds"] - launched
-    return {**summary, "cpu": sum(most) - sum(first), "framework_cpu": most[0] - first[0], "wait": wait}
+    cpu = {"cpu": sum(most) - sum(first), "framework_cpu": most[0] - first[0], "whole_cpu": sum(most)}
+    return {**summary, **cpu, "wait": wait}
 
 
 def _sample_until_it_ends(driver, cpu_limit):

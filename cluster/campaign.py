@@ -45,17 +45,23 @@ def run_campaign(journal: Journal, progress: Progress, watch: Watch) -> None:
     if not settings.address:
         # Ray's idea of this machine's memory is not what is free, so the number is settled here.
         settings = settings.model_copy(update={"workers": local_workers(settings)})
-    (_run_on_ray if settings.ray else _run_in_processes)(settings, journal, progress, watch)
+    remove_abandoned()
+    try:
+        with _stopping_gently(progress):
+            (_run_on_ray if settings.ray else _run_in_processes)(settings, journal, progress, watch)
+    except SystemExit:  # while it starts, Ray answers SIGTERM in this way
+        progress.interrupted = True
     remove_abandoned()
 
 
 def _run_in_processes(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
     slots = slots_on(this_machine(settings), settings)
-    with _stopping_gently(progress), closing(LocalPool(settings, journal.campaign, slots)) as pool:
+    with closing(LocalPool(settings, journal.campaign, slots)) as pool:
         Coordinator(journal, progress).run(pool, watch)
 
 
 def _run_on_ray(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
+    # Ray sets a signal handler of its own, so ours is set again.
     with _ray(settings) as environment, _stopping_gently(progress):
         from cluster.ray.metrics import Metrics
         from cluster.ray.pool import RayPool

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Protocol
 
 from cluster.feedback import Feedback
@@ -15,6 +16,7 @@ from cluster.messages import (
     Done,
     Duplicate,
     Event,
+    Evicted,
     Gone,
     InternalError,
     Located,
@@ -75,7 +77,8 @@ class Coordinator:
             else TimeShares(self._settings, self._targets, journal.run)
         )
         self._feedback = Feedback(self._settings, journal.campaign, catalog.corpus.seeds())
-        self._writer = Writer(journal, progress)
+        self._own_events: list[Event] = []
+        self._writer = Writer(journal, progress, lambda message: self._own_events.append(Notice(message)))
         self._queue = ShrinkQueue(catalog.unshrunk(journal.campaign) if journal.run and self._settings.minimize else [])
         self._workers: dict[int, _Worker] = {}
         self._idle: list[int] = []
@@ -163,7 +166,8 @@ class Coordinator:
         return self._feedback.with_seeds(block)
 
     def _take_events(self, pool: Pool, timeout: float, watch: Callable[[Event | None], None]) -> None:
-        for worker, event in pool.poll(timeout):
+        own, self._own_events = [(-1, event) for event in self._own_events], []
+        for worker, event in chain(own, pool.poll(timeout)):
             if self._take(pool, worker, event):
                 watch(event)
             has_hits = isinstance(event, BatchStats) and event.hits
@@ -181,10 +185,12 @@ class Coordinator:
             case Finding():
                 return self._store(pool, event)
             case Duplicate():
-                progress.catalog.move(event.finding, event.bucket)
+                self._writer.move(event.finding, event.bucket)
             case Located():
                 progress.accounts[self._targets[event.target].label].changes = event.changes
                 self._feedback.aim_at(event)
+            case Evicted() if worker in self._workers:
+                self._workers[worker].started.discard(event.target)
             case Ready():
                 self._welcome(worker, event)
             case Done() | Gone():

@@ -108,6 +108,13 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Evicted:
+    """To save memory, the worker has ended this target's processes. Its next task there pays for a start."""
+
+    target: int
+
+
+@dataclass(frozen=True)
 class Done:
     """The worker's task is finished."""
 
@@ -117,4 +124,4 @@ class Gone:
     """The worker died or was retired, and its task with it."""
 
 
-Event = Located | Ready | Activity | BatchStats | Finding | Duplicate | InternalError | Notice | Done | Gone
+Event = Located | Ready | Activity | BatchStats | Finding | Duplicate | InternalError | Notice | Evicted | Done | Gone

@@ -2,10 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from cluster.journal import CHECKPOINT_SECONDS, Journal
 from cluster.messages import BatchStats
+from cluster.outbox import PATIENCE_SECONDS, Outbox
 from cluster.progress import Progress
 from corpus.store.finding import Finding
 from corpus.store.passing import MAX_IN_MODE, Passing
@@ -15,8 +17,9 @@ BATCH_EVERY_SECONDS = 30
 
 
 class Writer:
-    def __init__(self, journal: Journal, progress: Progress) -> None:
+    def __init__(self, journal: Journal, progress: Progress, notify: Callable[[str], None]) -> None:
         self._journal, self._progress, self._corpus = journal, progress, progress.catalog.corpus
+        self._outbox = Outbox(PATIENCE_SECONDS if self._corpus.is_remote else 0, notify)
         self._hits: Counter[tuple[str, str]] = Counter()
         self._passing: list[Passing] = []
         self._seeds: list[Seed] = []
@@ -27,7 +30,7 @@ class Writer:
         """Whether the corpus lacked it."""
         if self._progress.catalog.has(finding):
             return False
-        self._corpus.add(finding)
+        self._outbox.send(partial(self._corpus.add, finding))
         self._progress.catalog.add(finding)
         return True
 
@@ -39,35 +42,39 @@ class Writer:
             if self._sampled[passing.target, passing.mode] <= MAX_IN_MODE:
                 self._passing.append(passing)
 
+    def move(self, finding: str, bucket: str) -> None:
+        self._outbox.send(partial(self._progress.catalog.move, finding, bucket))
+
     def write_what_is_due(self) -> None:
         now = time.monotonic()
+        self._outbox.flush()
         if now - self._written_at > BATCH_EVERY_SECONDS:
             self._write_batch()
         if now - self._checked_in_at > CHECKPOINT_SECONDS:
             self.check_in("running" if self._progress.started else "starting")
             self._note_history()
-            self._corpus.tidy()
+            self._outbox.send(self._corpus.tidy, "tidy")
             self._checked_in_at = time.monotonic()
 
     def check_in(self, state: str) -> None:
-        self._journal.write(self._corpus, self._progress, state)
+        self._outbox.send(partial(self._journal.write, self._corpus, self._progress, state), "checkpoint")
 
     def close(self, state: str) -> None:
         self._progress.ended = time.monotonic()
         self._note_history()
         self._write_batch()
         self.check_in(state)
+        self._outbox.drain()
 
     def _note_history(self) -> None:
         for account in self._progress.accounts.values() if self._progress.started else ():
             account.add_point(self._progress.seconds, self._progress.graphs)
 
     def _write_batch(self) -> None:
-        self._corpus.add_hits(self._hits, self._journal.campaign)
-        self._hits.clear()
-        self._corpus.add_passing(self._passing)
-        self._passing.clear()
-        self._corpus.add_seeds(self._seeds)
-        self._seeds.clear()
-        self._journal.write_tested(self._corpus, self._progress)
+        hits, passing, seeds = self._hits, self._passing, self._seeds
+        self._hits, self._passing, self._seeds = Counter(), [], []
+        self._outbox.send(partial(self._corpus.add_hits, hits, self._journal.campaign))
+        self._outbox.send(partial(self._corpus.add_passing, passing))
+        self._outbox.send(partial(self._corpus.add_seeds, seeds))
+        self._outbox.send(partial(self._journal.write_tested, self._corpus, self._progress), "tested")
         self._written_at = time.monotonic()

@@ -1,12 +1,37 @@
-"""TOML files as people save them."""
+"""TOML files as people save them, checked against a Pydantic model."""
 
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.text_files import read_text
+
+
+class Table(BaseModel):
+    """Its keys may be written as flags are, with hyphens. An unknown one is refused, with a hint."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_known_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        known = sorted(field.alias or name for name, field in cls.model_fields.items())
+        for key in table:
+            if key.replace("-", "_") not in known:
+                raise UnknownKey(key, suggest(key, known, list_up_to=30))
+        return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+class UnknownKey(ValueError):
+    pass
+
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -17,10 +42,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: it is not TOML: {error}") from None
 
 
-def with_known_keys(table: dict[str, Any], keys: Iterable[str], path: Path, prefix: str) -> dict[str, Any]:
-    """Keys may be written as flags are, with hyphens."""
-    known = sorted(keys)
-    for key in table:
-        if key.replace("-", "_") not in known:
-            raise InputError(f"{path}: unknown key {prefix + key!r}{suggest(key, known, list_up_to=30)}")
-    return {key.replace("-", "_"): value for key, value in table.items()}
+def validated(model: type[Model], values: Any, where: str, prefix: str = "") -> Model:
+    """Raises InputError, which names the first problem by its key."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    keys, cause = [str(part) for part in problem["loc"]], problem.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        raise InputError(f"{where}: unknown key {prefix + '.'.join([*keys, cause.args[0]])!r}{cause.args[1]}")
+    message = str(cause) if cause else problem["msg"][0].lower() + problem["msg"][1:]
+    raise InputError(": ".join(filter(None, [where, ".".join(keys), message])))

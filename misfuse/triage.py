@@ -92,15 +92,17 @@ class Corpus:
         return self._catalog().find(id)[1].parsed
 
     def export(self, id: str, format: str = "script") -> str:
-        from corpus.export.formats import exported
+        from corpus.export.formats import Exporter
 
-        return exported(*self._catalog().find(id), format)
+        return Exporter().text(*self._catalog().find(id), format)
 
-    def mark(self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "") -> Bucket:
+    def mark(
+        self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "", title: str = ""
+    ) -> Bucket:
         from corpus.store.marks import Mark
         from corpus.triage.edits import add_mark
 
-        return _public(add_mark(self._catalog(), Mark(id, status, url, of, note)))
+        return _public(add_mark(self._catalog(), Mark(id, status, url, of, note, title=title)))
 
     def undo_mark(self, id: str) -> Bucket:
         from corpus.store.marks import UNDO
@@ -119,7 +121,8 @@ class Corpus:
         from oracles.drift import DriftRule
 
         named = parse_targets([targets] if isinstance(targets, str) else targets)
-        entries = [entry_of(*record) for record in Loader(self._store.location).records()]
+        loader = Loader(self._store.location)
+        entries = loader.with_marks([entry_of(*record) for record in loader.records()])
         plan = plan_all(entries, named, partial(recorded_target, builds={}))
         return [
             Replayed(

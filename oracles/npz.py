@@ -1,9 +1,14 @@
 """Values that cross to and from a system which misfuse cannot run, as .npz files."""
 
+import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from io import FileIO
 from pathlib import Path
+from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 
@@ -17,7 +22,18 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import portable
 from oracles.judge import differs
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, NotImplementedError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    NotImplementedError,
+    OverflowError,
+    SyntaxError,
+    TokenError,
+)
+Opener = Callable[[], IO[bytes]]
 
 
 def write_inputs(graph: Graph, path: Path) -> None:
@@ -32,12 +48,14 @@ def write_inputs(graph: Graph, path: Path) -> None:
 
 
 def read_arrays(path: str | Path) -> dict[str, Array]:
+    """An .npy file counts as an archive of one array."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if name.endswith(".npy") and "/" not in name]
-            if sum(_checked_size(path, archive, name) for name in members) > MAX_TOTAL_ELEMENTS:
-                raise InputError(f"{path}: past the limit of {MAX_TOTAL_ELEMENTS:,} elements in all")
-            arrays = {name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in members}
+        if str(path).endswith(".npy") and not zipfile.is_zipfile(path):
+            arrays = _read_members(path, {"arr_0": partial(FileIO, path)})
+        else:
+            with zipfile.ZipFile(path) as archive:
+                members = [name for name in archive.namelist() if name.endswith(".npy") and "/" not in name]
+                arrays = _read_members(path, {name[:-4]: partial(archive.open, name) for name in members})
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
     except _DAMAGE as error:
@@ -45,19 +63,29 @@ def read_arrays(path: str | Path) -> dict[str, Array]:
     return {name: array.astype(array.dtype.newbyteorder("=")) for name, array in arrays.items()}
 
 
-def _checked_size(path: str | Path, archive: zipfile.ZipFile, name: str) -> int:
+def _read_members(path: str | Path, members: Mapping[str, Opener]) -> dict[str, Array]:
+    if sum(_checked_size(path, *member) for member in members.items()) > MAX_TOTAL_ELEMENTS:
+        raise InputError(f"{path}: past the limit of {MAX_TOTAL_ELEMENTS:,} elements in all")
+    arrays = {}
+    for name, opened in members.items():
+        with opened() as member:
+            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+    return arrays
+
+
+def _checked_size(path: str | Path, name: str, opened: Opener) -> int:
     """From the header alone, so that nothing large or pickled is ever loaded."""
-    with archive.open(name) as member:
+    with opened() as member:
         is_first_version = np.lib.format.read_magic(member) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(member)
     if dtype.hasobject:
-        raise InputError(f"{path}: {name[:-4]} holds pickled objects, which are refused; save plain numeric arrays")
+        raise InputError(f"{path}: {name} holds pickled objects, which are refused; save plain numeric arrays")
     if dtype.kind not in "biufc" and dtype != "V2":
-        raise InputError(f"{path}: {name[:-4]} holds {dtype}, and not numbers")
+        raise InputError(f"{path}: {name} holds {dtype}, and not numbers")
     size = int(np.prod(shape, dtype=object))
-    if size > MAX_ELEMENTS:
-        raise InputError(f"{path}: {name[:-4]} is past the limit of {MAX_ELEMENTS:,} elements in one tensor")
+    if max([size, *shape]) > MAX_ELEMENTS:
+        raise InputError(f"{path}: {name} is past the limit of {MAX_ELEMENTS:,} elements in one tensor")
     return size
 
 
@@ -72,7 +100,9 @@ def _as_bfloat16(array: Array, wanted: str) -> Array:
 
 def _in_order(path: str | Path, arrays: Mapping[str, Array], names: Sequence[str], what: str) -> list[Array]:
     numbered = [f"arr_{at}" for at in range(len(names))]
-    for keys in (numbered, names):
+    # A variable that is assigned again gets a number after its name, which its author never wrote.
+    as_written = [name if name in arrays else re.sub(r"_\d+$", "", name) for name in names]
+    for keys in (numbered, names, *([as_written] if len(set(as_written)) == len(set(names)) else [])):
         if arrays.keys() == set(keys):
             return [arrays[key] for key in keys]
     held = ", ".join(list(arrays)[:10]) or "no array"

@@ -25,8 +25,11 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Keeps each framework's tests in one process, since starting a framework and its modes takes long."""
+    # Any other -m, such as "not frameworks", must not start a download of 25 GB.
+    if "cuda_wheels" not in config.getoption("markexpr"):
+        items[:] = [item for item in items if not item.get_closest_marker("cuda_wheels")]
     for item in items:
         words = re.findall(r"[a-z]+", " ".join([item.name, *item.fixturenames]))
         framework = next((word for word in words if word in BUILT_IN and word != "canary"), None)

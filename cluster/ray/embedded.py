@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fuzzer.errors import MisfuseError
+from fuzzer.targets.run.scratch import SHORT_PARENT, Scratch
 
 # Ray keeps the first token that a process loads, so there is one for the whole process.
 _TOKEN = secrets.token_hex(32)
@@ -59,14 +59,14 @@ def quiet_environment(home: Path) -> dict[str, str]:
 def embedded_ray(cpus: int, gpus: int) -> Iterator[Environment]:
     """Gives the user's own environment, which actors restore so that their runners' caches stay where they are."""
     parent = tempfile.gettempdir()
-    home = Path(tempfile.mkdtemp(prefix="misfuse-", dir=parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp"))
-    users_own = set_environment({**quiet_environment(home), "RAY_ADDRESS": None})
+    home = Scratch("", parent if len(parent) <= _LONGEST_TEMP_DIR else SHORT_PARENT)
+    users_own = set_environment({**quiet_environment(home.path), "RAY_ADDRESS": None})
     try:
-        with _started(home, cpus, gpus):
+        with _started(home.path, cpus, gpus):
             yield users_own
     finally:
         set_environment(users_own)
-        shutil.rmtree(home, ignore_errors=True)
+        home.remove()
 
 
 @contextmanager

@@ -47,6 +47,7 @@ class ModeSettings(_Strict):
 class Limits(_Strict):
     max_ops: int = Field(default=Options.max_ops, ge=1, le=100)
     memory_gib: float = Field(default=4, ge=0.25)
+    worker_memory_gib: float = Field(default=4, ge=0.25)
     shrink_seconds: float = Field(default=SHRINK_SECONDS, gt=0)
 
 
@@ -184,9 +185,9 @@ class Settings(_Strict):
 
 
 def parse_duration(text: str, name: str = "--time") -> float:
-    """Seconds, from "90", "90s", "10m" or "1h30m"."""
-    number = r"\d{1,9}(?:\.\d{1,9})?"
+    """Seconds, from "90", "90s", "10 min" or "1h 30m"."""
+    number, unit = r"\d{1,9}(?:\.\d{1,9})?", r"s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?"
     text = text.strip().lower()
-    if not re.fullmatch(rf"{number}|({number}[smhd])+", text, re.ASCII):
+    if not re.fullmatch(rf"{number}|({number} ?({unit}) ?)+", text, re.ASCII):
         raise InputError(f"{name} takes a duration such as 90s, 10m or 1h30m, not {text!r}")
-    return sum(float(count) * _UNITS[unit or "s"] for count, unit in re.findall(rf"({number})([smhd]?)", text))
+    return sum(float(count) * _UNITS[unit or "s"] for count, unit in re.findall(rf"({number}) ?([smhd]?)", text))

@@ -4,9 +4,10 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 
-from cluster.messages import Block, Event, InternalError, Located, Notice, Task
+from cluster.messages import Block, Event, Evicted, InternalError, Located, Notice, Task
 from cluster.settings.model import Settings
 from cluster.worker.fuzzing import Fuzzer
+from cluster.worker.memory import MemoryKeeper
 from cluster.worker.search import Search
 from cluster.worker.tally import Tally
 from cluster.worker.targets import CannotRun, Targets
@@ -14,7 +15,7 @@ from cluster.worker.triage import Triage
 from corpus.store.finding import Finding
 from fuzzer.errors import DeviceError, InputError
 from fuzzer.targets.patches.changes import changes_in, spans_of
-from fuzzer.targets.run.runner import OutOfTime
+from fuzzer.targets.run.runner import OutOfTime, Runners
 from fuzzer.targets.run.scratch import remove_abandoned
 from oracles.investigate.records import KnownBug
 
@@ -23,7 +24,7 @@ class Worker:
     def __init__(self, settings: Settings, campaign: str, gpu_share: float = 0) -> None:
         self._settings = settings
         self._targets, search = Targets(settings, gpu_share), Search(settings)
-        self._search = search
+        self._search, self._keeper = search, MemoryKeeper(settings.limits.worker_memory_gib * 2**30)
         self._tally = Tally(self._targets, search)
         self._triage = Triage(settings, campaign, self._targets, search, self._tally)
         self._fuzzer = Fuzzer(settings, campaign, self._targets, search, self._tally, self._triage)
@@ -31,6 +32,7 @@ class Worker:
     def prepare(self) -> Iterator[Event]:
         """Finds each target's environment. No framework starts until a task or a patch needs it."""
         remove_abandoned()
+        Runners.before_start = self._keeper.make_room
         yield from self._targets.install()
         yield from self._locate_patch() if self._settings.diff else ()
         yield self._targets.offer()
@@ -48,6 +50,7 @@ class Worker:
     def close(self) -> None:
         self._search.catalogues.close()
         self._targets.close()
+        Runners.before_start = None
 
     def learn(self, known: Sequence[KnownBug]) -> None:
         """May be called from another thread, in the middle of a task."""
@@ -55,6 +58,8 @@ class Worker:
 
     def work(self, task: Task, seconds_left: float) -> Iterator[Event]:
         ends_at = time.monotonic() + seconds_left
+        self._tally.holds_graphs = bool(self._settings.graphs)
+        self._keeper.make_room()
         try:
             yield from self._fuzz(task, ends_at) if isinstance(task, Block) else self._triage.shrink(task, ends_at)
         except OutOfTime:
@@ -66,6 +71,8 @@ class Worker:
             where = f"graphs {task.indices} of seed {self._settings.seed}" if isinstance(task, Block) else task.id
             yield InternalError(f"in {where}:\n{traceback.format_exc()}")
         yield from (Notice(text) for session in self._targets.sessions for text in session.take_warnings())
+        yield from (Evicted(at) for at, one in self._targets.examiners.items() if one.session.was_evicted)
+        self._tally.holds_graphs = False
         yield self._tally.take()
 
     def _fuzz(self, block: Block, ends_at: float) -> Iterator[Event]:

@@ -19,6 +19,7 @@ class Tally:
     def __init__(self, targets: Targets, search: Search) -> None:
         self._targets, self._search = targets, search
         self.stats = BatchStats()  # not sent yet
+        self.holds_graphs = False  # while they have further modes to run in, and so must not count yet
         self._sent_at = 0.0
         self._sent_blocks: dict[str, set[str]] = defaultdict(set)  # by target
         self._sent_files: dict[str, set[str]] = defaultdict(set)
@@ -73,6 +74,10 @@ class Tally:
 
     def take(self) -> BatchStats:
         stats, self.stats, self._sent_at = self.stats, BatchStats(), time.monotonic()
+        if self.holds_graphs:
+            for name in ("graphs", "screened_graphs", "baseline_graphs"):
+                setattr(self.stats, name, getattr(stats, name))
+                setattr(stats, name, set())
         stats.search = self._search.take_reports()
         stats.versions = dict(self._targets.versions)
         for session in self._targets.sessions:

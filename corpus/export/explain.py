@@ -3,15 +3,27 @@
 from typing import Any
 
 from corpus.store.finding import Finding
+from corpus.triage.catalog import Summary
+from corpus.triage.caveats import WORDS
+from corpus.triage.titles import op_names
+from corpus.triage.upstream import search_link
 from fuzzer.targets.frameworks import frameworks
 from oracles.investigate.records import Blame
 from oracles.verdicts import REPORTED
 
 
+def marked_title(finding: Finding | Summary, *, is_upstream: bool = False) -> str:
+    title = f"PLANTED {finding.title}" if finding.planted else finding.title
+    states = {"flaky": finding.is_flaky, "not fully shrunk": not finding.minimal, "already reported": is_upstream}
+    remarks = [remark for remark, holds in states.items() if holds]
+    remarks += [WORDS[name][0] for name in finding.caveats.split() if name in WORDS]
+    return f"{title} ({', '.join(remarks)})" if remarks else title
+
+
 def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
     on_cpu = [f"On the CPU it is {blame.on_cpu}."] if blame.on_cpu else []
-    parts = (interpreted(finding), _cause(finding), _names(finding), on_cpu)
+    parts = (interpreted(finding), own_build(finding), _cause(finding), _names(finding), on_cpu)
     return ["\n".join(part) for part in parts if part] + _nodes(blame)
 
 
@@ -22,6 +34,25 @@ def interpreted(finding: Finding) -> list[str]:
         return []
     on_gpu = "This GPU does not show it." if finding.device == "cuda" else "No GPU has confirmed it."
     return [f"Its kernels were compiled for sm_90, and interpreted on a CPU. {on_gpu}"]
+
+
+def own_build(finding: Finding) -> list[str]:
+    if finding.blame.passes_on:
+        return [f"It was found on {finding.target}, and passes on {finding.blame.passes_on}."]
+    return [f"It was found on {finding.target}. Whether a stock release has it is not known."] if finding.build else []
+
+
+def caveat_sentences(finding: Finding) -> list[str]:
+    return [WORDS[name][1] for name in finding.caveats.split() if name in WORDS]
+
+
+def tracker_search(finding: Finding) -> str:
+    """A link that looks for this bug in its framework's tracker, by its ops and the start of its error."""
+    if (framework := frameworks().get(finding.framework)) is None:
+        return ""
+    ops = [name.rpartition(".")[2] for name in op_names(finding) if "." in name][:2]
+    words = [word for word in finding.signature.split() if word.isalpha() and len(word) > 1][:6]
+    return search_link(framework.issue_form.url, words or [finding.mode.partition("_")[0], *ops])
 
 
 def node_table(blame: Blame) -> tuple[list[str], list[list[str]]]:
@@ -41,6 +72,7 @@ def _cause(finding: Finding) -> list[str]:
         lines.append(f"It vanishes without {blame.switch}.")
     elif blame.switches_tried:
         lines.append(f"It stays without each of: {', '.join(blame.switches_tried)}.")
+    lines += [f"It vanishes without the {part} alone." for part in blame.parts]
     if blame.switches_broken:
         lines.append(f"These could not be turned off in this version: {', '.join(blame.switches_broken)}.")
     return lines
@@ -59,6 +91,8 @@ def _nodes(blame: Blame) -> list[str]:
     if not blame.nodes:
         return []
     lines = [f"First wrong value: {blame.first_node}"] if blame.first_node else []
+    if blame.survives_exposure is None:
+        return ["Which value is the first wrong one cannot be told: it does not run with the values in between output."]
     if not blame.survives_exposure:
         lines.append("It vanishes when the values in between are output too, so it needs these ops to be merged.")
     return lines

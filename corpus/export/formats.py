@@ -2,10 +2,16 @@
 
 import re
 import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from corpus.export.evidence import values_of
+from corpus.export.bug_report import bug_report
+from corpus.export.onnx_file import onnx_bytes
 from corpus.export.script import script
+from corpus.export.snippet import NoSnippet, Snippet, check_can_be_short, snippet_of
 from corpus.export.text import render
+from corpus.replay.bisect import try_newest
+from corpus.replay.plan import recorded_target
 from corpus.store.finding import Finding
 from corpus.triage.catalog import Bucket
 from corpus.triage.known_issues import entry_text
@@ -14,39 +20,92 @@ from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import MAX_ELEMENTS
 from fuzzer.targets.custom import CustomMode
-from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.install.environments import Notify
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import Installed, existing_python, find_mode, install
 
-FORMATS = ("script", "pytest", "graph", "markdown", "known")
-# A tracker takes about 65,000 characters in all.
-_LOG_CHARACTERS, _KERNEL_CHARACTERS = 6000, 12_000
-
-
-def exported(bucket: Bucket, finding: Finding, form: str, custom: tuple[CustomMode, ...] = ()) -> str:
-    match form:
-        case "script":
-            return script(finding, custom)
-        case "pytest":
-            name = re.sub(r"[^a-z0-9]+", "_", f"{finding.verdict} in {finding.mode} {finding.bucket}".lower())
-            return render("test.py.jinja", name=name, script=textwrap.indent(script(finding, custom), "    "))
-        case "graph":
-            return to_text(with_stored_values(finding.parsed, most_listed=MAX_ELEMENTS))
-        case "markdown":
-            return _bug_report(bucket, finding, custom)
-        case "known":
-            return entry_text(finding, bucket.url, "\n".join(mark.note for mark in bucket.marks if mark.note))
-    raise InputError(f"unknown format {form!r}{suggest(form, FORMATS)}")
+SUFFIXES = {
+    "script": ".py",
+    "snippet": ".py",
+    "pytest": ".py",
+    "graph": ".graph",
+    "markdown": ".md",
+    "known": ".toml",
+    "onnx": ".onnx",
+}
+FORMATS = tuple(SUFFIXES)
+_ON_NEWEST = {"bad": "has it too", "good": "no longer has it", "skipped": "could not be tried"}
 
 
-def _bug_report(bucket: Bucket, finding: Finding, custom: tuple[CustomMode, ...]) -> str:
-    framework = find_framework(finding.framework)
-    return render(
-        "bug.md.jinja",
-        bucket=bucket,
-        finding=finding,
-        form=framework.issue_form,
-        about={mode.name: mode.about for mode in framework.modes},
-        script=script(finding, custom),
-        evidence=values_of(finding),
-        log=finding.log[-_LOG_CHARACTERS:],
-        kernel=finding.blame.kernel[:_KERNEL_CHARACTERS],
-    )
+def check_format(form: str) -> None:
+    if form not in FORMATS:
+        raise InputError(f"unknown format {form!r}{suggest(form, FORMATS)}")
+
+
+@dataclass(frozen=True)
+class Exporter:
+    custom: tuple[CustomMode, ...] = ()
+    builds: Mapping[str, str] = field(default_factory=dict)
+    notify: Notify = lambda _: None
+    checks_newest: bool = False
+
+    def text(self, bucket: Bucket, finding: Finding, form: str) -> str:
+        check_format(form)
+        newest = self._on_newest(finding) if self.checks_newest else ""
+        match form:
+            case "snippet":
+                snippet = self._snippet(finding, installs=True)
+                return snippet.text if snippet else script(finding, self.custom)
+            case "pytest":
+                return self._test(finding)
+            case "graph":
+                return to_text(with_stored_values(finding.parsed, most_listed=MAX_ELEMENTS))
+            case "markdown":
+                whole, framework = script(finding, self.custom), recorded_target(finding, {}, self.custom).framework
+                return bug_report(bucket, finding, framework, self._snippet(finding, installs=False), whole, newest)
+            case "known":
+                return entry_text(finding, bucket.url, "\n".join(mark.note for mark in bucket.marks if mark.note))
+            case "onnx":
+                raise InputError("an .onnx file is no text; name one with -o")
+        return script(finding, self.custom)
+
+    def onnx_model(self, finding: Finding) -> bytes:
+        if finding.framework != "onnxruntime":
+            raise InputError(
+                f"only a finding of onnxruntime is an ONNX model, and {finding.id} is of another framework"
+            )
+        with Session(self._installed(finding, "cpu")) as session:
+            return onnx_bytes(finding, session)
+
+    def _installed(self, finding: Finding, device: str) -> Installed:
+        return install([recorded_target(finding, self.builds, self.custom)], self.builds, device, self.notify)[0]
+
+    def _snippet(self, finding: Finding, *, installs: bool) -> Snippet | None:
+        """A report is worth writing without one, so no framework is downloaded for that."""
+        target = recorded_target(finding, self.builds, self.custom)
+        mode = find_mode(target.framework, finding.mode)
+        try:
+            check_can_be_short(finding, target.framework, mode)
+            if finding.build and not target.build:
+                raise NoSnippet(f"it cannot be run without --build {finding.build}=PYTHON")
+            if not (installs or target.build or existing_python(target, finding.device)):
+                raise NoSnippet(f"{target.label} is not installed here to run one; --format snippet installs it")
+            return snippet_of(finding, target.framework, mode, self._installed(finding, finding.device).python)
+        except InputError as error:
+            self.notify(f"{finding.bucket} has no snippet, since {error}. It gets the whole script.")
+            return None
+
+    def _test(self, finding: Finding) -> str:
+        name = re.sub(r"[^a-z0-9]+", "_", f"{finding.verdict} in {finding.mode} {finding.bucket}".lower())
+        # A test that shares its process with a suite may neither end that process nor set it up.
+        snippet = None if finding.verdict == "crash" else self._snippet(finding, installs=False)
+        if snippet is None or "os.environ" in snippet.text:
+            return render("test.py.jinja", name=name, script=textwrap.indent(script(finding, self.custom), "    "))
+        heading, _, body = snippet.text.partition("\n\n")
+        return f"{heading}\n\n\ndef test_{name}():\n{textwrap.indent(body, '    ')}"
+
+    def _on_newest(self, finding: Finding) -> str:
+        trial = try_newest(finding, self.custom, self.notify)
+        sentence = f"The newest release, {trial.version}, {_ON_NEWEST[trial.state]}."
+        self.notify(f"{finding.bucket}: {sentence}" + (f" {trial.detail[:300]}" if trial.state == "skipped" else ""))
+        return sentence

@@ -137,18 +137,25 @@ def _pair_text(data: Data) -> str:
 
 
 def data_text(data: Data) -> str:
-    """A large tensor is drawn from its seed, where one call of NumPy gives it. Plain NumPy cannot round to bfloat16."""
+    """Plain NumPy cannot round to bfloat16."""
+    is_drawn = data.is_large and data.type.dtype != "bfloat16"
+    return (drawn_text(data) if is_drawn else None) or array_text(data.array)
+
+
+def drawn_text(data: Data) -> str | None:
+    """If one call of NumPy gives it from its seed. A bfloat16 is left for the framework to round."""
     shape, dtype, drawn_from = data.type.shape, data.type.dtype, data.distribution
-    if not data.is_large or data.seed is None or dtype == "bfloat16":
-        return array_text(data.array)
+    if data.seed is None:
+        return None
     if drawn_from == NORMAL and dtype not in FLOATS:
         drawn_from = normal_integers(dtype)
+    rounding = "" if dtype == "bfloat16" else f'.astype("{dtype}")'
     if drawn_from == NORMAL:
-        return f'np.random.RandomState({data.seed}).standard_normal({shape}).astype("{dtype}")'
+        return f"np.random.RandomState({data.seed}).standard_normal({shape}){rounding}"
     if drawn_from.kind == "integers":
         draw = f'randint({drawn_from.low}, {drawn_from.high + 1}, {shape}, "int64")'
-        return f'np.random.RandomState({data.seed}).{draw}.astype("{dtype}")'
-    return array_text(data.array)
+        return f"np.random.RandomState({data.seed}).{draw}{rounding}"
+    return None
 
 
 def array_text(array: Array) -> str:

@@ -4,17 +4,18 @@ import re
 from functools import cache
 from typing import Any
 
+# Control characters but for the tab and the newline, further line ends, what reorders text, and what is no character.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
 
 def printable(text: str) -> str:
-    """Control characters are escaped, so that the text can neither end a comment nor drive a terminal."""
-    return "".join(
-        character if character.isprintable() or character in "\n\t" else repr(character)[1:-1] for character in text
-    )
+    """So that the text can neither end a comment nor drive a terminal. TOML and JSON read the escapes back."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def code_span(text: object) -> str:
     """Markdown that shows this on one line, and makes no link, mention or markup of it."""
-    line = " ".join(printable(str(text)).split())
+    line = re.sub(r"[ \t\n]+", " ", printable(str(text))).strip()
     ticks = _backticks(line, 1)
     space = " " if "`" in line or not line else ""
     return f"{ticks}{space}{line}{space}{ticks}"

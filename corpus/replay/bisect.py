@@ -14,7 +14,7 @@ from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.install.releases import releases
 from fuzzer.targets.run.session import Session
-from fuzzer.targets.target import check_targets, install, parse_target
+from fuzzer.targets.target import Target, check_targets, install, parse_target
 from oracles.examiner import Examiner
 from oracles.verdicts import NOT_WRONG
 
@@ -55,16 +55,30 @@ def bisect(
     [planned] = check_targets([base], {}, device)
 
     def probe(version: str) -> Trial:
-        try:
-            with Session(install([replace(base, version=version)], {}, device, notify)[0]) as session:
-                session.check_device()
-                trial = _judged(version, Examiner(session), finding)
-        except InputError as error:
-            trial = Trial(version, "skipped", str(error))
+        trial = _tried(finding, replace(base, version=version), device, notify)
         watch(trial)
         return trial
 
     return search(named or releases(base.framework, planned.device), good, bad, probe)
+
+
+def try_newest(finding: Finding, custom: tuple[CustomMode, ...], notify: Notify) -> Trial:
+    """On the newest release of pip's index."""
+    base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
+    if base.framework.tested_version is None:
+        raise InputError(f"{base.name} has no releases")
+    newest = max(releases(base.framework, finding.device), key=_number)
+    return _tried(finding, replace(base, version=newest), finding.device, notify)
+
+
+def _tried(finding: Finding, target: Target, device: str, notify: Notify) -> Trial:
+    version = str(target.version)
+    try:
+        with Session(install([target], {}, device, notify)[0]) as session:
+            session.check_device()
+            return _judged(version, Examiner(session), finding)
+    except InputError as error:
+        return Trial(version, "skipped", str(error))
 
 
 def _judged(version: str, examiner: Examiner, finding: Finding) -> Trial:

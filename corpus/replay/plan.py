@@ -29,6 +29,7 @@ class Entry:
     graph: Graph | None  # None for a file with native calls that none of the targets runs
     record: Record | None = None  # a file has none
     model: Model | None = None  # if the graph is of one
+    is_marked_fixed: bool = False
 
 
 class Loader:
@@ -67,6 +68,10 @@ class Loader:
             raise InputError(f"{name} is no file, and there is no corpus at {self._location} to look it up in")
         is_passing = name.startswith("p") and name in self._passing
         return entry_of(name, self._passing[name] if is_passing else self.catalog.find(name)[1])
+
+    def with_marks(self, entries: Sequence[Entry]) -> list[Entry]:
+        fixed = {bucket.id for bucket in self.catalog.buckets() if bucket.status == "fixed"} if self.corpus else ()
+        return [replace(one, is_marked_fixed=getattr(one.record, "bucket", None) in fixed) for one in entries]
 
     def records(self) -> Iterator[tuple[str, Record]]:
         """Each bucket's best finding, and then the passing graphs."""

@@ -65,7 +65,8 @@ def replay_entries(
             recorded = _recorded(entry.record, target)
             for result in _results(examiner, entry.graph, entry.record, rename):
                 before = recorded.get(result.mode.name, "")
-                change = _change(examiner, before, result)
+                is_back = entry.is_marked_fixed and before in FINDINGS and result.judgement.is_finding
+                change = _change(examiner, "ok" if is_back else before, result)
                 yield Replayed(
                     entry, target, version, result.mode.name, result.judgement, before, change, _resolution(result)
                 )

@@ -25,8 +25,9 @@ _TIME = pa.timestamp("us", "UTC")
 _HITS = pa.schema(
     {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": _TIME}
 )
-Regrouping = tuple[str, str, str]  # a shrunk finding's id, its new bucket and its new title
-_REGROUPINGS = pa.schema({"id": pa.string(), "bucket": pa.string(), "title": pa.string(), "at": _TIME})
+Regrouping = tuple[str, str, str, str]  # a shrunk finding's id, and its new bucket, title and caveats
+_REGROUPED = ("id", "bucket", "title", "caveats")
+_REGROUPINGS = pa.schema({**dict.fromkeys(_REGROUPED, pa.string()), "at": _TIME})
 _CAMPAIGNS = pa.schema(
     {
         **dict.fromkeys(("campaign", "settings", "seal", "state"), pa.string()),
@@ -70,6 +71,10 @@ class Corpus:
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
         return Table(self._files, self.location, name, schema, key, self.damaged)
+
+    @property
+    def is_remote(self) -> bool:
+        return not self._files.is_local
 
     @property
     def exists(self) -> bool:
@@ -154,7 +159,7 @@ class Corpus:
     def regroupings(self) -> list[Regrouping]:
         """The oldest first."""
         table = self._regroupings.read().sort_by("at")
-        return list(zip(*(table[name].to_pylist() for name in ("id", "bucket", "title")), strict=True))
+        return list(zip(*(table[name].to_pylist() for name in _REGROUPED), strict=True))
 
     def checkpoints(self) -> list[Checkpoint]:
         """The latest of each campaign, the oldest first."""

@@ -1,8 +1,10 @@
 """Where a corpus lies: a folder, or a prefix in S3. A file appears whole or not at all."""
 
+import fcntl
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,6 +60,15 @@ class Files:
         with suppress(FileNotFoundError):
             self._system.delete_file(self._path(name))
 
+    def remove_unfinished(self, folder: str) -> None:
+        """Those whose writer was killed. A living one holds a lock from before its first byte."""
+        for path in Path(self._path(folder)).glob(f".{'?' * 32}.tmp") if self.is_local else ():
+            with suppress(OSError), path.open("rb") as file:
+                status = path.stat()
+                if status.st_size or time.time() - status.st_mtime > 60:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
+
     def write(self, name: str, fill: Callable[[BinaryIO], None]) -> None:
         if self.is_local:
             _write_locally(Path(self._path(name)), fill)
@@ -75,10 +86,12 @@ def _write_locally(path: Path, fill: Callable[[BinaryIO], None]) -> None:
     unfinished = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with unfinished.open("wb") as file:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
             fill(file)
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
+            unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
     # The new name must be on disk too, before any file that it replaces is deleted.

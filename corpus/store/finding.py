@@ -55,6 +55,8 @@ _BLAME = pa.struct(
         "kernel": pa.string(),
         "switch_id": pa.string(),
         "switches_broken": pa.list_(pa.string()),
+        "parts": pa.list_(pa.string()),
+        "passes_on": pa.string(),
     }
 )
 _TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
@@ -73,6 +75,7 @@ SCHEMA = pa.schema(
         ("format_1_bucket", pa.string()),
         ("evidence", pa.string()),
         ("native", pa.bool_()),
+        ("caveats", pa.string()),
     ]
 )
 Tensor = dict[str, Any]
@@ -125,6 +128,7 @@ class Finding:
     format_1_bucket: str = ""
     evidence: str = ""
     native: bool = False
+    caveats: str = ""
 
     @cached_property
     def parsed(self) -> Graph:
@@ -139,8 +143,13 @@ class Finding:
 
     @property
     def release(self) -> str:
-        release = f"{self.framework} {self.framework_version}"
-        return f"{release} ({self.commit})" if self.commit else release
+        release = f"{self.framework} {self.framework_version}" + (f" ({self.commit})" if self.commit else "")
+        return f"the build {self.build} of {release}" if self.build else release
+
+    @property
+    def build(self) -> str:
+        """Its name, if it was not found on a stock release."""
+        return self.target.partition("@")[2]
 
     def with_todays_signature(self) -> "Finding":
         """The stored one follows the rules of the release that wrote it, and may not match the same error now."""

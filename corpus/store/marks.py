@@ -14,10 +14,12 @@ STATUSES = (OPEN, "confirmed", "reported", "duplicate", "not-a-bug", "fixed")
 CLOSED = ("duplicate", "not-a-bug", "fixed")
 UNDO = "undo"
 MAX_TEXT = 10_000
+MAX_TITLE = 256  # as on GitHub
 SCHEMA = pa.schema(
     {
         **dict.fromkeys(("bucket", "status", "url", "duplicate_of", "note"), pa.string()),
         "at": pa.timestamp("us", "UTC"),
+        "title": pa.string(),
     }
 )
 
@@ -30,12 +32,12 @@ class Mark:
     duplicate_of: str = ""
     note: str = ""
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    title: str = ""
 
     @property
     def text(self) -> str:
-        what = " ".join(
-            filter(None, [self.status or "note", self.duplicate_of and f"of {self.duplicate_of}", self.url])
-        )
+        kind = self.status or ("retitled" if self.title else "note")
+        what = " ".join(filter(None, [kind, self.duplicate_of and f"of {self.duplicate_of}", self.url]))
         return f"{what}: {self.note}" if self.note else what
 
 
@@ -47,8 +49,8 @@ def is_web_address(url: str) -> bool:
 def check_mark(mark: Mark) -> None:
     if mark.status not in (*STATUSES, UNDO, ""):
         raise InputError(f"unknown status {mark.status!r}{suggest(mark.status, STATUSES)}")
-    if not (mark.status or mark.note or mark.url):
-        raise InputError(f"give a status ({', '.join(STATUSES)}), a --note, or --undo")
+    if not (mark.status or mark.note or mark.url or mark.title):
+        raise InputError(f"give a status ({', '.join(STATUSES)}), a --note, a --title, or --undo")
     if mark.status == "reported" and not mark.url:
         raise InputError("say where it was reported, with --url")
     if (mark.status == "duplicate") != bool(mark.duplicate_of):
@@ -57,8 +59,10 @@ def check_mark(mark: Mark) -> None:
         raise InputError(f"a note or a URL may have {MAX_TEXT:,} characters")
     if mark.url and not is_web_address(mark.url):
         raise InputError(f"--url takes an address that starts with https:// or http://, not {mark.url!r}")
-    if any("\ud800" <= one <= "\udfff" for one in mark.note):
-        raise InputError("the note is not UTF-8")
+    if len(mark.title) > MAX_TITLE or len(mark.title.splitlines()) > 1:
+        raise InputError(f"a title is one line, of at most {MAX_TITLE} characters")
+    if any("\ud800" <= one <= "\udfff" for one in mark.note + mark.title):
+        raise InputError("the note or the title is not UTF-8")
 
 
 def standing(marks: Iterable[Mark]) -> list[Mark]:

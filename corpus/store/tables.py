@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpus.store.columns import conformed
+from corpus.store.columns import conformed, lacks_a_value, names_in, split_by_time
 from corpus.store.files import Files
 from fuzzer.errors import InputError, MisfuseError
 
@@ -27,18 +27,24 @@ _TOP_LEVEL = 3
 _ROWS_IN_GROUP = 20_000
 
 
+class Unreachable(InputError):
+    """The corpus's storage did not answer, or refused. That may pass."""
+
+
 class Table:
     def __init__(
         self, files: Files, location: str, name: str, schema: pa.Schema, key: Sequence[str], damaged: dict[str, str]
     ) -> None:
         self._files, self._location, self._name, self._key, self._damaged = files, location, name, list(key), damaged
         self._schema = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
+        self._known_names = names_in(schema)
 
     def create(self) -> None:
         """Also rewrites the files of an earlier release that lack a column, so that other readers find one schema."""
         if self.has(_EMPTY) and self._lacks_columns(f"{self._name}/{_EMPTY}.parquet"):
             self._join(self._names(), _TOP_LEVEL)
         self.write(_EMPTY, [])
+        self._files.remove_unfinished(self._name)
 
     def _lacks_columns(self, name: str) -> bool:
         with suppress(pa.ArrowException, OSError), self._files.open(name) as file:
@@ -46,7 +52,10 @@ class Table:
         return False
 
     def has(self, stem: str) -> bool:
-        return self._files.exists(f"{self._name}/{stem}.parquet")
+        try:
+            return self._files.exists(f"{self._name}/{stem}.parquet")
+        except OSError as error:
+            raise Unreachable(f"cannot read the corpus {self._location}: {error.strerror or error}") from None
 
     def write(self, stem: str, rows: Sequence[Mapping[str, Any]]) -> None:
         self._write(stem, lambda: [pa.Table.from_pylist(list(rows), self._schema)])
@@ -69,6 +78,9 @@ class Table:
     def rows(self, ids: Iterable[str] | None = None) -> list[dict[str, Any]]:
         maps = [one.name for one in self._schema if pa.types.is_map(one.type)]
         unique = {tuple(row[name] for name in self._key): row for row in self.read(ids=ids).to_pylist()}
+        for key in [key for key, row in unique.items() if lacks_a_value(row)]:
+            self._damaged[f"the row {key[0]} of {self._name}/"] = "a value inside it is missing"
+            del unique[key]
         return [{**row, **{name: dict(row[name]) for name in maps}} for row in unique.values()]
 
     def tidy(self) -> None:
@@ -80,6 +92,7 @@ class Table:
 
     def compact(self) -> tuple[int, int]:
         """Joins all files into one. Gives their number before and after."""
+        self._files.remove_unfinished(self._name)
         before = self._names()
         if len(before) > 2:
             self._join(before, _TOP_LEVEL)
@@ -97,7 +110,7 @@ class Table:
         try:
             return self._files.names(self._name)
         except OSError as error:
-            raise InputError(f"cannot read the corpus {self._location}: {error.strerror or error}") from None
+            raise Unreachable(f"cannot read the corpus {self._location}: {error.strerror or error}") from None
 
     def _keys(self, table: pa.Table) -> Iterator[tuple[Any, ...]]:
         return zip(*(table[name].to_pylist() for name in self._key), strict=True)
@@ -122,12 +135,12 @@ class Table:
                     is_new.append(key not in seen)
                     seen.add(key)
                 yield table.filter(pa.array(is_new, pa.bool_()))
-                copied.append(name)
+                copied += [] if name in self._damaged else [name]
 
     def _read(self, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table | None:
         try:
             with self._files.open(name) as file:
-                return self._rows_of(pq.ParquetFile(file), name, schema, ids)
+                return self._rows_of(pq.ParquetFile(file, page_checksum_verification=True), name, schema, ids)
         except (pa.ArrowException, OSError, KeyError, ValueError) as error:
             if isinstance(error, FileNotFoundError) and name not in self._names():
                 raise
@@ -146,14 +159,23 @@ class Table:
         required = schema.names if version is None else self._key
         if missing := [column for column in required if column not in stored]:
             raise ValueError(f"it has no column {missing[0]}")
+        # No checksum covers the names, and one that has changed would read as a column that the file is too old for.
+        if version is not None and (unknown := names_in(file.schema_arrow) - self._known_names):
+            raise ValueError(f"it has an unknown column, {min(unknown)!r}")
         columns = [column for column in schema.names if column in stored]
-        return conformed(
+        table = conformed(
             file.read(columns, use_threads=False) if ids is None else _with_ids(file, columns, ids), schema
         )
+        sound, unsound = split_by_time(table)
+        for row in unsound:
+            self._damaged[name] = f"its row {row} has an impossible time; its other rows are read"
+        return sound
 
     def _write(self, stem: str, tables: Callable[[], Iterable[pa.Table]]) -> None:
         def fill(file: BinaryIO) -> None:
-            with pq.ParquetWriter(file, self._schema, compression="zstd", write_statistics=False) as writer:
+            with pq.ParquetWriter(
+                file, self._schema, compression="zstd", write_statistics=False, write_page_checksum=True
+            ) as writer:
                 for group in _in_groups(tables()):
                     writer.write_table(group, _ROWS_IN_GROUP)
 
@@ -163,7 +185,7 @@ class Table:
             problem = f"cannot write to the corpus {self._location}: {error.strerror or error}"
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise MisfuseError(f"{problem}. What it holds is whole; make room, and go on with --resume") from None
-            raise InputError(f"{problem}; name another with --corpus") from None
+            raise Unreachable(f"{problem}; name another with --corpus") from None
 
 
 def _level(name: str) -> int:

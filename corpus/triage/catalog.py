@@ -1,7 +1,7 @@
 """A corpus as users see it: ranked buckets, and ids that always resolve. It holds only a few fields of each finding."""
 
 import gc
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
 from corpus.store.marks import CLOSED, OPEN, Mark, standing
 from corpus.triage.known_issues import KnownIssue
+from corpus.triage.upstream import reported_upstream
 from fuzzer.errors import InputError, suggest
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import RANKED
@@ -36,6 +37,7 @@ class Summary(NamedTuple):
     failing_modes: str
     campaign: str
     format_1_bucket: str
+    caveats: str
     ops: int
     in_baseline: bool
     minimal: bool
@@ -63,7 +65,20 @@ class Bucket:
 
     @property
     def best(self) -> Summary:
-        return self.findings[0]
+        return self.findings[0]._replace(title=self.own_title) if self.own_title else self.findings[0]
+
+    @property
+    def own_title(self) -> str:
+        """The one that a person gave it."""
+        return next((mark.title for mark in reversed(self.marks) if mark.title), "")
+
+    def titled(self, finding: Finding) -> Finding:
+        return replace(finding, title=self.own_title) if self.own_title else finding
+
+    @property
+    def upstream(self) -> str:
+        """Where others have reported it, as far as misfuse knows."""
+        return reported_upstream().get(self.id, "")
 
     @property
     def is_shrunk(self) -> bool:
@@ -102,6 +117,8 @@ class Bucket:
             "id": self.id,
             **{name: getattr(best, name) for name in ("framework", "verdict", "title", "ops", "minimal", "planted")},
             "native": best.native,
+            "caveats": best.caveats.split(),
+            "upstream": self.upstream,
             **{name: getattr(self, name) for name in ("modes", "hits", "status", "url", "duplicate_of")},
             "reproduced": best.hits,
             "reruns": best.reruns,
@@ -128,9 +145,9 @@ class Catalog:
             self._latest = dict(zip(columns[0], map(Summary._make, zip(*columns, strict=True)), strict=True))
         finally:
             gc.enable()
-        for name, bucket, title in corpus.regroupings():
+        for name, bucket, title, caveats in corpus.regroupings():
             if name in self._latest:
-                self._latest[name] = self._latest[name]._replace(bucket=bucket, title=title)
+                self._latest[name] = self._latest[name]._replace(bucket=bucket, title=title, caveats=caveats)
                 self._first_in.setdefault(bucket, name)
         # For a bucket id that format 1 would have given in place of today's, the findings that it would have held.
         self._by_format_1_id: dict[str, list[str]] = {}
@@ -152,7 +169,7 @@ class Catalog:
     def move(self, finding: str, bucket: str) -> None:
         """Files a finding that is not shrunk under the bucket whose bug it has turned out to be."""
         summary, bucket = self._latest[finding], self.current(bucket)
-        self.corpus.regroup([(finding, bucket, summary.title)])
+        self.corpus.regroup([(finding, bucket, summary.title, summary.caveats)])
         self._latest[finding] = summary._replace(bucket=bucket)
         self._first_in.setdefault(bucket, finding)
         self._sizes[summary.bucket] -= 1
@@ -171,6 +188,15 @@ class Catalog:
         finding = None if self._sizes[name] else self._latest.get(self._first_in.get(name, name))
         return finding.bucket if finding else name
 
+    def aliases(self) -> dict[str, list[str]]:
+        """By bucket, the other ids that stand for it."""
+        aliases = defaultdict(list)
+        for name in {**self._latest, **self._first_in}:
+            aliases[self.current(name)].append(name)
+        for name in self._by_format_1_id.keys() - self._first_in.keys():
+            aliases[self.current(self._by_format_1_id[name][0])].append(name)
+        return aliases
+
     def buckets_of(self, issue: KnownIssue) -> set[str]:
         """The ids that a known issue silences. A bucket of format 1 may be several today, and not all its bug."""
         names = self._by_format_1_id.get(issue.bucket, [])
@@ -185,7 +211,7 @@ class Catalog:
         return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
 
     def buckets(self) -> list[Bucket]:
-        """Ranked: silent wrong values first, and what is closed last."""
+        """Ranked: silent wrong values first, then those with caveats, and what is closed last."""
         members: dict[str, list[Summary]] = {}
         for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
@@ -225,13 +251,15 @@ class Catalog:
     def _as_filed_now(self, finding: Finding) -> Finding:
         finding, summary = finding.with_todays_signature(), self._latest.get(finding.id)
         is_current = summary is not None and summary.stage == finding.stage
-        return replace(finding, bucket=summary.bucket, title=summary.title) if summary and is_current else finding
+        if not (summary and is_current):
+            return finding
+        return replace(finding, bucket=summary.bucket, title=summary.title, caveats=summary.caveats)
 
     def examples(self, buckets: Iterable[Bucket]) -> list[tuple[Bucket, Finding]]:
         """Each with its best finding, unless that is in a damaged file."""
         wanted = {bucket.best.id: bucket for bucket in buckets}
         found = {finding.id: finding for finding in self.load(wanted)}
-        return [(bucket, found[name]) for name, bucket in wanted.items() if name in found]
+        return [(bucket, bucket.titled(found[name])) for name, bucket in wanted.items() if name in found]
 
     def bucket(self, given: str) -> Bucket:
         """Takes a finding's id or a bucket's, or the start of one."""
@@ -244,10 +272,13 @@ class Catalog:
         bucket = self.bucket(name)
         summary = bucket.best if name == bucket.id else self._latest[self._first_in.get(name, name)]
         if not (found := self.load([summary.id])):
-            raise InputError(f"finding {summary.id} is in a damaged file: {', '.join(self.corpus.damaged)}")
-        return bucket, found[0]
+            raise InputError(
+                f"finding {summary.id} cannot be read: it is in {', '.join(self.corpus.damaged)}, which is damaged"
+            )
+        return bucket, bucket.titled(found[0])
 
     def _completed(self, given: str) -> str:
+        given = given.strip().lower()
         ids = list(dict.fromkeys([*self._latest, *self._first_in, *self._by_format_1_id]))
         matches = [one for one in ids if one == given or (len(given) >= _SHORTEST_PREFIX and one.startswith(given))]
         if not matches:
@@ -271,4 +302,5 @@ def _ticks(moment: datetime) -> int:
 def _rank(bucket: Bucket) -> tuple[Any, ...]:
     best = bucket.best
     gravity = RANKED.index(best.verdict) if best.verdict in RANKED else len(RANKED)
-    return bucket.status in CLOSED, gravity, best.is_flaky, best.in_baseline, best.framework, best.ops, bucket.id
+    is_closed, has_caveats = bucket.status in CLOSED, bool(best.caveats)
+    return is_closed, has_caveats, gravity, best.is_flaky, best.in_baseline, best.framework, best.ops, bucket.id

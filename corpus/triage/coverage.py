@@ -53,10 +53,10 @@ class Coverage:
         self.ran[file], self.statements[file] = earlier | set(ran), statements
 
     def graphs_checked(self, mode: str) -> int:
-        return sum(count for verdict, count in self.verdicts[mode].items() if verdict not in _NO_CHECK)
+        return sum(count for verdict, count in self.verdicts.get(mode, {}).items() if verdict not in _NO_CHECK)
 
     def state_of(self, mode: str) -> str:
-        if any(self.verdicts[mode][verdict] for verdict in FINDINGS):
+        if any(verdict in FINDINGS for verdict in self.verdicts.get(mode, ())):
             return FAILED
         return CLEAN if self.graphs_checked(mode) else NOT_RUN
 

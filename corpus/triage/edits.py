@@ -1,5 +1,6 @@
 """What changes a corpus after its campaigns: marks, and regrouping."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,15 +12,25 @@ from fuzzer.errors import InputError
 _FINDINGS_AT_ONCE = 5000
 
 
+def add_marks(catalog: Catalog, marks: Sequence[Mark]) -> list[Bucket]:
+    """All or none. Their ids may be any that resolve. Gives the buckets as they then stand."""
+    resolved = {mark.bucket: mark for mark in (_resolved(catalog, mark) for mark in marks)}
+    for mark in resolved.values():
+        catalog.mark(mark)
+    return [bucket for bucket in catalog.buckets() if bucket.id in resolved]
+
+
 def add_mark(catalog: Catalog, mark: Mark) -> Bucket:
-    """Its ids may be any that resolve. Gives the bucket as it then stands."""
+    return add_marks(catalog, [mark])[0]
+
+
+def _resolved(catalog: Catalog, mark: Mark) -> Mark:
     check_mark(mark)
     bucket = catalog.bucket(mark.bucket)
     if mark.status == UNDO and not bucket.marks:
         raise InputError(f"{bucket.id} has no mark to take back")
     original = _original(catalog, bucket, mark.duplicate_of) if mark.duplicate_of else ""
-    catalog.mark(replace(mark, bucket=bucket.id, duplicate_of=original))
-    return catalog.bucket(bucket.id)
+    return replace(mark, bucket=bucket.id, duplicate_of=original)
 
 
 def _original(catalog: Catalog, duplicate: Bucket, given: str) -> str:
@@ -34,13 +45,13 @@ def _original(catalog: Catalog, duplicate: Bucket, given: str) -> str:
 
 
 def regroup(catalog: Catalog) -> int:
-    """Files every shrunk finding as this release would. Gives the number that got another bucket or title."""
+    """Files every shrunk finding as this release would. Gives the number that got another bucket, title or caveat."""
     ids, changed = [one.id for bucket in catalog.buckets() for one in bucket.findings if one.stage == "shrunk"], []
     for start in range(0, len(ids), _FINDINGS_AT_ONCE):
         for finding in catalog.load(ids[start : start + _FINDINGS_AT_ONCE]):
             with suppress(InputError):  # a graph that does not parse stays where it is
                 anew = with_bucket(finding)
-                if (anew.bucket, anew.title) != (finding.bucket, finding.title):
-                    changed.append((anew.id, anew.bucket, anew.title))
+                if (anew.bucket, anew.title, anew.caveats) != (finding.bucket, finding.title, finding.caveats):
+                    changed.append((anew.id, anew.bucket, anew.title, anew.caveats))
     catalog.corpus.regroup(changed)
     return len(changed)

@@ -3,23 +3,21 @@
 import re
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
 from corpus.store.finding import Finding
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.patterns import pattern_of
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
-from fuzzer.toml import read_toml, with_known_keys
+from fuzzer.toml import Table, read_toml, validated
 from mutators.generate.pieces import with_drawn_values
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import REPORTED
 
 
-class KnownIssue(BaseModel):
+class KnownIssue(Table):
     """docs/triage.md describes each field."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     bucket: str = Field(pattern=r"^b[0-9a-f]{8}$")
     title: str = ""
@@ -63,23 +61,21 @@ class KnownIssue(BaseModel):
         return all(bug.has_signature(finding.signature, finding.format_1_signature, ops) for bug in self.known())
 
 
+class _File(Table):
+    issue: list[dict[str, object]] = []
+
+
 def read_known_issues(path: Path) -> tuple[KnownIssue, ...]:
-    entries = with_known_keys(read_toml(path), ["issue"], path, "").get("issue", [])
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"{path}: each entry starts with a line [[issue]]")
-    return tuple(_issue(entry, path, number) for number, entry in enumerate(entries, 1))
+    entries = validated(_File, read_toml(path), f"{path}, whose entries each start with a line [[issue]]").issue
+    return tuple(_issue(entry, f"{path}: issue {number}") for number, entry in enumerate(entries, 1))
 
 
-def _issue(entry: dict[str, object], path: Path, number: int) -> KnownIssue:
-    values = with_known_keys(entry, KnownIssue.model_fields, path, "issue.")
+def _issue(entry: dict[str, object], where: str) -> KnownIssue:
+    issue = validated(KnownIssue, entry, where, prefix="issue.")
     try:
-        issue = KnownIssue(**values)
         issue.known()
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{path}: issue {number}: {problem['loc'][0]}: {problem['msg'].lower()}") from None
     except InputError as error:
-        raise InputError(f"{path}: issue {number}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
     return issue
 
 
@@ -92,4 +88,6 @@ def entry_text(finding: Finding, url: str = "", note: str = "") -> str:
     # The blank line lets it be appended to a file whose last line has no end.
     import tomli_w  # here, since a campaign runs without it
 
-    return "\n[[issue]]\n" + tomli_w.dumps(issue.model_dump(exclude_defaults=True), multiline_strings=True)
+    fields = issue.model_dump(exclude_defaults=True).items()
+    # A string of several lines would lose its carriage returns, so only the graph is one.
+    return "\n[[issue]]\n" + "".join(tomli_w.dumps({key: one}, multiline_strings=key == "graph") for key, one in fields)

@@ -29,7 +29,7 @@ class Selection:
     verdicts: Collection[str] = ()
     modes: Collection[str] = ()
     statuses: Collection[str] = ()
-    search: str = ""  # in the title, whatever its case
+    search: str = ""  # words in the title or the verdict, whatever their case
     order: str = "rank"
 
     def of(self, buckets: Collection[Bucket]) -> list[Bucket]:
@@ -45,8 +45,11 @@ class Selection:
         return (
             all(value in wanted for wanted, value in pairs if wanted)
             and (not self.modes or any(mode in self.modes for mode in bucket.modes))
-            and self.search.lower() in best.title.lower()
+            and self._is_found_in(f"{best.verdict} in {best.title}")
         )
+
+    def _is_found_in(self, text: str) -> bool:
+        return all(word in text.lower() for word in self.search.lower().replace(":", " ").replace(",", " ").split())
 
 
 def _check(what: str, given: Iterable[str], known: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """The one way to make a graph. Every node is type-checked as it is added, so what comes out is valid."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -154,6 +155,9 @@ class Builder:
             raise GraphError("a graph needs at least one output")
         for name in outputs:
             self._value_type(name)
+        # A value that is output twice comes back twice.
+        repeated = sum(self.type_of(name).size * (count - 1) for name, count in Counter(outputs).items())
+        self._check_total((self._elements + repeated) * (1 + len(further_calls)))
         if self.is_model and not self._library:
             self._check_as_portable()
         self.check_call_count(1 + len(further_calls))
@@ -165,8 +169,9 @@ class Builder:
             raise GraphError(f"the graph is past the limit of {MAX_CALLS} calls")
         self._check_total(self._elements * count)
 
-    def check_calls(self, calls: Sequence[Mapping[str, Data]]) -> None:
-        for name, data in (item for call in calls for item in call.items()):
+    def check_given(self, call: Mapping[str, Data]) -> None:
+        self._check_total(sum(data.type.size for data in call.values()))
+        for name, data in call.items():
             if name not in self.nodes or self.nodes[name].op != "input":
                 raise GraphError(f"{name} is not an input")
             if (
@@ -174,6 +179,10 @@ class Builder:
                 or replace(self.type_of(name), shape=data.type.shape) != data.type
             ):
                 raise GraphError(f"{name} is {self.type_of(name)}, and a further call may change only its sizes")
+
+    def check_calls(self, calls: Sequence[Mapping[str, Data]]) -> None:
+        for call in calls:
+            self.check_given(call)
         resized = [call for call in calls if any(data.type != self.type_of(name) for name, data in call.items())]
         if len(resized) > MAX_RESIZED_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")

@@ -11,6 +11,7 @@ from fuzzer.graph.types import Scalar
 from fuzzer.targets.allowances import DECOMPOSED_ELU, EVERYWHERE, USUAL, Allowance
 from fuzzer.targets.emit.lowering import Call, Lowering
 from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.idiom import Idiom
 
 # Where a framework's table has no line for one of these, it is its operand.
 IDENTITIES = ("argument", "graph_break")
@@ -65,6 +66,8 @@ class Mode:
     base: str = ""  # for a mode of the user's own: the one that it is made from, and whose allowances it has
     packages: tuple[Package, ...] = ()  # installed apart for it, if the interpreter lacks them. It runs only if named.
     interprets: str = ""  # if it runs another mode's GPU kernels on a CPU: that mode, which confirms it on a GPU
+    # Source text for blame, which defines `watch_parts()` and `leave_out(kind, name)`; see torch/runtime/parts.py.
+    parts: str = ""
 
     def runs_on(self, device: str) -> str:
         """Where its programs run, for a target on that device."""
@@ -80,6 +83,7 @@ class Switch:
     mode: Mode  # the mode with this turned off
     # Some frameworks ignore a name that they do not know. These statements then raise, in the body of `build`.
     check: str = ""
+    part_kinds: tuple[str, ...] = ()  # if it gets the blame: the kinds of the mode's `parts` that can narrow that down
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,7 @@ class IssueForm:
     log: str = "Error log"
     versions: str = "Versions"
     collect: str = ""  # a command whose output the template asks for
+    rules: str = ""  # what its template asks of a report that comes from a fuzzer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +186,7 @@ class Framework:
     limit_gpu: str = ""  # source text for a runner that shares a GPU, and may use SHARE of its MEBIBYTES
     commit: str = "None"  # an expression
     issue_form: IssueForm = field(default_factory=IssueForm)
+    idiom: Idiom | None = None  # without it, a finding has no snippet
     newest_python: tuple[int, int] | None = None
     restarts_after_error: bool = False  # an error leaves the process unsound
     has_slow_baseline: bool = False  # so screening runs it only for a graph that fails

@@ -6,12 +6,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.frameworks import framework_names
 from fuzzer.targets.install.environments import Notify, built_python, ensure_environment
 from fuzzer.targets.install.machine import cpp_compiler, cpu_features, gpu_count
 from fuzzer.targets.install.packages import folder_with
@@ -73,20 +74,33 @@ def parse_target(text: str, custom: tuple[CustomMode, ...] = ()) -> Target:
         raise InputError(
             f"{text!r} is no target; write framework[==version | @build][:mode,mode], as in torch:inductor"
         )
-    framework = with_custom_modes(match["name"], custom)
+    framework = with_custom_modes(_as_known(match["name"], framework_names()), custom)
     if match["version"] is not None and not (_VERSION.fullmatch(match["version"]) and framework.tested_version):
         raise InputError(f"{match['version']!r} is no version of {framework.name}")
     if match["build"] == "":
         raise InputError(f"{text!r} needs the name of a build after the @")
     names = [] if match["modes"] is None else [name.strip() for name in match["modes"].split(",")]
-    modes = tuple(dict.fromkeys(find_mode(framework, name).name for name in names))
+    known = [mode.name for mode in framework.modes]
+    modes = tuple(dict.fromkeys(find_mode(framework, _as_known(name, known)).name for name in names))
     return Target(framework.name, match["version"], match["build"], modes, custom)
+
+
+def _as_known(name: str, known: Collection[str]) -> str:
+    return name if name in known or name.lower() not in known else name.lower()
+
+
+def _split(text: str) -> list[str]:
+    """A comma starts another target if a framework's name follows it, and else another mode."""
+    names = "|".join(map(re.escape, framework_names()))
+    return (
+        re.split(rf",\s*(?=(?:{names})\s*(?:$|[,:@=]))", text, flags=re.IGNORECASE) if ":" in text else text.split(",")
+    )
 
 
 def parse_targets(texts: Iterable[str], custom: tuple[CustomMode, ...] = ()) -> list[Target]:
     """Two mentions of one framework and version become one target, with the modes of both."""
     targets: dict[str, Target] = {}
-    for target in (parse_target(text, custom) for text in texts):
+    for target in (parse_target(part, custom) for text in texts for part in _split(text)):
         if earlier := targets.get(target.label):
             both = tuple(dict.fromkeys(earlier.mode_names + target.mode_names))
             target = replace(target, mode_names=both if earlier.mode_names and target.mode_names else ())

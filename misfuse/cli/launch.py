@@ -17,6 +17,7 @@ from misfuse.cli.display import Display
 from misfuse.cli.gate import gaps_in, warning_of
 from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import FINDING, counted, note, say, say_json, stdout_to_ourselves
+from misfuse.cli.shrink import shrink_all, shrunk_line
 from misfuse.cli.summary import summary_row, summary_text
 
 
@@ -40,17 +41,34 @@ def launch(
     corpus = Corpus.for_writing(location)
     progress = Progress(Catalog(corpus), journal.seconds_left, journal.settings.known, counts_old_buckets=fail_on_any)
     warn_of_damage(corpus)
-    if journal.is_spent:
-        note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
-    else:
-        journal = journal if journal.settings.address else _installed_here(journal)
-        corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign) for text in given)
-        starts_from = f" It starts from {counted(len(given), 'given graph')}." if given else ""
-        note(_opening(journal) + starts_from)
-        with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
-            run_campaign(journal, progress, display.watch)
-        (note if as_json else say)(summary_text(progress, journal.settings, location))
+    try:
+        if journal.is_spent:
+            _shrink_what_is_left(journal, progress.catalog)
+        else:
+            _run(journal, progress, given, as_json=as_json)
+            (note if as_json else say)(summary_text(progress, journal.settings, location))
+    except KeyboardInterrupt:  # from the time when nothing has taken it over yet
+        progress.interrupted = True
+        note("Stopped early. Everything found is kept.")
     return _conclude(progress, journal, is_gate=fail_on_new or fail_on_any, as_json=as_json)
+
+
+def _run(journal: Journal, progress: Progress, given: Sequence[str], *, as_json: bool) -> None:
+    journal = journal if journal.settings.address else _installed_here(journal)
+    progress.catalog.corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign) for text in given)
+    starts_from = f" It starts from {counted(len(given), 'given graph')}." if given else ""
+    note(_opening(journal) + starts_from)
+    with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
+        run_campaign(journal, progress, display.watch)
+
+
+def _shrink_what_is_left(journal: Journal, catalog: Catalog) -> None:
+    settings = journal.settings
+    waiting = catalog.unshrunk(journal.campaign) if settings.minimize else []
+    seconds = settings.limits.shrink_seconds
+    for row in shrink_all(catalog, waiting, settings.builds, settings.custom_modes, seconds):
+        note(shrunk_line(row))
+    note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
 
 
 def _conclude(progress: Progress, journal: Journal, *, is_gate: bool, as_json: bool) -> int:

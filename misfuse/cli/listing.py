@@ -5,25 +5,25 @@ from typing import Annotated
 
 import typer
 
+from corpus.export.explain import marked_title
 from corpus.store.corpus import DEFAULT_CORPUS
-from corpus.store.finding import Finding
-from corpus.triage.catalog import Bucket, Summary
+from corpus.triage.catalog import Bucket
 from corpus.triage.known_issues import KnownIssue, read_known_issues
-from corpus.triage.selection import ORDERS, Selection
-from misfuse.cli import options
-from misfuse.cli.options import words
+from corpus.triage.selection import ORDERS
+from misfuse.cli import filters, options
 from misfuse.cli.output import command, note, say, say_json, table
 
 _NATIVE_HEADING = "Judged against the framework's own baseline, which may be the one at fault:\n"
+_CAVEAT_HEADING = "Real, but less likely to be fixed:\n"
 _DRIFT_HEADING = "Drift, which rounding explains but a user would notice:\n"
 
 
 def list_buckets(
-    framework: Annotated[list[str] | None, typer.Option(metavar="NAME,...", help="Only these frameworks.")] = None,
-    verdict: Annotated[list[str] | None, typer.Option(metavar="VERDICT,...", help="Only these verdicts.")] = None,
-    mode: Annotated[list[str] | None, typer.Option(metavar="MODE,...", help="Only what fails in these modes.")] = None,
-    status: Annotated[list[str] | None, typer.Option(metavar="STATUS,...", help="Such as open: not marked.")] = None,
-    search: Annotated[str, typer.Option(metavar="TEXT", help="Only titles that hold this.")] = "",
+    framework: filters.Frameworks = None,
+    verdict: filters.Verdicts = None,
+    mode: filters.Modes = None,
+    status: filters.Statuses = None,
+    search: filters.Search = "",
     sort: Annotated[str, typer.Option(metavar="|".join(ORDERS), help="The order.")] = "rank",
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first so many.")] = None,
     known: options.KnownIssues = None,
@@ -33,7 +33,7 @@ def list_buckets(
     """List the buckets, one for each bug, with silent wrong values first."""
     issues, catalog = read_known_issues(known) if known else (), options.open_catalog(corpus)
     everything, silenced = catalog.buckets(), catalog.silenced_by(issues)
-    selection = Selection(words(framework), words(verdict), words(mode), words(status), search, sort)
+    selection = filters.selection_of(framework, verdict, mode, status, search, sort)
     buckets = [bucket for bucket in selection.of(everything) if bucket.id not in silenced][:limit]
     if as_json:
         for bucket in buckets:
@@ -52,7 +52,7 @@ def list_buckets(
 
 
 def bucket_tables(buckets: Sequence[Bucket]) -> str:
-    headings = ("", _NATIVE_HEADING, _DRIFT_HEADING)
+    headings = ("", _NATIVE_HEADING, _CAVEAT_HEADING, _DRIFT_HEADING)
     parts = {heading: [_cells(bucket) for bucket in buckets if _heading_of(bucket) == heading] for heading in headings}
     header = ("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE")
     return "\n\n".join(heading + table(header, cells) for heading, cells in parts.items() if cells)
@@ -61,6 +61,8 @@ def bucket_tables(buckets: Sequence[Bucket]) -> str:
 def _heading_of(bucket: Bucket) -> str:
     if bucket.best.verdict == "drift":
         return _DRIFT_HEADING
+    if bucket.best.caveats:
+        return _CAVEAT_HEADING
     return _NATIVE_HEADING if bucket.best.native else ""
 
 
@@ -73,18 +75,8 @@ def _cells(bucket: Bucket) -> tuple[object, ...]:
         bucket.hits,
         f"{best.hits}/{best.reruns}",
         bucket.status,
-        marked_title(best),
+        marked_title(best, is_upstream=bool(bucket.upstream)),
     )
-
-
-def marked_title(finding: Finding | Summary) -> str:
-    title = f"PLANTED {finding.title}" if finding.planted else finding.title
-    remarks = []
-    if finding.is_flaky:
-        remarks.append("flaky")
-    if not finding.minimal:
-        remarks.append("not fully shrunk")
-    return f"{title} ({', '.join(remarks)})" if remarks else title
 
 
 def known_table(hits: Sequence[tuple[KnownIssue, int]]) -> str:

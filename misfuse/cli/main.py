@@ -29,31 +29,72 @@ from misfuse.cli import (
     shrink,
     upkeep,
 )
+from misfuse.cli.help import GroupedCommands, GroupedOptions, examples
 from misfuse.cli.output import BAD_INPUT, FAILED, note
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run.run)
-app.command("submit", help=jobs.SUBMIT_HELP)(run.run)
-app.command()(jobs.status)
-app.command()(jobs.stop)
-app.command()(replay.replay)
-app.command()(minimize.minimize)
-app.command("import")(importing.import_)
-app.command()(shrink.shrink)
-app.command()(judge.judge)
-app.command("list")(listing.list_buckets)
-app.command()(show.show)
-app.command()(export.export)
-app.command()(mark.mark)
-app.command()(report.report)
-app.command()(coverage.coverage)
-app.command()(bisect.bisect)
-app.command()(upkeep.merge)
-app.command()(upkeep.compact)
-app.command()(upkeep.regroup)
-app.command()(doctor.doctor)
-app.command()(inventory.targets)
-app.command()(inventory.ops)
+_COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    "Campaigns": {
+        "run": run.run,
+        "submit": run.run,
+        "status": jobs.status,
+        "stop": jobs.stop,
+        "coverage": coverage.coverage,
+    },
+    "Your own graphs and models": {
+        "replay": replay.replay,
+        "minimize": minimize.minimize,
+        "import": importing.import_,
+        "judge": judge.judge,
+    },
+    "Triage": {
+        "list": listing.list_buckets,
+        "show": show.show,
+        "export": export.export,
+        "mark": mark.mark,
+        "report": report.report,
+        "bisect": bisect.bisect,
+    },
+    "Upkeep": {"shrink": shrink.shrink, "merge": upkeep.merge, "compact": upkeep.compact, "regroup": upkeep.regroup},
+    "This machine": {"doctor": doctor.doctor, "targets": inventory.targets, "ops": inventory.ops},
+}
+_EXAMPLES = {
+    "run": examples(
+        "run -t torch -t jax --time 10m",
+        "run -t torch:inductor --focus aten.addmm --dtypes float16",
+        "run -t torch@mine --build mine=PYTHON --against torch --diff my.patch --fail-on-any --stop-at-first",
+    ),
+    "submit": examples("submit -t torch --time 10h --corpus s3://bucket/nightly --address http://10.0.0.1:8265"),
+    "coverage": examples("coverage --campaign last --ops", "coverage --lcov torch.info"),
+    "replay": examples(
+        "replay bf32", "replay model.py:case -t torch:inductor", "replay --all -t torch==2.14.1 --fail-on-new"
+    ),
+    "minimize": examples("minimize model.onnx -t onnxruntime -o small.graph"),
+    "judge": examples("export sum.graph --inputs in.npz", "judge sum.graph out.npz"),
+    "list": examples("list --framework torch --verdict wrong-value --status open"),
+    "export": examples(
+        "export bf32 --format snippet",
+        "export bf32 --format markdown --check-newest",
+        "export --framework torch --status open --format pytest -o tests/",
+    ),
+    "mark": examples("mark bf32 reported --url URL", 'mark --search "not implemented" not-a-bug'),
+    "bisect": examples("bisect bf32 --good 2.9.1 --bad 2.13.0"),
+    "doctor": examples("doctor", "doctor --device cuda -t torch"),
+}
+
+app = typer.Typer(
+    cls=GroupedCommands,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    epilog=examples("run -t torch --time 10m", "list", "export ID --format snippet"),
+)
+for _group, _commands in _COMMANDS.items():
+    for _name, _command in _commands.items():
+        _help = jobs.SUBMIT_HELP if _name == "submit" else None
+        app.command(_name, cls=GroupedOptions, help=_help, epilog=_EXAMPLES.get(_name), rich_help_panel=_group)(
+            _command
+        )
 
 
 def _print_version(asked: bool) -> None:

@@ -36,15 +36,23 @@ def stdout_to_ourselves() -> Iterator[None]:
 
 
 def say(text: str = "") -> None:
-    try:
-        print(printable(text), file=_results[-1] if _results else sys.stdout, flush=True)
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` has. The work goes on, and its exit status stays true.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), (_results[-1] if _results else sys.stdout).fileno())
+    stream = _results[-1] if _results else sys.stdout
+    if (error := _print(text, stream)) and not isinstance(error, BrokenPipeError):
+        raise InputError(f"cannot write to stdout: {error.strerror}")
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    _print(text, sys.stderr)
+
+
+def _print(text: str, stream: TextIO) -> OSError | None:
+    """A reader may have seen enough, as `head` has. The work then goes on, and its exit status stays true."""
+    try:
+        print(printable(text), file=stream, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None
 
 
 def say_json(row: Mapping[str, Any]) -> None:

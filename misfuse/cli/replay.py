@@ -1,5 +1,6 @@
 """`misfuse replay`."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
@@ -63,6 +64,10 @@ def replay(
         entries, status = _loaded(loads)
     if loader.corpus:
         options.warn_of_damage(loader.corpus)
+        if everything and loader.corpus.damaged:
+            note("error: some of the corpus could not be read, so it is not all checked")
+            status = BAD_INPUT
+    entries = loader.with_marks(entries)
     plan = plan_all(entries, named, found_in) if everything else _plan(entries, named, found_in, device)
     results = []
     for installed, its_entries in zip(install(plan, builds, device, note), plan.values(), strict=True):
@@ -138,7 +143,7 @@ def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
         say_json({**row, **sharpness(judgement, result.resolution)})
     elif not changes_only or is_remarkable:
         change = "" if result.change in ("", "still-passing") else f" ({result.change})"
-        detail = " ".join(judgement.detail.split())[: 600 if entry.model else 300]
+        detail = textwrap.shorten(judgement.detail, 600 if entry.model else 300, placeholder=" ...")
         if entry.model and judgement.verdict == "ok" and not detail and result.resolution:
             detail = f"an error of {result.resolution:.1g} of a value would have shown"
         say(f"{where}  {judgement.verdict}{change}  {detail}".rstrip())

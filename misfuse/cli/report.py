@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from corpus.export.report import html_report
-from corpus.store.corpus import DEFAULT_CORPUS
+from corpus.store.corpus import DEFAULT_CORPUS, Corpus
+from corpus.triage.catalog import Catalog
 from corpus.triage.known_issues import read_known_issues
 from misfuse.cli import options
 from misfuse.cli.output import check_writable, counted, say, say_json, write_file
@@ -23,9 +24,10 @@ def report(
 ) -> None:
     """Write the corpus as one HTML file, which works offline."""
     check_writable(output)
-    issues, catalog = read_known_issues(known) if known else (), options.open_catalog(corpus)
+    issues, catalog = read_known_issues(known) if known else (), Catalog(Corpus.for_reading(corpus))
     write_file(output, html_report(catalog, issues, options.own_settings(config, ())[1]).encode())
-    if as_json:
-        say_json({"path": str(output), "buckets": len(catalog.buckets())})
-    else:
-        say(f"Wrote {counted(len(catalog.buckets()), 'bucket')} to {output}.")
+    options.warn_of_damage(catalog.corpus)
+    count = len({bucket.id for bucket in catalog.buckets()} - catalog.silenced_by(issues).keys())
+    say_json({"path": str(output), "buckets": count}) if as_json else say(
+        f"Wrote {counted(count, 'bucket')} to {output}."
+    )

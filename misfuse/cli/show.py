@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 from corpus.export.evidence import values_of
-from corpus.export.explain import blame_sentences, node_table
+from corpus.export.explain import blame_sentences, marked_title, node_table, tracker_search
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
 from corpus.triage.catalog import Bucket
 from misfuse.cli import options
-from misfuse.cli.listing import marked_title
 from misfuse.cli.output import command, counted, note, say, say_json, table
 
 _SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
@@ -27,7 +26,8 @@ def show(id_: options.Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: 
                 **row,
                 "found_at": finding.found_at.isoformat(),
                 "bucket_hits": bucket.hits,
-                **{name: getattr(bucket, name) for name in ("status", "url", "duplicate_of")},
+                **{name: getattr(bucket, name) for name in ("status", "url", "duplicate_of", "upstream")},
+                "caveats": finding.caveats.split(),
                 "marks": [{**asdict(mark), "at": mark.at.isoformat()} for mark in bucket.marks],
                 "blame": asdict(finding.blame),
             }
@@ -55,6 +55,7 @@ def _before_graph(bucket: Bucket, finding: Finding) -> list[str]:
         f"bucket {bucket.id} (hit {counted(bucket.hits, 'time')}, {bucket.status}), finding {finding.id}",
         f"{finding.release} on {finding.device}, {finding.hardware}",
         f"showed in {finding.hits} of {counted(finding.reruns, 'rerun')} in a fresh process",
+        *_upstream(bucket, finding),
         *(f"{mark.at:%Y-%m-%d %H:%M} {mark.text}" for mark in bucket.marks),
         "",
         *finding.detail.splitlines()[:12],
@@ -64,3 +65,10 @@ def _before_graph(bucket: Bucket, finding: Finding) -> list[str]:
         *(line for paragraph in blame_sentences(finding) for line in ("", paragraph)),
         *(["", table(*node_table(finding.blame))] if finding.blame.nodes else []),
     ]
+
+
+def _upstream(bucket: Bucket, finding: Finding) -> list[str]:
+    if bucket.upstream:
+        return [f"already reported: {bucket.upstream}"]
+    link = "" if bucket.url or finding.build else tracker_search(finding)
+    return [f"to look for an earlier report: {link}"] if link else []

@@ -1,6 +1,6 @@
 """`misfuse shrink`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import typer
@@ -11,6 +11,7 @@ from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
 from corpus.triage.backlog import shrink_stored
 from corpus.triage.catalog import Catalog
+from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, find_builds, install
 from misfuse.cli import options
@@ -31,19 +32,30 @@ def shrink(
     """Shrink and blame the findings that campaigns left unshrunk. Each is stored as it is done."""
     seconds, catalog = parse_duration(time), options.open_catalog(corpus)
     builds, custom = options.own_settings(config, build)
-    builds = find_builds(builds)
+    note(f"{counted(len(findings := catalog.unshrunk()), 'finding')} to shrink.")
+    for row in shrink_all(catalog, findings, find_builds(builds), custom, seconds):
+        say_json(row) if as_json else say(shrunk_line(row))
+
+
+def shrunk_line(row: Mapping[str, str]) -> str:
+    return "{id}  {outcome}  {bucket} {title}".format_map(row)
+
+
+def shrink_all(
+    catalog: Catalog,
+    findings: Sequence[Finding],
+    builds: Mapping[str, str],
+    custom: tuple[CustomMode, ...],
+    seconds: float,
+) -> Iterator[dict[str, str]]:
     plan: dict[tuple[Target, str], list[Finding]] = {}
-    for finding in catalog.unshrunk():
+    for finding in findings:
         plan.setdefault((recorded_target(finding, builds, custom), finding.device), []).append(finding)
-    note(f"{counted(sum(map(len, plan.values())), 'finding')} to shrink.")
-    for (target, device), findings in plan.items():
+    for (target, device), its_findings in plan.items():
         with Session(install([target], builds, device, note)[0]) as session:
-            for finding, outcome in _finish(Examiner(session), catalog, findings, seconds):
+            for finding, outcome in _finish(Examiner(session), catalog, its_findings, seconds):
                 bucket = catalog.bucket(finding.id)
-                if as_json:
-                    say_json({"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.best.title})
-                else:
-                    say(f"{finding.id}  {outcome}  {bucket.id} {bucket.best.title}")
+                yield {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.best.title}
 
 
 def _finish(

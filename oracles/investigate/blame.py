@@ -17,6 +17,7 @@ from fuzzer.targets.run.runner import OutOfTime
 from oracles.envelope.interval import UNDEFINED, Interval
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.nearest import nearest_passing
+from oracles.investigate.parts import find_parts
 from oracles.investigate.records import Blame
 from oracles.investigate.switches import find_switch
 from oracles.verdicts import FAILED_TO_RUN, Place
@@ -26,10 +27,11 @@ _MOST_NODES = 24
 
 def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()) -> Blame:
     """`others` is gone through only if the baseline is wrong too, so it may start frameworks on demand."""
-    found = Blame()
+    found = Blame(passes_on=examiner.against.session.target.label if examiner.against else "")
     with suppress(OutOfTime):
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
             find_switch(examiner, result, found)
+            find_parts(examiner, result, found)
             found.nearest_passing = nearest_passing(examiner, result)
             found.kernel = generated_code(examiner.session, result.baseline_run.graph, result.mode)
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
@@ -64,7 +66,10 @@ def _find_node(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
     exposed = result
     if hidden:
         exposed = examiner.examine(Graph(graph.nodes, (*graph.outputs, *hidden), graph.further_calls), result.mode)
-    found.survives_exposure = exposed.judgement.is_reported and exposed.outcome.status == "ran"
+    if exposed.outcome.status != "ran":
+        found.nodes = _node_rows(result)
+        return
+    found.survives_exposure = exposed.judgement.is_reported
     shown = exposed if found.survives_exposure else result
     found.nodes = _node_rows(shown)
     is_drift = result.judgement.verdict == "drift"

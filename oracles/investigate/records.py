@@ -24,6 +24,8 @@ class Blame:
     kernel: str = ""
     switch_id: str = ""
     switches_broken: list[str] = field(default_factory=list)
+    parts: list[str] = field(default_factory=list)
+    passes_on: str = ""
 
 
 @dataclass(frozen=True)

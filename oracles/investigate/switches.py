@@ -18,7 +18,7 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
         if examiner.session.target.device not in switch.mode.devices:
             continue
         trial = examiner.run_mode(failure.baseline_run, switch.mode, rename=failure.renamed is not None)
-        if _is_cured(trial, failure):
+        if is_cured(trial, failure):
             found.switches_tried.append(switch.label)
             found.switch, found.switch_id = switch.label, switch.id
             return
@@ -28,7 +28,7 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
             found.switches_tried.append(switch.label)
 
 
-def _is_cured(trial: JudgedRun, failure: JudgedRun) -> bool:
+def is_cured(trial: JudgedRun, failure: JudgedRun) -> bool:
     verdict = trial.judgement.verdict
     return verdict in (*NOT_WRONG, "undefined") or (verdict == "drift" and failure.judgement.is_finding)
 

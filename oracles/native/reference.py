@@ -1,6 +1,7 @@
 """What a graph with native calls may give: what its framework's baseline gives, up to simulated rounding."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, reduce
 
@@ -13,7 +14,7 @@ from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.shadows import PlainRun, plain_runs, shadow_runs
 from fuzzer.targets.run.session import Session
 from mutators.shrink.shapes import with_leaves
-from oracles.envelope.interval import Context, Interval, hull
+from oracles.envelope.interval import UNDEFINED, Context, Interval, hull
 from oracles.native.bands import band_around, left_out
 from oracles.reference import Permitted, Reference
 from oracles.resolution import relative_errors, resolution_of
@@ -118,7 +119,26 @@ class NativeReference(Reference):
         plain = self.plain(place.call).arrays[place.position]
         if self.is_unchanged_input(place):
             return None
-        return band_around(plain, [run[place.position] for run in runs]) if self.is_judged(place) else left_out(plain)
+        if not self.is_judged(place):
+            return left_out(plain)
+        band = band_around(plain, [run[place.position] for run in runs])
+        return replace(band, flags=band.flags | self._is_nan_from_infinity(place) * UNDEFINED)
+
+    def _is_nan_from_infinity(self, place: Place) -> Array:
+        """Whether inf - inf or 0 * inf arises depends on how a kernel groups its terms, and on which it skips."""
+        plain = self.plain(place.call).arrays[place.position]
+        if (plain != plain).any() and (runs := self._runs_without_infinities):
+            others = runs[place.call % len(runs)].arrays
+            if others and (other := others[place.position]).shape == plain.shape:
+                return np.asarray((plain != plain) & (other == other))
+        return np.zeros(plain.shape, bool)
+
+    @cached_property
+    def _runs_without_infinities(self) -> list[PlainRun]:
+        with suppress(GraphError):
+            if (finite := with_leaves(self.graph, _without_infinities)).digest != self.graph.digest:
+                return plain_runs(self._session, finite, self.baseline)
+        return []
 
     def _resolution_at(self, position: int) -> float | None:
         errors, eps = [], 0.0
@@ -131,3 +151,8 @@ class NativeReference(Reference):
 
 def _filled_if_empty(_node: Node, array: Array) -> Array:
     return array if array.size else np.ones([size or 2 for size in array.shape], array.dtype)
+
+
+def _without_infinities(_node: Node, array: Array) -> Array:
+    is_infinite = np.isinf(array)
+    return np.where(is_infinite, np.sign(array), array).astype(array.dtype) if is_infinite.any() else array

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.memory import Memory
 from fuzzer.graph.text.printer import statement
 
 MOST_NODES = 40
@@ -36,20 +37,31 @@ class Drawing:
 def drawing_of(graph: Graph, first_wrong: str) -> Drawing | None:
     if len(graph.nodes) > MOST_NODES:
         return None
-    rows: dict[int, list[Box]] = {}
-    latest: dict[str, tuple[Box, int]] = {}  # by name, its last write or else its definition, with the row
-    edges: list[tuple[Box, Box]] = []
-    for node in graph.nodes:
-        box, sources = _box(graph, node, first_wrong), [latest[name] for name in dict.fromkeys(node.reads)]
-        row = max((row + 1 for _, row in sources), default=0)
-        rows.setdefault(row, []).append(box)
-        edges += [(source, box) for source, _ in sources]
-        latest.update(dict.fromkeys(node.reads[:1] if node.is_write else node.names, (box, row)))
+    rows, edges = _rows_and_edges(graph, first_wrong)
     width = _place(rows, edges)
     boxes = [box for row in rows.values() for box in row]
     return Drawing(
         boxes, [_arrow(*edge, boxes) for edge in edges], width, (len(rows) - 1) * _ROW + HEIGHT + 2 * _PADDING
     )
+
+
+def _rows_and_edges(graph: Graph, first_wrong: str) -> tuple[dict[int, list[Box]], list[tuple[Box, Box]]]:
+    """A write gets a row of its own, below all that came before it, and an arrow to whatever reads its memory later."""
+    owner, rows, edges = Memory(graph.nodes).owner, dict[int, list[Box]](), list[tuple[Box, Box]]()
+    latest: dict[str, tuple[Box, int]] = {}  # by name, its last write or else its definition, with the row
+    first_free_row = 0
+    for node in graph.nodes:
+        box, sources = _box(graph, node, first_wrong), {id(latest[name][0]): latest[name] for name in node.reads}
+        row = max((row + 1 for _, row in sources.values()), default=0)
+        row = max(rows) + 1 if node.is_write else row if node.is_leaf else max(row, first_free_row)
+        rows.setdefault(row, []).append(box)
+        edges += [(source, box) for source, _ in sources.values()]
+        if node.is_write:
+            written, first_free_row = {owner[name] for name in node.targets}, row + 1
+            latest.update((name, (box, row)) for name in list(latest) if owner[name] in written)
+        else:
+            latest.update(dict.fromkeys(node.names, (box, row)))
+    return rows, edges
 
 
 def _box(graph: Graph, node: Node, first_wrong: str) -> Box:

@@ -7,7 +7,7 @@ from typing import Any
 from fuzzer.graph.ops.record import Composite, Op, Param, Precondition, Trait, X
 from fuzzer.graph.ops.reductions import MAX_PRODUCTS
 from fuzzer.graph.ops.shapes import MAX_WINDOW, broadcast
-from fuzzer.graph.types import FLOATS, GraphError, Shape, TensorType, check_shape
+from fuzzer.graph.types import FLOATS, MAX_ELEMENTS, GraphError, Shape, TensorType, check_shape
 
 Pair = int | tuple[int, ...]
 W = Param("w", "tensor")
@@ -49,8 +49,11 @@ def _window_counts(x: Shape, kernel: Shape, stride: Pair, padding: Pair, dilatio
     counts = tuple((size + 2 * pad - (width - 1) * gap - 1) // step + 1 for size, width, step, pad, gap in parts)
     if min(counts) < 1 or math.prod(kernel) > MAX_WINDOW:
         raise GraphError(f"a window of {kernel} must fit in {x[2:]} with its padding, and hold at most {MAX_WINDOW}")
-    check_shape((*x[:2], math.prod(kernel), *counts))
-    check_shape((*x[:2], *(size + 2 * pad for size, pad in zip(x[2:], pair(padding, 0), strict=True))))
+    padded = [size + 2 * pad for size, pad in zip(x[2:], pair(padding, 0), strict=True)]
+    # The reference holds the padded operand, and a copy of every window.
+    for what, sizes in (("its windows together hold", (*kernel, *counts)), ("its padded operand holds", padded)):
+        if (size := math.prod((*x[:2], *sizes))) > MAX_ELEMENTS:
+            raise GraphError(f"{what} {size:,} elements, which is past the limit of {MAX_ELEMENTS:,}")
     return counts
 
 

@@ -26,6 +26,8 @@ from fuzzer.graph.types import (
 
 NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
 _DISTRIBUTION_FIELDS = ("kind", "low", "high")
+# As PyTorch spells them.
+_OTHER_KEYWORDS = {"dim": ("axis", "axes"), "dims": ("axes", "axis"), "keepdim": ("keepdims",)}
 
 
 def literal_of(node: ast.expr) -> Any:
@@ -76,6 +78,10 @@ def bind(call: ast.Call, what: str, names: list[str]) -> dict[str, ast.expr]:
     bound = dict(zip(names, call.args, strict=False))
     for keyword in call.keywords:
         if keyword.arg not in names:
+            keyword.arg = next(
+                (name for name in _OTHER_KEYWORDS.get(keyword.arg or "", ()) if name in names), keyword.arg
+            )
+        if keyword.arg not in names:
             raise GraphError(f"{what}: has no argument {keyword.arg or '**'!r}{suggest(keyword.arg or '', names)}")
         if keyword.arg in bound:
             raise GraphError(f"{what}: {keyword.arg} is given twice")
@@ -121,9 +127,11 @@ def number_of(call: ast.Call) -> Data:
 
 
 def _listed(type_: TensorType, values: Any) -> Data:
+    if isinstance(values, tuple) and any(isinstance(item, tuple) for item in values):
+        values = _flattened(values, type_.shape)
     items = values if isinstance(values, tuple) else (values,)
     if not all(isinstance(item, int | float) for item in items):
-        raise GraphError("values must be one number or a flat, row-major list of numbers")
+        raise GraphError("values must be one number, or a list of numbers that is flat or nested as the shape is")
     if isinstance(values, tuple) and len(values) != type_.size:
         raise GraphError(f"shape {type_.shape} holds {type_.size} values, and {len(values)} are given")
     array = np.array([_element(item, type_.dtype) for item in items], "float64" if type_.dtype in FLOATS else "int64")
@@ -133,6 +141,15 @@ def _listed(type_: TensorType, values: Any) -> Data:
     if type_.dtype in FLOATS and np.isfinite(array).any():
         check_scalar(float(max(array[np.isfinite(array)], key=abs)), type_.dtype)
     return data
+
+
+def _flattened(values: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Any, ...]:
+    level: tuple[Any, ...] = (values,)
+    for size in shape:
+        if not all(isinstance(part, tuple) and len(part) == size for part in level):
+            raise GraphError(f"these values are not nested as the shape {shape} is")
+        level = tuple(item for part in level for item in part)
+    return level
 
 
 def _element(value: float, dtype: str) -> float:

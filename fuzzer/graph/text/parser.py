@@ -7,6 +7,7 @@ from pathlib import Path
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.stored import Lookup, beside, nowhere
+from fuzzer.graph.text.folding import Folder
 from fuzzer.graph.text.reader import EagerFor, Reader
 from fuzzer.graph.types import GraphError
 from fuzzer.text_files import read_text
@@ -45,17 +46,21 @@ def parse(
     # There are no blocks, so indentation means nothing. Editors and web pages add it, and no-break spaces too.
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     lines = [line.replace("\xa0", " ").strip() for line in lines]
-    reader = Reader(lines, eager_for, stored)
+    reader, folder = Reader(lines, eager_for, stored), Folder()
     for statement in _syntax_tree("\n".join(lines).rstrip("\x1a"), source).body:
         reader.line = statement.lineno
         try:
             _check_nesting(statement)
-            reader.statement(statement)
+            if folded := folder.folded(statement):
+                reader.statement(folded)
         except GraphError as error:
             raise GraphError(f"{source}:{reader.line}: {error}") from None
     if not reader.outputs:
         raise GraphError(f"{source}:{reader.line}: the graph has no outputs; end it with a line such as output(y)")
-    return reader.builder.finish(reader.outputs, reader.further_calls)
+    try:
+        return reader.builder.finish(reader.outputs, reader.further_calls)
+    except GraphError as error:
+        raise GraphError(f"{source}:{reader.line}: {error}") from None
 
 
 def _syntax_tree(text: str, source: str) -> ast.Module:

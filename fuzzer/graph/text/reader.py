@@ -11,7 +11,7 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Node, Style
 from fuzzer.graph.native import Eager, NativeCall, Slot
-from fuzzer.graph.ops import OPS, find_op
+from fuzzer.graph.ops import OPS, find_op, ops_called
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
 from fuzzer.graph.stored import Lookup
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
@@ -81,8 +81,12 @@ class Reader:
 
     def _again(self, call: ast.Call) -> None:
         self.builder.check_call_count(len(self.further_calls) + 2)
-        changed = {}
+        changed: dict[str, Data] = {}
         for keyword in call.keywords:
+            # Each is checked before the next is made, since a few bytes of text can ask for 32 MiB.
+            self.builder.check_given(changed)
+            if keyword.arg in changed:
+                raise GraphError(f"again: {keyword.arg} is given twice")
             match keyword.value:
                 case ast.Call(func=ast.Name(id="input")) as leaf if keyword.arg:
                     changed[keyword.arg] = data_of(leaf, "input")
@@ -98,7 +102,7 @@ class Reader:
         counts = {name: 1 + len(record.further_results) for name, record in OPS.items() if record.further_results}
         results: Any = None
         match value:
-            case ast.Call(func=ast.Name(id=op)) if len(names) == counts.get(op):
+            case ast.Call(func=ast.Name(id=op)) if len(names) == len(targets) == counts.get(op):
                 results = tuple(self.builder.apply_for_all_results(op, *self._arguments(op, value), names))
             case ast.Call(func=ast.Attribute()) if len(names) == len(targets):
                 results = self._native_call(value, names, is_sequence=True)
@@ -219,9 +223,8 @@ class Reader:
         function, operands = dotted_name(node.func) or "", list[str]()
         if function.partition(".")[0] not in ("torch", "onnx"):
             method = getattr(node.func, "attr", "")
-            raise GraphError(
-                f"ops are plain functions: write {method}(x, ...), or natively torch.Tensor.{method}(x, ...)"
-            )
+            op = next(iter(ops_called(method)), method)
+            raise GraphError(f"ops are plain functions: write {op}(x, ...), or natively torch.Tensor.{method}(x, ...)")
         keys = [keyword.arg or "**" for keyword in node.keywords]
         if len(set(keys)) < len(keys) or not all(key.isidentifier() and key.isascii() for key in keys):
             raise GraphError(f"{function}: each keyword must be a plain name, and be given once")

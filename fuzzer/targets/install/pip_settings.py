@@ -1,7 +1,9 @@
 """pip's index settings, as uv's flags. uv reads none of them, and a mirror may be the only source there is."""
 
-import configparser
+import ast
 import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,33 +11,13 @@ _LISTS = ("extra-index-url", "find-links", "trusted-host")
 _FLAGS = {"trusted-host": "allow-insecure-host"}
 
 
-def _config_files() -> list[Path]:
-    """In pip's order: a later file overrides an earlier one."""
-    named = os.environ.get("PIP_CONFIG_FILE")
-    if named == os.devnull:
-        return []
-    system = [Path(folder, "pip/pip.conf") for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")]
-    home = Path.home()
-    user = [
-        home / ".pip/pip.conf",
-        Path(os.environ.get("XDG_CONFIG_HOME", home / ".config"), "pip/pip.conf"),
-        home / "Library/Application Support/pip/pip.conf",
-    ]
-    files = [*system, Path("/etc/pip.conf"), *([] if named and Path(named).exists() else user)]
-    return [*files, Path(sys.prefix, "pip.conf"), *([Path(named)] if named else [])]
-
-
 def pip_settings() -> dict[str, str]:
-    parser = configparser.RawConfigParser(strict=False)
-    for path in _config_files():
-        try:
-            parser.read(path, encoding="utf-8-sig")
-        except (configparser.Error, UnicodeError):
-            continue  # pip itself reports a broken file
-    sections = [section for section in ("global", "install") if parser.has_section(section)]
-    pairs = [pair for section in sections for pair in parser.items(section)]
-    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
-    return {name.lower().replace("_", "-"): value for name, value in pairs}
+    """As `pip install` would have them. pip itself reports a broken file, and there are none without a pip."""
+    command = [sys.executable, "-P", "-m", "pip", "config", "list"]
+    lines = subprocess.run(command, capture_output=True, text=True).stdout
+    found = re.findall(r"^(global|install|:env:)\.([\w-]+)=(.*)$", lines, re.MULTILINE)
+    ranked = sorted(found, key=lambda one: ("global", "install", ":env:").index(one[0]))
+    return {name: ast.literal_eval(value) for _, name, value in ranked}
 
 
 def uv_flags(settings: dict[str, str]) -> list[str]:

@@ -5,9 +5,10 @@ import select
 import signal
 import socket
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 import psutil
 
@@ -57,12 +58,25 @@ class Runners:
     warm while failures are confirmed in fresh ones.
     """
 
+    # All of a process's sessions share its memory, so these are for the whole process.
+    before_start: ClassVar[Callable[[], None] | None] = None
+    _all: ClassVar["WeakSet[Runners]"] = WeakSet()
+
     def __init__(self, python: str, environment: Mapping[str, str], memory_limit: int = MEMORY_LIMIT) -> None:
+        if Runners.before_start:
+            Runners.before_start()
+        self._used_at = time.monotonic()
         self._memory_limit = memory_limit
         self._server = ForkServer(python, environment)
         self._prepared: dict[str, Any] = {}
         self._runners: dict[bool, _Runner] = {}  # by whether it screens
         self._busy_seconds = 0.0
+        self._all.add(self)
+
+    @classmethod
+    def by_last_use(cls) -> list["Runners"]:
+        """Those that are alive. Whoever uses one that was closed meanwhile starts another."""
+        return sorted((one for one in cls._all if one.alive), key=lambda one: one._used_at)
 
     @property
     def alive(self) -> bool:
@@ -70,6 +84,7 @@ class Runners:
 
     def prepare(self, source: str) -> Any:
         """Runs `source` once in the fork server, for all later runners to inherit. Gives its variable `answer`."""
+        self._used_at = time.monotonic()
         if source not in self._prepared:
             self._retire_all()
             self._prepared[source] = self._server.execute(source)

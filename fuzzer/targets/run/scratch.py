@@ -1,4 +1,4 @@
-"""Runners' scratch folders. One whose owner was killed is removed by whoever looks next."""
+"""Temporary folders. One whose owner was killed is removed by whoever looks next."""
 
 import fcntl
 import os
@@ -7,13 +7,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-_PREFIX = "misfuse-runner-"
+_PREFIX = "misfuse-"
 _LOCK = "in-use"
+# For a folder whose path must be short, whatever TMPDIR says.
+SHORT_PARENT = "/tmp"
 
 
 class Scratch:
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    def __init__(self, kind: str = "runner-", parent: str | None = None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX + kind, dir=parent))
         # The lock gets its name only once it is held, so that nobody takes a new folder for an abandoned one.
         self._lock = (self.path / "new").open("w")
         fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -25,7 +27,8 @@ class Scratch:
 
 
 def remove_abandoned() -> None:
-    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
-        with suppress(OSError), path.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(path.parent, ignore_errors=True)
+    for parent in {tempfile.gettempdir(), SHORT_PARENT}:
+        for path in Path(parent).glob(f"{_PREFIX}*/{_LOCK}"):
+            with suppress(OSError), path.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(path.parent, ignore_errors=True)

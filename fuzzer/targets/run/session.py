@@ -73,6 +73,10 @@ class Session:
         if self.on_cpu:
             self.on_cpu.close()
 
+    @property
+    def was_evicted(self) -> bool:
+        return bool(self._runners) and not any(runners.alive for runners in self._runners.values())
+
     def warn_once(self, subject: str, message: str) -> None:
         if subject not in self._warned_of:
             self._warned_of.add(subject)

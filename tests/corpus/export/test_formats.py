@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import misfuse as api
-from corpus.export.formats import exported
+from corpus.export.formats import Exporter
 from corpus.export.script import data_text
 from corpus.store.corpus import Corpus
 from corpus.store.marks import Mark
@@ -19,6 +19,7 @@ from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.types import TensorType
 from tests.support.helpers import ROOT, misfuse, run_script
 
+exported = Exporter().text
 ODD = "`` ``` ````\n# heading | <script>x</script> [a](https://b.example) @someone -->\r\n</details>\x1b[2J"
 
 
@@ -73,9 +74,7 @@ def markup(text):
 def test_a_bug_report_has_its_evidence_and_a_script_that_runs(examples, tmp_path):
     bucket, finding = examples["imprecise"]
     text = exported(bucket, finding, "markdown")
-    assert all(
-        part in text for part in (finding.graph, finding.system, "| float64 |", "| `plain` | NumPy, op by op | `ok` |")
-    )
+    assert all(part in text for part in (finding.system, "| float64 |", "| NumPy, op by op | right |"))
     code = max((token.content for token in MarkdownIt().parse(text) if token.info == "python"), key=len)
     assert "REPRODUCED" in run_script(finding, tmp_path, edit=lambda _: code).stdout
 
@@ -84,7 +83,15 @@ def test_text_stays_text_in_markdown(examples):
     def report(text):
         bucket, finding = examples["error"]
         fields = dict.fromkeys(("title", "detail", "log", "hardware", "system", "commit", "misfuse_version"), text)
-        blame = replace(finding.blame, switch=text, kernel=text, nearest_passing=text, other_frameworks={text: text})
+        blame = replace(
+            finding.blame,
+            switch=text,
+            kernel=text,
+            nearest_passing=text,
+            other_frameworks={text: "ok"},
+            parts=[text],
+            passes_on=text,
+        )
         bucket = replace(bucket, marks=[Mark(bucket.id, "", note=text)])
         return exported(bucket, replace(finding, **fields, blame=blame, verdicts={text: text}), "markdown")
 

@@ -1,22 +1,25 @@
 """What every op must have, so that nothing is forgotten when an op or an attribute is added."""
 
+import re
+from collections import defaultdict
 from random import Random
 
 import numpy as np
 import pytest
 
 from fuzzer.graph.evaluate import evaluate
-from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops import OPS, plain_name
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import signature_of, to_text
 from fuzzer.graph.types import FLOATS
+from fuzzer.targets.frameworks import real_frameworks
 from mutators.generate.draft import Draft, Options
 from mutators.generate.recipes import grow
 from oracles.conformance.examples import dtypes_of, example
 from oracles.judge import judge
 from oracles.reference import Reference
-from tests.support.helpers import check_table, evaluated
+from tests.support.helpers import ROOT, check_table, evaluated
 
 
 def check_recipe(op):
@@ -73,3 +76,20 @@ def test_the_page_of_ops_is_up_to_date(request):
         needs = "; ".join(condition.text for condition in op.preconditions)
         rows.append([f"`{signature_of(op)}`", op.about, needs])
     check_table(request, "ops.md", rows)
+
+
+def test_the_other_names_of_ops_are_up_to_date(request):
+    """What the frameworks call each op, for the hint that an unknown name gets."""
+    called = defaultdict(dict, view={"reshape": None})
+    for framework in real_frameworks():
+        for op in OPS:
+            if re.fullmatch(r"[\w.]+", name := framework.name_of(op) or "") and OPS[op].family != "write":
+                called[plain_name(name)][op] = None
+    others = sorted(called.keys() - set(map(plain_name, OPS)))
+    path, text = (
+        ROOT / "fuzzer/graph/ops/other_names.txt",
+        "".join(f"{one} {' '.join(called[one])}\n" for one in others),
+    )
+    if request.config.getoption("--write-docs"):
+        path.write_text(text)
+    assert path.read_text() == text

@@ -8,6 +8,7 @@ from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode
 from fuzzer.targets.frameworks import xla
+from fuzzer.targets.frameworks.jax.idiom import IDIOM
 from fuzzer.targets.frameworks.jax.table import TABLE
 
 _HELPERS = runtime_file(__name__, "helpers")
@@ -47,6 +48,7 @@ FRAMEWORK = Framework(
     ),
     limit_gpu='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
     commit="jax.version._git_hash",
+    idiom=IDIOM,
     issue_form=IssueForm(
         "https://github.com/jax-ml/jax/issues",
         versions="System info",

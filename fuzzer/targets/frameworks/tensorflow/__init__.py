@@ -9,6 +9,7 @@ from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
 from fuzzer.targets.frameworks import xla
+from fuzzer.targets.frameworks.tensorflow.idiom import IDIOM
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
 
@@ -59,6 +60,7 @@ FRAMEWORK = Framework(
     ),
     limit_gpu=runtime_file(__name__, "limit_gpu").text,
     commit="tf.version.GIT_VERSION",
+    idiom=IDIOM,
     issue_form=IssueForm(
         "https://github.com/tensorflow/tensorflow/issues",
         description="Current behaviour",

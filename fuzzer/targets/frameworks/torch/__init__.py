@@ -7,6 +7,7 @@ from fuzzer.targets.allowances import SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
 from fuzzer.targets.frameworks.torch import modes, shipping, triton
+from fuzzer.targets.frameworks.torch.idiom import IDIOM
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
 from fuzzer.targets.frameworks.torch.native import NATIVE
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
@@ -53,11 +54,14 @@ _PLAIN = Framework(
     ),
     limit_gpu="torch.cuda.set_per_process_memory_fraction(SHARE)",
     commit="torch.version.git_version",
+    idiom=IDIOM,
     issue_form=IssueForm(
         "https://github.com/pytorch/pytorch/issues",
         description="Describe the bug",
         log="Error logs",
         collect="python -m torch.utils.collect_env",
+        rules="Its template takes a fuzzer's report only at the default tolerances, and with no index of a maximum"
+        ' or minimum compared. Add the label "topic: fuzzer", and read its policy on AI-assisted reports.',
     ),
     table=TABLE,
     constant=constant,

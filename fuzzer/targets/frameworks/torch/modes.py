@@ -37,6 +37,16 @@ _BISECTOR_SUBSYSTEMS = (
     ("inductor", "lowerings"),
     ("aot_eager_decomp_partition", "decomposition"),
 )
+_OF_OPS = ("decomposition", "lowering")
+# By the id of a switch, the parts behind it.
+_PART_KINDS = {
+    "inductor.pattern_matcher": ("pattern",),
+    **{f"bisector.{stage}_passes": ("pattern", "decomposition") for stage in ("pre_grad", "joint_graph", "post_grad")},
+    "inductor.constant_and_index_propagation": _OF_OPS,
+    "inductor.vectorization": ("lowering",),
+    "bisector.lowerings": _OF_OPS,
+    "bisector.decomposition": ("decomposition",),
+}
 THREADS = 4
 Form = Callable[[dict[str, Any]], str]
 _LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
@@ -73,6 +83,7 @@ def inductor(
         adapt=_allowing_breaks,
         with_options=build,
         listing=_LISTING,
+        parts=runtime_file(__package__, "parts").text,
         needs_compiler=True,
         first_block_seconds=30 if fields.get("dynamic") else 15,
         timeout=180,
@@ -83,7 +94,8 @@ def inductor(
         Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode, build=build(off), devices=_devices_of(off)))
         for id_, (label, off) in _OPTIONS_OFF.items()
     )
-    return with_switches(mode, [*options_off, *(_without_subsystem(mode, *part) for part in _BISECTOR_SUBSYSTEMS)])
+    switches = [*options_off, *(_without_subsystem(mode, *part) for part in _BISECTOR_SUBSYSTEMS)]
+    return with_switches(mode, [replace(one, part_kinds=_PART_KINDS.get(one.id, ())) for one in switches])
 
 
 def _devices_of(options: dict[str, Any]) -> tuple[str, ...]:

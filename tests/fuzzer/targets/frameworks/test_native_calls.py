@@ -76,6 +76,39 @@ def test_a_call_without_one_result_is_undefined(torch, text):
     assert verdict_of(torch, text, "aot_eager") == "undefined"
 
 
+NORM = "w = input((3,), 'float32', values={})\nm = input((3,), 'float32', values=1)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "mode", "is_finding"),
+    [
+        (
+            NORM.format("inf") + "output(torch.native_batch_norm(x, w, m, w, m, False, 0.5, 1e-5)[0])",
+            "decomposed",
+            False,
+        ),
+        (
+            "y = input((2,), 'float32', values=[nan, inf])\noutput(torch.nn.functional.dropout(y, 1.0))",
+            "decomposed",
+            True,
+        ),
+        (
+            "y = input((1, 1, 2, 2), 'uint8', values=[1, 1, 7, 1])\n"
+            "output(torch.nn.functional.interpolate(y, scale_factor=1.7, mode='bilinear'))",
+            "aot_eager",
+            False,
+        ),
+        (
+            NORM.format(2) + "output(torch.ops.aten._batch_norm_with_update(x, m, m, w, m, 0.5, 1.0)[0])",
+            "freezing",
+            False,
+        ),
+    ],
+)
+def test_what_eager_does_in_one_of_several_right_ways_is_no_finding(torch, text, mode, is_finding):
+    assert result_in(torch, torch.parse(X + text), mode).judgement.is_finding == is_finding
+
+
 def test_a_call_that_the_baseline_refuses_is_bad_input(torch):
     with pytest.raises(GraphError, match=r"refuses torch\.mm"):
         torch.parse(X + "output(torch.mm(x, x))")

@@ -46,17 +46,21 @@ def opset_for(nodes: list[onnx.NodeProto]) -> int:
     return next((version for version in versions if all(onnx.defs.has(node.op_type, version) for node in nodes)), 21)
 
 
+def model_proto(feeds: dict[str, np.ndarray]) -> onnx.ModelProto:
+    g, helper = Graph(), onnx.helper
+    inputs = [helper.make_tensor_value_info(name, element_type(x.dtype), x.shape) for name, x in feeds.items()]
+    results = model(g, *feeds)
+    made = {name for node in g.nodes for name in node.output}
+    results = [name if name in made and results.count(name) == 1 else g("Identity", name) for name in results]
+    graph = helper.make_graph(g.nodes, "g", inputs, map(helper.make_empty_tensor_value_info, results), g.constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset_for(g.nodes))], ir_version=10)
+
+
 def session(level: Any, disabled: Any = ()) -> Callable[..., Any]:
     sessions = {}
 
     def start(feeds: dict[str, np.ndarray]) -> Any:
-        g, helper = Graph(), onnx.helper
-        inputs = [helper.make_tensor_value_info(name, element_type(x.dtype), x.shape) for name, x in feeds.items()]
-        results = model(g, *feeds)
-        made = {name for node in g.nodes for name in node.output}
-        results = [name if name in made and results.count(name) == 1 else g("Identity", name) for name in results]
-        graph = helper.make_graph(g.nodes, "g", inputs, map(helper.make_empty_tensor_value_info, results), g.constants)
-        proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset_for(g.nodes))], ir_version=10)
+        proto = model_proto(feeds)
         options = ort.SessionOptions()
         options.graph_optimization_level, options.intra_op_num_threads, options.log_severity_level = level, 1, 4
         if DEVICE == "cuda":

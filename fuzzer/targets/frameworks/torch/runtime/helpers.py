@@ -76,10 +76,17 @@ def frozen(**options: Any) -> Callable[..., Any]:
         if key not in latest:
             torch.compiler.reset()
             latest.clear()
-            latest[key] = torch.compile(Model(weights).eval(), dynamic=False, **options)
+            module = Model(weights).eval()
+            latest[key] = module, torch.compile(module, dynamic=False, **options)
+        module, function = latest[key]
         # Dynamo reads this setting too, before it hands the others to Inductor.
         with torch.no_grad(), torch._inductor.config.patch(freezing=True):
-            return latest[key](x)
+            outputs = function(x)
+        # A call such as batch norm updates a weight, and the module has only a copy of ours.
+        if key != tuple((w.shape, to_numpy(w)[1].tobytes()) for w in module.weights):
+            torch._foreach_copy_(weights, list(module.weights))
+            latest.clear()
+        return outputs
 
     return compiled
 

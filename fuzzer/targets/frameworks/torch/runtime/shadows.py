@@ -169,6 +169,9 @@ class Noisy(Contiguous):
             elif tensor.is_floating_point() and torch.Tag.inplace_view not in op.tags:
                 terms = max((operand.numel() for operand in operands), default=1) / max(tensor.numel(), 1)
                 tensor.copy_(self.moved(tensor, terms))
+            elif tensor.dtype == torch.uint8 and "upsample" in op.name() and "nearest" not in op.name():
+                # Eager rounds to a byte after each axis, and a decomposition only once.
+                tensor.copy_((tensor + self.uniform(tensor)).round().clamp(0, 255))
         return result
 
     def with_noise_owed(self, tensor: torch.Tensor) -> torch.Tensor:

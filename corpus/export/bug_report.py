@@ -1,0 +1,66 @@
+"""A finding as Markdown, for its framework's tracker."""
+
+from collections.abc import Iterator
+
+from corpus.export.evidence import values_of
+from corpus.export.explain import caveat_sentences, interpreted, tracker_search
+from corpus.export.snippet import Snippet
+from corpus.export.text import render
+from corpus.store.finding import Finding
+from corpus.triage.catalog import Bucket
+from corpus.triage.titles import SYMPTOMS
+from fuzzer.targets.framework import Framework
+
+# GitHub takes 65,536, and the user has yet to paste in the versions.
+MOST_CHARACTERS = 58_000
+_LOG_CHARACTERS, _KERNEL_CHARACTERS, _NOTE_CHARACTERS = 6000, 12_000, 10_000
+
+
+def bug_report(
+    bucket: Bucket, finding: Finding, framework: Framework, snippet: Snippet | None, script: str, newest: str
+) -> str:
+    """`newest` is a sentence on the newest release, if that was tried. The least useful parts go until it fits."""
+    values = {
+        "finding": finding,
+        "form": framework.issue_form,
+        "snippet": snippet,
+        "about": next((mode.about for mode in framework.modes if mode.name == finding.mode), ""),
+        "evidence": values_of(finding),
+        "remarks": [*interpreted(finding), *caveat_sentences(finding)],
+        "ablation": _ablation(finding, framework),
+        "newest": newest,
+    }
+    optional = {
+        "kernel": finding.blame.kernel[:_KERNEL_CHARACTERS],
+        "script": "" if snippet else script,
+        "log": finding.log[-_LOG_CHARACTERS:],
+        "notes": "\n\n".join(mark.note for mark in bucket.marks if mark.note)[:_NOTE_CHARACTERS],
+    }
+    for name in optional:
+        advice = list(_advice(bucket, finding, framework, lacks_script=not (snippet or optional["script"])))
+        if len(text := render("bug.md.jinja", **values, **optional, advice=advice)) <= MOST_CHARACTERS:
+            break
+        optional[name] = ""
+    return text
+
+
+def _ablation(finding: Finding, framework: Framework) -> list[tuple[str, str]]:
+    """Only the framework's own words, so none of it comes from the corpus."""
+    results = {"ok": "right", **{verdict: symptom[0].lower() + symptom[1:] for verdict, symptom in SYMPTOMS.items()}}
+    modes = [mode for mode in framework.modes if finding.verdicts.get(mode.name) in results and not mode.screens_for]
+    return [(mode.about, results[finding.verdicts[mode.name]]) for mode in modes] if len(modes) > 1 else []
+
+
+def _advice(bucket: Bucket, finding: Finding, framework: Framework, *, lacks_script: bool) -> Iterator[str]:
+    """For the one who files it. It stands in a comment, so the corpus's text comes in only as part of a link."""
+    form = framework.issue_form
+    if lacks_script:
+        yield "Attach what `misfuse export` prints for this finding."
+    if finding.build:
+        yield "This was found on a build of your own. File it upstream only if a stock release has it too."
+    elif bucket.upstream:
+        yield f"This seems to be reported already: {bucket.upstream}"
+    elif form.url:
+        yield from [f"First look for an earlier report: {link}"] if (link := tracker_search(finding)) else []
+        yield f"File this at {form.url}" + (f", and add the output of: {form.collect}" if form.collect else "")
+        yield from filter(None, [form.rules])

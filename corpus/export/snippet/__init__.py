@@ -1,0 +1,94 @@
+"""A finding as the few lines that a person would write. None is offered unless it has been seen to fail."""
+
+import json
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from corpus.export.snippet.draft import Draft
+from corpus.store.finding import Finding
+from fuzzer.errors import InputError
+from fuzzer.targets.emit.lowering import Unsupported
+from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.run.fork_server import environment_for
+from fuzzer.targets.run.signature import signature
+
+MOST_LINES, MOST_CHARACTERS = 40, 6000
+_SECONDS = 300
+_OUTPUT_CHARACTERS = 1500
+# An error's later words may hold the names of variables, and a snippet has fewer of those.
+_SAME_WORDS = 8
+_NEEDS_MORE = {
+    "hang": "a hang needs a time limit",
+    "nondeterministic": "it takes many runs to show",
+    "name-dependent": "it depends on the names of variables, and on their hashes",
+}
+
+
+class NoSnippet(InputError):
+    """Its message says why, and completes "There is no snippet, since"."""
+
+
+@dataclass(frozen=True)
+class Snippet:
+    text: str
+    output: str  # what it printed as it failed
+    is_plain: bool  # whether it does without the settings of misfuse's runners
+
+
+def check_can_be_short(finding: Finding, framework: Framework, mode: Mode) -> None:
+    if framework.idiom is None:
+        raise NoSnippet(f"misfuse writes none for {framework.about}")
+    if mode.interprets:
+        raise NoSnippet("it needs the code that interprets its kernels")
+    if reason := _NEEDS_MORE.get(finding.verdict):
+        raise NoSnippet(reason)
+    if len(finding.parsed.ops) > MOST_LINES:
+        raise NoSnippet(f"it has {len(finding.parsed.ops)} ops")
+
+
+def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) -> Snippet:
+    """Raises NoSnippet."""
+    check_can_be_short(finding, framework, mode)
+    assert framework.idiom is not None
+    reason = "its values or its set-up take too many lines"
+    for is_plain in (True, False):
+        try:
+            text = Draft(finding, framework, framework.idiom, mode, is_plain=is_plain).text()
+        except (Unsupported, IndexError):
+            raise NoSnippet("its stored fields do not fit its graph") from None
+        if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:
+            if (output := _output_if_it_fails(text, finding, python)) is not None:
+                return Snippet(text, output, is_plain)
+            reason = "the short form does not fail here"
+    raise NoSnippet(reason)
+
+
+def _output_if_it_fails(text: str, finding: Finding, python: str) -> str | None:
+    """In a bare process, and only if that is in the finding's own way."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, ending = Path(folder, "snippet.py"), Path(folder, "ending.json")
+        path.write_text(text, encoding="utf-8")
+        trial = runtime_file(__package__, "trial").then(f"try_snippet({str(path)!r}, {str(ending)!r})")
+        variables = environment_for({"CUDA_VISIBLE_DEVICES": ""} if finding.device == "cpu" else {})
+        try:
+            done = subprocess.run(
+                [python, "-u", "-c", trial], capture_output=True, cwd=folder, env=variables, timeout=_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return None
+        printed = done.stdout.decode(errors="replace")[:_OUTPUT_CHARACTERS]
+        if finding.verdict == "crash":
+            return printed if done.returncode < 0 and (finding.in_baseline or "eager:" in printed) else None
+        found = json.loads(ending.read_bytes()) if ending.exists() else None
+    if not (found and found["line"] == text.count("\n") and _is_its_error(finding, found["error"], found["traceback"])):
+        return None
+    return printed + found["error"].strip()[:_OUTPUT_CHARACTERS]
+
+
+def _is_its_error(finding: Finding, message: str, traceback: str) -> bool:
+    if finding.verdict != "error":
+        return message.startswith("AssertionError")
+    return signature(message, traceback).split()[:_SAME_WORDS] == finding.signature.split()[:_SAME_WORDS]

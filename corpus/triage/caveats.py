@@ -1,0 +1,80 @@
+"""Why a maintainer may not want a finding, real as it is. Such buckets are listed last."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from corpus.store.finding import Finding, array_named
+from fuzzer.errors import InputError
+from fuzzer.graph.graph import Graph, Number
+from fuzzer.graph.types import FLOATS, Array, cast, float_format
+from fuzzer.targets.frameworks import frameworks
+from fuzzer.targets.idiom import Idiom
+
+TOLERATED, EXTREME, DELIBERATE, REFUSAL = "tolerated", "extreme", "deliberate", "refusal"
+# For each: a few words for a list, and a sentence.
+WORDS = {
+    TOLERATED: ("within default tolerances", "The error is within the framework's default tolerances."),
+    EXTREME: ("needs an extreme value", "It needs a NaN, an infinity or an extreme value."),
+    DELIBERATE: ("may be deliberate", "It looks like a deliberate rewrite, which takes all values to be finite."),
+    REFUSAL: ("a plain refusal", "It is a plain refusal: the framework says that it lacks this."),
+}
+_REFUSAL = re.compile(
+    r"not (yet )?(implemented|supported)|NotImplementedError|unimplemented|unsupported|does(n't| not) support"
+    r"|only supports?|no registered .* OpKernel|not a (custom op|flex op)|neither a custom op",
+    re.IGNORECASE,
+)
+_OF_NUMBERS = ("wrong-value", "wrong-gradient", "drift")
+
+
+def caveats_of(finding: Finding) -> list[str]:
+    """From stored fields alone, so that an old corpus can get them too."""
+    idiom = framework.idiom if (framework := frameworks().get(finding.framework)) else None
+    is_rewrite = bool(idiom and finding.blame.switch_id in idiom.algebraic_switches)
+    found = {
+        TOLERATED: bool(idiom and finding.verdict in _OF_NUMBERS and _is_tolerated(finding, idiom)),
+        # The shrinker has made each value as ordinary as it could.
+        EXTREME: finding.minimal and _has_extreme_value(finding.parsed),
+        DELIBERATE: is_rewrite and finding.verdict == "nonfinite",
+        REFUSAL: finding.verdict == "error" and bool(_REFUSAL.search(finding.detail.partition("\n\n")[0][:600])),
+    }
+    return [name for name, holds in found.items() if holds]
+
+
+def _actual_and_right(finding: Finding) -> tuple[Array, Array]:
+    """What a test would compare with: eager's values, or where those are wrong too the nearest permitted ones."""
+    actual = array_named("mode", finding.actual).astype(np.float64)
+    if not finding.in_baseline and any(tensor["name"] == "baseline" for tensor in finding.actual):
+        return actual, array_named("baseline", finding.actual).astype(np.float64)
+    return actual, np.clip(actual, *(array_named(name, finding.expected) for name in ("lo", "hi")))
+
+
+def _is_tolerated(finding: Finding, idiom: Idiom) -> bool:
+    with suppress(InputError, KeyError, IndexError, ValueError):  # integers have no tolerance, and a row may be damaged
+        rtol, atol = idiom.tolerances[finding.actual[0]["dtype"]]
+        return bool(np.allclose(*_actual_and_right(finding), rtol=rtol, atol=atol, equal_nan=True))
+    return False
+
+
+def relative_error(finding: Finding) -> float:
+    """Of the element that was reported."""
+    actual, right = (float(array[tuple(finding.index)]) for array in _actual_and_right(finding))
+    return abs(actual - right) / abs(right) if right else np.inf
+
+
+def _has_extreme_value(graph: Graph) -> bool:
+    arrays = [data.array for call in graph.calls for data in call.values()]
+    arrays += [node.data.array for node in graph.nodes if node.op == "constant" and node.data]
+    numbers = [(one.value, node) for node in graph.ops for one in node.operands if isinstance(one, Number)]
+    arrays += [cast(value, node.dtype) for value, node in numbers if node.dtype in FLOATS]
+    return any(map(_is_extreme, arrays))
+
+
+def _is_extreme(array: Array) -> bool:
+    """A float whose square overflows or vanishes in float32, or that is near an end of float16. Or a huge integer."""
+    sizes = np.abs(array.astype(np.float64))
+    if array.dtype.name not in FLOATS:
+        return bool((sizes >= 2**31 - 2).any())
+    most, least = (float_format("float16").max / 2, 2**-14) if array.dtype.name == "float16" else (1e19, 1e-19)
+    return bool((~(sizes <= most) | ((sizes > 0) & (sizes < least))).any())

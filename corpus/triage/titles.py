@@ -1,0 +1,74 @@
+"""A finding's title: its symptom, in the framework's own names."""
+
+import textwrap
+
+from corpus.store.finding import Finding
+from fuzzer.graph.graph import Node
+from fuzzer.targets.frameworks import frameworks
+from fuzzer.targets.run.signature import headline
+
+SYMPTOMS = {
+    "wrong-value": "Wrong values",
+    "wrong-gradient": "Wrong gradient",
+    "wrong-shape": "Wrong shape",
+    "wrong-dtype": "Wrong dtype",
+    "clobbered-input": "Overwritten input",
+    "nonfinite": "Wrong NaN or infinity",
+    "nondeterministic": "Results that vary",
+    "name-dependent": "Results that depend on names",
+    "error": "Error",
+    "crash": "Crash",
+    "hang": "Hang",
+    "drift": "Drift",
+}
+_MOST_OPS = 4
+_ERROR_CHARACTERS = 110
+# What these are written with says less than these words do.
+_PLAIN_WORDS = {"getitem": "indexing", "setitem": "assignment", "argument": "a view as input", "grad": "its gradient"}
+
+
+def title_of(finding: Finding) -> str:
+    graph = finding.parsed
+    first = graph.ops[0] if graph.ops else graph.nodes[0]
+    dtype = f"empty {first.dtype}" if graph.has_empty_value else first.dtype
+    title = f"[{finding.mode}] {SYMPTOMS.get(finding.verdict, finding.verdict)} from {_op_names(finding)} on {dtype}"
+    if not finding.signature:
+        return title
+    return f"{title}: {textwrap.shorten(headline(finding.detail), _ERROR_CHARACTERS, placeholder=' ...')}"
+
+
+def op_names(finding: Finding) -> list[str]:
+    return list(dict.fromkeys(_name_of(node, finding) for node in finding.parsed.ops))
+
+
+def _op_names(finding: Finding) -> str:
+    ops = [node for node in finding.parsed.ops if not (node.is_gradient and finding.verdict == "wrong-gradient")]
+    names = list(dict.fromkeys(_described(node, finding) for node in ops))
+    more = f" and {len(names) - _MOST_OPS} more" if len(names) > _MOST_OPS else ""
+    return (", ".join(names[:_MOST_OPS]) or "no op") + more
+
+
+def _described(node: Node, finding: Finding) -> str:
+    in_place = ["in-place"] if node.is_write and node.op != "setitem" and not node.native else []
+    return " ".join([*in_place, *variants(node), _name_of(node, finding)])
+
+
+def _name_of(node: Node, finding: Finding) -> str:
+    framework = frameworks().get(finding.framework)
+    if node.op in _PLAIN_WORDS or node.native or framework is None:
+        return _PLAIN_WORDS.get(node.op, node.op)
+    mode = next((mode for mode in framework.modes if mode.name == finding.mode), framework.baseline)
+    name = (mode.api or framework).name_of(node.op) or ""
+    return name if name.replace(".", "").isidentifier() else node.op
+
+
+def variants(node: Node) -> list[str]:
+    """The attributes that send an op down another path. Sizes and axes are left out: many values show one bug."""
+    if node.native:
+        return [value for name, value in node.native.keywords if isinstance(value, str) and name != "reduction"]
+    flags = [name for name, value in node.attrs.items() if value is True and name != "keepdims"]
+    entries = [one for value in node.attrs.values() for one in (value if isinstance(value, tuple) else [value])]
+    steps = [entry.step for entry in entries if isinstance(entry, slice)] + [node.attrs.get("step")]
+    if any(isinstance(step, int) and step < 0 for step in steps):
+        flags.append("reversed")
+    return flags

@@ -1,0 +1,45 @@
+"""How a framework's own users write a short test, and what they count as equal."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.types import FLOATS
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Idiom:
+    tensor: str  # a format string of {values} and {dtype}
+    filled: str  # and one of {shape}, {value} and {dtype}
+    on_gpu: str = ""  # what follows either, to move the tensor there
+    wide_types: str = ""  # a statement without which it has no 64-bit types
+    tolerances: Mapping[str, Tolerance]  # by dtype, the defaults of its own tests
+    # From the names of the actual and the expected tensor, their dtype, and a tolerance unless it is the default.
+    assertion: Callable[[str, str, str, Tolerance | None], str]
+    # From a mode's name and build, and the graph: the build without what only a fuzzer needs.
+    plain_build: Callable[[str, str, Graph], str]
+    # From the arguments of the helper `gradients`, each a list of texts: an expression that does without it.
+    gradients: Callable[..., str | None]
+    algebraic_switches: tuple[str, ...] = ()  # the ids of the passes that assume finite values on purpose
+
+
+def numpy_assertion(tolerances: Mapping[str, Tolerance]) -> Callable[[str, str, str, Tolerance | None], str]:
+    def assertion(actual: str, expected: str, dtype: str, tolerance: Tolerance | None) -> str:
+        if dtype not in FLOATS:
+            return f"np.testing.assert_array_equal({actual}, {expected})"
+        # NumPy cannot compare bfloat16.
+        pair = f"np.float32({actual}), np.float32({expected})" if dtype == "bfloat16" else f"{actual}, {expected}"
+        rtol, atol = tolerance or tolerances[dtype]
+        return f"np.testing.assert_allclose({pair}, rtol={rtol:g}, atol={atol:g})"
+
+    return assertion
+
+
+def listed(texts: list[str]) -> str:
+    return f"[{', '.join(texts)}]"

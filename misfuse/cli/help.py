@@ -1,0 +1,55 @@
+"""Help in groups, as plain text that can be piped and searched."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+# The options of `run`, and those that other commands share with it.
+_OPTION_GROUPS = {
+    "What to test": "target device build config",
+    "For how long": "time graphs resume",
+    "Which graphs": "seed focus dtypes catalogue start_from inputs size diff no_feedback",
+    "As a gate": "fail_on_new fail_on_any stop_at_first against known",
+    "Drift": "hunt_drift drift_rtol half_drift",
+    "Where and how": "workers workers_per_gpu address ray with_dependencies pack no_screening no_minimize",
+}
+_GROUP_OF = {name: group for group, names in _OPTION_GROUPS.items() for name in names.split()}
+_MOST_UNGROUPED = 20
+
+
+def examples(*commands: str) -> str:
+    """An epilog. The backspace keeps its lines from being wrapped."""
+    return "\b\nExamples:\n" + "\n".join(f"  misfuse {command}" for command in commands)
+
+
+class GroupedOptions(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        parameters = self.get_params(ctx)
+        groups = _GROUP_OF if len(parameters) > _MOST_UNGROUPED else {}
+        rows = [(_group_of(one, groups), one.get_help_record(ctx)) for one in parameters]
+        _write(formatter, rows, first=["Arguments", *_OPTION_GROUPS])
+
+
+class GroupedCommands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        commands: dict[str, Any] = dict(self.commands)
+        _write(
+            formatter, [(one.rich_help_panel, (name, one.get_short_help_str(200))) for name, one in commands.items()]
+        )
+
+
+def _group_of(parameter: Any, groups: dict[str, str]) -> str:
+    if parameter.param_type_name == "argument":
+        return "Arguments"
+    return groups.get(parameter.name) or getattr(parameter, "rich_help_panel", None) or "Options"
+
+
+def _write(formatter: Any, rows: Iterable[tuple[str, tuple[str, str] | None]], first: Iterable[str] = ()) -> None:
+    groups: dict[str, list[tuple[str, str]]] = defaultdict(list, {name: [] for name in first})
+    for group, row in rows:
+        groups[group] += [row] if row else []
+    for group in filter(groups.get, groups):
+        with formatter.section(group):
+            formatter.write_dl(groups[group])
