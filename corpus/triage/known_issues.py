@@ -2,8 +2,9 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from corpus.store.finding import Finding
 from fuzzer.errors import InputError, suggest
@@ -61,12 +62,18 @@ class KnownIssue(Table):
         return all(bug.has_signature(finding.signature, finding.format_1_signature, ops) for bug in self.known())
 
 
+def _check_is_list(entries: object) -> object:
+    if not isinstance(entries, list):
+        raise ValueError("each entry starts with a line [[issue]]")
+    return entries
+
+
 class _File(Table):
-    issue: list[dict[str, object]] = []
+    issue: Annotated[list[dict[str, object]], BeforeValidator(_check_is_list)] = []
 
 
 def read_known_issues(path: Path) -> tuple[KnownIssue, ...]:
-    entries = validated(_File, read_toml(path), f"{path}, whose entries each start with a line [[issue]]").issue
+    entries = validated(_File, read_toml(path), str(path)).issue
     return tuple(_issue(entry, f"{path}: issue {number}") for number, entry in enumerate(entries, 1))
 
 

@@ -1,11 +1,13 @@
 """Which buckets to list, and in what order."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from corpus.store.marks import STATUSES
-from corpus.triage.catalog import Bucket
+from corpus.triage.catalog import Bucket, Summary
+from corpus.triage.titles import name_in
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.frameworks import BUILT_IN
 from oracles.verdicts import REPORTED
@@ -45,11 +47,14 @@ class Selection:
         return (
             all(value in wanted for wanted, value in pairs if wanted)
             and (not self.modes or any(mode in self.modes for mode in bucket.modes))
-            and self._is_found_in(f"{best.verdict} in {best.title}")
+            and self._is_found_in(best)
         )
 
-    def _is_found_in(self, text: str) -> bool:
-        return all(word in text.lower() for word in self.search.lower().replace(":", " ").replace(",", " ").split())
+    def _is_found_in(self, best: Summary) -> bool:
+        """A title has the framework's name for an op, and misfuse's finds it too."""
+        text = f"{best.verdict} in {best.title}".lower()
+        words = re.findall(r"[^\s:,]+", self.search.lower())
+        return all(word in text or name_in(best.framework, word).lower() in text for word in words)
 
 
 def _check(what: str, given: Iterable[str], known: Collection[str]) -> None:

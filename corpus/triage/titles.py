@@ -4,6 +4,7 @@ import textwrap
 
 from corpus.store.finding import Finding
 from fuzzer.graph.graph import Node
+from fuzzer.graph.ops import OPS
 from fuzzer.targets.frameworks import frameworks
 from fuzzer.targets.run.signature import headline
 
@@ -54,12 +55,16 @@ def _described(node: Node, finding: Finding) -> str:
 
 
 def _name_of(node: Node, finding: Finding) -> str:
-    framework = frameworks().get(finding.framework)
-    if node.op in _PLAIN_WORDS or node.native or framework is None:
-        return _PLAIN_WORDS.get(node.op, node.op)
-    mode = next((mode for mode in framework.modes if mode.name == finding.mode), framework.baseline)
-    name = (mode.api or framework).name_of(node.op) or ""
-    return name if name.replace(".", "").isidentifier() else node.op
+    return name_in(finding.framework, node.op, finding.mode)
+
+
+def name_in(framework_name: str, op: str, mode_name: str = "") -> str:
+    """What a title calls an op. Any word that is no portable op stays as it is."""
+    if op in _PLAIN_WORDS or op not in OPS or (framework := frameworks().get(framework_name)) is None:
+        return _PLAIN_WORDS.get(op, op)
+    mode = next((mode for mode in framework.modes if mode.name == mode_name), framework.baseline)
+    name = (mode.api or framework).name_of(op) or ""
+    return name if name.replace(".", "").isidentifier() else op
 
 
 def variants(node: Node) -> list[str]:

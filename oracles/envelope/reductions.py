@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,11 @@ def sum_error(count: Any, mass: Array, is_whole: Array, accumulator: str) -> Arr
     return np.where(is_whole & (mass <= 2 / eps), 0, error)
 
 
-def total(context: Context, x: Interval, fold: Fold, result_dtype: str | None = None) -> Interval:
+def total(context: Context, x: Interval, fold: Fold, result_dtype: str | None = None, *, op: str = "sum") -> Interval:
     flags = fold(np.bitwise_or, x.flags)
     if not x.is_float:
         return whole_numbers(context, fold(np.add, roomy(x.lo)), fold(np.add, roomy(x.hi)), flags, x.dtype)
-    accumulator = context.accumulator("sum", x.dtype)
+    accumulator = context.within(op, fused=False).accumulator("sum", x.dtype)
     low, high = (np.where(np.isfinite(end), end, 0) for end in (x.lo, x.hi))
     # Adding zero is exact, and one term alone is not rounded.
     count, is_whole = fold(np.add, (x.magnitude > 0) * 1.0), fold(np.logical_and, are_whole(x)) & context.exact_wholes
@@ -143,7 +144,7 @@ def _position(is_candidate: Callable[[Interval, int], Array]) -> Callable[..., I
 RULES: dict[str, Callable[..., Interval]] = {
     "sum": _in_dtype(total, reducing),
     "prod": _in_dtype(product, reducing),
-    "cumulative_sum": _in_dtype(total, scanning),
+    "cumulative_sum": _in_dtype(partial(total, op="cumulative_sum"), scanning),
     "cumulative_prod": _in_dtype(product, scanning),
     "max": _extreme(np.maximum),
     "min": _extreme(np.minimum),

@@ -33,7 +33,7 @@ def summation_error(
     orders, dtype = _ALL_ORDERS if is_thorough else _QUICK_ORDERS, operands[0].dtype
     if op == "matmul":
         return _of_matmul(operands[0].lo, operands[1].lo, dtype, context.accumulator("matmul", dtype), orders)
-    accumulator = context.accumulator("sum", dtype)
+    accumulator = context.within(op, fused=False).accumulator("sum", dtype)
     if op == "sum":
         return _of_sum(operands[0].lo, attrs["axis"], attrs["keepdims"], accumulator, orders)
     return _of_scan(operands[0].lo, attrs["axis"] or 0, attrs["include_initial"], accumulator, orders)

@@ -21,7 +21,7 @@ SOURCE = '''TABLE = {
 
 
 class Ops:
-    @register(aten.exp2)
+    @register(aten.log2)
     def cos(self, x):
         """Says what it does."""
         if x:
@@ -80,7 +80,7 @@ def test_lines_are_found_at_an_offset_and_what_coverage_cannot_see_is_said(locat
         (7, NOT_PYTHON),
         (1, NOT_INSTALLED),
     ]
-    assert hints_for(changes, find_framework("torch"), None) == ["cos", "exp2", "tanh"]
+    assert hints_for(changes, find_framework("torch"), None) == ["cos", "log2", "tanh"]
 
 
 def test_a_build_without_the_patch_is_refused(located):
@@ -136,7 +136,7 @@ def test_coverage_adds_up_the_campaigns_of_a_corpus(tmp_path):
 
 @pytest.mark.frameworks
 def test_a_slip_in_torch_fails_the_gate_and_is_blamed_on_its_lowering(tmp_path):
-    old, new = "return trunc(div(a, b))", "return floor(div(a, b))"
+    old, new = "else trunc(div(a, b))", "else floor(div(a, b))"
     with copy_of("torch") as copy, copy.replaced("torch/_inductor/lowering.py", old, new) as patch:
         (tmp_path / "p").write_text(patch)
         flags = [

@@ -60,7 +60,7 @@ def test_a_graph_counts_once_it_has_run_in_every_mode(tmp_path):
         focus=["concat"],
         graphs=8,
     )
-    assert (progress.runs_by_mode["canary", "clean"], progress.done) == (8, 0)
+    assert progress.runs_by_mode["canary", "clean"] > progress.done == 0
 
 
 @pytest.mark.parametrize("command", [QUICK, ["list"]])

@@ -66,7 +66,7 @@ CASES = [
         "tensorflow:eager mxnet:imperative tvm:unfused jax:eager canary:plain",
         lambda at: Case(at, "float16", TENTHS, "sum(x)", 105.2, 160),
     ),
-    Case("torch:eager:cuda", "float16", TENTHS, "cumulative_sum(x, axis=0)[-1]", 105.2, 200),
+    Case("torch:eager:cuda", "float16", TENTHS, "cumulative_sum(x, axis=0)[-1]", 105.2, 160),
     Case("tvm:unfused", "float16", TENTHS, "x @ ones_like(x)", 105.2, 160),
     *for_each(
         "tensorflow:eager mxnet:imperative onnxruntime:all external pytensor:plain",

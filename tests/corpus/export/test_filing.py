@@ -50,7 +50,8 @@ def test_a_torch_bug_is_a_few_lines_that_lead_its_report_and_make_a_test(torch, 
 @pytest.mark.frameworks
 def test_no_snippet_is_offered_unless_it_fails_in_jax(examiner_of):
     jax = examiner_of("jax")
-    text = 'x = input((2,), "float32", values=nan)\nm = input((2,), "bool", values=False)\noutput(x * astype(m, "float32"))'
+    text = 'x = input((2,), "float32", values=nan)\nm = input((2,), "bool", values=False)\n'
+    text += 'output(x * astype(m, "float32"))'
     finding = confirmed(jax, text, "jit")
     assert "jax.jit(model)(x, m)" in snippet_for(jax, finding).text
     with pytest.raises(NoSnippet, match="does not fail here"):

@@ -137,7 +137,7 @@ def test_search_finds_words_of_notes_and_links_and_a_duplicate_links_to_its_orig
     corpus.mark(error, "reported", url="https://tracker.example/4321", note="ask the scheduler team")
     corpus.mark(crash, "duplicate", of=error)
     page = opened()
-    for words in ("canary concat", "team ask", "#4321"):
+    for words in ("canary operand", "team ask", "#4321"):
         page.get_by_label("search").fill(words)
         expect(listed(page)).to_have_text([error])
     page.goto(f"{page.url}#{crash}")

@@ -51,7 +51,7 @@ def test_another_version_fixes_one_thing_and_breaks_another(campaign, tmp_path):
     suites = ElementTree.parse(tmp_path / "junit.xml").getroot()
     anew = sum(count for (_, _, change), count in changes.items() if change == "failing-anew")
     assert (suites.get("tests"), suites.get("failures")) == (str(changes.total()), str(anew))
-    assert suites.find(".//failure").text.startswith("<b>&\\x00\\x1b]]>")
+    assert suites.find(".//failure").text.startswith("<b>&\\u0000\\u001b]]>")
 
 
 def test_the_api_replays_a_corpus(campaign):

@@ -36,7 +36,7 @@ def test_real_failures_keep_the_ids_that_the_first_release_gave_them(file_away):
 def test_a_title_names_the_ops_their_dtype_and_the_error(file_away):
     graph = 'x = input((4,), "int8", seed=1)\noutput(take(x[::-1], input((1,), "int64", values=0)))'
     finding = file_away(framework="torch", verdict="error", mode="inductor", graph=graph, error="KeyError: buf3")
-    assert finding.title == "error in inductor: reversed getitem, take on int8: KeyError: N"
+    assert finding.title == "[inductor] Error from reversed indexing, torch.ops.aten.index on int8: KeyError: buf3"
 
 
 def test_buckets_match_causes(file_away):

@@ -87,6 +87,7 @@ _CUDA_WHEELS = {
     "nvidia-cublas-cu11": ("libcublasLt.so.11", "libcublas.so.11"),
     "nvidia-cufft-cu11": ("libcufft.so.10",),
     "nvidia-curand-cu11": ("libcurand.so.10",),
+    "nvidia-cusparse-cu11": ("libcusparse.so.11",),
     "nvidia-cusolver-cu11": ("libcusolver.so.11",),
     "nvidia-cudnn-cu11==8.*": ("libcudnn.so.8",),
     "nvidia-nccl-cu11": ("libnccl.so.2",),

@@ -1,7 +1,10 @@
 """The real CUDA builds, on a machine without a GPU. `bin/test -m cuda_wheels` runs these."""
 
+import os
+import re
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
@@ -23,18 +26,28 @@ ON_GPUS = [framework.name for framework in real_frameworks() if "cuda" in framew
 @pytest.fixture
 def cuda_log(tmp_path, monkeypatch):
     """Of a stand-in driver, on a machine that seems to have a toolkit."""
-    source, log = ROOT / "tests" / "support" / "fake_libcuda.c", tmp_path / "log"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so.1", source], check=True)
-    log.touch()
+    (log := tmp_path / "log").touch()
     for name, value in {"LD_LIBRARY_PATH": tmp_path, "FAKE_CUDA_LOG": log, "CUDA_HOME": tmp_path}.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     return log
 
 
+def build_driver(target, folder):
+    """Every function that the framework links against answers that there is no device."""
+    libraries = Path(target.python).parents[1].glob(f"lib/*/site-packages/{target.framework.module}/**/*.so")
+    symbols = subprocess.run(["nm", "-D", "--undefined-only", *libraries], capture_output=True, text=True).stdout
+    source = ROOT / "tests" / "support" / "fake_libcuda.c"
+    names = set(re.findall(r"\bcu[A-Z]\w+", symbols)) - set(re.findall(r"int (cu\w+)", source.read_text()))
+    (folder / "linked.c").write_text("".join(f"int {name}(void) {{ return 100; }}\n" for name in names))
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source, folder / "linked.c"], check=True)
+
+
 @contextmanager
 def session_on_cuda(name):
-    with Session(install_for(parse_target(name), {}, "cuda", print)) as session:
+    target = install_for(parse_target(name), {}, "cuda", print)
+    build_driver(target, Path(os.environ["LD_LIBRARY_PATH"]))
+    with Session(target) as session:
         yield session
 
 
@@ -88,8 +101,9 @@ from tvm.support import nvcc
 ANSWER, target, stock = [], tvm.target.Target({"kind": "cuda", "arch": "sm_90"}), nvcc.compile_cuda
 
 def noting(code, *args, **keywords):
-    ANSWER.extend([code.count("__global__"), bytes(stock(code, "ptx", "sm_90", compiler="nvcc")).decode()])
-    return stock(code, *args, **keywords)
+    with target:  # which a GPU would otherwise tell
+        ANSWER.extend([code.count("__global__"), bytes(stock(code, "ptx", "sm_90", compiler="nvcc")).decode()])
+        return stock(code, *args, **keywords)
 
 with mock.patch.object(nvcc, "compile_cuda", noting), mock.patch.object(relax, "VirtualMachine", mock.MagicMock()):
     with mock.patch.object(tvm, "compile", lambda mod, _, stock=tvm.compile: stock(mod, target)):
