@@ -10,13 +10,15 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from harness import campaign, table
-from labels import bugs, labelled, print_unread
+from labels import NO_BUG, bugs, first_release_causes, labelled, print_unread
 
 # PyTorch has two workers and the machine to itself. The others have one worker each, and run two at a time.
 TORCH_MINUTES = 35
 MINUTES = {"tensorflow": 20, "jax": 15, "onnxruntime": 12, "tvm": 7}
 SILENT = ("wrong-value", "wrong-shape", "wrong-dtype", "wrong-gradient", "clobbered-input", "nonfinite")
+XLA_MODES = ("jit", "xla", "auto_clustering")
 
 
 def runs_of(folder, seed, framework, minutes, workers=1):
@@ -30,12 +32,24 @@ def runs_of(folder, seed, framework, minutes, workers=1):
     return runs
 
 
-def row(name, runs, pairs):
-    cpu, theirs, graphs = (sum(run[key] for run in runs) for key in ("cpu", "framework_cpu", "graphs"))
-    silent = bugs((finding, cause) for finding, cause in pairs if finding.verdict in SILENT)
+def is_silent(finding):
+    """A wrong result, on finite inputs."""
+    graph = finding.parsed
+    leaves = [
+        *(node.data for node in graph.nodes if node.data),
+        *(one for call in graph.calls for one in call.values()),
+    ]
+    return finding.verdict in SILENT and all(np.isfinite(data.array).all() for data in leaves)
+
+
+def row(name, runs, pairs, old):
+    """A new cause counts once, even if two frameworks share it through XLA."""
+    cpu, graphs, screened = (sum(run[key] for run in runs) for key in ("cpu", "graphs", "screened"))
+    new = [(finding, cause) for finding, cause in pairs if cause not in {*old, *NO_BUG} and not finding.in_baseline]
+    kinds = (lambda _: True, is_silent, lambda finding: finding.mode in XLA_MODES)
+    counts = [len({cause for finding, cause in new if is_of_kind(finding)}) for is_of_kind in kinds]
     false = sum(cause == "false alarm" for _, cause in pairs)
-    counts = [len(pairs), false, len(bugs(pairs)), len(silent), f"{len(bugs(pairs)) / cpu * 3600:.0f}"]
-    return [name, f"{cpu / 60:.0f}", f"{theirs / cpu:.0%}", f"{graphs:,}", *counts]
+    return [name, f"{cpu / 60:.0f}", f"{graphs:,}", f"{screened:,}", len(pairs), false, len(bugs(pairs)), *counts]
 
 
 def main():
@@ -47,9 +61,14 @@ def main():
     found = {name: labelled(folder / name) for name in runs}
     everything = [pair for pairs in found.values() for pair in pairs]
     print_unread(everything)
-    header = ["Framework", "CPU minutes", "Framework's share", "Graphs", "Buckets", "False alarms", "Bugs", "Silent"]
-    total = row("All", [run for its in runs.values() for run in its], everything)
-    table([*header, "Bugs a CPU-hour"], [*(row(name, its, found[name]) for name, its in runs.items()), total])
+    header, old = (
+        ["Framework", "CPU minutes", "Graphs", "Only screened", "Buckets", "False alarms"],
+        first_release_causes(),
+    )
+    rows = [row(name, its, found[name], old) for name, its in runs.items()]
+    total = row("All", [run for its in runs.values() for run in its], everything, old)
+    table([*header, "Bugs", "New, in optimised modes", "Of those silent", "In XLA"], [*rows, total])
+    print("Catalogue entries that ran:", [run["entries"] for its in runs.values() for run in its if run["entries"]])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The causes of buckets, for counting bugs. All are model-labelled."""
 
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from corpus.triage.catalog import Catalog
 
 HERE = Path(__file__).parent
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())
+FIRST_RELEASE = "b4f1220"
+_FAILURES = "tests/corpus/triage/failures.toml"
 NO_BUG = ("false alarm", "missing kernel", "unread")
 
 
@@ -16,17 +19,26 @@ def by_id(by_cause):
     return {one: cause for cause, ids in by_cause.items() for one in ids.split()}
 
 
-def _causes():
-    golden = tomllib.loads((HERE.parent / "tests" / "corpus" / "triage" / "failures.toml").read_text())["failure"]
-    causes = {one["bucket"]: one["cause"] for one in golden}
-    for by_cause in LABELS["causes"].values():
+def _causes(labels, failures):
+    causes = {one["bucket"]: one["cause"] for one in failures["failure"]}
+    for by_cause in labels["causes"].values():
         causes |= by_id(by_cause)
-    return {
-        bucket: "missing kernel" if cause in LABELS["missing_kernels"] else cause for bucket, cause in causes.items()
-    }
+    return causes
 
 
-CAUSES = _causes()
+CAUSES = {
+    bucket: "missing kernel" if cause in LABELS["missing_kernels"] else cause
+    for bucket, cause in _causes(LABELS, tomllib.loads((HERE.parent / _FAILURES).read_text())).items()
+}
+
+
+def first_release_causes():
+    """Their names, in whichever framework."""
+
+    def stored(path):
+        return tomllib.loads(subprocess.check_output(["git", "show", f"{FIRST_RELEASE}:{path}"], cwd=HERE, text=True))
+
+    return set(_causes(stored("benchmarks/labels.toml"), stored("tests/failures.toml")).values())
 
 
 def labelled(corpus):

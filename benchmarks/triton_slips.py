@@ -32,7 +32,7 @@ SLIPS = {
 
 def main():
     rows = []
-    with planting.copy_of("torch") as copy:
+    with planting.copy_of("torch", "triton") as copy:
         for name, (old, new) in SLIPS.items():
             with copy.replaced(FILE, old, new) as patch:
                 result = gate(copy, patch, "triton_interpreted", CPU_SECONDS)

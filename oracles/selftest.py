@@ -34,6 +34,10 @@ def control_graph(expression: str = _PLAIN) -> Graph:
     return parse(f"{_INPUTS}output({expression})")
 
 
+def control_for(mode: Mode, expression: str = _PLAIN) -> Graph:
+    return parse(_LAYER) if mode.refuses(control_graph(expression)) else control_graph(expression)
+
+
 def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
     """Raises InputError if the mode does not work. If only its probe or its short cuts do not, the session warns."""
     session, target = examiner.session, examiner.session.target
@@ -62,6 +66,5 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
 
 
 def _run(examiner: Examiner, mode: Mode, expression: str, *, probe: bool) -> JudgedRun:
-    graph = parse(_LAYER) if mode.refuses(control_graph(expression)) else control_graph(expression)
-    [result] = examiner.run_pack([examiner.run_baseline(graph, mode)], mode, probe=probe)
+    [result] = examiner.run_pack([examiner.run_baseline(control_for(mode, expression), mode)], mode, probe=probe)
     return result

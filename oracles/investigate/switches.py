@@ -6,7 +6,7 @@ from fuzzer.targets.framework import Mode, Switch
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
 from oracles.investigate.records import Blame
-from oracles.selftest import control_graph
+from oracles.selftest import control_for
 from oracles.verdicts import NOT_WRONG
 
 
@@ -57,5 +57,5 @@ def unknown_switch_problem(examiner: Examiner, switch: Switch) -> str | None:
 
 
 def _control_problem(examiner: Examiner, mode: Mode) -> str | None:
-    outcome = examiner.session.run(control_graph(), mode)
+    outcome = examiner.session.run(control_for(mode), mode)
     return None if outcome.status == "ran" else " ".join(outcome.message.split())[:200] or outcome.status

@@ -5,7 +5,6 @@ import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from fuzzer.targets.install.environments import cache_dir
 from fuzzer.targets.target import install, parse_target
@@ -46,10 +45,12 @@ class Copy:
 
 
 @contextmanager
-def copy_of(framework):
-    """Of hard links, so it takes a second and no room."""
-    [target] = install([parse_target(framework)], {}, "cpu", print)
-    with TemporaryDirectory(prefix="planted-", dir=cache_dir()) as folder:
-        root = Path(folder, "environment")
-        shutil.copytree(Path(target.python).parents[1], root, symlinks=True, copy_function=os.link)
+def copy_of(framework, name):
+    """Of hard links, so it takes a second and no room. Compilers cache by path, so a name always gets the same one."""
+    [target], root = install([parse_target(framework)], {}, "cpu", print), cache_dir() / "planted" / name
+    shutil.rmtree(root, ignore_errors=True)
+    shutil.copytree(Path(target.python).parents[1], root, symlinks=True, copy_function=os.link)
+    try:
         yield Copy(root)
+    finally:
+        shutil.rmtree(root)
