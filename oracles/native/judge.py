@@ -34,6 +34,8 @@ def judge_native(reference: NativeReference, outcome: Outcome, *, is_baseline: b
 def _excuse(reference: NativeReference) -> str | None:
     if reference.is_accepted_by_accident:
         return "the baseline takes this call only because an operand is empty"
+    if reference.takes_a_short_cut:
+        return "the baseline takes these integers only because a factor is 0 or 1"
     return reference.may_raise_reason
 
 
@@ -53,6 +55,10 @@ def _of_results(reference: NativeReference, calls: portable.Calls) -> Judgement:
         return Judgement(
             "undefined", reference.may_raise_reason or f"no value is defined: {', '.join(reference.undefined)}"
         )
+    if apart and all(
+        reference.is_open(place) for place, _ in observed if place.position < len(reference.graph.outputs)
+    ):
+        return Judgement("undefined", "every value is a NaN that comes from an infinity, and this mode gave others")
     return portable.if_nothing_is_wrong(reference) if apart else OK
 
 

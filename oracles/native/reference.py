@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, reduce
+from itertools import chain
 
 import numpy as np
 
 from fuzzer.graph.graph import Graph, Node, Value
+from fuzzer.graph.rewrite.editing import with_native_call
 from fuzzer.graph.types import FLOATS, Array, GraphError, TensorType, float_format
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.framework import Mode
@@ -88,7 +90,8 @@ class NativeReference(Reference):
     @cached_property
     def may_raise_reason(self) -> str | None:
         refusals = (f"the baseline refuses this call: {run.refusal}" for run in self._plain_runs if run.refusal)
-        return next((" ".join(refusal.split())[:300] for refusal in refusals), None)
+        unchecked = (run.unchecked for run in self._plain_runs if run.unchecked)
+        return next((" ".join(reason.split())[:300] for reason in chain(refusals, unchecked)), None)
 
     @cached_property
     def is_accepted_by_accident(self) -> bool:
@@ -99,6 +102,18 @@ class NativeReference(Reference):
             with_leaves(self.graph, _filled_if_empty)
         except GraphError:
             return True
+        return False
+
+    @cached_property
+    def takes_a_short_cut(self) -> bool:
+        """They also return early for a factor of 0 or 1, before they refuse integers that any other would scale."""
+        for node in (node for node in self.graph.ops if node.dtype not in FLOATS):
+            if node.native and any(map(_is_zero_or_one, node.native.atoms)):
+                halved = node.native.mapped(lambda atom: 0.5 if _is_zero_or_one(atom) else atom)
+                try:
+                    with_native_call(self.graph, node, halved)
+                except GraphError:
+                    return True
         return False
 
     @cached_property
@@ -123,6 +138,9 @@ class NativeReference(Reference):
             return left_out(plain)
         band = band_around(plain, [run[place.position] for run in runs])
         return replace(band, flags=band.flags | self._is_nan_from_infinity(place) * UNDEFINED)
+
+    def is_open(self, place: Place) -> bool:
+        return not self.is_judged(place) or bool((is_nan := self._is_nan_from_infinity(place)).size and is_nan.all())
 
     def _is_nan_from_infinity(self, place: Place) -> Array:
         """Whether inf - inf or 0 * inf arises depends on how a kernel groups its terms, and on which it skips."""
@@ -156,3 +174,7 @@ def _filled_if_empty(_node: Node, array: Array) -> Array:
 def _without_infinities(_node: Node, array: Array) -> Array:
     is_infinite = np.isinf(array)
     return np.where(is_infinite, np.sign(array), array).astype(array.dtype) if is_infinite.any() else array
+
+
+def _is_zero_or_one(atom: object) -> bool:
+    return isinstance(atom, float) and atom in (0, 1)

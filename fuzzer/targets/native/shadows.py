@@ -17,6 +17,9 @@ class PlainRun:
     arrays: list[Array]  # what Graph.observed names
     refusal: str = ""  # the error, if the framework does not take this call
     undefined: str = ""  # why the call has no one right result, if it has none
+    unchecked: str = (
+        ""  # a condition that the call breaks, and that the baseline does not check. Then it may raise too.
+    )
     meets_nonfinite: bool = False  # whether any op saw a NaN or an infinity
 
 

@@ -20,7 +20,7 @@ from corpus.triage.caveats import caveats_of
 from fuzzer.targets.target import find_mode
 from oracles.investigate.blame import blame
 from oracles.investigate.confirm import confirm
-from tests.support.helpers import json_lines, misfuse, result_in, with_x
+from tests.support.helpers import ROOT, json_lines, misfuse, result_in, with_x
 
 
 def confirmed(examiner, text, mode):
@@ -154,3 +154,9 @@ def test_help_is_grouped_and_has_examples():
     whole, run = misfuse("--help").stdout, misfuse("run", "--help").stdout
     assert re.search(r"Triage:\n  list ", whole) and re.search(r"As a gate:\n  --against", run)
     assert "misfuse run -t torch@mine" in run
+
+
+def test_a_bucket_that_others_have_reported_says_where():
+    corpus, link = ROOT / "examples" / "corpus", "https://github.com/pytorch/pytorch/issues/191499"
+    assert f"already reported: {link}" in misfuse("show", "bf32eff60", "--corpus", corpus).stdout
+    assert "(already reported)" in misfuse("list", "--search", "argmin", "--corpus", corpus).stdout

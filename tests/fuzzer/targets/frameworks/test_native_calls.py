@@ -82,6 +82,18 @@ NORM = "w = input((3,), 'float32', values={})\nm = input((3,), 'float32', values
 @pytest.mark.parametrize(
     ("text", "mode", "is_finding"),
     [
+        ("output(torch.nn.functional.dropout(astype(x, 'int32'), p=1.0))", "aot_eager", False),
+        (
+            "y = astype(x, 'float64')\noutput(torch.ops.aten._softmax_backward_data(y, y, 0, torch.float32))",
+            "decomposed",
+            False,
+        ),
+        (
+            "at = input((1, 1, 2), 'float32', values=[0.5, -9])\ny = input((1, 16, 16), 'float32', seed=1)\n"
+            "output(torch.nn.functional.fractional_max_pool2d(y, 2, output_size=8, _random_samples=at))",
+            "inductor",
+            False,
+        ),
         (
             NORM.format("inf") + "output(torch.native_batch_norm(x, w, m, w, m, False, 0.5, 1e-5)[0])",
             "decomposed",

@@ -65,7 +65,7 @@ class Watched(Contiguous):
 
     def __init__(self) -> None:
         super().__init__()
-        self.undefined, self.meets_nonfinite = "", False
+        self.undefined, self.unchecked, self.meets_nonfinite = "", "", False
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
         name = op._schema.name[len("aten::") :].rstrip("_")
@@ -74,11 +74,21 @@ class Watched(Contiguous):
         self.meets_nonfinite = self.meets_nonfinite or not all(tensor.isfinite().all() for tensor in floats)
         if name in ("_to_copy", "copy") and is_out_of_range(args[name == "copy"], result.dtype):
             self.undefined = "a cast from float that is out of range"
+        self.unchecked = self.unchecked or broken_promise(op, args, kwargs, result)
         if writes_twice(name, op, args, kwargs):
             self.undefined = "two writes to one element"
         if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags and overlaps(*tensors_in(args)):
             self.undefined = "a write to memory that overlaps itself or another operand"
         return result
+
+
+def broken_promise(op: Any, args: Any, kwargs: Any, result: Any) -> str:
+    """Some arguments are filled in by PyTorch's own callers, and its kernels do not check them."""
+    given = {**dict(zip((argument.name for argument in op._schema.arguments), args)), **kwargs}
+    if given.get("input_dtype") not in (None, getattr(result, "dtype", None)):
+        return "input_dtype is not the dtype of the gradient"
+    samples = given.get("random_samples")
+    return "" if samples is None or ((samples >= 0) & (samples < 1)).all() else "random samples must be from 0 up to 1"
 
 
 def addresses(tensor: torch.Tensor) -> torch.Tensor:
@@ -219,7 +229,8 @@ def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         watched.undefined = "it draws random numbers"
     elif any(a.tobytes() != b.tobytes() for (_, a), (_, b) in zip(results, results_on_filled_memory(arguments))):
         watched.undefined = watched.undefined or "it reads memory that nothing wrote"
-    return results, {"undefined": watched.undefined, "meets_nonfinite": watched.meets_nonfinite}
+    undefined = watched.unchecked or watched.undefined
+    return results, {"undefined": undefined, "unchecked": watched.unchecked, "meets_nonfinite": watched.meets_nonfinite}
 
 
 def shadow_runs(arguments: list[Any], seeds: range, sources: list[int], numbers: list[int]) -> list[Any]:
