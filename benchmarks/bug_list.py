@@ -13,8 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from labels import NO_BUG, corpora, labelled
+from packaging.version import Version
 
 from corpus.store.corpus import Corpus
+from corpus.triage.upstream import reported_upstream
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
@@ -24,6 +26,14 @@ ROOT = Path(__file__).parent.parent
 PAGE, GRAPHS, EXAMPLE = ROOT / "docs" / "bugs.md", ROOT / "examples" / "bugs", ROOT / "examples" / "corpus"
 # The page's own text ends here, and the tables begin.
 MARKER = "<!-- benchmarks/bug_list.py writes the rest. -->"
+RETIRED = ("mxnet", "theano")
+SILENT = ("wrong-value", "wrong-gradient", "wrong-shape", "wrong-dtype", "clobbered-input")
+KINDS = (
+    "Silent wrong results that only an optimised mode gives, in a maintained framework",
+    "Errors, crashes, and wrong NaNs or infinities in those modes",
+    "Bugs of a maintained framework's baseline",
+    "Bugs of MXNet and Theano, which are retired",
+)
 IN_EXAMPLE = defaultdict(lambda: 2, torch=10)
 # A traceback or a listing names folders of the machine that it ran on.
 FOLDERS = re.compile(r"/[\w./+-]*/(?=site-packages/|python3\.\d+/(?!site)|fuzzer/)|/tmp/[\w./+-]*/")
@@ -97,8 +107,37 @@ def new_rows(framework, by_cause, rows, ran):
     ]
 
 
+def kind_of(framework, row):
+    _, verdict, mode, *_ = row
+    if framework in RETIRED:
+        return KINDS[3]
+    target = parse_target(framework).framework
+    if target.baseline_of(found := find_mode(target, mode)) is found:
+        return KINDS[2]
+    return KINDS[verdict not in SILENT]
+
+
+def summary(rows):
+    """Only PyTorch's bugs were tried on a later release, and looked for in a tracker."""
+    lines = [
+        "| Kind | Bugs | Of those in PyTorch | Gone in its newest release | Reported by others |",
+        "|---" * 5 + "|",
+    ]
+    newest = max((version for row in rows["torch"] for version in row[3].split(", ")), key=Version)
+    for kind in KINDS:
+        count = sum(kind_of(name, row) == kind for name, its in rows.items() for row in its)
+        ours = [row for row in rows["torch"] if kind_of("torch", row) == kind]
+        gone, reported = (
+            sum(newest not in row[3] for row in ours),
+            sum(row[4][1:10] in reported_upstream() for row in ours),
+        )
+        lines.append(f"| {kind} | {count} | {len(ours)} | {gone} | {reported} |")
+    return "\n".join(lines)
+
+
 def section(framework, rows):
-    lines = [f"| {' | '.join(row)} |" for row in sorted(rows, key=lambda row: RANKED.index(row[1]))]
+    ranked = sorted(rows, key=lambda row: (KINDS.index(kind_of(framework, row)), RANKED.index(row[1])))
+    lines = [f"| {' | '.join(row)} |" for row in ranked]
     header = ["| Cause | Verdict | Mode | Versions | Graph |", "|---|---|---|---|---|"]
     return "\n".join([f"## {framework}", "", *header, *lines])
 
@@ -124,8 +163,10 @@ def main():
     for framework, by_cause in best.items():
         ran = {release_of(finding) for finding, _ in pairs if finding.framework == framework}
         rows[framework] += new_rows(framework, by_cause, rows[framework], ran)
-    sections = [section(name, rows[name]) for name in sorted(rows, key=lambda name: (name != "torch", name))]
-    PAGE.write_text("\n\n".join([text + MARKER, *sections]) + "\n")
+    sections = [
+        section(name, rows[name]) for name in sorted(rows, key=lambda name: (name != "torch", name in RETIRED, name))
+    ]
+    PAGE.write_text("\n\n".join([text + MARKER, summary(rows), *sections]) + "\n")
     if not EXAMPLE.exists():
         write_example(best)
     print(f"{sum(map(len, rows.values()))} bugs")

@@ -1,7 +1,7 @@
 """How a framework's own users write a short test, and what they count as equal."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuzzer.graph.graph import Graph
@@ -19,6 +19,7 @@ class Idiom:
     filled: str  # and one of {shape}, {value} and {dtype}
     on_gpu: str = ""  # what follows either, to move the tensor there
     wide_types: str = ""  # a statement without which it has no 64-bit types
+    environment: Mapping[str, str] = field(default_factory=dict)  # those of its runners' variables that change results
     tolerances: Mapping[str, Tolerance]  # by dtype, the defaults of its own tests
     # From the names of the actual and the expected tensor, their dtype, and a tolerance unless it is the default.
     assertion: Callable[[str, str, str, Tolerance | None], str]

@@ -66,6 +66,7 @@ def test_graph_text_reads_like_its_plain_form(typed, plain):
         ("output(x * (1/0))", "has no value"),
         ("output(x * 9 ** 9 ** 9)", "has no value"),
         ('output(constant((2, 2), "int8", values=[[1, 2, 3], [4]]))', "not nested as the shape"),
+        ('output(input((2,), "int8", seed=1, kind=s_[1:]))', "kind is a word"),
         ("() = pad(x, 1)\noutput(x)", "several results"),
         (
             'output(conv2d(input((1, 64, 128, 128), "float32", values=1), input((64, 64, 3, 3), "float32", values=1)))',

@@ -14,7 +14,8 @@ from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.patches.hunks import read_patch
 from fuzzer.targets.target import parse_targets
 from mutators.generate.draft import Options
-from mutators.generate.generator import graph_at
+from mutators.generate.generator import generate
+from mutators.generate.grow import grown
 from tests.support.helpers import ROOT
 
 ODD = [
@@ -25,10 +26,10 @@ ODD = [
 ]
 X = 'x0 = input((3,), "float32", seed=1)\n'
 NATIVE = [
-    X + "v0 = torch.add(x0, 1, alpha=2)  # float32[3]\ntorch.Tensor.mul_(v0, x0)\noutput(v0)",
-    X + "v0, v1 = torch.sort(x0, dim=-1)  # (float32[3], int64[3])\nv2 = x0[v1]  # float32[3]\noutput(v2)",
-    X + "n = scalar(2)\nv0 = x0 * n  # float32[3]\noutput(v0)\nagain(n=scalar(3))",
-    X + "v0 = onnx.Elu(x0, alpha=2.0)  # float32[3]\noutput(v0)",
+    X + "v0 = torch.add(x0, 1, alpha=2)  # -> float32[3]\ntorch.Tensor.mul_(v0, x0)\noutput(v0)",
+    X + "v0, v1 = torch.sort(x0, dim=-1)  # -> float32[3], int64[3]\nv2 = x0[v1]  # -> float32[3]\noutput(v2)",
+    X + "n = scalar(2)\nv0 = x0 * n  # -> float32[3]\noutput(v0)\nagain(n=scalar(3))",
+    X + "v0 = onnx.Elu(x0, alpha=2.0)  # -> float32[3]\noutput(v0)",
 ]
 PATCH = "diff --git a/m.py b/m.py\n--- a/m.py\n+++ b/m.py\n@@ -1,3 +1,3 @@ def f():\n a = 1\n-b = 2\n+b = 3\n c = 4\n"
 KNOWN = (
@@ -65,7 +66,7 @@ def _settings(path):
 
 # For each: what makes a valid text, and what reads one.
 PARSERS = {
-    "graph": (lambda rng: to_text(graph_at(0, rng.randrange(10**6), Options(max_ops=2, calls=2)))[:3000], _graph),
+    "graph": (lambda rng: to_text(generate(rng, Options(max_ops=3, calls=2, max_elements=12), {grown: 1})), _graph),
     "native": (lambda rng: rng.choice(NATIVE), _graph),
     "settings": (lambda _: re.sub("#.*", "", (ROOT / "examples/campaign.toml").read_text()), _file(_settings)),
     "known": (lambda _: KNOWN, _file(read_known_issues)),

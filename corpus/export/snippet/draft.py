@@ -15,7 +15,7 @@ from corpus.triage.caveats import TOLERATED, caveats_of, relative_error
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.types import Array
-from fuzzer.targets.emit.program import emit, environment_of
+from fuzzer.targets.emit.program import emit
 from fuzzer.targets.emit.source import used_helpers
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.idiom import Idiom, Tolerance
@@ -48,9 +48,9 @@ class Draft:
         return f"{self._heading(body)}\n\n{body}\n"
 
     def _heading(self, body: str) -> str:
-        mode, framework, words = self._mode, self._framework, set(re.findall(r"\w+", body))
-        variables = dict(mode.environment) if self._is_plain else environment_of(framework, mode, self._finding.device)
-        is_wide = self._is_plain and any(node.type.dtype.endswith("64") for node in self._graph.nodes)
+        words = set(re.findall(r"\w+", body))
+        variables = {**({} if self._is_plain else self._idiom.environment), **self._mode.environment}
+        is_wide = not self._is_plain or any(node.type.dtype.endswith("64") for node in self._graph.nodes)
         setup = [self._idiom.wide_types] if is_wide and self._idiom.wide_types else []
         imports = [line for line in self._imports if line.split()[-1] in words or any(line[7:] in one for one in setup)]
         environment = ["import os", f"os.environ.update({variables})".replace("'", '"')] if variables else []

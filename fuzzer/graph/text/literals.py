@@ -104,6 +104,8 @@ def data_of(call: ast.Call, what: str, stored: Lookup = nowhere) -> Data:
         raise GraphError(f"{next(iter(distribution))} goes with seed, and not with values")
     if "values" in given:
         return _listed(type_, given["values"])
+    if not isinstance(distribution.get("kind", ""), str):
+        raise GraphError('kind is a word in quotes, such as "uniform"')
     if not is_int(given["seed"]) or not 0 <= given["seed"] < 2**32:
         raise GraphError(f"seed must be an integer from 0 to {2**32 - 1}")
     return Data.seeded(type_, given["seed"], Distribution(**distribution))

@@ -33,6 +33,7 @@ def _gradients(tape: list[str], ys: list[str], xs: list[str], dys: list[str]) ->
 IDIOM = Idiom(
     tensor="tf.constant({values}, tf.{dtype})",
     filled="tf.constant({value}, tf.{dtype}, shape={shape})",
+    environment={"TF_ENABLE_ONEDNN_OPTS": "0"},
     tolerances=_TOLERANCES,
     assertion=numpy_assertion(_TOLERANCES),
     plain_build=_plain_build,
