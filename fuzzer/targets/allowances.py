@@ -17,7 +17,8 @@ class Allowance:
     function: str
     reason: str
     dtypes: tuple[str, ...] = FLOATS
-    inside: tuple[str, ...] = ()  # only as a part of these ops, or of their gradients; empty for everywhere
+    # Only as a part of these ops, or of their gradients; empty for everywhere. "constant" is all that needs no input.
+    inside: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()  # empty for all
     devices: tuple[str, ...] = ("cpu", "cuda")
     ranges: tuple[tuple[float, float], ...] = ((-math.inf, math.inf),)  # of the operand

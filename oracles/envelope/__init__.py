@@ -37,7 +37,7 @@ def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[s
     """The interval of every node of a graph that has no writes."""
     intervals: dict[str, Interval] = {}
     with np.errstate(all="ignore"):
-        for node in graph.split_results().nodes:
+        for node in context.through(graph):
             if node.data is not None:
                 intervals[node.name] = exactly(call.get(node.name, node.data).array, node.type.dtype)
             elif node.is_gradient:

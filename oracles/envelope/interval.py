@@ -1,13 +1,14 @@
 """What the reference carries through a graph: for each element, all that a correct implementation may give."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.types import FLOATS, HALVES, Array, Scalar, Shape, float_format, int_range, numpy_dtype
 from fuzzer.targets.allowances import Allowance
 
@@ -56,6 +57,14 @@ class Context:
         if dtype in HALVES and not (self.accumulates_in_half or self.allowed(function, dtype)):
             return "float32"
         return dtype
+
+    def through(self, graph: Graph) -> Iterator[Node]:
+        """Each node in turn. One that depends on no input counts as inside "constant", since it may be folded."""
+        outer, varying = self.inside, graph.descendants(*(node.name for node in graph.inputs))
+        for node in graph.split_results().nodes:
+            self.inside = outer if node.name in varying else (*outer, "constant")
+            yield node
+        self.inside = outer
 
     def within(self, op: str, *, fused: bool) -> "Context":
         """For the parts of a composite op."""

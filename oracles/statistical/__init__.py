@@ -60,7 +60,7 @@ def simulate(
 ) -> dict[str, Ensemble]:
     """The wanted values of a graph that has no writes. Each trial has its own random errors, and the same each time."""
     xp = Simulation(context, np.random.default_rng(trial), is_thorough=trial > 0)
-    nodes, values = graph.split_results().nodes, dict[str, Ensemble]()
+    nodes, values = context.through(graph), dict[str, Ensemble]()
     last_reader = {name: node for node in nodes for name in node.reads}
     with np.errstate(all="ignore"):
         for node in nodes:

@@ -66,6 +66,8 @@ CASES = [
         "tensorflow:eager mxnet:imperative tvm:unfused jax:eager canary:plain",
         lambda at: Case(at, "float16", TENTHS, "sum(x)", 105.2, 160),
     ),
+    Case("tensorflow:xla", "float16", [0], f"x + sum(constant(({len(TENTHS)},), 'float16', values=0.1))", 105.2, 160),
+    absolute("tensorflow:litert", "float32", -20, "softplus(x)", softplus(-20), 0.4, 0.6),
     Case("torch:eager:cuda", "float16", TENTHS, "cumulative_sum(x, axis=0)[-1]", 105.2, 160),
     Case("tvm:unfused", "float16", TENTHS, "x @ ones_like(x)", 105.2, 160),
     *for_each(

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 from fuzzer.graph.types import HALVES
-from fuzzer.targets.allowances import Allowance, either_sign
+from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
 from fuzzer.targets.frameworks import xla
@@ -27,7 +27,15 @@ _ON_EIGEN = tuple(mode.name for mode in MODES if mode.name != "xla")
 _ALLOWANCES = (
     *(replace(allowance, modes=("xla", "auto_clustering")) for allowance in xla.ALLOWANCES),
     Allowance("sum", "Eigen's sums, scans and pools accumulate in the operand's dtype.", HALVES, modes=_ON_EIGEN),
+    Allowance("sum", "Constants are folded by Eigen's kernels before XLA sees them.", HALVES, ("constant",), ("xla",)),
     Allowance("elu", "It is documented as exp(x) - 1.", modes=_ON_EIGEN),
+    Allowance(
+        "softplus",
+        "The converter writes the documented log(1 + exp(x)). That sum rounds, and moves the log by half an eps.",
+        modes=("litert",),
+        ranges=NEGATIVE,
+        absolute=0.5,
+    ),
     Allowance(
         "divide",
         "Eigen gets 1 / x from a 12-bit estimate and one Newton step, which leave 1.125 eps and round by 1 more.",
