@@ -60,10 +60,10 @@ def simulate(
 ) -> dict[str, Ensemble]:
     """The wanted values of a graph that has no writes. Each trial has its own random errors, and the same each time."""
     xp = Simulation(context, np.random.default_rng(trial), is_thorough=trial > 0)
-    nodes, values = context.through(graph), dict[str, Ensemble]()
-    last_reader = {name: node for node in nodes for name in node.reads}
+    values: dict[str, Ensemble] = {}
+    last_reader = {name: node.name for node in graph.split_results().nodes for name in node.reads}
     with np.errstate(all="ignore"):
-        for node in nodes:
+        for node in context.through(graph):
             if node.data is not None:
                 values[node.name] = xp.constant(call.get(node.name, node.data).array, node.type.dtype)
             elif node.is_gradient:
@@ -71,7 +71,7 @@ def simulate(
             else:
                 values[node.name] = xp.apply(node.record, node.map_operands(values.__getitem__), node.attrs)
             if not graph.gradients:  # samples take much memory
-                for name in {name for name in node.reads if last_reader[name] is node}.difference(wanted):
+                for name in {name for name in node.reads if last_reader[name] == node.name}.difference(wanted):
                     del values[name]
     return {name: values[name] for name in wanted}
 

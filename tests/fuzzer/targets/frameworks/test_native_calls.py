@@ -157,3 +157,15 @@ def test_a_campaign_on_onnxruntime_keeps_to_a_native_focus(tmp_path):
         tmp_path, "onnxruntime:all", seed=1, graphs=8, focus=["onnx.Hardmax"], minimize=False
     )
     assert progress.graphs >= 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "output(onnx.ReduceL2(x.T, keepdims=2))",
+        "output(astype(onnx.Cast(x, to=17), 'float32'))",
+        "y = onnx.Dropout(x[0, :1], input((), 'float32', values=0.5), input((), 'bool', values=True))\noutput(y)",
+    ],
+)
+def test_what_the_standard_leaves_open_is_undefined_in_onnxruntime(text, examiner_of):
+    assert verdict_of(examiner_of("onnxruntime"), text, "all") == "undefined"
