@@ -17,10 +17,10 @@ MOVES = ("Cast", "CastLike", "Where", "Reshape", "Flatten", "Unsqueeze", "Squeez
 EXACT_ON_WHOLES = ("Add", "Sub", "Mul", "Neg", *MOVES, "Concat", "Slice", "Gather", "Tile", "Trilu")
 MOST_WHOLE = 256
 # ONNX has no boolean attributes. It gives these a meaning for 0 and 1 alone, and ONNX Runtime does not check that.
-FLAGS = """align_corners allowzero antialias ceil_mode center_point_box count_include_pad detect_negative detect_positive
-exclude_outside exclusive fmod input_forget interleaved inverse is_causal keepdims largest layout linear_before_reset
-new_axis noop_with_empty_axes onesided periodic reverse saturate select_last_index sorted storage_order training_mode
-transA transB upper"""
+FLAGS = """align_corners allowzero antialias ceil_mode center_point_box count_include_pad detect_negative
+detect_positive exclude_outside exclusive fmod input_forget interleaved inverse is_causal keepdims largest layout
+linear_before_reset new_axis noop_with_empty_axes onesided periodic reverse saturate select_last_index sorted
+storage_order training_mode transA transB upper"""
 
 
 @functools.cache
