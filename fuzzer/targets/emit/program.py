@@ -207,6 +207,8 @@ class _Writer:
             text, names = framework.native.text(call), node.place_names
             targets = targets_text(names, is_sequence=node.native.returns is not None)
             return [text if node.is_write else f"{targets} = {text}"]
+        if node.is_write and "setitem" not in framework.table:
+            raise Unsupported("it has no writes, and one to the operand of a native call cannot be made functional")
         if node.is_write:
             return [self._lowered_text(call, framework.table["setitem"])]
         return [f"{', '.join(node.names)} = {self._expression(call)}", *call.afterwards]

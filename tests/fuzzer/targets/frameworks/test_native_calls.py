@@ -169,3 +169,7 @@ def test_a_campaign_on_onnxruntime_keeps_to_a_native_focus(tmp_path):
 )
 def test_what_the_standard_leaves_open_is_undefined_in_onnxruntime(text, examiner_of):
     assert verdict_of(examiner_of("onnxruntime"), text, "all") == "undefined"
+
+
+def test_a_write_beside_a_native_call_is_unsupported_in_onnxruntime(examiner_of):
+    assert verdict_of(examiner_of("onnxruntime"), "y = onnx.Relu(x)\nx[0] = 1\noutput(y)", "all") == "unsupported"
