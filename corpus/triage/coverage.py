@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from corpus.store.tested import NEVER_RAN, RAN, UNSEEN, Rows, Tested
+from fuzzer.targets.frameworks import frameworks
 from oracles.verdicts import ABORTED, FINDINGS
 
-NOT_RUN, CLEAN, FAILED = "not run", "ran clean", "failed"
+NOT_RUN, CLEAN, FAILED, SCREENED = "not run", "ran clean", "failed", "screened"
 _NO_CHECK = ("unsupported", "undefined", "inconclusive", ABORTED)
 _MOST_LINES_LISTED = 40
 
@@ -58,7 +59,11 @@ class Coverage:
     def state_of(self, mode: str) -> str:
         if any(verdict in FINDINGS for verdict in self.verdicts.get(mode, ())):
             return FAILED
-        return CLEAN if self.graphs_checked(mode) else NOT_RUN
+        if not self.graphs_checked(mode):
+            return NOT_RUN
+        # What a screen gets wrong is counted in the mode that it screens for, so it would always seem clean.
+        modes = framework.modes if (framework := frameworks().get(self.framework)) else ()
+        return SCREENED if any(one.screens_for for one in modes if one.name == mode) else CLEAN
 
     def lines_by_folder(self) -> dict[str, tuple[int, int]]:
         """How many ran, and how many there are."""

@@ -1,8 +1,14 @@
 """Arrays as source text."""
 
+from weakref import WeakKeyDictionary
+
+from fuzzer.graph.data import Data
 from fuzzer.graph.text.printer import is_uniform, shortest_values
 from fuzzer.graph.types import FLOATS, Array, float_format
 from fuzzer.targets.emit.lowering import Call, number_text
+
+# A model is emitted many times, and spelling out its biases is the slow part.
+_TEXTS: "WeakKeyDictionary[Data, str]" = WeakKeyDictionary()
 
 
 def nested_text(array: Array) -> str:
@@ -27,7 +33,10 @@ def fill_text(array: Array) -> str | None:
 def numpy_constant(call: Call) -> str:
     """The node's values as a NumPy array."""
     assert call.node.data is not None
-    array, dtype = call.node.data.array, call.result.dtype
-    if array.ndim and (fill := fill_text(array)):
-        return f'np.full({array.shape}, {fill}, "{dtype}")'
-    return f'np.array({nested_text(array)}, "{dtype}")'
+    if (data := call.node.data) not in _TEXTS:
+        array, dtype = data.array, data.type.dtype
+        fill = fill_text(array) if array.ndim else None
+        _TEXTS[data] = (
+            f'np.full({array.shape}, {fill}, "{dtype}")' if fill else f'np.array({nested_text(array)}, "{dtype}")'
+        )
+    return _TEXTS[data]

@@ -4,6 +4,7 @@ import builtins
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from fuzzer.errors import MisfuseError
 from fuzzer.graph.calls import first_call, typed_for
@@ -235,20 +236,17 @@ class _Writer:
             not captured
             or data.type.size <= MAX_SPELLED_ELEMENTS
             or is_uniform(data.array)
-            or self._is_changed(call.node)
+            or self._memory_of_weights.is_written(call.node.name)
         ):
             return call.framework.constant(call)
         self.captured[data.key] = data
         return captured(f'WEIGHTS["{data.key}"]')
 
-    def _is_changed(self, leaf: Node) -> bool:
+    @cached_property
+    def _memory_of_weights(self) -> Memory:
         """Any native call may give a view. But one that reads a weight is nearly always a layer, and gives none."""
-        if not self.graph.library:
-            return self.memory.is_written(leaf.name)
-        portable = Memory(
-            replace(node, operands=()) if node.native and not node.is_write else node for node in self.graph.nodes
-        )
-        return portable.is_written(leaf.name)
+        nodes = self.graph.nodes
+        return Memory(replace(node, operands=()) if node.native and not node.is_write else node for node in nodes)
 
     def _lowered_text(self, call: Call, lowering: Lowering) -> str:
         text = lowering.text(call)
