@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib.resources import files
 from random import Random
 
 from cluster.aim import Aim
@@ -11,7 +12,7 @@ from cluster.settings.model import Settings
 from corpus.store.seeds import USER_SEED, Seed, new_seed
 from mutators.search.chooser import Guidance
 from mutators.search.seed_pool import SeedPool
-from mutators.search.signal import SearchReport
+from mutators.search.signal import SearchReport, Signal
 
 # One graph in this many is a mutant of a seed. The number shares no factor with the size of a block.
 MUTANT_EVERY = 3
@@ -28,6 +29,9 @@ class Feedback:
         self._stored, self._aims = stored, dict[str, Aim]()  # the aims are by framework
         rng = Random(settings.seed)
         self._pools = {name: _pool_of(name, stored if settings.feedback else own, rng) for name in self._frameworks}
+        for target in settings.wanted if settings.feedback else ():
+            for piece in _shipped_pieces(target.name) if settings.native_share(target.framework) else ():
+                self._pools[target.name].add(piece, Signal())
 
     def aim_at(self, located: Located) -> None:
         name = self._frameworks[located.target]
@@ -82,3 +86,9 @@ def _pool_of(framework: str, stored: Sequence[Seed], rng: Random) -> SeedPool:
         elif seed.framework == framework:
             pool.add(seed.graph, seed.signal)
     return pool
+
+
+def _shipped_pieces(framework: str) -> list[str]:
+    """Of real architectures. benchmarks/pieces.py writes them."""
+    path = files("fuzzer.targets.frameworks") / framework / "pieces.txt"
+    return path.read_text(encoding="utf-8").split("\n\n") if path.is_file() else []

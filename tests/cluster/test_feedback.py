@@ -103,3 +103,12 @@ def test_a_folder_that_is_missing_empty_or_too_full_is_refused(tmp_path):
         (tmp_path / f"{number}.graph").touch()
     with pytest.raises(InputError, match="at most 2,000 files"):
         read_seed_files([tmp_path], GraphFiles())
+
+
+def test_pytorchs_first_mutants_are_of_pieces_of_real_architectures():
+    def parents(**more):
+        feedback = Feedback(Settings.checked(seed=1, targets=["torch"], **more), "test", [])
+        return feedback.with_seeds(Block(range(32), (TargetModes(0, ("inductor",)),))).guidance.parents.values()
+
+    assert {parse(text).library for text in parents()} == {"torch"}
+    assert not parents(catalogue="portable")
