@@ -20,13 +20,15 @@ from tests.support.helpers import ROOT, survivors, wait_for
 
 START_NODE = ROOT / "examples" / "cluster" / "start-node.sh"
 STORE_BYTES = 100_000_000
+# Ray would offer what is free as a node starts, and the number of workers would then depend on the other tests.
+NODE_BYTES = 64 * 2**30
 # `ray start` will not join a cluster that is held to loopback, so a node is added as ray.cluster_utils adds one.
 JOIN = f"""
 import signal, sys
 from ray._private import node, parameter
 address, cpus, gpus, folder, metrics = sys.argv[1:]
 ports = dict(node_manager_port=0, min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None)
-sizes = dict(num_cpus=int(cpus), num_gpus=int(gpus), object_store_memory={STORE_BYTES})
+sizes = dict(num_cpus=int(cpus), num_gpus=int(gpus), memory={NODE_BYTES}, object_store_memory={STORE_BYTES})
 where = dict(gcs_address=address, temp_dir=folder, metrics_export_port=int(metrics))
 node.Node(parameter.RayParams(**where, **ports, **sizes), head=False)
 print("Ray runtime started")

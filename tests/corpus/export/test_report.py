@@ -134,10 +134,10 @@ def test_any_id_of_a_bucket_leads_to_it(opened, planted):
 def test_search_finds_words_of_notes_and_links_and_a_duplicate_links_to_its_original(opened, planted):
     corpus = api.Corpus(planted)
     crash, error = (corpus.buckets(verdict=verdict)[0].id for verdict in ("crash", "error"))
-    corpus.mark(error, "reported", url="https://tracker.example/4321", note="ask the scheduler team")
+    corpus.mark(error, "reported", url="https://tracker.example/987654", note="ask the scheduler team")
     corpus.mark(crash, "duplicate", of=error)
     page = opened()
-    for words in ("canary operand", "team ask", "#4321"):
+    for words in ("canary operand", "team ask", "#987654"):
         page.get_by_label("search").fill(words)
         expect(listed(page)).to_have_text([error])
     page.goto(f"{page.url}#{crash}")
