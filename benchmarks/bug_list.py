@@ -68,13 +68,9 @@ def release_of(finding):
 
 
 def versions_of(framework, findings, ran):
-    versions = {finding.id: [] for finding in findings}
-    for version in sorted(ran, key=lambda text: [int(part) for part in re.findall(r"\d+", text)]):
-        others = [finding for finding in findings if release_of(finding) != version]
-        absent = {other.id for other in others} - (failing_on(framework, version, others) if others else set())
-        for name in versions.keys() - absent:
-            versions[name].append(version)
-    return versions
+    """The version that found one is tried too, since a rule of the oracle may have changed since."""
+    failing = {version: failing_on(framework, version, findings) for version in sorted(ran, key=Version) if findings}
+    return {finding.id: [version for version, ids in failing.items() if finding.id in ids] for finding in findings}
 
 
 def written_graph(finding, cause):
@@ -104,6 +100,7 @@ def new_rows(framework, by_cause, rows, ran):
     return [
         [escaped(cause), one.verdict, one.mode, ", ".join(versions[one.id]), written_graph(one, cause)]
         for cause, one in new.items()
+        if versions[one.id]
     ]
 
 
