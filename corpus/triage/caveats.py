@@ -53,7 +53,10 @@ def _actual_and_right(finding: Finding) -> tuple[Array, Array]:
 def _is_tolerated(finding: Finding, idiom: Idiom) -> bool:
     with suppress(InputError, KeyError, IndexError, ValueError):  # integers have no tolerance, and a row may be damaged
         rtol, atol = idiom.tolerances[finding.actual[0]["dtype"]]
-        return bool(np.allclose(*_actual_and_right(finding), rtol=rtol, atol=atol, equal_nan=True))
+        actual, right = _actual_and_right(finding)
+        # A NaN has no nearest permitted value, and would pass as equal to itself.
+        is_number = not np.isnan(actual[tuple(finding.index)]).any()
+        return is_number and bool(np.allclose(actual, right, rtol=rtol, atol=atol, equal_nan=True))
     return False
 
 

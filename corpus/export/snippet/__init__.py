@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from corpus.export.snippet.draft import Draft
@@ -54,9 +55,11 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
     check_can_be_short(finding, framework, mode)
     assert framework.idiom is not None
     reason = "its values or its set-up take too many lines"
-    for is_plain in (True, False):
+    # A mode's environment variables may reach eager too, which then cannot stand beside it.
+    with_eager = [False] if finding.in_baseline else [True, False] if mode.environment else [True]
+    for has_eager, is_plain in product(with_eager, (True, False)):
         try:
-            text = Draft(finding, framework, framework.idiom, mode, is_plain=is_plain).text()
+            text = Draft(finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager).text()
         except (Unsupported, IndexError):
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:

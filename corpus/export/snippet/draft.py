@@ -25,11 +25,16 @@ _MOST_EXPECTED_ELEMENTS = 24
 
 
 class Draft:
-    """A plain one leaves out the settings that only a fuzzer needs. Its last line is the one that fails."""
+    """Its last line is the one that fails.
 
-    def __init__(self, finding: Finding, framework: Framework, idiom: Idiom, mode: Mode, *, is_plain: bool) -> None:
+    A plain one leaves out the settings that only a fuzzer needs. One without eager spells out the right answer.
+    """
+
+    def __init__(
+        self, finding: Finding, framework: Framework, idiom: Idiom, mode: Mode, *, is_plain: bool, has_eager: bool
+    ) -> None:
         self._finding, self._framework, self._idiom, self._mode = finding, framework, idiom, mode
-        self._graph, self._is_plain = finding.parsed, is_plain
+        self._graph, self._is_plain, self._has_eager = finding.parsed, is_plain, has_eager
         self._source = emit(self._graph, framework, mode, finding.device).source
         tree = ast.parse(self._source)
         functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
@@ -61,14 +66,14 @@ class Draft:
         preparation, use = self._preparation()
         yield from preparation
         for name, mode in (
-            [("actual", self._mode)] if finding.in_baseline else [("eager", baseline), ("compiled", self._mode)]
+            [("eager", baseline), ("compiled", self._mode)] if self._has_eager else [("actual", self._mode)]
         ):
             *setup, function = self._build(mode).split("\n")
             result = use.format(function.removeprefix("return "))
             yield from setup
             yield f'print("{name}:", {result})' if finding.verdict in FAILED_TO_RUN else f"{name} = {result}"
         if finding.verdict not in FAILED_TO_RUN:
-            yield from self._against_reference() if finding.in_baseline else self._against_eager()
+            yield from self._against_eager() if self._has_eager else self._against_reference()
 
     def _build(self, mode: Mode) -> str:
         build = mode.adapt(self._graph, mode.build).strip()
@@ -115,7 +120,6 @@ class Draft:
         return ['print("eager:", eager, "compiled:", compiled, sep="\\n")', self._assertion("compiled", "eager")]
 
     def _against_reference(self) -> list[str]:
-        """Eager is wrong too, so the right answer is spelled out."""
         kind, index = self._graph.type_of(self._observed), tuple(self._finding.index)
         if self._finding.verdict == "wrong-shape":
             return [f"assert tuple(actual.shape) == {kind.shape}, actual.shape"]

@@ -4,12 +4,14 @@ import re
 import subprocess
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import misfuse as api
 from corpus.export.bug_report import MOST_CHARACTERS
 from corpus.export.formats import Exporter
 from corpus.export.snippet import NoSnippet, snippet_of
+from corpus.export.snippet.inputs import tensor_text
 from corpus.replay.bisect import Trial
 from corpus.store.corpus import Corpus
 from corpus.store.finding import array_named
@@ -17,6 +19,7 @@ from corpus.store.rows import finding_of
 from corpus.triage.buckets import with_bucket
 from corpus.triage.catalog import Catalog
 from corpus.triage.caveats import caveats_of
+from fuzzer.targets.frameworks.jax.idiom import IDIOM as JAX_IDIOM
 from fuzzer.targets.target import find_mode
 from oracles.investigate.blame import blame
 from oracles.investigate.confirm import confirm
@@ -56,6 +59,25 @@ def test_no_snippet_is_offered_unless_it_fails_in_jax(examiner_of):
     assert "jax.jit(model)(x, m)" in snippet_for(jax, finding).text
     with pytest.raises(NoSnippet, match="does not fail here"):
         snippet_for(jax, replace(finding, graph=finding.graph.replace("False", "True")))
+
+
+@pytest.mark.parametrize(("dtype", "odd"), [("uint8", 16), ("float32", np.nan), ("float64", -0.0), ("bool", True)])
+def test_a_large_tensor_with_a_few_odd_values_is_one_short_line(dtype, odd):
+    array = np.zeros((8, 512), dtype)
+    array[0, 3] = array[7, 511] = odd
+    text = tensor_text(array, replace(JAX_IDIOM, tensor="{values}"))
+    assert len(text) < 200
+    assert eval(text, {"np": np}).tobytes() == array.tobytes()
+
+
+@pytest.mark.frameworks
+def test_a_mode_that_changes_eager_too_gets_its_answer_spelled_out(examiner_of):
+    tensorflow = examiner_of("tensorflow")
+    graph = tensorflow.parse('x = input((2,), "float32", values=[1, nan])\noutput(softmax(x))')
+    if not (result := result_in(tensorflow, graph, "onednn")).judgement.is_finding:
+        pytest.skip("oneDNN's softmax keeps the NaN on this CPU")
+    finding = finding_of(confirm(tensorflow, result), tensorflow.session, "test")
+    assert "expected = " in snippet_for(tensorflow, finding).text
 
 
 @pytest.mark.frameworks
@@ -107,6 +129,8 @@ def test_caveats_are_named_and_listed_last(planted, planted_findings):
         "refusal": replace(error, detail="NotImplementedError: no kernel"),
     }
     assert {name: " ".join(caveats_of(finding)) for name, finding in cases.items()} == {name: name for name in cases}
+    not_a_number = [{**slight.actual[0], "bytes": np.full_like(right, np.nan).tobytes()}]
+    assert caveats_of(replace(slight, actual=not_a_number, in_baseline=True)) == []
     Corpus(planted).add(with_bucket(replace(cases["tolerated"], id="f1")))
     assert json_lines(misfuse("list", "--json", "--corpus", planted))[-1]["caveats"] == ["tolerated"]
     assert misfuse("list", "--corpus", planted).stdout.rstrip().endswith("(within default tolerances)")
