@@ -111,7 +111,7 @@ def _counting(values: Array) -> Array:
     return np.arange(1, values.size + 1).reshape(values.shape) % 100
 
 
-def _ones_in(part: slice) -> Callable[[Array], Array]:
+def _ones_in(part: slice | Array) -> Callable[[Array], Array]:
     def change(values: Array) -> Array:
         flat = values.flatten()
         flat[part] = 1
@@ -143,6 +143,10 @@ def plainer_values(graph: Graph) -> Iterator[Graph]:
         for width in {(size + 1) // 2, (size + 3) // 4} - {0}:
             for at in range(0, size, width):
                 yield from tried(_with_values, graph, [leaf], _ones_in(slice(at, at + width)))
+        # A quarter of a large tensor is still a long list, so what is not yet one is halved further.
+        if leaf.data and leaf.data.is_large and leaf.data.seed is None:
+            for half in np.array_split(np.flatnonzero(leaf.data.array != 1), 2):
+                yield from tried(_with_values, graph, [leaf], _ones_in(half))
 
 
 def _drawn_again(graph: Graph, leaves: list[Node], distribution: Distribution) -> Graph:

@@ -1,5 +1,6 @@
 from itertools import islice
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -69,6 +70,15 @@ def test_several_results_stay_only_if_the_failure_needs_them():
     assert [(node.op, len(node.results)) for node in parse(both).ops] == [("top_k", 2)]
     indices = smallest(graph, lambda candidate: any(part.op == "argtop_k" for part in candidate.by_name.values()))
     assert [node.op for node in parse(indices).ops] == ["argtop_k"]
+
+
+def test_a_tensor_that_must_stay_large_keeps_only_the_odd_values_that_matter():
+    def fails(graph):
+        return any(node.type.size == 4096 and np.isnan(node.data.array).any() for node in graph.inputs)
+
+    values = ", ".join("nan" if at % 7 == 3 else str(at % 5) for at in range(4096))
+    graph = parse(smallest(parse(f'x = input((4096,), "float32", values=[{values}])\noutput(-x)'), fails))
+    assert np.count_nonzero(graph.inputs[0].data.array != 1) == 1
 
 
 def test_a_tensor_that_must_stay_large_keeps_a_seed():
