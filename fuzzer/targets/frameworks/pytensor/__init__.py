@@ -109,6 +109,7 @@ FRAMEWORK = Framework(
     },
     autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})"),
     allowances=(),
-    covered_modules=r"pytensor\.(graph|tensor|scalar|compile|link)\b",
+    # Numba compiles the functions of link.numba, and cannot compile the notes that coverage puts in them.
+    covered_modules=r"pytensor\.(graph|tensor|scalar|compile|link(?!\.numba))\b",
     gibibytes=0.8,
 )

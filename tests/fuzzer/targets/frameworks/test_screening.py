@@ -1,4 +1,4 @@
-"""Short cuts and line coverage, on the real PyTorch."""
+"""Short cuts and line coverage, on real frameworks."""
 
 import re
 from dataclasses import replace
@@ -67,3 +67,11 @@ def test_new_lines_are_put_down_to_the_graph_that_reached_them(torch):
     files = [{file for file, _ in lines_in(result.outcome.blocks)} for result in (first, again, other)]
     assert {"torch/_inductor/scheduler.py", "torch/_dynamo/output_graph.py"} <= files[0]
     assert ["torch/_inductor/lowering.py" in reached for reached in files[1:]] == [False, True]
+
+
+def test_coverage_leaves_alone_the_functions_that_numba_compiles(examiner_of):
+    """Their modules are imported by the first compile, so only a later one could meet the notes."""
+    pytensor = examiner_of("pytensor")
+    results = [screened(pytensor, "numba", with_x(f"output(x {op} 2)"), probe=True)[0] for op in "+*-"]
+    assert verdicts(results) == ["ok"] * 3
+    assert pytensor.session.covered
