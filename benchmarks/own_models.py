@@ -23,6 +23,7 @@ from typing import NamedTuple
 import psutil
 from harness import table
 
+from cluster.worker.memory import bytes_with_children
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.emit.program import ONE_THREAD
 from fuzzer.targets.target import install, parse_target
@@ -53,7 +54,7 @@ def measured(command, cwd=None, seconds=3600, **variables):
         with psutil.Popen(list(map(str, command)), stdout=output, env=environment, cwd=cwd) as process:
             while process.poll() is None and time.monotonic() < ends_at:
                 with suppress(psutil.Error):
-                    most = max(most, sum(one.memory_full_info().pss for one in [process, *process.children(True)]))
+                    most = max(most, bytes_with_children(process))
                 time.sleep(0.5)
             with suppress(psutil.NoSuchProcess):
                 process.kill()

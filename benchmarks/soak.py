@@ -14,19 +14,11 @@ from statistics import mean
 
 import psutil
 
+from cluster.worker.memory import bytes_with_children
 from corpus.store.corpus import Corpus
 
 SAMPLE_SECONDS = 10
 PARTS = 6
-
-
-def memory(driver):
-    """Proportional set sizes, since runners share most of their pages with the process that forked them."""
-    total = 0
-    for process in [driver, *driver.children(recursive=True)]:
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
 
 
 def disk(*folders):
@@ -48,7 +40,9 @@ def main():
                 time.sleep(SAMPLE_SECONDS)
                 last = Corpus(corpus).checkpoints()[-1:]
                 if last and last[0].state == "running":
-                    samples.append((last[0].seconds, last[0].graphs, memory(driver), disk(scratch, corpus)))
+                    samples.append(
+                        (last[0].seconds, last[0].graphs, bytes_with_children(driver), disk(scratch, corpus))
+                    )
                 elif last and last[0].state != "starting":
                     print(driver.communicate()[0].decode(), file=sys.stderr)
     print("| Minutes | Graphs/s | Memory, GiB: mean | most | Disk, MiB: mean | most |\n|---|---|---|---|---|---|")

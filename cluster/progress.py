@@ -106,6 +106,11 @@ class Progress:
             self.hit_buckets[bucket] += count
 
     @property
+    def graphs_checked(self) -> int:
+        """A campaign without optimised modes has only its baseline's to count."""
+        return self.graphs if self.offered else self.baseline_only
+
+    @property
     def line_counts(self) -> dict[str, int]:
         """By target, how many of its compiler's lines have run."""
         return {label: len(account.lines) for label, account in self.accounts.items() if account.lines}

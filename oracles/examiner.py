@@ -43,6 +43,11 @@ class BaselineRun:
     windows: "list[BaselineRun] | None" = None  # once a mode has needed them
 
     @property
+    def is_sound(self) -> bool:
+        """What the baseline gets wrong would be the same finding again, and what raises would spoil its pack."""
+        return self.outcome.status == "ran" and not self.judgement.is_finding
+
+    @property
     def graph(self) -> Graph:
         return self.reference.graph
 

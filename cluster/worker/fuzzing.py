@@ -144,7 +144,7 @@ class Fuzzer:
     def _run_mode(self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun]) -> Iterator[Event]:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
         most = self._settings.pack or mode.pack
-        sound = [run for run in baseline_runs if _is_sound(run) and (self._settings.hunt_drift or not _is_blind(run))]
+        sound = [run for run in baseline_runs if run.is_sound and (self._settings.hunt_drift or not _is_blind(run))]
         is_apart = examiner.runs_apart(mode)
         for group in [sound] if is_apart else _groups(sound):
             while group:
@@ -212,7 +212,7 @@ def _with_real_baseline(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     if not skipped.is_skipped or result.judgement.verdict in (*NOT_WRONG, "undefined"):
         return result
     real = replace(examiner.run_baseline(skipped.reference, skipped.mode), origin=skipped.origin)
-    return replace(result, baseline_run=real) if _is_sound(real) else examiner.run_mode(real, real.mode)
+    return replace(result, baseline_run=real) if real.is_sound else examiner.run_mode(real, real.mode)
 
 
 def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
@@ -229,11 +229,6 @@ def _is_blind(baseline_run: BaselineRun) -> bool:
     """Whether a generated graph could not be judged in any mode, whole or in windows."""
     is_inconclusive = baseline_run.judgement.verdict == "inconclusive"
     return is_inconclusive and baseline_run.origin is not None and not is_deep(baseline_run.graph)
-
-
-def _is_sound(baseline_run: BaselineRun) -> bool:
-    """What the baseline gets wrong would be the same finding again, and what raises would spoil its pack."""
-    return baseline_run.outcome.status == "ran" and not baseline_run.judgement.is_finding
 
 
 def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:

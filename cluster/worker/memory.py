@@ -1,6 +1,5 @@
 """Keeps a worker within its budget of memory, by ending the fork servers that have been idle longest."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -20,14 +19,14 @@ class MemoryKeeper:
     def make_room(self) -> None:
         idle = Runners.by_last_use()[:-_ALWAYS_KEPT]
         worker = psutil.Process()
-        while idle and _bytes_of([worker, *worker.children(recursive=True)]) > self._budget - _HEADROOM:
+        while idle and bytes_with_children(worker) > self._budget - _HEADROOM:
             idle.pop(0).close()
 
 
-def _bytes_of(processes: Iterable[psutil.Process]) -> int:
+def bytes_with_children(parent: psutil.Process) -> int:
     """Proportional set size, since a runner shares most of its pages with its fork server."""
     total = 0
-    for process in processes:
+    for process in [parent, *parent.children(recursive=True)]:
         with suppress(psutil.Error):
             total += process.memory_full_info().pss
     return total

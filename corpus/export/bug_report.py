@@ -24,7 +24,7 @@ def bug_report(
         "finding": finding,
         "form": framework.issue_form,
         "snippet": snippet,
-        "about": next((mode.about for mode in framework.modes if mode.name == finding.mode), ""),
+        "about": mode.about if (mode := framework.mode_named(finding.mode)) else "",
         "evidence": values_of(finding),
         "remarks": [*interpreted(finding), *caveat_sentences(finding)],
         "ablation": _ablation(finding, framework),

@@ -144,7 +144,7 @@ def values_of(finding: Finding) -> Evidence | None:
         return None
     framework = find_framework(finding.framework)
     # A mode of the user's own has the allowances that hold for all modes.
-    mode = next((mode for mode in framework.modes if mode.name == finding.mode), framework.baseline)
+    mode = framework.mode_named(finding.mode) or framework.baseline
     return evidence_for(finding, finding.parsed, framework.allowances_for(mode, finding.device))
 
 

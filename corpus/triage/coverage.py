@@ -62,8 +62,8 @@ class Coverage:
         if not self.graphs_checked(mode):
             return NOT_RUN
         # What a screen gets wrong is counted in the mode that it screens for, so it would always seem clean.
-        modes = framework.modes if (framework := frameworks().get(self.framework)) else ()
-        return SCREENED if any(one.screens_for for one in modes if one.name == mode) else CLEAN
+        found = framework.mode_named(mode) if (framework := frameworks().get(self.framework)) else None
+        return SCREENED if found and found.screens_for else CLEAN
 
     def lines_by_folder(self) -> dict[str, tuple[int, int]]:
         """How many ran, and how many there are."""

@@ -62,7 +62,7 @@ def name_in(framework_name: str, op: str, mode_name: str = "") -> str:
     """What a title calls an op. Any word that is no portable op stays as it is."""
     if op in _PLAIN_WORDS or op not in OPS or (framework := frameworks().get(framework_name)) is None:
         return _PLAIN_WORDS.get(op, op)
-    mode = next((mode for mode in framework.modes if mode.name == mode_name), framework.baseline)
+    mode = framework.mode_named(mode_name) or framework.baseline
     name = (mode.api or framework).name_of(op) or ""
     return name if name.replace(".", "").isidentifier() else op
 

@@ -198,6 +198,10 @@ class Framework:
     def baseline(self) -> Mode:
         return self.modes[0]
 
+    def mode_named(self, name: str) -> Mode | None:
+        """None for one that it lacks, as a stored finding's may be."""
+        return next((mode for mode in self.modes if mode.name == name), None)
+
     def baseline_of(self, mode: Mode) -> Mode:
         return next(one for one in self.modes if one.api is mode.api)
 

@@ -71,7 +71,7 @@ class Display:
 
     def _lines(self) -> list[str]:
         progress, buckets = self._progress, self._progress.buckets()
-        graphs = progress.graphs if progress.offered else progress.baseline_only
+        graphs = progress.graphs_checked
         rate = graphs / progress.seconds if progress.seconds else 0
         head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}"
         head += f", {counted(progress.workers, 'worker')}, {self._clock()}"

@@ -23,7 +23,7 @@ def patch_lines(progress: Progress, settings: Settings) -> list[str]:
 def gaps_in(progress: Progress, settings: Settings) -> list[str]:
     """Why a clean result of this campaign says too little."""
     gaps = []
-    if (graphs := progress.graphs if progress.offered else progress.baseline_only) < LEAST_GRAPHS:
+    if (graphs := progress.graphs_checked) < LEAST_GRAPHS:
         gaps.append(f"it checked only {counted(graphs, 'graph')}")
     named = {(target.label, mode) for target in settings.wanted for mode in target.mode_names or ()}
     runs = progress.runs_by_mode

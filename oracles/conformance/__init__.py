@@ -55,7 +55,7 @@ def _results(examiner: Examiner, checks: Sequence[Check], modes: Sequence[Mode])
     for name, graph in checks:
         run = examiner.run_baseline(graph)
         yield name, examiner.run_mode(run, run.mode)
-        if run.outcome.status == "ran" and not run.judgement.is_finding:
+        if run.is_sound:
             sound.append(run)
     for mode in modes:
         # One gradient changes how a whole pack is compiled.

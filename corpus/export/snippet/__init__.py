@@ -55,9 +55,7 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
     check_can_be_short(finding, framework, mode)
     assert framework.idiom is not None
     reason = "its values or its set-up take too many lines"
-    # A mode's environment variables may reach eager too, which then cannot stand beside it.
-    with_eager = [False] if finding.in_baseline else [True, False] if mode.environment else [True]
-    for has_eager, is_plain in product(with_eager, (True, False)):
+    for has_eager, is_plain in product(_with_eager_or_not(finding, mode), (True, False)):
         try:
             text = Draft(finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager).text()
         except (Unsupported, IndexError):
@@ -67,6 +65,13 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
                 return Snippet(text, output, is_plain)
             reason = "the short form does not fail here"
     raise NoSnippet(reason)
+
+
+def _with_eager_or_not(finding: Finding, mode: Mode) -> list[bool]:
+    if finding.in_baseline:
+        return [False]
+    # A mode's environment variables may reach eager too, which then cannot stand beside it.
+    return [True, False] if mode.environment else [True]
 
 
 def _output_if_it_fails(text: str, finding: Finding, python: str) -> str | None:
