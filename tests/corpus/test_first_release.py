@@ -1,6 +1,8 @@
 """What the first release stored keeps working, though the tables have grown and signatures have changed since."""
 
 import shutil
+import subprocess
+import sys
 import tomllib
 from dataclasses import replace
 
@@ -59,6 +61,11 @@ def test_a_format_1_corpus_and_its_known_issues_work_after_columns_were_added(ol
     listed = misfuse("list", "--known", KNOWN_ISSUES, "--corpus", old, "--json")
     assert (listed.returncode, listed.stdout) == (0, "")
     assert len(json_lines(misfuse("list", "--corpus", old, "--json"))) == len(PLANTED)
+
+
+def test_a_program_for_its_python_api_runs_on_its_corpus(old):
+    done = subprocess.run([sys.executable, CORPORA / "v1-program.py", old], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, (CORPORA / "v1-program.out").read_text()), done.stderr
 
 
 def test_any_column_can_be_added(old, monkeypatch):

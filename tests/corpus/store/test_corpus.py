@@ -26,8 +26,6 @@ from tests.support.helpers import (
     run_script,
 )
 
-FIXTURES = CORPORA
-
 
 @pytest.fixture(scope="module")
 def stages(canary):
@@ -86,7 +84,7 @@ def test_a_newer_format_is_refused(corpus):
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
-    corpus = Corpus.for_reading(FIXTURES / f"v{version}")
+    corpus = Corpus.for_reading(CORPORA / f"v{version}")
     catalog = Catalog(corpus)
     buckets = catalog.buckets()
     assert not corpus.damaged
@@ -97,6 +95,16 @@ def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
     assert all((corpus.hits(), corpus.passing(), corpus.checkpoints()))
     for bucket in buckets:
         assert run_script(catalog.find(bucket.id)[1], tmp_path).returncode == 1
+
+
+def test_todays_format_has_the_schemas_of_its_fixture(tmp_path):
+    """If this fails, a released format has changed: raise FORMAT_VERSION, and add a fixture."""
+
+    def schemas(corpus):
+        return {table.name: pyarrow.dataset.dataset(table).schema for table in corpus.iterdir()}
+
+    campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=1)
+    assert schemas(tmp_path) == schemas(CORPORA / f"v{FORMAT_VERSION}")
 
 
 def test_a_signature_from_an_earlier_releases_rules_still_reproduces(canary, tmp_path):
