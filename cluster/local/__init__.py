@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 
+from cluster import PACKAGES_FOLDER
 from cluster.messages import Event, Gone, InternalError, Notice, Ready, Task
 from cluster.placement import MOST_FAILED_STARTS, Slot
 from cluster.settings.model import Settings
@@ -21,9 +21,7 @@ from fuzzer.targets.install.machine import visible_gpus
 from oracles.investigate.records import KnownBug
 
 _CLOSE_SECONDS = 3
-# The folder that holds misfuse's packages, which need not be installed.
-_ROOT = str(Path(__file__).parents[2])
-_START = f"import sys; sys.path[0] = {_ROOT!r}; from cluster.local.process import main; main()"
+_START = f"import sys; sys.path[0] = {PACKAGES_FOLDER!r}; from cluster.local.process import main; main()"
 
 
 @dataclass

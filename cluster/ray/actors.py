@@ -20,6 +20,7 @@ class Actor:
 
     def __init__(self, settings: Settings, campaign: str, gpu_share: float, environment: Environment) -> None:
         set_environment(environment)
+        os.chdir(environment.get("PWD") or os.curdir)
         if not gpu_share:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray sets it only for an actor that has a GPU
         self._worker = Worker(settings, campaign, gpu_share)

@@ -6,9 +6,10 @@ import secrets
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
+from cluster import PACKAGES_FOLDER
 from fuzzer.errors import MisfuseError
 from fuzzer.targets.run.scratch import SHORT_PARENT, Scratch
 
@@ -57,13 +58,13 @@ def quiet_environment(home: Path) -> dict[str, str]:
 
 @contextmanager
 def embedded_ray(cpus: int, gpus: int) -> Iterator[Environment]:
-    """Gives the user's own environment, which actors restore so that their runners' caches stay where they are."""
+    """Gives the user's own environment and working folder, which actors restore so that paths keep their meaning."""
     parent = tempfile.gettempdir()
     home = Scratch("", parent if len(parent) <= _LONGEST_TEMP_DIR else SHORT_PARENT)
     users_own = set_environment({**quiet_environment(home.path), "RAY_ADDRESS": None})
     try:
         with _started(home.path, cpus, gpus):
-            yield users_own
+            yield {**users_own, "PWD": os.getcwd()}
     finally:
         set_environment(users_own)
         home.remove()
@@ -81,16 +82,18 @@ def _started(folder: Path, cpus: int, gpus: int) -> Iterator[None]:
         )
         raise MisfuseError(f"Ray would listen beyond loopback: {cause}")
     try:
-        ray.init(
-            address="local",  # without this, Ray joins any cluster that it finds
-            num_cpus=cpus,
-            num_gpus=gpus,
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-            _temp_dir=str(folder),
-        )
+        # Workers import from the working folder first, and the user's may have a `corpus.py` of its own.
+        with chdir(PACKAGES_FOLDER):
+            ray.init(
+                address="local",  # without this, Ray joins any cluster that it finds
+                num_cpus=cpus,
+                num_gpus=gpus,
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=str(folder),
+            )
         yield
     finally:
         ray.shutdown()

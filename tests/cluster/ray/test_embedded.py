@@ -4,6 +4,7 @@ import ipaddress
 import json
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -35,6 +36,15 @@ def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
     assert replayed.returncode == 1
     assert [row["verdict"] for row in json_lines(replayed)] == ["ok", "error", "ok", "ok", "ok", "wrong-shape"]
     assert "PLANTED" in misfuse("export", buckets[0]["id"], cwd=tmp_path).stdout
+
+
+def test_workers_import_nothing_from_the_users_folder(tmp_path):
+    for name in ("cluster", "corpus", "numpy"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    arguments = "run -t canary:clean --graphs 2 --workers 1 --json"
+    command = [sys.executable, "-P", "-m", "misfuse", *arguments.split()]  # -P is as the installed command starts
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, json_lines(done)[-1]["graphs"]) == (0, 2)
 
 
 @pytest.fixture
