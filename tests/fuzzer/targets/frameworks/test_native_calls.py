@@ -121,6 +121,22 @@ def test_what_eager_does_in_one_of_several_right_ways_is_no_finding(torch, text,
     assert result_in(torch, torch.parse(X + text), mode).judgement.is_finding == is_finding
 
 
+def test_the_reference_repeats_no_undeclared_write(torch):
+    text = NORM.format(2) + "output(torch.native_batch_norm(x, None, tile(m, (2,))[::2], w, m, True, 0.5, 0.6)[0])"
+    assert verdict_of(torch, text, "eager") == "ok"
+
+
+def test_a_kink_shows_though_noise_would_spoil_a_saved_mask(torch):
+    text = f"y = input((16,), 'float32', values={[3] * 15 + [2]})\n"
+    text += f"labels = input((16,), 'int64', values={[*range(15), -1]})\n"
+    text += "output(grad(torch.nn.functional.multilabel_margin_loss(y, labels), y))"
+    assert verdict_of(torch, text, "aot_eager") == "inconclusive"
+
+
+def test_an_op_that_autocast_changes_from_inside_has_no_reference(torch):
+    assert verdict_of(torch, "output(torch.linalg.pinv(x))", "eager_autocast") == "undefined"
+
+
 def test_a_call_that_the_baseline_refuses_is_bad_input(torch):
     with pytest.raises(GraphError, match=r"refuses torch\.mm"):
         torch.parse(X + "output(torch.mm(x, x))")

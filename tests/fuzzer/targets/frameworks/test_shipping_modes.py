@@ -8,9 +8,14 @@ pytestmark = pytest.mark.frameworks
 LAYER = 'w = input((5, 4), "float32", seed=2)\noutput(relu(x @ w) + 1)'
 
 
-@pytest.mark.parametrize("mode", ["inductor_automatic", "freezing", "autocast", "cpp_wrapper", "aot_inductor"])
+@pytest.mark.parametrize("mode", ["inductor_automatic", "freezing", "autocast", "cpp_wrapper"])
 def test_torch_runs_a_layer(torch, mode):
     assert result_in(torch, with_x(LAYER), mode).judgement.verdict == "ok"
+
+
+def test_a_package_is_built_for_the_strides_of_its_arguments(torch):
+    graph = with_x(LAYER.replace("output(", "output(argument(x[:, 1:]) * 2, "))
+    assert result_in(torch, graph, "aot_inductor").judgement.verdict == "ok"
 
 
 def test_autocast_changes_the_dtype_in_its_baseline_too(torch):

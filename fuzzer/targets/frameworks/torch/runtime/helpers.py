@@ -31,14 +31,16 @@ def gradients(ys: list[Any], xs: list[Any], dys: list[Any]) -> Any:
 
 
 def recorded_per_shape(record: Callable[..., Any]) -> Callable[..., Any]:
+    from copy import deepcopy
+
     programs = {}
 
     def compiled(*xs: torch.Tensor) -> Any:
-        shapes = tuple(x.shape for x in xs)
-        if shapes not in programs:
-            # Recording runs the function, which may write to its arguments.
-            programs[shapes] = record(tuple(x.detach().clone().requires_grad_(x.requires_grad) for x in xs))
-        return programs[shapes](*xs)
+        layouts = tuple((x.shape, x.stride()) for x in xs)
+        if layouts not in programs:
+            # Recording may write to its arguments. The program counts on their strides, which a clone would lose.
+            programs[layouts] = record(tuple(deepcopy(x.detach()).requires_grad_(x.requires_grad) for x in xs))
+        return programs[layouts](*xs)
 
     return compiled
 

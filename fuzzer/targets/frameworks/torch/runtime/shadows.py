@@ -40,6 +40,10 @@ def tensors_in(*values: Any) -> list[torch.Tensor]:
     return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor) and value.layout == torch.strided]
 
 
+def contiguous_copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
 class Contiguous(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.apply(op, args, kwargs or {})
@@ -48,8 +52,9 @@ class Contiguous(TorchDispatchMode):
         result, operands = op(*args, **kwargs), tensors_in(args, kwargs)
         is_strided = not all(operand.is_contiguous() for operand in operands)
         if is_strided and not op._schema.is_mutable and "strided" not in op.name() and self.made(op, result, operands):
-            # The first result has the layout that later views and writes count on.
-            args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, (args, kwargs))
+            # The first result has the layout that later views and writes count on. Every operand is copied, since
+            # some ops, such as native_batch_norm, write to one and do not declare it.
+            args, kwargs = tree_map_only(torch.Tensor, contiguous_copy, (args, kwargs))
             for ours, plain in zip(tensors_in(result), tensors_in(op(*args, **kwargs))):
                 ours.copy_(plain)
         return result
@@ -222,6 +227,12 @@ def results_on_filled_memory(arguments: list[Any]) -> list[Any]:
         torch.use_deterministic_algorithms(False)
 
 
+def dtypes_unwatched(arguments: list[Any]) -> list[str]:
+    """A dispatch mode hides from autocast the ops that a kernel itself calls."""
+    results = results_under(contextlib.nullcontext(), [to_tensor(*argument) for argument in arguments])
+    return [dtype for dtype, _ in results]
+
+
 def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     watched, state = Watched(), torch.get_rng_state()
     results = results_under(watched, [to_tensor(*argument) for argument in arguments])
@@ -229,22 +240,27 @@ def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
         watched.undefined = "it draws random numbers"
     elif any(a.tobytes() != b.tobytes() for (_, a), (_, b) in zip(results, results_on_filled_memory(arguments))):
         watched.undefined = watched.undefined or "it reads memory that nothing wrote"
+    elif dtypes_unwatched(arguments) != [dtype for dtype, _ in results]:
+        watched.undefined = watched.undefined or "it has no reference, since autocast acts inside one of its ops"
     undefined = watched.unchecked or watched.undefined
     return results, {"undefined": undefined, "unchecked": watched.unchecked, "meets_nonfinite": watched.meets_nonfinite}
 
 
 def shadow_runs(arguments: list[Any], seeds: range, sources: list[int], numbers: list[int]) -> list[Any]:
-    """Noise may break a precondition, such as that a probability is at most one. That run then has exact inputs."""
+    """Noise may break a precondition, such as that a probability is at most one, or that a saved mask is 0 or 1.
+
+    That run then has exact inputs, or else exact ops.
+    """
     runs = []
     for seed in seeds:
-        for moves_inputs in (True, False):
+        for moves_inputs, moves_results in ((True, True), (False, True), (True, False)):
             noisy, tensors = Noisy(seed), [to_tensor(*argument) for argument in arguments]
             tensors = [
                 noisy.argument(x, at in sources) if moves_inputs and at not in numbers else x
                 for at, x in enumerate(tensors)
             ]
             with contextlib.suppress(Exception):
-                runs.append(results_under(noisy, tensors))
+                runs.append(results_under(noisy if moves_results else Contiguous(), tensors))
                 break
     tensors = [to_tensor(*argument) for argument in arguments]
     with contextlib.suppress(Exception):
