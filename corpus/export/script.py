@@ -23,7 +23,7 @@ from fuzzer.targets.emit.lowering import Unsupported, number_text
 from fuzzer.targets.emit.program import emit, environment_of
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
-from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature
+from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature, telling_line
 from fuzzer.targets.target import find_mode
 from oracles.verdicts import FAILED_TO_RUN, NOT_WRONG, REPORTED, STATISTICAL
 
@@ -63,7 +63,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         replacements="\n\n".join(part for part in _parts(other.source) if part not in _parts(program.source)),
         calls=[list(map(_pair_text, call.values())) for call in graph.calls],
         signature=repr(finding.signature),
-        signature_source="\n\n".join(map(inspect.getsource, (headline, blanked_name, signature))),
+        signature_source="\n\n".join(map(inspect.getsource, (headline, telling_line, blanked_name, signature))),
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for([graph], mode),
         **({} if finding.verdict in FAILED_TO_RUN else _expectation(evidence)),

@@ -153,15 +153,15 @@ class Finding:
 
     def with_todays_signature(self) -> "Finding":
         """The stored one follows the rules of the release that wrote it, and may not match the same error now."""
-        return replace(self, signature=self._signature(keep_op_names=True))
+        return replace(self, signature=self._signature(format_1=False))
 
     @property
     def format_1_signature(self) -> str:
-        return self._signature(keep_op_names=False)
+        return self._signature(format_1=True)
 
-    def _signature(self, *, keep_op_names: bool) -> str:
+    def _signature(self, *, format_1: bool) -> str:
         message = self.detail.partition(": ")[2] if self.verdict == "name-dependent" else self.detail
-        return signature(message, self.log, keep_op_names) if self.signature else ""
+        return signature(message, self.log, format_1) if self.signature else ""
 
     def known(self) -> KnownBug:
         modes = tuple(self.failing_modes.split())

@@ -1,12 +1,13 @@
 """A finding's title: its symptom, in the framework's own names."""
 
+import re
 import textwrap
 
 from corpus.store.finding import Finding
 from fuzzer.graph.graph import Node
 from fuzzer.graph.ops import OPS
 from fuzzer.targets.frameworks import frameworks
-from fuzzer.targets.run.signature import headline
+from fuzzer.targets.run.signature import telling_line
 
 SYMPTOMS = {
     "wrong-value": "Wrong values",
@@ -24,6 +25,7 @@ SYMPTOMS = {
 }
 _MOST_OPS = 4
 _ERROR_CHARACTERS = 110
+_SOURCE_FOLDER = r"(?<![\w/])/(?:[\w.-]+/)+(?:[a-z0-9]{40,}\.)?"  # and the digest that names a generated file
 # What these are written with says less than these words do.
 _PLAIN_WORDS = {"getitem": "indexing", "setitem": "assignment", "argument": "a view as input", "grad": "its gradient"}
 
@@ -35,7 +37,8 @@ def title_of(finding: Finding) -> str:
     title = f"[{finding.mode}] {SYMPTOMS.get(finding.verdict, finding.verdict)} from {_op_names(finding)} on {dtype}"
     if not finding.signature:
         return title
-    return f"{title}: {textwrap.shorten(headline(finding.detail), _ERROR_CHARACTERS, placeholder=' ...')}"
+    error = re.sub(_SOURCE_FOLDER, "", telling_line(finding.detail, finding.log)).rstrip(": ")
+    return f"{title}: {textwrap.shorten(error, _ERROR_CHARACTERS, placeholder=' ...')}"
 
 
 def op_names(finding: Finding) -> list[str]:

@@ -46,7 +46,7 @@ def _is_same_error(bug: KnownBug, suspect: JudgedRun) -> bool:
     judgement, outcome = suspect.judgement, suspect.outcome
     if not judgement.signature or bug.verdict != judgement.verdict:
         return False
-    in_format_1 = signature(outcome.message, outcome.log, keep_op_names=False)
+    in_format_1 = signature(outcome.message, outcome.log, format_1=True)
     return bug.has_signature(judgement.signature, in_format_1, [node.op for node in suspect.baseline_run.graph.ops])
 
 

@@ -24,6 +24,13 @@ def headline(message: str) -> str:
     return " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
 
 
+def telling_line(message: str, trace: str) -> str:
+    """The headline, without the words that Dynamo has for every cause alike."""
+    text = headline(message).partition(" Set TORCHDYNAMO_VERBOSE")[0]
+    cause = re.search(r"FX node with fake tensors: .*?: got (\w+)\(['\"]?(.*?)['\"]?\)$", trace, re.MULTILINE)
+    return f"{text.split(':')[0]}: {cause[1]}: {cause[2]}" if cause and text.endswith("fake tensor call") else text
+
+
 def blanked_name(word: str) -> str:
     """For a word with a digit in it: "N" for a generated name such as buf12, and else the op that it names."""
     name = re.sub(r"(_\d+)+$", "", word)  # compilers number the uses of an op
@@ -34,9 +41,12 @@ def blanked_name(word: str) -> str:
     return name if is_op else "N"
 
 
-def signature(message: str, trace: str = "", keep_op_names: bool = True) -> str:
-    """The headline without generated names, numbers, shapes and dtypes. An error with no text gets its top frame."""
-    text = headline(message)
+def signature(message: str, trace: str = "", format_1: bool = False) -> str:
+    """The headline without generated names, numbers, shapes and dtypes. An error with no text gets its top frame.
+
+    The first release's, in `format_1`, took more errors for one.
+    """
+    text = headline(message) if format_1 else telling_line(message, trace)
     frame = r'^ *File "(?:.*/)?(.*)", line \d+, in (\w+)$'
     if re.fullmatch(r"(\w+: ?)+", text) and (frames := re.findall(frame, trace, re.MULTILINE)):
         text += " in {1} of {0}".format(*frames[-1])
@@ -50,7 +60,7 @@ def signature(message: str, trace: str = "", keep_op_names: bool = True) -> str:
     ]:
         text = re.sub(pattern, blank, text)
     varying = r"(\b[a-z]\w*\d\w*)|0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b(inf|nan|True|False|[lg]v)\b|'x'"
-    text = re.sub(varying, lambda match: blanked_name(match[1]) if match[1] and keep_op_names else "N", text)
+    text = re.sub(varying, lambda match: blanked_name(match[1]) if match[1] and not format_1 else "N", text)
     text = re.sub(r"[(\[{][NT, ?]*[)\]}]", "[]", text)
     return " ".join(text.split())[:160]
 

@@ -80,11 +80,20 @@ def test_a_signature_keeps_the_names_of_ops_but_not_their_serial_numbers():
     assert {signature(f"Error: {name} failed") for name in generated} == {"Error: N failed"}
 
 
-def test_errors_with_no_text_are_told_apart_by_where_they_were_raised():
+def test_dynamos_words_for_every_cause_give_way_to_the_cause():
+    message = "TorchRuntimeError: RuntimeError when making fake tensor call"
+    explanation = "  Explanation: Dynamo failed to run FX node with fake tensors: call_function f(*(), **{}): got "
+    traces = [f"{message}\n{explanation}RuntimeError('{cause}')\n  Hint: ..." for cause in ("no mask", "no view")]
+    assert signature(message, traces[0]) == "TorchRuntimeError: RuntimeError: no mask" != signature(message, traces[1])
+    assert {signature(message, trace, format_1=True) for trace in traces} == {message}
+
+
+@pytest.mark.parametrize("hint", ["", "\n\nSet TORCHDYNAMO_VERBOSE=1 for the internal stack trace"])
+def test_errors_with_no_text_are_told_apart_by_where_they_were_raised(hint):
     def raised(message, function, line):
         return signature(message, f'  File "/a/b.py", line 1, in run\n  File "/lib/ir.py", line {line}, in {function}')
 
-    bare = "InductorError: AssertionError:"
+    bare = f"InductorError: AssertionError:{hint}"
     assert raised(bare, "fuse", 10) == raised(bare, "fuse", 99) != raised(bare, "split", 10)
     assert raised("ValueError: no such axis", "fuse", 10) == raised("ValueError: no such axis", "split", 10)
 
