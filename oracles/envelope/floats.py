@@ -17,6 +17,7 @@ from oracles.envelope.interval import (
     all_flags,
     exact_where,
     interval,
+    least_unflushed,
     rounded,
     unknown_where,
     widened,
@@ -185,12 +186,15 @@ def remainder(context: Context, a: Interval, b: Interval) -> Interval:
     same_turn = (least == most) & (np.abs(least) < 2**50) & ~b.holds(0) & np.isfinite(a.magnitude)
     jumps = ~(same_turn | (a.is_point & b.is_point) | a.is_nonfinite | b.only_nan)
     lo, hi = np.where(jumps, np.minimum(b.lo, 0), lo), np.where(jumps, np.maximum(b.hi, 0), hi)
+    # Where subnormals count as zero, one is not moved to the sign of b, and comes out as it went in.
+    is_subnormal = jumps & (a.magnitude < least_unflushed(a.dtype))
+    lo, hi = np.where(is_subnormal, np.minimum(lo, a.lo), lo), np.where(is_subnormal, np.maximum(hi, a.hi), hi)
     return rounded(*widened(lo, hi, absolute=slack), flags, a.dtype)
 
 
 def flushed_terms(lo: Array, hi: Array, dtype: str) -> Array:
     """A function's terms turn subnormal before its result does. They may be flushed, so that much may be lost."""
-    return np.asarray(float_format("float64" if dtype == "float64" else "float32").tiny * ((lo != 0) | (hi != 0)))
+    return np.asarray(least_unflushed(dtype) * ((lo != 0) | (hi != 0)))
 
 
 def power(context: Context, a: Interval, b: Interval) -> Interval:

@@ -220,14 +220,18 @@ def widened(lo: Array, hi: Array, relative: Any = 0.0, absolute: Any = 0.0) -> t
     )
 
 
+def least_unflushed(dtype: str) -> float:
+    """Hardware flushes by float32's range, which bfloat16 shares. float16's subnormals are normal there."""
+    return float_format("float64" if dtype == "float64" else "float32").tiny
+
+
 def rounded(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
     """The interval of a float result: kept as it is (wider intermediates, fused multiply-add), rounded, or flushed."""
     if not (np.isfinite(lo).all() and np.isfinite(hi).all()):
         lo, hi, flags = _with_nonfinite(lo, hi, flags)
     if dtype != "float64":
         lo, hi = _with_roundings(lo, dtype, np.minimum), _with_roundings(hi, dtype, np.maximum)
-    # Hardware flushes by float32's range, which bfloat16 shares. float16's subnormals are normal there.
-    tiny = float_format("float64" if dtype == "float64" else "float32").tiny
+    tiny = least_unflushed(dtype)
     return interval(np.where((lo > 0) & (lo < tiny), 0, lo), np.where((hi < 0) & (hi > -tiny), 0, hi), flags, dtype)
 
 

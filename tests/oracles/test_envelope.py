@@ -42,6 +42,8 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float16", [60000], "x * 2 / 4", [30000], "inconclusive"),
         ("float16", [60000], "x * 2 / 4", [inf], "inconclusive"),
         ("float32", [1e-20], "x * x", [0], "ok"),
+        ("float64", [5e-309, 1.5, 2.5], "x % -1", [5e-309, -0.5, -0.5], "ok"),
+        ("float64", [5e-300, 1.5, 2.5], "x % -1", [5e-300, -0.5, -0.5], "wrong-value"),
         ("float16", [0.01], "floor(cos(x))", [0], "inconclusive"),
         ("float16", [0.01], "floor(cos(x))", [1], "inconclusive"),
         ("float32", [0.5], "floor(cos(x))", [1], "wrong-value"),
