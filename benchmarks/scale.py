@@ -39,7 +39,8 @@ class SyntheticPool:
     size = WORKERS
 
     def __init__(self, ready):
-        self.stages, self.rng = Corpus(FIXTURE).findings()[:2], random.Random(0)
+        where = {"framework": "torch", "target": "torch", "mode": "inductor"}
+        self.stages, self.rng = [replace(one, **where) for one in Corpus(FIXTURE).findings()[:2]], random.Random(0)
         self.due, self.delays, self.count = [], [], 0
         for worker in range(WORKERS):
             self.send(self.rng.uniform(0, BLOCK_SECONDS), worker, ready)
