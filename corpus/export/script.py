@@ -2,7 +2,7 @@
 
 import inspect
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +26,8 @@ from fuzzer.targets.run.session import portable, timeout_for
 from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature, telling_line
 from fuzzer.targets.target import find_mode
 from oracles.verdicts import FAILED_TO_RUN, NOT_WRONG, REPORTED, STATISTICAL
+
+_SIGNATURE_FUNCTIONS: tuple[Callable[..., str], ...] = (headline, telling_line, blanked_name, signature)
 
 
 def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
@@ -63,7 +65,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
         replacements="\n\n".join(part for part in _parts(other.source) if part not in _parts(program.source)),
         calls=[list(map(_pair_text, call.values())) for call in graph.calls],
         signature=repr(finding.signature),
-        signature_source="\n\n".join(map(inspect.getsource, (headline, telling_line, blanked_name, signature))),
+        signature_source="\n\n".join(map(inspect.getsource, _SIGNATURE_FUNCTIONS)),
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for([graph], mode),
         **({} if finding.verdict in FAILED_TO_RUN else _expectation(evidence)),
