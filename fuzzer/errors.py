@@ -20,6 +20,10 @@ class MisfuseError(Exception):
     """misfuse itself or its machine failed (exit status 3). Never a finding."""
 
 
+class MachineError(MisfuseError):
+    """The machine failed, as when a disk is full or a compiler is killed. The message names the cause in one line."""
+
+
 def suggest(word: str, known: Iterable[str], *, list_up_to: int = 12) -> str:
     """Text to append to an "unknown ..." message: the closest known word, or else a short list of them all."""
     choices = list(known)

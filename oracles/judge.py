@@ -13,7 +13,7 @@ from oracles.drift import DriftRule, drifting
 from oracles.envelope.interval import CAST_OUT_OF_RANGE, NONFINITE, SIGNED_OVERFLOW, UNDEFINED, Interval
 from oracles.reference import TRIALS, Reference
 from oracles.resolution import BLIND, UNBOUNDED, wide_elements
-from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place
+from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place, Unchecked
 
 Calls = Sequence[Sequence[Array]]
 # Where a value has no defined result, to say so is as right as to give any number.
@@ -72,7 +72,9 @@ def _ok(reference: Reference) -> Judgement:
     ]
     if not free or not reference.undefined:
         return OK
-    return Judgement("ok", f"but for {', '.join(free)}, where no value is defined: {', '.join(reference.undefined)}")
+    why = f"no value is defined: {', '.join(reference.undefined)}"
+    unchecked = tuple(Unchecked(f"output {name}", why) for name in free)
+    return Judgement("ok", f"but for {', '.join(free)}, where {why}", unchecked=unchecked)
 
 
 def _inconclusive(reference: Reference) -> Judgement | None:

@@ -1,6 +1,11 @@
-"""The verdicts, and the evidence that comes with one."""
+"""What can come of a check: its verdict, the evidence for it, and which of three results that is.
+
+A check passes, fails, or leaves something unchecked. Code that acts on a `Judgement` asks for its `result`, and
+handles all three. "Could not tell" is never a pass.
+"""
 
 from dataclasses import dataclass
+from enum import Enum
 
 # Where several apply, the first is given.
 FINDINGS = (
@@ -32,6 +37,34 @@ FAILED_TO_RUN = ("crash", "hang", "error")
 ABORTED = "aborted"
 
 
+class Result(Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_CHECKED = "not checked"
+
+
+# Every verdict that there is. One that is missing here is refused, so that a new one cannot pass by default.
+RESULT_OF: dict[str, Result] = {
+    **dict.fromkeys(FINDINGS, Result.FAILED),
+    **dict.fromkeys(("ok", "drift"), Result.PASSED),
+    **dict.fromkeys(("inconclusive", "undefined", "unsupported", ABORTED), Result.NOT_CHECKED),
+}
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Something that a check could not vouch for. Both fields are shown to the user, as "what: why"."""
+
+    what: str  # in the user's names, such as "logits" or "fc.weight.grad"
+    why: str  # such as "rounding alone could move it by 400%"
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.why}"
+
+
+EVERY_OUTPUT = "every output"
+
+
 @dataclass(frozen=True)
 class Place:
     """Where the wrong value is."""
@@ -48,6 +81,23 @@ class Judgement:
     signature: str = ""  # of an error or a crash; "op:dtype" if unsupported
     place: Place | None = None
     is_statistical: bool = False
+    # What was left out. Beside `ok` or `drift`, these are outputs that have no defined value.
+    unchecked: tuple[Unchecked, ...] = ()
+
+    def __post_init__(self) -> None:
+        if RESULT_OF[self.verdict] is Result.NOT_CHECKED and not self.unchecked:
+            object.__setattr__(self, "unchecked", (Unchecked(EVERY_OUTPUT, self.detail or self.verdict),))
+
+    @property
+    def result(self) -> Result:
+        """A failure outranks what was left out, and a check of only some outputs is no pass."""
+        if self.is_finding:
+            return Result.FAILED
+        return Result.NOT_CHECKED if self.unchecked else Result.PASSED
+
+    @property
+    def passed(self) -> bool:
+        return self.result is Result.PASSED
 
     @property
     def evidence(self) -> str:
@@ -58,7 +108,7 @@ class Judgement:
 
     @property
     def is_finding(self) -> bool:
-        return self.verdict in FINDINGS
+        return RESULT_OF[self.verdict] is Result.FAILED
 
     @property
     def is_reported(self) -> bool:

@@ -42,6 +42,7 @@ class Outcome:
     answer: Any = None  # the program's variable ANSWER, if it has one
     is_screened: bool = False  # whether the mode's short cuts were on
     caveat: str = ""  # why the program may not mean what the graph does; see Program
+    is_machine_fault: bool = False  # for `aborted`: the machine failed, and `message` names the cause in one line
     logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
 
 
