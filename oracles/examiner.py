@@ -82,7 +82,7 @@ class JudgedRun:
 
 class Examiner:
     def __init__(self, session: Session, drift: DriftRule | None = None) -> None:
-        self.against: Examiner | None = None  # if there is one, only failures that it passes are wanted
+        self.against: Examiner | None = None  # the base of a gate; see investigate/against.py
         self.switch_problems: dict[str, str | None] = {}  # by id, for the switches that have been checked
         self.session = session
         self.framework = session.framework
@@ -159,22 +159,6 @@ class Examiner:
             outcome = self.session.run(baseline_run.graph, mode, keep=keep, screen=self.screens)
             result = self.judged(baseline_run, mode, outcome)
         return self.with_other_names([result])[0] if rename else result
-
-    def is_inherited(self, result: JudgedRun) -> bool:
-        """Whether the other target does not pass it either: in the same mode, or else in those that were named."""
-        if self.against is None:
-            return False
-        other = self.against.session
-        other.deadline = self.session.deadline
-        same = [
-            mode
-            for mode in other.target.modes
-            if (other.target.name, mode.name) == (self.framework.name, result.mode.name)
-        ]
-        modes = same or other.target.modes[: None if other.target.mode_names else 1]
-        passes = (*NOT_WRONG, "drift") if result.judgement.is_finding else NOT_WRONG
-        theirs = (self.against.examine(result.baseline_run.graph, mode, rename=bool(result.renamed)) for mode in modes)
-        return any(one.judgement.verdict not in passes for one in theirs)
 
     def _for_mode(self, baseline_run: BaselineRun, mode: Mode) -> BaselineRun:
         return baseline_run if baseline_run.mode.api is mode.api else self.run_baseline(baseline_run.reference, mode)

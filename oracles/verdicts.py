@@ -100,6 +100,11 @@ class Judgement:
         return self.result is Result.PASSED
 
     @property
+    def is_right(self) -> bool:
+        """Whether every value that is defined was checked, and is right. Some outputs may have no defined value."""
+        return RESULT_OF[self.verdict] is Result.PASSED
+
+    @property
     def evidence(self) -> str:
         """Empty unless it is a finding."""
         if not self.is_finding:

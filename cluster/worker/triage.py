@@ -12,6 +12,7 @@ from corpus.store.rows import finding_of
 from corpus.triage.backlog import shrink_stored
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.against import is_inherited
 from oracles.investigate.confirm import confirm
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
@@ -41,7 +42,7 @@ class Triage:
 
     def _confirmed(self, examiner: Examiner, result: JudgedRun) -> Finding | None:
         stats = self._tally.stats
-        if examiner.is_inherited(result):
+        if is_inherited(examiner, result):
             stats.inherited += 1
             return None
         known = [*self.known, *self._found.values()]

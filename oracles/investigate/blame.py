@@ -16,6 +16,7 @@ from fuzzer.targets.run.generated_code import generated_code
 from fuzzer.targets.run.runner import OutOfTime
 from oracles.envelope.interval import UNDEFINED, Interval
 from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.against import OnBase, on_base
 from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.parts import find_parts
 from oracles.investigate.records import Blame
@@ -27,8 +28,10 @@ _MOST_NODES = 24
 
 def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()) -> Blame:
     """`others` is gone through only if the baseline is wrong too, so it may start frameworks on demand."""
-    found = Blame(passes_on=examiner.against.session.target.label if examiner.against else "")
+    found = Blame()
     with suppress(OutOfTime):
+        if examiner.against and on_base(examiner, result) is OnBase.PASSES:
+            found.passes_on = examiner.against.session.target.label
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
             find_switch(examiner, result, found)
             find_parts(examiner, result, found)

@@ -10,6 +10,7 @@ from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.against import is_inherited
 from oracles.investigate.records import Blame
 
 CONFIRM_TRIES = 3
@@ -70,7 +71,7 @@ def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: in
         result = rerun_in_fresh_runner(examiner, graph, suspect)
         # Short cuts may change how a bug shows, such as from a crash to a wrong value.
         is_shown = result.judgement.is_reported if suspect.outcome.is_screened else is_same_failure(result, suspect)
-        if is_shown and not examiner.is_inherited(result):
+        if is_shown and not is_inherited(examiner, result):
             return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
     return None
 

@@ -12,6 +12,7 @@ from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from mutators.shrink.shrinker import Predicate, shrink
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
+from oracles.investigate.against import is_inherited
 from oracles.investigate.confirm import ConfirmedFailure, is_same_failure, rerun_in_fresh_runner, verdicts_of
 
 SHRINK_SECONDS = 60
@@ -76,7 +77,7 @@ def _in_cheapest_mode(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
     for mode in modes[1 : modes.index(result.mode)]:
         other = examiner.run_mode(result.baseline_run, mode, rename=result.renamed is not None)
-        if is_same_failure(other, result) and not examiner.is_inherited(other):
+        if is_same_failure(other, result) and not is_inherited(examiner, other):
             return other
     return result
 
@@ -106,7 +107,7 @@ def _failing_runs(examiner: Examiner, graphs: Sequence[Graph], target: JudgedRun
     results = _cheaply(examiner, baseline_runs, target.mode)
     results = examiner.with_other_names(results) if target.renamed else results
     failing = [result for result in results if result.baseline_run.graph in graphs and is_same_failure(result, target)]
-    return [result for result in failing if not examiner.is_inherited(result)]
+    return [result for result in failing if not is_inherited(examiner, result)]
 
 
 def _cheaply(examiner: Examiner, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:

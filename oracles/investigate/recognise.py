@@ -8,7 +8,6 @@ from fuzzer.targets.run.signature import signature
 from mutators.shrink.structure import cut, tried
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
-from oracles.verdicts import NOT_WRONG
 
 
 def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug]) -> KnownBug | JudgedRun:
@@ -26,9 +25,8 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
             continue
         for graph in _without_pattern(suspect.baseline_run.graph, one.pattern):
             rest = examiner.examine(graph, suspect.mode, rename=suspect.renamed is not None)
-            if rest.judgement.verdict in (*NOT_WRONG, "undefined") or (
-                judgement.is_finding and rest.judgement.verdict == "drift"
-            ):
+            # What is left must be shown right. If it could not be checked, it may hold another bug.
+            if rest.judgement.is_right and not judgement.verdict == rest.judgement.verdict == "drift":
                 return one
             if rest.judgement.is_reported and _is_related(one, examiner, rest):
                 return recognise(examiner, rest, [other for other in known if other is not one])

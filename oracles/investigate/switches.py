@@ -7,7 +7,7 @@ from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
 from oracles.investigate.records import Blame
 from oracles.selftest import control_for
-from oracles.verdicts import NOT_WRONG
+from oracles.verdicts import ABORTED
 
 
 def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
@@ -29,8 +29,10 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
 
 
 def is_cured(trial: JudgedRun, failure: JudgedRun) -> bool:
-    verdict = trial.judgement.verdict
-    return verdict in (*NOT_WRONG, "undefined") or (verdict == "drift" and failure.judgement.is_finding)
+    """Whether the trial ran, and its values are inside the bounds that the failure's were outside."""
+    if trial.outcome.status != "ran" or trial.judgement.verdict == ABORTED:
+        return False
+    return not (trial.judgement.is_finding if failure.judgement.is_finding else trial.judgement.is_reported)
 
 
 def _is_broken(examiner: Examiner, switch: Switch, *, is_suspect: bool) -> bool:
