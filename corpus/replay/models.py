@@ -30,6 +30,30 @@ class FirstFault:
         )
 
 
+@dataclass(frozen=True)
+class ModelResult:
+    mode: Mode
+    judgement: Judgement
+    resolution: float | None = None  # None if no values came back
+    first_fault: FirstFault | None = None
+
+
+def model_results(
+    examiner: Examiner, model: Model, notify: Callable[[str], None], *, gradients: bool
+) -> Iterator[ModelResult]:
+    """Checks the model in each mode of the target, and locates each failure."""
+    graph = training_graph(model) if gradients else model.graph
+    assert graph is not None
+    check = ModelCheck(examiner, model, graph, notify)
+    for result, fault in map(check.located, check.results()):
+        resolution = result.reference.resolution if result.outcome.status == "ran" else None
+        yield ModelResult(result.mode, result.judgement, resolution, fault)
+
+
+def has_gradients(model: Model) -> bool:
+    return training_graph(model) is not None
+
+
 def training_graph(model: Model) -> Graph | None:
     """None if the model has nothing to train."""
     with suppress(GraphError):

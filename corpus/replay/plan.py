@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from corpus.replay.files import ForeignGraph, GraphFiles, framework_of
-from corpus.replay.models import training_graph
+from corpus.replay.models import has_gradients
 from corpus.store.corpus import Corpus
 from corpus.store.finding import MAX_STORED_TEXT_BYTES, Finding
 from corpus.store.passing import Passing
@@ -26,9 +26,10 @@ Record = Finding | Passing
 @dataclass(frozen=True)
 class Entry:
     name: str  # as the user gave it
-    graph: Graph | None  # None for a file with native calls that none of the targets runs
+    graph: Graph | None  # None for a model, and for a file with native calls that none of the targets runs
     record: Record | None = None  # a file has none
-    model: Model | None = None  # if the graph is of one
+    model: Model | None = None
+    with_gradients: bool = False  # for a model: whether this is its second entry
     is_marked_fixed: bool = False
 
 
@@ -54,9 +55,10 @@ class Loader:
         if not (self._files and is_model(name)):
             return [self.load(name)]
         model = self._files.read_model(name)
-        trained = training_graph(model) if gradients else None
-        forward = Entry(name, model.graph, model=model)
-        return [forward, Entry(f"{name} with gradients", trained, model=model)] if trained else [forward]
+        entries = [Entry(name, None, model=model)]
+        if gradients and has_gradients(model):
+            entries.append(Entry(f"{name} with gradients", None, model=model, with_gradients=True))
+        return entries
 
     def load(self, name: str) -> Entry:
         if os.path.exists(name) or not name.isalnum():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from corpus.replay.models import FirstFault, ModelCheck
+from corpus.replay.models import FirstFault, model_results
 from corpus.replay.plan import Entry, Record
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
@@ -50,17 +50,16 @@ def replay_entries(
         for difference in dict.fromkeys(text for one in records for text in _differences(one, target, version)):
             notify(f"note: {difference}")
         for entry in entries:
+            if entry.model:
+                for one in model_results(examiner, entry.model, notify, gradients=entry.with_gradients):
+                    yield Replayed(
+                        entry, target, version, one.mode.name, one.judgement, "", "", one.resolution, one.first_fault
+                    )
+                continue
             if entry.graph is None:
                 yield from (
                     Replayed(entry, target, version, mode.name, _FOREIGN, "", "", None) for mode in target.modes
                 )
-                continue
-            if entry.model:
-                check = ModelCheck(examiner, entry.model, entry.graph, notify)
-                for result, fault in map(check.located, check.results()):
-                    yield Replayed(
-                        entry, target, version, result.mode.name, result.judgement, "", "", _resolution(result), fault
-                    )
                 continue
             recorded = _recorded(entry.record, target)
             for result in _results(examiner, entry.graph, entry.record, rename):

@@ -120,6 +120,8 @@ def _plan(
 def _targets_for(entry: Entry, found_in: Callable[[Record], Target], device: str) -> Sequence[Target]:
     if entry.record:
         return [found_in(entry.record)]
+    if entry.model:
+        return [Target(framework_of(entry.model.file.library).name)]
     if entry.graph and entry.graph.library:
         return [Target(framework_of(entry.graph.library).name)]
     return _installed_targets(device)
