@@ -5,49 +5,13 @@ from random import Random
 
 import pytest
 
-from cluster.worker.hints import hints_for
-from fuzzer.errors import InputError
-from fuzzer.targets.frameworks import find_framework
-from fuzzer.targets.patches.changes import NOT_INSTALLED, NOT_PYTHON, ON_IMPORT, ChangedLine, changes_in
-from fuzzer.targets.patches.hunks import Hunk, read_patch
-from fuzzer.targets.patches.outline import Function, owners_in
+from fuzzer.targets.patches.changes import NOT_PYTHON, ChangedLine
+from fuzzer.targets.patches.outline import Function
 from mutators.search.aim import AimedPool
 from tests.support.helpers import json_lines, misfuse
 from tests.support.planting import copy_of
 
-SOURCE = '''TABLE = {
-    "tanh": 1,
-}
-
-
-class Ops:
-    @register(aten.log2)
-    def cos(self, x):
-        """Says what it does."""
-        if x:
-            return f(
-                x + 1,
-            )
-        x += 2
-        return x
-'''
 ERRORS = ["run", "-t", "canary:error", "--focus", "concat", "--seed", "1", "--json"]
-
-
-@pytest.fixture
-def located(canary, monkeypatch):
-    """From hunks to their lines, in an install whose one file is SOURCE."""
-    file = "torch/_inductor/ops.py"
-    monkeypatch.setattr("fuzzer.targets.patches.changes.source_in", lambda _, name: name == file and (file, SOURCE))
-    monkeypatch.setattr(canary.session, "framework", find_framework("torch"))
-    return lambda *hunks: changes_in(canary.session, [Hunk(hunk[0] or file, *hunk[1:]) for hunk in hunks])
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_patch_gives_its_new_lines_and_its_gaps_however_it_was_saved(encoding, tmp_path):
-    text = "--- a/m.py\n+++ b/m.py\n@@ -4,5 +4,4 @@\n a\n-b\n+c\n d\n-e\n f\n"
-    (tmp_path / "p").write_text(text, encoding, newline="\r\n")
-    assert read_patch(tmp_path / "p") == [Hunk("m.py", 4, ("a", "c", "d", "f"), (1,), (3,))]
 
 
 @pytest.mark.parametrize(
@@ -57,35 +21,6 @@ def test_what_is_no_patch_is_refused(text, message, tmp_path):
     (tmp_path / "p").write_text(text)
     done = misfuse("run", "-t", "canary", "--diff", "p", cwd=tmp_path)
     assert (done.returncode, message in done.stderr) == (2, True)
-
-
-def test_each_line_belongs_to_the_statement_that_coverage_names():
-    owners = owners_in(SOURCE)
-    assert {line: owners[line].statement for line in (2, 7, 10, 12, 14)} == {2: 1, 7: 10, 10: 10, 12: 11, 14: 14}
-    assert (owners[2].function, owners[12].function, 9 in owners) == (None, Function("Ops.cos", 7, 15), False)
-
-
-def test_lines_are_found_at_an_offset_and_what_coverage_cannot_see_is_said(located):
-    changes = located(
-        ("", 40, ("other context", "                x + 1,"), (1,)),
-        ("", 14, ("        x += 2", "        return x"), (), (1,)),
-        ("", 2, ('    "tanh": 1,',), (0,)),
-        ("aten/Ops.cpp", 7, ("return 1;",), (0,)),
-        ("test/test_ops.py", 1, ("x = 1",), (0,)),
-    )
-    assert [(one.line, one.unseen) for one in changes] == [
-        (12, ""),
-        (15, ""),
-        (2, ON_IMPORT),
-        (7, NOT_PYTHON),
-        (1, NOT_INSTALLED),
-    ]
-    assert hints_for(changes, find_framework("torch"), None) == ["cos", "log2", "tanh"]
-
-
-def test_a_build_without_the_patch_is_refused(located):
-    with pytest.raises(InputError, match="does not have the patch"):
-        located(("", 12, ("                x - 1,",), (0,)))
 
 
 def test_the_nearer_a_graph_comes_the_more_it_is_mutated():

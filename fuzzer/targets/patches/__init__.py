@@ -1,0 +1,1 @@
+"""Reads the patch of --diff, and finds its lines in an install."""

@@ -33,12 +33,12 @@ def _add(parent: ast.AST, scope: str, function: Function | None, owners: dict[in
         first = min(one.lineno for one in [node, *getattr(node, "decorator_list", ())])
         lines = range(first, (node.end_lineno or first) + 1)
         name = f"{scope}.{node.name}".lstrip(".") if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) else scope
-        if _is_docstring(node):
+        if is_docstring(node):
             for line in lines:
                 owners.pop(line, None)
         elif isinstance(node, _FUNCTIONS):
             inner = Function(name, first, lines[-1])
-            opening = next((one for one in node.body if not _is_docstring(one)), node)
+            opening = next((one for one in node.body if not is_docstring(one)), node)
             owners.update(dict.fromkeys(lines, Owner(opening.lineno, inner)))
             _add(node, name, inner, owners)
         else:
@@ -54,5 +54,5 @@ def _statements_in(parent: ast.AST) -> Iterator[ast.stmt]:
             yield from _statements_in(node)
 
 
-def _is_docstring(node: ast.stmt) -> bool:
+def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)

@@ -85,7 +85,7 @@ _PLAIN = Framework(
     r"|is not differentiable with respect to",
     allowances=_ALLOWANCES,
     # Not the parts of Dynamo that run while it watches for frames, nor those that it traces into.
-    covered_modules=r"torch\._(inductor|decomp|refs|functorch\.(_aot_autograd|partitioners)"
+    covered_modules=r"torch\._(inductor|decomp|refs|functorch\.(_?aot_autograd|partitioners)"
     r"|dynamo\.(variables|symbolic_convert|output_graph|side_effects|codegen))\b",
     autodiff=Autodiff(
         style="around",
