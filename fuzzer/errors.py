@@ -24,6 +24,10 @@ class MachineError(MisfuseError):
     """The machine failed, as when a disk is full or a compiler is killed. The message names the cause in one line."""
 
 
+class CouldNotTell(InputError):
+    """A question has no answer that can be trusted (exit status 4). The message says why."""
+
+
 def suggest(word: str, known: Iterable[str], *, list_up_to: int = 12) -> str:
     """Text to append to an "unknown ..." message: the closest known word, or else a short list of them all."""
     choices = list(known)

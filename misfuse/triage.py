@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 
 # The rest is imported on first use, so that `import misfuse` and the command line start quickly.
@@ -44,6 +44,7 @@ class Replayed:
     verdict: str
     recorded: str
     change: str
+    unchecked: tuple[str, ...] = ()  # each as "what: why"
 
 
 @dataclass(frozen=True)
@@ -115,21 +116,33 @@ class Corpus:
         return html_report(self._catalog())
 
     def replay_all(self, targets: Iterable[str] = (), *, device: str = "auto") -> list[Replayed]:
-        from corpus.replay.plan import Loader, entry_of, plan_all, recorded_target
-        from corpus.replay.run import replay_entries
-        from fuzzer.targets.target import install, parse_targets
+        from corpus.replay.plan import Loader, Plan, entry_of
+        from corpus.replay.run import replay_plan
+        from fuzzer.targets.target import parse_targets
         from oracles.drift import DriftRule
 
         named = parse_targets([targets] if isinstance(targets, str) else targets)
         loader = Loader(self._store.location)
         entries = loader.with_marks([entry_of(*record) for record in loader.records()])
-        plan = plan_all(entries, named, partial(recorded_target, builds={}))
+        if loader.catalog.corpus.damaged:
+            raise InputError(f"{', '.join(loader.catalog.corpus.damaged)} cannot be read, so not all can be replayed")
+        plan = Plan({}, (), device)
+        for target in named:
+            plan.add_corpus(entries, target)
+        for entry in () if named else entries:
+            plan.add_where_found(entry)
         return [
             Replayed(
-                one.entry.name, target.label, one.version, one.mode, one.judgement.verdict, one.recorded, one.change
+                one.entry.name,
+                one.target.label,
+                one.version,
+                one.mode,
+                one.judgement.verdict,
+                one.recorded,
+                one.change,
+                tuple(map(str, one.judgement.unchecked)),
             )
-            for target, its_entries in zip(install(plan, {}, device, _silent), plan.values(), strict=True)
-            for one in replay_entries(target, its_entries, DriftRule(), _silent)
+            for one in replay_plan(plan, DriftRule(), _silent)
         ]
 
     def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:

@@ -105,6 +105,11 @@ class Judgement:
         return RESULT_OF[self.verdict] is Result.PASSED
 
     @property
+    def unchecked_beside_detail(self) -> list[str]:
+        """A line for each thing that was not checked, unless the detail says so already."""
+        return [f"not checked: {one}" for one in self.unchecked if one.why not in (self.detail or self.verdict)]
+
+    @property
     def evidence(self) -> str:
         """Empty unless it is a finding."""
         if not self.is_finding:

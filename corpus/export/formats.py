@@ -34,7 +34,7 @@ SUFFIXES = {
     "onnx": ".onnx",
 }
 FORMATS = tuple(SUFFIXES)
-_ON_NEWEST = {"bad": "has it too", "good": "no longer has it", "skipped": "could not be tried"}
+_ON_NEWEST = {"bad": "has it too", "good": "no longer has it", "skipped": "could not be checked for it"}
 
 
 def check_format(form: str) -> None:
@@ -105,7 +105,7 @@ class Exporter:
         return f"{heading}\n\n\ndef test_{name}():\n{textwrap.indent(body, '    ')}"
 
     def _on_newest(self, finding: Finding) -> str:
-        trial = try_newest(finding, self.custom, self.notify)
+        trial = try_newest(finding, self.builds, self.custom, self.notify)
         sentence = f"The newest release, {trial.version}, {_ON_NEWEST[trial.state]}."
         self.notify(f"{finding.bucket}: {sentence}" + (f" {trial.detail[:300]}" if trial.state == "skipped" else ""))
         return sentence

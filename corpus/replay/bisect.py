@@ -1,22 +1,22 @@
 """The release in which a finding came, or went."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from corpus.replay.plan import recorded_target
-from corpus.replay.run import tried_again
+from corpus.replay.control import Controls, tried_again
+from corpus.replay.plan import device_of, recorded_target
 from corpus.store.finding import Finding
-from fuzzer.errors import InputError
+from fuzzer.errors import CouldNotTell, InputError, MisfuseError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.install.releases import releases
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, check_targets, install, parse_target
 from oracles.examiner import Examiner
-from oracles.verdicts import NOT_WRONG
+from oracles.verdicts import ABORTED
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ def bisect(
     notify: Notify,
     watch: Callable[[Trial], None],
 ) -> Boundary:
-    """Over the `named` releases, or else those of the index."""
+    """Searches the `named` releases, or else those of the index."""
+    device = device_of(finding, device)
     base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
     good, bad, *named = (parse_target(f"{base.name}=={one}").version or "" for one in (good, bad, *named))
     if _number(good) == _number(bad):
@@ -56,19 +57,32 @@ def bisect(
 
     def probe(version: str) -> Trial:
         trial = _tried(finding, replace(base, version=version), device, notify)
+        if trial.state == "skipped" and version == bad:
+            # The user's word for this end is not enough. Unless the bug shows somewhere, every release would be good.
+            with Controls({}, custom, notify) as controls:
+                problem = controls.problem(finding, finding.mode, planned.device)
+            if problem:
+                raise CouldNotTell(f"--bad {bad} could not be tried ({trial.detail}), and {problem}")
         watch(trial)
         return trial
 
     return search(named or releases(base.framework, planned.device), good, bad, probe)
 
 
-def try_newest(finding: Finding, custom: tuple[CustomMode, ...], notify: Notify) -> Trial:
-    """On the newest release of pip's index."""
+def try_newest(finding: Finding, builds: Mapping[str, str], custom: tuple[CustomMode, ...], notify: Notify) -> Trial:
+    """Tries the newest release of pip's index. It is `good` only if it is newer, and the recorded build still fails."""
     base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
     if base.framework.tested_version is None:
         raise InputError(f"{base.name} has no releases")
     newest = max(releases(base.framework, finding.device), key=_number)
-    return _tried(finding, replace(base, version=newest), finding.device, notify)
+    trial = _tried(finding, replace(base, version=newest), finding.device, notify)
+    if trial.state != "good":
+        return trial
+    if _number(newest) <= _number(finding.framework_version.partition("+")[0]):
+        return Trial(newest, "skipped", f"it passes, but it is no newer than {finding.release}, which had the bug")
+    with Controls(builds, custom, notify) as controls:
+        problem = controls.problem(finding, finding.mode, finding.device)
+    return Trial(newest, "skipped", f"it passes, but {problem}") if problem else trial
 
 
 def _tried(finding: Finding, target: Target, device: str, notify: Notify) -> Trial:
@@ -83,11 +97,13 @@ def _tried(finding: Finding, target: Target, device: str, notify: Notify) -> Tri
 
 def _judged(version: str, examiner: Examiner, finding: Finding) -> Trial:
     """Another failure hides whether this one is there."""
-    judgement = tried_again(examiner, finding).judgement
+    judgement = tried_again(examiner, finding, finding.mode).judgement
+    if judgement.verdict == ABORTED:
+        raise MisfuseError(f"{finding.framework} {version} could not be tried: {judgement.detail}")
     detail = ": ".join(filter(None, [judgement.verdict, judgement.detail]))
     if (judgement.verdict, judgement.signature) == (finding.verdict, finding.signature):
         return Trial(version, "bad", detail)
-    return Trial(version, "good" if judgement.verdict in (*NOT_WRONG, "drift") else "skipped", detail)
+    return Trial(version, "good" if judgement.is_right else "skipped", detail)
 
 
 def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], Trial]) -> Boundary:

@@ -1,7 +1,7 @@
 """Decides what a replay runs: loads graph files, findings and passing graphs, and assigns each to targets."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,9 +16,10 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse, read_graph
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.models.model import Model, is_model
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
-from fuzzer.targets.target import Target, find_mode, parse_target
+from fuzzer.targets.target import Installed, Target, check_targets, find_mode, install, parse_target
 
 Record = Finding | Passing
 
@@ -99,7 +100,10 @@ def check_mode(record: Record, custom: tuple[CustomMode, ...]) -> None:
 
 
 def recorded_target(record: Record, builds: Mapping[str, str], custom: tuple[CustomMode, ...] = ()) -> Target:
-    """A corpus may be a stranger's: it can name a known framework and a version, and only a build that the user has."""
+    """The target as the campaign named it, or the stock framework in place of a build that the user has not named.
+
+    A corpus may be a stranger's: it can name a known framework and a version, but never an interpreter.
+    """
     framework = find_framework(record.framework)
     check_mode(record, custom)
     target = replace(parse_target(record.target), name=framework.name, mode_names=(), custom=custom)
@@ -107,15 +111,53 @@ def recorded_target(record: Record, builds: Mapping[str, str], custom: tuple[Cus
     return target if target.build is None or target.build in builds else replace(target, build=None)
 
 
-def plan_all(
-    entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Record], Target]
-) -> dict[Target, list[Entry]]:
-    """For a whole corpus. A named target gets its own framework's entries, or else every other's findings."""
-    plan: dict[Target, list[Entry]] = {}
-    for entry in () if named else entries:
+def found_on(record: Record, builds: Mapping[str, str], custom: tuple[CustomMode, ...] = ()) -> Target:
+    """As `recorded_target`, but nothing stands in for a build. Raises InputError if the user has not named it."""
+    build = parse_target(record.target).build
+    if build and build not in builds:
+        raise InputError(f"{record.id} needs the build {build}; name its interpreter with --build {build}=PYTHON")
+    return recorded_target(record, builds, custom)
+
+
+def recorded_build(record: Record, builds: Mapping[str, str], custom: tuple[CustomMode, ...] = ()) -> Target:
+    """The very release or build that a record was made on. A bare `torch` may mean a newer release by now."""
+    target = found_on(record, builds, custom)
+    if target.build or target.framework.tested_version is None:
+        return target
+    release = record.framework_version.partition("+")[0]
+    return replace(target, version=parse_target(f"{target.name}=={release}").version)
+
+
+class Plan:
+    """Which entries run on which target and device."""
+
+    def __init__(self, builds: Mapping[str, str], custom: tuple[CustomMode, ...], device: str) -> None:
+        self.builds, self.custom, self._device = builds, custom, device
+        self._entries: dict[tuple[Target, str], list[Entry]] = {}
+
+    def add(self, entry: Entry, target: Target) -> None:
+        self._entries.setdefault((target, device_of(entry.record, self._device)), []).append(entry)
+
+    def add_where_found(self, entry: Entry) -> None:
         assert entry.record is not None
-        plan.setdefault(found_in(entry.record), []).append(entry)
-    for target in named:
+        self.add(entry, found_on(entry.record, self.builds, self.custom))
+
+    def add_corpus(self, entries: Sequence[Entry], target: Target) -> None:
+        """A target gets its own framework's entries. If there are none, it gets the other frameworks' findings."""
         own = [entry for entry in entries if entry.record and entry.record.framework == target.name]
-        plan[target] = own or [entry for entry in entries if isinstance(entry.record, Finding)]
-    return {target: its_entries for target, its_entries in plan.items() if its_entries}
+        for entry in own or [entry for entry in entries if isinstance(entry.record, Finding)]:
+            self.add(entry, target)
+
+    def installed(self, notify: Notify) -> list[tuple[Installed, list[Entry]]]:
+        """Nothing is installed until every target has passed the checks that need no install."""
+        for target, device in self._entries:
+            check_targets([target], self.builds, device)
+        return [
+            (install([target], self.builds, device, notify)[0], entries)
+            for (target, device), entries in self._entries.items()
+        ]
+
+
+def device_of(record: Record | None, device: str) -> str:
+    """With --device auto, what was recorded on a CPU runs on the CPU, even where there is a GPU."""
+    return "cpu" if device == "auto" and record and record.device == "cpu" else device

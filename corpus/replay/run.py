@@ -1,24 +1,26 @@
 """Runs entries on a target, and compares each verdict with the recorded one."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from corpus.replay.control import Controls, tried_again
 from corpus.replay.models import FirstFault, model_results
-from corpus.replay.plan import Entry, Record
+from corpus.replay.plan import Entry, Plan, Record, check_mode
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.graph.graph import Graph
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
-from fuzzer.targets.target import Installed, find_mode
+from fuzzer.targets.target import Installed, find_mode, why_unavailable
 from oracles.drift import DriftRule
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
-from oracles.verdicts import FINDINGS, NOT_WRONG, REPORTED, Judgement
+from oracles.verdicts import FAILED_TO_RUN, FINDINGS, REPORTED, Judgement, Result, Unchecked
 
-# An entry as a whole has the first of these that any of its modes has.
 CHANGES = ("failing-anew", "still-failing", "fixed", "still-passing", "not-run")
-_FLAKY_TRIES = 20
+
 _FOREIGN = Judgement("unsupported", "native: the graph has another framework's own calls", "native")
 
 
@@ -29,46 +31,135 @@ class Replayed:
     version: str
     mode: str
     judgement: Judgement
-    recorded: str  # the verdict that this mode had, if there is one
-    change: str  # one of CHANGES, or empty if there is nothing to compare with
-    resolution: float | None  # None if no values came back
+    recorded: str = ""  # the verdict that this mode had, if there is one
+    change: str = ""  # one of CHANGES, or empty if there is nothing to compare with
+    resolution: float | None = None  # None if no values came back
     first_fault: FirstFault | None = None  # for a model that fails
 
+    @property
+    def is_baseline(self) -> bool:
+        framework = self.target.framework
+        mode = framework.mode_named(self.mode)
+        return mode is not None and mode is framework.baseline_of(mode)
 
-def replay_entries(
-    target: Installed,
-    entries: Sequence[Entry],
-    drift: DriftRule,
-    notify: Callable[[str], None],
-    *,
-    rename: bool = False,
-) -> Iterator[Replayed]:
-    with Session(target) as session:
-        session.check_device()
-        examiner, version = Examiner(session, drift), session.version()
-        records = [entry.record for entry in entries if entry.record and entry.record.framework == target.name]
-        for difference in dict.fromkeys(text for one in records for text in _differences(one, target, version)):
-            notify(f"note: {difference}")
+
+def replay_plan(plan: Plan, drift: DriftRule, notify: Notify, *, rename: bool = False) -> Iterator[Replayed]:
+    for target, entries in plan.installed(notify):
+        with Session(target) as session, Controls(plan.builds, plan.custom, notify) as controls:
+            session.check_device()
+            replayer = _Replayer(Examiner(session, drift), controls, notify, rename=rename)
+            yield from replayer.replay(entries)
+
+
+class _Replayer:
+    """Runs entries on one target."""
+
+    def __init__(self, examiner: Examiner, controls: Controls, notify: Notify, *, rename: bool) -> None:
+        self._examiner, self._controls, self._notify, self._rename = examiner, controls, notify, rename
+        self._target, self._version = examiner.session.target, examiner.session.version()
+
+    def replay(self, entries: Sequence[Entry]) -> Iterator[Replayed]:
+        records = filter(None, map(self._own_record, entries))
+        differences = (text for record in records for text in _differences(record, self._target, self._version))
+        for difference in dict.fromkeys(differences):
+            self._notify(f"note: {difference}")
         for entry in entries:
             if entry.model:
-                for one in model_results(examiner, entry.model, notify, gradients=entry.with_gradients):
-                    yield Replayed(
-                        entry, target, version, one.mode.name, one.judgement, "", "", one.resolution, one.first_fault
-                    )
-                continue
-            if entry.graph is None:
-                yield from (
-                    Replayed(entry, target, version, mode.name, _FOREIGN, "", "", None) for mode in target.modes
-                )
-                continue
-            recorded = _recorded(entry.record, target)
-            for result in _results(examiner, entry.graph, entry.record, rename):
-                before = recorded.get(result.mode.name, "")
-                is_back = entry.is_marked_fixed and before in FINDINGS and result.judgement.is_finding
-                change = _change(examiner, "ok" if is_back else before, result)
-                yield Replayed(
-                    entry, target, version, result.mode.name, result.judgement, before, change, _resolution(result)
-                )
+                yield from self._of_model(entry)
+            elif entry.graph is None:
+                yield from (self._replayed(entry, mode.name, _FOREIGN) for mode in self._target.modes)
+            else:
+                yield from self._of_graph(entry, entry.graph)
+
+    def _replayed(self, entry: Entry, mode: str, judgement: Judgement) -> Replayed:
+        return Replayed(entry, self._target, self._version, mode, judgement)
+
+    def _own_record(self, entry: Entry) -> Record | None:
+        """What another framework made of a graph says nothing of this one."""
+        return entry.record if entry.record and entry.record.framework == self._target.name else None
+
+    def _of_model(self, entry: Entry) -> Iterator[Replayed]:
+        assert entry.model is not None
+        for result in model_results(self._examiner, entry.model, self._notify, gradients=entry.with_gradients):
+            replayed = self._replayed(entry, result.mode.name, result.judgement)
+            yield replace(replayed, resolution=result.resolution, first_fault=result.first_fault)
+
+    def _of_graph(self, entry: Entry, graph: Graph) -> Iterator[Replayed]:
+        record = self._own_record(entry)
+        recorded, own_mode = _recorded(record), self._mode_of(record)
+        if record and own_mode and (reason := why_unavailable(own_mode, self._target.device)):
+            judgement = Judgement("unsupported", f"this mode {reason}", "mode")
+            yield replace(
+                self._replayed(entry, record.mode, judgement), recorded=recorded[record.mode], change="not-run"
+            )
+            own_mode = None
+        for result in self._results(graph, entry.record, own_mode):
+            before = recorded.get(result.mode.name, "")
+            change, doubt = self._change(entry, before, result)
+            judgement = result.judgement
+            if doubt:
+                judgement = replace(judgement, unchecked=(*judgement.unchecked, doubt))
+            replayed = self._replayed(entry, result.mode.name, judgement)
+            yield replace(replayed, recorded=before, change=change, resolution=_resolution(result))
+
+    def _mode_of(self, record: Record | None) -> Mode | None:
+        """The mode that a record was made in, unless the user has asked only for others."""
+        if record is None:
+            return None
+        if self._target.mode_names and record.mode not in (mode.name for mode in self._target.modes):
+            return None
+        check_mode(record, self._target.custom)
+        return find_mode(self._examiner.framework, record.mode)
+
+    def _results(self, graph: Graph, record: Record | None, own_mode: Mode | None) -> Iterator[JudgedRun]:
+        examiner = self._examiner
+        if isinstance(record, Passing) and record.framework == self._target.name:
+            if own_mode:
+                yield examiner.examine(graph, own_mode, rename=self._rename)
+            return
+        finding = record if isinstance(record, Finding) else None
+        rename = self._rename or (finding is not None and finding.verdict == "name-dependent")
+        for result in examiner.in_every_mode(graph, rename=rename):
+            if finding and finding.is_flaky and result.mode is own_mode:
+                yield tried_again(examiner, finding, finding.mode)
+            else:
+                yield result
+        if finding and own_mode and all(mode is not own_mode for mode in self._target.modes):
+            yield tried_again(examiner, finding, finding.mode)
+
+    def _change(self, entry: Entry, before: str, result: JudgedRun) -> tuple[str, Unchecked | None]:
+        """How the result compares with the recorded verdict. With `not-run`, it may also say what is in doubt."""
+        record, now = self._own_record(entry), result.judgement
+        finding = record if isinstance(record, Finding) else None
+        if now.result is Result.FAILED:
+            if finding and not entry.is_marked_fixed and _is_as_recorded(finding, before, now.verdict):
+                return "still-failing", None
+            if not before:
+                return "", None
+            # What an earlier graph left behind in the process must not fail a gate. Nor does that make it a pass.
+            if confirm(self._examiner, result):
+                return "failing-anew", None
+            return "not-run", Unchecked("this failure", "it did not show again in a fresh process")
+        if before not in ("ok", *REPORTED):
+            return "", None
+        if not now.is_right:
+            return "not-run", None
+        if before == "ok":
+            return "still-passing", None
+        if before == now.verdict:
+            return "still-failing", None
+        assert finding is not None
+        if problem := self._controls.problem(finding, result.mode.name, self._target.device):
+            return "not-run", Unchecked("whether it is fixed", problem)
+        return "fixed", None
+
+
+def _is_as_recorded(finding: Finding, before: str, now: str) -> bool:
+    """An error that has become a wrong value is a new failure. Only a flaky bug may show in several ways."""
+    if finding.is_flaky and (before or finding.verdict) in FINDINGS and finding.verdict not in FAILED_TO_RUN:
+        return True
+    # A finding that was never shrunk has run in its own mode alone. In the others, its verdict is no news.
+    return now == (before or finding.verdict)
 
 
 def _resolution(result: JudgedRun) -> float | None:
@@ -80,54 +171,13 @@ def _differences(record: Record, target: Installed, version: str) -> Iterator[st
         yield f"recorded on {target.name} {record.framework_version}, and replayed on {version}"
     if (record.device, record.hardware) != (target.device, here := hardware(target.device)):
         yield f"recorded on {record.device} ({record.hardware}), and replayed on {target.device} ({here})"
-    if not target.mode_names and all(mode.name != record.mode for mode in target.modes):
-        yield f"{target.name}:{record.mode} cannot run on this machine, so what was recorded in it is not checked"
 
 
-def _recorded(record: Record | None, target: Installed) -> dict[str, str]:
-    if record is None or record.framework != target.name:
+def _recorded(record: Record | None) -> dict[str, str]:
+    """The verdict that each mode had."""
+    if record is None:
         return {}
     if isinstance(record, Passing):
         return {record.mode: "ok"}
     # In the other modes, a flaky bug may have passed or failed by chance.
     return {record.mode: record.verdict} if record.is_flaky else {**record.verdicts, record.mode: record.verdict}
-
-
-def _results(examiner: Examiner, graph: Graph, record: Record | None, rename: bool) -> Iterator[JudgedRun]:
-    target = examiner.session.target
-    own_mode = record.mode if record and record.framework == target.name else None
-    if isinstance(record, Passing) and own_mode:
-        yield from (examiner.examine(graph, mode, rename=rename) for mode in target.modes if mode.name == own_mode)
-        return
-    rename |= isinstance(record, Finding) and record.verdict == "name-dependent"
-    for result in examiner.in_every_mode(graph, rename=rename):
-        is_own = isinstance(record, Finding) and record.is_flaky and result.mode.name == own_mode
-        yield tried_again(examiner, record) if is_own and isinstance(record, Finding) else result
-
-
-def tried_again(examiner: Examiner, finding: Finding) -> JudgedRun:
-    """In its own mode. One pass says little of a flaky bug, so that is run until it fails, in fresh processes."""
-    mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
-    result = examiner.examine(finding.parsed, mode, rename=rename)
-    for _ in range(_FLAKY_TRIES if finding.is_flaky else 0):
-        if result.judgement.verdict not in NOT_WRONG:
-            break
-        examiner.session.refresh(mode)
-        result = examiner.examine(finding.parsed, mode, rename=rename)
-    return result
-
-
-def _change(examiner: Examiner, before: str, result: JudgedRun) -> str:
-    now = result.judgement.verdict
-    if before not in (*NOT_WRONG, *REPORTED):
-        return ""
-    if now not in (*NOT_WRONG, *REPORTED):
-        return "not-run"
-    if before in FINDINGS:
-        return "still-failing" if now in FINDINGS else "fixed"
-    if now in FINDINGS:
-        # What an earlier graph left behind in the process must not close a gate.
-        return "failing-anew" if confirm(examiner, result) else "not-run"
-    if before in NOT_WRONG:
-        return "still-passing"
-    return "still-failing" if now == "drift" else "fixed"

@@ -8,7 +8,7 @@ import typer
 from corpus.replay import bisect as bisecting
 from corpus.store.corpus import DEFAULT_CORPUS
 from misfuse.cli import options
-from misfuse.cli.output import note, say, say_json
+from misfuse.cli.output import note, say, say_json, unchecked_status
 
 
 def bisect(
@@ -19,6 +19,7 @@ def bisect(
         list[str] | None, typer.Option(metavar="VERSION,...", help="Try these, and not the index's releases.")
     ] = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
+    allow_unchecked: options.AllowUnchecked = False,
     device: options.Device = "auto",
     config: options.Config = None,
     as_json: options.AsJson = False,
@@ -36,9 +37,10 @@ def bisect(
     found = bisecting.bisect(finding, good, bad, options.words(releases), device, custom, note, watch)
     if as_json:
         say_json({"event": "summary", **asdict(found)})
-        return
-    say(f"The first {found.change} release is {finding.framework} {found.first}; the one before was {found.last}.")
-    if found.skipped:
-        say(f"It may instead be one that could not be tried: {', '.join(found.skipped)}.")
+    else:
+        say(f"The first {found.change} release is {finding.framework} {found.first}; the one before was {found.last}.")
+        if found.skipped:
+            say(f"It may instead be one that could not be tried: {', '.join(found.skipped)}.")
     if found.assumed:
-        say(f"That rests on your word for {' and '.join(found.assumed)}, which could not be tried.")
+        message = f"That rests on your word for {' and '.join(found.assumed)}, which could not be tried."
+        raise typer.Exit(unchecked_status(message, is_allowed=allow_unchecked))

@@ -30,14 +30,26 @@ from fuzzer.targets.target import (
 )
 from fuzzer.version import VERSION
 from misfuse.cli import options
-from misfuse.cli.output import BAD_INPUT, FINDING, check_writable, counted, note, say, say_json, write_file
+from misfuse.cli.output import (
+    BAD_INPUT,
+    FAILED,
+    FINDING,
+    check_writable,
+    counted,
+    note,
+    say,
+    say_json,
+    unchecked_status,
+    write_file,
+)
 from oracles.conformance import run_conformance
 from oracles.examiner import Examiner
 from oracles.selftest import RemovedMode, self_test
-from oracles.verdicts import FINDINGS
+from oracles.verdicts import ABORTED, FINDINGS
 
 Row = dict[str, Any]
 _FAILURES_SHOWN = 5
+_PARTLY_CHECKED = "partly checked"
 
 
 def doctor(
@@ -49,6 +61,7 @@ def doctor(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.json", readable=False, help="Where their results go.")
     ] = Path("misfuse-doctor.json"),
+    allow_unchecked: options.AllowUnchecked = False,
     build: options.Builds = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -67,11 +80,21 @@ def doctor(
             write_file(output, json.dumps({"machine": machine, "targets": rows}, indent=1).encode())
     if device:
         note(f"The results are in {output}.")
-    if (named or device) and any(row["state"] != "works" for row in rows):
-        raise typer.Exit(BAD_INPUT)
-    raise typer.Exit(
-        FINDING if any(one["verdict"] in FINDINGS for row in rows for one in row.get("failures", ())) else 0
-    )
+    raise typer.Exit(_status(rows, is_asked_for=bool(named or device), allow_unchecked=allow_unchecked))
+
+
+def _status(rows: Sequence[Row], *, is_asked_for: bool, allow_unchecked: bool) -> int:
+    """A framework that is missing or broken is an error only if the user asked about it."""
+    verdicts = {failure["verdict"] for row in rows for failure in row.get("failures", ())}
+    if ABORTED in verdicts:
+        return FAILED
+    if is_asked_for and any(row["state"] not in ("works", _PARTLY_CHECKED) for row in rows):
+        return BAD_INPUT
+    if verdicts.intersection(FINDINGS):
+        return FINDING
+    if names := [row["target"] for row in rows if row["state"] == _PARTLY_CHECKED]:
+        return unchecked_status(f"Checked only in part: {', '.join(names)}.", is_allowed=allow_unchecked)
+    return 0
 
 
 def _machine() -> Row:
@@ -138,6 +161,11 @@ def _examined(target: Target, builds: Mapping[str, str], device: str, seconds: f
                 session.deadline = started + seconds
                 conformance = run_conformance(examiner, [mode for mode in modes if problems.get(mode.name, "") is None])
                 row |= vars(conformance) | {"seconds": round(time.monotonic() - started, 1)}
+                if conformance.not_reached:
+                    not_reached = counted(conformance.not_reached, "check")
+                    row["unchecked"] = [*row["unchecked"], {"what": not_reached, "why": "the time ran out"}]
+                if row["unchecked"] and state == "works":
+                    row["state"] = _PARTLY_CHECKED
             return row
     except InputError as error:
         return _row(target, device, "broken", problem=str(error))
@@ -184,5 +212,7 @@ def _conformance_lines(row: Row) -> Iterator[str]:
         yield f"{failure['verdict']} in {failure['mode']}: {failure['check']}"
     if len(failures) > _FAILURES_SHOWN:
         yield f"and {len(failures) - _FAILURES_SHOWN} more"
+    for unchecked in row.get("unchecked", [])[:_FAILURES_SHOWN]:
+        yield f"not checked: {unchecked['what']}: {unchecked['why']}"
     if row.get("not_reached"):
         yield f"the time ran out before {counted(row['not_reached'], 'check')}; give more with --time"

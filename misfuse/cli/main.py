@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fuzzer.errors import InputError, MisfuseError
+from fuzzer.errors import CouldNotTell, InputError, MisfuseError
 from fuzzer.version import VERSION
 from misfuse.cli import (
     bisect,
@@ -30,7 +30,7 @@ from misfuse.cli import (
     upkeep,
 )
 from misfuse.cli.help import GroupedCommands, GroupedOptions, examples
-from misfuse.cli.output import BAD_INPUT, FAILED, note
+from misfuse.cli.output import BAD_INPUT, FAILED, UNCHECKED, note
 
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Campaigns": {
@@ -109,7 +109,7 @@ def _misfuse(
 ) -> None:
     """Finds bugs in deep-learning compilers.
 
-    Exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 misfuse failed.
+    Exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 misfuse or the machine failed, 4 not checked.
     """
 
 
@@ -123,6 +123,9 @@ def exit_with_status(command: Callable[[], None]) -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         command()
+    except CouldNotTell as error:
+        note(f"could not tell: {error}")
+        sys.exit(UNCHECKED)
     except InputError as error:
         note(f"error: {error}")
         sys.exit(BAD_INPUT)

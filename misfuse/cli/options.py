@@ -40,7 +40,10 @@ KnownIssues = Annotated[
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Exit 1 on an inconclusive verdict too.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Exit 1, and not 4, on an inconclusive verdict.")]
+AllowUnchecked = Annotated[
+    bool, typer.Option("--allow-unchecked", help="Exit 0, and not 4, if something could not be checked.")
+]
 VaryNames = Annotated[
     bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
 ]

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,7 +18,7 @@ from fuzzer.graph.stored import values_path, write_values
 from fuzzer.graph.text.printer import to_text
 from oracles.verdicts import Judgement
 
-FINDING, BAD_INPUT, FAILED = 1, 2, 3
+FINDING, BAD_INPUT, FAILED, UNCHECKED = 1, 2, 3, 4
 _results: list[TextIO] = []  # the real stdout, while others are kept from it
 
 
@@ -103,4 +104,14 @@ def counted(count: int, noun: str) -> str:
 def sharpness(judgement: Judgement, resolution: float | None) -> dict[str, Any]:
     """The JSON fields that say how far a verdict can be trusted."""
     fields: dict[str, Any] = {"resolution": resolution and float(f"{resolution:.3g}")}
+    fields["unchecked"] = [asdict(one) for one in judgement.unchecked]
     return {**fields, "evidence": judgement.evidence} if judgement.is_finding else fields
+
+
+def unchecked_status(message: str, *, is_allowed: bool) -> int:
+    """Tells the user what a command could not check, and gives its exit status."""
+    if is_allowed:
+        note(f"{message}\nThe exit status is 0, since you gave --allow-unchecked.")
+        return 0
+    note(f"{message}\nThe exit status is {UNCHECKED}. To accept what was not checked, add --allow-unchecked.")
+    return UNCHECKED

@@ -2,23 +2,38 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from corpus.replay.cases import is_new_failure, unchecked_results
 from corpus.replay.files import GraphFiles, framework_of
 from corpus.replay.junit import junit
-from corpus.replay.plan import Entry, Loader, Record, entry_of, plan_all, recorded_target
-from corpus.replay.run import CHANGES, Replayed, replay_entries
+from corpus.replay.plan import Entry, Loader, Plan, entry_of
+from corpus.replay.run import CHANGES, Replayed, replay_plan
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
-from fuzzer.targets.target import Target, find_builds, install, parse_targets
+from fuzzer.targets.target import Target, find_builds, parse_targets
 from misfuse.cli import options
-from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, check_writable, note, say, say_json, sharpness, write_file
-from oracles.verdicts import ABORTED, REPORTED
+from misfuse.cli.output import (
+    BAD_INPUT,
+    FAILED,
+    FINDING,
+    check_writable,
+    note,
+    say,
+    say_json,
+    sharpness,
+    unchecked_status,
+    write_file,
+)
+from oracles.verdicts import ABORTED
+
+_MOST_NAMED = 10
 
 
 def replay(
@@ -28,11 +43,14 @@ def replay(
     everything: Annotated[bool, typer.Option("--all", help="Every bucket, and the sample of passing graphs.")] = False,
     target: options.Targets = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
-    fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 only if what passed now fails.")] = False,
+    fail_on_new: Annotated[
+        bool, typer.Option("--fail-on-new", help="Exit 1 only on a failure that the corpus has not recorded.")
+    ] = False,
     junit_path: Annotated[
         Path | None, typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write JUnit XML.")
     ] = None,
     strict: options.Strict = False,
+    allow_unchecked: options.AllowUnchecked = False,
     inputs: options.Inputs = None,
     size: options.Sizes = None,
     no_gradients: Annotated[bool, typer.Option("--no-gradients", help="Check a model's forward pass only.")] = False,
@@ -45,6 +63,8 @@ def replay(
 ) -> None:
     """Run graph files, models or stored findings, and give each mode's verdict. Exits 1 on a finding.
 
+    Exits 4 if no optimised mode checked some case, or if it was checked only in part.
+
     A MODEL is FILE.onnx, FILE.pt2, or FILE.py:NAME, where NAME() returns (model, example_inputs).
     """
     if bool(cases) == everything:
@@ -53,86 +73,98 @@ def replay(
     drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
     if junit_path:
         check_writable(junit_path)
-    found_in = partial(recorded_target, builds=builds, custom=custom)
+    refused: dict[str, str] = {}  # the cases that cannot run at all, and why
     with GraphFiles(named, builds, note, options.model_inputs(inputs, size, cases or ())) as files:
         loader = Loader(corpus, files)
-        loads = (
-            [partial(loader.load_all, name, gradients=not no_gradients) for name in cases]
-            if cases
-            else [partial(_stored, *record) for record in loader.records()]
-        )
-        entries, status = _loaded(loads)
+        entries: list[Entry] = []
+        for name in cases or ():
+            with _refusing(name, refused):
+                entries += loader.load_all(name, gradients=not no_gradients)
+        for name, record in loader.records() if everything else ():
+            with _refusing(name, refused):
+                entries.append(entry_of(name, record))
     if loader.corpus:
         options.warn_of_damage(loader.corpus)
         if everything and loader.corpus.damaged:
-            note("error: some of the corpus could not be read, so it is not all checked")
-            status = BAD_INPUT
-    entries = loader.with_marks(entries)
-    plan = plan_all(entries, named, found_in) if everything else _plan(entries, named, found_in, device)
+            with _refusing(corpus, refused):
+                raise InputError("some of the corpus could not be read, so it is not all checked")
+    entries, plan = loader.with_marks(entries), Plan(builds, custom, device)
+    if everything and named:
+        for one in named:
+            plan.add_corpus(entries, one)
+    else:
+        for entry in entries:
+            with _refusing(entry.name, refused):
+                _assign(plan, entry, named, device)
+
     results = []
-    for installed, its_entries in zip(install(plan, builds, device, note), plan.values(), strict=True):
-        for result in replay_entries(installed, its_entries, drift, note, rename=vary_names):
-            _report(result, as_json=as_json, changes_only=everything)
-            results.append(result)
+    for result in replay_plan(plan, drift, note, rename=vary_names):
+        _report(result, as_json=as_json, changes_only=everything)
+        results.append(result)
 
     def fails(result: Replayed) -> bool:
         if strict and result.judgement.verdict == "inconclusive":
             return True
-        return result.change == "failing-anew" if fail_on_new else result.judgement.is_finding
+        return is_new_failure(result) if fail_on_new else result.judgement.is_finding
 
+    unchecked = unchecked_results(results)
     if everything:
         (note if as_json else say)(_summary(results))
     if junit_path:
-        write_file(junit_path, junit(results, fails))
+        write_file(junit_path, junit(results, fails, [] if allow_unchecked else unchecked, refused))
     if any(result.judgement.verdict == ABORTED for result in results):
         raise typer.Exit(FAILED)
-    if status:
-        raise typer.Exit(status)
-    raise typer.Exit(FINDING if any(map(fails, results)) else 0)
+    if refused:
+        raise typer.Exit(BAD_INPUT)
+    if any(map(fails, results)):
+        raise typer.Exit(FINDING)
+    if gap := _gap(entries, results, unchecked, is_named=not everything):
+        raise typer.Exit(unchecked_status(gap, is_allowed=allow_unchecked))
 
 
-def _stored(name: str, record: Record) -> list[Entry]:
-    return [entry_of(name, record)]
+@contextmanager
+def _refusing(name: str, refused: dict[str, str]) -> Iterator[None]:
+    """Reports a bad case, so that the others can still run."""
+    try:
+        yield
+    except InputError as error:
+        note(f"error: {error}")
+        refused[name] = str(error)
 
 
-def _loaded(loads: Sequence[Callable[[], list[Entry]]]) -> tuple[list[Entry], int]:
-    entries, status = [], 0
-    for load in loads:
-        try:
-            entries += load()
-        except InputError as error:
-            note(f"error: {error}")
-            status = BAD_INPUT
-    return entries, status
-
-
-def _plan(
-    entries: Sequence[Entry], named: Sequence[Target], found_in: Callable[[Record], Target], device: str
-) -> dict[Target, list[Entry]]:
-    """Without -t, a finding runs where it was found."""
-    plan: dict[Target, list[Entry]] = {}
-    for entry in entries:
-        for target in named or _targets_for(entry, found_in, device):
-            plan.setdefault(target, []).append(entry)
-    return plan
-
-
-def _targets_for(entry: Entry, found_in: Callable[[Record], Target], device: str) -> Sequence[Target]:
-    if entry.record:
-        return [found_in(entry.record)]
-    if entry.model:
-        return [Target(framework_of(entry.model.file.library).name)]
-    if entry.graph and entry.graph.library:
-        return [Target(framework_of(entry.graph.library).name)]
-    return _installed_targets(device)
+def _assign(plan: Plan, entry: Entry, named: Sequence[Target], device: str) -> None:
+    """Without -t, a finding runs where it was found, and a file on the frameworks that can run it."""
+    if entry.record and not named:
+        plan.add_where_found(entry)
+        return
+    library = entry.model.file.library if entry.model else entry.graph and entry.graph.library
+    if library and not named:
+        named = [Target(framework_of(library).name)]
+    for target in named or _installed_targets(device):
+        plan.add(entry, target)
 
 
 _installed_targets = cache(options.installed_targets)
 
 
+def _gap(
+    entries: Sequence[Entry], results: Sequence[Replayed], unchecked: Sequence[Replayed], *, is_named: bool
+) -> str | None:
+    """In words, why a replay without failures is still no pass."""
+    names = dict.fromkeys(result.entry.name for result in unchecked)
+    if is_named:
+        ran = {result.entry.name for result in results}
+        names |= dict.fromkeys(entry.name for entry in entries if entry.name not in ran)
+    if names:
+        more = f", and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        return f"Not checked, or checked only in part: {', '.join(list(names)[:_MOST_NAMED])}{more}."
+    return None if results else "Nothing was checked: the corpus has no finding or passing graph for these targets."
+
+
 def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
     entry, target, judgement = result.entry, result.target, result.judgement
-    is_remarkable = judgement.verdict in (*REPORTED, "inconclusive") or result.change not in ("", "still-passing")
+    is_remarkable = judgement.verdict != "unsupported" and (judgement.is_reported or not judgement.passed)
+    is_remarkable = is_remarkable or result.change not in ("", "still-passing")
     where = f"{entry.name}  {target.label}:{result.mode}"
     if judgement.verdict == ABORTED:
         note(f"misfuse failed: {where} was not judged: {judgement.detail}")
@@ -146,16 +178,23 @@ def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
     elif not changes_only or is_remarkable:
         change = "" if result.change in ("", "still-passing") else f" ({result.change})"
         detail = textwrap.shorten(judgement.detail, 600 if entry.model else 300, placeholder=" ...")
-        if entry.model and judgement.verdict == "ok" and not detail and result.resolution:
-            detail = f"an error of {result.resolution:.1g} of a value would have shown"
+        if entry.model and judgement.passed and not detail and result.resolution:
+            detail = f"checked to a relative error of {result.resolution:.1g}"
         say(f"{where}  {judgement.verdict}{change}  {detail}".rstrip())
+        lines = judgement.unchecked_beside_detail
+        for line in lines[:_MOST_NAMED]:
+            say(f"    {textwrap.shorten(line, 500, placeholder=' ...')}")
+        if len(lines) > _MOST_NAMED:
+            say(f"    not checked: {len(lines) - _MOST_NAMED:,} more, which --json lists")
 
 
 def _summary(results: Iterable[Replayed]) -> str:
     changes: dict[tuple[str, str], set[str]] = {}
     for result in results:
         changes.setdefault((result.target.label, result.entry.name), set()).add(result.change)
-    counts = Counter(next((change for change in CHANGES if change in seen), "") for seen in changes.values())
+    # An entry as a whole has the first of these that any of its modes has.
+    gravest_first = ("failing-anew", "still-failing", "not-run", "fixed", "still-passing", "")
+    counts = Counter(min(seen, key=gravest_first.index) for seen in changes.values())
     parts = [f"{counts[change]:,} {change.replace('-', ' ')}" for change in CHANGES]
     if counts[""]:
         parts.append(f"{counts['']:,} with nothing to compare")

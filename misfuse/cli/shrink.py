@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from cluster.settings.model import parse_duration
-from corpus.replay.plan import recorded_target
+from corpus.replay.plan import found_on
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
 from corpus.triage.backlog import shrink_stored
 from corpus.triage.catalog import Catalog
+from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, find_builds, install
@@ -50,12 +51,20 @@ def shrink_all(
 ) -> Iterator[dict[str, str]]:
     plan: dict[tuple[Target, str], list[Finding]] = {}
     for finding in findings:
-        plan.setdefault((recorded_target(finding, builds, custom), finding.device), []).append(finding)
+        try:
+            plan.setdefault((found_on(finding, builds, custom), finding.device), []).append(finding)
+        except InputError as error:
+            note(f"warning: {error}")
+            yield _row(catalog, finding, "unchanged")
     for (target, device), its_findings in plan.items():
         with Session(install([target], builds, device, note)[0]) as session:
             for finding, outcome in _finish(Examiner(session), catalog, its_findings, seconds):
-                bucket = catalog.bucket(finding.id)
-                yield {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.best.title}
+                yield _row(catalog, finding, outcome)
+
+
+def _row(catalog: Catalog, finding: Finding, outcome: str) -> dict[str, str]:
+    bucket = catalog.bucket(finding.id)
+    return {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.best.title}
 
 
 def _finish(

@@ -25,6 +25,7 @@ class Conformance:
     verdicts: dict[str, Counter[str]] = field(default_factory=dict)  # by mode
     failures: list[dict[str, str]] = field(default_factory=list)
     not_reached: int = 0  # the checks that there was no time for
+    unchecked: list[dict[str, str]] = field(default_factory=list)  # those that ran, and could not be judged
 
     def add(self, check: str, result: JudgedRun) -> None:
         judgement, mode = result.judgement, result.mode.name
@@ -32,6 +33,9 @@ class Conformance:
         if judgement.is_reported or judgement.verdict == ABORTED:
             what = {"verdict": judgement.verdict, "detail": judgement.detail[:2000]}
             self.failures.append({"check": check, "mode": mode, **what, "graph": to_text(result.baseline_run.graph)})
+        # An op or a dtype that the framework lacks is counted among the verdicts. There is nothing to check in it.
+        elif not judgement.passed and judgement.verdict != "unsupported":
+            self.unchecked += [{"what": f"{check} in {mode}", "why": str(one)} for one in judgement.unchecked]
 
 
 def run_conformance(examiner: Examiner, modes: Sequence[Mode]) -> Conformance:

@@ -34,7 +34,7 @@ def test_nothing_fails_anew_on_the_same_version(campaign):
     assert replay_all(campaign).returncode == 1
 
 
-def test_another_version_fixes_one_thing_and_breaks_another(campaign, tmp_path):
+def test_another_version_passes_one_thing_and_breaks_another(campaign, tmp_path):
     """The records are changed to those of a release in which the fault was in the other mode."""
     old, swapped = Corpus.for_writing(tmp_path / "old"), {"clean": "error", "error": "clean", "plain": "plain"}
     past = {"framework_version": "0.9", "hardware": "an older CPU"}
@@ -45,7 +45,8 @@ def test_another_version_fixes_one_thing_and_breaks_another(campaign, tmp_path):
     old.add_passing(replace(one, **past, mode=swapped[one.mode]) for one in campaign.passing())
     done = replay_all(old, "--fail-on-new", "--json", "--junit", tmp_path / "junit.xml")
     changes = Counter((row["case"][0], row["mode"], row["change"]) for row in json_lines(done))
-    assert (done.returncode, changes["b", "clean", "fixed"], changes["b", "error", "failing-anew"]) == (1, 1, 1)
+    # The canary has no older release, so the control passes too, and nothing shows that the bug is fixed.
+    assert (done.returncode, changes["b", "clean", "not-run"], changes["b", "error", "failing-anew"]) == (1, 1, 1)
     assert changes["p", "error", "failing-anew"] > 0
     assert all(text in done.stderr for text in ("recorded on canary 0.9", "an older CPU"))
     suites = ElementTree.parse(tmp_path / "junit.xml").getroot()

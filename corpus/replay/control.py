@@ -1,0 +1,80 @@
+"""The control for a claim that a bug is gone: the build that a finding was recorded on must still fail here.
+
+A graph that passes proves nothing by itself. The bug may need another CPU or a GPU, or may show only by chance.
+"""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+from corpus.replay.plan import recorded_build
+from corpus.store.finding import Finding
+from fuzzer.errors import InputError, MisfuseError
+from fuzzer.targets.custom import CustomMode
+from fuzzer.targets.install.environments import Notify
+from fuzzer.targets.install.machine import hardware
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import Target, find_mode, install
+from oracles.examiner import Examiner, JudgedRun
+from oracles.verdicts import ABORTED
+
+_FLAKY_TRIES = 20
+
+
+def tried_again(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedRun:
+    """Runs a finding in one mode. One pass says little of a flaky bug, so that is run in many fresh processes."""
+    mode, rename = find_mode(examiner.framework, mode_name), finding.verdict == "name-dependent"
+    result = examiner.examine(finding.parsed, mode, rename=rename)
+    for _ in range(_FLAKY_TRIES if finding.is_flaky else 0):
+        if result.outcome.status != "ran" or result.judgement.is_reported:
+            break
+        examiner.session.refresh(mode)
+        result = examiner.examine(finding.parsed, mode, rename=rename)
+    return result
+
+
+class Controls(ExitStack):
+    """Starts each recorded build when it is first needed. A release that is missing is installed."""
+
+    def __init__(self, builds: Mapping[str, str], custom: tuple[CustomMode, ...], notify: Notify) -> None:
+        super().__init__()
+        self._builds, self._custom, self._notify = builds, custom, notify
+        self._examiners: dict[tuple[Target, str], Examiner | str] = {}  # or else why that build cannot run
+
+    def problem(self, finding: Finding, mode_name: str, device: str) -> str | None:
+        """Why a pass of this finding, in this mode and on this device, does not show a fix. None if it does."""
+        if device != finding.device:
+            return f"it was recorded on {finding.device}, and ran on {device}"
+        examiner = self._examiner_for(finding)
+        if isinstance(examiner, str):
+            return f"{finding.release}, where it was recorded, cannot be run as a control: {examiner}"
+        judgement = tried_again(examiner, finding, mode_name).judgement
+        if judgement.verdict == ABORTED:
+            raise MisfuseError(f"the control for {finding.id} could not run: {judgement.detail}")
+        if judgement.is_finding or judgement.verdict == finding.verdict:
+            return None
+        problem = f"{finding.release}, where it was recorded, gives {judgement.verdict} here too"
+        if finding.hardware != hardware(device):
+            return f"{problem}, so the bug may need the hardware that it was found on, {finding.hardware}"
+        if finding.build:
+            return f"{problem}; name the build that still has the bug with --build {finding.build}=PYTHON"
+        return problem
+
+    def _examiner_for(self, finding: Finding) -> Examiner | str:
+        try:
+            target = replace(recorded_build(finding, self._builds, self._custom), mode_names=(finding.mode,))
+        except InputError as error:
+            return str(error)
+        key = target, finding.device
+        if key not in self._examiners:
+            self._examiners[key] = self._started(target, finding.device)
+        return self._examiners[key]
+
+    def _started(self, target: Target, device: str) -> Examiner | str:
+        try:
+            session = self.enter_context(Session(install([target], self._builds, device, self._notify)[0]))
+            session.check_device()
+            session.version()
+        except InputError as error:
+            return " ".join(str(error).split())[:300]
+        return Examiner(session)
