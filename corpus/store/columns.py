@@ -1,20 +1,12 @@
-"""Checks the rows of a file, and brings an older one's to today's schema, with empty values for what it lacks."""
+"""Brings the rows of an older file to today's schema, with empty values for the columns that it lacks."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-
-_MAY_BE_NULL = ("call", "position")
-_LATEST_MICROSECOND = 253_402_214_400 * 10**6  # the last day that a datetime can hold
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Raises ValueError if a column that the table has is missing a value."""
-    for name in table.column_names:
-        if table[name].null_count and name not in _MAY_BE_NULL:
-            raise ValueError(f"the column {name} has no value")
     if table.schema.equals(schema):
         return table
     if not len(table):
@@ -33,27 +25,6 @@ def names_in(fields: Iterable[pa.Field]) -> set[str]:
             *(f"{field.name}.{name}" for name in (names_in(inner) if pa.types.is_struct(inner) else ())),
         }
     return names
-
-
-def split_by_time(table: pa.Table) -> tuple[pa.Table, list[object]]:
-    """The rows whose time is a possible one, and the first column of the others."""
-    for name in (field.name for field in table.schema if pa.types.is_timestamp(field.type)):
-        ticks = table[name].cast(pa.int64())
-        is_sound = pc.and_(pc.greater_equal(ticks, 0), pc.less(ticks, _LATEST_MICROSECOND))
-        if pc.all(is_sound).as_py() is False:
-            return table.filter(is_sound), table.filter(pc.invert(is_sound))[0].to_pylist()
-    return table, []
-
-
-def lacks_a_value(value: object, name: str = "") -> bool:
-    """Whether there is a null anywhere inside a row, where none can stand."""
-    if isinstance(value, dict):
-        return any(lacks_a_value(inner, key) for key, inner in value.items())
-    if isinstance(value, list | tuple):
-        # A list of numbers or texts can be long, and holds nothing further.
-        is_flat = bool(value) and isinstance(value, list) and not isinstance(value[0], dict | list | tuple)
-        return None in value if is_flat else any(map(lacks_a_value, value))
-    return value is None and name not in (*_MAY_BE_NULL, "survives_exposure", "error", "bound")
 
 
 def _column(stored: pa.Array | None, type_: pa.DataType, rows: int) -> pa.Array:

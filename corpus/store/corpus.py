@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from corpus.store import marks, passing, seeds, tested
 from corpus.store.files import Files
-from corpus.store.finding import SCHEMA, STAGES, Finding
+from corpus.store.finding import SCHEMA, Finding
 from corpus.store.marks import Mark
 from corpus.store.passing import Passing
 from corpus.store.seeds import Seed
 from corpus.store.tables import Table
 from corpus.store.tested import Tested
+from corpus.store.validation import STAGES
 from fuzzer.errors import InputError
 from oracles.investigate.records import Blame
 
@@ -73,6 +74,11 @@ class Corpus:
         return Table(self._files, self.location, name, schema, key, self.damaged)
 
     @property
+    def refused_findings(self) -> Mapping[str, str]:
+        """The findings of which some row was found not to be valid, with the reason."""
+        return self._findings.refused
+
+    @property
     def is_remote(self) -> bool:
         return not self._files.is_local
 
@@ -95,6 +101,8 @@ class Corpus:
         """Fails now, and not when the first finding would be lost."""
         corpus = Corpus(location)
         corpus.columns("id")  # refuses a newer format before anything is added to it
+        for table in (*corpus._growing, corpus._campaigns, corpus._tested):
+            table.check_folder()
         for table in corpus._growing:
             table.create()
         return corpus

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import stat
 import tempfile
 import time
 import uuid
@@ -41,6 +42,14 @@ class Files:
     def _path(self, name: str) -> str:
         return f"{self._root.rstrip('/')}/{name}"
 
+    def check_is_no_link(self, folder: str) -> None:
+        """Refuses a table whose folder is a link, since a write or a delete there would land outside the corpus."""
+        if self.is_local and os.path.islink(self._path(folder)):
+            raise InputError(
+                f"{self._path(folder)} is a link, and misfuse writes through no link in a corpus;"
+                " replace it with a folder"
+            )
+
     def exists(self, name: str) -> bool:
         return bool(self._system.get_file_info(self._path(name)).type != pyarrow.fs.FileType.NotFound)
 
@@ -54,15 +63,22 @@ class Files:
         return sorted(f"{folder}/{name}" for name in found if name.endswith(".parquet") and name[0] not in "._")
 
     def open(self, name: str) -> pa.NativeFile:
+        """Raises ValueError for a pipe, a device or a folder, since reading one of those might never end."""
+        if self.is_local and not stat.S_ISREG(os.stat(self._path(name)).st_mode):
+            raise ValueError("it is not a regular file")
         return self._system.open_input_file(self._path(name))
 
     def delete(self, name: str) -> None:
+        self.check_is_no_link(name.partition("/")[0])
         with suppress(FileNotFoundError):
             self._system.delete_file(self._path(name))
 
     def remove_unfinished(self, folder: str) -> None:
         """Those whose writer was killed. A living one holds a lock from before its first byte."""
+        self.check_is_no_link(folder)
         for path in Path(self._path(folder)).glob(f".{'?' * 32}.tmp") if self.is_local else ():
+            if not path.is_file():
+                continue
             with suppress(OSError), path.open("rb") as file:
                 status = path.stat()
                 if status.st_size or time.time() - status.st_mtime > 60:
@@ -70,6 +86,7 @@ class Files:
                     path.unlink()
 
     def write(self, name: str, fill: Callable[[BinaryIO], None]) -> None:
+        self.check_is_no_link(name.partition("/")[0])
         if self.is_local:
             _write_locally(Path(self._path(name)), fill)
             return

@@ -19,7 +19,6 @@ from fuzzer.graph.types import Array, check_dtype, numpy_dtype
 from fuzzer.targets.run.signature import signature
 from oracles.investigate.records import Blame, KnownBug
 
-STAGES = ("confirmed", "shrunk")
 # A graph that was not shrunk can be a whole pack, with every call's values spelled out.
 MAX_STORED_TEXT_BYTES = 64 * 2**20
 

@@ -13,8 +13,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpus.store.columns import conformed, lacks_a_value, names_in, split_by_time
+from corpus.store.columns import conformed, names_in
 from corpus.store.files import Files
+from corpus.store.validation import validated
 from fuzzer.errors import InputError, MisfuseError
 
 FORMAT_VERSION = 2
@@ -38,6 +39,10 @@ class Table:
         self._files, self._location, self._name, self._key, self._damaged = files, location, name, list(key), damaged
         self._schema = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
         self._known_names = names_in(schema)
+        self.refused: dict[str, str] = {}  # the rows that were not valid, by their first column, with the reason
+
+    def check_folder(self) -> None:
+        self._files.check_is_no_link(self._name)
 
     def create(self) -> None:
         """Also rewrites the files of an earlier release that lack a column, so that other readers find one schema."""
@@ -47,7 +52,7 @@ class Table:
         self._files.remove_unfinished(self._name)
 
     def _lacks_columns(self, name: str) -> bool:
-        with suppress(pa.ArrowException, OSError), self._files.open(name) as file:
+        with suppress(pa.ArrowException, OSError, ValueError), self._files.open(name) as file:
             return not pq.read_schema(file).equals(self._schema)
         return False
 
@@ -78,9 +83,6 @@ class Table:
     def rows(self, ids: Iterable[str] | None = None) -> list[dict[str, Any]]:
         maps = [one.name for one in self._schema if pa.types.is_map(one.type)]
         unique = {tuple(row[name] for name in self._key): row for row in self.read(ids=ids).to_pylist()}
-        for key in [key for key, row in unique.items() if lacks_a_value(row)]:
-            self._damaged[f"the row {key[0]} of {self._name}/"] = "a value inside it is missing"
-            del unique[key]
         return [{**row, **{name: dict(row[name]) for name in maps}} for row in unique.values()]
 
     def tidy(self) -> None:
@@ -166,10 +168,14 @@ class Table:
         table = conformed(
             file.read(columns, use_threads=False) if ids is None else _with_ids(file, columns, ids), schema
         )
-        sound, unsound = split_by_time(table)
-        for row in unsound:
-            self._damaged[name] = f"its row {row} has an impossible time; its other rows are read"
-        return sound
+        valid, bad_rows = validated(table)
+        for row in bad_rows:
+            self.refused[row.name] = f"{row.problem}, in {name}"
+        if bad_rows:
+            others = f" and {len(bad_rows) - 1:,} more" if len(bad_rows) > 1 else ""
+            first = bad_rows[0]
+            self._damaged[name] = f"its row {first.name[:40]!r} ({first.problem}){others}; its other rows are read"
+        return valid
 
     def _write(self, stem: str, tables: Callable[[], Iterable[pa.Table]]) -> None:
         def fill(file: BinaryIO) -> None:

@@ -244,8 +244,9 @@ class Catalog:
         return sorted(self.load(places), key=lambda finding: places[finding.id])
 
     def load(self, ids: Iterable[str]) -> list[Finding]:
-        """Each whole, at its latest stage."""
+        """Gives each finding whole, at its latest stage. A finding with a row that is not valid is left out."""
         found = sorted(self.corpus.findings(ids), key=lambda one: one.stage == "shrunk")
+        found = [finding for finding in found if finding.id not in self.corpus.refused_findings]
         return [self._as_filed_now(finding) for finding in {one.id: one for one in found}.values()]
 
     def _as_filed_now(self, finding: Finding) -> Finding:
@@ -272,9 +273,9 @@ class Catalog:
         bucket = self.bucket(name)
         summary = bucket.best if name == bucket.id else self._latest[self._first_in.get(name, name)]
         if not (found := self.load([summary.id])):
-            raise InputError(
-                f"finding {summary.id} cannot be read: it is in {', '.join(self.corpus.damaged)}, which is damaged"
-            )
+            damaged = f"it is in {', '.join(self.corpus.damaged)}, which is damaged"
+            reason = self.corpus.refused_findings.get(summary.id, damaged)
+            raise InputError(f"finding {summary.id} cannot be read: {reason}")
         return bucket, bucket.titled(found[0])
 
     def _completed(self, given: str) -> str:

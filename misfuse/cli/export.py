@@ -80,8 +80,7 @@ def _write_files(
     except OSError as error:
         raise InputError(f"cannot make the folder {output}: {error.strerror}") from None
     for bucket, finding in chosen:
-        # A stranger's corpus may have any text for an id.
-        stem = "".join(filter(str.isalnum, bucket.id if finding.id == bucket.best.id else finding.id))
+        stem = bucket.id if finding.id == bucket.best.id else finding.id
         path = output / f"{'test_' if form == 'pytest' else ''}{stem}{SUFFIXES[form]}" if is_folder else output
         is_model = form == "onnx"
         write_file(path, exporter.onnx_model(finding) if is_model else exporter.text(bucket, finding, form).encode())

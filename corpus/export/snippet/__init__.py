@@ -58,7 +58,7 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
     for has_eager, is_plain in product(_with_eager_or_not(finding, mode), (True, False)):
         try:
             text = Draft(finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager).text()
-        except (Unsupported, IndexError):
+        except (Unsupported, LookupError, StopIteration):
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:
             if (output := _output_if_it_fails(text, finding, python)) is not None:

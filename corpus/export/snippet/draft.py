@@ -22,6 +22,7 @@ from fuzzer.targets.idiom import Idiom, Tolerance
 from oracles.verdicts import FAILED_TO_RUN
 
 _MOST_EXPECTED_ELEMENTS = 24
+_ATTRIBUTES = {"wrong-shape": "shape", "wrong-dtype": "dtype"}
 
 
 class Draft:
@@ -149,7 +150,7 @@ class Draft:
     def _assertion(self, actual: str, expected: str) -> str:
         finding = self._finding
         if finding.verdict not in ABOUT_VALUES:
-            part = finding.verdict.removeprefix("wrong-")
+            part = _ATTRIBUTES[finding.verdict]
             return f"assert {actual}.{part} == {expected}.{part}, ({actual}.{part}, {expected}.{part})"
         dtype = next(tensor["dtype"] for tensor in finding.actual)
         if TOLERATED not in caveats_of(finding):
