@@ -1,10 +1,17 @@
 """A quick check of a mode, so that a broken install is reported once and not as a thousand findings."""
 
-from fuzzer.errors import InputError
+from dataclasses import replace
+
+import numpy as np
+
+from fuzzer.errors import InputError, MachineError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse
+from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.outcome import Outcome
 from oracles.examiner import Examiner, JudgedRun
+from oracles.verdicts import Result
 
 _INPUTS = """
 x = input((2, 3), "float32", values=[1, 2, 3, 4, 5, 6])
@@ -19,6 +26,8 @@ x = input((1, 2, 2, 2), "float32", values=[1, 2, 3, 4, 5, 6, 7, 8])
 y = input((2, 2), "float32", values=[2, 0, 1, -1])
 output(relu(x @ y))
 """
+# In float32, the first is three roundings, which only working shadows allow. The second must be caught.
+_ROUNDING_ERROR, _PLANTED_ERROR = 4e-7, 1e-4
 
 
 class RemovedMode(InputError):
@@ -67,4 +76,42 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
 
 def _run(examiner: Examiner, mode: Mode, expression: str, *, probe: bool) -> JudgedRun:
     [result] = examiner.run_pack([examiner.run_baseline(control_for(mode, expression), mode)], mode, probe=probe)
+    _raise_machine_fault(result.outcome)
     return result
+
+
+def self_test_reference(examiner: Examiner) -> None:
+    """Raises InputError unless the reference for native calls tells rounding from a wrong value.
+
+    That reference relies on private names of its framework, which any release may change.
+    """
+    if examiner.framework.native is None:
+        return
+    try:
+        problem = _reference_problem(examiner, examiner.parse(examiner.framework.native.control))
+    except GraphError as error:
+        problem = str(error)
+    if problem:
+        raise InputError(
+            f"misfuse's reference for native calls does not work on this version of {examiner.session.target.label}:"
+            f" {' '.join(problem.split())[:600]}. A campaign can do without it, with --catalogue portable"
+        )
+
+
+def _reference_problem(examiner: Examiner, control: Graph) -> str | None:
+    run = examiner.run_baseline(control)
+    _raise_machine_fault(run.outcome)
+    if not run.judgement.passed:
+        return f"the control graph is {run.judgement.verdict}: {run.judgement.detail}"
+    for error, expected in ((_ROUNDING_ERROR, Result.PASSED), (_PLANTED_ERROR, Result.FAILED)):
+        calls = [[output * np.float32(1 + error), *inputs] for output, *inputs in run.outcome.calls]
+        judgement = examiner.judged(run, run.mode, replace(run.outcome, calls=calls)).judgement
+        if judgement.result is not expected:
+            return f"a relative error of {error:.0e} is {judgement.verdict}: {judgement.detail}"
+    return None
+
+
+def _raise_machine_fault(outcome: Outcome) -> None:
+    """What the machine did to a self-test says nothing of the install."""
+    if outcome.is_machine_fault:
+        raise MachineError(outcome.message)

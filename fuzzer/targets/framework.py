@@ -107,6 +107,7 @@ class NativeSupport:
     library: str
     package: str
     text: Callable[[Call], str]  # an expression, or for one of Python's own writes a statement
+    control: str  # a graph for the self-test of the reference: a few calls that round, on one float32 input
     refusals: str = r"(?!)"  # a regular expression for the documented limits of its optimised modes
 
 

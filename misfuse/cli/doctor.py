@@ -44,7 +44,7 @@ from misfuse.cli.output import (
 )
 from oracles.conformance import run_conformance
 from oracles.examiner import Examiner
-from oracles.selftest import RemovedMode, self_test
+from oracles.selftest import RemovedMode, self_test, self_test_reference
 from oracles.verdicts import ABORTED, FINDINGS
 
 Row = dict[str, Any]
@@ -153,6 +153,7 @@ def _examined(target: Target, builds: Mapping[str, str], device: str, seconds: f
         with Session(install_for(target, builds, device, note)) as session:
             examiner, started = Examiner(session), time.monotonic()
             self_test(examiner, examiner.baseline)
+            self_test_reference(examiner)
             modes = session.target.modes if seconds or target.mode_names else _main_modes(session)
             problems = dict(_problems(examiner, modes))
             state = "partly works" if any(problems.values()) else "works"

@@ -43,6 +43,7 @@ class Outcome:
     is_screened: bool = False  # whether the mode's short cuts were on
     caveat: str = ""  # why the program may not mean what the graph does; see Program
     is_machine_fault: bool = False  # for `aborted`: the machine failed, and `message` names the cause in one line
+    as_error: "Outcome | None" = None  # for `unsupported`: the error that the framework refused with, if it raised one
     logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
 
 
@@ -67,15 +68,17 @@ def _after_error(target: Installed, reply: dict[str, Any], program: Program, mod
         return Outcome("unsupported", message=f"{framework.name} runs this on the CPU instead", signature="device")
     at_baseline = mode is framework.baseline_of(mode)
     refusals = framework.not_implemented if at_baseline else mode.deterministic or mode.refusals
+    error = Outcome("error", message=headline(message), signature=signature(message, log), log=log)
     if program.is_native and framework.native and not at_baseline and re.search(framework.native.refusals, message):
-        return Outcome("unsupported", message=headline(message)[:300], signature=_native_op(program, reply))
+        op = _native_op(program, reply)
+        return Outcome("unsupported", message=headline(message)[:300], signature=op, as_error=error)
     if refusals and re.search(refusals, message):
         op = program.op_at_line.get(reply["line"]) or _op_named(framework, program, message, log)
-        return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op)
+        return Outcome("unsupported", message=f"{op}: {headline(message)[:300]}", signature=op, as_error=error)
     is_ours = not (program.is_native and at_baseline) and _is_our_mistake(target, reply, at_baseline=at_baseline)
     if is_ours or _MACHINE_TROUBLE.search(message):
         return Outcome("aborted", message=message, log=log)
-    return Outcome("error", message=headline(message), signature=signature(message, log), log=log)
+    return error
 
 
 def _native_op(program: Program, reply: dict[str, Any]) -> str:

@@ -4,6 +4,11 @@ from fuzzer.graph.text.native_calls import argument_text
 from fuzzer.targets.emit.lowering import Call, number_text
 from fuzzer.targets.framework import NativeSupport
 
+_CONTROL = """
+x = input((2, 3), "float32", values=[0.3, -1.2, 2.1, 0.7, 1.6, -0.4])
+output(onnx.Exp(onnx.Tanh(x)))
+"""
+
 
 def _text(call: Call) -> str:
     native, reads = call.node.native, call.node.reads
@@ -15,4 +20,4 @@ def _text(call: Call) -> str:
     return f"[g({', '.join(parts)})]" if native.returns == (True,) else f"g({', '.join(parts)})"
 
 
-NATIVE = NativeSupport("onnx", __package__, _text)
+NATIVE = NativeSupport("onnx", __package__, _text, _CONTROL)

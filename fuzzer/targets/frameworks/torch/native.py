@@ -6,6 +6,10 @@ from fuzzer.targets.emit.lowering import Call, number_text
 from fuzzer.targets.framework import NativeSupport
 
 _METHOD = "torch.Tensor."
+_CONTROL = """
+x = input((2, 3), "float32", values=[0.3, -1.2, 2.1, 0.7, 1.6, -0.4])
+output(torch.exp(torch.tanh(x)))
+"""
 
 
 def _text(call: Call) -> str:
@@ -23,6 +27,7 @@ NATIVE = NativeSupport(
     "torch",
     __package__,
     _text,
+    _CONTROL,
     # Without fullgraph, each of these would be a graph break, and the op would run eagerly.
     refusals=r"^(Unsupported|UserError|GuardOnDataDependentSymNode|DataDependentOutputException|FailOnRecompileLimitHit"
     r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent",
