@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from corpus.store.marks import STATUSES, UNDO
 from fuzzer.graph.types import Array
-from oracles.verdicts import BOUND, REPORTED, RESULT_OF, STATISTICAL
+from oracles.verdicts import BOUND, REPORTED, STATISTICAL
 
 STAGES = ("confirmed", "shrunk")
 
@@ -28,7 +28,6 @@ _ID = "[0-9a-z]{1,64}"
 _NAME = r"[\w.+=-]*"
 _WORDS = "[a-z -]*"
 _VERSION = r"[\w.,+!~() -]*"
-_VERDICT = _one_of([*RESULT_OF, ""])
 _TENSORS = ("inputs", "expected", "actual")
 # By column. A name means the same in every table, and a nested column is named by its path.
 PATTERNS = {
@@ -44,8 +43,8 @@ PATTERNS = {
     "failing_modes": f"{_NAME}( {_NAME})*",
     **dict.fromkeys(("framework", "mode", "modes", "campaign", "incidental", "verdicts.key", "verdicts.mode"), _NAME),
     **dict.fromkeys(("framework_version", "version", "misfuse_version"), _VERSION),
-    **dict.fromkeys(("verdicts.value", "blame.other_frameworks.value"), _VERDICT),
-    **dict.fromkeys(("blame.under_other_names", "blame.on_cpu"), _VERDICT),
+    **dict.fromkeys(("verdicts.value", "blame.other_frameworks.value"), _WORDS),
+    **dict.fromkeys(("blame.under_other_names", "blame.on_cpu"), _WORDS),
     **dict.fromkeys(("caveats", "state", "changes.state", "verdicts.verdict"), _WORDS),
     **dict.fromkeys((f"{tensor}.name" for tensor in _TENSORS), _NAME),
     **dict.fromkeys((f"{column}.dtype" for column in (*_TENSORS, "ops")), "[a-z0-9_]*"),
