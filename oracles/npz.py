@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from io import FileIO
+from io import BytesIO, FileIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -36,15 +36,14 @@ _DAMAGE = (
 Opener = Callable[[], IO[bytes]]
 
 
-def write_inputs(graph: Graph, path: Path) -> None:
-    """The first call's inputs, under their names."""
-    try:
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, data in graph.calls[0].items():
-                with archive.open(f"{name}.npy", "w") as member:
-                    np.lib.format.write_array(member, portable(data.array)[1], allow_pickle=False)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+def inputs_file(graph: Graph) -> bytes:
+    """Gives an .npz file with the first call's inputs, under their names. The same inputs give the same bytes."""
+    content = BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, data in graph.calls[0].items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
+                np.lib.format.write_array(member, portable(data.array)[1], allow_pickle=False)
+    return content.getvalue()
 
 
 def read_arrays(path: str | Path) -> dict[str, Array]:

@@ -22,6 +22,7 @@ from fuzzer.errors import InputError
 from oracles.investigate.records import Blame
 
 DEFAULT_CORPUS = "misfuse-corpus"
+TABLES = ("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested")
 _TIME = pa.timestamp("us", "UTC")
 _HITS = pa.schema(
     {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": _TIME}

@@ -13,7 +13,8 @@ from corpus.triage.coverage import Coverage, change_lines, coverage_of, lcov
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.ops import OPS
 from misfuse.cli import options
-from misfuse.cli.output import check_writable, counted, note, say, say_json, table, write_file
+from misfuse.cli.files import check_writable, write_file
+from misfuse.cli.output import counted, note, say, say_json, table
 from mutators.generate.grow import OP_WEIGHTS
 
 _MOST_NAMED = 8

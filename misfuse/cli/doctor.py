@@ -30,18 +30,8 @@ from fuzzer.targets.target import (
 )
 from fuzzer.version import VERSION
 from misfuse.cli import options
-from misfuse.cli.output import (
-    BAD_INPUT,
-    FAILED,
-    FINDING,
-    check_writable,
-    counted,
-    note,
-    say,
-    say_json,
-    unchecked_status,
-    write_file,
-)
+from misfuse.cli.files import check_writable, write_file
+from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, counted, note, say, say_json, unchecked_status
 from oracles.conformance import run_conformance
 from oracles.examiner import Examiner
 from oracles.selftest import RemovedMode, self_test, self_test_reference

@@ -13,8 +13,9 @@ from corpus.store.finding import Finding
 from corpus.triage.catalog import Bucket
 from fuzzer.errors import InputError
 from misfuse.cli import filters, options
-from misfuse.cli.output import check_writable, counted, note, say, say_json, write_file
-from oracles.npz import write_inputs
+from misfuse.cli.files import check_is_outside_corpora, check_writable, write_file
+from misfuse.cli.output import counted, note, say, say_json
+from oracles.npz import inputs_file
 
 
 def export(
@@ -75,10 +76,14 @@ def export(
 def _write_files(
     exporter: Exporter, chosen: list[tuple[Bucket, Finding]], form: str, output: Path, *, is_folder: bool, as_json: bool
 ) -> None:
-    try:
-        output.mkdir(parents=True, exist_ok=True) if is_folder else check_writable(output)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {output}: {error.strerror}") from None
+    if is_folder:
+        check_is_outside_corpora(output)
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {output}: {error.strerror}") from None
+    else:
+        check_writable(output)
     for bucket, finding in chosen:
         stem = bucket.id if finding.id == bucket.best.id else finding.id
         path = output / f"{'test_' if form == 'pytest' else ''}{stem}{SUFFIXES[form]}" if is_folder else output
@@ -90,12 +95,15 @@ def _write_files(
 def _export_inputs(ids: list[str], path: Path, corpus: str, *, as_json: bool) -> None:
     if len(ids) != 1:
         raise InputError("--inputs takes one id or one .graph file")
-    if path.exists() and Path(ids[0]).exists() and path.samefile(ids[0]):
-        raise InputError(f"--inputs would overwrite {ids[0]}; name a new .npz file")
+    check_writable(path)
     with GraphFiles(notify=note) as files:
         graph = Loader(corpus, files).load(ids[0]).graph
     assert graph is not None
-    write_inputs(graph, path)
+    content = inputs_file(graph)
+    # Other commands read the file of --inputs, so one that exists may be the user's own data, given here by mistake.
+    if path.is_file() and path.stat().st_size and path.read_bytes() != content:
+        raise InputError(f"`export --inputs` writes its file, and would overwrite {path}; delete it, or name a new one")
+    write_file(path, content)
     note(f"Wrote {counted(len(graph.inputs), 'input')} to {path}. Save the outputs with numpy.savez, for `judge`.")
     if as_json:
         say_json({"case": ids[0], "path": str(path), "inputs": [node.name for node in graph.inputs]})

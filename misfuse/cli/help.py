@@ -6,6 +6,8 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
+from misfuse.cli.files import note_named_paths
+
 # The options of `run`, and those that other commands share with it.
 _OPTION_GROUPS = {
     "What to test": "target device build config",
@@ -25,6 +27,10 @@ def examples(*commands: str) -> str:
 
 
 class GroupedOptions(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        note_named_paths(ctx)
+        return super().invoke(ctx)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         parameters = self.get_params(ctx)
         groups = _GROUP_OF if len(parameters) > _MOST_UNGROUPED else {}

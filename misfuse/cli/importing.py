@@ -11,7 +11,8 @@ from fuzzer.errors import InputError
 from fuzzer.targets.models.model import is_model
 from fuzzer.targets.target import find_builds, parse_targets
 from misfuse.cli import options
-from misfuse.cli.output import check_writable, command, counted, note, say_json, write_graph
+from misfuse.cli.files import check_writable, write_graph
+from misfuse.cli.output import command, counted, note, say_json
 
 
 def import_(

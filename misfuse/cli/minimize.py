@@ -22,7 +22,8 @@ from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import check_targets, find_builds, install, parse_target
 from misfuse.cli import options
-from misfuse.cli.output import check_writable, command, counted, note, say, say_json, write_graph
+from misfuse.cli.files import check_writable, write_graph
+from misfuse.cli.output import command, counted, note, say, say_json
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
 from oracles.investigate.minimize import SHRINK_SECONDS, time_limit

@@ -7,15 +7,11 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, TextIO
 
 from corpus.export.text import printable
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
-from fuzzer.graph.graph import Graph
-from fuzzer.graph.stored import values_path, write_values
-from fuzzer.graph.text.printer import to_text
 from oracles.verdicts import Judgement
 
 FINDING, BAD_INPUT, FAILED, UNCHECKED = 1, 2, 3, 4
@@ -58,30 +54,6 @@ def _print(text: str, stream: TextIO) -> OSError | None:
 
 def say_json(row: Mapping[str, Any]) -> None:
     say(json.dumps(row))
-
-
-def check_writable(path: Path) -> None:
-    """Before the work, so that it is not done for nothing."""
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
-
-
-def write_file(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def write_graph(graph: Graph, path: Path, remarks: Mapping[str, str] | None = None) -> str:
-    """With its stored values beside it. Gives the names of the files."""
-    try:
-        if graph.stored:
-            write_values(graph, path)
-    except OSError as error:
-        raise InputError(f"cannot write {values_path(path)}: {error.strerror}") from None
-    write_file(path, to_text(graph, remarks).encode(errors="backslashreplace"))
-    return f"{path} and {values_path(path)}" if graph.stored else str(path)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

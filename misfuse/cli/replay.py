@@ -19,18 +19,8 @@ from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from fuzzer.targets.target import Target, find_builds, parse_targets
 from misfuse.cli import options
-from misfuse.cli.output import (
-    BAD_INPUT,
-    FAILED,
-    FINDING,
-    check_writable,
-    note,
-    say,
-    say_json,
-    sharpness,
-    unchecked_status,
-    write_file,
-)
+from misfuse.cli.files import check_writable, write_file
+from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, note, say, say_json, sharpness, unchecked_status
 from oracles.verdicts import ABORTED
 
 _MOST_NAMED = 10

@@ -10,7 +10,8 @@ from corpus.store.corpus import DEFAULT_CORPUS, Corpus
 from corpus.triage.catalog import Catalog
 from corpus.triage.known_issues import read_known_issues
 from misfuse.cli import options
-from misfuse.cli.output import check_writable, counted, say, say_json, write_file
+from misfuse.cli.files import check_writable, write_file
+from misfuse.cli.output import counted, say, say_json
 
 
 def report(
