@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fuzzer.errors import InputError, MachineError
+from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.run.outcome import Outcome
 from oracles.examiner import Examiner, JudgedRun
 from oracles.verdicts import Result
 
@@ -76,7 +75,7 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
 
 def _run(examiner: Examiner, mode: Mode, expression: str, *, probe: bool) -> JudgedRun:
     [result] = examiner.run_pack([examiner.run_baseline(control_for(mode, expression), mode)], mode, probe=probe)
-    _raise_machine_fault(result.outcome)
+    result.outcome.check_machine()
     return result
 
 
@@ -100,7 +99,7 @@ def self_test_reference(examiner: Examiner) -> None:
 
 def _reference_problem(examiner: Examiner, control: Graph) -> str | None:
     run = examiner.run_baseline(control)
-    _raise_machine_fault(run.outcome)
+    run.outcome.check_machine()
     if not run.judgement.passed:
         return f"the control graph is {run.judgement.verdict}: {run.judgement.detail}"
     for error, expected in ((_ROUNDING_ERROR, Result.PASSED), (_PLANTED_ERROR, Result.FAILED)):
@@ -109,9 +108,3 @@ def _reference_problem(examiner: Examiner, control: Graph) -> str | None:
         if judgement.result is not expected:
             return f"a relative error of {error:.0e} is {judgement.verdict}: {judgement.detail}"
     return None
-
-
-def _raise_machine_fault(outcome: Outcome) -> None:
-    """What the machine did to a self-test says nothing of the install."""
-    if outcome.is_machine_fault:
-        raise MachineError(outcome.message)

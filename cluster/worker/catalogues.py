@@ -2,7 +2,7 @@
 
 from cluster.settings.model import Settings
 from cluster.worker.targets import CannotRun
-from fuzzer.errors import MisfuseError
+from fuzzer.errors import MachineError, MisfuseError
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.catalogue import Catalogue
 from mutators.generate.samples import Samples
@@ -35,6 +35,8 @@ class Catalogues:
         assert examiner.eager is not None
         try:
             samples = Samples(self._catalogues[session.target.label].entries(), examiner.eager, examiner.parse)
+        except MachineError:
+            raise
         except MisfuseError as error:
             if is_needed:
                 raise CannotRun(str(error)) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import linecache
 import traceback
@@ -13,6 +14,7 @@ from typing import Any
 from fuzzer.targets.child.coverage import COVERAGE
 from fuzzer.targets.child.probe import Probe
 from fuzzer.targets.child.protocol import CURRENT_FILE, PROGRAM_FILE
+from fuzzer.targets.child.tools import take_failed_tools
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
@@ -24,7 +26,21 @@ def describe_error(error: BaseException) -> dict[str, Any]:
         "line": in_model[-1] if in_model else None,
         "functions": [f.name for f in frames if f.filename == PROGRAM_FILE and not f.name.startswith("<")],
         "raised_by_program": frames[-1].filename in (PROGRAM_FILE, __file__),
+        "error_numbers": _error_numbers(error),
     }
+
+
+def _error_numbers(error: BaseException | None) -> list[int]:
+    """The `errno` of this error and of all that led to it. A framework often raises its own error in their place."""
+    numbers, seen = [], set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        if isinstance(error, MemoryError) and "bad_alloc" not in str(error):
+            numbers.append(errno.ENOMEM)
+        elif isinstance(error, OSError) and isinstance(error.errno, int):
+            numbers.append(error.errno)
+        error = error.__cause__ or error.__context__
+    return numbers
 
 
 def _loaded_program(source: str, captured: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +140,7 @@ def run_programs(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
     try:
         setup = _set_up(request.get("setup", ""))
     except Exception as error:
-        return {"replies": [{**describe_error(error), "blocks": []} for _ in jobs]}, []
+        return {"replies": [{**describe_error(error), "blocks": []} for _ in jobs], "tools": take_failed_tools()}, []
     _in_turn(jobs, _Job.build)
     _in_turn(jobs, _Job.run)
     while any(job.reply is None for job in jobs):
@@ -132,7 +148,8 @@ def run_programs(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
         _in_turn(jobs, _Job.run)
     replies = [{**(job.reply or {}), "blocks": job.blocks} for job in jobs]
     statements = COVERAGE.take_statements() if request.get("covered_modules") else {}
-    return {"replies": replies, "statements": statements}, [array for job in jobs for array in job.results]
+    answer = {"replies": replies, "statements": statements, "tools": take_failed_tools()}
+    return answer, [array for job in jobs for array in job.results]
 
 
 def _in_turn(jobs: list[_Job], step: Callable[[_Job], None]) -> None:

@@ -21,6 +21,7 @@ from typing import Any
 
 from fuzzer.targets.child.program import describe_error, run_programs
 from fuzzer.targets.child.protocol import receive, send
+from fuzzer.targets.child.tools import take_failed_tools, watch_tools
 
 _PR_SET_PDEATHSIG = 1
 
@@ -94,13 +95,16 @@ def _be_fork_server(control: socket.socket) -> None:
         while True:
             request, _ = receive(control.recv)
             if "prepare" in request:
-                send(control, _prepare(request["prepare"]))
+                send(control, {**_prepare(request["prepare"]), "tools": take_failed_tools()})
             elif "end" in request:
                 runners.remove(request["end"])
                 send(control, {"status": _end_runner(request["end"])})
             else:
-                runners.add(pid := _fork_runner(control))
-                send(control, {"pid": pid})
+                try:
+                    runners.add(pid := _fork_runner(control))
+                    send(control, {"pid": pid})
+                except OSError as error:  # the machine has no room for another process
+                    send(control, describe_error(error))
     except (EOFError, ConnectionError):
         pass
     finally:
@@ -111,6 +115,7 @@ def _be_fork_server(control: socket.socket) -> None:
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
+    watch_tools()
     descriptor, scratch = int(sys.argv[1]), sys.argv[2]
     os.set_inheritable(descriptor, False)
     try:

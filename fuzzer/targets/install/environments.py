@@ -11,12 +11,22 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TextIO
 
 import platformdirs
 
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, MachineError
+from fuzzer.targets.faults import (
+    Folder,
+    fault_in_text,
+    fault_of_disk,
+    killed,
+    machine_errors,
+    outside_signal,
+    scratch_folder,
+)
 from fuzzer.targets.framework import Framework
-from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags
+from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags, without_passwords
 
 Notify = Callable[[str], None]
 
@@ -32,6 +42,10 @@ class Recipe:
 
 def cache_dir() -> Path:
     return Path(os.environ.get("MISFUSE_CACHE") or platformdirs.user_cache_dir("misfuse")).absolute()
+
+
+def cache_folder() -> Folder:
+    return Folder("cache", cache_dir(), "MISFUSE_CACHE")
 
 
 def _python_version(framework: Framework) -> str:
@@ -73,8 +87,7 @@ def install_once(folder: Path, recipe: Recipe, notify: Notify, is_done: Callable
         wanted = shlex.join(recipe.requirements)
         raise InputError(f"{recipe.name} is not installed, and there is no uv here to install it: pip install {wanted}")
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+        with machine_errors(cache_folder()), _lock_file(folder) as lock:
             _wait_for(lock.fileno(), lambda: notify(f"Waiting for another process to install {recipe.name}"))
             if not is_done():
                 notify(f"Installing {recipe.name} into {folder} (first use only)")
@@ -85,6 +98,11 @@ def install_once(folder: Path, recipe: Recipe, notify: Notify, is_done: Callable
         raise InputError(
             f"cannot write to {folder.parent}: {error.strerror}; set MISFUSE_CACHE to another folder"
         ) from None
+
+
+def _lock_file(folder: Path) -> TextIO:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder.with_name(f"{folder.name}.lock").open("w")
 
 
 def _wait_for(lock: int, tell: Callable[[], None]) -> None:
@@ -101,23 +119,36 @@ def _build(folder: Path, recipe: Recipe, lock: int, notify: Notify) -> None:
     # Without bytecode, every start of a large framework would take several times as long.
     installing = ["pip", "install", *recipe.where, "--compile-bytecode", *uv_flags(settings), *recipe.requirements]
     for step in filter(None, [recipe.first, installing]):
-        if complaint := _run_uv(step, uv_environment(settings), folder.parent, lock, notify):
+        status, complaint = _run_uv(step, uv_environment(settings), folder.parent, lock, notify)
+        if status:
+            fault = _fault_of_uv(status, complaint)  # before the folder goes, and the disk has room again
             shutil.rmtree(folder, ignore_errors=True)
+            if fault:
+                raise MachineError(f"cannot install {recipe.name}: {fault}")
+            complaint = complaint[-600:] or f"uv ended with status {status}"
             raise InputError(f"cannot install {' '.join(recipe.requirements)} for Python {recipe.python}: {complaint}")
     (folder / "complete").touch()
 
 
-def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: int, notify: Notify) -> str:
-    """Gives uv's complaint, if it fails. It holds the lock too, in case it outlives us and goes on writing."""
+def _fault_of_uv(status: int, complaint: str) -> str:
+    if signal_name := outside_signal(status):
+        return killed("uv", signal_name)
+    downloads = Path(os.environ.get("UV_CACHE_DIR") or platformdirs.user_cache_dir("uv"))
+    folders = [cache_folder(), Folder("download", downloads, "UV_CACHE_DIR"), scratch_folder()]
+    return fault_in_text(complaint, folders) or fault_of_disk(cache_folder())
+
+
+def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: int, notify: Notify) -> tuple[int, str]:
+    """Gives uv's exit status and its complaints. It holds the lock too, in case it outlives us and goes on writing."""
     from uv import find_uv_bin  # here, since frameworks that are installed already need no uv
 
     command, rest = [find_uv_bin(), "--color", "never", *arguments], []
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment, cwd=cwd, pass_fds=[lock]
     ) as uv:
-        for line in uv.stdout or ():
+        for line in map(without_passwords, uv.stdout or ()):
             if line.startswith(("Resolved", "Downloading", "Prepared")):
                 notify(f"  {line.strip()}")
             elif not line.startswith("Using Python"):
                 rest += line.split()
-    return (" ".join(rest)[-600:] or f"uv ended with status {uv.returncode}") if uv.returncode else ""
+    return uv.returncode, " ".join(rest)

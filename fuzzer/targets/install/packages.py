@@ -4,7 +4,8 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, MachineError
+from fuzzer.targets.faults import killed, outside_signal
 from fuzzer.targets.framework import Package
 from fuzzer.targets.install.environments import Notify, Recipe, cache_dir, install_once
 
@@ -17,6 +18,8 @@ _QUESTION = (
 def _ask(python: str, module: str) -> tuple[str, bool]:
     """The interpreter's version, and whether it has the module."""
     done = subprocess.run([python, "-E", "-c", _QUESTION, module], capture_output=True, text=True, cwd="/")
+    if signal_name := outside_signal(done.returncode):
+        raise MachineError(killed(python, signal_name))
     if done.returncode:
         raise InputError(f"{python} does not run: {done.stderr[-300:].strip()}")
     version, spec = done.stdout.splitlines()[-2:]

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 
 from fuzzer.errors import InputError
 from fuzzer.targets.framework import Framework
+from fuzzer.targets.install.pip_settings import pip_environment, pip_settings, without_passwords
 
 _SECONDS = 120
 
@@ -22,6 +23,7 @@ def releases(framework: Framework, device: str) -> list[str]:
             [*command, "--no-input", "--python-version={}.{}".format(*python)],
             capture_output=True,
             text=True,
+            env=pip_environment(pip_settings()),
             timeout=_SECONDS,
         )
     except subprocess.TimeoutExpired:
@@ -29,6 +31,6 @@ def releases(framework: Framework, device: str) -> list[str]:
             f"the index did not list the releases of {package} in time; name them with --releases"
         ) from None
     if not (listed := re.search(r"^Available versions: (.*)", done.stdout, re.M)):
-        cause = (done.stderr.strip().splitlines() or ["pip gave none"])[-1]
+        cause = (without_passwords(done.stderr).strip().splitlines() or ["pip gave none"])[-1]
         raise InputError(f"cannot list the releases of {package}: {cause}; name them with --releases")
     return list(dict.fromkeys(version.partition("+")[0] for version in listed[1].split(", ")))

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import os
 import subprocess
-import tempfile
 from pathlib import Path
 
-from fuzzer.errors import MisfuseError
+from fuzzer.errors import MachineError, MisfuseError
+from fuzzer.targets import faults
 from fuzzer.targets.emit.program import environment_of
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import NativeSupport
+from fuzzer.targets.install.environments import cache_folder
 from fuzzer.targets.native.names import catalogue_folder
 from fuzzer.targets.run.fork_server import environment_for
 from fuzzer.targets.run.session import Session
@@ -28,15 +30,16 @@ def _names_source(native: NativeSupport) -> str:
 
 
 def _harvest_source(native: NativeSupport) -> str:
-    parts = [runtime_file(native.package, "harvest").text, runtime_file(__package__, "store_catalogue").text]
-    return "".join([_names_source(native), *parts])
+    files = [(__package__, "skipping"), (native.package, "harvest"), (__package__, "store_catalogue")]
+    return _names_source(native) + "".join(runtime_file(*file).text for file in files)
 
 
 def _path(session: Session, suffix: str) -> Path:
     """Another release, commit or harvester gets other files."""
     native, version = _native(session), session.version()
     key = hashlib.sha256(f"{version} {session.commit()} {_harvest_source(native)}".encode()).hexdigest()[:16]
-    catalogue_folder(native).mkdir(parents=True, exist_ok=True)
+    with faults.machine_errors(cache_folder()):
+        catalogue_folder(native).mkdir(parents=True, exist_ok=True)
     return catalogue_folder(native) / f"{key}{suffix}"
 
 
@@ -48,9 +51,13 @@ def live_names(session: Session) -> list[str]:
 def learn_names(session: Session) -> None:
     """After this, the tensor ops of the session's own release can be named."""
     if not (path := _path(session, ".names")).exists():
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as unfinished:
-            unfinished.write("\n".join(live_names(session)))
-        Path(unfinished.name).replace(path)
+        names, unfinished = live_names(session), path.with_suffix(f".{os.getpid()}")
+        with faults.machine_errors(cache_folder()):
+            try:
+                unfinished.write_text("\n".join(names))
+                unfinished.replace(path)
+            finally:
+                unfinished.unlink(missing_ok=True)
 
 
 class Catalogue:
@@ -60,11 +67,13 @@ class Catalogue:
         learn_names(session)
         self._path, self._label = _path(session, ".json"), session.target.label
         self._entries: Entries | None = None
+        self._log_start = 0
         self._harvester = None if self._path.exists() else self._start_harvester(session)
 
     def _start_harvester(self, session: Session) -> "subprocess.Popen[bytes]":
         framework = session.framework
-        with self._path.with_suffix(".log").open("ab") as log:
+        with faults.machine_errors(cache_folder()), self._path.with_suffix(".log").open("ab") as log:
+            self._log_start = log.tell()  # what is before it comes from earlier harvests
             return subprocess.Popen(
                 [session.target.python, "-c", _harvest_source(_native(session)), self._path],
                 env=environment_for(environment_of(framework, framework.baseline, "cpu")),
@@ -79,13 +88,24 @@ class Catalogue:
         return self._harvester is None or self._harvester.poll() is not None
 
     def entries(self) -> Entries:
-        """Waits for the harvest. Raises MisfuseError if that failed."""
+        """Waits for the harvest. Raises MisfuseError if that failed, and MachineError if the machine is to blame."""
         if self._entries is None:
-            if self._harvester and self._harvester.wait():
-                last = self._path.with_suffix(".log").read_text(errors="replace").strip().rpartition("\n")[2]
-                raise MisfuseError(f"the catalogue of {self._label} cannot be harvested: {last[:300]}")
-            self._entries = json.loads(self._path.read_bytes())
+            with faults.machine_errors(cache_folder()):
+                if self._harvester and self._harvester.wait():
+                    raise self._failure(self._harvester.returncode)
+                self._entries = json.loads(self._path.read_bytes())
         return self._entries
+
+    def _failure(self, status: int) -> MisfuseError:
+        problem = f"the catalogue of {self._label} cannot be harvested"
+        if signal_name := faults.outside_signal(status):
+            return MachineError(f"{problem}: {faults.killed('its process', signal_name)}")
+        log = self._path.with_suffix(".log").read_bytes()[self._log_start :].decode(errors="replace")
+        last = log.strip().rpartition("\n")[2]
+        folders = [cache_folder(), faults.scratch_folder()]
+        if fault := faults.fault_in_text(last, folders) or faults.fault_of_disk(cache_folder()):
+            return MachineError(f"{problem}: {fault}")
+        return MisfuseError(f"{problem}: {last[:300]}")
 
     def close(self) -> None:
         if self._harvester:

@@ -5,13 +5,14 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fuzzer.errors import MisfuseError
+from fuzzer.errors import MachineError, MisfuseError
+from fuzzer.targets import faults
 from fuzzer.targets.child import protocol, start
-from fuzzer.targets.install.environments import cache_dir
+from fuzzer.targets.install.environments import cache_dir, cache_folder
 from fuzzer.targets.run.scratch import Scratch
 
 PREPARE_SECONDS = 600
@@ -19,16 +20,32 @@ PREPARE_SECONDS = 600
 
 def environment_for(own: Mapping[str, str]) -> dict[str, str]:
     """For a framework's interpreter, which must not find the packages of misfuse's."""
-    return {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")} | dict(own)
+    inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    # The messages of compilers and of the system are read for signs of a machine's fault, so they must be in English.
+    return {**inherited, "LANGUAGE": "C", **own}
+
+
+class ServerKilled(MachineError):
+    """A signal from outside ended the fork server."""
 
 
 class ForkServer:
     def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self._scratch = Scratch()
         self._work, self.log = self._scratch.path / "work", self._scratch.path / "log"
-        self._work.mkdir()
         self._permanent: set[Path] = set()  # what the fork server itself wrote to the work folder, and counts on
         self._children: set[int] = set()
+        # Python falls back to another folder if TMPDIR is full, but a C++ compiler does not.
+        self.folders = [self._scratch.folder, faults.scratch_folder(), cache_folder()]
+        try:
+            with faults.machine_errors(*self.folders):
+                self._start(python, environment)
+        except BaseException:
+            self._scratch.remove()
+            raise
+
+    def _start(self, python: str, environment: Mapping[str, str]) -> None:
+        self._work.mkdir()
         self._control, theirs = socket.socketpair()
         folders = {"MISFUSE_SCRATCH": str(self._work), "MISFUSE_CACHE": str(cache_dir())}
         with theirs, self.log.open("ab") as log:
@@ -49,19 +66,52 @@ class ForkServer:
         return self._process.poll() is None
 
     def execute(self, source: str) -> Any:
-        """Runs `source` in the fork server, for all later runners to inherit. Gives its variable `answer`."""
+        """Runs `source` in the fork server, for all later runners to inherit. Gives its variable `answer`.
+
+        Raises MachineError if the machine failed meanwhile, even if the framework went on: Inductor takes a killed
+        compiler for a CPU without vector instructions. The fork server is then closed, since it remembers such things.
+        """
         self.clear_work()
         reply = self._ask({"prepare": source})
         self._permanent = set(self._work.rglob("*"))
+        fault = faults.fault_of_tools(reply["tools"], self.folders)
+        if "error" in reply:
+            fault = fault or self.fault_behind(reply["error"], reply["error_numbers"])
+        if fault:
+            self.close()
+            raise MachineError(fault)
         if "error" in reply:
             raise MisfuseError(reply["error"].strip())
         return reply["answer"]
 
+    def fault_behind(self, text: str, error_numbers: Sequence[int] = ()) -> str:
+        """The machine's fault that explains an error with this text, or "" if there is none."""
+        return (
+            faults.fault_of_errors(error_numbers, self.folders)
+            or faults.fault_in_text(text, self.folders)
+            or faults.fault_of_disk(self._scratch.folder, self._work)
+        )
+
+    def begin_request(self) -> None:
+        """Forgets the log and the program's number of the request before."""
+        try:
+            os.truncate(self.log, 0)
+            self.take_current_program()
+        except OSError as error:
+            fault = self.fault_behind("", [error.errno or 0]) or self._scratch.folder.problem("has lost its files")
+            self.close()
+            raise MachineError(fault) from error
+
     def fork(self) -> tuple[int, socket.socket]:
         """A new runner's process id, and the socket that it listens on."""
-        ours, theirs = socket.socketpair()
+        with faults.machine_errors(*self.folders):
+            ours, theirs = socket.socketpair()
         with theirs:
-            pid = int(self._ask({"fork": True}, theirs)["pid"])
+            reply = self._ask({"fork": True}, theirs)
+        if "error" in reply:
+            ours.close()
+            raise MachineError(self.fault_behind(reply["error"], reply["error_numbers"]) or reply["error"])
+        pid = int(reply["pid"])
         self._children.add(pid)
         return pid, ours
 
@@ -88,11 +138,11 @@ class ForkServer:
     def take_current_program(self) -> int:
         path = self._scratch.path / protocol.CURRENT_FILE
         try:
-            return int(path.read_text())
+            text = path.read_text()
+            path.unlink()
+            return int(text)
         except (OSError, ValueError):
             return 0
-        finally:
-            path.unlink(missing_ok=True)
 
     def log_text(self) -> str:
         try:
@@ -108,10 +158,22 @@ class ForkServer:
                 socket.send_fds(self._control, [b"."], [pass_on.fileno()])
             return protocol.receive(self._control.recv)[0]
         except (EOFError, OSError):
-            log = self.log_text()
-            self._kill_orphans()
-            self.close()
-            raise MisfuseError(f"the process that starts runners ended or stopped answering\n{log}".strip()) from None
+            raise self._lost() from None
+
+    def _lost(self) -> MisfuseError:
+        """Closes a fork server that no longer answers, and says why it does not."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        log, signal_name = self.log_text(), faults.outside_signal(self._process.returncode or 0)
+        # A fork server that ends by itself takes its folder with it.
+        fault = faults.fault_in_text(log, self.folders) or faults.fault_of_disk(self._scratch.folder)
+        self._kill_orphans()
+        self.close()
+        if signal_name:
+            return ServerKilled(faults.killed("the process that starts runners", signal_name))
+        if fault:
+            return MachineError(fault)
+        return MisfuseError(f"the process that starts runners ended or stopped answering\n{log}".strip())
 
     def _kill_orphans(self) -> None:
         while self._children:

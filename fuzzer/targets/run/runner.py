@@ -1,8 +1,6 @@
 """The runners of one fork server: sends them programs, limits them, and replaces them."""
 
-import os
 import select
-import signal
 import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +12,7 @@ import psutil
 
 from fuzzer.graph.types import Array
 from fuzzer.targets.child import protocol
+from fuzzer.targets.faults import outside_signal
 from fuzzer.targets.run.fork_server import ForkServer
 
 MEMORY_LIMIT = 4 * 2**30
@@ -29,7 +28,7 @@ class OutOfTime(Exception):
 
 @dataclass
 class Died(Exception):
-    how: str  # "crash", "hang" or "memory"
+    how: str  # "crash", "hang", "memory" (past its limit), or "killed" or "stopped" from outside
     status: int  # as subprocess gives it: minus the signal's number
     log: str
     program: int  # the one that was running, if the request had several
@@ -50,6 +49,14 @@ class _Runner:
         except psutil.Error:
             return 0
 
+    def is_stopped(self) -> bool:
+        """Whether it, or a compiler that it waits for, has been suspended."""
+        try:
+            process = psutil.Process(self.pid)
+            return any(one.status() == psutil.STATUS_STOPPED for one in [process, *process.children(recursive=True)])
+        except psutil.Error:
+            return False
+
 
 class Runners:
     """Runs programs one at a time. After a crash or a hang, the next program gets a new process.
@@ -66,8 +73,8 @@ class Runners:
         if Runners.before_start:
             Runners.before_start()
         self._used_at = time.monotonic()
-        self._memory_limit = memory_limit
-        self._server = ForkServer(python, environment)
+        self.memory_limit = memory_limit
+        self.server = ForkServer(python, environment)
         self._prepared: dict[str, Any] = {}
         self._runners: dict[bool, _Runner] = {}  # by whether it screens
         self._busy_seconds = 0.0
@@ -80,14 +87,14 @@ class Runners:
 
     @property
     def alive(self) -> bool:
-        return self._server.alive
+        return self.server.alive
 
     def prepare(self, source: str) -> Any:
         """Runs `source` once in the fork server, for all later runners to inherit. Gives its variable `answer`."""
         self._used_at = time.monotonic()
         if source not in self._prepared:
             self._retire_all()
-            self._prepared[source] = self._server.execute(source)
+            self._prepared[source] = self.server.execute(source)
         return self._prepared[source]
 
     def run(
@@ -105,8 +112,7 @@ class Runners:
         `state` names what the program does to its process. It shares a runner only with programs that do the same.
         """
         runner, started = self._runner(screening, state), time.monotonic()
-        os.truncate(self._server.log, 0)
-        self._server.take_current_program()
+        self.server.begin_request()
         try:
             protocol.send(runner.channel, request, arrays)
             reply = protocol.receive(lambda count: self._read(runner, count, started + timeout, deadline))
@@ -125,18 +131,24 @@ class Runners:
         if (runner := self._runners.pop(screening, None)) is None:
             return 0
         with runner.channel:
-            return self._server.end(runner.pid)
+            return self.server.end(runner.pid)
+
+    def start_afresh(self) -> None:
+        """Ends all runners, and removes what they have written."""
+        self._retire_all()
+        self.server.clear_work()
+        self._busy_seconds = 0
 
     def close(self) -> None:
         while self._runners:
             self._runners.popitem()[1].channel.close()
-        self._server.close()
+        self.server.close()
 
     def _runner(self, screening: bool, state: str) -> _Runner:
         if screening in self._runners and self._runners[screening].state != state:
             self.retire(screening=screening)
         if screening not in self._runners:
-            self._runners[screening] = _Runner(*self._server.fork(), state)
+            self._runners[screening] = _Runner(*self.server.fork(), state)
         return self._runners[screening]
 
     def _retire_all(self) -> None:
@@ -150,22 +162,20 @@ class Runners:
             now = time.monotonic()
             if deadline is not None and now > deadline:
                 raise OutOfTime
-            if runner.memory() > self._memory_limit:
+            if runner.memory() > self.memory_limit:
                 raise _Stop("memory")
             if now > hang_at:
-                raise _Stop("hang")
+                raise _Stop("stopped" if runner.is_stopped() else "hang")
         return runner.channel.recv(count)
 
     def _died(self, how: str, screening: bool) -> Died:
         status = self.retire(screening=screening)
-        # No program kills itself with SIGKILL: that is the kernel out of memory, or an operator.
-        how = "memory" if how == "crash" and status == -signal.SIGKILL else how
-        return Died(how, status, self._server.log_text(), self._server.take_current_program())
+        if how == "crash" and outside_signal(status):
+            how = "killed"
+        return Died(how, status, self.server.log_text(), self.server.take_current_program())
 
     def _recycle_if_worn(self, runner: _Runner, seconds: float) -> None:
         self._busy_seconds += seconds
         runner.first_memory = runner.first_memory or runner.memory()
         if self._busy_seconds > RECYCLE_AFTER_SECONDS or runner.memory() > runner.first_memory + RECYCLE_AFTER_GROWTH:
-            self._retire_all()
-            self._server.clear_work()
-            self._busy_seconds = 0
+            self.start_afresh()

@@ -7,6 +7,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from fuzzer.errors import MachineError
+from fuzzer.targets.faults import Folder, fault_of_disk, fault_of_errors, scratch_folder
+
 _PREFIX = "misfuse-"
 _LOCK = "in-use"
 # For a folder whose path must be short, whatever TMPDIR says.
@@ -15,11 +18,18 @@ SHORT_PARENT = "/tmp"
 
 class Scratch:
     def __init__(self, kind: str = "runner-", parent: str | None = None) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX + kind, dir=parent))
-        # The lock gets its name only once it is held, so that nobody takes a new folder for an abandoned one.
-        self._lock = (self.path / "new").open("w")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        os.rename(self.path / "new", self.path / _LOCK)
+        """Raises MachineError if the folder cannot be made."""
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX + kind, dir=parent))
+            # The lock gets its name only once it is held, so that nobody takes a new folder for an abandoned one.
+            self._lock = (self.path / "new").open("w")
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            os.rename(self.path / "new", self.path / _LOCK)
+        except OSError as error:
+            folder = Folder("scratch", Path(parent), "TMPDIR") if parent else scratch_folder()
+            fault = fault_of_errors([error.errno], [folder]) or fault_of_disk(folder)
+            raise MachineError(fault or folder.problem(f"cannot be used ({error.strerror})")) from error
+        self.folder = Folder("scratch", self.path.parent, "TMPDIR")
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

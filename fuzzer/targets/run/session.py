@@ -2,23 +2,24 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fuzzer.errors import InputError, MisfuseError, NoDevice
+from fuzzer.errors import InputError, MachineError, MisfuseError, NoDevice
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
 from fuzzer.targets.child.blocks import Span, is_within
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of, imports_for
 from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.faults import fault_of_tools
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.machine import gpu_mebibytes
 from fuzzer.targets.install.packages import folder_with
-from fuzzer.targets.run.outcome import Outcome, after_death, outcome_of
+from fuzzer.targets.run.fork_server import ServerKilled
+from fuzzer.targets.run.outcome import Outcome, after_death, machine_fault, outcome_of
 from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import Installed, Target, find_builds
@@ -130,12 +131,14 @@ class Session:
         try:
             answer, _ = runners.run({"programs": [{"source": source, "calls": []}], "setup": self._setup}, [], 120)
         except Died as death:
-            return after_death(death, 120).message
+            outcome = after_death(runners, death, 120)
+            outcome.check_machine()
+            return outcome.message
         error = answer["replies"][0].get("error", "").removeprefix("AssertionError: ")
         return " ".join(error.split())[:400].rstrip(".")
 
     def start(self, mode: Mode, hash_seed: int = 0) -> Runners:
-        """The runners for this mode, with the framework imported."""
+        """The runners for this mode, with the framework imported. Raises MachineError, or else InputError."""
         environment = {**environment_of(self.framework, mode, self.target.device), "PYTHONHASHSEED": str(hash_seed)}
         key = tuple(sorted(environment.items()))
         if key not in self._runners or not self._runners[key].alive:
@@ -148,6 +151,8 @@ class Session:
             # A CUDA build needs its libraries even where it is kept to the CPU.
             runners.prepare(self.framework.before_import + self.framework.cuda.loading + self.framework.imports)
             runners.prepare(mode.warmup)
+        except MachineError:
+            raise
         except MisfuseError as error:
             raise InputError(f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}") from None
         return runners
@@ -206,6 +211,10 @@ class Session:
             runners, started = self._ready(mode, hash_seed, options["covered_modules"]), time.monotonic()
             try:
                 ended = self._run_jobs(runners, left, mode, options, screen=screen)
+                if any(outcome.is_machine_fault for outcome in ended.values()):
+                    runners.start_afresh()  # a compiler remembers its failures, and trusts its half-written files
+            except MisfuseError as error:
+                ended = dict.fromkeys(left, _after_loss(error))
             finally:
                 self.busy_seconds += time.monotonic() - started
             outcomes |= {at: replace(ended[at], caveat=jobs[at][1].caveat, is_screened=screen) for at in ended}
@@ -233,8 +242,11 @@ class Session:
         runners = self.start(mode, hash_seed)
         if covered_modules:
             # Each warm-up imports more. If this fails, so will the runner's own try, which is reported.
-            with suppress(MisfuseError):
+            try:
                 runners.prepare(f"{_PRELOAD}({covered_modules!r})  # after {mode.warmup!r}")
+            except MisfuseError:
+                if not runners.alive:
+                    raise
         return runners
 
     def _run_jobs(
@@ -266,14 +278,17 @@ class Session:
                 {"programs": programs, **options}, arrays, timeout, self.deadline, screening=screen, state=state
             )
         except Died as death:
-            return {list(jobs)[death.program if len(jobs) > 1 else 0]: after_death(death, timeout)}
-        except MisfuseError as error:
-            return dict.fromkeys(jobs, Outcome("aborted", message=str(error)))
-        replies, results = dict(zip(jobs, answer["replies"], strict=True)), iter(arrays)
+            return {list(jobs)[death.program if len(jobs) > 1 else 0]: after_death(runners, death, timeout)}
         self.statements |= answer.get("statements", {})
-        for reply in replies.values():
-            self._take_notes(reply, mode)
-        outcomes = {at: outcome_of(self.target, reply, results, jobs[at][1], mode) for at, reply in replies.items()}
+        replies, results = dict(zip(jobs, answer["replies"], strict=True)), iter(arrays)
+        # Programs may share a compile, and a framework may go on without what its compiler should have made.
+        if fault := fault_of_tools(answer["tools"], runners.server.folders):
+            return {at: machine_fault(fault, reply.get("traceback", "")) for at, reply in replies.items()}
+        outcomes = {}
+        for at, reply in replies.items():
+            outcomes[at] = outcome_of(self.target, runners, reply, results, jobs[at][1], mode)
+            if not outcomes[at].is_machine_fault:
+                self._take_notes(reply, mode)
         if any(map(self._leaves_runner_unsound, outcomes.values())):
             runners.retire(screening=screen)
         return outcomes
@@ -290,6 +305,13 @@ class Session:
             self.reaching_modes.add(mode.name)
         for problem in reply.get("probe_errors", ()):
             self.warn_of_probe(mode, problem)
+
+
+def _after_loss(error: MisfuseError) -> Outcome:
+    """The outcome of a request that the fork server could not serve."""
+    if isinstance(error, ServerKilled):
+        return Outcome("aborted", message=str(error), was_killed=True)
+    return Outcome("aborted", message=str(error), is_machine_fault=isinstance(error, MachineError))
 
 
 def _gpu_limit(framework: Framework, share: float) -> str:

@@ -1,18 +1,23 @@
 """Real uv, on a wheel that the test makes."""
 
+import base64
+import os
 import subprocess
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from cluster.worker.targets import Targets
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, MachineError
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.install.environments import built_python, ensure_environment
+from fuzzer.targets.install.releases import releases
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +59,67 @@ def test_an_interrupted_build_is_redone(tiny):
         ensure_environment(tiny, "1", "cpu", interrupt)
     assert built_python(tiny, "1", "cpu") is None
     assert imports_tiny(ensure_environment(tiny, "1", "cpu", print))
+
+
+def test_an_install_that_the_machine_ends_is_its_fault_and_leaves_nothing(tiny, tmp_path, monkeypatch):
+    (uv := tmp_path / "killed-uv").write_text("#!/bin/sh\nkill -KILL $$\n")
+    uv.chmod(0o755)
+    monkeypatch.setattr("uv.find_uv_bin", lambda: str(uv))
+    with pytest.raises(MachineError, match="uv was killed by SIGKILL"):
+        ensure_environment(tiny, "1", "cpu", print)
+    assert [path.suffix for path in (tmp_path / "cache/environments").iterdir()] == [".lock"]
+
+
+@pytest.fixture
+def private_index(tiny, tmp_path, monkeypatch):
+    """Serves the wheel on loopback to whoever has the password. Only the section [install] of pip's file names it."""
+    [wheel] = tmp_path.glob("*.whl")
+    pages = {
+        "/simple/tiny/": f'<a href="/{wheel.name}">{wheel.name}</a>'.encode(),
+        f"/{wheel.name}": wheel.read_bytes(),
+    }
+
+    class Index(BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_known = self.headers["Authorization"] == f"Basic {base64.b64encode(b'sesame1:sesame2').decode()}"
+            page = pages.get(self.path, b"") if is_known else b""
+            self.send_response(200 if page else 404 if is_known else 401)
+            self.send_header("Content-Type", "text/html")
+            self.send_header("Content-Length", str(len(page)))
+            self.end_headers()
+            self.wfile.write(page if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Index) as server:
+        address = f"http://sesame1:sesame2@127.0.0.1:{server.server_port}/simple"
+        (tmp_path / "pip.conf").write_text(f"[install]\nindex-url = {address}\n")
+        for name in [name for name in os.environ if name.startswith(("PIP_", "UV_")) and name != "UV_CACHE_DIR"]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+        monkeypatch.setenv("UV_NO_CONFIG", "1")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield replace(tiny, requirements=lambda version, _: [f"tiny=={version}"], tested_version="1")
+        server.shutdown()
+
+
+def test_one_index_is_listed_and_installed_from_and_its_password_stays_private(private_index, monkeypatch):
+    shown, start = [], subprocess.Popen.__init__
+    monkeypatch.setattr(
+        subprocess.Popen, "__init__", lambda self, words, **how: shown.append(words) or start(self, words, **how)
+    )
+    assert releases(private_index, "cpu") == ["1"]
+    assert imports_tiny(ensure_environment(private_index, "1", "cpu", shown.append))
+    with pytest.raises(InputError, match="cannot install tiny==2") as refusal:
+        ensure_environment(private_index, "2", "cpu", shown.append)
+    assert "sesame" not in str([*shown, refusal.value])
+
+
+def test_an_address_that_uv_cannot_read_is_shown_without_its_password(tiny, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", "http://me:open/sesame@127.0.0.1/simple?token=sesame")
+    with pytest.raises(InputError, match="/simple") as refusal:
+        ensure_environment(tiny, "1", "cpu", print)
+    assert "sesame" not in str(refusal.value)
 
 
 def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(monkeypatch):

@@ -80,7 +80,7 @@ def test_only_an_error_that_is_no_refusal_costs_a_new_runner(canary_on_gpu):
         "Failed to allocate memory for requested buffer of size 256",
     ],
 )
-def test_a_full_gpu_is_no_finding(message):
+def test_a_full_gpu_is_no_finding(message, canary):
     target = Installed("torch", python="", device="cuda")
     reply = {
         "error": f"RuntimeError: {message}",
@@ -89,7 +89,8 @@ def test_a_full_gpu_is_no_finding(message):
         "functions": [],
         "raised_by_program": 0,
     }
-    outcome = outcome_of(target, reply, iter(()), Program("", {}), find_mode(target.framework, "inductor"))
+    runners, reply = canary.session.start(canary.baseline), {**reply, "error_numbers": []}
+    outcome = outcome_of(target, runners, reply, iter(()), Program("", {}), find_mode(target.framework, "inductor"))
     assert outcome.status == "aborted"
 
 

@@ -1,11 +1,10 @@
 import sys
 import time
 from dataclasses import replace
-from itertools import pairwise
 
 import pytest
 
-from fuzzer.targets.install.pip_settings import pip_settings, uv_flags
+from fuzzer.targets.install.pip_settings import pip_settings, uv_environment
 from fuzzer.targets.run.runner import Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline, signature
 from fuzzer.targets.target import find_mode
@@ -102,8 +101,7 @@ def test_pips_index_settings_reach_uv(tmp_path, monkeypatch):
     (tmp_path / "pip.conf").write_text(f"[global]\nfind-links =\n    {tmp_path}\n    {tmp_path}/missing\n")
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
-    flags = uv_flags(pip_settings())
-    assert [value for flag, value in pairwise(flags) if flag == "--find-links"] == [str(tmp_path)]
+    assert uv_environment(pip_settings())["UV_FIND_LINKS"] == str(tmp_path)
 
 
 def test_a_headline_is_the_cause_and_not_the_stack():

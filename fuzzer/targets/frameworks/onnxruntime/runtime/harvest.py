@@ -1,6 +1,5 @@
 """Turns the one-node cases of ONNX's own back-end tests into graph text."""
 
-import contextlib
 import warnings
 from typing import Any
 
@@ -9,6 +8,7 @@ import onnx
 from onnx.backend.test.case.node import collect_testcases
 
 from fuzzer.targets.child.provided import tensor_ops
+from fuzzer.targets.native.runtime.skipping import skipping_errors
 
 MOST_LISTED, MOST_SEEDED = 400, 20_000
 DTYPES = ("bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64")
@@ -53,6 +53,6 @@ def harvest() -> dict[str, list[str]]:
     names, entries = tensor_ops(), dict[str, list[str]]()
     for case in collect_testcases(None):
         if len(case.model.graph.node) == 1 and f"onnx.{(op := case.model.graph.node[0].op_type)}" in names:
-            with contextlib.suppress(Exception):
+            with skipping_errors():
                 entries[op] = list(dict.fromkeys([*entries.get(op, []), sample_text(case)]))
     return entries

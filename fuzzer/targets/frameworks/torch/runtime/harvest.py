@@ -1,6 +1,5 @@
 """Turns the samples of PyTorch's own test catalogue, OpInfo, into graph text."""
 
-import contextlib
 import itertools
 import sys
 import types
@@ -14,6 +13,7 @@ import torch.testing
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fuzzer.targets.child.provided import tensor_ops
+from fuzzer.targets.native.runtime.skipping import skipping_errors
 
 SAMPLES_READ, SAMPLES_KEPT = 150, 24
 MOST_LISTED, MOST_SEEDED = 1500, 20_000
@@ -166,7 +166,7 @@ def samples_of(info: Any, names: dict[Any, list[str]]) -> Iterator[str]:
     dtypes = [dtype for dtype in (torch.float32, torch.int64, torch.bool) if info.supports_dtype(dtype, "cpu")]
     samples = list(itertools.islice(info.sample_inputs("cpu", dtypes[0]), SAMPLES_READ))
     for at in torch.randperm(len(samples), generator=torch.Generator().manual_seed(0)).tolist():
-        with contextlib.suppress(Exception):
+        with skipping_errors():
             yield sample_text(info, samples[at], names)
 
 
@@ -180,6 +180,6 @@ def harvest() -> dict[str, list[str]]:
         drawn.clear()
         # What these give depends on strides, which a compiler may choose for itself.
         if "as_strided" not in info.name:
-            with contextlib.suppress(Exception):
+            with skipping_errors():
                 entries[info.full_name] = list(dict.fromkeys(itertools.islice(samples_of(info, names), SAMPLES_KEPT)))
     return {name: samples for name, samples in entries.items() if samples}
