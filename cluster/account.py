@@ -46,4 +46,11 @@ class Account:
 
     def _change_row(self, change: ChangedLine) -> dict[str, Any]:
         state = UNSEEN if change.unseen else RAN if (change.file, change.statement) in self.lines else NEVER_RAN
-        return {"file": change.file, "line": change.line, "text": change.text, "state": state, "reason": change.unseen}
+        return {
+            "file": change.file,
+            "line": change.line,
+            "text": change.text,
+            "state": state,
+            "reason": change.unseen,
+            "hunk": change.hunk,
+        }

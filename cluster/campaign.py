@@ -17,6 +17,8 @@ from cluster.progress import Progress
 from cluster.ray.embedded import Environment, embedded_ray
 from cluster.ray.remote import joined_ray
 from cluster.settings.model import Settings
+from corpus.store.corpus import Corpus
+from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from fuzzer.targets.install.machine import gpu_count
 from fuzzer.targets.run.scratch import remove_abandoned
@@ -38,6 +40,18 @@ def local_workers(settings: Settings) -> int:
 def check_ray_is_installed(settings: Settings) -> None:
     if settings.ray and importlib.util.find_spec("ray") is None:
         raise InputError("this interpreter has no Ray; install it, or add --no-ray to run on this machine alone")
+
+
+def progress_of(journal: Journal, corpus: Corpus) -> Progress:
+    settings = journal.settings
+    return Progress(
+        Catalog(corpus),
+        journal.seconds_left,
+        settings.known,
+        journal.campaign,
+        counts_old_buckets=settings.gate == "any",
+        has_base=bool(settings.compared),
+    )
 
 
 def run_campaign(journal: Journal, progress: Progress, watch: Watch) -> None:

@@ -1,6 +1,7 @@
 """Hands out tasks, takes in events, and alone writes the corpus. It knows workers only as a Pool."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from cluster.messages import (
     BatchStats,
     Block,
     Done,
+    Doubt,
     Duplicate,
     Event,
     Evicted,
@@ -41,7 +43,6 @@ LAST_WORD_SECONDS = 10
 _LEAST_SHRINK_SECONDS = 10
 # After this many graphs in a row for each worker that no mode could judge, more would be no better.
 FRUITLESS_LIMIT = 500
-_MOST_CAUSES = 200  # distinct ones; any more are counted together
 
 
 class Pool(Protocol):
@@ -87,14 +88,19 @@ class Coordinator:
             bucket.id for bucket in catalog.buckets() if bucket.is_shrunk and bucket.status != "fixed"
         }
         self._fruitless = 0
+        self._is_hopeless = False  # once more graphs would be of no use
         self._failing: list[Bucket] = []  # under --stop-at-first, those that end the campaign
 
     def run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
         """`watch` sees each event once it is stored, and None as time passes."""
         progress = self._progress
         self._writer.check_in("starting")
-        self._teach(pool, [bug for issue in self._settings.known for bug in issue.known()])
-        self._teach(pool, progress.catalog.known())
+        # With a base, only the same failure there excuses one here. An old bug may look much like a regression.
+        if not self._settings.compared:
+            self._teach(pool, [bug for issue in self._settings.known for bug in issue.known()])
+            self._teach(pool, progress.catalog.known())
+        if self._settings.stop_at_first:
+            self._failing = progress.failing()
         try:
             while not progress.interrupted:
                 self._hand_out(pool)
@@ -104,6 +110,7 @@ class Coordinator:
                 self._writer.write_what_is_due()
                 watch(None)
             self._take_events(pool, 0, watch)
+            self._note_unfinished_blocks(watch)
         except BaseException:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
                 self._writer.close("failed")
@@ -117,8 +124,26 @@ class Coordinator:
             progress.stopped_at_first = True
             return False
         if progress.seconds_left <= 0:
-            return is_busy and progress.seconds_left > -GRACE_SECONDS - LAST_WORD_SECONDS
+            grace = self._settings.grace_seconds if self._fuzzing_workers() else GRACE_SECONDS
+            return is_busy and progress.seconds_left > -grace - LAST_WORD_SECONDS
+        if self._is_hopeless:
+            return is_busy
         return is_busy or not wanted or progress.done < wanted
+
+    def _fuzzing_workers(self) -> list[int]:
+        """Those that have a block of graphs, and are past starting its modes."""
+        activities = self._progress.activities
+        busy = [number for number, worker in self._workers.items() if isinstance(worker.task, Block)]
+        return [number for number in busy if number not in activities or activities[number].verb != "starting"]
+
+    def _note_unfinished_blocks(self, watch: Callable[[Event | None], None]) -> None:
+        """A worker that is left behind at the end of the time may hold a failure that it has not reported."""
+        if self._progress.interrupted or self._progress.stopped_at_first:
+            return
+        for number in self._fuzzing_workers():
+            trouble = InternalError(f"worker {number + 1} did not finish its graphs in time, and was left behind")
+            self._progress.note_trouble(trouble)
+            watch(trouble)
 
     def _awaits_shrinking(self) -> bool:
         """Until a finding is shrunk, it may yet turn out to be a bug that is known."""
@@ -158,7 +183,7 @@ class Coordinator:
         return None
 
     def _block_for(self, worker: _Worker, workers: int) -> Block | None:
-        if self._progress.seconds_left <= 0 or self._failing:
+        if self._progress.seconds_left <= 0 or self._failing or self._is_hopeless:
             return None
         if (block := self._schedule.take(worker.offer, worker.started, self._progress.done, workers)) is None:
             return None
@@ -195,11 +220,11 @@ class Coordinator:
                 self._welcome(worker, event)
             case Done() | Gone():
                 self._take_back(worker, is_gone=isinstance(event, Gone))
-            case InternalError(message=message):
-                cause = message.strip().splitlines()[-1][:300]
-                is_counted = cause in progress.internal_errors or len(progress.internal_errors) < _MOST_CAUSES
-                progress.internal_errors[cause if is_counted else "other causes"] += 1
-                return is_counted
+            case InternalError():
+                return progress.note_trouble(event)
+            case Doubt() if (event.target, event.reason) not in progress.doubts:
+                progress.doubts[event.target, event.reason] = None
+                self._writer.write_batch()
             case Notice(message=message) if message in progress.notices:
                 return False
             case Notice(message=message):
@@ -210,10 +235,13 @@ class Coordinator:
 
     def _count(self, worker: int, stats: BatchStats) -> None:
         progress, before = self._progress, self._progress.done
+        has_new_hits = any(bucket not in progress.hit_buckets for bucket, _ in stats.hits)
         progress.add(stats)
         seeds = self._feedback.learn(stats.search)
         progress.kept += len(seeds)
         self._writer.keep(stats, seeds)
+        if has_new_hits and self._settings.gate:
+            self._writer.write_batch()
         self._schedule.note_reaching(stats.reaching)
         if worker in self._workers and isinstance(block := self._workers[worker].task, Block):
             self._schedule.reward_seeds(block, [seed.signal for seed in seeds])
@@ -257,6 +285,10 @@ class Coordinator:
     def _store(self, pool: Pool, finding: Finding) -> bool:
         self._progress.findings.add(finding.id)
         if not self._writer.store(finding):
+            if finding.stage == "confirmed" and self._settings.gate:
+                # Its row is an earlier campaign's. A hit records that this one met it too, in case it is resumed.
+                self._writer.keep(BatchStats(hits=Counter([(finding.bucket, finding.mode)])), [])
+                self._writer.write_batch()
             return False
         is_new = finding.bucket not in self._shrunk_buckets
         if finding.stage == "shrunk" and is_new:
@@ -283,6 +315,9 @@ class Coordinator:
         is_hopeless = self._settings.graphs or not (progress.graphs or progress.baseline_only)
         limit = FRUITLESS_LIMIT * max(len(self._workers), 1)
         if self._fruitless < limit or not is_hopeless or progress.seconds_left <= 0:
+            return
+        if self._settings.gate:
+            self._is_hopeless = True  # its exit status then says whether it found something, or checked too little
             return
         if progress.internal_errors:
             raise MisfuseError(f"no graph can be judged: {progress.internal_errors.most_common(1)[0][0]}")

@@ -90,7 +90,11 @@ class Journal:
         corpus.check_in(checkpoint, self._stem)
 
     def write_tested(self, corpus: Corpus, progress: Progress) -> None:
-        corpus.note_tested([self._tested(progress, target) for target in self.settings.wanted], self._stem)
+        corpus.note_tested(self.tested(progress), self._stem)
+
+    def tested(self, progress: Progress) -> list[Tested]:
+        """What this run has tested so far, on each target."""
+        return [self._tested(progress, target) for target in self.settings.wanted]
 
     def _tested(self, progress: Progress, target: Target) -> Tested:
         label, account = target.label, progress.accounts[target.label]
@@ -110,6 +114,8 @@ class Journal:
             files=account.file_rows(),
             changes=account.change_rows(),
             history=account.history,
+            checked=progress.checked[label].count,
+            doubts=[reason for its, reason in progress.doubts if its == label],
         )
 
 

@@ -59,7 +59,10 @@ class BatchStats:
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)  # by target and "op:dtype"
     hits: Counter[tuple[str, str]] = field(default_factory=Counter)  # failures of known buckets, by bucket and mode
     unconfirmed: int = 0  # failures that did not show again in a fresh runner
-    inherited: int = 0  # failures that the target of --against has too
+    inherited: int = 0  # failures that the base has too
+    unsettled: int = 0  # failures that there was no time to confirm
+    partly_checked: int = 0  # runs that are `ok`, although some output has no defined value
+    checked: set[tuple[str, int]] = field(default_factory=set)  # by target, the graphs that count for a gate
     passing: list[Passing] = field(default_factory=list)  # a sample
     graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
     baseline_graphs: set[int] = field(default_factory=set)
@@ -96,7 +99,20 @@ class Duplicate:
 class InternalError:
     """A fault of misfuse's or the machine's, which cost some graphs. Never a finding."""
 
-    message: str
+    message: str  # its last line names the cause
+    is_machine_fault: bool = False  # such as a full disk, which the user must mend
+
+    @property
+    def cause(self) -> str:
+        return self.message.strip().rpartition("\n")[2][:300]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something that may hide a failure on this target, so that a gate cannot pass."""
+
+    target: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -124,4 +140,17 @@ class Gone:
     """The worker died or was retired, and its task with it."""
 
 
-Event = Located | Ready | Activity | BatchStats | Finding | Duplicate | InternalError | Notice | Evicted | Done | Gone
+Event = (
+    Located
+    | Ready
+    | Activity
+    | BatchStats
+    | Finding
+    | Duplicate
+    | InternalError
+    | Doubt
+    | Notice
+    | Evicted
+    | Done
+    | Gone
+)

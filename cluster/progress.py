@@ -3,10 +3,10 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cluster.account import Account
-from cluster.messages import Activity, BatchStats
+from cluster.messages import Activity, BatchStats, InternalError
 from corpus.store.marks import CLOSED
 from corpus.triage.catalog import Bucket, Catalog
 from corpus.triage.known_issues import KnownIssue
@@ -15,6 +15,7 @@ from mutators.search.signal import lines_in
 from oracles.verdicts import ABORTED
 
 _CHUNK_BITS = 4096
+_MOST_CAUSES = 200  # distinct ones; any more are counted together
 
 
 class Numbers:
@@ -38,7 +39,9 @@ class Progress:
     catalog: Catalog
     time_limit: float
     known_issues: Sequence[KnownIssue] = ()
+    campaign: str = ""
     counts_old_buckets: bool = False  # whether a gate fails on a bucket that the corpus had already
+    has_base: bool = False  # with --against, every finding is a regression, which no mark or known issue excuses
     by_mode: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's
@@ -46,7 +49,12 @@ class Progress:
     ops: int = 0
     kept: int = 0
     unconfirmed: int = 0
+    unsettled: int = 0
     inherited: int = 0
+    partly_checked: int = 0
+    checked: dict[str, Numbers] = field(default_factory=lambda: defaultdict(Numbers))  # by target
+    doubts: dict[tuple[str, str], None] = field(default_factory=dict)  # by target, why a gate cannot pass
+    has_machine_fault: bool = False
     internal_errors: Counter[str] = field(default_factory=Counter)  # by cause
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # the notices that the summary repeats
@@ -63,9 +71,27 @@ class Progress:
     ended: float | None = None
 
     def __post_init__(self) -> None:
-        # A bug that was marked fixed is news if it comes back.
-        self._old_buckets = {bucket.id for bucket in self.catalog.buckets() if bucket.status != "fixed"}
+        buckets = self.catalog.buckets()
+        self._old_buckets = {bucket.id for bucket in buckets if self._is_old(bucket)}
+        # A campaign that is resumed still answers for what its earlier runs found.
+        self.findings |= {one.id for bucket in buckets for one in bucket.findings if one.campaign == self.campaign}
+        self.hit_buckets += self.catalog.corpus.hits(self.campaign)
         self._optimised, self._screened_or_more, self._all = Numbers(), Numbers(), Numbers()
+
+    def _is_old(self, bucket: Bucket) -> bool:
+        """Whether the corpus had it before this campaign. A bug that was marked fixed is new if it comes back."""
+        earlier = [finding for finding in bucket.findings if finding.campaign != self.campaign]
+        ours = [finding.found_at for finding in bucket.findings if finding.campaign == self.campaign]
+        if ours:
+            earlier = [finding for finding in earlier if finding.found_at < min(ours)]
+        return bool(earlier) and replace(bucket, findings=earlier).status != "fixed"
+
+    def note_trouble(self, trouble: InternalError) -> bool:
+        """Counts it by its cause. Returns whether that cause is among those that are told apart."""
+        self.has_machine_fault = self.has_machine_fault or trouble.is_machine_fault
+        is_counted = trouble.cause in self.internal_errors or len(self.internal_errors) < _MOST_CAUSES
+        self.internal_errors[trouble.cause if is_counted else "other causes"] += 1
+        return is_counted
 
     def note_offer(self, target: Target, names: Sequence[str]) -> None:
         framework = target.framework
@@ -97,7 +123,11 @@ class Progress:
         self.ops += stats.ops
         self.entries |= stats.entries
         self.unconfirmed += stats.unconfirmed
+        self.unsettled += stats.unsettled
         self.inherited += stats.inherited
+        self.partly_checked += stats.partly_checked
+        for label, number in stats.checked:
+            self.checked[label].add([number])
         self._optimised.add(stats.graphs)
         self._screened_or_more.add(stats.graphs | stats.screened_graphs)
         self._all.add(stats.graphs | stats.screened_graphs | stats.baseline_graphs)
@@ -106,7 +136,7 @@ class Progress:
             self.hit_buckets[bucket] += count
 
     @property
-    def graphs_checked(self) -> int:
+    def graphs_run(self) -> int:
         """A campaign without optimised modes has only its baseline's to count."""
         return self.graphs if self.offered else self.baseline_only
 
@@ -163,7 +193,7 @@ class Progress:
 
     def buckets(self) -> list[Bucket]:
         """Those that this campaign found or hit again, but for the known issues."""
-        silenced, hits = self.catalog.silenced_by(self.known_issues), self._hits()
+        silenced, hits = {} if self.has_base else self.catalog.silenced_by(self.known_issues), self._hits()
         return [bucket for bucket in self.catalog.buckets() if hits[bucket.id] and bucket.id not in silenced]
 
     def known_hits(self) -> list[tuple[KnownIssue, int]]:
@@ -182,4 +212,6 @@ class Progress:
     def failing(self) -> list[Bucket]:
         """The buckets that fail a gate."""
         bugs = [bucket for bucket in self.buckets() if bucket.best.verdict != "drift"]
+        if self.has_base:
+            return bugs
         return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in CLOSED)]

@@ -48,8 +48,9 @@ class Writer:
     def write_what_is_due(self) -> None:
         now = time.monotonic()
         self._outbox.flush()
-        if now - self._written_at > BATCH_EVERY_SECONDS:
-            self._write_batch()
+        # A gate that is killed and resumed counts on what its earlier runs stored.
+        if now - self._written_at > (CHECKPOINT_SECONDS if self._journal.settings.gate else BATCH_EVERY_SECONDS):
+            self.write_batch()
         if now - self._checked_in_at > CHECKPOINT_SECONDS:
             self.check_in("running" if self._progress.started else "starting")
             self._note_history()
@@ -62,7 +63,7 @@ class Writer:
     def close(self, state: str) -> None:
         self._progress.ended = time.monotonic()
         self._note_history()
-        self._write_batch()
+        self.write_batch()
         self.check_in(state)
         self._outbox.drain()
 
@@ -70,7 +71,7 @@ class Writer:
         for account in self._progress.accounts.values() if self._progress.started else ():
             account.add_point(self._progress.seconds, self._progress.graphs)
 
-    def _write_batch(self) -> None:
+    def write_batch(self) -> None:
         hits, passing, seeds = self._hits, self._passing, self._seeds
         self._hits, self._passing, self._seeds = Counter(), [], []
         self._outbox.send(partial(self._corpus.add_hits, hits, self._journal.campaign))

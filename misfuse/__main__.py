@@ -4,16 +4,19 @@ import os
 import signal
 import sys
 
-INTERRUPTED = 130
+INTERRUPTED, UNCHECKED = 130, 4
 
 
 def main() -> None:
     is_campaign = sys.argv[1:2] == ["run"]
+    # A resumed campaign may be a gate, which only its corpus knows.
+    may_be_gate = not {"--fail-on-new", "--fail-on-any", "--resume"}.isdisjoint(sys.argv)
+    campaigns_status = UNCHECKED if may_be_gate and "--allow-unchecked" not in sys.argv else 0
 
     def leave(*_: object) -> None:
         # An exception in the middle of an import can come out as any other error.
         os.write(2, b"Stopped before it started.\n")
-        os._exit(0 if is_campaign else INTERRUPTED)
+        os._exit(campaigns_status if is_campaign else INTERRUPTED)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, leave)

@@ -61,7 +61,7 @@ class _Spelled(Table):
 
 
 _PLAIN_KEYS: dict[str, Any] = dict.fromkeys(
-    Settings.model_fields.keys() - _Spelled.model_fields.keys() - {"seconds", "left_out"}, (Any, None)
+    Settings.model_fields.keys() - _Spelled.model_fields.keys() - {"seconds", "left_out", "gate"}, (Any, None)
 )
 _File = create_model("_File", __base__=_Spelled, **_PLAIN_KEYS)
 

@@ -25,6 +25,8 @@ from oracles.investigate.minimize import SHRINK_SECONDS
 DEFAULT_SECONDS = 600
 # A shrink that is still going when the time is up may go on for this long.
 GRACE_SECONDS = 20
+# A gate may not leave a failure unconfirmed, so it may take this long to finish the compile that it has begun.
+GATE_GRACE_SECONDS = 120
 # A pack must stay within the limits on one graph, so that it can be stored and replayed.
 MAX_PACK = 64
 NATIVE_SHARE = 0.5
@@ -79,6 +81,7 @@ class Settings(_Strict):
     hunt_drift: bool = False
     diff: tuple[Hunk, ...] = ()
     stop_at_first: bool = False
+    gate: Literal["new", "any"] | None = None  # from --fail-on-new or --fail-on-any
 
     @staticmethod
     def checked(**values: Any) -> "Settings":
@@ -178,6 +181,11 @@ class Settings(_Strict):
     def probes(self, framework: Framework) -> bool:
         """Coverage is measured even without feedback, since it says what was tested."""
         return self.feedback or bool(framework.covered_modules)
+
+    @property
+    def grace_seconds(self) -> float:
+        """How long the failures of a block may be followed up after the time is over."""
+        return GATE_GRACE_SECONDS if self.gate else GRACE_SECONDS
 
     @property
     def time_limit(self) -> float:

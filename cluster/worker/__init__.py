@@ -13,7 +13,7 @@ from cluster.worker.tally import Tally
 from cluster.worker.targets import CannotRun, Targets
 from cluster.worker.triage import Triage
 from corpus.store.finding import Finding
-from fuzzer.errors import DeviceError, InputError
+from fuzzer.errors import DeviceError, InputError, MachineError
 from fuzzer.targets.patches.changes import changes_in, spans_of
 from fuzzer.targets.run.runner import OutOfTime, Runners
 from fuzzer.targets.run.scratch import remove_abandoned
@@ -34,7 +34,8 @@ class Worker:
         remove_abandoned()
         Runners.before_start = self._keeper.make_room
         yield from self._targets.install()
-        yield from self._locate_patch() if self._settings.diff else ()
+        if self._settings.diff:
+            yield from self._locate_patch()
         yield self._targets.offer()
 
     def _locate_patch(self) -> Iterator[Event]:
@@ -61,11 +62,16 @@ class Worker:
         self._tally.holds_graphs = bool(self._settings.graphs)
         self._keeper.make_room()
         try:
-            yield from self._fuzz(task, ends_at) if isinstance(task, Block) else self._triage.shrink(task, ends_at)
+            if isinstance(task, Block):
+                yield from self._fuzz(task, ends_at)
+            else:
+                yield from self._triage.shrink(task, ends_at)
         except OutOfTime:
             pass
         except (DeviceError, CannotRun):
             raise
+        except MachineError as error:
+            yield InternalError(str(error), is_machine_fault=True)
         except Exception:
             # One block is a small loss, and an overnight campaign is a large one.
             where = f"graphs {task.indices} of seed {self._settings.seed}" if isinstance(task, Block) else task.id

@@ -2,28 +2,30 @@
 
 import time
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cluster.messages import Activity, Block, Event, InternalError, TargetModes
-from cluster.settings.model import GRACE_SECONDS, MAX_PACK, Settings
+from cluster.messages import Activity, Block, Doubt, Event, TargetModes
+from cluster.settings.model import MAX_PACK, Settings
 from cluster.worker.preparation import prepared, with_same_weights
 from cluster.worker.sampling import Sampler
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets
-from cluster.worker.triage import Triage
+from cluster.worker.triage import Triage, trouble_in
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.rewrite.windows import is_deep
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.target import find_mode
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.hunt import differs_at_all, hunt
 from oracles.investigate.recognise import steered
 from oracles.native.reference import NativeReference
-from oracles.verdicts import ABORTED, NOT_WRONG
+from oracles.verdicts import ABORTED
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
 FIRST_PACK = 16
@@ -66,7 +68,22 @@ class Fuzzer:
             # A graph that was given is one that somebody cares about, so it gets stock settings.
             for graphs_, screens in ((given, False), (generated, self._settings.screening and not block.stock)):
                 for batch in self._batches(assigned, graphs_, screens=screens, rename=block.rename):
-                    yield from self._run_batch(batch)
+                    try:
+                        yield from self._run_batch(batch)
+                    except OutOfTime:
+                        if self._settings.gate:
+                            label = batch.examiner.session.target.label
+                            yield Doubt(label, "the time ran out in a compile, or while a failure was confirmed")
+                        raise
+
+    @property
+    def _is_over(self) -> bool:
+        return time.monotonic() > self._ends_at
+
+    @property
+    def _run_deadline(self) -> float:
+        """A gate finishes the compile that it has begun, since it may have seen that compile fail already."""
+        return self._ends_at + (self._settings.grace_seconds if self._settings.gate else 0)
 
     def _generated(self, block: Block, assigned: TargetModes) -> Generator[Event, None, list[Numbered]]:
         """The baseline starts first, since it is what gives native calls their types."""
@@ -97,15 +114,19 @@ class Fuzzer:
     def _run_batch(self, batch: _Batch) -> Iterator[Event]:
         baseline_runs: list[BaselineRun] = []
         for mode in (batch.baseline, *batch.modes):
+            if self._is_over:
+                return
             with self._tally.timing("start"):
                 yield from self._targets.start(batch.target, [mode])
             if not self._targets.has(batch.target, mode.name):
                 continue
-            batch.examiner.session.deadline = self._ends_at
+            if batch.examiner.session is not self._targets.examiners[batch.target].session:
+                return  # the target has moved to the CPU, where the next block runs
+            batch.examiner.session.deadline = self._run_deadline
             yield Activity("fuzzing", key_of(batch.examiner, mode))
             if mode is batch.baseline:
                 baseline_runs = self._baseline_runs(batch)
-                judged = [run for run in baseline_runs if not run.is_skipped]
+                judged = [run for run in baseline_runs if not run.is_skipped or _is_blind(run)]
                 yield from self._report(batch.examiner, batch.examiner.run_pack(judged, mode))
             else:
                 yield from self._run_mode(batch, mode, baseline_runs)
@@ -141,13 +162,15 @@ class Fuzzer:
             rest = steered(graph.with_eager(batch.examiner.eager), here) if at % UNSTEERED_EVERY else graph
             yield number, rest if not focus or focus.intersection(node.op for node in rest.ops) else graph
 
-    def _run_mode(self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun]) -> Iterator[Event]:
+    def _run_mode(
+        self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun], *, are_suspects: bool = False
+    ) -> Iterator[Event]:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
         most = self._settings.pack or mode.pack
         sound = [run for run in baseline_runs if run.is_sound and (self._settings.hunt_drift or not _is_blind(run))]
         is_apart = examiner.runs_apart(mode)
         for group in [sound] if is_apart else _groups(sound):
-            while group:
+            while group and (are_suspects or not self._is_over):
                 size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
                 members, group, started = group[:size], group[size:], time.monotonic()
                 with self._tally.timing_runs("compile", examiner.session):
@@ -166,7 +189,12 @@ class Fuzzer:
         """Only the whole mode gives a graph a verdict of failure."""
         yield from self._report(batch.examiner, [result for result in results if not result.judgement.is_reported])
         suspects = [result.baseline_run for result in results if result.judgement.is_reported]
-        yield from self._run_mode(batch, find_mode(batch.examiner.framework, screen.screens_for), suspects)
+        mode = find_mode(batch.examiner.framework, screen.screens_for)
+        if suspects:
+            with self._tally.timing("start"):
+                yield from self._targets.start(batch.target, [mode])
+            batch.examiner.session.deadline = self._run_deadline
+            yield from self._run_mode(batch, mode, suspects, are_suspects=True)
 
     def _run_pack(self, batch: _Batch, mode: Mode, members: Sequence[BaselineRun]) -> list[JudgedRun]:
         examiner, probe = batch.examiner, self._settings.probes(batch.examiner.framework)
@@ -182,20 +210,27 @@ class Fuzzer:
         """Takes the results of one mode."""
         with self._tally.timing_runs("compile", examiner.session):
             results = list(map(examiner.in_windows, results))
-        self._tally.count(examiner.session, results)
+        self._tally.count(examiner.session, [result for result in results if not result.judgement.is_reported])
         with self._tally.timing("generate"):
             self._search.learn_from(examiner, results, self._triage.known)
-        yield from self._tally.take_if_due() if results else ()
-        examiner.session.deadline = self._ends_at + GRACE_SECONDS
-        for result in results:
-            if result.judgement.verdict == ABORTED:
-                yield InternalError(f"{key_of(examiner, result.mode)}: {result.judgement.detail}")
-            elif result.judgement.is_reported:
-                yield from self._triage.follow_up(examiner, result)
-                yield Activity("fuzzing", key_of(examiner, result.mode))
+        if results:
+            yield from self._tally.take_if_due()
+        yield from (trouble_in(examiner, result) for result in results if result.judgement.verdict == ABORTED)
+        yield from self._follow_up(examiner, [result for result in results if result.judgement.is_reported])
         examiner.session.deadline = self._ends_at
-        with self._tally.timing("confirm"):
+        with self._tally.timing("confirm"), suppress(OutOfTime):  # the sample of passing graphs may be smaller
             self._tally.stats.passing += list(self._sampler.sample(examiner, results))
+        examiner.session.deadline = self._run_deadline
+
+    def _follow_up(self, examiner: Examiner, failures: Sequence[JudgedRun]) -> Iterator[Event]:
+        examiner.session.deadline = self._ends_at + self._settings.grace_seconds
+        for at, failure in enumerate(failures):
+            try:
+                yield from self._triage.follow_up(examiner, failure)
+            except OutOfTime:
+                self._tally.stats.unsettled += len(failures) - at
+                raise
+            yield Activity("fuzzing", key_of(examiner, failure.mode))
 
 
 def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:
@@ -209,14 +244,14 @@ def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:
 def _with_real_baseline(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     """Runs the baseline that was skipped, if this result needs it. Where that fails too, the result is its own."""
     skipped = result.baseline_run
-    if not skipped.is_skipped or result.judgement.verdict in (*NOT_WRONG, "undefined"):
+    if not skipped.is_skipped or (result.outcome.status == "ran" and not result.judgement.is_reported):
         return result
     real = replace(examiner.run_baseline(skipped.reference, skipped.mode), origin=skipped.origin)
     return replace(result, baseline_run=real) if real.is_sound else examiner.run_mode(real, real.mode)
 
 
 def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
-    is_promising = result.judgement.verdict in NOT_WRONG and differs_at_all(result)
+    is_promising = result.outcome.status == "ran" and not result.judgement.is_reported and differs_at_all(result)
     is_promising = is_promising and not isinstance(result.reference, NativeReference)
     found = hunt(examiner, result.baseline_run, result.mode) if is_promising else None
     if found is None:

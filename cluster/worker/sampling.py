@@ -25,12 +25,16 @@ class Sampler:
             spent, allowed = self._spent.get(key, 0), FREE_SECONDS + _TIME_SHARE * (started - self._born)
             if result.mode.screens_for:
                 return
-            if result.judgement.verdict != "ok" or self._taken[key] >= MAX_IN_MODE or spent > allowed:
+            if not _is_plain_pass(result) or self._taken[key] >= MAX_IN_MODE or spent > allowed:
                 continue
             alone = result
             if result.pack_members or result.outcome.is_screened:
                 alone = examiner.screening(False).run_mode(result.baseline_run, result.mode)
             self._spent[key] = spent + time.monotonic() - started
-            if alone.judgement.verdict == "ok":
+            if _is_plain_pass(alone):
                 self._taken[key] += 1
                 yield passing_of(alone, examiner.session, self._campaign)
+
+
+def _is_plain_pass(result: JudgedRun) -> bool:
+    return result.judgement.passed and result.judgement.verdict == "ok"

@@ -10,7 +10,7 @@ from cluster.worker.search import Search
 from cluster.worker.targets import Targets
 from fuzzer.targets.run.session import Session
 from oracles.examiner import JudgedRun
-from oracles.verdicts import ABORTED
+from oracles.verdicts import ABORTED, Result
 
 SEND_EVERY_SECONDS = 2
 
@@ -25,27 +25,41 @@ class Tally:
         self._sent_files: dict[str, set[str]] = defaultdict(set)
 
     def count(self, session: Session, results: Sequence[JudgedRun]) -> None:
-        stats, label = self.stats, session.target.label
         for result in results:
+            self._count_verdict(session, result)
             judgement, number = result.judgement, result.baseline_run.origin
-            stats.verdicts[label, result.mode.name, judgement.verdict] += 1
-            if judgement.verdict == "unsupported":
-                stats.unsupported[label, judgement.signature] += 1
-            elif judgement.verdict == ABORTED or number is None:
-                continue
-            elif result.mode is result.baseline_run.mode:
-                stats.baseline_graphs.add(number)
-            elif result.mode.screens_for:
-                stats.screened_graphs.add(number)
-            else:
-                stats.graphs.add(number)
-                stats.ops += len(result.baseline_run.graph.ops)
-            is_optimised = result.mode is not result.baseline_run.mode and judgement.verdict != "unsupported"
-            if is_optimised and number is not None and (entry := self._search.entry_of(number)):
-                stats.entries.add((label, entry))
-            if is_optimised and not result.mode.screens_for and judgement.verdict != "undefined":
-                kinds = {(node.op, node.dtype) for node in result.baseline_run.graph.ops}
-                stats.op_runs.update((label, *kind, judgement.verdict == "inconclusive") for kind in kinds)
+            if judgement.is_right and not judgement.passed:
+                self.stats.partly_checked += 1
+            if judgement.result is not Result.NOT_CHECKED and number is not None and _is_under_test(session, result):
+                self.stats.checked.add((session.target.label, number))
+
+    def count_inherited(self, session: Session, result: JudgedRun) -> None:
+        """A graph that fails on the base too says nothing of the user's change, so it does not count as checked."""
+        self._count_verdict(session, result)
+        self.stats.inherited += 1
+
+    def _count_verdict(self, session: Session, result: JudgedRun) -> None:
+        stats, label = self.stats, session.target.label
+        verdict, number = result.judgement.verdict, result.baseline_run.origin
+        stats.verdicts[label, result.mode.name, verdict] += 1
+        if verdict == "unsupported":
+            stats.unsupported[label, result.judgement.signature] += 1
+            return
+        if verdict == ABORTED or number is None:
+            return
+        if result.mode is result.baseline_run.mode:
+            stats.baseline_graphs.add(number)
+            return
+        if entry := self._search.entry_of(number):
+            stats.entries.add((label, entry))
+        if result.mode.screens_for:
+            stats.screened_graphs.add(number)
+            return
+        stats.graphs.add(number)
+        stats.ops += len(result.baseline_run.graph.ops)
+        if verdict != "undefined":
+            kinds = {(node.op, node.dtype) for node in result.baseline_run.graph.ops}
+            stats.op_runs.update((label, *kind, verdict == "inconclusive") for kind in kinds)
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -93,3 +107,10 @@ class Tally:
             stats.statements[label] = {file: session.statements[file] for file in files}
             self._sent_files[label] |= files
         stats.reaching.update((label, mode) for mode in session.reaching_modes)
+
+
+def _is_under_test(session: Session, result: JudgedRun) -> bool:
+    """Whether it ran in a whole optimised mode, or in the baseline of a target that has no other."""
+    if result.mode is not result.baseline_run.mode:
+        return not result.mode.screens_for
+    return all(mode is session.framework.baseline_of(mode) for mode in session.target.modes)

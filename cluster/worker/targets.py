@@ -1,17 +1,18 @@
 """A worker's targets, on its own node and device. Each mode starts, and is tested, when it is first used."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-from cluster.messages import Activity, Event, Notice, Ready, TargetModes
+from cluster.messages import Activity, Doubt, Event, Notice, Ready, TargetModes
 from cluster.settings.model import Settings
+from cluster.worker.base import SessionWithBase, check_base
 from fuzzer.errors import DeviceError, InputError, NoDevice
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, find_builds, install_for
 from oracles.examiner import Examiner
-from oracles.selftest import RemovedMode, WrongResult, self_test
+from oracles.investigate.against import modes_on_base
+from oracles.selftest import RemovedMode, WrongResult, self_test, self_test_reference
 
 # A GPU may fail once for a reason that passes, such as another process's memory. Each try has a fresh runner.
 DEVICE_TRIES = 3
@@ -25,7 +26,7 @@ class Targets:
     def __init__(self, settings: Settings, gpu_share: float) -> None:
         self._settings, self._gpu_share = settings, gpu_share
         self.examiners: dict[int, Examiner] = {}  # by each target's place in the campaign
-        self._against: Examiner | None = None
+        self._bases: dict[str, Examiner] = {}  # for --against, by the device of the targets that it is compared with
         self.versions: dict[str, str] = {}  # by the label of each target that has started
         self._started: set[tuple[int, str]] = set()
 
@@ -39,18 +40,27 @@ class Targets:
             try:
                 self.examiners[at] = self._examiner(target, install_log)
             except InputError as error:
-                yield self._leave_out(at, error)
+                yield from self._leave_out(at, error)
             if install_log:
                 yield Notice(install_log[0], is_transient=True)
-        for target in self._settings.compared:
-            self._against = self._examiner(target, [])
-            check(self._against, self._against.baseline)
-        for examiner in self.examiners.values():
-            examiner.against = self._against
+        for at in list(self.examiners):
+            yield from self._check_base(at)
+
+    def _check_base(self, at: int) -> Iterator[Event]:
+        examiner = self.examiners[at]
+        if examiner.against is None:
+            return
+        try:
+            check_base(examiner.session, examiner.against.session, self._settings.diff)
+        except NoDevice as error:
+            if self._settings.device != "auto":
+                raise CannotRun(str(error)) from None
+            yield self._move_to_cpu(at, error)
+            yield from self._check_base(at)
 
     def close(self) -> None:
-        for session in [*self.sessions, *([self._against.session] if self._against else [])]:
-            session.close()
+        for examiner in [*self.examiners.values(), *self._bases.values()]:
+            examiner.session.close()
 
     def has(self, at: int, mode: str) -> bool:
         return at in self.examiners and mode in (own.name for own in self.examiners[at].session.target.modes)
@@ -61,19 +71,18 @@ class Targets:
                 yield from self._start(at, mode)
 
     def _start(self, at: int, mode: Mode) -> Iterator[Event]:
-        """One that does not work is left out, unless it was asked for by name."""
+        """Self-tests a mode, on the base too. One that does not work is left out, unless it was asked for by name."""
         examiner = self.examiners[at].screening(self._settings.screening)
+        label = examiner.session.target.label
         examiner.session.deadline = None
-        yield Activity("starting", f"{examiner.session.target.label}:{mode.name}")
+        yield Activity("starting", f"{label}:{mode.name}")
         try:
-            check(examiner, mode, probes=self._settings.probes(examiner.framework))
-            self.versions[examiner.session.target.label] = examiner.session.version()
+            self._test_on_base(examiner, mode)
+            yield from self._test(examiner, mode)
+            self.versions[label] = examiner.session.version()
         except DeviceError:
             raise
         except InputError as error:
-            if self._is_broken_by_patch(examiner, mode, error):
-                self._started.add((at, mode.name))  # so its first graphs will fail, and give the finding
-                return
             if isinstance(error, NoDevice) and self._settings.device == "auto":
                 yield self._move_to_cpu(at, error)
                 yield self.offer()
@@ -81,50 +90,83 @@ class Targets:
                 return
             can_go = isinstance(error, RemovedMode) or mode.is_extra
             if can_go and not self._settings.wanted[at].mode_names:
-                yield _leave_out_mode(examiner.session, mode, error)
+                yield from _leave_out_mode(examiner.session, mode, error)
             else:
-                yield self._leave_out(at, error)
+                yield from self._leave_out(at, error)
             yield self.offer()
         self._started.add((at, mode.name))
 
+    def _test_on_base(self, examiner: Examiner, mode: Mode) -> None:
+        """A base that is broken would share every failure, or none."""
+        if (base := examiner.against) is None:
+            return
+        base.session.deadline = None
+        for theirs in modes_on_base(base.session, examiner.framework.name, mode):
+            try:
+                check(base, theirs)
+            except (RemovedMode, NoDevice, DeviceError):
+                raise
+            except InputError as error:
+                raise InputError(f"the base of --against does not work: {error}") from None
+
+    def _test(self, examiner: Examiner, mode: Mode) -> Iterator[Event]:
+        try:
+            check(examiner, mode, probes=self._settings.probes(examiner.framework))
+        except InputError as error:
+            if isinstance(error, RemovedMode) and examiner.against:
+                yield Doubt(examiner.session.target.label, f"{mode.name} is gone, although the base has it")
+            if not self._is_broken_by_patch(examiner, mode, error):
+                raise
+            # The mode stays, so that its first graphs fail and give the finding.
+            yield Doubt(examiner.session.target.label, f"{mode.name} fails its self-test")
+        if mode is examiner.baseline and self._settings.native_share(examiner.framework):
+            self_test_reference(examiner)
+
     def _is_broken_by_patch(self, examiner: Examiner, mode: Mode, error: InputError) -> bool:
-        """In a gate, a mode that fails its self-test is what was looked for, unless the machine is at fault."""
-        if isinstance(error, RemovedMode) or mode is examiner.framework.baseline_of(mode):
+        """In a gate, a mode that fails its self-test is what was looked for. The base has just passed that test."""
+        if isinstance(error, RemovedMode | DeviceError) or mode is examiner.framework.baseline_of(mode):
             return False
-        if self._against is None or self._against.framework.name != examiner.framework.name:
-            return bool(self._settings.diff) and isinstance(error, WrongResult)
-        with suppress(InputError):
-            self_test(self._against, mode)
+        if examiner.against is not None and examiner.against.framework.name == examiner.framework.name:
             return True
-        return False
+        return bool(self._settings.diff) and isinstance(error, WrongResult)
 
     def _examiner(self, target: Target, install_log: list[str]) -> Examiner:
-        settings = self._settings
-        builds = find_builds({name: python for name, python in settings.builds.items() if name == target.build})
-        installed = install_for(target, builds, "cuda" if self._gpu_share else "cpu", install_log.append)
-        if not (settings.graphs or target.mode_names):
-            installed = _with_extra_modes(installed, settings)
+        installed = self._installed(target, "cuda" if self._gpu_share else "cpu", install_log)
+        if not (self._settings.graphs or target.mode_names):
+            installed = _with_extra_modes(installed, self._settings)
         return self._examiner_of(installed)
 
+    def _installed(self, target: Target, device: str, install_log: list[str]) -> Installed:
+        builds = find_builds({name: python for name, python in self._settings.builds.items() if name == target.build})
+        return install_for(target, builds, device, install_log.append)
+
     def _examiner_of(self, target: Installed) -> Examiner:
-        memory_limit = int(self._settings.limits.memory_gib * 2**30)
-        examiner = Examiner(Session(target, memory_limit, self._gpu_share), self._settings.drift)
-        examiner.against = self._against
+        memory_limit, drift = int(self._settings.limits.memory_gib * 2**30), self._settings.drift
+        if not self._settings.compared:
+            return Examiner(Session(target, memory_limit, self._gpu_share), drift)
+        if target.device not in self._bases:
+            installed = self._installed(self._settings.compared[0], target.device, [])
+            self._bases[target.device] = Examiner(Session(installed, memory_limit, self._gpu_share), drift)
+        base = self._bases[target.device]
+        examiner = Examiner(SessionWithBase(target, memory_limit, self._gpu_share, base.session), drift)
+        examiner.against = base
         return examiner
 
     def _move_to_cpu(self, at: int, error: NoDevice) -> Notice:
+        """Its base moves with it."""
         session = self.examiners[at].session
         session.close()
         self.examiners[at] = self._examiner_of(replace(session.target, device="cpu"))
         return Notice(f"Running {session.target.label} on the CPU, and its findings say so. {error}")
 
-    def _leave_out(self, at: int, error: InputError) -> Notice:
+    def _leave_out(self, at: int, error: InputError) -> Iterator[Event]:
         """On a GPU even a target that was named can go, since frameworks need drivers and libraries of their own."""
         if self._settings.targets and not (self._gpu_share and len(self._settings.wanted) > 1):
             raise CannotRun(str(error)) from None
         if at in self.examiners:
             self.examiners.pop(at).session.close()
-        return Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")
+        yield Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")
+        yield Doubt(self._settings.wanted[at].label, "it does not work here, and was left out")
 
     def offer(self) -> Ready:
         if not self.examiners:
@@ -148,12 +190,15 @@ def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
     return replace(target, mode_names=tuple(mode.name for mode in modes))
 
 
-def _leave_out_mode(session: Session, removed: Mode, error: InputError) -> Notice:
+def _leave_out_mode(session: Session, removed: Mode, error: InputError) -> Iterator[Event]:
     framework = session.framework
     kept = [mode for mode in session.target.modes if removed not in (mode, framework.baseline_of(mode))]
     session.target = replace(session.target, mode_names=tuple(mode.name for mode in kept))
-    reason = ", which this release does not have." if isinstance(error, RemovedMode) else f": {error}"
-    return Notice(f"Leaving out {session.target.label}:{removed.name}{reason}")
+    if isinstance(error, RemovedMode):
+        yield Notice(f"Leaving out {session.target.label}:{removed.name}, which this release does not have.")
+    else:
+        yield Notice(f"Leaving out {session.target.label}:{removed.name}: {error}")
+        yield Doubt(session.target.label, f"{removed.name} does not work here, and was left out")
 
 
 def check(examiner: Examiner, mode: Mode, *, probes: bool = False, has_passed: bool = False) -> None:

@@ -1,8 +1,9 @@
 """What a worker does with failures: counts the known ones, confirms the others, and shrinks those that it is given."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from cluster.messages import Activity, Duplicate, Event
+from cluster.messages import Activity, Doubt, Duplicate, Event, InternalError
 from cluster.settings.model import GRACE_SECONDS, Settings
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
@@ -10,12 +11,14 @@ from cluster.worker.targets import Targets, check
 from corpus.store.finding import Finding
 from corpus.store.rows import finding_of
 from corpus.triage.backlog import shrink_stored
+from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
-from oracles.investigate.against import is_inherited
-from oracles.investigate.confirm import confirm
+from oracles.investigate.against import OnBase, is_inherited, on_base
+from oracles.investigate.confirm import ConfirmedFailure, rerun, shows_when_screened
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
+from oracles.verdicts import ABORTED, Judgement
 
 
 class Triage:
@@ -30,33 +33,55 @@ class Triage:
         self._found = {}
 
     def follow_up(self, examiner: Examiner, result: JudgedRun) -> Iterator[Event]:
-        """Yields a finding as soon as it is confirmed. Shrinking it is a task of its own."""
+        """Settles a failure and counts it. A finding is yielded as soon as it is confirmed, and shrunk later."""
         yield Activity("confirming", key_of(examiner, result.mode))
         with self._tally.timing("confirm"):
-            finding = self._confirmed(examiner.screening(result.outcome.is_screened), result)
-        if finding:
+            event = self._settle(examiner.screening(result.outcome.is_screened), result)
+        if isinstance(event, Finding):
             self._search.note_finding(examiner, result)
-            self._found[_identity(examiner, result)] = finding.known()
+            self._found[_identity(examiner, result)] = event.known()
             yield self._tally.take()
-            yield finding
+        if event:
+            yield event
 
-    def _confirmed(self, examiner: Examiner, result: JudgedRun) -> Finding | None:
-        stats = self._tally.stats
-        if is_inherited(examiner, result):
-            stats.inherited += 1
+    def _settle(self, examiner: Examiner, result: JudgedRun) -> Event | None:
+        session, stats = examiner.session, self._tally.stats
+        there = on_base(examiner, result) if examiner.against else None
+        if there is OnBase.NOT_RUN:
+            return InternalError(f"{key_of(examiner, result.mode)} failed, and the base could not be run to compare")
+        if there is OnBase.SAME_FAILURE:
+            self._tally.count_inherited(session, result)
             return None
         known = [*self.known, *self._found.values()]
         suspect = self._found.get(_identity(examiner, result)) or recognise(examiner, result, known)
         if isinstance(suspect, KnownBug):
             stats.hits[suspect.bucket, result.mode.name] += 1
+            self._tally.count(session, [result])
             return None
-        failure = confirm(examiner, suspect)
-        if examiner.session.target.device == "cuda":
+        again = rerun(examiner, suspect)
+        if session.target.device == "cuda":
             check(examiner, examiner.baseline, has_passed=True)  # a GPU that has gone bad gets everything wrong
-        if failure is None:
-            stats.unconfirmed += 1
+        if not isinstance(again, ConfirmedFailure):
+            return self._not_confirmed(examiner, result, again)
+        self._tally.count(session, [result])
+        return finding_of(again, session, self._campaign)
+
+    def _not_confirmed(self, examiner: Examiner, result: JudgedRun, again: JudgedRun) -> Event | None:
+        """A failure that does not show again is no finding. Unless something explains it, it is no pass either."""
+        session = examiner.session
+        if again.judgement.is_reported and is_inherited(examiner, again):
+            self._tally.count_inherited(session, result)
             return None
-        return finding_of(failure, examiner.session, self._campaign)
+        self._tally.stats.unconfirmed += 1
+        if again.judgement.verdict == ABORTED:
+            self._tally.count(session, [replace(result, judgement=again.judgement)])
+            return trouble_in(examiner, again)
+        if not again.judgement.is_reported and _has_innocent_cause(examiner, result):
+            self._tally.count(session, [replace(result, judgement=again.judgement)])
+            return None
+        reason = f"{result.mode.name} gave {result.judgement.verdict}, but not again in a fresh process"
+        self._tally.count(session, [replace(result, judgement=Judgement("inconclusive", reason))])
+        return Doubt(session.target.label, reason)
 
     def shrink(self, finding: Finding, ends_at: float) -> Iterator[Event]:
         at = next(at for at, target in enumerate(self._settings.wanted) if target.label == finding.target)
@@ -73,6 +98,18 @@ class Triage:
             outcome = shrink_stored(examiner, finding, self.known, self._settings.limits.shrink_seconds)
         if outcome:
             yield outcome if isinstance(outcome, Finding) else Duplicate(finding.id, outcome.bucket)
+
+
+def trouble_in(examiner: Examiner, aborted: JudgedRun) -> InternalError:
+    where, cause = key_of(examiner, aborted.mode), headline(aborted.judgement.detail)
+    return InternalError(f"{where}: {cause}", aborted.outcome.is_machine_fault)
+
+
+def _has_innocent_cause(examiner: Examiner, result: JudgedRun) -> bool:
+    """Whether a failure that stock settings do not repeat was drift, a busy machine, or misfuse's own short cuts."""
+    if result.judgement.verdict in ("drift", "hang"):
+        return True
+    return result.outcome.is_screened and shows_when_screened(examiner, result)
 
 
 def _identity(examiner: Examiner, result: JudgedRun) -> tuple[str, ...]:

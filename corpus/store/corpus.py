@@ -149,11 +149,15 @@ class Corpus:
         """Of `findings/`. A row may repeat."""
         return self._findings.read(names)
 
-    def hits(self) -> Counter[str]:
+    def hits(self, campaign: str | None = None) -> Counter[str]:
+        """By bucket, those of one campaign or of all."""
         table, counts = self._hits.read(), Counter[str]()
         columns = (table[name].to_pylist() for name in ("bucket", "count", "mode", "campaign"))
-        for bucket, count, *_ in set(zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True)):
-            counts[bucket] += count
+        for bucket, count, _, its_campaign, _ in set(
+            zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True)
+        ):
+            if campaign in (None, its_campaign):
+                counts[bucket] += count
         return counts
 
     def marks(self) -> list[Mark]:

@@ -18,7 +18,7 @@ from corpus.store.files import Files
 from corpus.store.validation import validated
 from fuzzer.errors import InputError, MisfuseError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_KEY = b"misfuse_format_version"
 # A file without rows lets a table without any open as a dataset, with its columns.
 _EMPTY = "schema"

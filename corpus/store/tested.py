@@ -13,7 +13,7 @@ _LISTS = {
     "ops": {"op": _TEXT, "dtype": _TEXT, "checked": _COUNT, "inconclusive": _COUNT},
     "unsupported": {"what": _TEXT, "count": _COUNT},
     "files": {"file": _TEXT, "ran": _LINES, "statements": _LINES},
-    "changes": {"file": _TEXT, "line": _COUNT, "text": _TEXT, "state": _TEXT, "reason": _TEXT},
+    "changes": {"file": _TEXT, "line": _COUNT, "text": _TEXT, "state": _TEXT, "reason": _TEXT, "hunk": _TEXT},
     "history": {"seconds": pa.float64(), "graphs": _COUNT, "lines": _COUNT},
 }
 SCHEMA = pa.schema(
@@ -23,6 +23,8 @@ SCHEMA = pa.schema(
         "modes": pa.list_(_TEXT),
         **{name: pa.list_(pa.struct(fields)) for name, fields in _LISTS.items()},
         "at": pa.timestamp("us", "UTC"),
+        "checked": _COUNT,
+        "doubts": pa.list_(_TEXT),
     }
 )
 Rows = list[dict[str, Any]]
@@ -44,4 +46,6 @@ class Tested:
     files: Rows
     changes: Rows
     history: Rows
+    checked: int = 0
+    doubts: list[str] = field(default_factory=list)
     at: datetime = field(default_factory=lambda: datetime.now(UTC))

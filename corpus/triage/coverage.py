@@ -1,5 +1,6 @@
 """What a corpus's campaigns have tested, added up for each target."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,10 +8,9 @@ from typing import Any
 
 from corpus.store.tested import NEVER_RAN, RAN, UNSEEN, Rows, Tested
 from fuzzer.targets.frameworks import frameworks
-from oracles.verdicts import ABORTED, FINDINGS
+from oracles.verdicts import FINDINGS, RESULT_OF, Result
 
 NOT_RUN, CLEAN, FAILED, SCREENED = "not run", "ran clean", "failed", "screened"
-_NO_CHECK = ("unsupported", "undefined", "inconclusive", ABORTED)
 _MOST_LINES_LISTED = 40
 
 
@@ -54,7 +54,8 @@ class Coverage:
         self.ran[file], self.statements[file] = earlier | set(ran), statements
 
     def graphs_checked(self, mode: str) -> int:
-        return sum(count for verdict, count in self.verdicts.get(mode, {}).items() if verdict not in _NO_CHECK)
+        counts = self.verdicts.get(mode, {}).items()
+        return sum(count for verdict, count in counts if RESULT_OF.get(verdict) in (Result.PASSED, Result.FAILED))
 
     def state_of(self, mode: str) -> str:
         if any(verdict in FINDINGS for verdict in self.verdicts.get(mode, ())):
@@ -102,9 +103,15 @@ def lcov(coverages: Iterable[Coverage]) -> str:
     """A tracefile. Paths count from the folder that holds the framework's package, and a count is 0 or 1."""
     lines = []
     for coverage in coverages:
+        # Two versions have files of the same name, and other lines in them. Their test names keep them apart.
+        name = re.sub(r"\W", "_", f"{coverage.target} {coverage.version}", flags=re.ASCII)
         for file, statements in sorted(coverage.statements.items()):
             ran = coverage.ran[file]
-            lines += ["TN:", f"SF:{' '.join(file.split())}", *(f"DA:{line},{int(line in ran)}" for line in statements)]
+            lines += [
+                f"TN:{name}",
+                f"SF:{' '.join(file.split())}",
+                *(f"DA:{line},{int(line in ran)}" for line in statements),
+            ]
             lines += [f"LF:{len(statements)}", f"LH:{len(ran.intersection(statements))}", "end_of_record"]
     return "".join(f"{line}\n" for line in lines)
 

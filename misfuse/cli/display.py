@@ -43,10 +43,8 @@ class Display:
             self._announce(event)
         elif isinstance(event, Notice):
             note(event.message)
-        elif (
-            isinstance(event, InternalError) and (last := event.message.strip().splitlines()[-1]) not in self._troubles
-        ):
-            self._troubles.add(last)
+        elif isinstance(event, InternalError) and event.cause not in self._troubles:
+            self._troubles.add(event.cause)
             note(f"warning: some graphs were not judged, through no fault of the framework: {event.message}")
         if time.monotonic() - self._shown_at > (0.25 if self._live else PLAIN_EVERY_SECONDS):
             self._refresh()
@@ -71,7 +69,7 @@ class Display:
 
     def _lines(self) -> list[str]:
         progress, buckets = self._progress, self._progress.buckets()
-        graphs = progress.graphs_checked
+        graphs = progress.graphs_run
         rate = graphs / progress.seconds if progress.seconds else 0
         head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}"
         head += f", {counted(progress.workers, 'worker')}, {self._clock()}"

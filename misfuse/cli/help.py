@@ -13,7 +13,7 @@ _OPTION_GROUPS = {
     "What to test": "target device build config",
     "For how long": "time graphs resume",
     "Which graphs": "seed focus dtypes catalogue start_from inputs size diff no_feedback",
-    "As a gate": "fail_on_new fail_on_any stop_at_first against known",
+    "As a gate": "fail_on_new fail_on_any allow_unchecked stop_at_first against known",
     "Drift": "hunt_drift drift_rtol half_drift",
     "Where and how": "workers workers_per_gpu address ray with_dependencies pack no_screening no_minimize",
 }

@@ -4,19 +4,21 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cluster.campaign import check_ray_is_installed, local_workers, run_campaign
+from cluster.campaign import check_ray_is_installed, local_workers, progress_of, run_campaign
 from cluster.journal import Journal
+from cluster.liveness import check_has_ended, running
 from cluster.progress import Progress
 from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
 from corpus.store.seeds import USER_SEED, new_seed
+from corpus.store.tested import Tested
 from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
 from misfuse.cli.display import Display
 from misfuse.cli.gate import gaps_in, warning_of
 from misfuse.cli.options import warn_of_damage
-from misfuse.cli.output import FINDING, counted, note, say, say_json, stdout_to_ourselves
+from misfuse.cli.output import FAILED, FINDING, counted, note, say, say_json, stdout_to_ourselves, unchecked_status
 from misfuse.cli.shrink import shrink_all, shrunk_line
 from misfuse.cli.summary import summary_row, summary_text
 
@@ -27,34 +29,37 @@ def launch(
     *,
     given: Sequence[str],
     resume: bool,
-    fail_on_new: bool,
-    fail_on_any: bool,
+    allow_unchecked: bool,
     as_json: bool,
 ) -> int:
     """`given` is the text of the graphs to start from. Gives the exit status."""
     if resume:
+        check_has_ended(Corpus.for_reading(location))
         journal = Journal.resumed(Corpus.for_reading(location), values)
     else:
         journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
     check_ray_is_installed(journal.settings)
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
-    progress = Progress(Catalog(corpus), journal.seconds_left, journal.settings.known, counts_old_buckets=fail_on_any)
+    progress = progress_of(journal, corpus)
+    earlier_runs = [run for run in corpus.tested() if run.campaign == journal.campaign] if resume else []
     warn_of_damage(corpus)
     try:
         if journal.is_spent:
             _shrink_what_is_left(journal, progress.catalog)
         else:
-            _run(journal, progress, given, as_json=as_json)
+            with running(journal.campaign, journal.run):
+                journal = journal if journal.settings.address else _installed_here(journal)
+                _run(journal, progress, given, as_json=as_json)
             (note if as_json else say)(summary_text(progress, journal.settings, location))
     except KeyboardInterrupt:  # from the time when nothing has taken it over yet
         progress.interrupted = True
         note("Stopped early. Everything found is kept.")
-    return _conclude(progress, journal, is_gate=fail_on_new or fail_on_any, as_json=as_json)
+    runs = earlier_runs if journal.is_spent else [*earlier_runs, *journal.tested(progress)]
+    return _conclude(progress, journal, runs, allow_unchecked=allow_unchecked, as_json=as_json)
 
 
 def _run(journal: Journal, progress: Progress, given: Sequence[str], *, as_json: bool) -> None:
-    journal = journal if journal.settings.address else _installed_here(journal)
     progress.catalog.corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign) for text in given)
     starts_from = f" It starts from {counted(len(given), 'given graph')}." if given else ""
     note(_opening(journal) + starts_from)
@@ -71,14 +76,30 @@ def _shrink_what_is_left(journal: Journal, catalog: Catalog) -> None:
     note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
 
 
-def _conclude(progress: Progress, journal: Journal, *, is_gate: bool, as_json: bool) -> int:
-    failing = progress.failing()
-    gaps = gaps_in(progress, journal.settings) if (is_gate or journal.settings.diff) and not failing else []
-    if gaps:
-        note(f"\n{warning_of(gaps)}")
+def _conclude(
+    progress: Progress, journal: Journal, runs: Sequence[Tested], *, allow_unchecked: bool, as_json: bool
+) -> int:
+    """Gives the exit status. A finding outranks a fault of the machine's, which outranks too little checking."""
+    settings, failing = journal.settings, progress.failing()
+    is_gate = settings.gate is not None
+    gaps = []
+    if (is_gate or settings.diff) and not failing:
+        gaps = gaps_in(runs, settings, is_cut_short=progress.interrupted)
     if as_json:
         say_json({**summary_row(progress, journal), "too_little": gaps})
-    return FINDING if is_gate and failing else 0
+    if is_gate and failing:
+        note(f"The gate fails on {', '.join(bucket.id for bucket in failing)}.")
+        return FINDING
+    # A campaign goes on without the graphs that a lost worker held. But a gate cannot tell what they would have shown.
+    if progress.has_machine_fault or (is_gate and progress.internal_errors):
+        cause = progress.internal_errors.most_common(1)[0][0]
+        note(f"misfuse or the machine failed, so some graphs were not checked: {cause}")
+        return FAILED
+    if gaps and is_gate:
+        return unchecked_status(f"\n{warning_of(gaps, is_gate=True)}", is_allowed=allow_unchecked)
+    if gaps:
+        note(f"\n{warning_of(gaps, is_gate=False)}")
+    return 0
 
 
 def _checked_here(journal: Journal) -> Journal:

@@ -27,7 +27,7 @@ def run(
     context: typer.Context,
     target: options.Targets = None,
     against: Annotated[
-        str | None, typer.Option(metavar="TARGET", help="Report only the failures that this other target passes.")
+        str | None, typer.Option(metavar="TARGET", help="The base: ignore a failure only if it has the same one.")
     ] = None,
     known: options.KnownIssues = None,
     time: Annotated[
@@ -98,6 +98,7 @@ def run(
     fail_on_any: Annotated[
         bool, typer.Option("--fail-on-any", help="Exit 1 on any bucket that is not closed or known, new or not.")
     ] = False,
+    allow_unchecked: options.AllowUnchecked = False,
     stop_at_first: Annotated[
         bool, typer.Option("--stop-at-first", help="End once a bucket that would fail the gate is shrunk.")
     ] = False,
@@ -106,7 +107,10 @@ def run(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run a campaign, and store what it finds in the corpus. Ctrl-C stops it and keeps everything found."""
+    """Run a campaign, and store what it finds in the corpus. Ctrl-C stops it and keeps everything found.
+
+    With --fail-on-new or --fail-on-any it is a gate, which exits 4 if it was cut short or checked too little.
+    """
     from_file = read_config(config) if config else {}
     flags: dict[str, Any] = {
         "targets": target or None,
@@ -135,13 +139,14 @@ def run(
         "ray": ray,
         "diff": diff and list(map(asdict, read_patch(diff))),
         "stop_at_first": stop_at_first or None,
+        "gate": "any" if fail_on_any else "new" if fail_on_new else None,
     }
     values = from_file | {name: value for name, value in flags.items() if value is not None}
     where, paths = values.pop("corpus", DEFAULT_CORPUS), list(map(Path, values.pop("from", ())))
     given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
     if any(map(is_model, paths)) and not resume:
         values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
-    manner: dict[str, Any] = {"given": given, "resume": resume, "fail_on_new": fail_on_new, "fail_on_any": fail_on_any}
+    manner: dict[str, Any] = {"given": given, "resume": resume, "allow_unchecked": allow_unchecked}
     if context.info_name == "submit":
         submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)
     elif with_dependencies:

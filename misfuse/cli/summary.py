@@ -8,6 +8,7 @@ from cluster.settings.model import Settings
 from misfuse.cli.gate import patch_lines
 from misfuse.cli.listing import bucket_tables, known_table
 from misfuse.cli.output import command, counted
+from oracles.verdicts import ABORTED
 
 
 def verdict_counts(progress: Progress) -> str:
@@ -32,6 +33,26 @@ def mode_lines(progress: Progress) -> list[str]:
     return lines
 
 
+def not_checked(progress: Progress) -> list[dict[str, str]]:
+    """What the campaign ran and could not vouch for, as JSON gives it."""
+    verdicts = progress.verdicts
+    counts = (
+        (verdicts["unsupported"], "run", "unsupported by the framework"),
+        (verdicts["undefined"], "run", "undefined, so that no result is the right one"),
+        (verdicts["inconclusive"], "run", "inconclusive, so that an error of 10% could have gone unseen"),
+        (progress.partly_checked, "run", "right as far as it is defined, but some output has no defined value"),
+        (verdicts[ABORTED], "run", "misfuse or the machine failed"),
+        (progress.unconfirmed, "failure", "not seen again in a fresh process, and so not stored"),
+        (progress.unsettled, "failure", "not confirmed before the time ran out, and so not stored"),
+    )
+    return [{"what": counted(count, noun), "why": why} for count, noun, why in counts if count]
+
+
+def _not_checked_lines(progress: Progress) -> list[str]:
+    lines = [f"  {one['what']}: {one['why']}" for one in not_checked(progress)]
+    return ["Not checked:", *lines] if lines else []
+
+
 def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     buckets = progress.buckets()
     bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
@@ -48,20 +69,18 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     lines += mode_lines(progress) + patch_lines(progress, settings)
     if progress.verdicts:
         lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
-    if blind := progress.verdicts["inconclusive"]:
-        share = blind / progress.verdicts.total()
-        lines.append(f"{share:.1%} of the verdicts are inconclusive: rounding could have hidden an error of 10%.")
+    lines += _not_checked_lines(progress)
     if lacking := progress.unsupported.most_common(4):
         lines.append(
             "Most often unsupported: " + ", ".join(f"{name} {op} ({count})" for (name, op), count in lacking) + "."
         )
     if progress.kept:
         lines.append(f"Kept {counted(progress.kept, 'graph')} that reached something new, for later campaigns.")
-    if progress.unconfirmed:
-        lines.append(f"{counted(progress.unconfirmed, 'failure')} did not show again in a fresh process: not stored.")
     if progress.inherited:
-        lines.append(f"{counted(progress.inherited, 'failure')} did not pass on the target of --against either.")
-    if progress.known_issues:
+        lines.append(f"Ignored {counted(progress.inherited, 'failure')} that the base, {settings.against}, has too.")
+    if progress.known_issues and progress.has_base:
+        lines.append("The known issues were not used: with --against, only the same failure on the base excuses one.")
+    elif progress.known_issues:
         lines += ["", known_table(progress.known_hits()), ""]
     lines += progress.warnings
     lines += [
@@ -108,6 +127,8 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "interrupted": progress.interrupted,
         "inconclusive": progress.verdicts["inconclusive"],
         "unconfirmed": progress.unconfirmed,
+        "checked": {label: numbers.count for label, numbers in progress.checked.items()},
+        "unchecked": not_checked(progress),
         "inherited": progress.inherited,
         "known": {issue.bucket: hits for issue, hits in progress.known_hits()},
         "troubles": sum(progress.internal_errors.values()),

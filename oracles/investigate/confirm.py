@@ -45,35 +45,48 @@ def _identity(result: JudgedRun) -> tuple[str, str, bool]:
 
 
 def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
-    """Reruns it alone, with stock settings. If it shows only in company, the failing graph is its whole pack."""
+    """The failure, if it shows again in a fresh runner and the base does not have it too."""
+    outcome = rerun(examiner, suspect)
+    return outcome if isinstance(outcome, ConfirmedFailure) else None
+
+
+def rerun(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | JudgedRun:
+    """Runs a suspect again, alone and with stock settings. If it is not confirmed, this gives the last such run.
+
+    If it shows only in company, the failing graph is its whole pack.
+    """
     graph, members = suspect.baseline_run.graph, suspect.pack_members
-    if failure := _shown_again(
-        examiner, graph, suspect, 1 if members or suspect.outcome.is_screened else CONFIRM_TRIES
-    ):
-        return _on_gpu(examiner, failure) if suspect.mode.interprets else failure
-    return _shown_again(examiner, pack([member.graph for member in members]), suspect, 1) if members else None
+    alone = _shown_again(examiner, graph, suspect, 1 if members else CONFIRM_TRIES)
+    if isinstance(alone, ConfirmedFailure):
+        return _on_gpu(examiner, alone) if suspect.mode.interprets else alone
+    if not members:
+        return alone
+    together = _shown_again(examiner, pack([member.graph for member in members]), suspect, 1)
+    return together if isinstance(together, ConfirmedFailure) or not together.judgement.is_right else alone
 
 
-def _on_gpu(examiner: Examiner, interpreted: ConfirmedFailure) -> ConfirmedFailure | None:
-    """If there is one, it has the last word on values. A stray access, or an error for sm_90, need not show there."""
+def _on_gpu(examiner: Examiner, interpreted: ConfirmedFailure) -> ConfirmedFailure | JudgedRun:
+    """A GPU, if there is one, has the last word on values. A stray access or an error for sm_90 need not show there."""
     if examiner.session.target.device != "cuda":
         return interpreted
     real_mode = find_mode(examiner.framework, interpreted.result.mode.interprets)
     real = examiner.screening(False).examine(interpreted.graph, real_mode)
     if real.judgement.is_finding:
-        return confirm(examiner, real)
+        return rerun(examiner, real)
     interpreted.verdicts[real_mode.name] = real.judgement.verdict
-    return interpreted if interpreted.result.judgement.verdict == "error" else None
+    return interpreted if interpreted.result.judgement.verdict == "error" else real
 
 
-def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: int) -> ConfirmedFailure | None:
+def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: int) -> ConfirmedFailure | JudgedRun:
     for attempt in range(tries):
         result = rerun_in_fresh_runner(examiner, graph, suspect)
         # Short cuts may change how a bug shows, such as from a crash to a wrong value.
         is_shown = result.judgement.is_reported if suspect.outcome.is_screened else is_same_failure(result, suspect)
-        if is_shown and not is_inherited(examiner, result):
+        if is_shown and is_inherited(examiner, result):
+            break
+        if is_shown:
             return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
-    return None
+    return result
 
 
 def shows_when_screened(examiner: Examiner, failure: JudgedRun) -> bool:
@@ -89,8 +102,8 @@ def count_hits(examiner: Examiner, failure: ConfirmedFailure) -> None:
         while failure.result.judgement.verdict != "hang" and failure.reruns < (
             _FEW_RERUNS if failure.hits == failure.reruns else _MANY_RERUNS
         ):
-            rerun = rerun_in_fresh_runner(examiner, failure.graph, failure.result)
-            if is_same_failure(rerun, failure.result):
+            again = rerun_in_fresh_runner(examiner, failure.graph, failure.result)
+            if is_same_failure(again, failure.result):
                 failure.hits += 1
             failure.reruns += 1
 

@@ -38,7 +38,7 @@ def test_a_gate_stops_at_its_first_shrunk_finding_and_fails_again_on_the_unfixed
     first = misfuse(*ERRORS, "--time", "10m", "--stop-at-first", "--fail-on-any", cwd=tmp_path)
     summary = json_lines(first)[-1]
     assert (first.returncode, summary["stopped_at_first"], summary["buckets"], summary["unshrunk"]) == (1, True, 1, 0)
-    again = [*ERRORS, "--graphs", "8"]
+    again = [*ERRORS, "--graphs", "8", "--allow-unchecked"]
     assert [misfuse(*again, flag, cwd=tmp_path).returncode for flag in ("--fail-on-new", "--fail-on-any")] == [0, 1]
     misfuse("mark", "--all", "not-a-bug", cwd=tmp_path)
     assert misfuse(*again, "--fail-on-any", cwd=tmp_path).returncode == 0
@@ -48,7 +48,7 @@ def test_a_gate_that_tested_too_little_says_so(tmp_path):
     (tmp_path / "p").write_text("--- a/k.cpp\n+++ b/k.cpp\n@@ -1 +1 @@\n-a\n+b\n")
     done = misfuse("run", "-t", "canary:clean", "--graphs", "4", "--fail-on-any", "--diff", "p", "--json", cwd=tmp_path)
     assert (done.returncode, "TESTED TOO LITTLE" in done.stderr, f"{NOT_PYTHON}: k.cpp:1" in done.stderr) == (
-        0,
+        4,
         True,
         True,
     )

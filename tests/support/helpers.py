@@ -16,17 +16,16 @@ import numpy as np
 import psutil
 import pytest
 
+from cluster.campaign import progress_of
 from cluster.coordinator import Coordinator
 from cluster.journal import Journal
 from cluster.messages import Done
-from cluster.progress import Progress
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from corpus.export.script import script
 from corpus.store.corpus import Corpus
 from corpus.store.rows import stages
 from corpus.store.seeds import USER_SEED, new_seed
-from corpus.triage.catalog import Catalog
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
@@ -170,7 +169,7 @@ def _run_on_one_worker(journal, progress, watch):
 
 
 def run_without_ray(path, journal):
-    progress = Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left, journal.settings.known)
+    progress = progress_of(journal, Corpus.for_writing(path))
     _run_on_one_worker(journal, progress, lambda _: None)
     return progress
 
