@@ -9,7 +9,7 @@ from fuzzer.errors import suggest
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Graph, Node, Number, Operand, Style, Value, library_of
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.native import NativeCall, Returned
+from fuzzer.graph.native import UNKNOWN_TYPE, NativeCall, Returned
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
 from fuzzer.graph.ops.record import OWN_DTYPES, REQUIRED, Op, Param
@@ -54,6 +54,7 @@ class Builder:
         self.by_name: dict[str, Node] = {}  # as Graph.by_name
         self.memory = Memory()
         self.is_model = False  # once it has a stored value. It may then be larger, if it has native calls too.
+        self.fatal_call: Node | None = None  # once there is one, no node can follow
         self._elements = 0
         self._library: str | None = None
 
@@ -92,6 +93,17 @@ class Builder:
         self, call: NativeCall, args: Sequence[Arg], names: Sequence[str | None] = (), returned: Returned | None = None
     ) -> Node:
         """`names` go with the places of what it returns. Unless that is given, the framework is asked for it."""
+        return self._native(replace(call, is_fatal=False, hides_rest=False), args, names, returned)
+
+    def fatal_native(self, call: NativeCall, args: Sequence[Arg], names: Sequence[str | None] = ()) -> Node:
+        """Adds a call in which the baseline crashes or hangs, without asking for its types."""
+        returned = (UNKNOWN_TYPE,) * len(call.returns) if call.returns else UNKNOWN_TYPE
+        return self._native(replace(call, is_fatal=True), args, names, returned)
+
+    def _native(
+        self, call: NativeCall, args: Sequence[Arg], names: Sequence[str | None], returned: Returned | None
+    ) -> Node:
+        self._check_open()
         operands = self._native_operands(call, args)
         style = Style.IN_PLACE if call.is_write else Style.NAMED
         # Until its types are known, a node has one result that stands for them all.
@@ -135,7 +147,10 @@ class Builder:
         is_alike = [value.type for value in self._native_operands(call, args)] == [value.type for value in node.tensors]
         if not is_alike and call.eager is None:
             raise UntypedCall(call.name)
-        return self.native(call, args, node.place_names, node.returned if is_alike else None).name
+        if call.is_fatal and call.eager is None:
+            return self.fatal_native(call, args, node.place_names).name
+        is_known = is_alike and not call.is_fatal  # on other values, a fatal call may return
+        return self.native(call, args, node.place_names, node.returned if is_known else None).name
 
     def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:
         """Adds a node of another graph, under its own names where they are free."""
@@ -236,7 +251,12 @@ class Builder:
             raise GraphError("a Python number is an input of bool, int or float")
         return self._add(Node(op, (Value(name, data.type),), data.type.dtype, data=data))
 
+    def _check_open(self) -> None:
+        if self.fatal_call:
+            raise GraphError(f"nothing can follow {self.fatal_call.op}, since it does not return")
+
     def _add(self, node: Node) -> str:
+        self._check_open()
         if self._limited and len(self.nodes) >= MAX_NODES:
             raise GraphError(f"the graph is past the limit of {MAX_NODES:,} nodes")
         is_stored = node.data is not None and node.data.is_stored
@@ -248,6 +268,8 @@ class Builder:
         self.nodes[node.name] = node
         self.by_name.update((part.name, part) for part in node.parts)
         self.memory.add(node)
+        if node.native and node.native.is_fatal:
+            self.fatal_call = node
         return node.name
 
     def _value_type(self, name: str) -> TensorType:

@@ -211,6 +211,12 @@ class Graph:
     def eager(self) -> Eager | None:
         return next((node.native.eager for node in self.nodes if node.native), None)
 
+    @property
+    def fatal_call(self) -> NativeCall | None:
+        """The call in which the baseline crashed or hung when it was asked for types. It is always the last node."""
+        call = self.nodes[-1].native if self.nodes else None
+        return call if call and call.is_fatal else None
+
     def with_eager(self, eager: Eager | None) -> "Graph":
         """So that its native calls can be changed, and its values recorded."""
         if all(node.native is None or node.native.eager is eager for node in self.nodes):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from fuzzer.errors import MisfuseError
 from fuzzer.graph.ops.record import CustomRule, Op
-from fuzzer.graph.types import Array, TensorType
+from fuzzer.graph.types import Array, GraphError, TensorType
 
 if TYPE_CHECKING:
     from fuzzer.graph.data import Data
@@ -26,10 +27,27 @@ NATIVE = Op("native", "native", (), lambda: TensorType((), "bool"), None, Custom
 
 # What a call gives: one value, or a sequence that may have gaps.
 Returned = TensorType | tuple[TensorType | None, ...]
+# What stands for the type of each result of a call that never returned.
+UNKNOWN_TYPE = TensorType((), "bool")
+
+
+class EagerDied(GraphError):
+    """The baseline crashed or hung, which is a finding and no refusal. `graph` shows it, and can be run and stored."""
+
+    def __init__(self, message: str, graph: "Graph") -> None:
+        super().__init__(message)
+        self.graph = graph
+
+
+class NoAnswer(MisfuseError):
+    """The baseline's run was aborted, as by a kill from outside. So it is not known whether it takes the call."""
 
 
 class Eager(Protocol):
-    """A framework's baseline, which is asked for all that a record would tell of a portable op."""
+    """A framework's baseline, which is asked for all that a record would tell of a portable op.
+
+    Whatever runs a graph raises GraphError for a refusal, and else EagerDied, NoAnswer or MachineError.
+    """
 
     def check_name(self, name: str) -> None:
         """Raises GraphError if it is no tensor op."""
@@ -66,6 +84,10 @@ class NativeCall:
     keywords: tuple[tuple[str, Any], ...] = ()
     returns: tuple[bool, ...] | None = None  # for a sequence, which of its places hold a value
     eager: Eager | None = field(default=None, compare=False, repr=False)  # without it, no operand may change its type
+    # The baseline crashed or hung in this call. So its results have no known types, and it is its graph's last node.
+    is_fatal: bool = field(default=False, compare=False, repr=False)
+    # For a fatal call in a file: the lines after it could not be typed, and are not in the graph.
+    hides_rest: bool = field(default=False, compare=False, repr=False)
 
     @property
     def library(self) -> str:

@@ -7,6 +7,7 @@ from random import Random
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.native import EagerDied
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
@@ -142,12 +143,17 @@ def forward_part(graph: Graph) -> Graph:
 def mutated(
     rng: Random, graph: Graph, options: Options, weights: Mapping[Mutator, float] = MUTATORS
 ) -> tuple[Graph, Mutator | None]:
-    """The graph itself, if several mutators in a row do not apply."""
+    """The graph itself, if several mutators in a row do not apply. Raises EagerDied if a mutant kills the baseline."""
     for _ in range(6):
         mutator = picks.weighted(rng, weights)
-        with suppress(GraphError):
-            if _is_wanted(mutant := mutator(rng, graph, options), options):
-                return mutant, mutator
+        try:
+            mutant = mutator(rng, graph, options)
+        except EagerDied:
+            raise
+        except GraphError:
+            continue
+        if _is_wanted(mutant, options):
+            return mutant, mutator
     return graph, None
 
 

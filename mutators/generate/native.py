@@ -5,6 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.native import EagerDied, NoAnswer
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import GraphError
 from mutators.generate import picks
@@ -22,17 +23,27 @@ _TRIES = 40
 
 
 def new_native_graph(rng: Random, options: Options, *, gradients: bool) -> tuple[Graph, str]:
-    """With one call, and the catalogue's entry that it comes from. Raises GraphError if the options allow none."""
+    """A graph with one call, and the catalogue's entry that it comes from. Raises GraphError if the options allow none.
+
+    If the baseline crashes or hangs on the way, the graph that made it do so is the result, and will be a finding.
+    """
     assert options.samples is not None
     chosen = rng.choice(options.native_focus) if options.native_focus else None
     for _ in range(_TRIES):
-        with suppress(GraphError):
+        entry = ""
+        try:
             if chosen is None and picks.chance(rng, _INDEXING_SHARE):
-                entry, graph = "", pruned(indexing_graph(rng, options))
+                graph = pruned(indexing_graph(rng, options))
             else:
                 entry, graph = options.samples.pick(rng, chosen)
+            if graph.fatal_call:
+                return graph, entry
             graph = graph if _has_wanted_dtypes(graph, options) else other_dtype(rng, graph, options)
             return _mutant(rng, graph, options, picks.weighted(rng, _MUTATIONS), gradients=gradients), entry
+        except EagerDied as death:
+            return death.graph, entry
+        except (GraphError, NoAnswer):
+            continue  # this one is refused, or needs more memory than a runner may have
     raise GraphError(f"no sample of {chosen or 'any op'} runs with the dtypes {', '.join(options.dtypes)}")
 
 
@@ -41,7 +52,12 @@ def native_offspring(rng: Random, parent: Graph, options: Options, *, gradients:
     if options.samples is None or options.native_focus or len(parent.ops) > options.max_ops:
         raise GraphError("not what was asked for")
     parent = forward_part(parent).with_eager(options.samples.eager)
-    return _mutant(rng, parent, options, rng.choice((1, 1, 2)), gradients=gradients)
+    try:
+        return _mutant(rng, parent, options, rng.choice((1, 1, 2)), gradients=gradients)
+    except EagerDied as death:
+        return death.graph
+    except NoAnswer as error:
+        raise GraphError(f"this mutant cannot be made: {error}") from None
 
 
 def _mutant(rng: Random, graph: Graph, options: Options, count: int, *, gradients: bool) -> Graph:

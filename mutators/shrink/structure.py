@@ -9,16 +9,19 @@ from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import recorded_values
 from fuzzer.graph.graph import Arg, Graph, Node
+from fuzzer.graph.native import EagerDied, NoAnswer
 from fuzzer.graph.rewrite.editing import DROPPED, pruned, rebuilt, replaced
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import Array, GraphError
 
 
 def tried(edit: Callable[..., Graph], *args: Any) -> list[Graph]:
-    """The edited graph, if it is valid."""
+    """The edited graph, if it is valid. If the baseline dies on the way, it is the graph that shows that."""
     try:
         return [edit(*args)]
-    except GraphError:
+    except EagerDied as death:
+        return [death.graph]
+    except (GraphError, NoAnswer):
         return []
 
 

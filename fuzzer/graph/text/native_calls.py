@@ -27,6 +27,7 @@ _NAME = re.compile(r"(torch|onnx)(\.(?!__)\w+){1,4}", re.ASCII)
 # Enough for a mode's name or an equation of einsum, and too little for a path or for code.
 _WORD = re.compile(r"[\w ,.>-]{0,100}", re.ASCII)
 _TYPE = re.compile(r"(\w+)(?:\[([\d, ]{0,200})\])?", re.ASCII)
+UNKNOWN_TYPES = "  # -> unknown"  # for a call that never returned
 _TYPES_COMMENT = re.compile(r"# -> ([^#]*)$")
 
 

@@ -2,9 +2,11 @@
 
 import ast
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from fuzzer.errors import InputError
+from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.stored import Lookup, beside, nowhere
 from fuzzer.graph.text.folding import Folder
@@ -40,7 +42,10 @@ def parse(
     eager_for: EagerFor = _as_written,
     stored: Lookup = nowhere,
 ) -> Graph:
-    """Raises GraphError, whose message starts with `source` and the line."""
+    """Raises GraphError, whose message starts with `source` and the line.
+
+    If the baseline crashes or hangs in a native call, the graph ends with that call, since the rest has no types.
+    """
     if len(text) > max_bytes:
         raise GraphError(f"{source}: {_TOO_LONG.format(max_bytes // 2**20)}")
     # There are no blocks, so indentation means nothing. Editors and web pages add it, and no-break spaces too.
@@ -54,6 +59,8 @@ def parse(
             if folded := folder.folded(statement):
                 reader.statement(folded)
         except GraphError as error:
+            if reader.builder.fatal_call:
+                return _up_to_fatal_call(reader.builder)
             raise GraphError(f"{source}:{reader.line}: {error}") from None
     if not reader.outputs:
         raise GraphError(f"{source}:{reader.line}: the graph has no outputs; end it with a line such as output(y)")
@@ -61,6 +68,13 @@ def parse(
         return reader.builder.finish(reader.outputs, reader.further_calls)
     except GraphError as error:
         raise GraphError(f"{source}:{reader.line}: {error}") from None
+
+
+def _up_to_fatal_call(builder: Builder) -> Graph:
+    *before, last = builder.nodes.values()
+    assert last.native is not None
+    last = replace(last, native=replace(last.native, hides_rest=True))
+    return Graph((*before, last), tuple(last.reads[:1] if last.is_write else last.names))
 
 
 def _syntax_tree(text: str, source: str) -> ast.Module:

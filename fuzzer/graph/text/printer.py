@@ -10,7 +10,7 @@ from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node, Style
 from fuzzer.graph.native import NativeCall
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED, Op
-from fuzzer.graph.text.native_calls import call_text, targets_text, types_comment
+from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, call_text, targets_text, types_comment
 from fuzzer.graph.types import FLOATS, Array, cast
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
@@ -125,7 +125,8 @@ def _native_statement(node: Node, call: NativeCall) -> str:
     if node.is_write:
         return expression(node)
     targets = targets_text(node.place_names, is_sequence=call.returns is not None)
-    return f"{targets} = {expression(node)}{types_comment(node.returned)}"
+    types = UNKNOWN_TYPES if call.is_fatal else types_comment(node.returned)
+    return f"{targets} = {expression(node)}{types}"
 
 
 def expression(node: Node) -> str:

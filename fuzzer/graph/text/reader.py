@@ -10,12 +10,12 @@ from fuzzer.graph import native
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Node, Style
-from fuzzer.graph.native import Eager, NativeCall, Slot
+from fuzzer.graph.native import Eager, EagerDied, NativeCall, Slot
 from fuzzer.graph.ops import OPS, find_op, ops_called
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
 from fuzzer.graph.stored import Lookup
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
-from fuzzer.graph.text.native_calls import check_name, dotted_name, template_of, types_in_comment
+from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
 from fuzzer.graph.types import GraphError
 
 # From the name of a native call to the framework that can type it. With None, the types that the text gives are taken.
@@ -246,7 +246,12 @@ class Reader:
             eager.check_name(call.name)
             eager = None
         call = replace(call, eager=eager)
-        return _meaning_of(self.builder.native(call, operands, names, returned), call)
+        if eager is None and self._lines[self.line - 1].endswith(UNKNOWN_TYPES.strip()):
+            return _meaning_of(self.builder.fatal_native(call, operands, names), call)
+        try:
+            return _meaning_of(self.builder.native(call, operands, names, returned), call)
+        except EagerDied:
+            return _meaning_of(self.builder.fatal_native(call, operands, names), call)
 
     def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:
         op = find_op(op_name)

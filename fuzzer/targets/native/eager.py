@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fuzzer.errors import MachineError
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Value
-from fuzzer.graph.native import Returned
+from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer, Returned
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import DTYPES, PYTHON_DTYPES, Array, GraphError, TensorType
 from fuzzer.targets.emit.source import runtime_file
@@ -17,7 +18,6 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 
 _RESULT_TYPES = runtime_file(__package__, "result_types").text
-_UNKNOWN = TensorType((), "bool")
 
 
 class SessionEager:
@@ -36,10 +36,10 @@ class SessionEager:
         self.check_name(node.op)
         # Where the text unpacks the results, so does the program, since an ONNX node is told how many it has.
         count = len(node.native.returns or [True])
-        results = tuple(Value(f"{node.name}_place_{at}", _UNKNOWN) for at in range(count))
-        untyped = replace(
-            node, results=results, native=replace(node.native, returns=node.native.returns and (True,) * count)
-        )
+        results = tuple(Value(f"{node.name}_place_{at}" if at else node.name, UNKNOWN_TYPE) for at in range(count))
+        # If the baseline dies, this very graph is the finding.
+        call = replace(node.native, returns=node.native.returns and (True,) * count, is_fatal=True)
+        untyped = replace(node, results=node.results if node.is_write else results, native=call)
         forward = [earlier for earlier in before if not earlier.is_gradient]
         graph = pruned(Graph((*forward, untyped), tuple(node.reads if node.is_write else untyped.names)))
         answer = self._run(graph, node.op, _RESULT_TYPES).answer
@@ -56,7 +56,8 @@ class SessionEager:
     def recorded_values(self, graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
         builder, copies = Builder(limited=False), {}
         leaves = {node.name: call.get(node.name, node.data).array for node in graph.nodes if node.data}
-        for node in (node for node in graph.nodes if not node.is_gradient):
+        returning = graph.nodes[:-1] if graph.fatal_call else graph.nodes
+        for node in (node for node in returning if not node.is_gradient):
             builder.adopt(replace(node, data=call.get(node.name, node.data)))
             for value in [] if node.is_write or node.is_leaf else node.results:
                 name, unused = value.name, f"{value.name}_as_made"
@@ -65,11 +66,21 @@ class SessionEager:
         return leaves | dict(zip(copies, made, strict=True))
 
     def _run(self, graph: Graph, what: str, addition: str = "") -> Outcome:
-        outcome = self._session.run(graph, self._session.framework.baseline, addition=addition and f"\n\n{addition}")
-        if outcome.status != "ran":
-            reason = " ".join(outcome.message.split())[:300]
-            raise GraphError(f"{self._session.target.label} refuses {what}: {reason}")
-        return outcome
+        session, baseline = self._session, self._session.framework.baseline
+        addition = addition and f"\n\n{addition}"
+        outcome = session.run(graph, baseline, addition=addition)
+        if outcome.status == "crash":  # an earlier program may have damaged that runner, and the next one is fresh
+            outcome = session.run(graph, baseline, addition=addition)
+        if outcome.status == "ran":
+            return outcome
+        if outcome.is_machine_fault:
+            raise MachineError(outcome.message)
+        label, reason = session.target.label, " ".join(outcome.message.split())[:300]
+        if outcome.status == "aborted":
+            raise NoAnswer(f"{label} could not be asked about {what}: {reason}")
+        if outcome.status in ("crash", "hang"):
+            raise EagerDied(f"{label} does not return from {what}: {reason}", graph)
+        raise GraphError(f"{label} refuses {what}: {reason}")
 
 
 def _type_of(name: str, described: Any) -> TensorType | None:

@@ -286,7 +286,10 @@ class Session:
             return {at: machine_fault(fault, reply.get("traceback", "")) for at, reply in replies.items()}
         outcomes = {}
         for at, reply in replies.items():
-            outcomes[at] = outcome_of(self.target, runners, reply, results, jobs[at][1], mode)
+            graph, program = jobs[at]
+            outcomes[at] = outcome_of(self.target, runners, reply, results, program, mode)
+            if graph.fatal_call and graph.fatal_call.hides_rest and mode is self.framework.baseline_of(mode):
+                outcomes[at] = _for_part_of_file(graph.fatal_call.name)
             if not outcomes[at].is_machine_fault:
                 self._take_notes(reply, mode)
         if any(map(self._leaves_runner_unsound, outcomes.values())):
@@ -312,6 +315,12 @@ def _after_loss(error: MisfuseError) -> Outcome:
     if isinstance(error, ServerKilled):
         return Outcome("aborted", message=str(error), was_killed=True)
     return Outcome("aborted", message=str(error), is_machine_fault=isinstance(error, MachineError))
+
+
+def _for_part_of_file(name: str) -> Outcome:
+    """A graph that is only the start of its file can show a crash, but it cannot pass for the whole."""
+    message = f"the graph was read only up to {name}, which crashed or hung then and does not now; replay it here alone"
+    return Outcome("aborted", message=message)
 
 
 def _gpu_limit(framework: Framework, share: float) -> str:
