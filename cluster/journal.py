@@ -14,6 +14,8 @@ from typing import Any
 from cluster.progress import Progress
 from cluster.settings.model import Settings
 from corpus.store.corpus import Checkpoint, Corpus
+from corpus.store.private_files import keep_privately, private_path
+from corpus.store.private_text import PRIVATE_SETTINGS, WITHHELD, split_settings
 from corpus.store.tested import Tested
 from fuzzer.errors import InputError
 from fuzzer.targets.install.environments import cache_dir
@@ -21,7 +23,7 @@ from fuzzer.targets.target import Target
 
 CHECKPOINT_SECONDS = 5
 # These pick interpreters, set variables or reach other machines, and a corpus may be a stranger's.
-_TRUSTED_ONLY = {"builds": "--build or --config", "modes": "--config", "address": "--address"}
+_TRUSTED_ONLY = ("builds", "modes", "address")
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,7 @@ class Journal:
         if not (checkpoints := corpus.checkpoints()):
             raise InputError(f"{corpus.location} has no campaign to resume")
         last = checkpoints[-1]
-        values = stored_settings(last).model_dump()
-        for name, flag in _TRUSTED_ONLY.items():
-            if values[name] and name not in given and not _is_ours(last):
-                raise InputError(
-                    f"campaign {last.campaign} was started by another user or machine, so its {name} setting is not"
-                    f" taken from the corpus; give it again with {flag}"
-                )
+        values = _settings_to_resume(last, given)
         values |= given
         if given.keys() & {"seconds", "graphs"}:
             for name, spent in (("seconds", last.seconds), ("graphs", last.graphs)):
@@ -74,12 +70,17 @@ class Journal:
         return self.seconds_left <= 0 or (self.graphs_left is not None and self.graphs_left <= 0)
 
     def write(self, corpus: Corpus, progress: Progress, state: str) -> None:
-        settings = self.settings.model_dump_json()
+        """Checks in. The settings that are private go to the user's own cache, and not into the corpus."""
+        settings, private = split_settings(self.settings.model_dump_json())
+        seal = _seal(settings + private)
+        if private and seal and not os.path.exists(private_path(f"{seal}.json")):
+            with suppress(OSError):  # --resume then asks for those settings again
+                keep_privately(f"{seal}.json", private.encode())
         checkpoint = Checkpoint(
             self.campaign,
             self.run,
             settings,
-            _seal(settings),
+            seal,
             state,
             graphs=self.graphs_before + progress.done,
             seconds=self.seconds_before + progress.seconds,
@@ -120,14 +121,41 @@ class Journal:
 
 
 def stored_settings(checkpoint: Checkpoint) -> Settings:
+    """Gives a campaign's settings, without the private ones."""
+    shared, _ = _stored_values(checkpoint)
+    shared.pop(WITHHELD, None)
+    return Settings.parsed(shared, f"campaign {checkpoint.campaign}")
+
+
+def _stored_values(checkpoint: Checkpoint) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Gives the shared settings and the private ones. Only a row of an earlier release holds private ones."""
     try:
-        return Settings.parsed(dict(json.loads(checkpoint.settings)), f"campaign {checkpoint.campaign}")
-    except (ValueError, TypeError):
+        shared, private = split_settings(checkpoint.settings)
+        values = json.loads(shared)
+        return values | {WITHHELD: dict(values.get(WITHHELD, {}))}, json.loads(private or "{}")
+    except (ValueError, TypeError, LookupError):
         raise InputError(f"the settings of campaign {checkpoint.campaign} are damaged") from None
 
 
-def _is_ours(checkpoint: Checkpoint) -> bool:
-    return bool(checkpoint.seal) and checkpoint.seal == _seal(checkpoint.settings)
+def _settings_to_resume(checkpoint: Checkpoint, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives all of a campaign's settings. A private one that this user does not have must be `given` again."""
+    shared, private = _stored_values(checkpoint)
+    kept = ""
+    with suppress(OSError, UnicodeError):
+        kept = private_path(f"{checkpoint.seal}.json").read_text(encoding="utf-8")
+    if checkpoint.seal and checkpoint.seal == _seal(checkpoint.settings + kept):
+        private |= json.loads(kept or "{}")
+    else:
+        private = {name: value for name, value in private.items() if name not in _TRUSTED_ONLY}
+    withheld = shared.pop(WITHHELD)
+    for name, flag in PRIVATE_SETTINGS.items():
+        if name in withheld and name not in private and name not in given:
+            raise InputError(
+                f"campaign {checkpoint.campaign} was started by another user or machine, and its {name} setting is"
+                f" private to them; give it again with {flag}"
+            )
+    private = {name: value for name, value in private.items() if name not in given}
+    return Settings.parsed(shared | private, f"campaign {checkpoint.campaign}").model_dump()
 
 
 def _seal(settings: str) -> str:

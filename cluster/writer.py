@@ -1,17 +1,20 @@
 """What the coordinator stores: findings at once, and counts, samples and seeds in batches."""
 
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from datetime import UTC, datetime
 
 from cluster.journal import CHECKPOINT_SECONDS, Journal
 from cluster.messages import BatchStats
 from cluster.outbox import PATIENCE_SECONDS, Outbox
 from cluster.progress import Progress
+from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
 from corpus.store.passing import MAX_IN_MODE, Passing
 from corpus.store.seeds import Seed
+from fuzzer.targets.install.environments import cache_dir
 
 BATCH_EVERY_SECONDS = 30
 
@@ -19,7 +22,9 @@ BATCH_EVERY_SECONDS = 30
 class Writer:
     def __init__(self, journal: Journal, progress: Progress, notify: Callable[[str], None]) -> None:
         self._journal, self._progress, self._corpus = journal, progress, progress.catalog.corpus
-        self._outbox = Outbox(PATIENCE_SECONDS if self._corpus.is_remote else 0, notify)
+        spill_folder = cache_dir() / "unsent" / f"{journal.campaign}-{uuid.uuid4().hex[:8]}"
+        self._outbox = Outbox(self._corpus, spill_folder, PATIENCE_SECONDS if self._corpus.is_remote else 0, notify)
+        self._notify = notify
         self._hits: Counter[tuple[str, str]] = Counter()
         self._passing: list[Passing] = []
         self._seeds: list[Seed] = []
@@ -30,7 +35,7 @@ class Writer:
         """Whether the corpus lacked it."""
         if self._progress.catalog.has(finding):
             return False
-        self._outbox.send(partial(self._corpus.add, finding))
+        self._outbox.send(lambda corpus: corpus.add(finding))
         self._progress.catalog.add(finding)
         return True
 
@@ -43,7 +48,8 @@ class Writer:
                 self._passing.append(passing)
 
     def move(self, finding: str, bucket: str) -> None:
-        self._outbox.send(partial(self._progress.catalog.move, finding, bucket))
+        regrouping = self._progress.catalog.refile(finding, bucket)
+        self._outbox.send(lambda corpus: corpus.regroup([regrouping]))
 
     def write_what_is_due(self) -> None:
         now = time.monotonic()
@@ -54,18 +60,24 @@ class Writer:
         if now - self._checked_in_at > CHECKPOINT_SECONDS:
             self.check_in("running" if self._progress.started else "starting")
             self._note_history()
-            self._outbox.send(self._corpus.tidy, "tidy")
+            self._outbox.send(self._tidy, "tidy")
             self._checked_in_at = time.monotonic()
 
     def check_in(self, state: str) -> None:
-        self._outbox.send(partial(self._journal.write, self._corpus, self._progress, state), "checkpoint")
+        self._outbox.send(lambda corpus: self._journal.write(corpus, self._progress, state), "checkpoint")
 
     def close(self, state: str) -> None:
         self._progress.ended = time.monotonic()
         self._note_history()
         self.write_batch()
         self.check_in(state)
-        self._outbox.drain()
+        self._outbox.drain(is_stopped=lambda: state != "finished" or self._progress.interrupted)
+
+    def _tidy(self, corpus: Corpus) -> None:
+        was_clean = not corpus.undeleted
+        corpus.tidy()
+        if was_clean and (causes := list(corpus.undeleted.values())):
+            self._notify(f"{causes[0]}. No row is lost, and the campaign goes on; `misfuse compact` tries again.")
 
     def _note_history(self) -> None:
         for account in self._progress.accounts.values() if self._progress.started else ():
@@ -74,8 +86,9 @@ class Writer:
     def write_batch(self) -> None:
         hits, passing, seeds = self._hits, self._passing, self._seeds
         self._hits, self._passing, self._seeds = Counter(), [], []
-        self._outbox.send(partial(self._corpus.add_hits, hits, self._journal.campaign))
-        self._outbox.send(partial(self._corpus.add_passing, passing))
-        self._outbox.send(partial(self._corpus.add_seeds, seeds))
-        self._outbox.send(partial(self._journal.write_tested, self._corpus, self._progress), "tested")
+        now = datetime.now(UTC)
+        self._outbox.send(lambda corpus: corpus.add_hits(hits, self._journal.campaign, now))
+        self._outbox.send(lambda corpus: corpus.add_passing(passing))
+        self._outbox.send(lambda corpus: corpus.add_seeds(seeds))
+        self._outbox.send(lambda corpus: self._journal.write_tested(corpus, self._progress), "tested")
         self._written_at = time.monotonic()

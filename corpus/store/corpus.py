@@ -10,10 +10,12 @@ from typing import Any
 import pyarrow as pa
 
 from corpus.store import marks, passing, seeds, tested
+from corpus.store.failures import retried
 from corpus.store.files import Files
 from corpus.store.finding import SCHEMA, Finding
 from corpus.store.marks import Mark
 from corpus.store.passing import Passing
+from corpus.store.private_text import split_settings, without_patch_text
 from corpus.store.seeds import Seed
 from corpus.store.tables import Table
 from corpus.store.tested import Tested
@@ -85,10 +87,7 @@ class Corpus:
 
     @property
     def exists(self) -> bool:
-        try:
-            return self._files.exists("findings")
-        except OSError as error:
-            raise InputError(f"cannot read the corpus {self.location}: {error.strerror or error}") from None
+        return retried(lambda: self._files.exists("findings"), f"read the corpus {self.location}")
 
     @staticmethod
     def for_reading(location: str | Path) -> "Corpus":
@@ -113,9 +112,9 @@ class Corpus:
         if not self._findings.has(stem := f"{finding.id}-{finding.stage}"):
             self._findings.write(stem, [{**vars(finding), "blame": asdict(finding.blame)}])
 
-    def add_hits(self, counts: Mapping[tuple[str, str], int], campaign: str) -> None:
-        """`counts` is by bucket and mode."""
-        common = {"campaign": campaign, "at": datetime.now(UTC)}
+    def add_hits(self, counts: Mapping[tuple[str, str], int], campaign: str, at: datetime | None = None) -> None:
+        """`counts` is by bucket and mode. Hits that are added again with the same time count once."""
+        common = {"campaign": campaign, "at": at or datetime.now(UTC)}
         rows = [{"bucket": bucket, "mode": mode, "count": count, **common} for (bucket, mode), count in counts.items()]
         self._hits.add(rows)
 
@@ -137,8 +136,8 @@ class Corpus:
         self._campaigns.write(stem, [asdict(checkpoint)])
 
     def note_tested(self, rows: Iterable[Tested], stem: str) -> None:
-        """Likewise."""
-        self._tested.write(stem, list(map(vars, rows)))
+        """A campaign's run replaces its own file. The text of a patch is left out."""
+        self._tested.write(stem, [_shared_tested(vars(row)) for row in rows])
 
     def findings(self, ids: Iterable[str] | None = None) -> list[Finding]:
         """Every stage of these findings or of all, the oldest first."""
@@ -181,8 +180,13 @@ class Corpus:
 
     def tested(self) -> list[Tested]:
         """The latest of each run and target, the oldest first."""
-        rows = sorted(self._tested.rows(), key=lambda row: row["at"])
+        rows = sorted(map(_shared_tested, self._tested.rows()), key=lambda row: row["at"])
         return list({(row["campaign"], row["run"], row["target"]): Tested(**row) for row in rows}.values())
+
+    @property
+    def undeleted(self) -> dict[str, str]:
+        """The files that were joined into another and could not be deleted, with the cause. No row is lost by that."""
+        return {name: cause for table in self._growing for name, cause in table.undeleted.items()}
 
     def tidy(self) -> None:
         for table in self._growing:
@@ -196,9 +200,21 @@ class Corpus:
     def merge(self, other: "Corpus") -> int:
         """Gives the number of rows that `findings/` gained."""
         gained = [ours.take_from(theirs) for ours, theirs in zip(self._growing, other._growing, strict=True)]
-        self._campaigns.take_from(other._campaigns)
-        self._tested.take_from(other._tested)
+        # Earlier releases stored a user's patch and settings in these two tables.
+        self._campaigns.take_from(other._campaigns, _shared_checkpoint)
+        self._tested.take_from(other._tested, _shared_tested)
         return gained[0]
+
+
+def _shared_tested(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {**row, "changes": without_patch_text(row["changes"])}
+
+
+def _shared_checkpoint(row: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return {**row, "settings": split_settings(row["settings"])[0]}
+    except (ValueError, TypeError, LookupError):
+        raise InputError(f"the settings of campaign {row['campaign']} are damaged") from None
 
 
 def _blame(row: Mapping[str, Any]) -> Blame:

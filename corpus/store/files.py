@@ -64,7 +64,7 @@ class Files:
 
     def open(self, name: str) -> pa.NativeFile:
         """Raises ValueError for a pipe, a device or a folder, since reading one of those might never end."""
-        if self.is_local and not stat.S_ISREG(os.stat(self._path(name)).st_mode):
+        if self.is_local and os.path.lexists(path := self._path(name)) and _is_no_file(path):
             raise ValueError("it is not a regular file")
         return self._system.open_input_file(self._path(name))
 
@@ -96,6 +96,12 @@ class Files:
             whole.seek(0)
             with self._system.open_output_stream(self._path(name)) as upload:
                 shutil.copyfileobj(whole, upload)
+
+
+def _is_no_file(path: str) -> bool:
+    if os.path.islink(path):
+        return not os.path.isfile(path)
+    return not stat.S_ISREG(os.stat(path).st_mode)
 
 
 def _write_locally(path: Path, fill: Callable[[BinaryIO], None]) -> None:

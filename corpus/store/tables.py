@@ -4,19 +4,19 @@ Rows have a key. One that is in two files, as after a join that was cut short, c
 columns: see columns.py.
 """
 
-import errno
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpus.store.columns import conformed, names_in
+from corpus.store.failures import Refused, Unreachable, failure_to, retried
 from corpus.store.files import Files
 from corpus.store.validation import validated
-from fuzzer.errors import InputError, MisfuseError
+from fuzzer.errors import InputError, MachineError
 
 FORMAT_VERSION = 3
 _VERSION_KEY = b"misfuse_format_version"
@@ -26,10 +26,10 @@ _EMPTY = "schema"
 _FILES_IN_PART, _PARTS_IN_PART = 64, 16
 _TOP_LEVEL = 3
 _ROWS_IN_GROUP = 20_000
-
-
-class Unreachable(InputError):
-    """The corpus's storage did not answer, or refused. That may pass."""
+_MERGE_PASSES = 5
+_DAMAGE = (pa.ArrowException, KeyError, ValueError)
+Row = Mapping[str, Any]
+T = TypeVar("T")
 
 
 class Table:
@@ -40,6 +40,7 @@ class Table:
         self._schema = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
         self._known_names = names_in(schema)
         self.refused: dict[str, str] = {}  # the rows that were not valid, by their first column, with the reason
+        self.undeleted: dict[str, str] = {}  # the files that were joined and could not be deleted, with the cause
 
     def check_folder(self) -> None:
         self._files.check_is_no_link(self._name)
@@ -52,15 +53,13 @@ class Table:
         self._files.remove_unfinished(self._name)
 
     def _lacks_columns(self, name: str) -> bool:
-        with suppress(pa.ArrowException, OSError, ValueError), self._files.open(name) as file:
-            return not pq.read_schema(file).equals(self._schema)
-        return False
+        try:
+            return self._decoded(name, lambda file: not file.schema_arrow.equals(self._schema))
+        except (*_DAMAGE, FileNotFoundError):
+            return True  # it is about to be replaced, and nothing else says whether the other files are old
 
     def has(self, stem: str) -> bool:
-        try:
-            return self._files.exists(f"{self._name}/{stem}.parquet")
-        except OSError as error:
-            raise Unreachable(f"cannot read the corpus {self._location}: {error.strerror or error}") from None
+        return retried(lambda: self._files.exists(f"{self._name}/{stem}.parquet"), f"read the corpus {self._location}")
 
     def write(self, stem: str, rows: Sequence[Mapping[str, Any]]) -> None:
         self._write(stem, lambda: [pa.Table.from_pylist(list(rows), self._schema)])
@@ -87,8 +86,10 @@ class Table:
 
     def tidy(self) -> None:
         """Joins what has piled up. Each row is rewritten at most three times, however large the table grows."""
+        self._delete(list(self.undeleted), is_patient=False)
         for level in range(_TOP_LEVEL):
-            names = [name for name in self._names() if _level(name) == level and name not in self._damaged]
+            left_alone = self._damaged.keys() | self.undeleted.keys()
+            names = [name for name in self._names() if _level(name) == level and name not in left_alone]
             if len(names) >= (_PARTS_IN_PART if level else _FILES_IN_PART):
                 self._join(names, level + 1)
 
@@ -100,19 +101,26 @@ class Table:
             self._join(before, _TOP_LEVEL)
         return len(before), len(self._names())
 
-    def take_from(self, other: "Table") -> int:
-        """Copies the rows that this table lacks, and gives their number."""
-        seen = set(self._keys(self.read(self._key)))
-        had = len(seen)
-        if not seen.issuperset(self._keys(other.read(self._key))):
-            self._write(f"part1-{uuid.uuid4().hex}", lambda: other._unseen(other._names(), seen, []))
-        return len(seen) - had
+    def take_from(self, other: "Table", convert: Callable[[Row], Row] | None = None) -> int:
+        """Copies the valid rows that this table lacks, each through `convert`, and gives their number."""
+
+        def unseen() -> Iterator[pa.Table]:
+            for table in other._unseen(other._names(), seen, []):
+                yield pa.Table.from_pylist(list(map(convert, table.to_pylist())), self._schema) if convert else table
+
+        # Every column is read, since a row that is damaged here must be copied again.
+        seen = {key for table in self._unseen(self._names(), set(), []) for key in self._keys(table)}
+        had, wanted = len(seen), set(self._keys(other.read(self._key)))
+        # A campaign may join the source's files while they are copied, and a further pass then finds their rows.
+        for _ in range(_MERGE_PASSES):
+            if not seen >= wanted:
+                self._write(f"part1-{uuid.uuid4().hex}", unseen)
+            if seen >= wanted or other._damaged:
+                return len(seen) - had
+        raise Unreachable(f"{len(wanted - seen):,} rows of {other._location}/{other._name} vanished during the merge")
 
     def _names(self) -> list[str]:
-        try:
-            return self._files.names(self._name)
-        except OSError as error:
-            raise Unreachable(f"cannot read the corpus {self._location}: {error.strerror or error}") from None
+        return retried(lambda: self._files.names(self._name), f"read the corpus {self._location}")
 
     def _keys(self, table: pa.Table) -> Iterator[tuple[Any, ...]]:
         return zip(*(table[name].to_pylist() for name in self._key), strict=True)
@@ -122,8 +130,21 @@ class Table:
         copied: list[str] = []
         names = [name for name in names if not name.endswith(f"/{_EMPTY}.parquet")]
         self._write(f"part{level}-{uuid.uuid4().hex}", lambda: self._unseen(names, set(), copied))
-        for name in copied:
-            self._files.delete(name)
+        self._delete(copied, is_patient=True)
+
+    def _delete(self, names: Sequence[str], *, is_patient: bool) -> None:
+        """Stops at the first file that cannot be deleted, and leaves it and the rest to the next `tidy`."""
+        for done, name in enumerate(names):
+            what = f"delete {name} from the corpus {self._location}"
+            try:
+                if is_patient:
+                    retried(partial(self._files.delete, name), what)
+                else:
+                    self._files.delete(name)
+            except (OSError, MachineError, Refused) as error:
+                self.undeleted = dict.fromkeys(names[done:], str(error)) | self.undeleted
+                return
+            self.undeleted.pop(name, None)
 
     def _unseen(self, names: Sequence[str], seen: set[tuple[Any, ...]], copied: list[str]) -> Iterator[pa.Table]:
         for name in names:
@@ -140,14 +161,36 @@ class Table:
                 copied += [] if name in self._damaged else [name]
 
     def _read(self, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table | None:
+        """Gives None if the file is damaged. Raises FileNotFoundError if it is gone."""
         try:
-            with self._files.open(name) as file:
-                return self._rows_of(pq.ParquetFile(file, page_checksum_verification=True), name, schema, ids)
-        except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+            return self._decoded(name, lambda file: self._rows_of(file, name, schema, ids))
+        except (*_DAMAGE, FileNotFoundError) as error:
             if isinstance(error, FileNotFoundError) and name not in self._names():
                 raise
             self._damaged[name] = str(error).partition("\n")[0]
             return None
+
+    def _decoded(self, name: str, decode: Callable[[pq.ParquetFile], T]) -> T:
+        """Raises one of _DAMAGE if the file's bytes are wrong, and Unreachable or Refused if they cannot be had.
+
+        Arrow raises OSError for both. So after one, the bytes are fetched first, and only then decoded.
+        """
+
+        def from_memory() -> T:
+            with self._files.open(name) as file:
+                content = file.read_buffer()
+            try:
+                return decode(pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True))
+            except OSError as error:
+                if type(error) is not OSError or error.errno:
+                    raise
+                raise ValueError(str(error)) from None
+
+        try:
+            with self._files.open(name) as file:
+                return decode(pq.ParquetFile(file, page_checksum_verification=True))
+        except OSError:
+            return retried(from_memory, f"read {name} in the corpus {self._location}")
 
     def _rows_of(self, file: pq.ParquetFile, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table:
         version = (file.metadata.metadata or {}).get(_VERSION_KEY)
@@ -188,10 +231,7 @@ class Table:
         try:
             self._files.write(f"{self._name}/{stem}.parquet", fill)
         except OSError as error:
-            problem = f"cannot write to the corpus {self._location}: {error.strerror or error}"
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise MisfuseError(f"{problem}. What it holds is whole; make room, and go on with --resume") from None
-            raise Unreachable(f"{problem}; name another with --corpus") from None
+            raise failure_to(f"write to the corpus {self._location}", error) from None
 
 
 def _level(name: str) -> int:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Regrouping
 from corpus.store.finding import Finding
 from corpus.store.marks import CLOSED, OPEN, Mark, standing
 from corpus.triage.known_issues import KnownIssue
@@ -168,12 +168,16 @@ class Catalog:
 
     def move(self, finding: str, bucket: str) -> None:
         """Files a finding that is not shrunk under the bucket whose bug it has turned out to be."""
+        self.corpus.regroup([self.refile(finding, bucket)])
+
+    def refile(self, finding: str, bucket: str) -> Regrouping:
+        """Moves a finding in this catalog only, and gives the row that stores the move."""
         summary, bucket = self._latest[finding], self.current(bucket)
-        self.corpus.regroup([(finding, bucket, summary.title, summary.caveats)])
         self._latest[finding] = summary._replace(bucket=bucket)
         self._first_in.setdefault(bucket, finding)
         self._sizes[summary.bucket] -= 1
         self._sizes[bucket] += 1
+        return finding, bucket, summary.title, summary.caveats
 
     def _note_format_1_id(self, summary: Summary) -> None:
         if summary.format_1_bucket:

@@ -6,6 +6,7 @@ import typer
 
 from corpus.store.corpus import DEFAULT_CORPUS, Corpus
 from corpus.triage import edits
+from fuzzer.errors import InputError, MachineError
 from misfuse.cli import options
 from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import counted, say, say_json
@@ -16,7 +17,10 @@ def merge(
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """Copy into --corpus what other corpora have and it lacks. They are left as they are."""
+    """Copy into --corpus what other corpora have and it lacks. They are left as they are.
+
+    Exits 0 only if every row was copied.
+    """
     others = [Corpus.for_reading(source) for source in sources]
     for other in others:
         other.columns("id")  # refuses a newer format before anything is copied
@@ -28,6 +32,8 @@ def merge(
             say_json({"source": other.location, "rows": rows})
         else:
             say(f"{other.location}: {counted(rows, 'new row')} of findings.")
+    if damaged := [other.location for other in others if other.damaged]:
+        raise InputError(f"the merge is not complete: {', '.join(damaged)} has damaged files or rows, so keep it")
 
 
 def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
@@ -35,6 +41,8 @@ def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson
     store = Corpus.for_reading(corpus)
     before, after = store.compact()
     warn_of_damage(store)
+    if causes := list(store.undeleted.values()):
+        raise MachineError(f"{causes[0]}. No row is lost, but those of {counted(len(causes), 'file')} now stand twice")
     if as_json:
         say_json({"files_before": before, "files_after": after})
     else:

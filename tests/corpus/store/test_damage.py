@@ -1,5 +1,7 @@
 """A corpus that is damaged, or that cannot be reached for a while."""
 
+import errno
+import shlex
 from dataclasses import asdict, replace
 from random import Random
 
@@ -7,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from cluster.writer import Writer
 from corpus.store.corpus import Corpus
 from corpus.store.files import Files
 from corpus.store.finding import SCHEMA
-from fuzzer.errors import InputError
+from fuzzer.errors import MachineError
 from tests.support.helpers import campaign_without_ray, json_lines, misfuse
 
 
@@ -66,34 +69,121 @@ def test_a_bucket_that_was_marked_fixed_and_still_fails_is_a_regression(planted)
 
 
 @pytest.fixture
-def outage(monkeypatch):
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def outage(monkeypatch, cache):
     """From the first finding on, so many writes to a corpus that counts as remote fail."""
 
     def start(failures):
         write, failed = Files.write, []
 
         def failing(files, name, fill):
-            if (failed or name.startswith("findings/f")) and len(failed) < failures:
+            is_spill = files._root.startswith(str(cache))
+            if (failed or name.startswith("findings/f")) and len(failed) < failures and not is_spill:
                 failed.append(name)
                 raise OSError("connection reset")
             write(files, name, fill)
 
         monkeypatch.setattr(Files, "write", failing)
+        monkeypatch.setattr("cluster.writer.cache_dir", lambda: cache)
         monkeypatch.setattr(Corpus, "is_remote", True)
         monkeypatch.setattr("cluster.outbox._RETRY_SECONDS", 0.05)
 
     return start
 
 
-def test_rows_wait_for_a_corpus_that_does_not_answer(outage, tmp_path):
+def test_rows_wait_for_a_corpus_that_does_not_answer(outage, cache, tmp_path):
     outage(5)
     progress = campaign_without_ray(tmp_path, "canary:error", seed=1, focus=["concat"], graphs=8)
     assert [finding.stage for finding in Corpus(tmp_path).findings()] == ["confirmed", "shrunk"]
     assert any("retried for 30 minutes" in notice for notice in progress.notices)
+    assert not list(cache.glob("unsent/*"))
 
 
-def test_they_do_not_wait_for_ever(outage, tmp_path, monkeypatch):
+@pytest.mark.parametrize("ending", ["patience", "stop"])
+def test_rows_that_still_wait_at_the_end_can_be_merged_from_the_local_disk(ending, outage, tmp_path, monkeypatch):
+    def store_and_stop(writer, finding, store=Writer.store):
+        writer._progress.interrupted = finding.stage == "shrunk"
+        return store(writer, finding)
+
     outage(10**6)
-    monkeypatch.setattr("cluster.writer.PATIENCE_SECONDS", 0.2)
-    with pytest.raises(InputError, match="connection reset"):
+    if ending == "stop":
+        monkeypatch.setattr(Writer, "store", store_and_stop)
+    else:
+        monkeypatch.setattr("cluster.writer.PATIENCE_SECONDS", 0.2)
+    with pytest.raises(MachineError, match="connection reset") as raised:
         campaign_without_ray(tmp_path, "canary:error", seed=1, focus=["concat"], graphs=8)
+    monkeypatch.undo()
+    assert Corpus(tmp_path).findings() == []
+    assert misfuse(*shlex.split(str(raised.value).partition("run: misfuse ")[2])).returncode == 0
+    stages = [finding.stage for finding in Corpus(tmp_path).findings()]
+    assert stages == ["confirmed", "shrunk"] if ending == "stop" else stages[0] == "confirmed"
+
+
+@pytest.fixture
+def failing(monkeypatch):
+    """Makes a method of Files raise so many times for the files of `findings/`."""
+    monkeypatch.setattr("corpus.store.failures.RETRY_AFTER_SECONDS", (0, 0))
+
+    def start(method, error, times):
+        real, left = getattr(Files, method), [error] * times
+
+        def attempt(files, name):
+            if name.startswith("findings/") and left:
+                raise left.pop()
+            return real(files, name)
+
+        monkeypatch.setattr(Files, method, attempt)
+
+    return start
+
+
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "Input/output error"), OSError("curlCode: 28, Timeout")])
+def test_a_failed_read_is_retried_and_is_never_damage(error, failing, planted, tmp_path):
+    whole = Corpus(planted).findings()
+    failing("open", error, 3)
+    corpus = Corpus(planted)
+    assert (corpus.findings(), corpus.damaged) == (whole, {})
+    failing("open", error, 1000)
+    for command in (["list", "--corpus", planted], ["merge", planted, "--corpus", tmp_path / "copy"]):
+        done = misfuse(*command)
+        assert (done.returncode, error.args[-1] in done.stderr, "left out" in done.stderr) == (3, True, False)
+
+
+def test_a_failed_delete_is_retried_and_ends_no_campaign(failing, planted, monkeypatch):
+    whole = Corpus(planted).findings()
+    monkeypatch.setattr("corpus.store.tables._FILES_IN_PART", 4)
+    monkeypatch.setattr("cluster.writer.CHECKPOINT_SECONDS", 0)
+    failing("delete", OSError("ACCESS_DENIED during DeleteObject"), 10**4)
+    progress = campaign_without_ray(planted, "canary:clean", seed=1, graphs=3)
+    assert any("DeleteObject" in notice for notice in progress.notices)
+    assert len(list(planted.glob("findings/part*"))) == 1  # the same files are not joined again and again
+    assert misfuse("compact", "--corpus", planted).returncode == 3
+    monkeypatch.undo()
+    failing("delete", OSError("connection reset"), 1)
+    assert misfuse("compact", "--corpus", planted).returncode == 0
+    assert (len(list(planted.glob("findings/*"))), Corpus(planted).findings()) == (2, whole)
+
+
+def test_a_merge_that_lacks_some_rows_copies_the_rest_and_fails(planted, tmp_path):
+    path, rows = next(planted.glob("findings/f*.parquet")), len(Corpus(planted).findings())
+    path.write_bytes(path.read_bytes()[:100])
+    done = misfuse("merge", planted, "--corpus", tmp_path / "copy")
+    assert (done.returncode, path.name in done.stderr) == (2, True)
+    assert len(Corpus(tmp_path / "copy").findings()) == rows - 1
+
+
+def test_a_merge_finds_the_rows_of_files_that_are_joined_meanwhile(planted, tmp_path, monkeypatch):
+    def open_after_a_join(files, name, real=Files.open):
+        if list(tmp_path.glob("copy/findings/.*.tmp")) and name.startswith("findings/f"):
+            monkeypatch.undo()
+            Corpus(planted).compact()
+        return real(files, name)
+
+    monkeypatch.setattr(Files, "open", open_after_a_join)
+    assert misfuse("merge", planted, "--corpus", tmp_path / "copy").returncode == 0
+    assert len(list(planted.glob("findings/*"))) == 2
+    assert Corpus(tmp_path / "copy").findings() == Corpus(planted).findings()

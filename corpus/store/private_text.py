@@ -1,0 +1,81 @@
+"""Takes a user's own paths, source lines and settings out of text that others will read."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+# The settings of a campaign that say something about its user, and the option that gives each.
+PRIVATE_SETTINGS = {
+    "builds": "--build or --config",
+    "modes": "--config",
+    "address": "--address",
+    "diff": "--diff",
+    "known": "--known",
+}
+WITHHELD = "withheld"  # the key of stored settings under which the private ones are described
+# An error's signature leaves out a path of this form. What replaces one has the same form, so the signature stays.
+_PATH = re.compile(r"(?:(?<![\w./-])|(?<=\s-[IL])|(?<=file://))(?<![a-z]:(?=//))/[\w./-]{8,}")
+_FRAME = re.compile(r'(File ")(/[^"\n]*)(")')
+_SYSTEM_FOLDERS = ("/.../", "/usr/include/", "/usr/lib/", "/usr/bin/", "/lib/", "/lib64/", "/bin/", "/dev/", "/proc/")
+_SOURCE_LINES = (
+    # Python prints the lines of a frame below it, indented further. A C++ compiler numbers those that it quotes.
+    (re.compile(r'^(([ |]*)File "(?!<)[^\n]*", line \d+[^\n]*)(\n\2 +[^\n]*)+', re.MULTILINE), r"\1"),
+    (re.compile(r"^([^\n]*:\d+: \w*Warning: [^\n]*)\n  [^\n]*", re.MULTILINE), r"\1"),
+    (re.compile(r"\n +\d* \|[^\n]*"), ""),
+)
+
+
+def without_paths(text: str, package: str = "") -> str:
+    """Cuts each absolute path down to its part inside `package` or another installed package, or else to its name."""
+
+    def cut(path: str) -> str:
+        if path.startswith(_SYSTEM_FOLDERS) or (path.count("/") == 1 and path != home):
+            return path
+        for folder, kept in (("/site-packages/", ""), ("/dist-packages/", ""), (f"/{package}/", f"{package}/")):
+            if folder in path and folder != "//":
+                return f"/.../{kept}{path.rpartition(folder)[2]}".ljust(9, ".")
+        is_home = path.rstrip("/") == home or re.fullmatch(r"/(home|Users)/[^/]*/?", path)
+        return f"/.../{'' if is_home else path.rstrip('/').rpartition('/')[2]}".ljust(9, ".")
+
+    home = str(Path.home())
+    text = _FRAME.sub(lambda frame: frame[1] + cut(frame[2]) + frame[3], text)
+    if not re.fullmatch(r"[\w./-]*", home):  # the pattern of a path would end at the first space in it
+        text = text.replace(home, "/home/user")
+    return _PATH.sub(lambda path: cut(path[0]), text)
+
+
+def without_source_lines(text: str) -> str:
+    """Keeps the file, line number and function of each frame of a traceback, and drops the code that it quotes."""
+    for pattern, replacement in _SOURCE_LINES:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def split_settings(settings: str) -> tuple[str, str]:
+    """Splits a campaign's settings, as JSON, into those for the corpus and the private ones.
+
+    The second text is empty if there are none. Raises ValueError, TypeError or LookupError if the settings are damaged.
+    """
+    shared = dict(json.loads(settings))
+    private = {name: shared.pop(name) for name in PRIVATE_SETTINGS if shared.get(name)}
+    if not private:
+        return settings, ""
+    shared[WITHHELD] = {name: _outline_of_patch(value) if name == "diff" else {} for name, value in private.items()}
+    return json.dumps(shared), json.dumps(private)
+
+
+def _outline_of_patch(hunks: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {
+        "sha256": hashlib.sha256(json.dumps(hunks).encode()).hexdigest(),
+        "hunks": [
+            {"file": without_paths(hunk["file"]), "start": hunk["start"], "lines": len(hunk["lines"])} for hunk in hunks
+        ],
+    }
+
+
+def without_patch_text(changes: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Gives the `changes` of a row of `tested/` with only their files, line numbers and states."""
+    return [{**change, "file": without_paths(change["file"]), "text": ""} for change in changes]
