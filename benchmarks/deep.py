@@ -26,8 +26,8 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
-from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.judge import judge, resolution
+from oracles.portable import PortableReference
 
 ERRORS = {"float32": (1e-3, 1e-4), "float16": (1e-1, 1e-2), "bfloat16": (3e-1, 1e-1)}
 FAULTS_PER_NETWORK = 5
@@ -42,7 +42,11 @@ def is_caught(reference, faulty):
 def is_caught_in_a_window(its_windows, name, fault):
     for window in its_windows:
         node = window.by_name.get(name)
-        if node and not node.is_leaf and is_caught(Reference(window, EVERYWHERE), with_fault(window, node, fault)):
+        if (
+            node
+            and not node.is_leaf
+            and is_caught(PortableReference(window, EVERYWHERE), with_fault(window, node, fault))
+        ):
             return True
     return False
 
@@ -51,8 +55,8 @@ def power_of(family, dtype, seeds):
     tallies, resolutions = {error: Counter() for error in ERRORS[dtype]}, []
     for seed in seeds:
         graph = network(family, dtype, seed)
-        reference, clean, its_windows = Reference(graph, EVERYWHERE), outputs_of(graph), windows(graph)
-        resolutions.append(reference.resolution)
+        reference, clean, its_windows = PortableReference(graph, EVERYWHERE), outputs_of(graph), windows(graph)
+        resolutions.append(resolution(reference))
         for node in Random(seed).sample(graph.ops[:-1], FAULTS_PER_NETWORK):
             for error, tally in tallies.items():
                 faulty = with_fault(graph, node, fault := partial(scaled, error))
@@ -60,7 +64,7 @@ def power_of(family, dtype, seeds):
                     whole = is_caught(reference, faulty)
                     tally.update(counted=1, whole=whole)
                     # As the examiner does, it looks at windows only where the whole is not checked to 1%.
-                    is_blunt = reference.resolution > 0.01
+                    is_blunt = resolution(reference) > 0.01
                     tally["either"] += whole or (is_blunt and is_caught_in_a_window(its_windows, node.name, fault))
     for error, tally in tallies.items():
         shares = [f"{tally[way] / max(tally['counted'], 1):.0%}" for way in ("whole", "either")]
@@ -79,9 +83,9 @@ def sums(seed=0):
         for name, form in {"sum": "sum({})", "dot product": "{} @ {}"}.items():
             seeds = range(seed, seed + 10, 2)
             graphs = [parse(f"output({form.format(*(MILLION.format(at + k, low) for k in (0, 1)))})") for at in seeds]
-            references = [Reference(graph, EVERYWHERE) for graph in graphs]
+            references = [PortableReference(graph, EVERYWHERE) for graph in graphs]
             caught = sum(is_a_percent_caught(reference, sign) for reference in references for sign in (1, -1))
-            worst = max(reference.resolution for reference in references)
+            worst = max(resolution(reference) for reference in references)
             rows.append([name, f"{low} to 1", f"{worst:.1g}", f"{caught} of {2 * len(graphs)}"])
     table(["A million float32 terms", "Values", "Worst resolution", "1% caught"], rows)
 

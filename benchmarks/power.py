@@ -30,7 +30,7 @@ from fuzzer.targets.run.outcome import Outcome
 from mutators.generate.draft import Options
 from mutators.generate.generator import graph_at
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 
 Fault = Callable[[Builder, Node, list[Arg]], str]
 ERRORS = {
@@ -98,7 +98,7 @@ def measure(dtype: str, count: int) -> dict[str, Counter[str]]:
     tallies: dict[str, Counter[str]] = {name: Counter() for name, *_ in faults_for(dtype)}
     for index in range(count):
         graph = graph_at(0, index, Options(dtypes=(dtype,), gradients=False))
-        reference, clean = Reference(graph), outputs_of(graph)
+        reference, clean = PortableReference(graph), outputs_of(graph)
         # A fault makes a copy, which would hide later writes through a view.
         has_writes = any(node.is_write for node in graph.ops)
         ops = [node for node in graph.ops if node.type.dtype == dtype and not node.is_write]

@@ -1,10 +1,11 @@
 """Drift: a gap between two modes that rounding can explain, but that a user would notice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fuzzer.graph.types import Array
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.types import HALVES, Array
 from oracles.envelope.interval import TIED, UNDEFINED, Interval
 
 # Looser rules than these two flag 4% to 26% of ordinary graphs.
@@ -16,6 +17,12 @@ SHARE_OF_TENSOR = 0.05
 class DriftRule:
     rtol: float | None = None  # a plain relative threshold, besides the two rules
     in_halves: bool = True  # whether graphs with float16 or bfloat16 in them can drift
+    is_off: bool = False
+
+    def for_graph(self, graph: Graph) -> "DriftRule":
+        if not self.in_halves and any(node.type.dtype in HALVES for node in graph.nodes):
+            return replace(self, is_off=True)
+        return self
 
 
 def drifting(actual: Array, baseline: Array, written: Interval, rule: DriftRule) -> Array:

@@ -19,22 +19,23 @@ from fuzzer.targets.run.session import Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
 from oracles.isolation import isolate_failures
-from oracles.judge import if_nothing_is_wrong, judge
-from oracles.native.judge import judge_native
+from oracles.judge import if_nothing_is_wrong, judge, permitted_at, resolution
 from oracles.native.reference import NativeReference
-from oracles.reference import Reference
-from oracles.verdicts import ABORTED, FAILED_TO_RUN, NOT_WRONG, Judgement
+from oracles.portable import PortableReference
+from oracles.reference import GraphReference
+from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement
 
 # In half types, rounding alone can move a deep graph's outputs by a tenth. Its short windows are checked more sharply.
 _SHARP_ENOUGH = 0.01
 _WRONG_NUMBERS = ("wrong-value", "wrong-gradient", "nonfinite")
+_NOT_SHOWN_WRONG = ("ok", "drift", "inconclusive")
 
 
 @dataclass
 class BaselineRun:
     """A graph, with what the reference and the baseline make of it."""
 
-    reference: Reference
+    reference: GraphReference
     outcome: Outcome
     judgement: Judgement
     mode: Mode
@@ -64,10 +65,10 @@ class JudgedRun:
     judgement: Judgement
     pack_members: Sequence[BaselineRun] = field(default=())  # the pack that it ran in, if it was not alone
     renamed: "JudgedRun | None" = None  # if it is name-dependent, what it gave under the other names
-    mode_reference: Reference | None = None  # if the mode has other allowances than its baseline
+    mode_reference: GraphReference | None = None  # if the mode has other allowances than its baseline
 
     @property
-    def reference(self) -> Reference:
+    def reference(self) -> GraphReference:
         return self.mode_reference or self.baseline_run.reference
 
     @property
@@ -75,9 +76,12 @@ class JudgedRun:
         """What the tensor that failed was held to. None for an input that must come back unchanged."""
         place = self.judgement.place
         assert place is not None
-        if self.judgement.is_statistical:
-            return self.reference.statistical_band(place)
-        return self.reference.rewritten(place.call).intervals[place.position]
+        return permitted_at(self.reference, place, is_statistical=self.judgement.is_statistical)
+
+    @property
+    def resolution(self) -> float | None:
+        """About the least relative error that would not have passed. None if the program did not run."""
+        return resolution(self.reference, self.outcome) if self.outcome.status == "ran" else None
 
 
 class Examiner:
@@ -102,22 +106,28 @@ class Examiner:
         other.screens = screens
         return other
 
-    def reference(self, graph: Graph | Reference, mode: Mode | None = None) -> Reference:
+    def reference(self, graph: Graph | GraphReference, mode: Mode | None = None) -> GraphReference:
         baseline = self.framework.baseline_of(mode or self.baseline)
-        if isinstance(graph, Reference) and not graph.serves(baseline):
-            graph = graph.graph
-        if isinstance(graph, Graph) and (graph.library or baseline.is_own_reference):
-            return NativeReference(graph.with_eager(self.eager) if self.eager else graph, self.session, baseline)
         allowances = self.framework.allowances_for(mode or self.baseline, self.session.target.device)
-        return graph.under(allowances) if isinstance(graph, Reference) else Reference(graph, allowances)
+        if not isinstance(graph, Graph):
+            if graph.serves(baseline):
+                return graph.under(allowances)
+            graph = graph.graph
+        if graph.library or baseline.is_own_reference:
+            return NativeReference(graph.with_eager(self.eager) if self.eager else graph, self.session, baseline)
+        return PortableReference(graph, allowances)
 
-    def _judge(self, reference: Reference, outcome: Outcome, mode: Mode, baseline: Outcome | None) -> Judgement:
-        if isinstance(reference, NativeReference):
-            return judge_native(reference, outcome, is_baseline=mode is reference.baseline)
-        is_promised = mode.deterministic is not None and mode is not self.framework.baseline_of(mode)
-        return judge(reference, outcome, baseline, self.drift, deterministic=is_promised)
+    def _judge(self, reference: GraphReference, outcome: Outcome, mode: Mode, baseline: Outcome | None) -> Judgement:
+        is_baseline = mode is self.framework.baseline_of(mode)
+        is_promised = mode.deterministic is not None and not is_baseline
+        judgement = judge(
+            reference, outcome, baseline, self.drift.for_graph(reference.graph), deterministic=is_promised
+        )
+        if is_baseline and reference.is_native and judgement.verdict == "ok" and judgement.passed:
+            return replace(judgement, detail="the other modes are compared with this one")
+        return judgement
 
-    def run_baseline(self, graph: Graph | Reference, mode: Mode | None = None) -> BaselineRun:
+    def run_baseline(self, graph: Graph | GraphReference, mode: Mode | None = None) -> BaselineRun:
         """Runs the baseline, or the one that `mode` is compared with."""
         baseline = self.framework.baseline_of(mode or self.baseline)
         reference = self.reference(graph, baseline)
@@ -132,7 +142,7 @@ class Examiner:
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
         return BaselineRun(reference, outcome, judgement, baseline, on_cpu)
 
-    def skip_baseline(self, reference: Reference, baseline: Mode) -> BaselineRun:
+    def skip_baseline(self, reference: GraphReference, baseline: Mode) -> BaselineRun:
         """As if the baseline had passed, for a graph that runs there only if an optimised mode fails on it."""
         return BaselineRun(reference, Outcome("ran"), if_nothing_is_wrong(reference), baseline)
 
@@ -172,9 +182,9 @@ class Examiner:
     def in_windows(self, result: JudgedRun) -> JudgedRun:
         """For a deep graph that could not be checked sharply: the first short window of it that is wrong, if any is."""
         baseline_run, judgement = result.baseline_run, result.judgement
-        if not is_deep(baseline_run.graph) or judgement.verdict not in (*NOT_WRONG, "drift"):
+        if not is_deep(baseline_run.graph) or judgement.verdict not in _NOT_SHOWN_WRONG:
             return result
-        if (result.reference.resolution or 0) <= _SHARP_ENOUGH:
+        if (result.resolution or 0) <= _SHARP_ENOUGH:
             return result
         if baseline_run.windows is None:
             baseline_run.windows = [self.run_baseline(graph, result.mode) for graph in windows(baseline_run.graph)]
@@ -187,7 +197,7 @@ class Examiner:
                 ops = window.baseline_run.graph.ops
                 detail = f"with only ops {ops[0].name} to {ops[-1].name}, on recorded values: {window.judgement.detail}"
                 return replace(window, judgement=replace(window.judgement, detail=detail))
-        right = sum(window.judgement.verdict in ("ok", "drift") for window in checked)
+        right = sum(window.judgement.passed for window in checked)
         remark = f"{right} of {len(baseline_run.windows)} short windows of the graph are right when run alone"
         return replace(result, judgement=replace(judgement, detail="; ".join(filter(None, [judgement.detail, remark]))))
 

@@ -1,23 +1,23 @@
 """From what a mode did to a verdict. No fixed tolerance decides a finding."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from fuzzer.graph.text.printer import shortest_values
-from fuzzer.graph.types import HALVES, Array, cast
+from fuzzer.graph.types import Array, cast
 from fuzzer.targets.run.outcome import Outcome
 from oracles.drift import DriftRule, drifting
-from oracles.envelope.interval import CAST_OUT_OF_RANGE, NONFINITE, SIGNED_OVERFLOW, UNDEFINED, Interval
-from oracles.reference import TRIALS, Reference
-from oracles.resolution import BLIND, UNBOUNDED, wide_elements
-from oracles.verdicts import FAILED_TO_RUN, OK, REPORTED, Judgement, Place, Unchecked
+from oracles.envelope.interval import NONFINITE, UNDEFINED, Interval, hull
+from oracles.reference import Reference, Sharpness, label_of
+from oracles.resolution import BLIND, why_blind
+from oracles.verdicts import ABORTED, EVERY_OUTPUT, OK, REPORTED, Judgement, Place, Unchecked
 
 Calls = Sequence[Sequence[Array]]
-# Where a value has no defined result, to say so is as right as to give any number.
-_OUT_OF_RANGE = re.compile(r"^OverflowError|cannot convert float \w+ to integer")
+# A detail names this many of the things that were not checked. `Judgement.unchecked` has them all.
+_MOST_NAMED = 3
 
 
 def judge(
@@ -28,84 +28,114 @@ def judge(
     *,
     deterministic: bool = False,
 ) -> Judgement:
-    """`baseline` is left out when `outcome` is the baseline's own. `deterministic` is what the mode promises."""
-    if outcome.status in FAILED_TO_RUN and reference.may_raise_reason:
-        return Judgement("undefined", f"{reference.may_raise_reason}; this mode gave {outcome.message}")
-    if outcome.status == "error" and _OUT_OF_RANGE.search(outcome.message):
-        reasons = [reason for reason in reference.undefined if reason in (CAST_OUT_OF_RANGE, SIGNED_OVERFLOW)]
-        if reasons:
-            return Judgement("undefined", f"{', '.join(reasons)}; this mode gave {outcome.message}")
-    if outcome.status != "ran":
-        return Judgement(outcome.status, outcome.message, outcome.signature)
-    calls = outcome.calls[: len(reference.graph.calls)]
+    """Gives the verdict on one run.
+
+    Drift is measured from `baseline`, so leave that out when `outcome` is the baseline's own. `deterministic` says
+    whether the mode promises equal bits in equal runs.
+    """
     with np.errstate(all="ignore"):
+        if outcome.status != "ran":
+            failure = Judgement(outcome.status, outcome.message, outcome.signature)
+            return (reference.excuse(failure) or failure) if failure.is_finding else failure
+        if reference.failure:
+            return Judgement(ABORTED, reference.failure)
         if faults := _faults(reference, outcome.calls, deterministic):
-            return min(faults, key=lambda fault: REPORTED.index(fault.verdict))
+            fault = min(faults, key=lambda fault: REPORTED.index(fault.verdict))
+            return reference.excuse(fault) or fault
         if outcome.logged:  # users would only see it in a log, so a wrong result matters more
             return judge(reference, outcome.logged)
-        theirs = baseline.calls if baseline and baseline.calls else None
-        if not reference.resolutions and (undefined := _undefined(reference, calls, theirs)):
-            return undefined
-        drifts = _drifts(reference, calls, theirs, drift or DriftRule()) if theirs else iter(())
-        return next(drifts, None) or if_nothing_is_wrong(reference)
+        calls = outcome.calls[: reference.call_count]
+        judgement = if_nothing_is_wrong(reference, calls)
+        if not (baseline and baseline.calls):
+            return judgement
+        if judgement.verdict == "undefined":
+            return _with_comparison(judgement, calls, baseline.calls)
+        drifted = next(_drifts(reference, calls, baseline.calls, drift or DriftRule()), None)
+        return replace(drifted, unchecked=judgement.unchecked) if drifted else judgement
 
 
-def if_nothing_is_wrong(reference: Reference) -> Judgement:
-    return _inconclusive(reference) or _ok(reference)
+def if_nothing_is_wrong(reference: Reference, calls: Calls | None = None) -> Judgement:
+    """The verdict on results that show no fault. It depends on how much of them could be checked."""
+    blind, left_out, is_any_judged = [], [], False
+    for call in range(reference.call_count):
+        why = reference.why_undefined(call)
+        if calls is not None and call >= len(calls):
+            why = "the call did not run"
+        if why:
+            left_out.append(Unchecked(label_of(EVERY_OUTPUT, Place(call, 0), reference.call_count), why))
+            continue
+        for place, sharpness in _sharpnesses(reference, call, calls):
+            if sharpness.resolution is not None and sharpness.resolution > BLIND:
+                blind.append(Unchecked(label(reference, place), sharpness.left_out or why_blind(sharpness.resolution)))
+            elif sharpness.left_out:
+                left_out.append(Unchecked(label(reference, place), sharpness.left_out))
+            is_any_judged |= sharpness.resolution is not None or not sharpness.left_out
+    if blind:
+        detail = f"nothing is shown wrong, but this was not checked: {_listed([*blind, *left_out])}"
+        return Judgement("inconclusive", detail, unchecked=(*blind, *left_out))
+    if not left_out:
+        return OK
+    if not is_any_judged:
+        return Judgement("undefined", "; ".join(dict.fromkeys(one.why for one in left_out)), unchecked=tuple(left_out))
+    return Judgement("ok", f"but for {_listed(left_out)}", unchecked=tuple(left_out))
+
+
+def _sharpnesses(reference: Reference, call: int, calls: Calls | None) -> Iterator[tuple[Place, Sharpness]]:
+    for position in range(len(reference.observed(call))):
+        place = Place(call, position)
+        if reference.unchanged(place) is None:
+            yield place, reference.sharpness(place, None if calls is None else calls[call][position])
+
+
+def _listed(unchecked: Sequence[Unchecked]) -> str:
+    text = "; ".join(map(str, unchecked[:_MOST_NAMED]))
+    return f"{text}; and {len(unchecked) - _MOST_NAMED} more" if len(unchecked) > _MOST_NAMED else text
+
+
+def resolution(reference: Reference, outcome: Outcome | None = None) -> float | None:
+    """About the least relative error that would not have passed, for the value that was checked least sharply.
+
+    Without an outcome, it is the figure for any result that the graph may give.
+    """
+    calls = outcome and outcome.calls[: reference.call_count]
+    if reference.failure or (calls is not None and (not calls or any(_type_faults(reference, calls)))):
+        return None
+    count = reference.call_count if calls is None else len(calls)
+    with np.errstate(all="ignore"):
+        defined = [call for call in range(count) if not reference.why_undefined(call)]
+        found = [sharpness.resolution for call in defined for _, sharpness in _sharpnesses(reference, call, calls)]
+    return max((one for one in found if one is not None), default=None)
 
 
 def _faults(reference: Reference, calls: Calls, deterministic: bool) -> list[Judgement]:
-    count = len(reference.graph.calls)
-    is_repeatable = not any(_unlike(a, b) for repeat in calls[count:] for a, b in zip(repeat, calls[0], strict=True))
+    count = reference.call_count
+    is_repeatable = all(_are_equal(repeat, calls[0]) for repeat in calls[count:])
     calls = calls[:count] if is_repeatable else calls
-    for check in (type_faults, _value_faults, _statistical_faults):
+    for check in (_type_faults, _outside_bounds, _outside_bands):
         if faults := list(check(reference, calls)):
             return faults
     return [] if is_repeatable else list(_unequal_runs(reference, calls, deterministic))
 
 
-def _ok(reference: Reference) -> Judgement:
-    """It names any output that was not checked at all."""
-    graph = reference.graph
-    free = [
-        name for at, name in enumerate(graph.outputs) if at not in reference.resolutions and graph.type_of(name).size
-    ]
-    if not free or not reference.undefined:
-        return OK
-    why = f"no value is defined: {', '.join(reference.undefined)}"
-    unchecked = tuple(Unchecked(f"output {name}", why) for name in free)
-    return Judgement("ok", f"but for {', '.join(free)}, where {why}", unchecked=unchecked)
-
-
-def _inconclusive(reference: Reference) -> Judgement | None:
-    position, resolution = max(reference.resolutions.items(), key=lambda entry: entry[1], default=(0, 0))
-    if resolution <= BLIND:
-        return None
-    off = "any amount" if resolution >= UNBOUNDED else f"{resolution:.0%}"
-    name = label(reference, Place(0, position))
-    return Judgement("inconclusive", f"nothing is shown wrong, but most of {name} could be off by {off} unseen")
-
-
-def observed(calls: Calls) -> Iterator[tuple[Place, Array]]:
+def _judged(reference: Reference, calls: Calls) -> Iterator[tuple[Place, Array]]:
+    """Each value that came back, but for those of calls that have no one result."""
     for call, arrays in enumerate(calls):
-        for position, array in enumerate(arrays):
-            yield Place(call, position), array
+        for position, array in enumerate(arrays[: len(reference.observed(call))]):
+            if reference.type_at(Place(call, position)) is not None:
+                yield Place(call, position), array
 
 
 def label(reference: Reference, place: Place) -> str:
-    """Such as "output v3[0, 2] in call 2"."""
-    graph = reference.graph
-    kind = "output" if place.position < len(graph.outputs) else "input"
-    index = f"[{', '.join(map(str, place.index))}]" if place.index else ""
-    name = f"{kind} {graph.observed[place.position]}{index}"
-    if place.call == len(graph.calls):
-        return f"{name} in the repeat of call 1"
-    return f"{name} in call {place.call + 1}" if place.call else name
+    return label_of(reference.observed(place.call)[place.position].name, place, reference.call_count)
 
 
-def type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    for place, actual in observed(calls):
-        wanted = reference.node_at(place).type
+def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    for call, arrays in enumerate(calls):
+        if len(arrays) != (count := len(reference.observed(call))) and not reference.why_undefined(call):
+            yield Judgement("wrong-shape", f"call {call + 1} gives {len(arrays)} values, and should give {count}")
+    for place, actual in _judged(reference, calls):
+        wanted = reference.type_at(place)
+        assert wanted is not None
         if actual.shape != wanted.shape:
             detail = f"{label(reference, place)} has shape {actual.shape}, and should have {wanted.shape}"
             yield Judgement("wrong-shape", detail, place=place)
@@ -114,90 +144,129 @@ def type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
             yield Judgement("wrong-dtype", detail, place=place)
 
 
-def _value_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    for place, actual in observed(calls):
-        rewritten = reference.rewritten(place.call).intervals[place.position]
-        if rewritten is None:
-            yield from clobbered(reference, place, actual)
-        elif (wrong := ~rewritten.admits(actual)).any():
-            written = reference.as_written(place.call).intervals[place.position]
-            assert written is not None
-            if (wrong := wrong & ~written.admits(actual)).any():
-                yield wrong_values(reference, place, actual, rewritten, wrong)
+def _outside_all(intervals: Iterable[Interval], actual: Array) -> tuple[Array, list[Interval]]:
+    """The elements that no interval admits, and the intervals that it took to tell. Later ones cost more."""
+    wrong, tried = np.zeros(actual.shape, bool), list[Interval]()
+    for permitted in intervals:
+        wrong = ~permitted.admits(actual) & (wrong if tried else True)
+        tried.append(permitted)
+        if not wrong.any():
+            break
+    return wrong, tried
 
 
-def _statistical_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    """For the elements whose intervals are too wide to decide. Each alarm is checked against more samples."""
-    for place, actual in observed(calls):
-        rewritten = reference.rewritten(place.call).intervals[place.position]
-        if rewritten is None or reference.likely(place) is None:
+def _outside_bounds(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    for place, actual in _judged(reference, calls):
+        if (before := reference.unchanged(place)) is not None:
+            yield from _clobbered(reference, place, before, actual)
             continue
-        wrong = wide_elements(rewritten)
-        for trial in range(TRIALS):
-            if wrong.any() and (likely := reference.likely(place, trial)):
-                wrong = wrong & ~likely.band.admits(actual)
-        if wrong.any() and (band := reference.statistical_band(place)):
-            # Between the bands of two trials is as likely as inside either.
-            if not (wrong := wrong & (~band.admits(actual) | (rewritten.members is not None))).any():
-                continue
-            fault = wrong_values(reference, place, actual, band, wrong)
-            yield replace(fault, detail=f"{fault.detail}, by simulated rounding", is_statistical=True)
+        wrong, bounds = _outside_all(reference.bounds(place), actual)
+        if wrong.any():
+            yield _wrong_values(reference, place, actual, bounds[0], wrong)
+
+
+def _outside_bands(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    for place, actual in _judged(reference, calls):
+        if reference.unchanged(place) is not None or _is_as_expected(reference, place, actual):
+            continue
+        wrong, bands = _outside_all(reference.bands(place), actual)
+        if not wrong.any():
+            continue
+        band = reduce(hull, bands)
+        # A value between the bands of two trials is as likely as one inside either. An index between two is not.
+        if not any(one.members for one in (*bands, *reference.bounds(place))):
+            wrong = wrong & ~band.admits(actual)
+        if wrong.any():
+            fault = _wrong_values(reference, place, actual, band, wrong)
+            remark = ", by simulated rounding" if reference.expected(place) is None else ""
+            yield replace(fault, detail=fault.detail + remark, is_statistical=True)
+
+
+def _is_as_expected(reference: Reference, place: Place, actual: Array) -> bool:
+    expected = reference.expected(place)
+    return expected is not None and not differs(expected, actual).any()
+
+
+def permitted_at(reference: Reference, place: Place, *, is_statistical: bool) -> Interval | None:
+    """What a value that failed was held to. None for an input that must come back unchanged."""
+    if reference.unchanged(place) is not None:
+        return None
+    with np.errstate(all="ignore"):
+        if not is_statistical and (bound := next(reference.bounds(place), None)):
+            return bound
+        bands = list(reference.bands(place))
+        return reduce(hull, bands) if bands else None
 
 
 def differs(a: Array, b: Array) -> Array:
-    """The sign of zero and NaN payloads are ignored."""
+    """Where two arrays differ. The sign of zero and NaN payloads are ignored."""
     return np.asarray((a != b) & ((a == a) | (b == b)))
 
 
-def clobbered(reference: Reference, place: Place, actual: Array) -> Iterator[Judgement]:
-    before = reference.passed_in(place)
+def _are_equal(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(a.shape == b.shape and not differs(a, b).any() for a, b in pairs)
+
+
+def _clobbered(reference: Reference, place: Place, before: Array, actual: Array) -> Iterator[Judgement]:
     if (changed := differs(before, actual)).any():
         place = _at_largest(place, changed)
         detail = f"{label(reference, place)} went from {_shown(before, place)} to {_shown(actual, place)}"
-        yield Judgement("clobbered-input", f"{detail}, though the graph never writes it", place=place)
+        cause = (
+            "the graph never writes it" if reference.expected(place) is None else f"{reference.name} leaves it alone"
+        )
+        yield Judgement("clobbered-input", f"{detail}, though {cause}", place=place)
 
 
-def wrong_values(reference: Reference, place: Place, actual: Array, permitted: Interval, wrong: Array) -> Judgement:
+def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: Interval, wrong: Array) -> Judgement:
+    values, expected = actual.astype(np.float64), reference.expected(place)
+    is_nonfinite = (permitted.flags & NONFINITE) != 0
+    if expected is not None:
+        # A run shows that a NaN or an infinity took part, but not in which elements. They are those that have one.
+        is_nonfinite &= ~np.isfinite(values) | ~np.isfinite(expected.astype(np.float64))
     should_overflow = np.isinf(cast(permitted.least_magnitude, permitted.dtype)) if permitted.is_float else False
-    finite = wrong & ((permitted.flags & NONFINITE) == 0) & ~np.asarray(should_overflow)
-    values = actual.astype(np.float64)
+    finite = wrong & ~is_nonfinite & ~np.asarray(should_overflow)
     distance = np.nan_to_num(np.maximum(permitted.lo - values, values - permitted.hi), nan=np.inf)
     place = _at_largest(place, np.where(finite if finite.any() else wrong, distance, -np.inf))
-    detail = (
-        f"{label(reference, place)} is {_shown(actual, place)}, and must be {interval_text(permitted, place.index)}"
-        f" ({wrong.sum()} of {wrong.size} elements wrong)"
-    )
-    verdict = (
-        "wrong-gradient" if reference.node_at(place).is_gradient else "wrong-value" if finite.any() else "nonfinite"
-    )
-    return Judgement(verdict, detail, place=place)
+    right = interval_text(permitted, place.index)
+    if expected is None:
+        demand = f"and must be {right}"
+    elif right == _shown(expected, place):
+        demand = f"but {reference.name} gives {right}"
+    else:
+        demand = f"but {reference.name} gives {_shown(expected, place)}, and rounding permits {right}"
+    count = f"{wrong.sum()} of {wrong.size} elements wrong"
+    detail = f"{label(reference, place)} is {_shown(actual, place)}, {demand} ({count})"
+    if reference.observed(place.call)[place.position].kind == "gradient":
+        return Judgement("wrong-gradient", detail, place=place)
+    return Judgement("wrong-value" if finite.any() else "nonfinite", detail, place=place)
 
 
 def _unequal_runs(reference: Reference, calls: Calls, deterministic: bool) -> Iterator[Judgement]:
-    """Both runs are inside the rewrite envelope. Unless promised, they need only both be roundings of one program."""
-    for position, (first, again) in enumerate(zip(calls[0], calls[-1], strict=True)):
-        written = reference.as_written(0).intervals[position]
-        if written is not None:
-            unequal = differs(first, again) & ((written.flags & UNDEFINED) == 0)
-            unequal &= deterministic | (written.admits(first) != written.admits(again))
-            if unequal.any():
-                place = _at_largest(Place(0, position), unequal)
-                detail = (
-                    f"{label(reference, place)} is {_shown(first, place)}, and {_shown(again, place)} in an equal run"
-                )
-                yield Judgement("nondeterministic", detail, place=place)
+    """Both runs are within rounding. Unless equal bits are promised, they need only be roundings of one program."""
+    for place, first in _judged(reference, calls[:1]):
+        again, written = calls[-1][place.position], reference.as_written(place)
+        if written is None:
+            continue
+        unequal = differs(first, again) & ((written.flags & UNDEFINED) == 0)
+        unequal &= deterministic | (written.admits(first) != written.admits(again))
+        if unequal.any():
+            at = _at_largest(place, unequal)
+            detail = f"{label(reference, at)} is {_shown(first, at)}, and {_shown(again, at)} in an equal run"
+            yield Judgement("nondeterministic", detail, place=at)
 
 
 def closest_call(reference: Reference, outcome: Outcome) -> str:
     """The evidence for `ok`: the element that comes nearest to the edge of its interval."""
     nearest, text = -1.0, "there is no element to judge"
-    for place, actual in observed(outcome.calls):
-        permitted = reference.rewritten(place.call).intervals[place.position]
-        if permitted is None or not actual.size:
+    for place, actual in _judged(reference, outcome.calls):
+        if reference.unchanged(place) is not None or not actual.size:
             continue
-        if (likely := reference.likely(place)) and likely.band.admits(actual).all():
-            permitted = likely.band
         with np.errstate(all="ignore"):
+            permitted = next(reference.bounds(place), None)
+            if (band := next(reference.bands(place), None)) and (permitted is None or band.admits(actual).all()):
+                permitted = band
+            assert permitted is not None
             middle, reach = permitted.lo / 2 + permitted.hi / 2, permitted.hi / 2 - permitted.lo / 2
             shares = np.nan_to_num(np.abs(actual.astype(np.float64) - middle) / reach, nan=0, posinf=0)
         shares = np.where(permitted.flags & UNDEFINED, -1, shares)
@@ -221,45 +290,31 @@ def interval_text(permitted: Interval, index: tuple[int, ...]) -> str:
     return f"{text} and tie for the extreme" if permitted.members and lo != hi else text
 
 
-def _undefined(reference: Reference, calls: Calls, baseline: Calls | None) -> Judgement | None:
-    envelopes = [reference.rewritten(call) for call in range(len(calls))]
-    intervals = [
-        interval for one in envelopes for interval in one.intervals if interval is not None and interval.flags.size
-    ]
-    is_broken = all(envelope.context.is_broken for envelope in envelopes)
-    if not (is_broken or (intervals and all((interval.flags & UNDEFINED).all() for interval in intervals))):
-        return None
-    reasons = ", ".join(dict.fromkeys(reason for one in envelopes for reason in one.context.undefined))
-    reasons = f"{'a precondition is broken' if is_broken else 'no element has a defined value'}: {reasons}"
-    if baseline is None:
-        return Judgement("undefined", reasons)
-    same = not any(_unlike(ours, baseline[at.call][at.position]) for at, ours in observed(calls))
-    comparison = "agrees with" if same else "differs from"
-    return Judgement("undefined", f"{reasons}; this mode {comparison} the baseline")
-
-
-def _unlike(a: Array, b: Array) -> bool:
-    return a.shape != b.shape or bool(differs(a, b).any())
+def _with_comparison(undefined: Judgement, calls: Calls, baseline: Calls) -> Judgement:
+    is_same = all(_are_equal(ours, theirs) for ours, theirs in zip(calls, baseline, strict=False))
+    comparison = "agrees with" if is_same else "differs from"
+    return replace(undefined, detail=f"{undefined.detail}; this mode {comparison} the baseline")
 
 
 def _drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule) -> Iterator[Judgement]:
-    if not rule.in_halves and any(node.type.dtype in HALVES for node in reference.graph.nodes):
+    if rule.is_off:
         return
-    for place, actual in observed(calls):
+    for place, actual in _judged(reference, calls):
         theirs = baseline[place.call][place.position]
-        if theirs.shape != actual.shape or not _unlike(actual, theirs):
+        if theirs.shape != actual.shape or not differs(actual, theirs).any():
             continue
-        if (written := reference.as_written(place.call).intervals[place.position]) is None:
+        if (written := reference.as_written(place)) is None:
             continue
-        rewritten = reference.rewritten(place.call).intervals[place.position]
-        assert rewritten is not None
+        rewritten = next(reference.bounds(place), written)
         # Where the baseline is wrong, the gap is its finding and not this mode's drift.
         gaps = drifting(actual, theirs, written, rule) * (written.admits(theirs) | rewritten.admits(theirs))
         if gaps.any():
             place = _at_largest(place, gaps)
+            permitted = permitted_at(reference, place, is_statistical=False)
+            assert permitted is not None
             detail = (
                 f"{label(reference, place)} is {_shown(actual, place)}, and {_shown(theirs, place)} in the baseline;"
-                f" rounding permits {interval_text(rewritten, place.index)}"
+                f" rounding permits {interval_text(permitted, place.index)}"
             )
             yield Judgement("drift", detail, place=place)
 

@@ -5,18 +5,17 @@ from dataclasses import replace
 from fuzzer.targets.models.importing import run_original
 from fuzzer.targets.models.model import Model
 from oracles.examiner import Examiner, JudgedRun
-from oracles.native.reference import NativeReference
 from oracles.verdicts import NOT_WRONG, Judgement
 
 
 def of_original(examiner: Examiner, model: Model, result: JudgedRun) -> Judgement:
     """The model's own outputs in that mode, held to the reference of its graph."""
     outcome, reference = run_original(examiner.session, model, result.mode), result.reference
-    if outcome.status == "ran" and isinstance(reference, NativeReference):
+    if outcome.status == "ran" and reference.is_native:
         [outputs] = outcome.calls
         if len(outputs) != model.outputs:
             return Judgement("wrong-shape", f"it gives {len(outputs)} tensors, and its graph {model.outputs}")
-        outcome = replace(outcome, calls=[[*outputs, *reference.plain(0).arrays[model.outputs :]]])
+        outcome = replace(outcome, calls=[[*outputs, *result.baseline_run.outcome.calls[0][model.outputs :]]])
     return examiner.judged(result.baseline_run, result.mode, outcome).judgement
 
 

@@ -7,14 +7,20 @@ import numpy as np
 from fuzzer.graph.types import FLOATS, HALVES, Array, cast, float_format
 from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Interval
 
-# If most elements of an output could be off by more than this, the verdict is `inconclusive`.
+# An element that could be off by more than this was not checked. An output with many such elements is `inconclusive`.
 BLIND = 0.1
 # What stands for "any value would pass", since JSON has no infinity.
 UNBOUNDED = 1e9
+# An output's resolution is the one that this share of its elements reach.
+_SHARE = 0.9
+# Masks are this large or larger. Such elements are easy to get right, and must not vouch for the others.
+_LARGE = 100
+# Two elements are rounded alike if the widths of their intervals are within this many factors of two.
+_OCTAVES = 2
 
 
 def relative_errors(permitted: Interval, centre: Array | None = None) -> Array:
-    """For each element, the largest that would pass; NaN where no one value is right.
+    """For each element, the largest relative error that would pass. It is NaN where no one value is right.
 
     `centre` is the value without rounding, where that is known. The error of a value of zero is taken as it is.
     """
@@ -34,7 +40,7 @@ def relative_errors(permitted: Interval, centre: Array | None = None) -> Array:
 
 
 def _has_one_value(permitted: Interval, radius: Array) -> Array:
-    """Also where every permitted value overflows or underflows in the dtype."""
+    """Also true where every permitted value overflows or underflows in the dtype."""
     if not permitted.is_float:
         return permitted.is_point
     lo, hi = cast(permitted.lo, permitted.dtype), cast(permitted.hi, permitted.dtype)
@@ -49,19 +55,61 @@ def _width_limit(dtype: str) -> float:
 
 
 def wide_elements(permitted: Interval) -> Array:
-    """Those that the statistical reference may judge more sharply."""
+    """The elements that the statistical reference may judge more sharply."""
     return np.asarray(relative_errors(permitted) > _width_limit(permitted.dtype))
 
 
 def wide_share(intervals: Sequence[Interval]) -> float:
-    """Of the elements that are not exact."""
+    """The share of wide elements among those that are not exact."""
     errors = [relative_errors(permitted) for permitted in intervals]
     wide = sum(int((part > _width_limit(intervals[0].dtype)).sum()) for part in errors)
     return wide / max(sum(int((part > 0).sum()) for part in errors), 1)
 
 
-def resolution_of(errors: Sequence[Array], dtype_floor: float) -> float | None:
-    """What half of an output's elements, over all calls, are checked to. None if it has none with a defined value."""
-    pooled = np.concatenate([np.ravel(part) for part in errors])
-    pooled = pooled[~np.isnan(pooled)]
-    return max(float(np.quantile(pooled, 0.5, method="lower")), dtype_floor) if pooled.size else None
+def resolution_of(errors: Array, permitted: Interval) -> float | None:
+    """The relative error to which nine in ten of a tensor's elements are checked. None if no element has a value.
+
+    That must also hold without the zeros, infinities and large values, because a mask may fill most of a tensor with
+    them while the few elements that matter are blind.
+    """
+    is_defined = ~np.isnan(errors)
+    if not is_defined.any():
+        return None
+    errors = errors[is_defined]
+    if not permitted.is_float:
+        return _reached_by_most(errors)
+    lo, hi = permitted.lo[is_defined], permitted.hi[is_defined]
+    with np.errstate(all="ignore"):
+        errors = _with_chance_zeros_excused(errors, hi - lo)
+        size = np.abs(lo / 2 + hi / 2)
+    matters = (errors > BLIND) | ((size > float_format(permitted.dtype).tiny) & (size < _LARGE))
+    return max(_reached_by_most(errors), _reached_by_most(errors[matters]), float_format(permitted.dtype).eps)
+
+
+def _reached_by_most(errors: Array) -> float:
+    if not errors.size:
+        return 0
+    rank = int(np.ceil(_SHARE * errors.size)) - 1
+    return float(np.partition(errors, rank)[rank])
+
+
+def _with_chance_zeros_excused(errors: Array, widths: Array) -> Array:
+    """Gives each blind element the median error of the elements that are rounded alike.
+
+    Among many sums, a few come out near zero by chance. Their intervals are no wider than those of the others, so a
+    fault of the usual size shows in them just as well.
+    """
+    is_blind = (errors > BLIND) & np.isfinite(widths) & (widths > 0)
+    if not is_blind.any():
+        return errors
+    octaves, excused = np.floor(np.log2(widths)), errors.copy()
+    for octave in np.unique(octaves[is_blind]):
+        typical = np.median(errors[np.abs(octaves - octave) <= _OCTAVES])
+        excused = np.where(is_blind & (octaves == octave), np.minimum(errors, typical), excused)
+    return excused
+
+
+def why_blind(resolution: float) -> str:
+    if resolution >= UNBOUNDED:
+        return "rounding alone could move it by any amount"
+    return f"rounding alone could move it by {resolution:,.0%}"

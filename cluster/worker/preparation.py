@@ -12,15 +12,25 @@ from fuzzer.targets.framework import Mode
 from mutators.mutate.arguments import with_resized_call
 from mutators.shrink.structure import with_outputs
 from oracles.examiner import Examiner
-from oracles.native.reference import NativeReference
-from oracles.reference import Reference
+from oracles.reference import GraphReference
 from oracles.resolution import BLIND
+from oracles.verdicts import ABORTED, Judgement, Place
 
 
-def prepared(examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, only_sharp: bool) -> Reference | None:
+def prepared(
+    examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, only_sharp: bool
+) -> GraphReference | None:
+    trimmed = trimmed_or_verdict(examiner, baseline, graph, resize=resize, only_sharp=only_sharp)
+    return None if isinstance(trimmed, Judgement) else trimmed
+
+
+def trimmed_or_verdict(
+    examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, only_sharp: bool
+) -> GraphReference | Judgement:
     """Leaves out the calls that break a precondition or may raise, as an integer division by zero may.
 
     With `resize` it gains a call with other sizes. With `only_sharp` it loses the outputs that could not be judged.
+    If nothing is left to run, the result is the graph's verdict, which says why.
     """
     graph = as_emitted(examiner, baseline, graph)
     if resize:
@@ -30,22 +40,37 @@ def prepared(examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, 
     reference = examiner.reference(graph, baseline)
     if not can_write(examiner, baseline, graph):
         return reference  # unsupported, and so not worth an envelope
-    calls = [call for at, call in enumerate(graph.calls) if not reference.may_raise(at)]
-    is_native = isinstance(reference, NativeReference)
+    reasons = [reference.why_not_worth_running(at) for at in range(len(graph.calls))]
     # Native calls are typed by the first call, and may give other shapes in the others.
-    if not calls or (is_native and reference.may_raise(0)):
-        return None
-    if len(calls) < len(graph.calls):
+    if all(reasons) or (reference.is_native and reasons[0]):
+        return Judgement(ABORTED if reference.failure else "undefined", reasons[0])
+    if any(reasons):
+        calls = [call for call, reason in zip(graph.calls, reasons, strict=True) if not reason]
         reference = examiner.reference(with_calls(reference.graph, calls), baseline)
-    return _without_blind_outputs(examiner, baseline, reference) if only_sharp and not is_native else reference
+    if only_sharp and not reference.is_native:
+        return _without_blind_outputs(examiner, baseline, reference)
+    return reference
 
 
-def _without_blind_outputs(examiner: Examiner, baseline: Mode, reference: Reference) -> Reference:
+def _without_blind_outputs(examiner: Examiner, baseline: Mode, reference: GraphReference) -> GraphReference:
     graph = reference.graph
-    sharp = [name for at, name in enumerate(graph.outputs) if reference.resolutions.get(at, 0) <= BLIND]
+    sharp = [name for at, name in enumerate(graph.outputs) if not _is_blind_at(reference, at)]
     if 0 < len(sharp) < len(graph.outputs) and (trimmed := with_outputs(graph, sharp)).ops:
         return examiner.reference(trimmed, baseline)
     return reference
+
+
+def _is_blind_at(reference: GraphReference, position: int) -> bool:
+    """Whether no call checks this output. One call on edge cases that is blind does not waste the others."""
+    calls = (reference.sharpness(Place(call, position), None).resolution for call in range(reference.call_count))
+    resolutions = [resolution for resolution in calls if resolution is not None]
+    return bool(resolutions) and min(resolutions) > BLIND
+
+
+def is_blind(reference: GraphReference) -> bool:
+    """Whether no result could pass or fail, so that the graph is not worth a compile."""
+    outputs = range(len(reference.graph.outputs))
+    return not reference.is_native and all(_is_blind_at(reference, position) for position in outputs)
 
 
 def with_same_weights(graph: Graph) -> Graph:

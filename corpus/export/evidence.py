@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,9 @@ from fuzzer.graph.types import FLOATS, Array, GraphError, cast
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.frameworks import find_framework, framework_names
 from mutators.shrink.details import with_dtype
-from oracles.envelope.interval import UNDEFINED
-from oracles.judge import label
-from oracles.reference import Reference
+from oracles.envelope.interval import UNDEFINED, hull
+from oracles.portable import PortableReference
+from oracles.reference import label_of, observed_in
 from oracles.verdicts import STATISTICAL, Place
 
 ABOUT_VALUES = ("wrong-value", "wrong-gradient", "nonfinite", "clobbered-input", "drift")
@@ -39,7 +39,7 @@ class Evidence:
     """For a finding that has a place. Stored fields may be a stranger's, so each use of them is checked."""
 
     finding: Finding
-    reference: Reference
+    reference: PortableReference | RecordedReference
 
     @cached_property
     def place(self) -> Place:
@@ -51,12 +51,13 @@ class Evidence:
 
     @property
     def label(self) -> str:
-        return label(self.reference, Place(self.place.call, self.place.position))
+        graph, place = self.reference.graph, Place(self.place.call, self.place.position)
+        return label_of(observed_in(graph)[place.position].name, place, len(graph.calls))
 
     @cached_property
     def actual(self) -> Array:
         actual = array_named("mode", self.finding.actual)
-        index, shape = self.place.index, self.reference.node_at(self.place).type.shape
+        index, shape = self.place.index, self.reference.type_at(self.place).shape
         is_inside = len(index) == len(shape) and all(0 <= at < size for at, size in zip(index, shape, strict=True))
         if actual.shape != shape or not is_inside:
             raise InputError(f"finding {self.finding.id} names an element that does not exist")
@@ -72,18 +73,15 @@ class Evidence:
     @cached_property
     def bounds(self) -> Bounds:
         reference, place = self.reference, self.place
-        written, rewritten = (
-            one(place.call).intervals[place.position] for one in (reference.as_written, reference.rewritten)
-        )
-        if written is None or rewritten is None:
-            passed_in = reference.passed_in(place)
+        if (passed_in := reference.unchanged(place)) is not None:
             return Bounds(passed_in, passed_in, np.zeros(passed_in.shape, bool), np.zeros(passed_in.shape, bool))
-        if self.finding.evidence == STATISTICAL and (band := reference.statistical_band(place)):
-            written = rewritten = band
-        low, high = np.fmin(written.lo, rewritten.lo), np.fmax(written.hi, rewritten.hi)
-        may_nan = np.asarray((written.may_nan | rewritten.may_nan) & (low == low))
-        free = np.asarray(((written.flags | rewritten.flags) & UNDEFINED) != 0)
-        return Bounds(cast(low, written.dtype), cast(high, written.dtype), may_nan, free, bool(written.members))
+        bands = list(reference.bands(place)) if self.finding.evidence == STATISTICAL else []
+        intervals = bands or list(reference.bounds(place))
+        whole = reduce(hull, intervals)
+        low, high = cast(whole.lo, whole.dtype), cast(whole.hi, whole.dtype)
+        may_nan = np.asarray(whole.may_nan & (whole.lo == whole.lo))
+        free = np.asarray((whole.flags & UNDEFINED) != 0)
+        return Bounds(low, high, may_nan, free, any(one.members for one in intervals))
 
     @cached_property
     def wrong(self) -> Array:
@@ -130,7 +128,7 @@ class Evidence:
 
     def headline(self) -> str:
         state = "drifts" if self.finding.verdict == "drift" else "wrong"
-        kind = self.reference.node_at(self.place).type
+        kind = self.reference.type_at(self.place)
         return f"In {self.label}, {kind.dtype} of shape {kind.shape}: {self.wrong.sum()} of {self.wrong.size} {state}."
 
 
@@ -150,4 +148,4 @@ def values_of(finding: Finding) -> Evidence | None:
 
 def evidence_for(finding: Finding, graph: Graph, allowances: Sequence[Allowance]) -> Evidence:
     is_recorded = finding.native or graph.library
-    return Evidence(finding, RecordedReference(graph, finding) if is_recorded else Reference(graph, allowances))
+    return Evidence(finding, RecordedReference(graph, finding) if is_recorded else PortableReference(graph, allowances))

@@ -1,42 +1,36 @@
 """The reference of a finding with native calls, as far as its row holds it. The rest would need the framework."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
-from fuzzer.graph.graph import Graph, Node, Value
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array, TensorType
-from oracles.envelope.interval import Context, Interval, interval
-from oracles.reference import Permitted, Reference
+from oracles.envelope.interval import Interval, interval
 from oracles.verdicts import Place
 
 
-class RecordedReference(Reference):
-    """It knows only the one tensor that was wrong."""
+class RecordedReference:
+    """Answers the few questions that evidence asks of a reference, for the one tensor that was wrong."""
 
     def __init__(self, graph: Graph, finding: Finding) -> None:
         self.graph, self._finding = graph, finding
 
-    def node_at(self, place: Place) -> Node:
-        node, plain = self.graph.by_name[self.graph.observed[place.position]], self._stored("plain")
-        return replace(node, results=(Value(node.name, TensorType(plain.shape, plain.dtype.name)),))
+    def type_at(self, place: Place) -> TensorType:
+        plain = self._stored("plain")
+        return TensorType(plain.shape, plain.dtype.name)
 
-    def passed_in(self, place: Place) -> Array:
-        return self._stored("plain")
+    def unchanged(self, place: Place) -> Array | None:
+        return self._stored("plain") if self._finding.verdict == "clobbered-input" else None
 
-    def statistical_band(self, place: Place) -> Interval | None:
-        if self._finding.verdict == "clobbered-input":
-            return None
+    def bounds(self, place: Place) -> Iterator[Interval]:
+        return self.bands(place)
+
+    def bands(self, place: Place) -> Iterator[Interval]:
         lo, hi, flags, plain = map(self._stored, ("lo", "hi", "flags", "plain"))
         if not lo.shape == hi.shape == flags.shape == plain.shape:
             raise InputError(f"the bounds of finding {self._finding.id} are damaged")
-        return interval(lo, hi, flags, plain.dtype.name)
-
-    def as_written(self, call: int) -> Permitted:
-        return self.rewritten(call)
-
-    def rewritten(self, call: int) -> Permitted:
-        return Permitted([self.statistical_band(Place(call, 0))] * len(self.graph.observed), Context())
+        yield interval(lo, hi, flags, plain.dtype.name)
 
     def _stored(self, name: str) -> Array:
         return array_named(name, self._finding.expected)

@@ -114,7 +114,7 @@ def _comment(text: str) -> str:
 
 def _expectation(evidence: Evidence) -> dict[str, Any]:
     place, verdict = evidence.place, evidence.finding.verdict
-    values = {"place": place, "label": repr(evidence.label), "type": evidence.reference.node_at(place).type}
+    values = {"place": place, "label": repr(evidence.label), "type": evidence.reference.type_at(place)}
     if verdict == "drift":
         if evidence.baseline is None:
             raise InputError(f"finding {evidence.finding.id} does not hold the baseline's values")

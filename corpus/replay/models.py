@@ -46,7 +46,7 @@ def model_results(
     assert graph is not None
     check = ModelCheck(examiner, model, graph, notify)
     for result, fault in map(check.located, check.results()):
-        resolution = result.reference.resolution if result.outcome.status == "ran" else None
+        resolution = result.resolution
         yield ModelResult(result.mode, result.judgement, resolution, fault)
 
 

@@ -163,7 +163,7 @@ def _is_as_recorded(finding: Finding, before: str, now: str) -> bool:
 
 
 def _resolution(result: JudgedRun) -> float | None:
-    return result.reference.resolution if result.outcome.status == "ran" else None
+    return result.resolution
 
 
 def _differences(record: Record, target: Installed, version: str) -> Iterator[str]:

@@ -21,7 +21,6 @@ from oracles.investigate.confirm import ConfirmedFailure
 from oracles.investigate.minimize import SHRINK_SECONDS
 from oracles.investigate.pipeline import investigate
 from oracles.investigate.records import Blame
-from oracles.native.reference import NativeReference
 from oracles.verdicts import REPORTED
 
 
@@ -62,7 +61,7 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         reruns=failure.reruns,
         in_baseline=result.baseline_run.judgement.is_finding,
         minimal=failure.is_minimal,
-        native=isinstance(result.reference, NativeReference),
+        native=result.reference.is_native,
         planted=target.framework.planted,
         verdicts=dict(failure.verdicts),
         blame=_blame(failure),
@@ -94,8 +93,9 @@ def _values(failure: ConfirmedFailure) -> dict[str, Any]:
         return {}
     permitted = result.permitted
     expected = {} if permitted is None else {"lo": permitted.lo, "hi": permitted.hi}
-    if isinstance(result.reference, NativeReference):  # which cannot be worked out again without the framework
-        expected["plain"] = result.reference.plain(place.call).arrays[place.position]
+    plain = result.reference.expected(place)
+    if plain is not None:  # it cannot be worked out again without the framework
+        expected["plain"] = plain
         expected |= {"flags": permitted.flags} if permitted else {}
     actual = {"mode": result.outcome.calls[place.call][place.position]}
     baseline_run = result.baseline_run

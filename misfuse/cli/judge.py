@@ -15,7 +15,7 @@ from misfuse.cli import options
 from misfuse.cli.output import FINDING, say, say_json, sharpness, unchecked_status
 from oracles import judge as judging
 from oracles.npz import outcome_from, with_inputs_from
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from oracles.verdicts import Result, Unchecked
 
 
@@ -44,7 +44,7 @@ def judge(
     not_given = _not_in_an_output_file(graph, has_own_inputs=inputs is None)
     graph = with_calls(graph, graph.calls[:1]) if inputs is None else with_inputs_from(graph, inputs)
     paths = [first] if second is None else [first, second]
-    outcomes, reference = [outcome_from(graph, path) for path in paths], Reference(graph)
+    outcomes, reference = [outcome_from(graph, path) for path in paths], PortableReference(graph)
     fails, partly_checked = False, []
     for path, outcome, baseline in zip(paths, outcomes, [None, outcomes[0]], strict=False):
         judgement = judging.judge(reference, outcome, baseline, drift)
@@ -55,7 +55,7 @@ def judge(
         fails |= judgement.is_finding or (strict and judgement.verdict == "inconclusive")
         if as_json:
             row = {"case": file, "framework": "external", "mode": path, "verdict": judgement.verdict, "detail": detail}
-            say_json({**row, **sharpness(judgement, reference.resolution)})
+            say_json({**row, **sharpness(judgement, judging.resolution(reference))})
         else:
             say("\n    ".join([f"{path}  {judgement.verdict}  {detail}", *judgement.unchecked_beside_detail]))
     if fails:

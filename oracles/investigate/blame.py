@@ -21,6 +21,7 @@ from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.parts import find_parts
 from oracles.investigate.records import Blame
 from oracles.investigate.switches import find_switch
+from oracles.judge import permitted_at
 from oracles.verdicts import FAILED_TO_RUN, Place
 
 _MOST_NODES = 24
@@ -84,14 +85,14 @@ def _node_rows(result: JudgedRun) -> list[dict[str, Any]]:
     """For each op whose value came back, in program order. A write is seen in the input that it changes."""
     reference, graph, place = result.reference, result.baseline_run.graph, result.judgement.place
     assert place is not None
-    intervals, actual = reference.rewritten(place.call).intervals, result.outcome.calls[place.call]
-    if result.judgement.is_statistical:
-        intervals = [reference.statistical_band(Place(place.call, at)) for at in range(len(intervals))]
+    actual, is_statistical = result.outcome.calls[place.call], result.judgement.is_statistical
     baseline = result.baseline_run.outcome.calls[place.call] if result.baseline_run.outcome.calls else actual
     rows = []
     for node, part in [(whole, part) for whole in graph.ops for part in whole.parts]:
         at = _position(graph, part)
-        if at is not None and (interval := intervals[at]) is not None:
+        if at is None:
+            continue
+        if interval := permitted_at(reference, Place(place.call, at), is_statistical=is_statistical):
             differs = baseline[at].tobytes() != actual[at].tobytes()
             rows.append(
                 {"statement": statement(node), **_error_against_bound(interval, actual[at]), "differs": differs}

@@ -1,1 +1,1 @@
-"""The reference and the verdicts for graphs with native calls, whose meaning only their framework knows."""
+"""The reference for code whose meaning only its framework knows: native calls, and a user's own model."""

@@ -25,7 +25,7 @@ from mutators.generate.values import with_further_calls
 from mutators.mutate import MUTATORS
 from mutators.mutate.slicing import respell_negative
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from tests.support.helpers import FAULTS, evaluated, result_in, with_x
 
 # No test here depends on a lucky seed. Each draws until it has seen what it looks for, up to a generous limit.
@@ -213,4 +213,4 @@ def test_an_op_that_is_spelled_out_means_the_same(op):
         graph = without_writes(graph_at(0, index, Options(focus=(op,), max_ops=2, calls=1, gradients=False))).graph
         spelled = decomposed(graph, OPS.keys() - FALLBACKS.keys())
         assert FALLBACKS.keys().isdisjoint(node.op for node in spelled.ops)
-        assert not judge(Reference(graph), evaluated(spelled)).is_finding, to_text(graph)
+        assert not judge(PortableReference(graph), evaluated(spelled)).is_finding, to_text(graph)

@@ -12,7 +12,7 @@ from fuzzer.targets.allowances import DECOMPOSED_ELU, EVERYWHERE, USUAL
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
 from fuzzer.targets.target import find_mode
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from tests.support.helpers import check_table, outcome_of
 
 F32, F64 = 2.0**-23, 2.0**-52
@@ -106,7 +106,7 @@ def allowances_at(where):
 def is_finding(case, value, allowances):
     graph = parse(f'x = input(({len(case.x)},), "{case.dtype}", values={case.x})\noutput({case.expression})')
     result = np.full(graph.type_of(graph.outputs[0]).shape, value).tolist()
-    return judge(Reference(graph, allowances), outcome_of(graph, result)).is_finding
+    return judge(PortableReference(graph, allowances), outcome_of(graph, result)).is_finding
 
 
 def needed_by(case):

@@ -10,7 +10,7 @@ from fuzzer.targets.run.outcome import Outcome
 from mutators.generate.strategies import graphs
 from oracles.drift import DriftRule
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from tests.support.helpers import evaluated, outcome_of
 
 nan, inf = np.nan, np.inf
@@ -23,7 +23,7 @@ def graph_of(dtype, values, expression):
 @settings(max_examples=150)
 @given(graphs())
 def test_the_plain_evaluator_is_never_a_finding(graph):
-    assert not judge(Reference(graph), evaluated(graph)).is_finding
+    assert not judge(PortableReference(graph), evaluated(graph)).is_finding
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float16", [60000], "x * 2 / 4", [30000], "inconclusive"),
         ("float16", [60000], "x * 2 / 4", [inf], "inconclusive"),
         ("float32", [1e-20], "x * x", [0], "ok"),
-        ("float64", [5e-309, 1.5, 2.5], "x % -1", [5e-309, -0.5, -0.5], "ok"),
+        ("float64", [5e-309, 1.5, 2.5], "x % -1", [5e-309, -0.5, -0.5], "inconclusive"),
         ("float64", [5e-300, 1.5, 2.5], "x % -1", [5e-300, -0.5, -0.5], "wrong-value"),
         ("float16", [0.01], "floor(cos(x))", [0], "inconclusive"),
         ("float16", [0.01], "floor(cos(x))", [1], "inconclusive"),
@@ -93,63 +93,65 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
 )
 def test_verdicts(dtype, values, expression, output, verdict):
     graph = graph_of(dtype, values, expression)
-    assert judge(Reference(graph), outcome_of(graph, output)).verdict == verdict
+    assert judge(PortableReference(graph), outcome_of(graph, output)).verdict == verdict
 
 
 def test_an_input_that_changes_is_clobbered_unless_the_graph_writes_it():
     doubled = Outcome("ran", [[cast([2], "float32"), cast([2], "float32")]])
     head = 'x = input((1,), "float32", values=1)\n'
-    assert judge(Reference(parse(head + "output(x * 2)")), doubled).verdict == "clobbered-input"
-    assert judge(Reference(parse(head + "x *= 2\noutput(x)")), doubled).verdict == "ok"
+    assert judge(PortableReference(parse(head + "output(x * 2)")), doubled).verdict == "clobbered-input"
+    assert judge(PortableReference(parse(head + "x *= 2\noutput(x)")), doubled).verdict == "ok"
 
 
 def test_an_error_is_no_finding_where_the_graph_divides_by_zero():
     error = Outcome("error", message="ZeroDivisionError")
-    assert judge(Reference(graph_of("int32", [1, 0], "5 // x")), error).verdict == "undefined"
-    assert judge(Reference(graph_of("int32", [1, 2], "5 // x")), error).verdict == "error"
+    assert judge(PortableReference(graph_of("int32", [1, 0], "5 // x")), error).verdict == "undefined"
+    assert judge(PortableReference(graph_of("int32", [1, 2], "5 // x")), error).verdict == "error"
 
 
 def test_reassociation_that_moves_a_result_is_drift():
     graph = graph_of("float32", [-1.0100999], "0.01 + (1.0 + x) + 0.0001")
     x, numbers = graph.calls[0]["x"].array, np.float32([1, 0.01, 0.0001])
     folded, baseline = outcome_of(graph, x + numbers.sum()), evaluated(graph)
-    assert judge(Reference(graph), folded, baseline).verdict == "drift"
-    assert not judge(Reference(graph), folded).is_finding
+    assert judge(PortableReference(graph), folded, baseline).verdict == "drift"
+    assert not judge(PortableReference(graph), folded).is_finding
 
 
 def test_a_plain_threshold_adds_drift():
     graph = graph_of("float32", [1], "exp(x)")
     ours = outcome_of(graph, [np.e * (1 + 5e-7)])
-    assert judge(Reference(graph), ours, evaluated(graph)).verdict == "ok"
-    assert judge(Reference(graph), ours, evaluated(graph), DriftRule(rtol=1e-7)).verdict == "drift"
+    assert judge(PortableReference(graph), ours, evaluated(graph)).verdict == "ok"
+    assert judge(PortableReference(graph), ours, evaluated(graph), DriftRule(rtol=1e-7)).verdict == "drift"
 
 
 def test_a_factor_may_be_distributed_over_whole_numbers_that_cancel():
     graph = graph_of("float32", [-3], "(x + 3) * 0.1")
-    assert judge(Reference(graph), outcome_of(graph, [7.5e-9])).verdict == "ok"
+    assert judge(PortableReference(graph), outcome_of(graph, [7.5e-9])).verdict == "ok"
     graph = graph_of("float32", [-3], "(x + 3) * 2")
-    assert judge(Reference(graph), outcome_of(graph, [7.5e-9])).verdict == "wrong-value"
+    assert judge(PortableReference(graph), outcome_of(graph, [7.5e-9])).verdict == "wrong-value"
 
 
 def test_a_reciprocal_may_leave_the_normal_range_where_its_operand_overflows():
     graph = parse('x = input((), "float32", values=100)\noutput(78 / exp(x))')
     by_rewrite = np.float32(78) * np.exp(np.float32(-100))
-    assert not judge(Reference(graph), Outcome("ran", [[np.asarray(by_rewrite), np.float32(100)[...]]])).is_finding
+    assert not judge(
+        PortableReference(graph), Outcome("ran", [[np.asarray(by_rewrite), np.float32(100)[...]]])
+    ).is_finding
 
 
 def test_to_refuse_a_value_that_has_no_defined_cast_is_no_finding():
     refusal = Outcome("error", message="OverflowError: Python integer -1 out of bounds for uint8")
     for value, verdict in ((-1, "undefined"), (1, "error")):
         graph = parse(f'x = input((), "float32", values={value})\noutput(astype(x, "uint8"))')
-        assert judge(Reference(graph), refusal).verdict == verdict
+        assert judge(PortableReference(graph), refusal).verdict == verdict
 
 
 def test_an_overflow_error_is_not_excused_by_a_value_that_is_undefined_for_another_reason():
     graph = graph_of("float32", [1, nan], "argmax(x)")
-    assert judge(Reference(graph), Outcome("error", message="OverflowError: too large")).verdict == "error"
+    assert judge(PortableReference(graph), Outcome("error", message="OverflowError: too large")).verdict == "error"
 
 
 def test_a_wrong_value_outranks_a_failure_that_is_only_logged():
     graph, logged = graph_of("float32", [1], "x + 1"), Outcome("error", message="a rewrite failed")
-    verdicts = [judge(Reference(graph), replace(outcome_of(graph, [y]), logged=logged)).verdict for y in (2, 3)]
+    verdicts = [judge(PortableReference(graph), replace(outcome_of(graph, [y]), logged=logged)).verdict for y in (2, 3)]
     assert verdicts == ["error", "wrong-value"]

@@ -14,7 +14,7 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import find_mode
 from oracles.investigate.hunt import hunt
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from tests.support.helpers import fault_graph, findings_of, result_in, with_x
 
 
@@ -26,8 +26,8 @@ def test_unequal_bits_are_a_finding_only_where_equal_ones_are_promised():
     graph = parse('x = input((3,), "float32", values=[1e8, 1, -1e8])\noutput(sum(x))')
     x = graph.calls[0]["x"].array
     runs = Outcome("ran", [[cast(0, "float32"), x], [cast(1, "float32"), x]])
-    assert judge(Reference(graph), runs).verdict == "inconclusive"
-    assert judge(Reference(graph), runs, deterministic=True).verdict == "nondeterministic"
+    assert judge(PortableReference(graph), runs).verdict == "inconclusive"
+    assert judge(PortableReference(graph), runs, deterministic=True).verdict == "nondeterministic"
 
 
 def test_a_deterministic_modes_refusal_is_unsupported(canary):

@@ -9,8 +9,8 @@ from cluster.worker.preparation import prepared
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.target import find_mode
-from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.judge import judge, resolution
+from oracles.portable import PortableReference
 from tests.support.helpers import findings_of, json_lines, misfuse, outcome_of, run_script
 
 WIDTH = 24
@@ -33,9 +33,9 @@ def result_of(graph):
 @pytest.mark.parametrize(("outputs", "wrong"), [("h", "wrong-value"), ("grad(h, x)", "wrong-gradient")])
 def test_a_slight_error_deep_inside_is_caught(outputs, wrong):
     graph, faulty = mlp(12, outputs=outputs), mlp(12, middle="h * 1.001", outputs=outputs)
-    reference = Reference(graph)
+    reference = PortableReference(graph)
     assert judge(reference, outcome_of(graph, result_of(graph))).verdict == "ok"
-    assert reference.resolution < 1e-3
+    assert resolution(reference) < 1e-3
     judgement = judge(reference, outcome_of(graph, result_of(faulty)))
     assert (judgement.verdict, judgement.evidence) == (wrong, "statistical")
 
@@ -43,7 +43,7 @@ def test_a_slight_error_deep_inside_is_caught(outputs, wrong):
 @pytest.mark.parametrize("value", [0, np.nan])
 def test_a_constant_is_not_a_deep_graphs_result(value):
     graph = mlp(12)
-    assert judge(Reference(graph), outcome_of(graph, np.full((4, WIDTH), value, "float32"))).is_finding
+    assert judge(PortableReference(graph), outcome_of(graph, np.full((4, WIDTH), value, "float32"))).is_finding
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_constant_is_not_a_deep_graphs_result(value):
 def test_a_step_inside_may_go_either_way(step):
     graph = mlp(10, middle=step)
     first, *_ = graph.calls[0].values()
-    reference = Reference(graph)
+    reference = PortableReference(graph)
     for direction in (-np.inf, np.inf):
         nudged = {**graph.calls[0], "x": type(first).of(np.nextafter(first.array, np.float32(direction)), "float32")}
         assert not judge(reference, outcome_of(graph, evaluate(graph, nudged)[graph.outputs[0]])).is_finding
@@ -67,7 +67,7 @@ def test_a_step_inside_may_go_either_way(step):
 @pytest.mark.parametrize("values", ["values=0.1", 'seed=1, kind="uniform", low=0, high=1'])
 def test_a_long_sum_may_be_taken_in_any_usual_order(values):
     graph = parse(f'x = input((262144,), "float32", {values})\noutput(sum(x))')
-    x, reference = graph.calls[0]["x"].array, Reference(graph)
+    x, reference = graph.calls[0]["x"].array, PortableReference(graph)
     in_lanes = [np.add.accumulate(x.reshape(-1, lanes))[-1].sum() for lanes in (1, 4, 8, 64, 512)]
     assert {judge(reference, outcome_of(graph, float(total))).verdict for total in [*in_lanes, x.sum()]} == {"ok"}
 
@@ -79,21 +79,21 @@ def test_a_softmaxs_gradient_may_keep_the_rounding_error_of_its_largest_element(
     y = (np.exp([6.0, -0.25]) / np.exp([6.0, -0.25]).sum()).astype("float16")
     y[0] = np.nextafter(y[0], 0, dtype="float16")
     closed_form = y * (1 - y.sum()) if op == "softmax" else np.float16([1, 0]) - y
-    assert not judge(Reference(graph), outcome_of(graph, closed_form)).is_finding
-    assert judge(Reference(graph), outcome_of(graph, closed_form + np.float16([0.1, 0]))).is_finding
+    assert not judge(PortableReference(graph), outcome_of(graph, closed_form)).is_finding
+    assert judge(PortableReference(graph), outcome_of(graph, closed_form + np.float16([0.1, 0]))).is_finding
 
 
 def test_a_variances_gradient_may_keep_the_rounding_error_of_its_mean():
     rows = 'input((2, 1), "float16", values=[1.0, 1.0625])'
     graph = parse(f'x = input((1,), "float16", values=0.125)\noutput(grad(var({rows} + x, axis=0), x))')
-    reference, error_of_mean = Reference(graph), np.float16([2**-10])
+    reference, error_of_mean = PortableReference(graph), np.float16([2**-10])
     assert not judge(reference, outcome_of(graph, 2 * error_of_mean)).is_finding
     assert judge(reference, outcome_of(graph, 100 * error_of_mean)).is_finding
 
 
 def test_a_long_dot_product_is_checked_to_a_percent():
     graph = parse('output(input((262144,), "float32", seed=1) @ input((262144,), "float32", seed=2))')
-    reference, exact = Reference(graph), float(result_of(graph))
+    reference, exact = PortableReference(graph), float(result_of(graph))
     verdicts = [judge(reference, outcome_of(graph, exact * factor)).verdict for factor in (1, 1.01, -1)]
     assert verdicts == ["ok", "wrong-value", "wrong-value"]
 

@@ -144,7 +144,7 @@ class Draft:
         finding, graph = self._finding, self._graph
         if finding.native or graph.library or finding.verdict == "clobbered-input":
             evidence = evidence_for(finding, graph, ())
-            return evidence.reference.passed_in(evidence.place)
+            return evidence.bounds.low
         return evaluate(graph, graph.calls[(finding.call or 0) % len(graph.calls)])[self._observed]
 
     def _assertion(self, actual: str, expected: str) -> str:

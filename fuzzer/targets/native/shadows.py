@@ -1,46 +1,72 @@
 """Has a framework run its baseline again, plainly or with noise. The reference for native calls is made from these."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Mode
+from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 
-_PLAIN_RUNS = runtime_file(__package__, "plain_runs").text
+# noisy: every op that rounds gets noise. decomposed: it also gets the noise of the steps that it is made of.
+# wide: floats and integers have 64 bits. The other two put a finite number in place of each NaN or infinity.
+ShadowKind = Literal["noisy", "decomposed", "wide", "without_nans", "without_infinities"]
+PLAIN_RUNS = runtime_file(__package__, "plain_runs").text
 
 
 @dataclass(frozen=True)
 class PlainRun:
-    arrays: list[Array]  # what Graph.observed names
+    """What one call gives without noise, and what was seen on the way."""
+
+    arrays: list[Array]
     refusal: str = ""  # the error, if the framework does not take this call
+    invalid: str = ""  # a condition that the call breaks and the baseline does not check, so that a mode may raise
     undefined: str = ""  # why the call has no one right result, if it has none
-    unchecked: str = (
-        ""  # a condition that the call breaks, and that the baseline does not check. Then it may raise too.
-    )
+    doubt: str = ""  # why a right result may be outside the bands, so that such a result cannot be judged
+    failure: str = ""  # why there is no reference: the runner died, or the code that watches the call raised
+    is_fatal: bool = False  # whether that failure was a crash or a hang
     meets_nonfinite: bool = False  # whether any op saw a NaN or an infinity
+    meets_nan: bool = False
 
 
-def _run(session: Session, graph: Graph, baseline: Mode, ending: str) -> Outcome:
-    assert session.framework.native is not None
-    shadows = runtime_file(session.framework.native.package, "shadows").text
-    return session.run(graph, baseline, addition=f"\n\n{shadows}\n{ending}")
+@dataclass(frozen=True)
+class ShadowRuns:
+    runs: list[list[Array]]  # those that did not raise
+    failure: str = ""  # what the last of the others raised
 
 
-def plain_runs(session: Session, graph: Graph, baseline: Mode) -> list[PlainRun]:
-    """One for each call."""
-    outcome = _run(session, graph, baseline, _PLAIN_RUNS)
+def shadows_source(framework: Framework) -> str:
+    """Source text that defines `plain_run` and `shadow_runs` for the program that it follows."""
+    assert framework.native is not None
+    files = [(__package__, "noise"), *((framework.native.package, name) for name in ("undefined", "shadows"))]
+    return "\n\n" + "\n".join(runtime_file(*file).text for file in files)
+
+
+def plain_runs_of(outcome: Outcome, count: int) -> list[PlainRun]:
+    """Reads the outcome of a program that ends with PLAIN_RUNS, and that had this many calls."""
     if outcome.status != "ran":
-        return [PlainRun([], undefined=f"its reference did not run: {outcome.message}") for _ in graph.calls]
+        is_fatal = outcome.status in ("crash", "hang")
+        return [PlainRun([], failure=outcome.message or outcome.status, is_fatal=is_fatal)] * count
     return [PlainRun(arrays, **remarks) for arrays, remarks in zip(outcome.calls, outcome.answer, strict=True)]
 
 
-def shadow_runs(session: Session, graph: Graph, baseline: Mode, call: int, seeds: range) -> list[list[Array]]:
-    """One with noise for each seed, and perhaps one in wider types. Any that raises is left out."""
+def shadow_runs_of(outcome: Outcome) -> ShadowRuns:
+    """Reads the outcome of a program whose `run` gives what `shadow_runs` does."""
+    return ShadowRuns(outcome.calls, outcome.message)
+
+
+def plain_runs(session: Session, graph: Graph, baseline: Mode) -> list[PlainRun]:
+    outcome = session.run(graph, baseline, addition=f"{shadows_source(session.framework)}\n{PLAIN_RUNS}")
+    return plain_runs_of(outcome, len(graph.calls))
+
+
+def shadow_runs(
+    session: Session, graph: Graph, baseline: Mode, call: int, kind: ShadowKind, seeds: range
+) -> ShadowRuns:
     numbers = [at for at, node in enumerate(graph.inputs) if node.type.is_python]
     differentiated = {node.reads[1] for node in graph.gradients}
     sources = [at for at, node in enumerate(graph.inputs) if node.name in differentiated]
-    ending = f"def run(calls):\n    return shadow_runs(calls[{call}], {seeds}, {sources}, {numbers})"
-    return _run(session, graph, baseline, ending).calls
+    ending = f"def run(calls):\n    return shadow_runs(calls[{call}], {seeds}, {sources}, {numbers}, {kind!r})"
+    return shadow_runs_of(session.run(graph, baseline, addition=f"{shadows_source(session.framework)}\n{ending}"))

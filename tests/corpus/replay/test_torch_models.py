@@ -63,7 +63,7 @@ def test_a_model_is_checked_sharply_forward_and_with_gradients(torch_aot, net):
     trained = training_graph(net)
     assert len(trained.gradients) == 7  # of x and six parameters, and not of the mask
     for result in [*verdicts(torch_aot, net), *verdicts(torch_aot, net, trained)]:
-        assert (result.judgement.verdict, result.reference.resolution < 1e-3) == ("ok", True), result.judgement
+        assert (result.judgement.verdict, result.resolution < 1e-3) == ("ok", True), result.judgement
 
 
 def test_a_wrong_gradient_is_narrowed_to_its_op(torch_aot, net):

@@ -13,7 +13,7 @@ from mutators.generate.draft import Options
 from mutators.generate.generator import graph_at
 from oracles.envelope.interval import UNDEFINED
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from tests.support.helpers import evaluated, with_x
 
 NOT_DIFFERENTIATED = ("comparison", "boundary")
@@ -44,7 +44,7 @@ def test_every_derivative_agrees_with_central_differences(op):
     checked = 0
     for index in range(3, 4000, 4):
         graph = graph_at(0, index, Options(focus=(op,), dtypes=("float64",), max_ops=1, calls=1))
-        intervals = dict(zip(graph.observed, Reference(graph).rewritten(0).intervals, strict=True))
+        intervals = dict(zip(graph.observed, PortableReference(graph).rewritten(0).intervals, strict=True))
         for node in graph.gradients:
             interval = intervals[node.name]
             sharp = np.argwhere((interval.hi - interval.lo < 1e-9) & ((interval.flags & UNDEFINED) == 0))
@@ -83,7 +83,7 @@ def test_every_derivative_agrees_with_central_differences(op):
 def test_kinks_ties_and_poles_are_left_out_and_nothing_else(values, y, gradient, verdict):
     graph = parse(f'x = input(({len(values)},), "float32", values={values})\noutput(grad({y}, x))')
     outcome = Outcome("ran", [[cast(gradient, "float32"), cast(values, "float32")]])
-    assert judge(Reference(graph), outcome).verdict == verdict
+    assert judge(PortableReference(graph), outcome).verdict == verdict
 
 
 def test_a_gradient_is_for_the_input_as_it_was_passed():
@@ -115,4 +115,4 @@ def test_a_zero_sent_through_a_comparison_may_meet_an_infinity(divisor, verdict)
     graph = parse(f'x = input((), "float32", values=1)\ny = where(x / {divisor} < 0, x, 2)\noutput(y, grad(y, x))')
     outcome = evaluated(graph)
     outcome.calls[0][1] = np.asarray(np.float32("nan"))
-    assert judge(Reference(graph), outcome).verdict == verdict
+    assert judge(PortableReference(graph), outcome).verdict == verdict

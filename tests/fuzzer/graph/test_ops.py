@@ -18,7 +18,7 @@ from mutators.generate.draft import Draft, Options
 from mutators.generate.recipes import grow
 from oracles.conformance.examples import dtypes_of, example
 from oracles.judge import judge
-from oracles.reference import Reference
+from oracles.portable import PortableReference
 from tests.support.helpers import ROOT, check_table, evaluated
 
 
@@ -40,7 +40,7 @@ def check_rule(op):
     for dtype in dtypes_of(op.name):
         graph = example(op.name, dtype)
         passing = ("ok", "inconclusive") if dtype == "bfloat16" else ("ok",)
-        assert judge(Reference(graph), evaluated(graph)).verdict in passing, dtype
+        assert judge(PortableReference(graph), evaluated(graph)).verdict in passing, dtype
 
 
 def check_derivative(op):
@@ -54,7 +54,7 @@ def check_derivative(op):
         assert [evaluate(backward)[name].shape for name in backward.outputs] == [
             graph.type_of(x).shape for x in sources
         ]
-        assert not judge(Reference(backward), evaluated(backward)).is_finding
+        assert not judge(PortableReference(backward), evaluated(backward)).is_finding
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)

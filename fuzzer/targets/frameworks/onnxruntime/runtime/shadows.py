@@ -1,8 +1,6 @@
 """Runs a program again one node at a time, with or without noise, to learn how far rounding can move each result."""
 
-import contextlib
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,17 +8,50 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from fuzzer.targets.child.provided import call, model, to_numpy, to_tensor
+from fuzzer.targets.child.provided import build, call, model, to_numpy, to_tensor
 from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import Graph, element_type, opset_for
+from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_out_of_range, left_open
+from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, runs_that_end
 
-MOVES = ("Cast", "CastLike", "Where", "Reshape", "Flatten", "Unsqueeze", "Squeeze", "Expand", "Transpose", "Identity")
-EXACT_ON_WHOLES = ("Add", "Sub", "Mul", "Neg", *MOVES, "Concat", "Slice", "Gather", "Tile", "Trilu")
-MOST_WHOLE = 256
-# ONNX has no boolean attributes. It gives these a meaning for 0 and 1 alone, and ONNX Runtime does not check that.
-FLAGS = """align_corners allowzero antialias ceil_mode center_point_box count_include_pad detect_negative
-detect_positive exclude_outside exclusive fmod input_forget interleaved inverse is_causal keepdims largest layout
-linear_before_reset new_axis noop_with_empty_axes onesided periodic reverse saturate select_last_index sorted
-storage_order training_mode transA transB upper"""
+COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
+EXACT_OPS = """Abs Concat Expand Flatten Gather Identity Max Min Neg ReduceMax ReduceMin Relu Reshape Shape Slice Split
+Squeeze Tile Transpose Trilu Unsqueeze Where"""
+OP_KINDS = {
+    **dict.fromkeys((*EXACT_OPS.split(), *COMPARISONS), "exact"),
+    **dict.fromkeys(("Add", "Sub", "Mul", "Cast", "CastLike"), "adds"),
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Attention"), "softmax"),
+}
+# Each of these adds 1 or a half to a number that may nearly cancel it. Below zero its error is that of a number near 1,
+# times the operand where the op multiplies by that.
+ABSOLUTE_BELOW_ZERO = (
+    "Sigmoid",
+    "Elu",
+    "Selu",
+    "Celu",
+    "Softplus",
+    "Gelu",
+    "Mish",
+    "Swish",
+    "HardSigmoid",
+    "HardSwish",
+)
+WEIGHTED_SUMS = ("Conv", "MatMul", "Gemm")
+SATURATES = "fused 8-bit kernels may saturate on this CPU, which has no VNNI; quantize with reduce_range=True"
+
+
+class Arrays:
+    """What the noise needs of NumPy."""
+
+    where = staticmethod(np.where)
+
+    def eps(self, x: Any) -> float:
+        return float(np.finfo(x.dtype).eps) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else 0
+
+    def like(self, array: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return array
+
+    def cast(self, y: Any, x: np.ndarray) -> np.ndarray:
+        return np.asarray(y, x.dtype)
 
 
 @functools.cache
@@ -60,87 +91,126 @@ def results_with(step: Callable[..., list[np.ndarray]], arguments: list[np.ndarr
     return [to_numpy(array) for array in call(stepwise, *arguments)]
 
 
-def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
-    if source.dtype.kind != "f" or dtype.kind not in "iu":
+@functools.cache
+def cpu_saturates() -> bool:
+    """Without VNNI, x86 adds each pair of uint8 by int8 products in 16 bits. ONNX Runtime documents that."""
+    feeds = {"a": np.full((4, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)}
+    [sums] = run_node(onnx.helper.make_node("MatMulInteger", ["a", "b"], ["y"]), feeds, 21)
+    return bool((sums != 64 * 255 * 127).any())
+
+
+def may_saturate(activations: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether two products of these quantized operands can pass 16 bits. Signed activations are shifted to uint8."""
+    if weights.dtype != np.int8 or activations.dtype.itemsize != 1 or not (activations.size and weights.size):
         return False
-    values, limits = np.trunc(source.astype(np.float64)), np.iinfo(dtype)
-    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
+    largest = int(activations.max()) + (128 if activations.dtype == np.int8 else 0)
+    return 2 * largest * int(np.abs(weights.astype(int)).max()) >= 2**15 and cpu_saturates()
 
 
-def left_open(node: onnx.NodeProto, feeds: dict[str, np.ndarray], result: Any) -> str:
-    """Why the standard gives this node no one result, or none that NumPy can hold."""
-    numbers = {attribute.name: attribute.i for attribute in node.attribute}
-    if flags := [name for name in FLAGS.split() if numbers.get(name, 0) not in (0, 1)]:
-        return f"{flags[0]} must be 0 or 1"
-    if any(numbers.get(name) not in (None, 0, element_type(result.dtype)) for name in ("to", "output_dtype")):
-        return "a value has a type that graphs lack, and comes back as its bits"
-    # A small draw often comes out the same twice.
-    is_training = node.op_type == "Dropout" and any(feeds[name].any() for name in node.input[2:] if name)
-    return (
-        "it draws random numbers"
-        if is_training or node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
-        else ""
-    )
+def fresh_arrays(arguments: list[Any]) -> list[np.ndarray]:
+    return [to_tensor(*argument) for argument in arguments]
+
+
+def raise_if_refused(arguments: list[Any]) -> None:
+    """Tells a refusal by ONNX Runtime from a fault of the code here, by running the whole graph at once."""
+    try:
+        call(build(), *fresh_arrays(arguments))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise Refused(f"{type(error).__name__}: {error}") from None
 
 
 def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
-    remarks: dict[str, Any] = {"undefined": "", "unchecked": "", "meets_nonfinite": False}
+    """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if the framework refuses it."""
+    remarks: dict[str, Any] = {}
+    quantized = {}  # for each result of DequantizeLinear, the integers that it was made from
 
     def watch(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
         operands, results = list(feeds.values()), run_node(node, feeds, opset)
-        if not all(np.isfinite(array).all() for array in (*operands, *results) if array.dtype.kind == "f"):
-            remarks["meets_nonfinite"] = True
+        for array in filter(Arrays().eps, (*operands, *results)):
+            if not np.isfinite(array).all():
+                remarks["meets_nonfinite"] = True
+                remarks["meets_nan"] = remarks.get("meets_nan") or bool(np.isnan(array).any())
         if node.op_type in ("Cast", "CastLike") and is_out_of_range(operands[0], results[0].dtype):
             remarks["undefined"] = "a cast from float that is out of range"
         if reason := left_open(node, feeds, results[0]):
-            remarks["undefined"] = remarks["unchecked"] = reason
+            remarks["invalid"] = reason
+        if node.op_type == "DequantizeLinear":
+            quantized[node.output[0]] = operands[0]
+        factors = [quantized[name] for name in node.input[:2] if name in quantized]
+        if node.op_type in WEIGHTED_SUMS and len(factors) == 2 and may_saturate(*factors):
+            remarks["doubt"] = SATURATES
         return results
 
-    first, second = (results_with(watch, [to_tensor(*argument) for argument in arguments]) for _ in range(2))
+    try:
+        first, second = (results_with(watch, fresh_arrays(arguments)) for _ in range(2))
+    except Exception:
+        raise_if_refused(arguments)
+        raise
     if [array.tobytes() for _, array in first] != [array.tobytes() for _, array in second]:
         remarks["undefined"] = "it draws random numbers"
     return first, remarks
 
 
-def moved(generator: np.random.Generator, array: np.ndarray, terms: float = 1) -> np.ndarray:
-    """By up to 4 eps, or what adding that many terms one by one leaves. Half types add in float32."""
-    if array.dtype.kind != "f":
-        return array
-    size = 1 if array.dtype == np.float16 else max(4, math.sqrt(terms) / 2)
-    noise = size * float(np.finfo(array.dtype).eps) * generator.uniform(-1, 1, array.shape)
-    return np.asarray(array.astype(np.float64) * (1 + noise), array.dtype)
+def with_inner_error(noise: Any, node: onnx.NodeProto, operand: np.ndarray, result: np.ndarray) -> np.ndarray:
+    """Adds the rounding errors of an op's inner steps, where those do not shrink with its result."""
+    eps = 2 * min(Arrays().eps(result), float(np.finfo(np.float32).eps))
+    if node.op_type == "LogSoftmax":  # it takes the logarithm of a sum that is at least 1
+        return np.asarray(noise.shifted(result, eps))
+    if node.op_type in ABSOLUTE_BELOW_ZERO:
+        scale = np.abs(operand) if node.op_type in ("Gelu", "Mish", "Swish", "HardSwish") else 1
+        return np.asarray(noise.shifted(result, np.where((operand < 0) & np.isfinite(operand), eps * scale, 0)))
+    return result
 
 
-def is_whole(array: np.ndarray) -> bool:
-    """Whether it is no float, or holds only whole numbers that every float type has."""
-    parts = (array.ravel()[:8], array) if array.dtype.kind == "f" else ()
-    return all((part == np.rint(part).clip(-MOST_WHOLE, MOST_WHOLE)).all() for part in parts)
+def within_a_step(noise: Any, node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
+    """Runs QuantizeLinear so that each result may be either of the two nearest steps.
 
-
-def noisy_run(arguments: list[Any], seed: int) -> list[Any]:
-    """Whole numbers are added and multiplied exactly, and a mask such as `(1 - m) * -1e38` counts on that.
-
-    So they get their noise only where some other op reads them.
+    A fused kernel works in integers, and rounds its bias and its scale before it rounds the sum. That moves the sum by
+    less than half a step, and so the result by at most one.
     """
-    generator, inputs = np.random.default_rng(seed), [to_tensor(*argument) for argument in arguments]
-    exact = {f"input_{at}" for at, x in enumerate(inputs) if is_whole(x)}
+    operand, scale = (feeds[name] for name in node.input[:2])
+    moved = noise.shifted(operand, np.abs(scale).min(initial=np.inf) / 2)
+    return run_node(node, {**feeds, node.input[0]: moved}, opset)
 
-    def shaken(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
-        is_exact = node.op_type in EXACT_ON_WHOLES and all(map(is_whole, feeds.values()))
-        if not is_exact:
-            feeds = {name: moved(generator, x) if name in exact else x for name, x in feeds.items()}
-        results, most = run_node(node, feeds, opset), max((x.size for x in feeds.values()), default=1)
-        if is_exact and all(map(is_whole, results)):
-            exact.update(node.output)
+
+def disturbed_run(arguments: list[Any], disturbance: Any, has_inner_errors: bool) -> list[Any]:
+    is_noisy = isinstance(disturbance, Noise)
+    noisy: set[str] = set()  # the values that got their noise when they were made
+    dequantized: set[str] = set()  # those that are computed from a result of DequantizeLinear
+
+    def step(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
+        kind = OP_KINDS.get(node.op_type, "rounds")
+        if node.op_type == "DequantizeLinear" or dequantized.intersection(node.input):
+            dequantized.update(node.output)
+        if node.op_type == "QuantizeLinear" and node.input[0] in dequantized and is_noisy:
+            return within_a_step(disturbance, node, feeds, opset)
+        if node.op_type in COMPARISONS or not disturbance.applies(kind, feeds.values()):
+            return run_node(node, feeds, opset)
+        given = {name: x if name in noisy else disturbance.operand(x, kind) for name, x in feeds.items()}
+        try:
+            results = run_node(node, given, opset)
+        except Exception:  # the noise has broken a precondition, such as that a scale of Resize is 1
+            results = run_node(node, feeds, opset)
+        if not is_noisy or (kind == "adds" and all(map(disturbance.is_whole, results))):
             return results
-        return [moved(generator, result, most / max(result.size, 1)) for result in results]
+        if has_inner_errors and feeds and Arrays().eps(results[0]):
+            results[0] = with_inner_error(disturbance, node, feeds[node.input[0]], results[0])
+        if disturbance.moves_results and not (kind == "adds" and disturbance.is_masked(results[0]).any()):
+            noisy.update(node.output)
+        most = max((x.size for x in feeds.values()), default=1)
+        return [disturbance.result(result, kind, most / max(result.size, 1)) for result in results]
 
-    return results_with(shaken, [x if is_whole(x) else moved(generator, x) for x in inputs])
+    with np.errstate(all="ignore"):
+        return results_with(step, fresh_arrays(arguments))
 
 
-def shadow_runs(arguments: list[Any], seeds: range, _sources: list[int], _numbers: list[int]) -> list[Any]:
-    runs = []
-    for seed in seeds:
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            runs.append(noisy_run(arguments, seed))
-    return runs
+def shadow_runs(
+    arguments: list[Any], seeds: range, _sources: list[int], _numbers: list[int], kind: str = "noisy"
+) -> list[Any]:
+    """There is no wide run, since ONNX Runtime lacks many ops in float64."""
+    if kind == "wide":
+        return []
+    attempts = [disturbances(Arrays(), kind, seed) for seed in seeds]
+    return runs_that_end(lambda disturbance: disturbed_run(arguments, disturbance, kind == "decomposed"), attempts)

@@ -1,17 +1,32 @@
-"""Runs a program's baseline again in ways that change only its rounding, to learn how far that can move each result.
+"""Runs PyTorch code again in ways that change only its rounding, to learn how far that can move each result.
 
-In every run, an op with a strided operand takes its values from the same op on contiguous copies.
+Each class here is a dispatch mode, and can be put round any eager code. In all of them, an op with a strided operand
+takes its values from the same op on contiguous copies.
 """
 
 import contextlib
-import math
+import weakref
 from typing import Any
 
 import torch
+import torch.utils.deterministic
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
 
 from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
+from fuzzer.targets.frameworks.torch.runtime.undefined import (
+    broken_promise,
+    casts_out_of_range,
+    name_of,
+    overlaps_itself,
+    scatters_into_overlap,
+    tensors_in,
+    writes_an_operand,
+    writes_twice,
+    written_by,
+)
+from fuzzer.targets.native.runtime.noise import NOISE_IN_EPS, Noise, Refused, disturbances, runs_that_end
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
 # Signed overflow has no defined result, and shows as a difference from the run in int64.
@@ -19,29 +34,54 @@ WIDER = {
     **dict.fromkeys((*HALF_TYPES, torch.float32), torch.float64),
     **dict.fromkeys((torch.int8, torch.int16, torch.int32), torch.int64),
 }
-EXACT_ON_WHOLES = (
-    "add",
-    "sub",
-    "rsub",
-    "mul",
-    "neg",
-    "_to_copy",
-    "_unsafe_view",
-    "clone",
-    "where",
-    "cat",
-    "ones",
-    "full",
-)
-MOST_WHOLE = 256
+COMPARISONS = "eq ne lt le gt ge isnan isinf isposinf isneginf"
+EXACT_OPS = f"""{COMPARISONS} _local_scalar_dense _unsafe_index _unsafe_view abs amax amin cat clone constant_pad_nd
+embedding fill flip full full_like gather index index_select lift_fresh_copy masked_fill masked_select maximum minimum
+neg new_full new_ones new_zeros ones ones_like relu repeat roll scalar_tensor select_backward select_scatter
+slice_backward slice_scatter stack tril triu where zero zeros zeros_like"""
+OP_KINDS = {**dict.fromkeys(EXACT_OPS.split(), "exact"), **dict.fromkeys(("add", "sub", "rsub", "mul"), "adds")}
 
 
-def tensors_in(*values: Any) -> list[torch.Tensor]:
-    return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor) and value.layout == torch.strided]
+class Tensors:
+    """What the noise needs of PyTorch."""
+
+    where = staticmethod(torch.where)
+
+    def eps(self, x: Any) -> float:
+        is_float = isinstance(x, torch.Tensor) and x.layout == torch.strided and x.is_floating_point()
+        return torch.finfo(x.dtype).eps if is_float and x.element_size() > 1 else 0
+
+    def like(self, array: Any, x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(array).to(x.device)
+
+    def cast(self, y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        return y.to(x.dtype)
 
 
-def contiguous_copy(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.clone(memory_format=torch.contiguous_format)
+def kind_of_op(op: Any, args: Any, kwargs: Any) -> str:
+    name = name_of(op)
+    if name in ("_to_copy", "copy") and isinstance(source := args[name == "copy"], torch.Tensor):
+        dtype = args[0].dtype if name == "copy" else kwargs.get("dtype") or source.dtype
+        return "exact" if dtype == source.dtype else "adds"
+    if "softmax" in name or "attention" in name:
+        return "softmax"
+    return OP_KINDS.get(name, "rounds")
+
+
+def made_by(op: Any, args: Any, kwargs: Any, result: Any) -> list[torch.Tensor]:
+    """The tensors that the op computed or wrote, as against views."""
+    given = {operand.untyped_storage().data_ptr() for operand in tensors_in(args, kwargs)}
+    new = [tensor for tensor in tensors_in(result) if tensor.untyped_storage().data_ptr() not in given]
+    return [*new, *written_by(op, args, kwargs)]
+
+
+def is_random(op: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in op.tags
+
+
+def random_state() -> list[bytes]:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpus)]
 
 
 class Contiguous(TorchDispatchMode):
@@ -49,167 +89,203 @@ class Contiguous(TorchDispatchMode):
         return self.apply(op, args, kwargs or {})
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
-        result, operands = op(*args, **kwargs), tensors_in(args, kwargs)
-        is_strided = not all(operand.is_contiguous() for operand in operands)
-        if is_strided and not op._schema.is_mutable and "strided" not in op.name() and self.made(op, result, operands):
-            # The first result has the layout that later views and writes count on. Every operand is copied, since
-            # some ops, such as native_batch_norm, write to one and do not declare it.
-            args, kwargs = tree_map_only(torch.Tensor, contiguous_copy, (args, kwargs))
-            for ours, plain in zip(tensors_in(result), tensors_in(op(*args, **kwargs))):
+        is_strided = not all(operand.is_contiguous() for operand in tensors_in(args, kwargs))
+        if not is_strided or op.is_view or op._schema.is_mutable or "strided" in op.name():
+            return op(*args, **kwargs)
+        state = is_random(op) and random_state()
+        # Every operand is copied, since some ops, such as native_batch_norm, write to one and do not declare it.
+        copies = tree_map_only(torch.Tensor, self.contiguous_copy, (args, kwargs))
+        result = op(*args, **kwargs)  # it has the layout that later views and writes count on
+        if made_by(op, args, kwargs, result) and state == (is_random(op) and random_state()):
+            for ours, plain in zip(tensors_in(result), tensors_in(op(*copies[0], **copies[1]))):
                 ours.copy_(plain)
         return result
 
-    def made(self, op: Any, result: Any, operands: list[torch.Tensor]) -> list[torch.Tensor]:
-        """The results that the op computed, as against views."""
-        given = set() if op._schema.is_mutable else {operand.untyped_storage().data_ptr() for operand in operands}
-        return [tensor for tensor in tensors_in(result) if tensor.untyped_storage().data_ptr() not in given]
+    def contiguous_copy(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.clone(memory_format=torch.contiguous_format) if tensor.layout == torch.strided else tensor
+
+
+class Invalid(Exception):
+    """A call breaks a condition that eager does not check. It is not run, since it may read stray memory."""
 
 
 class Watched(Contiguous):
-    """Notes what leaves results open."""
+    """Notes what leaves results open. With `is_seeded`, random numbers do not, since the code sets its own seed."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_seeded: bool = False) -> None:
         super().__init__()
-        self.undefined, self.unchecked, self.meets_nonfinite = "", "", False
+        self.is_seeded = is_seeded
+        self.remarks: dict[str, Any] = {}
+        self.views_of_overlap = WeakIdKeyDictionary()
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
-        name = op._schema.name[len("aten::") :].rstrip("_")
+        if reason := broken_promise(op, args, kwargs):
+            raise Invalid(reason)
+        state, operands = is_random(op) and random_state(), tensors_in(args, kwargs)
+        written = written_by(op, args, kwargs)
+        if not op.is_view and "empty" not in op.name() and not name_of(op).endswith("_like"):
+            self.note_nonfinite([operand for operand in operands if not any(operand is one for one in written)])
         result = super().apply(op, args, kwargs)
-        floats = [tensor for tensor in tensors_in(args, result) if tensor.is_floating_point() and "empty" not in name]
-        self.meets_nonfinite = self.meets_nonfinite or not all(tensor.isfinite().all() for tensor in floats)
-        if name in ("_to_copy", "copy") and is_out_of_range(args[name == "copy"], result.dtype):
-            self.undefined = "a cast from float that is out of range"
-        self.unchecked = self.unchecked or broken_promise(op, args, kwargs, result)
-        if writes_twice(name, op, args, kwargs):
-            self.undefined = "two writes to one element"
-        if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags and overlaps(*tensors_in(args)):
-            self.undefined = "a write to memory that overlaps itself or another operand"
+        if op.is_view and any(map(self.is_in_overlap, operands[:1])):
+            self.views_of_overlap.update(dict.fromkeys(tensors_in(result), True))
+        if "empty" not in op.name():
+            self.note_nonfinite(made_by(op, args, kwargs, result))
+        if state and state != random_state() and not self.is_seeded:
+            self.remarks["undefined"] = "it draws random numbers"
+        elif casts_out_of_range(op, args, result):
+            self.remarks["undefined"] = "a cast from float that is out of range"
+        elif any(map(self.is_in_overlap, written)) or scatters_into_overlap(op, args, kwargs):
+            self.remarks["undefined"] = "a write to a tensor that overlaps itself"
+        elif written and writes_an_operand(op, args, kwargs):
+            self.remarks["undefined"] = "a write to memory that overlaps another operand"
+        elif writes_twice(op, args, kwargs):
+            self.remarks["undefined"] = "two writes to one element"
         return result
 
+    def is_in_overlap(self, tensor: torch.Tensor) -> bool:
+        """A write to one row of an expanded tensor is a write to that tensor, and changes its other rows."""
+        return tensor in self.views_of_overlap or overlaps_itself(tensor)
 
-def broken_promise(op: Any, args: Any, kwargs: Any, result: Any) -> str:
-    """Some arguments are filled in by PyTorch's own callers, and its kernels do not check them."""
-    given = {**dict(zip((argument.name for argument in op._schema.arguments), args)), **kwargs}
-    if given.get("input_dtype") not in (None, getattr(result, "dtype", None)):
-        return "input_dtype is not the dtype of the gradient"
-    samples = given.get("random_samples")
-    return "" if samples is None or ((samples >= 0) & (samples < 1)).all() else "random samples must be from 0 up to 1"
-
-
-def addresses(tensor: torch.Tensor) -> torch.Tensor:
-    size = tensor.untyped_storage().nbytes() // tensor.element_size()
-    positions = torch.arange(size).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-    return positions.flatten() * tensor.element_size()
-
-
-def overlaps(target: Any = None, *others: torch.Tensor) -> bool:
-    """Eager refuses only the cases that are cheap to see, and documents the rest as undefined."""
-    if target is None:
-        return False
-    written, storage = addresses(target), target.untyped_storage().data_ptr()
-    read = [addresses(other) for other in others if other.untyped_storage().data_ptr() == storage]
-    is_read = any(torch.isin(places, written).any() and not torch.equal(places, written) for places in read)
-    return is_read or written.unique().numel() < written.numel()
-
-
-def is_out_of_range(source: Any, dtype: torch.dtype) -> bool:
-    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool or not source.is_floating_point():
-        return False
-    values, limits = source.double().trunc(), torch.iinfo(dtype)
-    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
-
-
-def writes_twice(name: str, op: Any, args: Any, kwargs: Any) -> bool:
-    """PyTorch documents that either value may then win."""
-    if name in ("index_put", "_index_put_impl") and not (args[3:4] == (True,) or kwargs.get("accumulate")):
-        counts = torch.zeros(args[0].shape, device=args[0].device)
-        return bool((torch.ops.aten.index_put(counts, args[1], counts.new_ones(()), True) > 1).any())
-    if name == "scatter" and op._overloadname == "src" and args[2].numel():
-        counts = torch.zeros(args[0].shape, device=args[0].device)
-        return bool((counts.scatter_add(args[1], args[2], counts.new_ones(args[2].shape)) > 1).any())
-    if name == "index_copy" or (name == "put" and args[3:4] != (True,)):
-        index = args[2] if name == "index_copy" else args[1] % max(args[0].numel(), 1)
-        return bool(index.unique().numel() < index.numel())
-    return False
+    def note_nonfinite(self, tensors: list[torch.Tensor]) -> None:
+        for tensor in tensors:
+            if Tensors().eps(tensor) and not tensor.isfinite().all():
+                self.remarks["meets_nonfinite"] = True
+                if tensor.isnan().any():
+                    self.remarks["meets_nan"] = True
 
 
 class Wide(Contiguous):
-    """Works in float64 and int64."""
+    """Works in float64. It raises on a random op with operands, which would draw other numbers in that dtype."""
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if op.is_view or torch.Tag.inplace_view in op.tags:
+            return op(*args, **kwargs)
+        if is_random(op) and not tensors_in(args, kwargs):
+            return self.widened(op(*args, **kwargs))
         if kwargs.get("dtype") in WIDER:
             kwargs = {**kwargs, "dtype": WIDER[kwargs["dtype"]]}
+        state = is_random(op) and random_state()
         if op._schema.is_mutable:
-            return super().apply(op, args, kwargs)
-        # Weights were made before the run, and so are still narrow.
-        return self.widened(super().apply(op, self.widened(args), kwargs))
+            result = super().apply(op, args, kwargs)
+        else:
+            wide = self.widened(args)  # weights were made before the run, and so are still narrow
+            result = self.widened(super().apply(op, wide, kwargs))
+            for narrow, updated in zip(written_by(op, args, kwargs), written_by(op, wide, kwargs)):
+                narrow.copy_(updated)
+        if state and state != random_state():
+            raise RuntimeError(f"{op} draws other numbers in float64")
+        return result
 
     def widened(self, values: Any) -> Any:
         return tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, values)
 
 
-def is_whole(value: Any) -> bool:
-    """Whether it is no float, or holds only whole numbers that every float type has."""
-    if isinstance(value, float):
-        return value.is_integer() and abs(value) <= MOST_WHOLE
-    if not (isinstance(value, torch.Tensor) and value.is_floating_point()):
-        return True
-    return all(
-        bool((part == part.round().clamp(-MOST_WHOLE, MOST_WHOLE)).all()) for part in (value.flatten()[:8], value)
-    )
+class Disturbed(Contiguous):
+    """Applies a `Disturbance` to every op."""
 
-
-class Noisy(Contiguous):
-    """Whole numbers are added and multiplied exactly, and a mask such as `(1 - m) * -1e38` counts on that.
-
-    So they get their noise only where some other op reads them.
-    """
-
-    def __init__(self, seed: int) -> None:
+    def __init__(self, disturbance: Any) -> None:
         super().__init__()
-        self.generator = torch.Generator().manual_seed(seed)
-        self.exact: dict[int, torch.Tensor] = {}  # by the address of its memory, which it keeps from being used again
+        self.disturbance, self.is_noisy = disturbance, isinstance(disturbance, Noise)
+        self.noisy_storages: Any = weakref.WeakSet()  # they got their noise when they were written
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
-        is_exact = op._opname in EXACT_ON_WHOLES and all(map(is_whole, tree_leaves((args, kwargs))))
-        if not (is_exact or op.is_view):
-            kept = op._schema.is_mutable
-            args = (*args[:kept], *tree_map_only(torch.Tensor, self.with_noise_owed, args[kept:]))
-        result, operands = super().apply(op, args, kwargs), tensors_in(args, kwargs)
-        for tensor in self.made(op, result, operands):
-            if "empty" in op.name():
-                tensor.copy_(self.uniform(tensor) * 100)
-            elif is_exact and is_whole(tensor):
-                self.exact[tensor.untyped_storage().data_ptr()] = tensor
-            elif tensor.is_floating_point() and torch.Tag.inplace_view not in op.tags:
-                terms = max((operand.numel() for operand in operands), default=1) / max(tensor.numel(), 1)
-                tensor.copy_(self.moved(tensor, terms))
-            elif tensor.dtype == torch.uint8 and "upsample" in op.name() and "nearest" not in op.name():
-                # Eager rounds to a byte after each axis, and a decomposition only once.
-                tensor.copy_((tensor + self.uniform(tensor)).round().clamp(0, 255))
+        kind, written = kind_of_op(op, args, kwargs), written_by(op, args, kwargs)
+        is_left_alone = op.is_view or torch.Tag.inplace_view in op.tags or name_of(op) in COMPARISONS.split()
+        if is_left_alone or not self.disturbance.applies(kind, tree_leaves((args, kwargs))):
+            return super().apply(op, args, kwargs)
+
+        floats = [x for x in tensors_in(args, kwargs) if Tensors().eps(x)]
+        # Noise may break a precondition, such as that a saved mask is 0 or 1. Then one operand is spared, or all are.
+        for spared in [[], *([x] for x in floats), floats]:
+            given = self.disturbed_operands((args, kwargs), kind, [*written, *spared])
+            try:
+                result = self.computed(op, given[0], given[1])
+                break
+            except RuntimeError:
+                if spared is floats:
+                    raise
+        if self.is_noisy:
+            most = max((operand.numel() for operand in tensors_in(args, kwargs)), default=1)
+            for tensor in made_by(op, given[0], given[1], result):
+                self.add_noise(op, kind, tensor, most / max(tensor.numel(), 1))
         return result
 
-    def with_noise_owed(self, tensor: torch.Tensor) -> torch.Tensor:
-        is_owed = tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() in self.exact
-        return self.moved(tensor) if is_owed and tensor.is_floating_point() else tensor
+    def disturbed_operands(self, operands: Any, kind: str, spared: list[torch.Tensor]) -> Any:
+        def disturbed(tensor: torch.Tensor) -> torch.Tensor:
+            if not Tensors().eps(tensor) or tensor.untyped_storage() in self.noisy_storages:
+                return tensor
+            if any(tensor is one for one in spared):
+                return tensor
+            other = self.disturbance.operand(tensor, kind)
+            # An op's result takes its layout from the operands, and a later view may count on that.
+            return other if other.stride() == tensor.stride() else torch.empty_like(tensor).copy_(other)
 
-    def uniform(self, like: torch.Tensor) -> torch.Tensor:
-        return torch.empty(like.shape, dtype=torch.float64).uniform_(-1, 1, generator=self.generator).to(like.device)
+        return tree_map_only(torch.Tensor, disturbed, operands)
 
-    def moved(self, tensor: torch.Tensor, terms: float = 1) -> torch.Tensor:
-        """By up to 4 eps, or what adding that many terms one by one leaves. Half types add in float32."""
-        size = 1 if tensor.dtype in HALF_TYPES else max(4, math.sqrt(terms) / 2)
-        return (tensor * (1 + size * torch.finfo(tensor.dtype).eps * self.uniform(tensor))).to(tensor.dtype)
+    def computed(self, op: Any, args: Any, kwargs: Any) -> Any:
+        return super().apply(op, args, kwargs)
 
-    def argument(self, tensor: torch.Tensor, crosses_zero: bool) -> torch.Tensor:
-        """At a kink, the derivative from either side is right. So in a gradient's source, a zero moves too."""
-        if not tensor.is_floating_point():
-            return tensor
-        if is_whole(tensor) and not crosses_zero:
-            self.exact[tensor.untyped_storage().data_ptr()] = tensor
-            return tensor
-        near_zero = self.uniform(tensor).sign() * math.sqrt(torch.finfo(tensor.dtype).tiny) * crosses_zero / 64
-        return torch.where(tensor == 0, tensor + near_zero.to(tensor.dtype), self.moved(tensor))
+    def add_noise(self, op: Any, kind: str, tensor: torch.Tensor, terms: float) -> None:
+        noise = self.disturbance
+        if "empty" in op.name():
+            return
+        if Tensors().eps(tensor) and noise.moves_results and not (kind == "adds" and noise.is_whole(tensor)):
+            tensor.copy_(noise.result(tensor, kind, terms))
+            if not (kind == "adds" and noise.is_masked(tensor).any()):
+                self.noisy_storages.add(tensor.untyped_storage())
+        elif tensor.dtype == torch.uint8 and "upsample" in op.name() and "nearest" not in op.name():
+            # Eager rounds to a byte after each axis, and a decomposition only once.
+            tensor.copy_(noise.shifted(tensor.float(), 1).round().clamp(0, 255))
+
+
+class Steps(TorchDispatchMode):
+    """Replaces each op by the simpler ones that PyTorch defines it with. `mode` runs those, if there is one."""
+
+    def __init__(self, mode: Any = None) -> None:
+        super().__init__()
+        self.mode = mode
+
+    def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if has_steps(op, args, kwargs or {}):
+            with self:
+                result = torch._decomp.decomposition_table[op](*args, **(kwargs or {}))
+            if result is not NotImplemented:
+                return result
+        return self.mode.apply(op, args, kwargs or {}) if self.mode else op(*args, **(kwargs or {}))
+
+
+def has_steps(op: Any, args: Any, kwargs: Any) -> bool:
+    if op not in torch._decomp.decomposition_table or op.is_view or is_random(op) or "empty" in op.name():
+        return False
+    return kind_of_op(op, args, kwargs) in ("rounds", "softmax") and not op._schema.is_mutable
+
+
+class Decomposed(Disturbed):
+    """Also adds the rounding errors of an op's inner steps, such as those of `1 + erf(x)` inside gelu.
+
+    Only the gap between a noisy and a quiet run of those steps is added, so a wrong decomposition widens no band. The
+    gap is capped at a few eps of the op's largest value, so an unstable decomposition does not excuse itself.
+    """
+
+    def computed(self, op: Any, args: Any, kwargs: Any) -> Any:
+        runs = []
+        if has_steps(op, args, kwargs):
+            # If a decomposition raises, the op keeps its ordinary noise, and so its narrower band.
+            with contextlib.suppress(Exception):
+                for mode in (None, Disturbed(self.disturbance)):
+                    copies = tree_map_only(torch.Tensor, self.contiguous_copy, (args, kwargs))
+                    with Steps(mode):
+                        runs.append(tensors_in(op(*copies[0], **copies[1])))
+        result = super().computed(op, args, kwargs)
+        if len(runs) < 2 or not made_by(op, args, kwargs, result):
+            return result
+        floats = [x for x in tensors_in(args, result) if Tensors().eps(x) and x.numel()]
+        largest = max([1.0, *(float(x.nan_to_num(0, 0, 0).abs().max()) for x in floats)])
+        for ours, quiet, noisy in zip(tensors_in(result), *runs):
+            if Tensors().eps(ours) and ours.shape == quiet.shape == noisy.shape:
+                cap = NOISE_IN_EPS * Tensors().eps(ours) * largest
+                ours.copy_(ours + (noisy.double() - quiet.double()).nan_to_num(0, 0, 0).clamp(-cap, cap))
+        return result
 
 
 def results_under(mode: Any, tensors: list[torch.Tensor]) -> list[Any]:
@@ -218,51 +294,83 @@ def results_under(mode: Any, tensors: list[torch.Tensor]) -> list[Any]:
     return [to_numpy(tensor) for tensor in results]
 
 
-def results_on_filled_memory(arguments: list[Any]) -> list[Any]:
-    """With this setting, every new tensor starts full of NaN or of the largest integer."""
+def fresh_tensors(arguments: list[Any]) -> list[torch.Tensor]:
+    return [to_tensor(*argument) for argument in arguments]
+
+
+def deterministic_results(mode: Any, arguments: list[Any], fills: bool) -> list[Any]:
+    """With `fills`, every new tensor starts full of NaN or of the largest integer."""
     torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = fills
     try:
-        return results_under(Contiguous(), [to_tensor(*argument) for argument in arguments])
+        return results_under(mode, fresh_tensors(arguments))
     finally:
         torch.use_deterministic_algorithms(False)
+        torch.utils.deterministic.fill_uninitialized_memory = True
 
 
-def dtypes_unwatched(arguments: list[Any]) -> list[str]:
-    """A dispatch mode hides from autocast the ops that a kernel itself calls."""
-    results = results_under(contextlib.nullcontext(), [to_tensor(*argument) for argument in arguments])
-    return [dtype for dtype, _ in results]
+def have_equal_bits(ours: list[Any], theirs: list[Any]) -> bool:
+    return [array.tobytes() for _, array in ours] == [array.tobytes() for _, array in theirs]
 
 
-def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
-    watched, state = Watched(), torch.get_rng_state()
-    results = results_under(watched, [to_tensor(*argument) for argument in arguments])
-    if not torch.equal(state, torch.get_rng_state()):
-        watched.undefined = "it draws random numbers"
-    elif any(a.tobytes() != b.tobytes() for (_, a), (_, b) in zip(results, results_on_filled_memory(arguments))):
-        watched.undefined = watched.undefined or "it reads memory that nothing wrote"
-    elif dtypes_unwatched(arguments) != [dtype for dtype, _ in results]:
-        watched.undefined = watched.undefined or "it has no reference, since autocast acts inside one of its ops"
-    undefined = watched.unchecked or watched.undefined
-    return results, {"undefined": undefined, "unchecked": watched.unchecked, "meets_nonfinite": watched.meets_nonfinite}
+def raise_if_refused(arguments: list[Any]) -> None:
+    """Tells a refusal by PyTorch from a fault of the modes here, by running the call without them."""
+    try:
+        results_under(contextlib.nullcontext(), fresh_tensors(arguments))
+    except Exception as error:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()  # raises if a device-side assertion has spoiled the process
+        if isinstance(error, (MemoryError, torch.cuda.OutOfMemoryError)) or "allocate memory" in str(error):
+            raise
+        raise Refused(f"{type(error).__name__}: {error}") from None
 
 
-def shadow_runs(arguments: list[Any], seeds: range, sources: list[int], numbers: list[int]) -> list[Any]:
-    """Noise may break a precondition, such as that a probability is at most one, or that a saved mask is 0 or 1.
+def reads_unwritten_memory(arguments: list[Any], results: list[Any], filled: list[Any]) -> bool:
+    """The deterministic setting that fills memory also picks other kernels on a GPU, so both runs must have it."""
+    if have_equal_bits(results, filled):
+        return False
+    if torch.cuda.is_initialized():
+        results = deterministic_results(Contiguous(), arguments, False)
+    return not have_equal_bits(results, deterministic_results(Contiguous(), arguments, True))
 
-    That run then has exact inputs, or else exact ops.
-    """
-    runs = []
-    for seed in seeds:
-        for moves_inputs, moves_results in ((True, True), (False, True), (True, False)):
-            noisy, tensors = Noisy(seed), [to_tensor(*argument) for argument in arguments]
-            tensors = [
-                noisy.argument(x, at in sources) if moves_inputs and at not in numbers else x
-                for at, x in enumerate(tensors)
-            ]
-            with contextlib.suppress(Exception):
-                runs.append(results_under(noisy if moves_results else Contiguous(), tensors))
-                break
-    tensors = [to_tensor(*argument) for argument in arguments]
-    with contextlib.suppress(Exception):
-        runs.append(results_under(Wide(), [x.to(WIDER.get(x.dtype, x.dtype)) for x in tensors]))
-    return runs
+
+def plain_run(arguments: list[Any], is_seeded: bool = False) -> tuple[list[Any], dict[str, Any]]:
+    """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if PyTorch refuses the call."""
+    watched = Watched(is_seeded)
+    try:
+        results = results_under(watched, fresh_tensors(arguments))
+    except Invalid as reason:
+        return [], {"invalid": str(reason)}
+    except Exception:
+        raise_if_refused(arguments)
+        raise
+    if "undefined" in watched.remarks:
+        return results, watched.remarks
+    try:
+        unwatched = deterministic_results(contextlib.nullcontext(), arguments, True)
+    except Exception:
+        raise_if_refused(arguments)
+        raise
+    # A dispatch mode hides from autocast the ops that a kernel itself calls.
+    if [dtype for dtype, _ in unwatched] != [dtype for dtype, _ in results]:
+        watched.remarks["undefined"] = "it has no reference, since autocast acts inside one of its ops"
+    elif reads_unwritten_memory(arguments, results, unwatched):
+        watched.remarks["undefined"] = "it reads memory that nothing wrote"
+    return results, watched.remarks
+
+
+def shadow_runs(
+    arguments: list[Any], seeds: range, sources: list[int], numbers: list[int], kind: str = "noisy"
+) -> list[Any]:
+    """`sources` are the places of the arguments that are differentiated, and `numbers` those of Python numbers."""
+    if kind == "wide":
+        return [results_under(Wide(), [x.to(WIDER.get(x.dtype, x.dtype)) for x in fresh_tensors(arguments)])]
+
+    def run(disturbance: Any) -> list[Any]:
+        tensors = fresh_tensors(arguments)
+        for at in sources if isinstance(disturbance, Noise) else ():
+            if at not in numbers and Tensors().eps(tensors[at]):
+                tensors[at] = disturbance.source(tensors[at], torch.finfo(tensors[at].dtype).tiny)
+        return results_under((Decomposed if kind == "decomposed" else Disturbed)(disturbance), tensors)
+
+    return runs_that_end(run, [disturbances(Tensors(), kind, seed) for seed in seeds])

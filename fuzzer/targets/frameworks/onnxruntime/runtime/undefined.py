@@ -1,0 +1,37 @@
+"""Tells from one ONNX node and its operands whether the standard leaves the result open."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+
+from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import element_type
+
+# ONNX has no boolean attributes. It gives these a meaning for 0 and 1 alone, and ONNX Runtime does not check that.
+FLAGS = """align_corners allowzero antialias ceil_mode center_point_box count_include_pad detect_negative
+detect_positive exclude_outside exclusive fmod input_forget interleaved inverse is_causal keepdims largest layout
+linear_before_reset new_axis noop_with_empty_axes onesided periodic reverse saturate select_last_index sorted
+storage_order training_mode transA transB upper"""
+
+
+def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
+    if source.dtype.kind != "f" or dtype.kind not in "iu":
+        return False
+    values, limits = np.trunc(source.astype(np.float64)), np.iinfo(dtype)
+    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
+
+
+def left_open(node: onnx.NodeProto, feeds: dict[str, np.ndarray], result: Any) -> str:
+    """Why the standard gives this node no one result, or none that NumPy can hold."""
+    numbers = {attribute.name: attribute.i for attribute in node.attribute}
+    if flags := [name for name in FLAGS.split() if numbers.get(name, 0) not in (0, 1)]:
+        return f"{flags[0]} must be 0 or 1"
+    if any(numbers.get(name) not in (None, 0, element_type(result.dtype)) for name in ("to", "output_dtype")):
+        return "a value has a type that graphs lack, and comes back as its bits"
+    # A small draw often comes out the same twice.
+    is_training = node.op_type == "Dropout" and any(feeds[name].any() for name in node.input[2:] if name)
+    return (
+        "it draws random numbers"
+        if is_training or node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+        else ""
+    )

@@ -1,0 +1,138 @@
+"""Tells from one ATen op and its arguments whether PyTorch leaves the result open."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+# Batch norm writes to these arguments, and some of its schemas do not say so.
+RUNNING_STATISTICS = ("running_mean", "running_var")
+FUNCTIONAL_WRITES = ("copy", "slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
+
+
+def tensors_in(*values: Any) -> list[torch.Tensor]:
+    return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor) and value.layout == torch.strided]
+
+
+def name_of(op: Any) -> str:
+    """The name without its namespace and overload. An in-place op has the name of its functional form."""
+    return str(op._schema.name.partition("::")[2].rstrip("_"))
+
+
+def by_name(op: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    return {**dict(zip((argument.name for argument in op._schema.arguments), args)), **kwargs}
+
+
+def written_by(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """The tensors whose elements the op may write."""
+    if torch.Tag.inplace_view in op.tags or not (op._schema.is_mutable or "_norm" in op._schema.name):
+        return []
+    given = by_name(op, args, kwargs)
+    names = [one.name for one in op._schema.arguments if one.alias_info and one.alias_info.is_write]
+    if given.get("training", True) and "backward" not in op._schema.name and "no_training" not in op._schema.name:
+        names += [name for name in RUNNING_STATISTICS if name not in names]
+    return tensors_in([given.get(name) for name in names])
+
+
+def broken_promise(op: Any, args: Any, kwargs: Any) -> str:
+    """Some arguments are filled in by PyTorch's own callers, and its kernels do not check them."""
+    given = by_name(op, args, kwargs)
+    if given.get("input_dtype") is not None and "softmax_backward" in op._schema.name:
+        is_half_to_float = args[0].is_cuda and (args[0].dtype, given["input_dtype"]) == (torch.float32, torch.float16)
+        if given["input_dtype"] != args[0].dtype and not is_half_to_float:
+            return "input_dtype is not the dtype of the gradient"
+    samples = given.get("random_samples")
+    if samples is not None and not ((samples >= 0) & (samples < 1)).all():
+        return "random samples must be from 0 up to 1"
+    return ""
+
+
+def offsets(shape: Any, strides: Any, start: int = 0) -> torch.Tensor:
+    """Where in its storage each element of a tensor with this layout is."""
+    positions = torch.tensor(start)
+    for size, stride in zip(shape, strides):
+        positions = positions[..., None] + torch.arange(size) * stride
+    return positions.flatten()
+
+
+def repeats_elements(shape: Any, strides: Any) -> bool:
+    """Whether two elements of a tensor with this layout are the same memory."""
+    if 0 in shape:
+        return False
+    reach = 0
+    for stride, size in sorted((stride, size) for stride, size in zip(strides, shape) if size > 1):
+        if stride == 0:
+            return True
+        if stride <= reach:
+            positions = offsets(shape, strides)
+            return bool(positions.unique().numel() < positions.numel())
+        reach += stride * (size - 1)
+    return False
+
+
+def overlaps_itself(tensor: torch.Tensor) -> bool:
+    return repeats_elements(tensor.shape, tensor.stride())
+
+
+def overlap(target: torch.Tensor, other: torch.Tensor, may_be_equal: bool) -> bool:
+    """Whether the two share memory. With `may_be_equal`, sharing it element for element does not count."""
+    if other.untyped_storage().data_ptr() != target.untyped_storage().data_ptr() or (may_be_equal and other is target):
+        return False
+    written, read = (offsets(x.shape, x.stride(), int(x.storage_offset())) * x.element_size() for x in (target, other))
+    return bool(torch.isin(read, written).any()) and not (may_be_equal and torch.equal(read, written))
+
+
+def writes_an_operand(op: Any, args: Any, kwargs: Any) -> bool:
+    """Whether the op writes memory that it also reads, so that the result depends on the order of its steps.
+
+    An op such as `x.add_(x)` reads each element before it writes it. A batch norm does not, and a foreach op does so
+    only within one place of its lists.
+    """
+    name, written = name_of(op), written_by(op, args, kwargs)
+    if name.startswith("_foreach") and written:
+        lists = [tensors_in(one) for one in args if isinstance(one, (list, tuple))]
+        others = [(at, x) for one in lists for at, x in enumerate(one)]
+        return any(overlap(target, x, at == own) for own, target in enumerate(written) for at, x in others)
+    operands, may_be_equal = tensors_in(args, kwargs), "batch_norm" not in name
+    for target in written:
+        own = next(at for at, x in enumerate(operands) if x is target)
+        if any(overlap(target, x, may_be_equal) for at, x in enumerate(operands) if at != own):
+            return True
+    return False
+
+
+def scatters_into_overlap(op: Any, args: Any, kwargs: Any) -> bool:
+    """The functional form of a write copies its base with the same strides, unless one of those is zero."""
+    if name_of(op) not in FUNCTIONAL_WRITES or op._schema.is_mutable:
+        return False
+    given, base = by_name(op, args, kwargs), args[0]
+    if "stride" in given and (repeats_elements(given["size"], given["stride"]) or overlaps_itself(base)):
+        return True
+    is_expanded = any(stride == 0 and size > 1 for stride, size in zip(base.stride(), base.shape))
+    return overlaps_itself(base) and not is_expanded
+
+
+def casts_out_of_range(op: Any, args: Any, result: Any) -> bool:
+    if name_of(op) not in ("_to_copy", "copy"):
+        return False
+    source, dtype = args[1] if name_of(op) == "copy" else args[0], result.dtype
+    is_from_float = isinstance(source, torch.Tensor) and source.is_floating_point()
+    if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool or not is_from_float:
+        return False
+    values, limits = source.double().trunc(), torch.iinfo(dtype)
+    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
+
+
+def writes_twice(op: Any, args: Any, kwargs: Any) -> bool:
+    """Whether an index repeats. PyTorch documents that either value may then win."""
+    name = name_of(op)
+    if name in ("index_put", "_index_put_impl") and not (args[3:4] == (True,) or kwargs.get("accumulate")):
+        counts = torch.zeros(args[0].shape, device=args[0].device)
+        return bool((torch.ops.aten.index_put(counts, args[1], counts.new_ones(()), True) > 1).any())
+    if name == "scatter" and op._overloadname == "src" and args[2].numel():
+        counts = torch.zeros(args[0].shape, device=args[0].device)
+        return bool((counts.scatter_add(args[1], args[2], counts.new_ones(args[2].shape)) > 1).any())
+    if name == "index_copy" or (name == "put" and args[3:4] != (True,)):
+        index = args[2] if name == "index_copy" else args[1] % max(args[0].numel(), 1)
+        return bool(index.unique().numel() < index.numel())
+    return False

@@ -1,0 +1,211 @@
+"""What a graph of portable ops may give on each of its calls, worked out in NumPy from what the ops mean."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from fuzzer.graph.calls import first_call, typed_for
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.rewrite.functionalize import without_writes
+from fuzzer.graph.types import FLOATS, Array, TensorType
+from fuzzer.targets.allowances import EVERYWHERE, USUAL, Allowance
+from fuzzer.targets.framework import Mode
+from oracles.envelope import envelope
+from oracles.envelope.interval import CAST_OUT_OF_RANGE, SIGNED_OVERFLOW, UNDEFINED, Context, Interval, hull, interval
+from oracles.reference import Observed, Sharpness, excused, observed_in
+from oracles.resolution import relative_errors, resolution_of, wide_elements, wide_share
+from oracles.statistical import simulate
+from oracles.verdicts import FAILED_TO_RUN, Judgement, Place
+
+# A value is statistically wrong only if it is outside its band in each of these. All but the first are seldom needed.
+TRIALS = 5
+# An output is simulated if more than this share of its elements have a wide interval.
+_WIDE_SHARE = 0.25
+_OF_UNKNOWN_SYSTEM = (*EVERYWHERE, *USUAL)
+# A backward pass keeps the samples of every value, at about a hundred bytes for each element.
+_MOST_ELEMENTS_WITH_GRADIENTS = 2**23
+# Where a value has no defined result, to say so is as right as to give any number.
+_OUT_OF_RANGE = re.compile(r"^OverflowError|cannot convert float \w+ to integer")
+
+
+@dataclass(frozen=True)
+class Permitted:
+    """The envelope of one call."""
+
+    intervals: list[Interval | None]  # in the order of Graph.observed; None for an input that must come back unchanged
+    context: Context
+
+
+@dataclass(frozen=True)
+class Likely:
+    """What one trial of the statistical reference makes of a value."""
+
+    band: Interval
+    centre: Array
+
+
+class PortableReference:
+    """Works out each envelope and simulation when it is first needed, and keeps it for the graph's other modes."""
+
+    name = "NumPy"
+    failure = ""
+    is_native = False
+
+    def __init__(self, graph: Graph, allowances: Sequence[Allowance] = _OF_UNKNOWN_SYSTEM) -> None:
+        self.graph, self._allowances = graph, tuple(allowances)
+        self.call_count, self._observed = len(graph.calls), observed_in(graph)
+        self._sharpnesses: dict[Place, Sharpness] = {}
+        self._typed = [typed_for(graph, call) for call in graph.calls]
+        self._functional = {typed: without_writes(first_call(typed)) for typed in dict.fromkeys(self._typed)}
+        self._permitted: dict[tuple[int, bool], Permitted] = {}
+        self._likely: dict[tuple[int, int], list[Likely | None]] = {}
+        self._under_others: dict[tuple[Allowance, ...], PortableReference] = {}
+
+    def serves(self, baseline: Mode) -> bool:
+        return not baseline.is_own_reference
+
+    def why_not_worth_running(self, call: int) -> str:
+        return self._reasons(call) if self.rewritten(call).context.may_raise else ""
+
+    def under(self, allowances: Sequence[Allowance]) -> "PortableReference":
+        """For a mode with these allowances. That is this very reference, unless a difference touches the graph."""
+        different = set(allowances) ^ set(self._allowances)
+        if not different:
+            return self
+        consulted = self.rewritten(0).context.consulted
+        if not any((allowance.function, dtype) in consulted for allowance in different for dtype in allowance.dtypes):
+            return self
+        if (key := tuple(allowances)) not in self._under_others:
+            self._under_others[key] = PortableReference(self.graph, allowances)
+        return self._under_others[key]
+
+    def observed(self, call: int) -> Sequence[Observed]:
+        return self._observed
+
+    def why_undefined(self, call: int) -> str:
+        return f"a precondition is broken: {self._reasons(call)}" if self.rewritten(call).context.is_broken else ""
+
+    def excuse(self, fault: Judgement) -> Judgement | None:
+        if fault.verdict in FAILED_TO_RUN and self.may_raise_reason:
+            return excused(fault, self.may_raise_reason)
+        if fault.verdict == "error" and _OUT_OF_RANGE.search(fault.detail):
+            met = {reason for call in range(self.call_count) for reason in self.rewritten(call).context.undefined}
+            if reasons := sorted(met & {CAST_OUT_OF_RANGE, SIGNED_OVERFLOW}):
+                return excused(fault, ", ".join(reasons))
+        return None
+
+    def type_at(self, place: Place) -> TensorType:
+        return self._typed[place.call % self.call_count].type_of(self.graph.observed[place.position])
+
+    def unchanged(self, place: Place) -> Array | None:
+        call = place.call % self.call_count
+        if self.rewritten(call).intervals[place.position] is not None:
+            return None
+        return self.graph.calls[call][self.graph.observed[place.position]].array
+
+    def expected(self, place: Place) -> None:
+        return None
+
+    def bounds(self, place: Place) -> Iterator[Interval]:
+        """The envelope that allows rewrites, and then the one of the graph as it is written."""
+        if rewritten := self.rewritten(place.call).intervals[place.position]:
+            yield rewritten
+            written = self.as_written(place)
+            assert written is not None
+            yield written
+
+    def bands(self, place: Place) -> Iterator[Interval]:
+        """One for each trial. An element whose bounds are narrow enough has those as its band."""
+        rewritten = self.rewritten(place.call).intervals[place.position]
+        if rewritten is None or self.likely(place) is None:
+            return
+        is_wide = wide_elements(rewritten)
+        for trial in range(TRIALS):
+            likely = self.likely(place, trial)
+            assert likely is not None
+            yield _where(is_wide, likely.band, rewritten if trial == 0 else reduce(hull, self.bounds(place)))
+
+    def as_written(self, place: Place) -> Interval | None:
+        return self._envelope(place.call % self.call_count, rewrites=False).intervals[place.position]
+
+    def sharpness(self, place: Place, actual: Array | None = None) -> Sharpness:
+        """It does not depend on `actual`, since there is no one value to compare that with."""
+        if place not in self._sharpnesses:
+            self._sharpnesses[place] = self._sharpness(place)
+        return self._sharpnesses[place]
+
+    def rewritten(self, call: int) -> Permitted:
+        return self._envelope(call % len(self._typed), rewrites=True)
+
+    def likely(self, place: Place, trial: int = 0) -> Likely | None:
+        """None where the intervals are narrow enough, or the value must come back unchanged."""
+        call = place.call % len(self._typed)
+        if call not in self._simulated_calls:
+            return None
+        if (call, trial) not in self._likely:
+            self._likely[call, trial] = self._simulated(call, trial)
+        return self._likely[call, trial][place.position]
+
+    @cached_property
+    def may_raise_reason(self) -> str | None:
+        return next(filter(None, map(self.why_not_worth_running, range(self.call_count))), None)
+
+    def _reasons(self, call: int) -> str:
+        """Why some element of this call has no defined value."""
+        return ", ".join(dict.fromkeys(self.rewritten(call).context.undefined))
+
+    def _observed_names(self, call: int) -> list[str | None]:
+        """Where each observed value is in the graph without writes."""
+        functional = self._functional[self._typed[call]]
+        return [*functional.graph.outputs, *(functional.updated.get(node.name) for node in self.graph.inputs)]
+
+    def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
+        if (call, rewrites) not in self._permitted:
+            context = Context(rewrites, self._allowances)
+            intervals = envelope(self._functional[self._typed[call]].graph, self.graph.calls[call], context)
+            observed = [intervals[name] if name else None for name in self._observed_names(call)]
+            self._permitted[call, rewrites] = Permitted(observed, context)
+        return self._permitted[call, rewrites]
+
+    @cached_property
+    def _simulated_calls(self) -> set[int]:
+        """A simulation costs several envelopes. So a few cancellations, or one call on edge cases, do not get one."""
+        size = max(sum(node.type.size for node in typed.nodes) for typed in self._typed)
+        has_floats = any(node.type.dtype in FLOATS for node in self.graph.nodes)
+        if not has_floats or (self.graph.gradients and size > _MOST_ELEMENTS_WITH_GRADIENTS):
+            return set()
+        sound = [call for call in range(len(self._typed)) if not self.rewritten(call).context.is_broken]
+        calls: set[int] = set()
+        for position in range(len(self.graph.observed)):
+            by_call = {call: one for call in sound if (one := self.rewritten(call).intervals[position])}
+            if wide_share(list(by_call.values())) > _WIDE_SHARE:
+                calls.update(call for call, one in by_call.items() if wide_share([one]) > _WIDE_SHARE)
+        return calls
+
+    def _simulated(self, call: int, trial: int) -> list[Likely | None]:
+        names, graph = self._observed_names(call), self._functional[self._typed[call]].graph
+        context = Context(True, self._allowances, exact_wholes=False)
+        values = simulate(graph, self.graph.calls[call], context, [name for name in names if name], trial)
+        return [Likely(values[name].band, values[name].centre.copy()) if name else None for name in names]
+
+    def _sharpness(self, place: Place) -> Sharpness:
+        permitted = self.rewritten(place.call).intervals[place.position]
+        if permitted is None or not permitted.flags.size:
+            return Sharpness()
+        errors = relative_errors(permitted)
+        if likely := self.likely(place):
+            by_bound, by_band = (relative_errors(each, likely.centre) for each in (permitted, likely.band))
+            errors, permitted = np.minimum(by_bound, by_band), _where(by_band < by_bound, likely.band, permitted)
+        resolution = resolution_of(errors, permitted)
+        if resolution is None and (permitted.flags & UNDEFINED).all():
+            return Sharpness(None, f"no element has a defined value: {self._reasons(place.call)}")
+        return Sharpness(resolution)
+
+
+def _where(mask: Array, chosen: Interval, other: Interval) -> Interval:
+    parts = (np.where(mask, getattr(chosen, part), getattr(other, part)) for part in ("lo", "hi", "flags"))
+    lo, hi, flags = parts
+    return replace(interval(lo, hi, flags, chosen.dtype), members=chosen.members)
