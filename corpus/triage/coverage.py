@@ -127,7 +127,7 @@ def change_lines(changes: Sequence[dict[str, Any]]) -> Iterator[str]:
         yield from (
             f"  {heading}: {file}:{_ranges(lines)}" for file, lines in list(by_file.items())[:_MOST_LINES_LISTED]
         )
-    never_ran = [row for row in changes if row["state"] == NEVER_RAN][:_MOST_LINES_LISTED]
+    never_ran = [row for row in changes if row["state"] == NEVER_RAN and row["text"]][:_MOST_LINES_LISTED]
     yield from (f"    {row['line']}: {row['text'].strip()[:100]}" for row in never_ran)
 
 

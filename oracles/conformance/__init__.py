@@ -6,14 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from fuzzer.graph.graph import Graph
+import numpy as np
+
+from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.types import FLOATS, Array, GraphError
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
+from mutators.shrink.shapes import with_leaves
 from oracles.conformance.examples import dtypes_of, example
 from oracles.conformance.precision import rounding_checks, settings_checks
-from oracles.examiner import Examiner, JudgedRun
+from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.verdicts import ABORTED
 
 Check = tuple[str, Graph]
@@ -55,9 +59,10 @@ def run_conformance(examiner: Examiner, modes: Sequence[Mode]) -> Conformance:
 
 
 def _results(examiner: Examiner, checks: Sequence[Check], modes: Sequence[Mode]) -> Iterator[tuple[str, JudgedRun]]:
-    names, sound = {graph.digest: name for name, graph in checks}, []
+    names, sound = {}, []
     for name, graph in checks:
-        run = examiner.run_baseline(graph)
+        run = _judgeable_run(examiner, graph)
+        names[run.graph.digest] = name
         yield name, examiner.run_mode(run, run.mode)
         if run.is_sound:
             sound.append(run)
@@ -68,3 +73,29 @@ def _results(examiner: Examiner, checks: Sequence[Check], modes: Sequence[Mode])
             for start in range(0, len(runs), mode.pack):
                 for result in examiner.run_pack(runs[start : start + mode.pack], mode):
                     yield names.get(result.baseline_run.graph.digest, "several together"), result
+
+
+def _judgeable_run(examiner: Examiner, graph: Graph) -> BaselineRun:
+    """Runs the baseline. Where rounding in a half type would hide any fault, the check gets easier inputs."""
+    run = examiner.run_baseline(graph)
+    for make_easier in _EASIER_INPUTS:
+        if run.judgement.verdict != "inconclusive":
+            break
+        with suppress(GraphError):
+            run = examiner.run_baseline(with_leaves(run.graph, make_easier))
+    return run
+
+
+def _shorter(_node: Node, array: Array) -> Array:
+    return np.array(array[tuple(slice(size // 16 if size > 16 else size) for size in array.shape)])
+
+
+def _smaller(_node: Node, array: Array) -> Array:
+    return array if array.dtype.name not in FLOATS else np.array(array / 8, array.dtype)
+
+
+def _of_one_sign(_node: Node, array: Array) -> Array:
+    return np.array(abs(array))
+
+
+_EASIER_INPUTS = (_of_one_sign, _smaller, _shorter, _shorter)

@@ -57,7 +57,7 @@ EXAMPLES = {
     "arange": "arange(1, 6, 2, dtype='{dtype}')",
     "conv2d": "conv2d(image, kernel, padding=1)",
     "linear": "linear(x, y)",
-    "batch_norm_train": "batch_norm_train(image, v, p)",
+    "batch_norm_train": "batch_norm_train(image, p, v)",
     "batch_norm": "batch_norm(image, v, p, constant((3,), '{dtype}', values=1), constant((3,), '{dtype}', values=2))",
     "layer_norm": "layer_norm(x, v, p)",
     "softmax_cross_entropy": "softmax_cross_entropy(x, p)",

@@ -36,6 +36,18 @@ def test_a_conformance_run_leaves_one_file_with_each_failures_graph(tmp_path, mo
 def test_checks_that_there_was_no_time_for_are_counted(tmp_path):
     done = misfuse("doctor", "-t", "canary:clean", "--device", "cpu", "--time", "0.001s", cwd=tmp_path)
     assert "the time ran out before 1," in done.stdout
+    assert (done.returncode, "canary on cpu: partly checked" in done.stdout) == (4, True)
+
+
+def test_a_check_that_rounding_would_blind_gets_easier_inputs(tmp_path, monkeypatch):
+    """The canary may add float16 in float16, so a sum of 4,096 terms could be half off and still be right."""
+    long_sum = [check for check in precision.rounding_checks() if check[0] == "long sum:float16"]
+    monkeypatch.setattr("oracles.conformance.OPS", [])
+    monkeypatch.setattr("oracles.conformance.rounding_checks", lambda: long_sum)
+    assert misfuse("doctor", "-t", "canary:clean", "--device", "cpu", cwd=tmp_path).returncode == 0
+    monkeypatch.setattr("oracles.conformance._EASIER_INPUTS", ())
+    done = misfuse("doctor", "-t", "canary:clean", "--device", "cpu", cwd=tmp_path)
+    assert (done.returncode, "not checked: long sum:float16" in done.stdout) == (4, True)
 
 
 def test_the_checks_of_settings_catch_tf32(canary):
