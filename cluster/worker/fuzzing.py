@@ -5,9 +5,9 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cluster.messages import Activity, Block, Doubt, Event, TargetModes
+from cluster.messages import Activity, Block, Doubt, Event, InternalError, TargetModes
 from cluster.settings.model import MAX_PACK, Settings
-from cluster.worker.preparation import prepared, with_same_weights
+from cluster.worker.preparation import is_blind, prepared, with_same_weights
 from cluster.worker.sampling import Sampler
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
@@ -20,12 +20,12 @@ from fuzzer.graph.rewrite.windows import is_deep
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
+from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import find_mode
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.hunt import differs_at_all, hunt
 from oracles.investigate.recognise import steered
-from oracles.native.reference import NativeReference
-from oracles.verdicts import ABORTED
+from oracles.verdicts import ABORTED, Judgement
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
 FIRST_PACK = 16
@@ -125,13 +125,13 @@ class Fuzzer:
             batch.examiner.session.deadline = self._run_deadline
             yield Activity("fuzzing", key_of(batch.examiner, mode))
             if mode is batch.baseline:
-                baseline_runs = self._baseline_runs(batch)
+                baseline_runs = yield from self._baseline_runs(batch)
                 judged = [run for run in baseline_runs if not run.is_skipped or _is_blind(run)]
                 yield from self._report(batch.examiner, batch.examiner.run_pack(judged, mode))
             else:
                 yield from self._run_mode(batch, mode, baseline_runs)
 
-    def _baseline_runs(self, batch: _Batch) -> list[BaselineRun]:
+    def _baseline_runs(self, batch: _Batch) -> Generator[Event, None, list[BaselineRun]]:
         examiner, modes, settings = batch.examiner, batch.modes, self._settings
         # Other sizes would only make a static mode compile twice.
         resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
@@ -146,11 +146,19 @@ class Fuzzer:
                 if number is not None and modes and all(mode.holds_weights for mode in modes):
                     graph = with_same_weights(graph)
                 reference = prepared(examiner, batch.baseline, graph, resize=resize, only_sharp=only_sharp)
-            if reference:
-                with self._tally.timing_runs("baseline", examiner.session):
-                    run = (examiner.skip_baseline if is_lazy else examiner.run_baseline)(reference, batch.baseline)
-                baseline_runs.append(replace(run, origin=number))
+            if isinstance(reference, Judgement):
+                yield from self._count_dropped(batch, reference)
+                continue
+            with self._tally.timing_runs("baseline", examiner.session):
+                run = (examiner.skip_baseline if is_lazy else examiner.run_baseline)(reference, batch.baseline)
+            baseline_runs.append(replace(run, origin=number))
         return baseline_runs
+
+    def _count_dropped(self, batch: _Batch, judgement: Judgement) -> Iterator[Event]:
+        """For a graph that has no call worth running."""
+        self._tally.stats.verdicts[batch.examiner.session.target.label, batch.baseline.name, judgement.verdict] += 1
+        if judgement.verdict == ABORTED:
+            yield InternalError(f"{key_of(batch.examiner, batch.baseline)}: {headline(judgement.detail)}")
 
     def _steered(self, batch: _Batch) -> Iterator[Numbered]:
         """Away from the known issues that these modes have, unless that would lose the ops of --focus."""
@@ -252,7 +260,7 @@ def _with_real_baseline(examiner: Examiner, result: JudgedRun) -> JudgedRun:
 
 def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     is_promising = result.outcome.status == "ran" and not result.judgement.is_reported and differs_at_all(result)
-    is_promising = is_promising and not isinstance(result.reference, NativeReference)
+    is_promising = is_promising and not result.reference.is_native
     found = hunt(examiner, result.baseline_run, result.mode) if is_promising else None
     if found is None:
         return result
@@ -262,8 +270,9 @@ def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
 
 def _is_blind(baseline_run: BaselineRun) -> bool:
     """Whether a generated graph could not be judged in any mode, whole or in windows."""
-    is_inconclusive = baseline_run.judgement.verdict == "inconclusive"
-    return is_inconclusive and baseline_run.origin is not None and not is_deep(baseline_run.graph)
+    if baseline_run.judgement.verdict != "inconclusive" or baseline_run.origin is None:
+        return False
+    return is_blind(baseline_run.reference) and not is_deep(baseline_run.graph)
 
 
 def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:

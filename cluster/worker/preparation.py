@@ -19,13 +19,6 @@ from oracles.verdicts import ABORTED, Judgement, Place
 
 def prepared(
     examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, only_sharp: bool
-) -> GraphReference | None:
-    trimmed = trimmed_or_verdict(examiner, baseline, graph, resize=resize, only_sharp=only_sharp)
-    return None if isinstance(trimmed, Judgement) else trimmed
-
-
-def trimmed_or_verdict(
-    examiner: Examiner, baseline: Mode, graph: Graph, *, resize: bool, only_sharp: bool
 ) -> GraphReference | Judgement:
     """Leaves out the calls that break a precondition or may raise, as an integer division by zero may.
 
