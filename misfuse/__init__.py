@@ -3,11 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from misfuse._names import avoid_taken_names
+
 if TYPE_CHECKING:
     from misfuse.api import Graph, InputError, graphs, parse, replay, to_text
     from misfuse.triage import Bucket, Corpus
 
 __all__ = ["Bucket", "Corpus", "Graph", "InputError", "graphs", "parse", "replay", "to_text"]
+
+avoid_taken_names()
 
 
 def __getattr__(name: str) -> Any:

@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 
+from misfuse._names import claim_names
+
 INTERRUPTED, UNCHECKED = 130, 4
 
 
@@ -20,6 +22,7 @@ def main() -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, leave)
+    claim_names()
     from misfuse.cli.main import main as run_command
 
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -40,7 +40,7 @@ def _templates() -> Any:
     import jinja2  # here, since `list` must start quickly
 
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("corpus.export"),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=jinja2.select_autoescape(["html.jinja"], default_for_string=False),
         trim_blocks=True,
         keep_trailing_newline=True,

@@ -127,7 +127,8 @@ class CudaSupport:
         """Source text that goes before the framework's import."""
         if not self.libraries:
             return ""
-        return runtime_file("fuzzer.targets.frameworks", "nvidia_wheels").then(f"load_from_wheels{self.libraries}\n")
+        wheels = runtime_file(f"{__package__}.frameworks", "nvidia_wheels")
+        return wheels.then(f"load_from_wheels{self.libraries}\n")
 
 
 @dataclass(frozen=True)

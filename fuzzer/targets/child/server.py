@@ -19,6 +19,7 @@ import sys
 import traceback
 from typing import Any
 
+from fuzzer.targets.child.coverage import COVERAGE
 from fuzzer.targets.child.program import describe_error, run_programs
 from fuzzer.targets.child.protocol import receive, send
 from fuzzer.targets.child.tools import take_failed_tools, watch_tools
@@ -78,7 +79,7 @@ def _end_runner(pid: int) -> int:
 
 
 def _prepare(source: str) -> dict[str, Any]:
-    namespace: dict[str, Any] = {}
+    namespace: dict[str, Any] = {"COVERAGE": COVERAGE}
     try:
         exec(source, namespace)
     except Exception as error:

@@ -11,4 +11,7 @@ if __name__ == "__main__":
     from fuzzer.targets.child.server import main
 
     sys.path[:] = users_own
+    # A user's model may import a `fuzzer.py` of its own. What is loaded of this package works on without its name.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "fuzzer"]:
+        del sys.modules[name]
     main()

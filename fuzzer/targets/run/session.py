@@ -24,7 +24,6 @@ from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import Installed, Target, find_builds
 
-_PRELOAD = "from fuzzer.targets.child.coverage import COVERAGE\nCOVERAGE.preload"
 _DESCRIBE = runtime_file(__package__, "describe")
 # Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
 _ALLOCATED_SHARE = 0.8
@@ -243,7 +242,7 @@ class Session:
         if covered_modules:
             # Each warm-up imports more. If this fails, so will the runner's own try, which is reported.
             try:
-                runners.prepare(f"{_PRELOAD}({covered_modules!r})  # after {mode.warmup!r}")
+                runners.prepare(f"COVERAGE.preload({covered_modules!r})  # after {mode.warmup!r}")
             except MisfuseError:
                 if not runners.alive:
                     raise

@@ -1,0 +1,57 @@
+"""A user's modules may have the names of misfuse's own packages."""
+
+import subprocess
+import sys
+
+import pytest
+
+from fuzzer.targets.run.runner import Runners
+
+NAMES = ("cluster", "corpus", "fuzzer", "mutators", "oracles")
+SCRIPT = """
+import corpus.store
+import misfuse, misfuse.plugin
+
+found = misfuse.Corpus("misfuse-corpus")
+bucket = found.buckets(verdict="error")[0]
+assert "<html" in found.report() and "def model" in found.export(bucket.id)
+assert misfuse.replay([found.graph(bucket.id)], "canary:error")[0]["error"] == "error"
+try:
+    misfuse.parse("no graph")
+except misfuse.InputError:
+    import cluster, fuzzer, mutators, oracles
+
+    print(*(module.OWNER for module in (cluster, corpus.store, fuzzer, mutators, oracles)))
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Four modules, and a package that also shares the name of a subpackage."""
+    (tmp_path / "corpus").mkdir()
+    for file in ("corpus/__init__.py", "corpus/store.py", *(f"{name}.py" for name in NAMES if name != "corpus")):
+        (tmp_path / file).write_text("OWNER = 'user'\n")
+    return tmp_path
+
+
+def python(folder, *arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+
+
+def test_a_script_keeps_its_own_modules_before_and_after_it_uses_the_api(project, planted):
+    (project / "script.py").write_text(SCRIPT)
+    done = python(project, "script.py")
+    assert done.stdout.split() == ["user"] * 5, done.stderr
+
+
+def test_a_campaign_runs_as_a_module_beside_them(project):
+    done = python(project, "-m", "misfuse", "run", "-t", "canary:clean", "--graphs", "2", "--workers", "1", "--no-ray")
+    assert (done.returncode, "Judged 2 graphs" in done.stdout + done.stderr) == (0, True), done.stderr
+
+
+def test_a_model_in_a_runner_gets_its_own_fuzzer(project):
+    source = f"import sys\nsys.path.insert(0, {str(project)!r})\nfrom fuzzer import OWNER as ANSWER\nrun = list"
+    runners = Runners(sys.executable, {})
+    answer, _ = runners.run({"programs": [{"source": source, "calls": []}]}, [], 60)
+    runners.close()
+    assert answer["replies"][0].get("answer") == "user"
