@@ -33,6 +33,10 @@ MAX_RESIZED_CALLS = 5
 # Over all nodes and calls, since the reference holds them all at once.
 MAX_TOTAL_ELEMENTS = 2**25
 MAX_TOTAL_ELEMENTS_IN_MODEL = 2**29
+# The reference carries out each long sum of a product term by term, to see how it rounds. It has a formula for the
+# short ones. At this limit, judging a graph takes most of a minute.
+MAX_TOTAL_PRODUCTS = 2**31
+LONGEST_SHORT_SUM = 128
 
 _NO_VALUE = Value("", TensorType((), "bool"))
 
@@ -177,6 +181,7 @@ class Builder:
             self._check_as_portable()
         self.check_call_count(1 + len(further_calls))
         self.check_calls(further_calls)
+        self._check_work(further_calls)
         return Graph(tuple(self.nodes.values()), tuple(outputs), tuple(further_calls))
 
     def check_call_count(self, count: int) -> None:
@@ -205,6 +210,18 @@ class Builder:
             self._check_total(sum(data.type.size for call in resized for data in call.values()))
         else:
             self._check_total(sum(_size_of(node) for call in resized for node in retyped(self.nodes.values(), call)))
+
+    def _check_work(self, further_calls: Sequence[Mapping[str, Data]]) -> None:
+        if not self._limited or self._library:  # the reference for native calls is their framework, which is fast
+            return
+        of_first = total = _long_products(self.nodes.values())
+        for call in further_calls:
+            is_resized = any(data.type != self.type_of(name) for name, data in call.items())
+            total += _long_products(retyped(self.nodes.values(), call)) if is_resized else of_first
+        if total > MAX_TOTAL_PRODUCTS:
+            raise GraphError(
+                f"the graph is past the limit of {MAX_TOTAL_PRODUCTS:,} multiplications over all products and calls"
+            )
 
     def _check_total(self, elements: int, *, is_stored: bool = False) -> None:
         limit = MAX_TOTAL_ELEMENTS_IN_MODEL if self.is_model or is_stored else MAX_TOTAL_ELEMENTS
@@ -348,6 +365,16 @@ def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]
 
 def _size_of(node: Node) -> int:
     return sum(result.type.size for result in node.results)
+
+
+def _long_products(nodes: Iterable[Node]) -> int:
+    """The number of multiplications that go into long sums."""
+    total = 0
+    for node in nodes:
+        if not node.is_leaf:
+            products = node.record.products(node.type, *(operand and operand.type for operand in node.operands))
+            total += sum(sums * terms for sums, terms in products if terms > LONGEST_SHORT_SUM)
+    return total
 
 
 def describe_dtypes(dtypes: Sequence[str]) -> str:

@@ -10,18 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.graph.builder import LONGEST_SHORT_SUM
 from fuzzer.graph.ops.shapes import normal_axes, reduced
-from fuzzer.graph.types import Array, cast, float_format
+from fuzzer.graph.types import Array, cast, float_format, numpy_dtype
 from oracles.envelope.interval import Context, Interval
 
 SUMS = ("sum", "cumulative_sum", "matmul")
 # Up to here, a random walk on partial sums of the worst order also covers errors that all have one sign.
-_SHORT = 128
+_SHORT = LONGEST_SHORT_SUM
 # An order is a number of lanes, each of which adds up every so-manieth term, and a factor on the terms. A compiler may
 # move a scale into or out of a sum, and whether equal terms round up or down depends on their bits.
 _QUICK_ORDERS = ((1, 1.0), (16, 1.0))
 _ALL_ORDERS = (*((2**power, 1.0) for power in range(7)), (1, 0.59), (1, 0.71), (1, 0.83), (8, 0.77))
 _TERMS_AT_ONCE = 2**22
+# A product with this many results is summed one term at a time for a block of them, which stays in the CPU's cache.
+_MANY_RESULTS, _RESULTS_AT_ONCE = 2**12, 2**15
 
 Orders = Sequence[tuple[int, float]]
 
@@ -75,7 +78,10 @@ def _of_matmul(a: Array, b: Array, dtype: str, accumulator: str, orders: Orders)
     of_products = float_format(dtype).eps * largest_terms
     if count <= _SHORT:
         return np.asarray(of_products + _random_walk(count, mass, accumulator))
-    errors = [_in_orders(terms, accumulator, orders) for terms in _products(a, b)]
+    if min(a.ndim, b.ndim) > 1 and a.shape[-2] * b.shape[-1] >= _MANY_RESULTS:
+        errors = [_term_by_term(rows, right, accumulator, orders) for rows, right in _row_blocks(a, b)]
+    else:
+        errors = [_in_orders(terms, accumulator, orders) for terms in _products(a, b)]
     return np.asarray(of_products + np.concatenate(errors).reshape(mass.shape))
 
 
@@ -88,6 +94,38 @@ def _products(a: Array, b: Array) -> Iterator[Array]:
     for at in np.ndindex(batch):
         for start in range(0, a.shape[-2], step):
             yield (a[at][start : start + step].T[:, :, None] * b[at][:, None, :]).reshape(count, -1)
+
+
+def _row_blocks(a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
+    """A few rows of a matrix of `a` at a time, with the matrix of `b` that they meet, in the order of the results."""
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = np.broadcast_to(a, batch + a.shape[-2:]), np.broadcast_to(b, batch + b.shape[-2:])
+    step = max(_RESULTS_AT_ONCE // b.shape[-1], 1)
+    for at in np.ndindex(batch):
+        for start in range(0, a.shape[-2], step):
+            yield a[at][start : start + step], b[at]
+
+
+def _term_by_term(a: Array, b: Array, accumulator: str, orders: Orders) -> Array:
+    """Gives what `_in_orders` does for the terms of `a @ b`, without ever holding them all."""
+    count, shape, dtype = len(b), (len(a), b.shape[1]), numpy_dtype(accumulator)
+    exact = np.zeros(shape, np.longdouble) if accumulator == "float64" else a @ b
+    for at in range(count if accumulator == "float64" else 0):
+        exact += a[:, at, None] * b[at]
+    worst, term = np.zeros(shape), np.empty(shape, dtype)
+    for lanes, factor in orders:
+        total, peak = np.zeros_like(exact), np.zeros(shape, dtype)
+        for lane in range(lanes):
+            partial_sum = np.zeros(shape, dtype)
+            for at in range(lane, count, lanes):
+                product = np.dot(a[:, at, None], b[at, None])
+                term[...] = product if factor == 1 else product * factor
+                partial_sum += term
+                np.maximum(peak, np.abs(partial_sum, out=term), out=peak)
+            total += partial_sum.astype(exact.dtype)
+        likely = _random_walk(count, peak.astype(np.float64) / factor, accumulator)
+        worst = np.maximum(worst, np.maximum(np.abs(total / factor - exact), likely))
+    return worst.astype(np.float64).ravel()
 
 
 def _in_orders(terms: Array, accumulator: str, orders: Orders) -> Array:

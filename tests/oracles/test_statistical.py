@@ -11,6 +11,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.targets.target import find_mode
 from oracles.judge import judge, resolution
 from oracles.portable import PortableReference
+from oracles.statistical import summation
 from tests.support.helpers import findings_of, json_lines, misfuse, outcome_of, run_script
 
 WIDTH = 24
@@ -135,3 +136,14 @@ def test_shrinking_turns_a_statistical_finding_into_a_bound_and_both_have_script
     first, *_, last = findings_of(canary, mlp(10, middle="h / sqrt(abs(h) + 1)"), "imprecise")
     assert (first.evidence, last.evidence, last.ops) == ("statistical", "bound", 2)
     assert [run_script(finding, tmp_path).returncode for finding in (first, last)] == [1, 1]
+
+
+@pytest.mark.parametrize("accumulator", ["bfloat16", "float32", "float64"])
+def test_a_large_product_is_summed_as_a_small_one_is(accumulator, monkeypatch):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(1, size=(2, 5, 131)), rng.normal(1, size=(131, 3))
+    arguments = (a, b, accumulator, accumulator, summation._ALL_ORDERS)
+    expected = summation._of_matmul(*arguments)
+    monkeypatch.setattr(summation, "_MANY_RESULTS", 1)
+    monkeypatch.setattr(summation, "_RESULTS_AT_ONCE", 6)
+    np.testing.assert_allclose(summation._of_matmul(*arguments), expected, rtol=1e-6)

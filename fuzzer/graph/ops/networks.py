@@ -211,6 +211,11 @@ def _attention_rule(q: TensorType, k: TensorType, v: TensorType, scale: float | 
     return TensorType((*q.shape[:-1], v.shape[-1]), q.dtype)
 
 
+def _attention_products(result: TensorType, q: TensorType, k: TensorType, _v: TensorType) -> list[tuple[int, int]]:
+    keys = k.shape[-2]
+    return [(math.prod(q.shape[:-1]) * keys, q.shape[-1]), (result.size, keys)]
+
+
 def attention_scale(width: int, scale: float | None) -> float:
     return float(scale or width**-0.5)
 
@@ -248,11 +253,20 @@ OPS = [
         # Whether a weight meets the zeros of the padding is the kernel's choice.
         Precondition("its weights must be finite", lambda xp, _x, w, *_, **__: _all_finite(xp, w)),
         traits=Trait.CROSSES_ZERO,
+        products=lambda result, _x, w, _bias: [(result.size, math.prod(w.shape[1:]))],
         about="NCHW and OIHW. Stride, padding and dilation are an integer or a pair.",
     ),
     _pool("max_pool2d", "max", -math.inf, "NCHW. The stride defaults to the kernel."),
     _pool("avg_pool2d", "mean", 0, "NCHW. The stride defaults to the kernel, and an average counts the padding."),
-    _layer("linear", (X, W, BIAS), _linear_rule, _linear, traits=Trait.CROSSES_ZERO, about="`x @ w.T + bias`"),
+    _layer(
+        "linear",
+        (X, W, BIAS),
+        _linear_rule,
+        _linear,
+        traits=Trait.CROSSES_ZERO,
+        products=lambda result, x, *_: [(result.size, x.shape[-1])],
+        about="`x @ w.T + bias`",
+    ),
     _layer(
         "batch_norm_train",
         (X, *_tensors("scale", "bias"), EPS),
@@ -298,6 +312,7 @@ OPS = [
         _attention_rule,
         _attention,
         FINITE,
+        products=_attention_products,
         about="`softmax(q @ k.mT * scale) @ v`. The scale defaults to one over the root of the width.",
     ),
 ]

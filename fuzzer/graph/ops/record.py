@@ -174,6 +174,9 @@ class Op:
     min_rank: int = 0  # of its first operand
     # A node may have these results after the first. Each is named by the op that gives it alone, from equal arguments.
     further_results: tuple[str, ...] = ()
+    # For an op that multiplies matrices, from the types of its result and operands: for each such product, how many
+    # sums it has and how many terms each of those has.
+    products: Callable[..., list[tuple[int, int]]] = lambda *_: []
     about: str = ""  # for docs/ops.md, if neither the array API standard nor NumPy defines it
 
     @cached_property

@@ -193,6 +193,7 @@ OPS = [
         CustomRule(),
         NUMBERS,
         "@",
+        products=lambda result, x1, _x2: [(result.size, x1.shape[-1])],
         traits=Trait.CROSSES_ZERO,
         min_rank=1,
     ),
