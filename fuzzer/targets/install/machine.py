@@ -20,7 +20,8 @@ def _cpu_field(name: str) -> str:
 
 
 def cpu_features() -> list[str]:
-    return _cpu_field("flags").split()
+    """Linux calls them flags on x86, and features on Arm."""
+    return (_cpu_field("flags") or _cpu_field("Features")).split()
 
 
 def cpp_compiler() -> tuple[str, str | None]:
@@ -58,8 +59,18 @@ def hardware(device: str) -> str:
         ours = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
         return _nvidia_smi("--query-gpu=name", "--format=csv,noheader", f"--id={ours}").partition("\n")[0]
     # Vector width decides which kernels run, and virtual machines often hide the model.
-    vectors = next((name for name in ("avx512f", "avx2") if name in cpu_features()), platform.machine())
-    return f"{_cpu_field('model name') or platform.processor() or 'CPU'} ({vectors})"
+    features = cpu_features()
+    vectors = next((name for name in ("avx512f", "avx2", "sve2", "sve") if name in features), platform.machine())
+    return f"{_cpu_model()} ({vectors})"
+
+
+def _cpu_model() -> str:
+    """An Arm CPU has no name under Linux, only the numbers of its maker and its design."""
+    if name := _cpu_field("model name"):
+        return name
+    if part := _cpu_field("CPU part"):
+        return f"Arm {_cpu_field('CPU implementer')}:{part}"
+    return platform.processor() or "CPU"
 
 
 @cache

@@ -16,6 +16,7 @@ from cluster.worker import Worker
 from cluster.worker.targets import Targets
 from fuzzer.errors import InputError, MachineError
 from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.install import machine
 from fuzzer.targets.install.environments import built_python, ensure_environment
 from fuzzer.targets.install.releases import releases
 
@@ -120,6 +121,12 @@ def test_an_address_that_uv_cannot_read_is_shown_without_its_password(tiny, monk
     with pytest.raises(InputError, match="/simple") as refusal:
         ensure_environment(tiny, "1", "cpu", print)
     assert "sesame" not in str(refusal.value)
+
+
+def test_arm_cpus_are_told_apart(monkeypatch):
+    fields = {"Features": "fp asimd sve", "CPU implementer": "0x41", "CPU part": "0xd40"}
+    monkeypatch.setattr(machine, "_cpu_field", lambda name: fields.get(name, ""))
+    assert machine.hardware.__wrapped__("cpu") == "Arm 0x41:0xd40 (sve)"
 
 
 def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(monkeypatch):
