@@ -18,8 +18,7 @@ from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, install
-from oracles.examiner import Examiner
-from oracles.original import of_original, unfaithful
+from oracles.original import judge_imported_graph
 
 
 class ForeignGraph(InputError):
@@ -51,7 +50,7 @@ class GraphFiles(ExitStack):
 
     def read(self, path: str | Path) -> Graph:
         if is_model(path):
-            return self.read_model(path).graph
+            return self.read_model(path).as_graph().graph
         return read_graph(path, lambda name: self._eager_for(path, name)).with_eager(None)
 
     def parse(self, text: str) -> Graph:
@@ -64,15 +63,18 @@ class GraphFiles(ExitStack):
             raise InputError(f"{name} is a model for {framework_of(file.library).name}, which is not among the targets")
         self._notify(f"Importing {name}.")
         model = import_model(session, file)
-        weights = sum(node.type.size for node in model.graph.nodes if node.is_leaf)
-        self._notify(" ".join([f"It has {len(model.graph.ops):,} ops and {weights:,} values.", *model.remarks]))
+        self._notify(" ".join([_size_of(model), *model.remarks]))
         return model
 
     def checked_against_original(self, model: Model) -> str:
-        """In words, whether the graph does what the model does in the baseline."""
-        examiner = Examiner(self._sessions[model.file.library])
-        doubt = unfaithful(of_original(examiner, model, examiner.examine(model.graph, examiner.baseline)))
-        return f"warning: {doubt.detail}" if doubt else f"In {examiner.baseline.name}, it gives what the model gives."
+        """Says whether the imported graph gives what the model gives, in the baseline."""
+        session = self._sessions[model.file.library]
+        judgement = judge_imported_graph(session, model)
+        if judgement.is_finding:
+            return f"warning: the imported graph does not do what the model itself does: {judgement.detail}"
+        if not judgement.passed:
+            return f"warning: the graph could not be checked against the model: {judgement.unchecked[0]}"
+        return f"In {session.framework.baseline.name}, it gives what the model gives."
 
     def eager_of(self, graph: Graph) -> Eager | None:
         return self._eager_for("the graph", graph.library) if graph.library else None
@@ -94,3 +96,11 @@ class GraphFiles(ExitStack):
             [installed] = install([Target(name, own[0].version, own[0].build)], self._builds, "cpu", self._notify)
             self._sessions[library] = self.enter_context(Session(installed))
         return self._sessions.get(library)
+
+
+def _size_of(model: Model) -> str:
+    if model.imported is None:
+        return f"It cannot be imported as a graph, so a failure in it cannot be located: {model.why_no_graph}"
+    graph = model.imported.graph
+    values = sum(node.type.size for node in graph.nodes if node.is_leaf)
+    return f"It has {len(graph.ops):,} ops and {values:,} values."

@@ -1,20 +1,28 @@
-"""Checks a user's model in each mode of a target, and says where in it a failure starts."""
+"""Checks a user's model in each mode of a target, and says where in it a failure starts.
+
+The verdict is on the user's own code. The model's imported graph serves to locate a failure and to minimize it.
+"""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from fuzzer.errors import CouldNotTell, InputError, MisfuseError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.rewrite.stretches import with_gradients_for
 from fuzzer.graph.text.printer import expression
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.models.model import Model, Origin
+from fuzzer.targets.models.model import Imported, Model, Origin, Plan
+from fuzzer.targets.models.running import Original, has_conditions
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
 from oracles.investigate.narrow import narrowed
-from oracles.original import of_original, reconciled, unfaithful, with_remark
-from oracles.verdicts import NOT_WRONG, Judgement
+from oracles.original import OriginalCheck
+from oracles.verdicts import ABORTED, FAILED_TO_RUN, REPORTED, Judgement
+
+Notify = Callable[[str], None]
+_NOT_IN_GRAPH = "only the model itself shows this, and not its imported graph, so it cannot be located or minimized"
 
 
 @dataclass(frozen=True)
@@ -25,87 +33,166 @@ class FirstFault:
     origin: Origin
 
     def __str__(self) -> str:
-        return f"it first goes wrong at {self.call.partition('(')[0]}" + (
-            f" in {self.origin}" if str(self.origin) else ""
-        )
+        text = f"it first goes wrong at {self.call.partition('(')[0]}"
+        return f"{text} in {self.origin}" if str(self.origin) else text
 
 
 @dataclass(frozen=True)
 class ModelResult:
     mode: Mode
     judgement: Judgement
-    resolution: float | None = None  # None if no values came back
+    resolution: float | None = None  # None if no values were compared
     first_fault: FirstFault | None = None
+    in_graph: JudgedRun | None = None  # the failure of the imported graph, if that fails too
 
 
-def model_results(
-    examiner: Examiner, model: Model, notify: Callable[[str], None], *, gradients: bool
-) -> Iterator[ModelResult]:
+def model_results(examiner: Examiner, model: Model, notify: Notify, *, gradients: bool) -> Iterator[ModelResult]:
     """Checks the model in each mode of the target, and locates each failure."""
-    graph = training_graph(model) if gradients else model.graph
-    assert graph is not None
-    check = ModelCheck(examiner, model, graph, notify)
-    for result, fault in map(check.located, check.results()):
-        resolution = result.resolution
-        yield ModelResult(result.mode, result.judgement, resolution, fault)
+    check = _ModelCheck(examiner, model, notify, gradients=gradients)
+    return map(check.located, check.results())
+
+
+def failure_to_minimize(examiner: Examiner, model: Model, notify: Notify) -> JudgedRun:
+    """Finds the gravest failure of the model that its graph shows too, or raises an error that says why there is none.
+
+    Gradients are tried only if the forward pass is right.
+    """
+    cases = [list(_ModelCheck(examiner, model, notify, gradients=False).results())]
+    if has_gradients(model) and not any(result.judgement.is_finding for result in cases[0]):
+        cases.append(list(_ModelCheck(examiner, model, notify, gradients=True).results()))
+    results = [result for case in cases for result in case]
+    failures = [result for result in results if result.judgement.is_finding]
+    failures.sort(key=lambda result: REPORTED.index(result.judgement.verdict))
+    for failure in failures:
+        if failure.in_graph:
+            return failure.in_graph
+    if failures:
+        judgement = failures[0].judgement
+        raise InputError(f"{model.file} gives {judgement.verdict} in {failures[0].mode.name}: {judgement.detail}")
+    for result in results:
+        if result.judgement.verdict == ABORTED:
+            raise MisfuseError(result.judgement.detail)
+    for case in cases:
+        _check_that_it_passed(examiner, model, case)
+    target = examiner.session.target
+    where = ":".join([target.label, ",".join(target.mode_names)]) if target.mode_names else target.label
+    raise InputError(f"{model.file} does not fail on {where}, so there is nothing to minimize")
+
+
+def _check_that_it_passed(examiner: Examiner, model: Model, case: list[ModelResult]) -> None:
+    """A mode may refuse a model by its own rules, as long as another optimised mode has checked it."""
+    optimised = [one for one in case if one.mode is not examiner.framework.baseline_of(one.mode)] or case
+    for result in [one for one in optimised if one.judgement.verdict != "unsupported"] or optimised:
+        if not result.judgement.passed:
+            raise CouldNotTell(
+                f"no failure of {model.file} was found, but in {result.mode.name} it was not wholly checked:"
+                f" {result.judgement.unchecked[0]}"
+            )
 
 
 def has_gradients(model: Model) -> bool:
-    return training_graph(model) is not None
+    return model.training is not None
 
 
-def training_graph(model: Model) -> Graph | None:
-    """None if the model has nothing to train."""
-    with suppress(GraphError):
-        return with_gradients_for(model.graph, model.trainable)
-    return None
+def training_graph(imported: Imported) -> Graph | None:
+    """None if the graph has nothing to train."""
+    try:
+        return with_gradients_for(imported.graph, imported.trainable)
+    except GraphError:
+        return None
 
 
 def last_op(model: Model, graph: Graph) -> FirstFault:
     node = [node for node in graph.ops if not node.is_gradient][-1]
-    return FirstFault(expression(node), model.origins[node.name])
+    return FirstFault(expression(node), model.as_graph().origins[node.name])
 
 
-class ModelCheck:
-    """One graph of a model, forward or with gradients, on one target."""
+def _with_remark(judgement: Judgement, remark: str) -> Judgement:
+    """The remark goes first, since long details are cut."""
+    return replace(judgement, detail="; ".join(filter(None, [remark, judgement.detail])))
 
-    def __init__(self, examiner: Examiner, model: Model, graph: Graph, notify: Callable[[str], None]) -> None:
-        self._examiner, self._model, self._graph, self._notify = examiner, model, graph, notify
-        self._doubt: Judgement | None = None  # once the graph is known to differ from the model
+
+class _ModelCheck:
+    """One case of a model, with gradients or without, on one target."""
+
+    def __init__(self, examiner: Examiner, model: Model, notify: Notify, *, gradients: bool) -> None:
+        self._examiner, self._model, self._notify, self._gradients = examiner, model, notify, gradients
+        plan = model.training if gradients else model.forward
+        assert plan is not None
+        self._plan: Plan = plan
+        self._checks: dict[tuple[str, int], OriginalCheck] = {}  # by baseline and number of calls
         self._shortest: JudgedRun | None = None  # the latest failure, narrowed
 
-    def results(self) -> Iterator[JudgedRun]:
-        """Forward, each verdict also speaks of the model itself."""
-        session, baseline_run = self._examiner.session, None
-        what = f"{self._model.file}{' with gradients' if self._graph.gradients else ''}"
+    @cached_property
+    def _graph(self) -> Graph | None:
+        imported = self._model.imported
+        if imported is None:
+            return None
+        return training_graph(imported) if self._gradients else imported.graph
+
+    def results(self) -> Iterator[ModelResult]:
+        session = self._examiner.session
+        for mode in session.target.modes:
+            session.start(mode)  # so that each fresh process starts with the compiler imported
+        what = f"{self._model.file}{' with gradients' if self._gradients else ''}"
         for mode in session.target.modes:
             self._notify(f"Checking {what} in {session.target.label}:{mode.name}.")
-            baseline_run = baseline_run or self._examiner.run_baseline(self._graph)
-            result = self._examiner.run_mode(baseline_run, mode)
-            yield result if self._graph.gradients else replace(result, judgement=self._with_original(result))
+            yield self._with_graph(self._of_own_code(mode))
 
-    def _with_original(self, result: JudgedRun) -> Judgement:
-        judgement = result.judgement
-        if not (judgement.is_finding or judgement.verdict in NOT_WRONG):
-            return judgement
-        original = of_original(self._examiner, self._model, result)
-        if result.mode is result.baseline_run.mode:
-            self._doubt = None if judgement.is_finding else unfaithful(original)
-        elif not self._doubt:
-            return reconciled(judgement, original)
-        return judgement if judgement.is_finding else self._doubt or judgement
+    def _of_own_code(self, mode: Mode) -> ModelResult:
+        if self._plan.problem:
+            return ModelResult(mode, Judgement("undefined", self._plan.problem))
+        if reason := self._refusal(mode):
+            return ModelResult(mode, Judgement("unsupported", f"{mode.name}: {reason}", mode.name))
+        # Only a mode that is meant to serve other sizes gets the third call, which has another batch size.
+        calls = self._plan.calls if mode.dynamic else min(self._plan.calls, 2)
+        baseline = self._examiner.framework.baseline_of(mode)
+        if (baseline.name, calls) not in self._checks:
+            original = Original(self._examiner.session, self._model, replace(self._plan, calls=calls))
+            self._checks[baseline.name, calls] = OriginalCheck(original, baseline)
+        return ModelResult(mode, *self._checks[baseline.name, calls].judge(mode))
 
-    def located(self, result: JudgedRun) -> tuple[JudgedRun, FirstFault | None]:
-        own = self._examiner.judged(result.baseline_run, result.mode, result.outcome)
-        if not (result.judgement.is_finding and own.judgement.is_finding) or own.judgement.verdict == "hang":
-            return result, None
-        self._shortest = self._again(result.mode, own) or self._narrowed(own)
+    def _refusal(self, mode: Mode) -> str | None:
+        if self._graph:
+            return mode.refuses(self._graph)
+        return "it takes only a model that can be imported as a graph" if has_conditions(mode) else None
+
+    def _with_graph(self, result: ModelResult) -> ModelResult:
+        """Runs the imported graph too, if the model's own code failed or had no reference."""
+        own = result.judgement
+        if not (own.is_finding or own.verdict == "undefined") or own.verdict == "hang":
+            return result
+        in_graph = self._failure_of_graph(result)
+        if in_graph is None:
+            if own.is_finding:
+                return replace(result, judgement=replace(own, detail=f"{own.detail}; {_NOT_IN_GRAPH}"))
+            return result
+        if not own.is_finding:
+            remark = "the model itself could not be checked, but its imported graph fails"
+            return replace(result, judgement=_with_remark(in_graph.judgement, remark), in_graph=in_graph)
+        if (own.verdict in FAILED_TO_RUN) != (in_graph.judgement.verdict in FAILED_TO_RUN):
+            remark = f"its imported graph fails in another way, with {in_graph.judgement.verdict}"
+            return replace(result, judgement=_with_remark(own, remark))
+        return replace(result, in_graph=in_graph)
+
+    def _failure_of_graph(self, result: ModelResult) -> JudgedRun | None:
+        graphs = [self._graph]
+        if self._gradients and result.judgement.is_finding and result.judgement.verdict != "wrong-gradient":
+            # A stretch with gradients must have an op to differentiate, and that would get the blame.
+            graphs.insert(0, self._model.imported.graph if self._model.imported else None)
+        runs = (self._examiner.examine(graph, result.mode) for graph in graphs if graph)
+        return next((run for run in runs if run.judgement.is_finding), None)
+
+    def located(self, result: ModelResult) -> ModelResult:
+        if result.in_graph is None or result.in_graph.judgement.verdict == "hang":
+            return result
+        self._shortest = self._again(result.in_graph) or self._narrowed(result.in_graph)
         fault = last_op(self._model, self._shortest.baseline_run.graph)
-        return replace(result, judgement=with_remark(result.judgement, str(fault))), fault
+        return replace(result, judgement=_with_remark(result.judgement, str(fault)), first_fault=fault)
 
-    def _again(self, mode: Mode, failure: JudgedRun) -> JudgedRun | None:
+    def _again(self, failure: JudgedRun) -> JudgedRun | None:
         """Modes often share a bug. One small compile then saves halving the model again."""
-        again = self._shortest and self._examiner.run_mode(self._shortest.baseline_run, mode)
+        again = self._shortest and self._examiner.run_mode(self._shortest.baseline_run, failure.mode)
         return again if again and is_same_failure(again, failure) else None
 
     def _narrowed(self, failure: JudgedRun) -> JudgedRun:

@@ -40,10 +40,16 @@ def import_(
     wanted = parse_targets([target] if target else [], custom)
     with GraphFiles(wanted, find_builds(builds), note, options.model_inputs(inputs, size, [file])) as files:
         model = files.read_model(file)
+        imported = model.as_graph()
         note(files.checked_against_original(model))
-    if (graph := training_graph(model) if gradients else model.graph) is None:
+    if (graph := training_graph(imported) if gradients else imported.graph) is None:
         raise InputError(f"no output of {file} has a gradient")
-    written = write_graph(graph, output, {name: str(origin) for name, origin in model.origins.items()})
+    if gradients and len(graph.gradients) < len(imported.trainable):
+        note(
+            f"warning: the graph has {len(graph.gradients):,} of the model's {len(imported.trainable):,} gradients."
+            f" `{command('replay', file)}` checks them all."
+        )
+    written = write_graph(graph, output, {name: str(origin) for name, origin in imported.origins.items()})
     note(f"Wrote {counted(len(graph.ops), 'op')} to {written}. Next: {command('replay', str(output))}")
     if as_json:
         say_json({"case": file, "path": str(output), "ops": len(graph.ops), "remarks": list(model.remarks)})

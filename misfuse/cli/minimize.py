@@ -11,7 +11,7 @@ import typer
 
 from cluster.settings.model import parse_duration
 from corpus.replay.files import GraphFiles
-from corpus.replay.models import ModelCheck, last_op, training_graph
+from corpus.replay.models import failure_to_minimize, last_op
 from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
 from corpus.store.rows import stages
@@ -62,14 +62,19 @@ def minimize(
         check_writable(output)
     with GraphFiles(wanted, builds, note, options.model_inputs(inputs, size, [file])) as files:
         model = files.read_model(file) if is_model(file) else None
-        graph = model.graph if model else files.read(file)
+        graph = None if model else files.read(file)
     store = corpus and Corpus.for_writing(corpus)
     with Session(install(wanted, builds, device, note)[0]) as session:
         session.check_device()
         examiner = Examiner(session, drift)
-        results = _of_model(examiner, model) if model else list(examiner.in_every_mode(graph, rename=vary_names))
+        if model:
+            failing = failure_to_minimize(examiner, model, note)
+            graph = model.as_graph().graph
+        else:
+            assert graph is not None
+            failing = _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names)))
         with _stopping_gently(examiner):
-            suspect = _narrowed(examiner, _gravest(file, target, results), model, seconds)
+            suspect = _narrowed(examiner, failing, model, seconds)
             if (failure := confirm(examiner, suspect)) is None:
                 raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
             for finding in stages(examiner, failure, "minimize", seconds):
@@ -81,20 +86,6 @@ def minimize(
     _hand_over(finding, file, output, as_json=as_json)
     if corpus:
         note(f"Stored. Next: {command('show', finding.id, corpus=corpus)}")
-
-
-def _of_model(examiner: Examiner, model: Model) -> list[JudgedRun]:
-    """Gradients are taken only if the forward pass is right."""
-    results = list(ModelCheck(examiner, model, model.graph, note).results())
-    if not any(result.judgement.is_finding for result in results) and (trained := training_graph(model)):
-        results += ModelCheck(examiner, model, trained, note).results()
-    own = [examiner.judged(result.baseline_run, result.mode, result.outcome) for result in results]
-    lost = [result for result in results if result.judgement.is_finding]
-    if lost and not any(result.judgement.is_finding for result in own):
-        raise InputError(
-            f"{model.file} gives {lost[0].judgement.verdict} in {lost[0].mode.name}: {lost[0].judgement.detail}"
-        )
-    return own if lost else results
 
 
 @contextmanager

@@ -57,6 +57,27 @@ def test_an_op_that_cannot_be_imported_is_named_and_the_rest_is_checked(models, 
     assert "it gives what the model gives" in done.stderr
 
 
+def test_a_sound_model_passes_with_ops_that_cannot_be_imported_and_in_its_own_operator_set(models, tmp_path):
+    done = misfuse("replay", models / "unimportable.onnx", "--json")
+    rows = json_lines(done)
+    assert (done.returncode, [row["unchecked"] for row in rows]) == (0, [[]] * 3), done.stdout
+    assert 1e-6 < rows[-1]["resolution"] < 1e-3  # so it did round otherwise
+    done = misfuse("import", models / "unimportable.onnx", "-o", tmp_path / "out.graph")
+    assert "it gives what the model gives" in done.stderr
+
+
+def test_a_model_whose_rounding_cannot_be_followed_is_no_pass(models):
+    done = misfuse("replay", models / "scanning.onnx", "-t", "onnxruntime:all", "--json")
+    assert (done.returncode, "inside Scan" in json_lines(done)[-1]["unchecked"][0]["why"]) == (4, True), done.stdout
+
+
+@pytest.mark.parametrize(("name", "what"), [("huge_input", "input x"), ("huge_result", "tensor sums")])
+def test_a_small_file_that_needs_too_much_memory_is_refused_with_the_limit(models, name, what):
+    done = misfuse("replay", models / f"{name}.onnx")
+    message = f"its {what} has 2,147,483,648 values, which is past the limit of 134,217,728"
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
 def test_a_failure_names_the_first_node_that_goes_wrong(models):
     done = misfuse("replay", models / "miscompiled.onnx", "--json")
     assert [row["verdict"] for row in json_lines(done)] == ["ok", "ok", "wrong-value"]

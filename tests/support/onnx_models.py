@@ -30,6 +30,34 @@ branching (float[3] x, bool flag) => (float[3] y) {
            else_branch = no () => (float[3] d) { d = Abs(a) }>(flag)
     y = Tanh(b)
 }"""
+# Folding the norm into the convolution rounds otherwise, and that shows after ops which no graph can hold.
+UNIMPORTABLE = """<ir_version: 10, opset_import: ["": 24, "com.microsoft": 1]>
+unimportable (float[1, 16, 6, 6] x) => (float[1, 8, 4, 4] y, float[2, 1, 8, 4, 4] steps)
+<float[8] variance = {1, 2, 3, 4, 5, 6, 7, 8}, int64 rounds = {2}, bool yes = {1}> {
+    c = Conv(x, w)
+    n = BatchNormalization(c, scale, bias, mean, variance)
+    g = com.microsoft.Gelu(n)
+    b = If<then_branch = kept () => (float[1, 8, 4, 4] k) { k = Relu(g) },
+           else_branch = negated () => (float[1, 8, 4, 4] m) { m = Neg(g) }>(yes)
+    last, steps = Loop<body = round (int64 at, bool go, float[1, 8, 4, 4] h)
+                           => (bool on, float[1, 8, 4, 4] next, float[1, 8, 4, 4] step) {
+        on = Identity(go)
+        next = Add(h, n)
+        step = Sin(next)
+    }>(rounds, yes, b)
+    wide = Cast<to = 11, round_mode = "up">(last)
+    y = Cast<to = 1>(wide)
+}"""
+SCANNING = """<ir_version: 10, opset_import: ["": 21]>
+scanning (float[3] start, float[4, 3] rows) => (float[3] y) {
+    total = Scan<num_scan_inputs = 1,
+                 body = add (float[3] a, float[3] b) => (float[3] c) { c = Add(a, b) }>(start, rows)
+    y = Tanh(total)
+}"""
+HUGE_INPUT = """<ir_version: 10, opset_import: ["": 21]>
+huge (float[65536, 32768] x) => (float[65536, 32768] y) { y = Neg(x) }"""
+HUGE_RESULT = """<ir_version: 10, opset_import: ["": 21]>
+huge (float[65536, 1] x, float[32768] z) => (float y) { sums = Add(x, z) y = ReduceSum<keepdims = 0>(sums) }"""
 
 
 def layers(first, count):
@@ -58,3 +86,7 @@ external = {"save_as_external_data": True, "location": "weights.bin"}
 onnx.save(model_of(ENCODER, table=(50, 96), w=(96, 96)), folder / "external.onnx", **external)
 onnx.save(model_of(BRANCHING), folder / "branching.onnx")
 onnx.save(model_of(MISCOMPILED, vector=(80,)), folder / "miscompiled.onnx")
+norm = dict.fromkeys(("scale", "bias", "mean"), (8,))
+onnx.save(model_of(UNIMPORTABLE, w=(8, 16, 3, 3), **norm), folder / "unimportable.onnx")
+for name, text in {"scanning": SCANNING, "huge_input": HUGE_INPUT, "huge_result": HUGE_RESULT}.items():
+    onnx.save(model_of(text), folder / f"{name}.onnx")

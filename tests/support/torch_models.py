@@ -1,7 +1,9 @@
 """The tests' PyTorch models. As a script, it exports one of them to the file that is named."""
 
+import os
 import sys
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -24,16 +26,106 @@ def net():
     return Net().eval(), {"x": torch.randn(3, 80), "mask": (torch.rand(3, 80) < 0.8).float()}
 
 
-def with_complex_numbers():
-    return (lambda x: torch.fft.rfft(x.exp()).abs().sin()), torch.randn(8)
+def has_fault(name):
+    """The tests' faulty modes set this variable, and compile nothing."""
+    return os.environ.get("PLANTED_FAULT") == name
 
 
-def other_when_compiled():
+class Backwards(torch.autograd.Function):
+    @staticmethod
+    def forward(_context, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(_context, gradient):
+        return -gradient if has_fault("backward") else gradient
+
+
+class Faulty(nn.Module):
+    """Masked attention with a buffer and a cache. It is sound unless a mode plants one of its faults."""
+
+    def __init__(self):
+        super().__init__()
+        self.query, self.key = nn.Linear(6, 6), nn.Linear(6, 6)
+        self.register_buffer("mean", torch.zeros(6))
+        self.calls = 0
+
+    def forward(self, x, cache, state):
+        self.calls += 1
+        scores = self.query(x) @ Backwards.apply(self.key(x)).mT
+        weights = scores.masked_fill(torch.arange(4) == 3, float("-inf")).softmax(-1)
+        y = weights @ x
+        is_off = {
+            "second_call": self.calls == 2,
+            "other_batch": len(x) != 2,
+            "training": torch.is_grad_enabled(),
+            "small_beside_huge": True,
+        }
+        if any(has_fault(name) for name, applies in is_off.items() if applies):
+            y = y * 1.001
+        if has_fault("rounding"):
+            y = y * 3 / 3
+        self.write(x, y.detach(), cache, state)
+        logits = y.masked_fill(torch.arange(6) == 0, -1e9)
+        outputs = {"logits": logits, "hidden": -logits, "count": 3 + has_fault("number")}
+        if has_fault("swapped_keys"):
+            outputs = {"hidden": logits, "logits": -logits, "count": 3}
+        if has_fault("missing_key"):
+            del outputs["hidden"]
+        if has_fault("detached"):
+            outputs["hidden"] = outputs["hidden"].detach()
+        return outputs
+
+    def write(self, x, y, cache, state):
+        if not has_fault("buffer"):
+            self.mean.add_(y.mean((0, 1)))
+        if not has_fault("cache"):
+            cache[0] = y[0, 0]
+        if not has_fault("python_state"):
+            state["phase"] = "decode"
+        if has_fault("input"):
+            x.data[0, 0, 0] = 0
+        if has_fault("weight"):
+            self.key.bias.data.zero_()
+
+
+def faulty():
+    return Faulty(), (torch.randn(2, 4, 6), torch.zeros(5, 6), {"phase": "prefill"})
+
+
+def with_dropout():
+    return nn.Dropout(0.5), torch.randn(8)
+
+
+def with_numpy_noise():
+    return (lambda x: x + np.random.rand()), torch.randn(8)
+
+
+def unseeded():
+    return torch.sin, torch.from_numpy(np.random.default_rng().random(8))
+
+
+def with_hidden_weight():
+    weights = [torch.randn(8, requires_grad=True)]
+    return (lambda x: x * weights[0]), torch.randn(8)
+
+
+def never_compiled():
+    return torch.compiler.disable(lambda x: x.sin()), torch.randn(8)
+
+
+def with_a_branch():
+    layer = nn.Linear(4, 4)
+
     def model(x):
-        is_compiled = torch.compiler.is_dynamo_compiling()
-        return x.sin() + is_compiled
+        y = layer(x)
+        return y.sin() + torch.compiler.is_compiling() if y.sum() > -1e9 else y
 
     return model, torch.randn(4)
+
+
+def with_complex_numbers():
+    return (lambda x: torch.fft.rfft(x.exp()).abs().sin()), torch.randn(8)
 
 
 def other_when_exported():
@@ -55,5 +147,6 @@ def that_returns_no_pair():
 
 
 if __name__ == "__main__":
+    # In training mode, the decomposed program returns the new values of its batch norm's buffers.
     model, inputs = net()
-    torch.export.save(torch.export.export(model, (), inputs), sys.argv[1])
+    torch.export.save(torch.export.export(model.train(), (), inputs).run_decompositions({}), sys.argv[1])

@@ -13,10 +13,13 @@ to_numpy: Callable[[Any], tuple[str, Any]]
 listing: Callable[..., str]
 is_on_gpu: Callable[[Any], bool]
 
-# In an importer; see models/importing.py.
+# With a user's model; see models/importing.py and models/running.py.
 SOURCE: dict[str, Any]
-INPUTS: int
+surveyed: Callable[[list[str]], dict[str, Any]]
 imported: Callable[..., list[str]]
+mode_run: Callable[[], list[Any]]
+starting_values: Callable[[], tuple[list[Any], list[int]]]
+shadow_runs: Callable[..., list[Any]]
 
 # In a probe; see probe.py.
 note: Callable[..., None]

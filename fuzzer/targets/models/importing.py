@@ -1,73 +1,74 @@
-"""Has a framework load a user's model, and run it as it stands in any mode.
+"""Has a framework load a user's model, find out which calls it takes, and write it as a graph.
 
-A framework's `runtime/importer.py` defines `imported(writer)`, and its `runtime/original.py` puts the model in
-the place of a program's own. Its `runtime/loader.py` has what the two share.
+A framework's `runtime/loader.py` loads the model. Its `runtime/survey.py` defines `surveyed(remarks)`, which gives the
+plans, and its `runtime/importer.py` defines `imported(writer)`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fuzzer.errors import InputError, MisfuseError
+from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS_IN_MODEL
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph
 from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import MAX_LISTED_ELEMENTS
-from fuzzer.graph.types import GraphError
+from fuzzer.graph.types import DTYPES, MAX_ELEMENTS_IN_MODEL, GraphError
 from fuzzer.targets.emit.program import MAX_SPELLED_ELEMENTS
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Mode
-from fuzzer.targets.models.model import Model, ModelFile, Origin
+from fuzzer.targets.models.model import Imported, Model, ModelFile, Origin, Plan
 from fuzzer.targets.native.catalogue import learn_names
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 
 # The user's code may download its weights.
-IMPORT_SECONDS = 1800
-_ANY_GRAPH = parse('output(input((), "float32", seed=0))')
+LOADING_SECONDS = 1800
+# Every program is written for a graph. Those that run a model have no use for theirs.
+ANY_GRAPH = parse('output(input((), "float32", seed=0))')
+# Each is a number of values.
+LIMITS = {
+    "weights": 2**28,
+    "tensor": MAX_ELEMENTS_IN_MODEL,
+    "all": MAX_TOTAL_ELEMENTS_IN_MODEL,
+    "observed": 2**27,  # what one check compares: the outputs, the gradients, and all that is written
+}
 
 
 def import_model(session: Session, file: ModelFile) -> Model:
-    """Raises InputError, which names the file."""
+    """Raises InputError, which names the file. A model that only cannot be made a graph is no such error."""
     learn_names(session)
-    baseline = replace(session.framework.baseline, timeout=IMPORT_SECONDS)
-    addition = _addition(session, file, "names", "importer") + runtime_file(__package__, "writer").text
-    outcome = session.run(_ANY_GRAPH, baseline, addition=addition)
+    baseline = replace(session.framework.baseline, timeout=LOADING_SECONDS)
+    source = source_for(session, file, {"task": "import", "wanted": []}, "survey", "names", "importer")
+    outcome = session.run(ANY_GRAPH, baseline, addition=source + runtime_file(__package__, "writer").text)
     session.refresh(baseline)  # the user's code has run in that process
+    outcome.check_machine()
     if outcome.status != "ran":
-        failure = InputError if outcome.status in ("crash", "hang") or "memory" in outcome.message else MisfuseError
-        raise failure(f"{file} could not be loaded: {outcome.message}")
-    if problem := outcome.answer.get("problem"):
+        is_models_fault = outcome.status in ("crash", "hang") or "memory limit" in outcome.message
+        error = InputError if is_models_fault else MisfuseError
+        raise error(f"{file} could not be loaded: {outcome.message}")
+    answer = outcome.answer
+    if problem := answer.get("problem"):
         raise InputError(f"{file}: {problem}")
+    plans = {name: Plan(**plan) for name, plan in answer["plans"].items() if plan}
+    imported = _imported(file, outcome) if "graph" in answer else None
+    why_no_graph = answer.get("why_no_graph", "")
+    return Model(file, plans["forward"], plans.get("training"), imported, why_no_graph, answer["remarks"])
+
+
+def _imported(file: ModelFile, outcome: Outcome) -> Imported:
+    answer, [arrays] = outcome.answer["graph"], outcome.calls
     try:
-        return _model_of(file, outcome)
+        graph = parse(answer["text"], stored=lambda key, _: Data(arrays[int(key)], is_stored=True))
     except GraphError as error:
         raise InputError(f"{file} cannot be held as a graph: {str(error).partition(': ')[2]}") from None
-
-
-def _model_of(file: ModelFile, outcome: Outcome) -> Model:
-    answer, [arrays] = outcome.answer, outcome.calls
-    graph = parse(answer["text"], stored=lambda key, _: Data(arrays[int(key)], is_stored=True))
     origins = {node.name: Origin(*origin) for node, origin in zip(graph.ops, answer["origins"], strict=True)}
-    graph = with_stored_values(graph, MAX_LISTED_ELEMENTS)
-    return Model(file, graph, answer["inputs"], answer["outputs"], origins, answer["trainable"], answer["remarks"])
+    return Imported(with_stored_values(graph, MAX_LISTED_ELEMENTS), answer["outputs"], origins, answer["trainable"])
 
 
-def run_original(session: Session, model: Model, mode: Mode) -> Outcome:
-    """The user's model itself, on the graph's inputs. It gives one call, with only the model's outputs."""
-    addition = f"\nINPUTS = {model.inputs}{_addition(session, model.file, 'original')}"
-    outcome = session.run(_without_weights(model.graph), mode, addition=addition)
-    session.refresh(mode)
-    return outcome
-
-
-def _without_weights(graph: Graph) -> Graph:
-    """For a program whose own `model` never runs, so that they need not be sent."""
-    nodes = (replace(node, data=Data.of(0, node.dtype)) if node.op == "constant" else node for node in graph.nodes)
-    return replace(graph, nodes=tuple(nodes))
-
-
-def _addition(session: Session, file: ModelFile, *names: str) -> str:
+def source_for(session: Session, file: ModelFile, settings: Mapping[str, Any], *names: str) -> str:
+    """The text that loads the model in a program, followed by these files from the framework's `runtime/` folder."""
     assert session.framework.native is not None
     source = {
         "path": str(file.path.absolute()),
@@ -76,6 +77,10 @@ def _addition(session: Session, file: ModelFile, *names: str) -> str:
         "sizes": dict(file.inputs.sizes),
         "folder": str(Path.cwd()),
         "most_spelled": MAX_SPELLED_ELEMENTS,
+        "dtypes": DTYPES,
+        "limits": LIMITS,
+        **settings,
     }
-    own = (runtime_file(session.framework.native.package, name).text for name in ("loader", *names))
-    return "".join([f"\n\nSOURCE = {source!a}\n", runtime_file(__package__, "problems").text, *own])
+    shared = (runtime_file(__package__, name).text for name in ("problems", "observation"))
+    own = (runtime_file(session.framework.native.package, name).text for name in ("loader", "calling", *names))
+    return "".join([f"\n\nSOURCE = {source!a}\n", *shared, *own])

@@ -63,11 +63,38 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Model:
-    file: ModelFile
+class Imported:
+    """A model as a graph of native calls. That serves to locate and minimize a failure, and to fuzz from."""
+
     graph: Graph  # its first inputs and outputs are the model's own
-    inputs: int  # how many of them
-    outputs: int
+    outputs: int  # how many of its outputs are the model's
     origins: Mapping[str, Origin]  # by op
     trainable: Sequence[str]  # the leaves that training takes gradients for
-    remarks: Sequence[str]  # what the user should know, such as which ops were left out
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The calls that a check makes of a model. They are those that its framework's baseline takes."""
+
+    calls: int  # the second has other values, and the third a larger batch
+    grad: bool = False  # whether gradients are enabled
+    backward: bool = False  # whether a backward pass follows each call
+    varied: Sequence[str] = ()  # the inputs that get other values in the second call
+    sources: Sequence[str] = ()  # the inputs that gradients are taken for
+    problem: str = ""  # why the baseline takes no call at all
+
+
+@dataclass(frozen=True)
+class Model:
+    file: ModelFile
+    forward: Plan
+    training: Plan | None  # None if no output has a gradient
+    imported: Imported | None
+    why_no_graph: str  # if it could not be imported
+    remarks: Sequence[str]  # what the user should know, such as which ops its graph leaves out
+
+    def as_graph(self) -> Imported:
+        """Raises InputError if it could not be imported."""
+        if self.imported is None:
+            raise InputError(f"{self.file}: {self.why_no_graph}")
+        return self.imported

@@ -12,11 +12,15 @@ from fuzzer.targets.child.provided import SOURCE
 
 
 class Problem(Exception):
-    pass
+    """The model cannot be used at all."""
+
+
+class NoGraph(Problem):
+    """The model cannot be imported as a graph. It can still be run and checked."""
 
 
 @contextlib.contextmanager
-def explained(step: str) -> Iterator[None]:
+def explained(step: str, kind: type[Problem] = Problem) -> Iterator[None]:
     try:
         yield
     except Problem:
@@ -31,7 +35,7 @@ def explained(step: str) -> Iterator[None]:
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == SOURCE["path"]
         ]
         where = f" (line {lines[-1]})" if lines else ""
-        raise Problem(f"{step}{where}: {type(error).__name__}: {' '.join(str(error).split())[:500]}") from None
+        raise kind(f"{step}{where}: {type(error).__name__}: {' '.join(str(error).split())[:500]}") from None
 
 
 def given_inputs(names: list[str]) -> dict[str, Any]:
@@ -45,3 +49,9 @@ def given_inputs(names: list[str]) -> dict[str, Any]:
     if unknown := [key for key in given if key not in names]:
         raise Problem(f"{SOURCE['inputs']} holds {unknown[0]}, and the model's inputs are {', '.join(names)}")
     return given
+
+
+def check_size(what: str, size: int, limit: str) -> None:
+    """Refuses more values than the limit of that name allows."""
+    if size > SOURCE["limits"][limit]:
+        raise Problem(f"{what} {size:,} values, which is past the limit of {SOURCE['limits'][limit]:,}")

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import imported
-from fuzzer.targets.models.runtime.problems import Problem
+from fuzzer.targets.child.provided import SOURCE, imported, surveyed
+from fuzzer.targets.models.runtime.problems import NoGraph, Problem, check_size
 
-HELD_DTYPES = ("bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
-MOST_WEIGHTS = 2**28
 ANSWER: dict[str, object] = {}
 
 
@@ -21,13 +19,13 @@ class Writer:
         self.origins: list[tuple[str, str]] = []
         self.trainable: list[str] = []
         self.remarks: list[str] = []
-        self.inputs = self.made = 0
+        self.made = 0
         self.left_out: list[str] = []
-        self.loose_ends: dict[str, None] = {}  # what only an op that was left out reads
+        self.loose_ends: dict[str, None] = {}  # further outputs: new values of buffers, and what left-out ops read
         self.results: set[str] = set()
 
     def holds(self, dtype: str) -> bool:
-        return dtype in HELD_DTYPES
+        return dtype in SOURCE["dtypes"]
 
     def leaf(self, kind: str, stem: str, dtype: str, array: Any) -> str:
         name, number = f"{stem}{len(self.arrays)}", len(self.arrays)
@@ -38,8 +36,7 @@ class Writer:
     def argument(self, label: str, dtype: str, array: Any) -> str:
         """One of the model's own inputs. They must come before all other leaves."""
         if not self.holds(dtype):
-            raise Problem(f"its input {label} is {dtype}, and a graph holds only {', '.join(HELD_DTYPES)}")
-        self.inputs += 1
+            raise NoGraph(f"its input {label} is {dtype}, and a graph holds only {', '.join(SOURCE['dtypes'])}")
         return self.leaf("input", "x", dtype, array)
 
     def call(self, text: str, types: list[Any], origin: tuple[str, str], *, is_sequence: bool) -> list[Any]:
@@ -60,25 +57,26 @@ class Writer:
 
     def answer(self, outputs: list[str]) -> dict[str, Any]:
         if not outputs:
-            raise Problem("it returns no tensor that a graph can hold")
+            raise NoGraph("it returns no tensor that a graph can hold")
         if not self.calls:
-            raise Problem(f"it has no op that can be imported, of {', '.join(dict.fromkeys(self.left_out)) or 'none'}")
-        if (size := sum(array.size for _, array in self.arrays)) > MOST_WEIGHTS:
-            raise Problem(f"it has {size:,} weights and inputs, which is past the limit of {MOST_WEIGHTS:,}")
+            raise NoGraph(f"it has no op that can be imported, of {', '.join(dict.fromkeys(self.left_out)) or 'none'}")
+        check_size("its weights and inputs have", sum(array.size for _, array in self.arrays), "weights")
         if self.left_out:
             ops = ", ".join(f"{op} ({count})" for op, count in collections.Counter(self.left_out).items())
-            self.remarks.append(f"These ops cannot be imported, so their results are given as inputs: {ops}.")
+            self.remarks.append(f"Its graph cannot hold these ops, so their results are given as inputs: {ops}.")
         all_outputs = [*outputs, *(name for name in self.loose_ends if name not in outputs)]
         text = "\n".join([*self.leaves, *self.calls, f"output({', '.join(all_outputs)})"])
-        about = {name: getattr(self, name) for name in ("origins", "trainable", "remarks", "inputs")}
-        return {"text": text, "outputs": len(outputs), **about}
+        return {"text": text, "outputs": len(outputs), "origins": self.origins, "trainable": self.trainable}
 
 
 def run(_calls: list[Any]) -> list[Any]:
     writer = Writer()
+    ANSWER["remarks"] = writer.remarks
     try:
-        ANSWER.update(writer.answer(imported(writer)))
+        ANSWER["plans"] = surveyed(writer.remarks)
+        ANSWER["graph"] = writer.answer(imported(writer))
+    except NoGraph as problem:
+        ANSWER["why_no_graph"] = str(problem)
     except Problem as problem:
         ANSWER["problem"] = str(problem)
-        return []
-    return [writer.arrays]
+    return [writer.arrays] if "graph" in ANSWER else []

@@ -41,9 +41,15 @@ class Graph:
 
 
 def opset_for(nodes: list[onnx.NodeProto]) -> int:
-    """21, unless an op is newer than that."""
+    """21, unless an op or one of its attributes is newer than that."""
+
+    def is_in(version: int, node: onnx.NodeProto) -> bool:
+        if not onnx.defs.has(node.op_type, version):
+            return False
+        return all(each.name in onnx.defs.get_schema(node.op_type, version).attributes for each in node.attribute)
+
     versions = range(21, onnx.defs.onnx_opset_version() + 1)
-    return next((version for version in versions if all(onnx.defs.has(node.op_type, version) for node in nodes)), 21)
+    return next((version for version in versions if all(is_in(version, node) for node in nodes)), 21)
 
 
 def model_proto(feeds: dict[str, np.ndarray]) -> onnx.ModelProto:

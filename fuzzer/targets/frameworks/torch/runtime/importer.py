@@ -12,11 +12,11 @@ from unittest import mock
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fuzzer.targets.child.provided import SOURCE, tensor_ops, to_numpy
-from fuzzer.targets.frameworks.torch.runtime.loader import exported_program, from_python, with_tensors
-from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
+from fuzzer.targets.frameworks.torch.runtime.loader import dtype_of, exported_program, is_mask, loaded_model
+from fuzzer.targets.models.runtime.problems import NoGraph, explained
 
 # Ops that a graph cannot name, and that are only other spellings of ones that it can.
 ALIASES = {
@@ -29,10 +29,6 @@ ALIASES = {
 
 class NoLiteral(Exception):
     pass
-
-
-def dtype_of(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype)[len("torch.") :]
 
 
 def users_line(frames: Any) -> str:
@@ -143,43 +139,12 @@ def is_plain_word(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[\w ,.>-]{0,100}", value, re.ASCII))
 
 
-def with_given_inputs(arguments: Any, names: list[str]) -> Any:
-    examples = [leaf for leaf in tree_leaves(arguments) if torch.is_tensor(leaf)]
-    given = given_inputs(names)
-    with explained(f"{SOURCE['inputs']} does not fit it"):
-        pairs = zip(names, examples)
-        tensors = [torch.tensor(given[name]).to(x.dtype) if name in given else x.detach() for name, x in pairs]
-    return with_tensors(arguments, tensors)
-
-
-def names_of(arguments: Any, module: Any) -> list[str]:
-    """Each tensor goes by the parameter that takes it."""
-    code = getattr(getattr(module, "function", module.forward), "__code__", None)
-    parameters = [name for name in code.co_varnames[: code.co_argcount] if name != "self"] if code else []
-    named = dict(zip(parameters, arguments[0])) if len(parameters) >= len(arguments[0]) else {}
-    named = named or {f"arr_{at}": argument for at, argument in enumerate(arguments[0])}
-    paths = [path for path, leaf in tree_flatten_with_path({**named, **arguments[1]})[0] if torch.is_tensor(leaf)]
-    return [path[0].key + "".join(map(str, path[1:])) for path in paths]
-
-
 def program_and_arguments() -> tuple[Any, Any]:
-    if SOURCE["sizes"]:
-        raise Problem("a PyTorch model takes its sizes from its inputs, so give those with --inputs and not --size")
-    program = None if SOURCE["function"] else exported_program()
-    module, arguments = (program.module(), program.example_inputs) if program else from_python()
-    args, kwargs = arguments = with_given_inputs(arguments, names_of(arguments, module))
-    if program:
-        with explained("it does not take these inputs"), torch.no_grad():
-            copies = tree_map_only(torch.Tensor, torch.clone, arguments)
-            module(*copies[0], **copies[1])
-        return exported_program(), arguments  # loaded again, since that call may have changed its buffers
-    try:
-        with explained("torch.export cannot capture it"), noting_lines():
-            return torch.export.export(module, args, kwargs, strict=False), arguments
-    except Problem:
-        with explained("the model raises on its inputs"):
-            module(*args, **kwargs)
-        raise
+    module, arguments = loaded_model()
+    if not SOURCE["function"]:
+        return exported_program(), arguments
+    with explained("torch.export cannot capture it", NoGraph), noting_lines():
+        return torch.export.export(module, *arguments, strict=False), arguments
 
 
 def written_leaves(program: Any) -> set[Any]:
@@ -200,9 +165,10 @@ def imported(writer: Any) -> list[str]:
     for node in (node for node, spec in specs if spec.kind == InputKind.USER_INPUT):
         values[node] = next(given)
         if torch.is_tensor(values[node]):
-            names[node] = writer.argument(node.name, *to_numpy(values[node]))
-            is_mask = ((values[node] == 0) | (values[node] == 1) | (values[node] < -1e3)).all()
-            writer.trainable += [names[node]] if values[node].is_floating_point() and not is_mask else []
+            with explained(f"a graph cannot hold its input {node.name}", NoGraph):
+                names[node] = writer.argument(node.name, *to_numpy(values[node]))
+            if values[node].is_floating_point() and not is_mask(values[node]):
+                writer.trainable.append(names[node])
     state, written = {**program.constants, **program.state_dict}, written_leaves(program)
     for node, spec in specs:
         if spec.kind != InputKind.USER_INPUT:
@@ -218,8 +184,13 @@ def imported(writer: Any) -> list[str]:
 
 def outputs_of(program: Any, importing: Importing, values: list[Any]) -> list[str]:
     """A run may write to its inputs and buffers. It gets copies, since the graph must start from what they held."""
-    with explained("the model raises on its inputs"), torch.no_grad():
+    with explained("what torch.export made of it raises", NoGraph), torch.no_grad():
         importing.run(*tree_map_only(torch.Tensor, torch.clone, values))
-    returned = zip(program.graph.output_node().args[0], program.graph_signature.output_specs)
-    nodes = [node for node, spec in returned if spec.kind == OutputKind.USER_OUTPUT and isinstance(node, torch.fx.Node)]
-    return [importing.names[node] for node in nodes if importing.names.get(node)]
+    outputs = []
+    for node, spec in zip(program.graph.output_node().args[0], program.graph_signature.output_specs):
+        if isinstance(node, torch.fx.Node) and (name := importing.names.get(node)):
+            if spec.kind == OutputKind.USER_OUTPUT:
+                outputs.append(name)
+            else:  # a decomposed program returns the new values of what it writes
+                importing.writer.loose_ends[name] = None
+    return outputs

@@ -1,16 +1,20 @@
 """Loads a user's PyTorch model: an exported program, or what a function in their file returns."""
 
+import functools
 import importlib.util
+import inspect
 import os
+import random
 import sys
 import zipfile
 from typing import Any
 
+import numpy as np
 import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_flatten_with_path, tree_leaves, tree_unflatten
 
-from fuzzer.targets.child.provided import SOURCE
-from fuzzer.targets.models.runtime.problems import Problem, explained
+from fuzzer.targets.child.provided import DEVICE, SOURCE
+from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
 
 
 class Calling(torch.nn.Module):
@@ -24,6 +28,14 @@ class Calling(torch.nn.Module):
         return self.function(*args, **kwargs)
 
 
+def seed_generators() -> None:
+    """A model is loaded several times, and its random weights and inputs must come out the same."""
+    torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+
+
+@functools.cache
 def users_function() -> Any:
     """The file is imported as it would be from the user's own shell, so its neighbours and relative paths work."""
     os.chdir(SOURCE["folder"])
@@ -31,6 +43,7 @@ def users_function() -> Any:
     sys.dont_write_bytecode = True
     spec: Any = importlib.util.spec_from_file_location("users_model", SOURCE["path"])
     module = sys.modules["users_model"] = importlib.util.module_from_spec(spec)
+    seed_generators()
     with explained("importing it raises"):
         spec.loader.exec_module(module)
     if not callable(function := getattr(module, SOURCE["function"], None)):
@@ -40,7 +53,7 @@ def users_function() -> Any:
 
 def from_python() -> tuple[Any, Any]:
     function = users_function()
-    torch.manual_seed(0)  # it is loaded several times, and random weights must come out the same
+    seed_generators()
     with explained(f"{SOURCE['function']}() raises"):
         returned = function()
     if not (isinstance(returned, (tuple, list)) and len(returned) == 2 and callable(returned[0])):
@@ -57,11 +70,58 @@ def from_python() -> tuple[Any, Any]:
 def exported_program() -> Any:
     if not zipfile.is_zipfile(SOURCE["path"]):
         raise Problem("it is cut short, or is no file from torch.export.save")
-    with explained(f"PyTorch {torch.__version__} cannot load it; it may be damaged, or from another version"):
+    causes = "it may be damaged, be from another version, or have been saved on a GPU and not on the CPU"
+    with explained(f"PyTorch {torch.__version__} cannot load it; {causes}"):
         program = torch.export.load(SOURCE["path"])
     if program.example_inputs is None:
         raise Problem("it was saved without its example inputs; export it again with them")
-    return program
+    if DEVICE == "cpu":
+        return program
+    # Calls such as arange have their device written into them, so `.to()` is not enough.
+    return importlib.import_module("torch.export.passes").move_to_device_pass(program, DEVICE)
+
+
+def loaded_model() -> tuple[Any, Any]:
+    """A fresh module on the device, and its arguments as (args, kwargs), with those of --inputs in their places."""
+    if SOURCE["sizes"]:
+        raise Problem("a PyTorch model takes its sizes from its inputs, so give those with --inputs and not --size")
+    if SOURCE["function"]:
+        module, arguments = from_python()
+        module = module.to(DEVICE)
+    else:
+        program = exported_program()
+        module, arguments = program.module(), program.example_inputs
+    paths = [path for path, leaf in tree_flatten_with_path(by_parameter(module, arguments))[0] if torch.is_tensor(leaf)]
+    names = [path[0].key + "".join(map(str, path[1:])) for path in paths]
+    given = given_inputs(names)
+    with explained(f"{SOURCE['inputs']} does not fit it"):
+        pairs = zip(names, tensors_among(arguments))
+        tensors = [torch.tensor(given[name]).to(x.dtype) if name in given else x.detach() for name, x in pairs]
+    return module, with_tensors(arguments, [tensor.to(DEVICE) for tensor in tensors])
+
+
+def by_parameter(module: Any, arguments: Any) -> dict[str, Any]:
+    """Each argument, by the name of the parameter that takes it."""
+    try:
+        signature = inspect.signature(module.function if isinstance(module, Calling) else module.forward)
+    except (TypeError, ValueError):  # a built-in function has none
+        signature = inspect.Signature()
+    parameters = [name for name, one in signature.parameters.items() if one.kind <= one.POSITIONAL_OR_KEYWORD]
+    if len(parameters) < len(arguments[0]):
+        parameters = [f"arr_{at}" for at in range(len(arguments[0]))]
+    return {**dict(zip(parameters, arguments[0])), **arguments[1]}
+
+
+def dtype_of(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype)[len("torch.") :]
+
+
+def is_mask(tensor: torch.Tensor) -> bool:
+    return bool(((tensor == 0) | (tensor == 1) | (tensor < -1e3)).all())
+
+
+def tensors_among(arguments: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(arguments) if torch.is_tensor(leaf)]
 
 
 def with_tensors(arguments: Any, tensors: list[Any]) -> Any:

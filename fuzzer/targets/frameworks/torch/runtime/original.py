@@ -1,30 +1,114 @@
-"""Takes the place of a program's `model` and `run`, so that a mode compiles the user's model itself."""
+"""Takes the place of a program's `model` and `call`, so that a mode or a shadow runs the user's own code."""
 
+import importlib
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils._python_dispatch import _disable_current_modes
 
-from fuzzer.targets.child.provided import DEVICE, INPUTS, SOURCE, build, to_numpy, to_tensor
-from fuzzer.targets.frameworks.torch.runtime.loader import exported_program, from_python, with_tensors
+from fuzzer.targets.child.provided import SOURCE, build, to_numpy
+from fuzzer.targets.frameworks.torch.runtime.calling import Caller
+from fuzzer.targets.frameworks.torch.runtime.loader import tensors_among, with_tensors
+from fuzzer.targets.models.runtime.observation import ANSWER
 
-if SOURCE["function"]:
-    ORIGINAL, ARGUMENTS = from_python()
-else:
-    PROGRAM = exported_program()
-    ORIGINAL, ARGUMENTS = PROGRAM.module(), PROGRAM.example_inputs
-ORIGINAL = ORIGINAL.to(DEVICE)
 
-# A user's model may have graph breaks, which torch.compile allows unless it is told not to.
+def taken_branch(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
+    return (true_fn if pred else false_fn)(*operands)
+
+
+def note_optimizer(*_: Any) -> None:
+    CALLER.remarks["doubt"] = "a compiled optimizer works out its step size in float32, where eager has Python floats"
+
+
+if SOURCE["task"] != "mode":
+    # The shadows must see every op, so nothing is compiled for them, and `cond` is the `if` that it stands for.
+    torch.compile = lambda function=None, *_, **__: function or (lambda decorated: decorated)
+    torch.cond = taken_branch
+    importlib.import_module("torch._higher_order_ops.cond").CondOp.__call__ = staticmethod(taken_branch)
+
+CALLER = Caller(SOURCE["plan"])
+CALLER.has_own_weights = "packaged" in globals()  # a program has that helper only if its mode is AOTInductor
 STOCK_COMPILE = torch.compile
-torch.compile = lambda function, **options: STOCK_COMPILE(function, **{**options, "fullgraph": False})
+COMPILED: list[Any] = []  # what torch.compile was given
 
 
-def model(*xs: torch.Tensor) -> list[torch.Tensor]:
-    args, kwargs = with_tensors(ARGUMENTS, list(xs))
-    return [y for y in tree_leaves(ORIGINAL(*args, **kwargs)) if torch.is_tensor(y) and not y.is_complex()]
+def compile_with_breaks(function: Any = None, **options: Any) -> Any:
+    """A user's model may have graph breaks. But an error of the compiler must not be hidden by a fall back to eager."""
+    config: Any = importlib.import_module("torch._dynamo.config")
+    config.suppress_errors = False
+    COMPILED.append(function)
+    return STOCK_COMPILE(function, **{**options, "fullgraph": False})
 
 
-def run(calls: list[Any]) -> list[Any]:
-    with torch.no_grad():
-        return [[to_numpy(y) for y in build()(*[to_tensor(*argument) for argument in calls[0][:INPUTS]])]]
+def model(*args: Any, **kwargs: Any) -> Any:
+    return CALLER.module(*args, **kwargs)
+
+
+class OnTensors(torch.nn.Module):
+    """The model for modes such as export, which take only tensors as arguments, and give a list."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.module, self.arguments = CALLER.module, CALLER.arguments
+
+    def forward(self, *xs: torch.Tensor) -> list[Any]:
+        args, kwargs = with_tensors(self.arguments, list(xs))
+        return [self.module(*args, **kwargs)]
+
+
+def exported(arguments: tuple[Any, ...]) -> Any:
+    return torch.export.export(model, arguments)
+
+
+if SOURCE["task"] == "mode":
+    torch.compile = compile_with_breaks
+if SOURCE["on_tensors"]:
+    model = OnTensors()
+
+
+def as_users_function(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    if SOURCE["on_tensors"]:
+        return lambda *args, **kwargs: compiled(*tensors_among((args, kwargs)))[0]
+    return compiled
+
+
+def mode_run() -> list[Any]:
+    before = graphs_compiled()
+    tensors = CALLER.observed(as_users_function(build()))
+    ANSWER["ran_eagerly"] = bool(COMPILED) and graphs_compiled() == before
+    return [to_numpy(tensor) for tensor in tensors]
+
+
+def graphs_compiled() -> int:
+    """How many graphs Dynamo has handed to a back end in this process."""
+    utilities = sys.modules.get("torch._dynamo.utils")
+    return int(utilities.counters["stats"]["unique_graphs"]) if utilities else 0
+
+
+def gradient_sources() -> list[torch.Tensor]:
+    return [x for name, x in CALLER.inputs().items() if name in SOURCE["plan"]["sources"]]
+
+
+def starting_values() -> tuple[list[Any], list[int]]:
+    """The arguments for the shadows, and the positions of those that gradients are taken for, which here are all."""
+    sources = [to_numpy(x.clone()) for x in gradient_sources()]
+    return sources, list(range(len(sources)))
+
+
+def call(compiled: Callable[..., Any], *sources: torch.Tensor) -> list[torch.Tensor]:
+    """One run for the shadows. It loads the model afresh, since earlier calls may have changed anything in it."""
+    global CALLER
+    CALLER = Caller(SOURCE["plan"])
+    with _disable_current_modes():
+        for own, given in zip(gradient_sources(), sources):
+            if own.dtype != given.dtype or not torch.equal(own, given):
+                own.data = given
+        if SOURCE.get("kind") == "wide":  # autograd gives a tensor only a gradient of its own dtype
+            for x in CALLER.state().values():
+                if torch.is_tensor(x) and x.is_floating_point():
+                    x.data = x.data.double()
+    with register_optimizer_step_pre_hook(note_optimizer):
+        return CALLER.observed(compiled)

@@ -1,0 +1,107 @@
+"""Runs a user's own model, and not its imported graph: in a mode, plainly, or as shadows.
+
+A framework's `runtime/original.py` defines `mode_run()` and `starting_values()`, and points its shadows at the model.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from fuzzer.graph.types import Array
+from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.framework import Mode
+from fuzzer.targets.models.importing import ANY_GRAPH, LOADING_SECONDS, source_for
+from fuzzer.targets.models.model import Model, Plan
+from fuzzer.targets.native.shadows import ShadowKind, ShadowRuns, shadow_runs_of, shadows_source
+from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.session import Session, timeout_for
+
+
+@dataclass(frozen=True)
+class Key:
+    """One thing that was seen of a run."""
+
+    call: int
+    kind: str  # "output", "gradient", "argument", "buffer" or "parameter"
+    name: str  # the user's, such as "logits" or "fc.weight.grad"
+
+    @classmethod
+    def read(cls, text: str) -> "Key":
+        call, kind, name = text.split(" ", 2)
+        return cls(int(call), kind, name)
+
+    @property
+    def text(self) -> str:
+        return f"{self.call} {self.kind} {self.name}"
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the calls of one run returned and changed. It is empty unless the outcome is `ran`."""
+
+    outcome: Outcome
+    tensors: Mapping[Key, Array] = field(default_factory=dict)
+    facts: Mapping[Key, str] = field(default_factory=dict)  # such as "3", or "a tensor that requires grad"
+    changed: Sequence[Key] = ()  # the arguments, buffers and parameters that a call wrote
+    unchecked: Mapping[Key, str] = field(default_factory=dict)  # why each of these could not be sent back
+    starts: frozenset[int] = frozenset()  # for each time that the model was loaded, a digest of its weights and inputs
+    remarks: Mapping[str, Any] = field(default_factory=dict)  # of the plain run: the fields of its PlainRun
+    ran_eagerly: bool = False  # whether the mode's compiler was asked, and got none of the model
+
+
+def has_conditions(mode: Mode) -> bool:
+    """Whether the mode takes only some programs, as export does. Such a mode passes a model nothing but tensors."""
+    return mode.refuses is not Mode.refuses
+
+
+class Original:
+    """A model, with the calls to make of it. Each run has a fresh process, since the user's code may change one."""
+
+    def __init__(self, session: Session, model: Model, plan: Plan) -> None:
+        self.session, self.model, self.plan = session, model, plan
+
+    def in_mode(self, mode: Mode, wanted: Sequence[Key]) -> Seen:
+        on_tensors = has_conditions(mode) and mode is not self.session.framework.baseline_of(mode)
+        return _seen_in(self._run(mode, "mode", wanted, on_tensors=on_tensors))
+
+    def plain(self, baseline: Mode) -> Seen:
+        """The run that the shadows are compared with."""
+        return _seen_in(self._run(baseline, "plain", None))
+
+    def shadows(self, baseline: Mode, wanted: Sequence[Key], kind: ShadowKind, seeds: range) -> ShadowRuns:
+        """Each run has the wanted tensors in their order. Many come back as two, with each element's extremes."""
+        return shadow_runs_of(self._run(baseline, "shadows", wanted, kind=kind, seeds=list(seeds)))
+
+    def _run(self, mode: Mode, task: str, wanted: Sequence[Key] | None, **more: Any) -> Outcome:
+        keys = None if wanted is None else [key.text for key in wanted]
+        settings = {"task": task, "wanted": keys, "plan": asdict(self.plan), "on_tensors": False, **more}
+        source = shadows_source(self.session.framework)
+        source += source_for(self.session, self.model.file, settings, "original")
+        source += runtime_file(__package__, "tasks").text
+        # The program's own graph never runs, so the mode's conditions and its time limit must not go by it.
+        seconds: float = LOADING_SECONDS
+        if task == "mode" and self.model.imported:
+            seconds = timeout_for([self.model.imported.graph], mode) * self.plan.calls * (1 + self.plan.backward)
+        outcome = self.session.run(ANY_GRAPH, replace(mode, refuses=Mode.refuses, timeout=seconds), addition=source)
+        self.session.refresh(mode)
+        outcome.check_machine()
+        return outcome
+
+
+def _seen_in(outcome: Outcome) -> Seen:
+    if outcome.status != "ran":
+        return Seen(outcome)
+    answer = outcome.answer
+    if not outcome.calls:  # the plain run was refused
+        return Seen(outcome, remarks=answer["remarks"])
+    [arrays] = outcome.calls
+    return Seen(
+        outcome,
+        dict(zip(map(Key.read, answer["keys"]), arrays, strict=True)),
+        {Key.read(key): fact for key, fact in answer["facts"].items()},
+        [Key.read(key) for key in answer["changed"]],
+        {Key.read(key): why for key, why in answer["unchecked"].items()},
+        frozenset(answer.get("starts", ())),
+        answer.get("remarks", {}),
+        answer.get("ran_eagerly", False),
+    )

@@ -1,0 +1,55 @@
+"""Takes the place of a program's `run`, and runs the user's model in the mode, plainly, or as shadows."""
+
+from typing import Any
+
+import numpy as np
+
+from fuzzer.targets.child.provided import SOURCE, mode_run, plain_run, shadow_runs, starting_values
+from fuzzer.targets.models.runtime.observation import ANSWER
+from fuzzer.targets.native.runtime.noise import Refused
+
+
+def run(_calls: list[Any]) -> list[Any]:
+    if SOURCE["task"] == "mode":
+        return [mode_run()]
+    arguments, sources = starting_values()
+    if SOURCE["task"] == "shadows":
+        return extremes_of_shadows(arguments, sources)
+    try:
+        results, remarks = plain_run(arguments)
+    except Refused as refusal:
+        results, remarks = [], {"refusal": str(refusal)}
+    ANSWER["remarks"] = {**ANSWER.get("remarks", {}), **remarks}
+    return [results] if "keys" in ANSWER and len(results) == len(ANSWER["keys"]) else []
+
+
+def extremes_of_shadows(arguments: list[Any], sources: list[int]) -> list[Any]:
+    """Gives two runs, with the least and the greatest value of each element.
+
+    A band depends on no other values, and so any number of shadows takes the memory of two. The greatest is a NaN if
+    any shadow has one, and the least only if all have.
+    """
+    extremes: list[Any] = []
+    error = None
+    for seed in SOURCE["seeds"]:
+        try:
+            runs = shadow_runs(arguments, range(seed, seed + 1), sources, [], SOURCE["kind"])
+        except Exception as its_error:  # the other shadows then give a narrower band, so nothing wrong can pass
+            runs, error = [], its_error
+        for results in runs:
+            if len(extremes) == 1:
+                extremes.append(list(extremes[0]))
+            for kept, pick in zip(extremes, (np.fmin, np.maximum)):
+                for at, (dtype, array) in enumerate(results):
+                    kept[at] = dtype, folded(pick, kept[at][1], array)
+            extremes = extremes or [results]
+    if error and not extremes:
+        raise error
+    return extremes
+
+
+def folded(pick: Any, kept: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """If the shape varies among the shadows, the result has a shape that no plain run has, which says so."""
+    if kept.shape != array.shape:
+        return np.empty((0,) * 9, array.dtype)
+    return np.asarray(pick(kept, array))
