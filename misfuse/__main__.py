@@ -6,7 +6,7 @@ import sys
 
 from misfuse._names import claim_names
 
-INTERRUPTED, UNCHECKED = 130, 4
+FAILED, UNCHECKED, INTERRUPTED = 3, 4, 130
 
 
 def main() -> None:
@@ -23,7 +23,12 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, leave)
     claim_names()
-    from misfuse.cli.main import main as run_command
+    try:
+        from misfuse.cli.main import main as run_command
+    except ImportError as error:
+        # Python's own status for this would be 1, which means a finding.
+        print(f"misfuse failed: {error}. Install it with its dependencies, as `pip install .` does.", file=sys.stderr)
+        sys.exit(FAILED)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.default_int_handler if is_campaign else signal.SIG_DFL)

@@ -25,6 +25,7 @@ from fuzzer.graph.types import (
     check_scalar,
     check_shape,
 )
+from fuzzer.graph.work import check_work
 
 MAX_NODES = 4000
 MAX_CALLS = 16
@@ -33,10 +34,6 @@ MAX_RESIZED_CALLS = 5
 # Over all nodes and calls, since the reference holds them all at once.
 MAX_TOTAL_ELEMENTS = 2**25
 MAX_TOTAL_ELEMENTS_IN_MODEL = 2**29
-# The reference carries out each long sum of a product term by term, to see how it rounds. It has a formula for the
-# short ones. At this limit, judging a graph takes most of a minute.
-MAX_TOTAL_PRODUCTS = 2**31
-LONGEST_SHORT_SUM = 128
 
 _NO_VALUE = Value("", TensorType((), "bool"))
 
@@ -203,7 +200,7 @@ class Builder:
     def check_calls(self, calls: Sequence[Mapping[str, Data]]) -> None:
         for call in calls:
             self.check_given(call)
-        resized = [call for call in calls if any(data.type != self.type_of(name) for name, data in call.items())]
+        resized = list(filter(self._resizes, calls))
         if len(resized) > MAX_RESIZED_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")
         if self._library:  # whose framework will say whether it takes them
@@ -214,14 +211,13 @@ class Builder:
     def _check_work(self, further_calls: Sequence[Mapping[str, Data]]) -> None:
         if not self._limited or self._library:  # the reference for native calls is their framework, which is fast
             return
-        of_first = total = _long_products(self.nodes.values())
+        nodes = list(self.nodes.values())
         for call in further_calls:
-            is_resized = any(data.type != self.type_of(name) for name, data in call.items())
-            total += _long_products(retyped(self.nodes.values(), call)) if is_resized else of_first
-        if total > MAX_TOTAL_PRODUCTS:
-            raise GraphError(
-                f"the graph is past the limit of {MAX_TOTAL_PRODUCTS:,} multiplications over all products and calls"
-            )
+            nodes += retyped(self.nodes.values(), call) if self._resizes(call) else self.nodes.values()
+        check_work(nodes)
+
+    def _resizes(self, call: Mapping[str, Data]) -> bool:
+        return any(data.type != self.type_of(name) for name, data in call.items())
 
     def _check_total(self, elements: int, *, is_stored: bool = False) -> None:
         limit = MAX_TOTAL_ELEMENTS_IN_MODEL if self.is_model or is_stored else MAX_TOTAL_ELEMENTS
@@ -365,16 +361,6 @@ def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]
 
 def _size_of(node: Node) -> int:
     return sum(result.type.size for result in node.results)
-
-
-def _long_products(nodes: Iterable[Node]) -> int:
-    """The number of multiplications that go into long sums."""
-    total = 0
-    for node in nodes:
-        if not node.is_leaf:
-            products = node.record.products(node.type, *(operand and operand.type for operand in node.operands))
-            total += sum(sums * terms for sums, terms in products if terms > LONGEST_SHORT_SUM)
-    return total
 
 
 def describe_dtypes(dtypes: Sequence[str]) -> str:

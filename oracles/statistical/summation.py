@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.builder import LONGEST_SHORT_SUM
 from fuzzer.graph.ops.shapes import normal_axes, reduced
 from fuzzer.graph.types import Array, cast, float_format, numpy_dtype
+from fuzzer.graph.work import LONGEST_SHORT_SUM
 from oracles.envelope.interval import Context, Interval
 
 SUMS = ("sum", "cumulative_sum", "matmul")

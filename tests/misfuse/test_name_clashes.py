@@ -55,3 +55,9 @@ def test_a_model_in_a_runner_gets_its_own_fuzzer(project):
     answer, _ = runners.run({"programs": [{"source": source, "calls": []}]}, [], 60)
     runners.close()
     assert answer["replies"][0].get("answer") == "user"
+
+
+def test_a_dependency_that_cannot_be_imported_is_no_finding(tmp_path):
+    (tmp_path / "typer.py").write_text("raise ModuleNotFoundError(\"No module named 'typer'\")\n")
+    done = python(tmp_path, "-m", "misfuse", "targets")
+    assert (done.returncode, "No module named 'typer'" in done.stderr, "Traceback" in done.stderr) == (3, True, False)
