@@ -278,6 +278,8 @@ class Coordinator:
         self._schedule.give_back(task, time.monotonic() - worker.since)
         self._queue.give_back(task, time.monotonic() - worker.since)
         if isinstance(task, Block):
+            for assigned in task.targets if is_gone else ():
+                self._progress.doubts[self._targets[assigned.target].label, "a worker was lost with its graphs"] = None
             self._check_fruitful(0 if is_gone else len(task.indices))
         elif is_gone:
             self._queue.retry(task)

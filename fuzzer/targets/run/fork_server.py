@@ -16,11 +16,18 @@ from fuzzer.targets.install.environments import cache_dir, cache_folder
 from fuzzer.targets.run.scratch import Scratch
 
 PREPARE_SECONDS = 600
+# Each of these makes a compiler step aside. Left over in a user's shell, it would have eager compared with eager.
+_TURNS_A_COMPILER_OFF = (
+    *("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE", "TORCHDYNAMO_SUPPRESS_ERRORS", "PYTORCH_JIT"),
+    *("TORCH_BISECT_BACKEND", "TORCH_BISECT_SUBSYSTEM", "TORCH_BISECT_MAX"),
+    *("JAX_DISABLE_JIT", "JAX_DISABLE_MOST_OPTIMIZATIONS", "NUMBA_DISABLE_JIT"),
+)
+_NOT_INHERITED = frozenset(["PYTHONPATH", "PYTHONHOME", *_TURNS_A_COMPILER_OFF])
 
 
 def environment_for(own: Mapping[str, str]) -> dict[str, str]:
     """For a framework's interpreter, which must not find the packages of misfuse's."""
-    inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     # The messages of compilers and of the system are read for signs of a machine's fault, so they must be in English.
     return {**inherited, "LANGUAGE": "C", **own}
 

@@ -6,8 +6,9 @@ import pytest
 
 from fuzzer.targets.install.pip_settings import pip_settings, uv_environment
 from fuzzer.targets.run.runner import Died, OutOfTime, Runners
+from fuzzer.targets.run.session import Session
 from fuzzer.targets.run.signature import headline, signature
-from fuzzer.targets.target import find_mode
+from fuzzer.targets.target import find_mode, install, parse_target
 from tests.support.helpers import fault_graph, result_in, with_x
 
 
@@ -110,3 +111,12 @@ def test_a_headline_is_the_cause_and_not_the_stack():
     rewrite = "BadOptimization: BadOptimization Error \n  Variable: id 14\n  Reason:  local_merge. Another type.\n"
     assert headline(rewrite) == "BadOptimization: local_merge. Another type."
     assert headline("CppCompileError: C++ error\ng++ a.cpp\na.cpp:3:9: error: no match") == "CppCompileError: no match"
+
+
+def test_a_variable_that_turns_a_compiler_off_is_not_inherited_unless_a_mode_sets_it(monkeypatch):
+    for name in ("TORCHDYNAMO_DISABLE", "JAX_DISABLE_JIT", "A_USERS_OWN"):
+        monkeypatch.setenv(name, "1")
+    with Session(install([parse_target("canary")], {}, "cpu", print)[0]) as session:
+        mode = replace(session.framework.baseline, environment={"JAX_DISABLE_JIT": "1"})
+        seen = session.start(mode).prepare("import os\nanswer = list(os.environ)")
+    assert [name in seen for name in ("TORCHDYNAMO_DISABLE", "JAX_DISABLE_JIT", "A_USERS_OWN")] == [False, True, True]
