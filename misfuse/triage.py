@@ -89,13 +89,18 @@ class Corpus:
     def bucket(self, id: str) -> Bucket:
         return _public(self._catalog().bucket(id))
 
-    def graph(self, id: str) -> Graph:
-        return self._catalog().find(id)[1].parsed
+    def graph(self, id: str, *, include: Iterable[str] = ()) -> Graph:
+        """A graph that fails only on your own weights or inputs is given only with `include=["values"]`."""
+        from corpus.export.disclosure import Disclosure
 
-    def export(self, id: str, format: str = "script") -> str:
+        return Disclosure.of(include).runnable(self._catalog().find(id)[1]).parsed
+
+    def export(self, id: str, format: str = "script", *, include: Iterable[str] = ()) -> str:
+        """`include` takes the words of `--include`: "values", "notes" and "variables"."""
+        from corpus.export.disclosure import Disclosure
         from corpus.export.formats import Exporter
 
-        return Exporter().text(*self._catalog().find(id), format)
+        return Exporter(disclosure=Disclosure.of(include)).text(*self._catalog().find(id), format)
 
     def mark(
         self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "", title: str = ""
@@ -110,10 +115,11 @@ class Corpus:
 
         return self.mark(id, UNDO)
 
-    def report(self) -> str:
+    def report(self, *, include: Iterable[str] = ()) -> str:
+        from corpus.export.disclosure import Disclosure
         from corpus.export.report import html_report
 
-        return html_report(self._catalog())
+        return html_report(self._catalog(), disclosure=Disclosure.of(include))
 
     def replay_all(self, targets: Iterable[str] = (), *, device: str = "auto") -> list[Replayed]:
         from corpus.replay.plan import Loader, Plan, entry_of

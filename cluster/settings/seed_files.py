@@ -14,6 +14,7 @@ from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.models.model import is_model
 from fuzzer.targets.target import Target
+from mutators.generate.drawn_values import is_from_a_model, without_telling_values
 from mutators.generate.generator import forward_part
 from mutators.generate.pieces import pieces_of
 from mutators.shrink.structure import tried
@@ -56,6 +57,8 @@ def _texts(reader: GraphFiles, file: Path) -> list[str]:
     """A graph with stored values is an imported model."""
     if (graph := reader.read(file)).stored:
         return list(map(to_text, _pieces(reader, graph)))
+    if is_from_a_model(graph):  # a small one, whose weights are listed in its text
+        graph = without_telling_values(graph)
     if len(text := to_text(graph)) > MAX_TEXT_BYTES:
         raise GraphError(f"{file}: printed in full, it is past the limit of {MAX_TEXT_BYTES // 2**20} MiB")
     return [text]

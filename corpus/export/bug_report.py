@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from corpus.export.evidence import values_of
-from corpus.export.explain import caveat_sentences, interpreted, tracker_search
+from corpus.export.explain import caveat_sentences, interpreted, tracker_search, withheld
 from corpus.export.snippet import Snippet
 from corpus.export.text import render
-from corpus.store.finding import Finding
+from corpus.store.finding import WITHHELD, Finding
 from corpus.triage.catalog import Bucket
 from corpus.triage.titles import SYMPTOMS
 from fuzzer.targets.framework import Framework
@@ -26,13 +26,14 @@ def bug_report(
         "snippet": snippet,
         "about": mode.about if (mode := framework.mode_named(finding.mode)) else "",
         "evidence": values_of(finding),
-        "remarks": [*interpreted(finding), *caveat_sentences(finding)],
+        "remarks": [*withheld(finding), *interpreted(finding), *caveat_sentences(finding)],
         "ablation": _ablation(finding, framework),
         "newest": newest,
     }
     optional = {
         "kernel": finding.blame.kernel[:_KERNEL_CHARACTERS],
         "script": "" if snippet else script,
+        "graph": finding.graph if finding.origin == WITHHELD else "",
         "log": finding.log[-_LOG_CHARACTERS:],
         "notes": "\n\n".join(mark.note for mark in bucket.marks if mark.note)[:_NOTE_CHARACTERS],
     }
@@ -54,7 +55,9 @@ def _ablation(finding: Finding, framework: Framework) -> list[tuple[str, str]]:
 def _advice(bucket: Bucket, finding: Finding, framework: Framework, *, lacks_script: bool) -> Iterator[str]:
     """For the one who files it. It stands in a comment, so the corpus's text comes in only as part of a link."""
     form = framework.issue_form
-    if lacks_script:
+    if finding.origin == WITHHELD:
+        yield "This has no reproducer. If your weights and inputs may be public, export it again with --include values."
+    elif lacks_script:
         yield "Attach what `misfuse export` prints for this finding."
     if finding.build:
         yield "This was found on a build of your own. File it upstream only if a stock release has it too."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corpus.export.recorded import RecordedReference
-from corpus.store.finding import Finding, array_named
+from corpus.store.finding import WITHHELD, Finding, array_named
 from fuzzer.errors import InputError
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph
@@ -139,6 +139,8 @@ def element(array: Array, at: tuple[int, ...]) -> Any:
 def values_of(finding: Finding) -> Evidence | None:
     """Only for a finding about values. One of a plug-in that is not installed has none either."""
     if finding.verdict not in ABOUT_VALUES or finding.framework not in framework_names():
+        return None
+    if finding.origin == WITHHELD:
         return None
     framework = find_framework(finding.framework)
     # A mode of the user's own has the allowances that hold for all modes.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from corpus.store.finding import Finding
+from corpus.store.finding import WITHHELD, Finding
 from corpus.triage.catalog import Summary
 from corpus.triage.caveats import WORDS
 from corpus.triage.titles import op_names
@@ -23,7 +23,7 @@ def marked_title(finding: Finding | Summary, *, is_upstream: bool = False) -> st
 def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
     on_cpu = [f"On the CPU it is {blame.on_cpu}."] if blame.on_cpu else []
-    parts = (interpreted(finding), own_build(finding), _cause(finding), _names(finding), on_cpu)
+    parts = (withheld(finding), interpreted(finding), own_build(finding), _cause(finding), _names(finding), on_cpu)
     return ["\n".join(part) for part in parts if part] + _nodes(blame)
 
 
@@ -34,6 +34,16 @@ def interpreted(finding: Finding) -> list[str]:
         return []
     on_gpu = "This GPU does not show it." if finding.device == "cuda" else "No GPU has confirmed it."
     return [f"Its kernels were compiled for sm_90, and interpreted on a CPU. {on_gpu}"]
+
+
+def withheld(finding: Finding) -> list[str]:
+    """A remark, if the graph has stand-ins for the values that it needs."""
+    if finding.origin != WITHHELD:
+        return []
+    return [
+        "It failed only on its user's own weights or inputs, which are private. The graph has drawn values in their"
+        " place and may not fail on those, and N stands for each number in its messages."
+    ]
 
 
 def own_build(finding: Finding) -> list[str]:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from corpus.export.bug_report import bug_report
+from corpus.export.disclosure import Disclosure
 from corpus.export.onnx_file import onnx_bytes
-from corpus.export.script import script
+from corpus.export.script import own_variables, script
 from corpus.export.snippet import NoSnippet, Snippet, check_can_be_short, snippet_of
 from corpus.export.text import render
 from corpus.replay.bisect import try_newest
 from corpus.replay.plan import recorded_target
-from corpus.store.finding import Finding
+from corpus.store.finding import WITHHELD, Finding
 from corpus.triage.catalog import Bucket
 from corpus.triage.known_issues import entry_text
 from fuzzer.errors import InputError, suggest
@@ -48,32 +49,44 @@ class Exporter:
     builds: Mapping[str, str] = field(default_factory=dict)
     notify: Notify = lambda _: None
     checks_newest: bool = False
+    disclosure: Disclosure = field(default_factory=Disclosure)
 
     def text(self, bucket: Bucket, finding: Finding, form: str) -> str:
         check_format(form)
         newest = self._on_newest(finding) if self.checks_newest else ""
+        # A report and a known issue are of use without the values that make a finding fail. A program is not.
+        is_prose = form in ("markdown", "known")
+        finding = self.disclosure.finding(finding) if is_prose else self.disclosure.runnable(finding)
+        bucket = self.disclosure.bucket(bucket)
         match form:
             case "snippet":
                 snippet = self._snippet(finding, installs=True)
-                return snippet.text if snippet else script(finding, self.custom)
+                return snippet.text if snippet else self._script(finding)
             case "pytest":
                 return self._test(finding)
             case "graph":
                 return to_text(with_stored_values(finding.parsed, most_listed=MAX_ELEMENTS))
             case "markdown":
-                whole, framework = script(finding, self.custom), recorded_target(finding, {}, self.custom).framework
+                framework = recorded_target(finding, {}, self.custom).framework
+                if finding.origin == WITHHELD:
+                    return bug_report(bucket, finding, framework, None, "", newest)
+                whole = self._script(finding)
                 return bug_report(bucket, finding, framework, self._snippet(finding, installs=False), whole, newest)
             case "known":
                 return entry_text(finding, bucket.url, "\n".join(mark.note for mark in bucket.marks if mark.note))
             case "onnx":
                 raise InputError("an .onnx file is no text; name one with -o")
-        return script(finding, self.custom)
+        return self._script(finding)
+
+    def _script(self, finding: Finding) -> str:
+        return script(finding, self.custom, with_variables=self.disclosure.variables)
 
     def onnx_model(self, finding: Finding) -> bytes:
         if finding.framework != "onnxruntime":
             raise InputError(
                 f"only a finding of onnxruntime is an ONNX model, and {finding.id} is of another framework"
             )
+        finding = self.disclosure.runnable(finding)
         with Session(self._installed(finding, "cpu")) as session:
             return onnx_bytes(finding, session)
 
@@ -86,6 +99,8 @@ class Exporter:
         mode = find_mode(target.framework, finding.mode)
         try:
             check_can_be_short(finding, target.framework, mode)
+            if own_variables(finding, self.custom) and not self.disclosure.variables:
+                raise NoSnippet("it would have to hold your mode's variables, which --include variables allows")
             if finding.build and not target.build:
                 raise NoSnippet(f"it cannot be run without --build {finding.build}=PYTHON")
             if not (installs or target.build or existing_python(target, finding.device)):
@@ -100,7 +115,7 @@ class Exporter:
         # A test that shares its process with a suite may neither end that process nor set it up.
         snippet = None if finding.verdict == "crash" else self._snippet(finding, installs=False)
         if snippet is None or "os.environ" in snippet.text:
-            return render("test.py.jinja", name=name, script=textwrap.indent(script(finding, self.custom), "    "))
+            return render("test.py.jinja", name=name, script=textwrap.indent(self._script(finding), "    "))
         heading, _, body = snippet.text.partition("\n\n")
         return f"{heading}\n\n\ndef test_{name}():\n{textwrap.indent(body, '    ')}"
 

@@ -25,17 +25,18 @@ from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
 from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature, telling_line
 from fuzzer.targets.target import find_mode
-from oracles.verdicts import FAILED_TO_RUN, NOT_WRONG, REPORTED, STATISTICAL
+from oracles.verdicts import FAILED_TO_RUN, REPORTED, STATISTICAL
 
 _SIGNATURE_FUNCTIONS: tuple[Callable[..., str], ...] = (headline, telling_line, blanked_name, signature)
 
 
-def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
+def script(finding: Finding, custom: tuple[CustomMode, ...] = (), *, with_variables: bool = False) -> str:
     """Text from the corpus goes only into comments and string literals. The program comes from the parsed graph."""
+    finding.check_can_run()
     check_mode(finding, custom)
     framework = with_custom_modes(finding.framework, custom)
     mode, graph = find_mode(framework, finding.mode), finding.parsed
-    contrast = _contrast(finding, framework, mode)
+    contrast = _contrast(finding, framework, mode, custom)
     header, hash_seed = _comment(_header(finding, mode)), None
     if finding.verdict == "name-dependent":
         graph, hash_seed = under_other_names(graph), OTHER_HASH_SEED
@@ -49,11 +50,14 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     except Unsupported as refusal:
         raise InputError(f"{framework.name} cannot run finding {finding.id}: {': '.join(refusal.args)}") from None
     environment, its_environment = (environment_of(framework, one, finding.device) for one in (mode, contrast))
+    withheld = [] if with_variables else own_variables(finding, custom)
+    environment = {name: value for name, value in environment.items() if name not in withheld}
     evidence = evidence_for(finding, graph, framework.allowances_for(mode, finding.device))
     return render(
         "script.py.jinja",
         header=header,
         hash_seed=hash_seed,
+        withheld=withheld,
         verdict=finding.verdict,
         contrast=contrast.name,
         fills_memory=_may_read_unwritten_memory(finding),
@@ -72,9 +76,16 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = ()) -> str:
     )
 
 
-def _contrast(finding: Finding, framework: Framework, mode: Mode) -> Mode:
+def own_variables(finding: Finding, custom: tuple[CustomMode, ...]) -> list[str]:
+    """The names of the environment variables that a finding's mode sets, if that is a mode of the user's own."""
+    modes = [mode for mode in custom if (mode.framework, mode.name) == (finding.framework, finding.mode)]
+    return [name for mode in modes for name, _ in mode.environment]
+
+
+def _contrast(finding: Finding, framework: Framework, mode: Mode, custom: tuple[CustomMode, ...]) -> Mode:
     """What --baseline runs. Where the baseline is the one at fault, that is the first right mode, in its API if any."""
-    right = [one for one in framework.modes if finding.verdicts.get(one.name) in NOT_WRONG]
+    own = {one.name for one in custom}  # one of those would bring its variables into the script
+    right = [one for one in framework.modes if one.name not in own and finding.verdicts.get(one.name) == "ok"]
     return min(right, key=lambda one: one.api is not mode.api, default=framework.baseline_of(mode))
 
 

@@ -23,6 +23,7 @@ _FLAKY_TRIES = 20
 
 def tried_again(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedRun:
     """Runs a finding in one mode. One pass says little of a flaky bug, so that is run in many fresh processes."""
+    finding.check_can_run()
     mode, rename = find_mode(examiner.framework, mode_name), finding.verdict == "name-dependent"
     result = examiner.examine(finding.parsed, mode, rename=rename)
     for _ in range(_FLAKY_TRIES if finding.is_flaky else 0):

@@ -83,6 +83,8 @@ class Loader:
 
 
 def entry_of(name: str, record: Record) -> Entry:
+    if isinstance(record, Finding):
+        record.check_can_run()
     graph = record.parsed if isinstance(record, Finding) else parse(record.graph, record.id, MAX_STORED_TEXT_BYTES)
     # Another release may have more ops. Its own catalogue then decides, before anything runs.
     if graph.library and (native := (framework := framework_of(graph.library)).native):

@@ -1,26 +1,34 @@
 """The corpus: its tables, and what their rows mean."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpus.store import marks, passing, seeds, tested
-from corpus.store.failures import retried
+from corpus.store.failures import failure_to, retried
 from corpus.store.files import Files
-from corpus.store.finding import SCHEMA, Finding
+from corpus.store.finding import SCHEMA, USERS, WITHHELD, Finding
 from corpus.store.marks import Mark
 from corpus.store.passing import Passing
-from corpus.store.private_text import split_settings, without_patch_text
+from corpus.store.private_files import make_private_folder, private_path
+from corpus.store.private_text import split_settings, without_patch_text, without_paths
+from corpus.store.private_values import likely_origin, telling_numbers, with_stand_ins
 from corpus.store.seeds import Seed
 from corpus.store.tables import Table
 from corpus.store.tested import Tested
 from corpus.store.validation import STAGES
 from fuzzer.errors import InputError
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
+from mutators.generate.drawn_values import without_telling_values
 from oracles.investigate.records import Blame
 
 DEFAULT_CORPUS = "misfuse-corpus"
@@ -108,7 +116,20 @@ class Corpus:
         return corpus
 
     def add(self, finding: Finding) -> None:
-        """Adding a stage of a finding again changes nothing that a reader sees."""
+        """Adding a stage of a finding again changes nothing that a reader sees.
+
+        A finding that needs its user's own values goes to that user's cache, and the corpus gets it with stand-ins.
+        """
+        if finding.origin == USERS:
+            try:
+                make_private_folder()
+            except OSError as error:
+                raise failure_to(f"keep the values of {finding.id} in {private_path('')}", error) from None
+            _private_corpus()._add_row(finding)
+            finding = with_stand_ins(finding)
+        self._add_row(finding)
+
+    def _add_row(self, finding: Finding) -> None:
         if not self._findings.has(stem := f"{finding.id}-{finding.stage}"):
             self._findings.write(stem, [{**vars(finding), "blame": asdict(finding.blame)}])
 
@@ -144,6 +165,30 @@ class Corpus:
         found = [Finding(**{**row, "blame": _blame(row["blame"])}) for row in self._findings.rows(ids)]
         return sorted(found, key=lambda one: (one.found_at, one.stage != STAGES[0]))
 
+    def with_real_values(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Replaces each finding that has stand-ins by the real one, if this user has it. Each gets its `origin`."""
+        findings = list(findings)
+        withheld = [finding.id for finding in findings if finding.origin == WITHHELD]
+        real = {(one.id, one.stage): one for one in _private_corpus().findings(withheld)} if withheld else {}
+        return [
+            real.get((one.id, one.stage), one)
+            if one.origin
+            else replace(one, origin=likely_origin(one, self._users_numbers))
+            for one in findings
+        ]
+
+    @cached_property
+    def _users_numbers(self) -> set[str]:
+        """The telling numbers in the pieces of models that format 2 kept with their real values."""
+        table = self._seeds.read(["framework", "origin", "graph"])
+        is_given = pc.and_(pc.equal(table["framework"], seeds.USER_SEED), pc.equal(table["origin"], ""))
+        return {
+            number
+            for text in table["graph"].filter(is_given).to_pylist()
+            if re.search(r"^[xc]0 = ", text, re.MULTILINE)  # as the first leaf of a piece or an import is named
+            for number in telling_numbers(text)
+        }
+
     def columns(self, *names: str) -> pa.Table:
         """Of `findings/`. A row may repeat."""
         return self._findings.read(names)
@@ -166,7 +211,17 @@ class Corpus:
         return sorted((Passing(**row) for row in self._passing.rows()), key=lambda one: one.at)
 
     def seeds(self) -> list[Seed]:
-        return sorted((Seed(**row) for row in self._seeds.rows()), key=lambda one: (one.at, one.graph))
+        """Graphs that format 2 kept with a model's own values get drawn ones, so that no new row inherits those."""
+        rows = map(self._shared_seed, self._seeds.rows())
+        return sorted((Seed(**row) for row in rows), key=lambda one: (one.at, one.graph))
+
+    def _shared_seed(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
+        if row["origin"] or not self._users_numbers or self._users_numbers.isdisjoint(telling_numbers(row["graph"])):
+            return row
+        try:
+            return {**row, "graph": to_text(without_telling_values(parse(row["graph"])))}
+        except InputError:
+            return row  # a graph that does not parse is never run
 
     def regroupings(self) -> list[Regrouping]:
         """The oldest first."""
@@ -206,8 +261,12 @@ class Corpus:
         return gained[0]
 
 
+def _private_corpus() -> Corpus:
+    return Corpus(private_path("corpus"))
+
+
 def _shared_tested(row: Mapping[str, Any]) -> dict[str, Any]:
-    return {**row, "changes": without_patch_text(row["changes"])}
+    return {**row, "changes": without_patch_text(row["changes"]), "doubts": list(map(without_paths, row["doubts"]))}
 
 
 def _shared_checkpoint(row: Mapping[str, Any]) -> dict[str, Any]:

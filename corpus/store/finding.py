@@ -19,6 +19,8 @@ from fuzzer.graph.types import Array, check_dtype, numpy_dtype
 from fuzzer.targets.run.signature import signature
 from oracles.investigate.records import Blame, KnownBug
 
+# Whose values a finding has. It needs its USERS' own to fail, and then its stored row has drawn ones and is WITHHELD.
+DRAWN, USERS, WITHHELD = "drawn", "user", "withheld"
 # A graph that was not shrunk can be a whole pack, with every call's values spelled out.
 MAX_STORED_TEXT_BYTES = 64 * 2**20
 
@@ -75,6 +77,7 @@ SCHEMA = pa.schema(
         ("evidence", pa.string()),
         ("native", pa.bool_()),
         ("caveats", pa.string()),
+        ("origin", pa.string()),
     ]
 )
 Tensor = dict[str, Any]
@@ -128,6 +131,7 @@ class Finding:
     evidence: str = ""
     native: bool = False
     caveats: str = ""
+    origin: str = DRAWN
 
     @cached_property
     def parsed(self) -> Graph:
@@ -135,6 +139,18 @@ class Finding:
 
     def _leaves(self) -> list[Data]:
         return [Data(array_named(tensor["name"], [tensor]), is_stored=True) for tensor in self.inputs]
+
+    @property
+    def why_withheld(self) -> str:
+        return (
+            f"{self.id} fails only on its user's own weights or inputs. Those are not in the corpus, but in the cache"
+            " of the user who ran `minimize`"
+        )
+
+    def check_can_run(self) -> None:
+        """Refuses a finding that has only stand-ins for its values, since a pass on those would mean nothing."""
+        if self.origin == WITHHELD:
+            raise InputError(self.why_withheld)
 
     @property
     def is_flaky(self) -> bool:
@@ -174,3 +190,19 @@ def array_named(name: str, tensors: list[Tensor]) -> Array:
         return np.frombuffer(tensor["bytes"], numpy_dtype(check_dtype(tensor["dtype"]))).reshape(tensor["shape"])
     except (StopIteration, TypeError, ValueError):
         raise InputError(f"the finding's {name} values are missing or damaged") from None
+
+
+def inputs_of(graph: Graph) -> list[Tensor]:
+    """Gives every call's inputs, and the constants that the text holds only by reference."""
+    calls = [{**graph.calls[0], **graph.stored}, *graph.calls[1:]]
+    return [tensor_of(name, at, data.array) for at, call in enumerate(calls) for name, data in call.items()]
+
+
+def tensor_of(name: str, call: int, array: Array) -> Tensor:
+    return {
+        "name": name,
+        "call": call,
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "bytes": array.tobytes(),
+    }

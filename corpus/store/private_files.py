@@ -11,10 +11,15 @@ def private_path(name: str) -> Path:
     return cache_dir() / "private" / name
 
 
+def make_private_folder() -> None:
+    """Raises OSError."""
+    private_path("").mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
 def keep_privately(name: str, content: bytes) -> None:
     """Writes the file whole or not at all. Raises OSError."""
     path = private_path(name)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private_folder()
     descriptor, unfinished = tempfile.mkstemp(dir=path.parent)
     try:
         with open(descriptor, "wb") as file:

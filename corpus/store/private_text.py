@@ -4,8 +4,12 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from corpus.store.finding import Finding
+from fuzzer.targets.frameworks import frameworks
 
 # The settings of a campaign that say something about its user, and the option that gives each.
 PRIVATE_SETTINGS = {
@@ -16,6 +20,7 @@ PRIVATE_SETTINGS = {
     "known": "--known",
 }
 WITHHELD = "withheld"  # the key of stored settings under which the private ones are described
+_SHORTEST_SECRET = 8  # a shorter value, such as 1 or avx2, stands in a log by chance
 # An error's signature leaves out a path of this form. What replaces one has the same form, so the signature stays.
 _PATH = re.compile(r"(?:(?<![\w./-])|(?<=\s-[IL])|(?<=file://))(?<![a-z]:(?=//))/[\w./-]{8,}")
 _FRAME = re.compile(r'(File ")(/[^"\n]*)(")')
@@ -54,6 +59,40 @@ def without_source_lines(text: str) -> str:
     return text
 
 
+def without_private_text(finding: Finding) -> Finding:
+    """Cuts the paths in a finding. If the framework is not a released one, its source lines are left out too."""
+    package = framework.module if (framework := frameworks().get(finding.framework)) else finding.framework
+    in_checkout = re.search(rf'File "(?!/\.\.\./)(?![^"]*-packages/)[^"]*/{re.escape(package)}/', finding.log)
+    is_private = bool(finding.build or in_checkout or "git" in finding.framework_version)
+
+    def shared(text: str) -> str:
+        return without_paths(without_source_lines(text) if is_private else text, package)
+
+    return replace(
+        finding,
+        title=without_paths(finding.title, package),
+        detail=shared(finding.detail),
+        log=shared(finding.log),
+        flags={name: without_paths(value, package) for name, value in finding.flags.items()},
+        blame=replace(finding.blame, kernel=without_paths(finding.blame.kernel, package)),
+    )
+
+
+def without_variables(finding: Finding, variables: Mapping[str, str]) -> Finding:
+    """Keeps only the names of the environment variables that a user's own mode sets."""
+
+    def shared(text: str) -> str:
+        for name, value in variables.items():
+            if len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, f"${name}")
+        return text
+
+    flags = {name: WITHHELD if name in variables else value for name, value in finding.flags.items()}
+    blame = replace(finding.blame, kernel=shared(finding.blame.kernel))
+    detail, log, signature = map(shared, (finding.detail, finding.log, finding.signature))
+    return replace(finding, flags=flags, blame=blame, detail=detail, log=log, signature=signature)
+
+
 def split_settings(settings: str) -> tuple[str, str]:
     """Splits a campaign's settings, as JSON, into those for the corpus and the private ones.
 
@@ -78,4 +117,7 @@ def _outline_of_patch(hunks: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def without_patch_text(changes: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Gives the `changes` of a row of `tested/` with only their files, line numbers and states."""
-    return [{**change, "file": without_paths(change["file"]), "text": ""} for change in changes]
+    return [
+        {**change, "file": without_paths(change["file"]), "hunk": without_paths(change["hunk"]), "text": ""}
+        for change in changes
+    ]

@@ -2,36 +2,45 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from corpus.store.finding import Finding, Tensor
+from corpus.store.finding import DRAWN, USERS, Finding, inputs_of, tensor_of
+from corpus.store.private_text import without_private_text, without_variables
 from corpus.triage.buckets import with_bucket
-from fuzzer.graph.graph import Graph
 from fuzzer.graph.stored import MOST_LISTED_IN_FINDING, with_stored_values
 from fuzzer.graph.text.printer import to_text
-from fuzzer.graph.types import Array
 from fuzzer.targets.emit.program import environment_of
 from fuzzer.targets.install.machine import hardware
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from fuzzer.version import VERSION
+from mutators.generate.drawn_values import has_telling_values, without_telling_values
 from oracles.examiner import Examiner
-from oracles.investigate.confirm import ConfirmedFailure
+from oracles.investigate.confirm import ConfirmedFailure, is_same_failure, rerun_in_fresh_runner, verdicts_of
 from oracles.investigate.minimize import SHRINK_SECONDS
 from oracles.investigate.pipeline import investigate
 from oracles.investigate.records import Blame
 from oracles.verdicts import REPORTED
 
+_DRAWS = 3
 
-def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earlier: Finding | None = None) -> Finding:
-    """The confirmed stage of a failure, or the shrunk stage of `earlier`."""
+
+def finding_of(
+    failure: ConfirmedFailure, session: Session, campaign: str, earlier: Finding | None = None, origin: str = DRAWN
+) -> Finding:
+    """Gives the confirmed stage of a failure, or the shrunk stage of `earlier`. `origin` says whose values it has."""
     graph = failure.graph
     if graph.stored or (earlier and earlier.parsed.stored):
         graph = with_stored_values(graph, MOST_LISTED_IN_FINDING)
     result, target, text = failure.result, session.target, to_text(graph)
     judgement, version = result.judgement, session.version()
     identity = "\n".join([target.name, version, target.device, result.mode.name, text])
+    original = earlier.original_graph if earlier else text
+    if (earlier.origin if earlier else origin) == USERS:
+        original = to_text(without_telling_values(earlier.parsed if earlier else graph))
     finding = Finding(
         id=earlier.id if earlier else "f" + hashlib.sha256(identity.encode()).hexdigest()[:10],
         stage="shrunk" if earlier else "confirmed",
@@ -44,7 +53,8 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         mode=result.mode.name,
         device=target.device,
         graph=text,
-        original_graph=earlier.original_graph if earlier else text,
+        original_graph=original,
+        origin=origin,
         detail=judgement.detail[:4000],
         signature=judgement.signature,
         evidence=judgement.evidence,
@@ -67,17 +77,13 @@ def finding_of(failure: ConfirmedFailure, session: Session, campaign: str, earli
         blame=_blame(failure),
         incidental=list(failure.incidental),
         flags=environment_of(target.framework, result.mode, target.device),
-        inputs=_inputs(graph),
+        inputs=inputs_of(graph),
         found_at=datetime.now(UTC),
         **_values(failure),
     )
-    return with_bucket(finding)
-
-
-def _inputs(graph: Graph) -> list[Tensor]:
-    """With the constants that the text holds only by reference."""
-    calls = [{**graph.calls[0], **graph.stored}, *graph.calls[1:]]
-    return [_tensor(name, at, data.array) for at, call in enumerate(calls) for name, data in call.items()]
+    own_modes = [mode for mode in target.custom if mode.framework == target.name]
+    variables = dict(pair for mode in own_modes if mode.name == result.mode.name for pair in mode.environment)
+    return with_bucket(without_private_text(without_variables(finding, variables)))
 
 
 def _blame(failure: ConfirmedFailure) -> Blame:
@@ -106,18 +112,8 @@ def _values(failure: ConfirmedFailure) -> dict[str, Any]:
         "call": place.call,
         "position": place.position,
         "index": list(place.index),
-        "expected": [_tensor(name, place.call, array) for name, array in expected.items()],
-        "actual": [_tensor(name, place.call, array) for name, array in actual.items()],
-    }
-
-
-def _tensor(name: str, call: int, array: Array) -> Tensor:
-    return {
-        "name": name,
-        "call": call,
-        "dtype": array.dtype.name,
-        "shape": list(array.shape),
-        "bytes": array.tobytes(),
+        "expected": [tensor_of(name, place.call, array) for name, array in expected.items()],
+        "actual": [tensor_of(name, place.call, array) for name, array in actual.items()],
     }
 
 
@@ -128,9 +124,38 @@ def stages(
     seconds: float = SHRINK_SECONDS,
     *,
     follow_cause: bool = False,
+    origin: str = DRAWN,
 ) -> Iterator[Finding]:
     """Yields the confirmed row before any shrinking, so that an interruption loses nothing, and then the shrunk row."""
-    confirmed = finding_of(failure, examiner.session, campaign)
+    failure, origin = _on_drawn_values(examiner, failure, origin)
+    confirmed = finding_of(failure, examiner.session, campaign, origin=origin)
     yield confirmed
-    if shrunk := investigate(examiner, failure, seconds, follow_cause=follow_cause):
-        yield finding_of(shrunk, examiner.session, campaign, confirmed)
+    if shrunk := shrunk_stage(examiner, failure, confirmed, seconds, follow_cause=follow_cause):
+        yield shrunk
+
+
+def shrunk_stage(
+    examiner: Examiner, failure: ConfirmedFailure, confirmed: Finding, seconds: float, *, follow_cause: bool
+) -> Finding | None:
+    """Shrinks and blames the failure of a confirmed finding. Gives None if there was no time to make it smaller."""
+    shrunk = investigate(examiner, failure, seconds, follow_cause=follow_cause)
+    if shrunk is None:
+        return None
+    # Drawn values may do for the small graph, even if they did not for the large one.
+    drawn, origin = _on_drawn_values(examiner, shrunk, confirmed.origin)
+    if drawn is not shrunk:
+        drawn = investigate(examiner, drawn, seconds, follow_cause=follow_cause) or drawn
+    return finding_of(drawn, examiner.session, confirmed.campaign, confirmed, origin)
+
+
+def _on_drawn_values(examiner: Examiner, failure: ConfirmedFailure, origin: str) -> tuple[ConfirmedFailure, str]:
+    """Tries to get the same failure without the user's own values. Gives a failure, and whose values that has."""
+    if origin != USERS or not has_telling_values(failure.graph):
+        return failure, DRAWN
+    with suppress(OutOfTime):
+        for attempt in range(_DRAWS):
+            result = rerun_in_fresh_runner(examiner, without_telling_values(failure.graph, attempt), failure.result)
+            if is_same_failure(result, failure.result):
+                return ConfirmedFailure(result, 1, 1, verdicts=verdicts_of(result)), DRAWN
+            examiner.check_interruption()
+    return failure, USERS

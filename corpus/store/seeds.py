@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from corpus.store.finding import DRAWN
 from mutators.search.signal import Signal
 
 SCHEMA = pa.schema(
@@ -14,6 +15,7 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("features", "activity"), pa.list_(pa.string())),
         "at": pa.timestamp("us", "UTC"),
         "blocks": pa.list_(pa.string()),
+        "origin": pa.string(),
     }
 )
 USER_SEED = ""  # the framework of a graph from --from, which is for all of them
@@ -29,6 +31,7 @@ class Seed:
     activity: list[str]  # and what it was the first to make the compiler do
     at: datetime
     blocks: list[str]  # and the blocks of the compiler's code that it was the first to run
+    origin: str = DRAWN  # empty in a row of format 2, whose graph may hold a model's own values
 
     @property
     def signal(self) -> Signal:

@@ -36,6 +36,7 @@ PATTERNS = {
     "stage": _one_of(STAGES),
     "verdict": _one_of(REPORTED),
     "evidence": _one_of([BOUND, STATISTICAL, ""]),
+    "origin": "drawn|user|withheld|",
     "device": "cpu|cuda",
     "status": _one_of([*STATUSES, UNDO, ""]),
     # What follows the @ is the user's name for a build, which is free text.

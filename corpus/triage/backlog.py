@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from corpus.store.finding import Finding
-from corpus.store.rows import finding_of
+from corpus.store.rows import shrunk_stage
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner
 from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
-from oracles.investigate.pipeline import investigate
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
 
@@ -25,8 +24,7 @@ def shrink_stored(
         return suspect
     if suspect is not failure.result:
         failure = confirm(examiner, suspect) or failure
-    shrunk = investigate(examiner, failure, seconds, follow_cause=True)
-    return finding_of(shrunk, examiner.session, finding.campaign, finding) if shrunk else None
+    return shrunk_stage(examiner, failure, finding, seconds, follow_cause=True)
 
 
 def _shown_again(examiner: Examiner, finding: Finding) -> ConfirmedFailure | None:

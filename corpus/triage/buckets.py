@@ -12,7 +12,9 @@ from corpus.triage.titles import title_of, variants
 from fuzzer.graph.patterns import bug_group_of
 from fuzzer.graph.types import FLOATS
 from fuzzer.targets.custom import CUSTOM_SWITCH
-from oracles.verdicts import NOT_WRONG
+
+# A bucket's id must never change, so this list stays as it was released, though `inconclusive` is no pass.
+_GONE_UNDER_OTHER_NAMES = ("ok", "inconclusive")
 
 
 def with_bucket(finding: Finding) -> Finding:
@@ -29,7 +31,7 @@ def with_bucket(finding: Finding) -> Finding:
 
 def _bucket_id(finding: Finding, signature: str) -> str:
     # Whether such a bug shows under a graph's own names or under the others is chance.
-    verdict = "name-dependent" if finding.blame.under_other_names in NOT_WRONG else finding.verdict
+    verdict = "name-dependent" if finding.blame.under_other_names in _GONE_UNDER_OTHER_NAMES else finding.verdict
     # One check fails in the same words whichever op or mode leads to it.
     cause = [signature] if signature else [_stage(finding), *sorted(_essence(finding))]
     return "b" + hashlib.sha256("\n".join([finding.framework, verdict, *cause]).encode()).hexdigest()[:8]

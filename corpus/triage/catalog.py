@@ -251,7 +251,7 @@ class Catalog:
         """Gives each finding whole, at its latest stage. A finding with a row that is not valid is left out."""
         found = sorted(self.corpus.findings(ids), key=lambda one: one.stage == "shrunk")
         found = [finding for finding in found if finding.id not in self.corpus.refused_findings]
-        return [self._as_filed_now(finding) for finding in {one.id: one for one in found}.values()]
+        return list(map(self._as_filed_now, self.corpus.with_real_values({one.id: one for one in found}.values())))
 
     def _as_filed_now(self, finding: Finding) -> Finding:
         finding, summary = finding.with_todays_signature(), self._latest.get(finding.id)

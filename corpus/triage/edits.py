@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from corpus.store.finding import USERS, WITHHELD
 from corpus.store.marks import UNDO, Mark, check_mark
 from corpus.triage.buckets import with_bucket
 from corpus.triage.catalog import Bucket, Catalog
@@ -49,6 +50,8 @@ def regroup(catalog: Catalog) -> int:
     ids, changed = [one.id for bucket in catalog.buckets() for one in bucket.findings if one.stage == "shrunk"], []
     for start in range(0, len(ids), _FINDINGS_AT_ONCE):
         for finding in catalog.load(ids[start : start + _FINDINGS_AT_ONCE]):
+            if finding.origin in (USERS, WITHHELD):
+                continue  # its caveats need the real values, and a new title might quote them
             with suppress(InputError):  # a graph that does not parse stays where it is
                 anew = with_bucket(finding)
                 if (anew.bucket, anew.title, anew.caveats) != (finding.bucket, finding.title, finding.caveats):

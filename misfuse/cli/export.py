@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from corpus.export.disclosure import Disclosure, ValuesWithheld
 from corpus.export.formats import FORMATS, SUFFIXES, Exporter, check_format
 from corpus.replay.files import GraphFiles
 from corpus.replay.plan import Loader
@@ -38,6 +39,7 @@ def export(
             metavar="IN.npz", readable=False, help="Write the inputs here instead. ID may then be a .graph file."
         ),
     ] = None,
+    include: options.Include = None,
     framework: filters.Frameworks = None,
     verdict: filters.Verdicts = None,
     mode: filters.Modes = None,
@@ -50,9 +52,9 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write findings as snippets, scripts, tests, graphs, bug reports, known issues or ONNX models."""
-    ids = ids or []
+    ids, disclosure = ids or [], Disclosure.of(include or ())
     if inputs:
-        _export_inputs(ids, inputs, corpus, as_json=as_json)
+        _export_inputs(ids, inputs, corpus, disclosure, as_json=as_json)
         return
     if any(name.endswith(".graph") for name in ids):
         raise InputError("a script needs a finding, which `minimize --corpus` stores; a .graph file has only --inputs")
@@ -60,44 +62,56 @@ def export(
     catalog, selection = options.open_catalog(corpus), filters.selection_of(framework, verdict, mode, status, search)
     chosen = list(map(catalog.find, filters.chosen_ids(catalog, ids, selection, everything=everything)))
     builds, custom = options.own_settings(config, build)
-    exporter = Exporter(custom, builds, note, check_newest)
-    if output:
-        is_folder = len(ids) != 1 or output.is_dir()
-        _write_files(exporter, chosen, form, output, is_folder=is_folder, as_json=as_json)
-        return
-    for bucket, finding in chosen:
-        text = exporter.text(bucket, finding, form)
-        if as_json:
-            say_json({"id": finding.id, "bucket": finding.bucket, form: text})
-        else:
-            say(text.rstrip() + ("\n" if len(chosen) > 1 else ""))
-
-
-def _write_files(
-    exporter: Exporter, chosen: list[tuple[Bucket, Finding]], form: str, output: Path, *, is_folder: bool, as_json: bool
-) -> None:
-    if is_folder:
-        check_is_outside_corpora(output)
-        try:
-            output.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {output}: {error.strerror}") from None
-    else:
+    exporter = Exporter(custom, builds, note, check_newest, disclosure)
+    folder = output if output and (len(ids) != 1 or output.is_dir()) else None
+    if folder:
+        _make_folder(folder)
+    elif output:
         check_writable(output)
+    withheld = []
     for bucket, finding in chosen:
-        stem = bucket.id if finding.id == bucket.best.id else finding.id
-        path = output / f"{'test_' if form == 'pytest' else ''}{stem}{SUFFIXES[form]}" if is_folder else output
-        is_model = form == "onnx"
-        write_file(path, exporter.onnx_model(finding) if is_model else exporter.text(bucket, finding, form).encode())
-        say_json({"id": finding.id, "bucket": finding.bucket, "path": str(path)}) if as_json else say(str(path))
+        try:
+            if output:
+                path = folder / _file_name(bucket, finding, form) if folder else output
+                _write(exporter, bucket, finding, form, path, as_json=as_json)
+            elif as_json:
+                say_json({"id": finding.id, "bucket": finding.bucket, form: exporter.text(bucket, finding, form)})
+            else:
+                say(exporter.text(bucket, finding, form).rstrip() + ("\n" if len(chosen) > 1 else ""))
+        except ValuesWithheld as error:
+            withheld.append(str(error))
+    if withheld:
+        raise InputError("\n".join(withheld))
 
 
-def _export_inputs(ids: list[str], path: Path, corpus: str, *, as_json: bool) -> None:
+def _make_folder(folder: Path) -> None:
+    check_is_outside_corpora(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
+def _file_name(bucket: Bucket, finding: Finding, form: str) -> str:
+    stem = bucket.id if finding.id == bucket.best.id else finding.id
+    return f"{'test_' if form == 'pytest' else ''}{stem}{SUFFIXES[form]}"
+
+
+def _write(exporter: Exporter, bucket: Bucket, finding: Finding, form: str, path: Path, *, as_json: bool) -> None:
+    write_file(path, exporter.onnx_model(finding) if form == "onnx" else exporter.text(bucket, finding, form).encode())
+    if as_json:
+        say_json({"id": finding.id, "bucket": finding.bucket, "path": str(path)})
+    else:
+        say(str(path))
+
+
+def _export_inputs(ids: list[str], path: Path, corpus: str, disclosure: Disclosure, *, as_json: bool) -> None:
     if len(ids) != 1:
         raise InputError("--inputs takes one id or one .graph file")
     check_writable(path)
     with GraphFiles(notify=note) as files:
-        graph = Loader(corpus, files).load(ids[0]).graph
+        entry = Loader(corpus, files).load(ids[0])
+    graph = disclosure.runnable(entry.record).parsed if isinstance(entry.record, Finding) else entry.graph
     assert graph is not None
     content = inputs_file(graph)
     # Other commands read the file of --inputs, so one that exists may be the user's own data, given here by mistake.

@@ -13,7 +13,7 @@ from cluster.settings.model import parse_duration
 from corpus.replay.files import GraphFiles
 from corpus.replay.models import failure_to_minimize, last_op
 from corpus.store.corpus import Corpus
-from corpus.store.finding import Finding
+from corpus.store.finding import DRAWN, USERS, Finding
 from corpus.store.rows import stages
 from corpus.triage.catalog import Catalog
 from fuzzer.errors import InputError, MisfuseError
@@ -24,6 +24,7 @@ from fuzzer.targets.target import check_targets, find_builds, install, parse_tar
 from misfuse.cli import options
 from misfuse.cli.files import check_writable, write_graph
 from misfuse.cli.output import command, counted, note, say, say_json
+from mutators.generate.drawn_values import is_from_a_model
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
 from oracles.investigate.minimize import SHRINK_SECONDS, time_limit
@@ -77,8 +78,10 @@ def minimize(
             suspect = _narrowed(examiner, failing, model, seconds)
             if (failure := confirm(examiner, suspect)) is None:
                 raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
-            for finding in stages(examiner, failure, "minimize", seconds):
-                if store and not Catalog(store).has(finding):
+            origin = USERS if is_model(file) or is_from_a_model(graph) else DRAWN
+            for finding in stages(examiner, failure, "minimize", seconds, origin=origin):
+                # One that is stored already is added again if it is private, since this user may lack its values.
+                if store and (finding.origin == USERS or not Catalog(store).has(finding)):
                     store.add(finding)
         for warning in session.take_warnings():
             note(f"warning: {warning}")
@@ -118,6 +121,11 @@ def _describe(finding: Finding, ops_before: int) -> None:
     note(f"{finding.title}: from {counted(ops_before, 'op')} to {finding.ops}.")
     if finding.blame.switch:
         note(f"It vanishes without {finding.blame.switch}.")
+    if finding.origin == USERS:
+        note(
+            "It did not fail on drawn values, so this graph holds some of your own weights or inputs."
+            " No corpus gets them, and no export does without --include values."
+        )
     if not finding.minimal:
         note("It may not be minimal yet; a longer --time may shrink it further.")
 

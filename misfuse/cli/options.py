@@ -37,6 +37,14 @@ KnownIssues = Annotated[
     Path | None,
     typer.Option("--known", metavar="FILE.toml", readable=False, help="Known issues, which are only counted."),
 ]
+Include = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--include",
+        metavar="values,notes,variables",
+        help="Also write what is private: your real weights and inputs, your notes, or your modes' variables.",
+    ),
+]
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from corpus.export.disclosure import Disclosure
 from corpus.export.report import html_report
 from corpus.store.corpus import DEFAULT_CORPUS, Corpus
 from corpus.triage.catalog import Catalog
@@ -19,6 +20,7 @@ def report(
         Path, typer.Option("--output", "-o", metavar="FILE.html", readable=False, help="Where to write it.")
     ] = Path("misfuse-report.html"),
     known: options.KnownIssues = None,
+    include: options.Include = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     config: options.Config = None,
     as_json: options.AsJson = False,
@@ -26,7 +28,8 @@ def report(
     """Write the corpus as one HTML file, which works offline."""
     check_writable(output)
     issues, catalog = read_known_issues(known) if known else (), Catalog(Corpus.for_reading(corpus))
-    write_file(output, html_report(catalog, issues, options.own_settings(config, ())[1]).encode())
+    custom = options.own_settings(config, ())[1]
+    write_file(output, html_report(catalog, issues, custom, Disclosure.of(include or ())).encode())
     options.warn_of_damage(catalog.corpus)
     count = len({bucket.id for bucket in catalog.buckets()} - catalog.silenced_by(issues).keys())
     say_json({"path": str(output), "buckets": count}) if as_json else say(

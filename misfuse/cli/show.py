@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 
+from corpus.export.disclosure import Disclosure
 from corpus.export.evidence import values_of
 from corpus.export.explain import blame_sentences, marked_title, node_table, tracker_search
 from corpus.store.corpus import DEFAULT_CORPUS
@@ -13,12 +14,18 @@ from misfuse.cli.output import command, counted, note, say, say_json, table
 
 _SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
 detail signature log verdicts flags threads hardware system hits reruns minimal planted campaign commit
-evidence"""
+evidence origin"""
 
 
-def show(id_: options.Id, corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
+def show(
+    id_: options.Id,
+    include: options.Include = None,
+    corpus: options.CorpusPath = DEFAULT_CORPUS,
+    as_json: options.AsJson = False,
+) -> None:
     """Show a finding. All but its graph is a comment, so the output is itself a .graph file."""
     bucket, finding = options.open_catalog(corpus).find(id_)
+    finding = Disclosure.of(include or ()).finding(finding)
     if as_json:
         row = {name: getattr(finding, name) for name in _SHOWN_FIELDS.split()}
         say_json(

@@ -52,6 +52,7 @@ def shrink_all(
     plan: dict[tuple[Target, str], list[Finding]] = {}
     for finding in findings:
         try:
+            finding.check_can_run()
             plan.setdefault((found_on(finding, builds, custom), finding.device), []).append(finding)
         except InputError as error:
             note(f"warning: {error}")

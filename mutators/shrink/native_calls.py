@@ -37,11 +37,16 @@ def _with_fewer_arguments(call: NativeCall) -> Iterator[NativeCall]:
 
 
 def literal_numbers(graph: Graph) -> Iterator[Graph]:
-    """A Python number that is passed in is written into the call instead."""
+    """A Python number that is passed in is written into the call instead.
+
+    A float with many digits is left as an input. It may be a user's own value, and only inputs are drawn anew.
+    """
     for node in graph.ops:
         for at, operand in enumerate(node.tensors):
             if node.native and (data := graph.by_name[operand.name].data) and data.is_python:
-                yield from tried(with_native_call, graph, node, node.native.replacing(Slot(at), data.array.item()))
+                value = data.array.item()
+                if not isinstance(value, float) or repr(float(f"{value:.2g}")) == repr(value):
+                    yield from tried(with_native_call, graph, node, node.native.replacing(Slot(at), value))
 
 
 def smaller_spelled_sizes(graph: Graph) -> Iterator[Graph]:

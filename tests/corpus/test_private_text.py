@@ -1,6 +1,9 @@
 """A user's settings, patch, paths, source lines and notes reach no shared table, export or report by default."""
 
 import json
+import shutil
+import subprocess
+import sys
 from dataclasses import asdict, replace
 
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from cluster.journal import Journal
 from cluster.progress import Progress
 from cluster.settings.model import Settings
+from corpus.export.formats import FORMATS
 from corpus.store.corpus import Corpus
 from corpus.store.private_text import without_paths, without_source_lines
 from corpus.triage.catalog import Catalog
@@ -15,7 +19,7 @@ from fuzzer.errors import InputError
 from fuzzer.targets.patches.changes import ChangedLine
 from fuzzer.targets.patches.hunks import Hunk
 from fuzzer.targets.run.signature import signature
-from tests.support.helpers import misfuse
+from tests.support.helpers import ROOT, misfuse
 from tests.support.privacy import everything_in
 
 SECRET = "s3cret"
@@ -92,3 +96,50 @@ def test_a_traceback_keeps_its_frames_without_their_code():
     frame, error = '  File "/a/ir.py", line 5, in lower', "a.cpp:7:1: error: no such type\nValueError: bad"
     text = f"Traceback:\n{frame}\n    {SECRET}(x)\n    ^^^^^^\n{frame}\n    7 | {SECRET};\n{error}"
     assert without_source_lines(text) == f"Traceback:\n{frame}\n{frame}\n{error}"
+
+
+@pytest.fixture
+def exported(tmp_path):
+    """Writes every export of a corpus and its report into one folder, and gives all that is in there."""
+
+    def export(corpus, *flags):
+        folder = tmp_path / "exports"
+        shutil.rmtree(folder, ignore_errors=True)
+        for form in set(FORMATS) - {"onnx"}:
+            done = misfuse("export", "--all", "--format", form, "-o", folder / form, "--corpus", corpus, *flags)
+            assert done.returncode == 0, done.stderr
+        assert misfuse("report", "-o", folder / "report.html", "--corpus", corpus, *flags).returncode == 0
+        return everything_in(folder)
+
+    return export
+
+
+def test_notes_are_exported_only_on_request(planted_findings, exported, tmp_path):
+    Corpus.for_writing(tmp_path / "corpus").add(planted_findings("error")[-1])
+    misfuse("mark", "--all", "confirmed", "--note", SECRET, "--corpus", tmp_path / "corpus")
+    assert SECRET not in exported(tmp_path / "corpus")
+    exported(tmp_path / "corpus", "--include", "notes")
+    assert [SECRET in everything_in(tmp_path / "exports" / form) for form in ("markdown", "known")] == [True, True]
+    assert SECRET in (tmp_path / "exports" / "report.html").read_text()
+
+
+def test_the_paths_and_source_lines_in_an_old_row_of_a_build_are_not_exported(planted_findings, exported, tmp_path):
+    frame = f'  File "/home/{SECRET}/numpy/lib.py", line 5, in lower\n    return {SECRET}(x)\n'
+    finding = planted_findings("error")[-1]
+    finding = replace(finding, target="canary@mine", log=frame + finding.log, detail=f"{finding.detail}\n{frame}")
+    Corpus.for_writing(tmp_path / "corpus").add(finding)
+    text = exported(tmp_path / "corpus")
+    assert (SECRET in text, '/.../numpy/lib.py", line 5' in text) == (False, True)
+
+
+def test_a_modes_variables_are_not_stored_and_a_script_asks_for_them(exported, tmp_path):
+    config, corpus = tmp_path / "settings.toml", tmp_path / "corpus"
+    config.write_text(f'[modes.own]\nframework = "canary"\nbase = "error"\nenvironment.TOKEN = "{SECRET}-token"')
+    (tmp_path / "g.graph").write_text('x = input((1,), "float32", values=1)\noutput(concat([x, x]))')
+    done = misfuse("minimize", tmp_path / "g.graph", "-t", "canary:own", "--config", config, "--corpus", corpus)
+    assert done.returncode == 0, done.stderr
+    assert SECRET not in everything_in(corpus) + exported(corpus, "--config", config)
+    assert str(ROOT) not in everything_in(corpus)
+    command = [sys.executable, *(tmp_path / "exports" / "script").iterdir()]
+    assert [subprocess.run(command, env=env, capture_output=True).returncode for env in ({}, {"TOKEN": "1"})] == [2, 1]
+    assert SECRET in exported(corpus, "--config", config, "--include", "variables")

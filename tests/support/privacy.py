@@ -3,6 +3,7 @@
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 
 
@@ -23,3 +24,10 @@ def _leaves(value):
     if isinstance(value, dict | list | tuple):
         return [leaf for inner in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(inner)]
     return [value if isinstance(value, bytes) else str(value).encode()]
+
+
+def traces_of(values, text):
+    """Gives those of these float32 values that are in the text of `everything_in`, as digits or as their bytes."""
+    values = np.asarray(values, "float32").ravel()
+    spellings = [(str(abs(one))[:8], repr(abs(float(one)))[:9], one.tobytes().decode("latin-1")) for one in values]
+    return [float(one) for one, its in zip(values, spellings, strict=True) if any(form in text for form in its)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from corpus.export.disclosure import Disclosure
 from corpus.export.evidence import values_of
 from corpus.export.explain import blame_sentences, caveat_sentences, marked_title, node_table, tracker_search
 from corpus.export.report.drawing import drawing_of
@@ -14,8 +15,9 @@ from corpus.export.report.tested import growth_of, matrix_of, ops_table
 from corpus.export.report.timeline import timeline_of
 from corpus.export.script import script
 from corpus.export.text import printable, render
-from corpus.store.finding import Finding
+from corpus.store.finding import WITHHELD, Finding
 from corpus.store.marks import is_web_address
+from corpus.store.private_text import without_paths
 from corpus.triage.catalog import Bucket, Catalog
 from corpus.triage.coverage import change_lines, coverage_of
 from corpus.triage.known_issues import KnownIssue
@@ -37,11 +39,17 @@ class _Page:
     parts: dict[str, Any]  # what could be worked out from its graph, or else the `problem`
 
 
-def html_report(catalog: Catalog, issues: Sequence[KnownIssue] = (), custom: tuple[CustomMode, ...] = ()) -> str:
+def html_report(
+    catalog: Catalog,
+    issues: Sequence[KnownIssue] = (),
+    custom: tuple[CustomMode, ...] = (),
+    disclosure: Disclosure | None = None,
+) -> str:
+    disclosure = disclosure or Disclosure()
     known, aliases = catalog.silenced_by(issues), catalog.aliases()
     buckets = [bucket for bucket in catalog.buckets() if bucket.id not in known]
     pages = [
-        _page(bucket, finding, known.get(bucket.id), aliases[bucket.id], custom)
+        _page(bucket, finding, known.get(bucket.id), aliases[bucket.id], custom, disclosure)
         for bucket, finding in catalog.examples(catalog.buckets())
     ]
     code, coverages = render("report/report.js"), coverage_of(catalog.corpus.tested())
@@ -55,7 +63,7 @@ def html_report(catalog: Catalog, issues: Sequence[KnownIssue] = (), custom: tup
         growth_of=growth_of,
         ops_table=ops_table,
         change_lines=change_lines,
-        damaged=catalog.corpus.damaged,
+        damaged={name: without_paths(reason) for name, reason in catalog.corpus.damaged.items()},
         style=render("report/report.css"),
         code=code,
         code_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
@@ -64,8 +72,14 @@ def html_report(catalog: Catalog, issues: Sequence[KnownIssue] = (), custom: tup
 
 
 def _page(
-    bucket: Bucket, finding: Finding, issue: KnownIssue | None, aliases: list[str], custom: tuple[CustomMode, ...]
+    bucket: Bucket,
+    finding: Finding,
+    issue: KnownIssue | None,
+    aliases: list[str],
+    custom: tuple[CustomMode, ...],
+    disclosure: Disclosure,
 ) -> _Page:
+    bucket, finding = disclosure.bucket(bucket), disclosure.finding(finding)
     url = bucket.url or (issue.url if issue else "")
     links = {url: url, "Already reported": bucket.upstream}
     sentences = [*caveat_sentences(finding), *blame_sentences(finding)]
@@ -77,9 +91,10 @@ def _page(
         parts |= {"graph": finding.graph, "drawing": drawing_of(finding.parsed, finding.blame.first_node)}
         if evidence := values_of(finding):
             parts |= {"headline": evidence.headline(), "values": evidence.table(), "map": element_map(evidence)}
-        parts["script"] = script(finding, custom)
+        if finding.origin != WITHHELD:
+            parts["script"] = script(finding, custom, with_variables=disclosure.variables)
     except InputError as error:
-        parts["problem"] = str(error)
+        parts["problem"] = without_paths(str(error))
     title = marked_title(finding, is_upstream=bool(bucket.upstream))
     links = {text: link for text, link in links.items() if is_web_address(link)}
     return _Page(bucket, finding, title, issue is not None, links, aliases, parts)

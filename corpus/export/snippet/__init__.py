@@ -9,6 +9,7 @@ from pathlib import Path
 
 from corpus.export.snippet.draft import Draft
 from corpus.store.finding import Finding
+from corpus.store.private_text import without_paths, without_source_lines
 from fuzzer.errors import InputError
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.source import runtime_file
@@ -62,9 +63,13 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:
             if (output := _output_if_it_fails(text, finding, python)) is not None:
-                return Snippet(text, output, is_plain)
+                return Snippet(text, _shared(output, finding, framework), is_plain)
             reason = "the short form does not fail here"
     raise NoSnippet(reason)
+
+
+def _shared(output: str, finding: Finding, framework: Framework) -> str:
+    return without_paths(without_source_lines(output) if finding.build else output, framework.module)
 
 
 def _with_eager_or_not(finding: Finding, mode: Mode) -> list[bool]:

@@ -108,7 +108,7 @@ def test_without_a_snippet_the_script_is_given_and_the_reason(planted):
 
 def test_a_report_fits_its_tracker_and_says_what_the_newest_release_does(planted, monkeypatch):
     monkeypatch.setattr("corpus.export.formats.try_newest", lambda *_: Trial("9.9", "good", ""))
-    monkeypatch.setattr("corpus.export.formats.script", lambda *_: "x = 1\n" * 20_000)
+    monkeypatch.setattr("corpus.export.formats.script", lambda *_, **__: "x = 1\n" * 20_000)
     catalog = Catalog(Corpus(planted))
     text = Exporter(checks_newest=True).text(*catalog.find(catalog.buckets()[0].id), "markdown")
     assert len(text) < MOST_CHARACTERS and "too long for this report" in text and "9.9, no longer has it" in text

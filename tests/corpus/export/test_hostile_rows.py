@@ -25,6 +25,7 @@ from tests.support.helpers import CORPORA, misfuse
 WORD = "PLANTED_CODE"
 # Each leaves one kind of quoting, so text that is not quoted for its place is a syntax error there, or a name.
 ESCAPES = ["\n", "\r", "'", '"', "'''", '"""', "\\", "\n```\n", "</pre><script>", "-->", "/../", "{0}{{7*7}}"]
+EVERYTHING = ("values", "notes", "variables")
 MODES = ("kept_axis", "slice_fusion", "error")
 
 
@@ -71,7 +72,7 @@ def blank(type_):
 
 @pytest.fixture(scope="module")
 def sound_tables():
-    tables = {name: table.read() for name, table in tables_of(Corpus(CORPORA / "v2")).items()}
+    tables = {name: table.read() for name, table in tables_of(Corpus(CORPORA / "v3")).items()}
     rows = [row for row in tables["findings"].to_pylist() if row["stage"] == "shrunk"]
     rows = [next(row for row in rows if row["mode"] == mode) for mode in MODES]
     marks = [{**tables["marks"].to_pylist()[0], "bucket": rows[0]["bucket"]}]
@@ -154,8 +155,8 @@ def test_hostile_text_is_refused_or_stays_text(table, path, sound_tables, trials
     for bucket in corpus.buckets():
         for form in FORMATS:
             with suppress(InputError):
-                check_export(form, corpus.export(bucket.id, form))
-    assert corpus.report().count("<script>") == 1
+                check_export(form, corpus.export(bucket.id, form, include=EVERYTHING))
+    assert corpus.report(include=EVERYTHING).count("<script>") == 1
     for source in trials:
         check_is_only_text(source)
     assert not marker.exists()

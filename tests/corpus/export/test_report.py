@@ -87,10 +87,12 @@ def test_a_bucket_shows_where_it_goes_wrong_and_its_script_is_copied(opened, pla
 def test_text_stays_text_and_a_broken_finding_costs_no_other(opened, planted):
     store = Corpus(planted)
     finding = store.findings()[-1]
-    fields = dict.fromkeys(("title", "detail", "log", "hardware", "failing_modes", "framework", "graph"), ODD)
+    fields = dict.fromkeys(("title", "detail", "log", "hardware", "graph"), ODD)
     store.add(replace(finding, id="f1", bucket="b1", **fields, blame=replace(finding.blame, switch=ODD, kernel=ODD)))
     store.add_mark(Mark("b1", "reported", url="javascript:alert(1)", note=ODD))
-    page = opened()
+    store.add(replace(finding, id="f2", bucket="b2", framework=ODD, failing_modes=ODD))
+    page = opened("--include", "notes")
+    expect(page.locator("#overview .warning").first).to_contain_text("f2")
     expect(listed(page)).to_have_count(6)
     page.get_by_role("link", name="b1", exact=True).click()
     for part in ("h1", ".mark", ".wrapped"):
@@ -136,7 +138,7 @@ def test_search_finds_words_of_notes_and_links_and_a_duplicate_links_to_its_orig
     crash, error = (corpus.buckets(verdict=verdict)[0].id for verdict in ("crash", "error"))
     corpus.mark(error, "reported", url="https://tracker.example/987654", note="ask the scheduler team")
     corpus.mark(crash, "duplicate", of=error)
-    page = opened()
+    page = opened("--include", "notes")
     for words in ("canary operand", "team ask", "#987654"):
         page.get_by_label("search").fill(words)
         expect(listed(page)).to_have_text([error])

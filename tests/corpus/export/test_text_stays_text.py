@@ -13,6 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from corpus.export.disclosure import Disclosure
 from corpus.export.formats import Exporter
 from corpus.export.report import html_report
 from corpus.export.text import printable
@@ -42,6 +43,7 @@ PIECES = [
     "coding: utf-7",
 ]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map(lambda parts: f"a{''.join(parts)}z")
+EXPORTER = Exporter(disclosure=Disclosure(notes=True))
 PEOPLES = "a\xa0\u3000\U0001f469\u200d\U0001f4bb\u200c\xadz"
 
 
@@ -67,7 +69,7 @@ def test_only_control_characters_are_escaped():
 @given(text=TEXTS)
 def test_in_a_script(with_text, text):
     def code(text):
-        return ast.dump(ast.parse(Exporter().text(*with_text(text), "script").encode()))
+        return ast.dump(ast.parse(EXPORTER.text(*with_text(text), "script").encode()))
 
     assert code(text) == code("word")
 
@@ -75,7 +77,7 @@ def test_in_a_script(with_text, text):
 @given(text=TEXTS)
 @example(text=PEOPLES)
 def test_in_toml(with_text, text):
-    [issue] = tomllib.loads(printable(Exporter().text(*with_text(text), "known")))["issue"]
+    [issue] = tomllib.loads(printable(EXPORTER.text(*with_text(text), "known")))["issue"]
     assert (issue["title"], issue["note"]) == (text, text)
 
 
@@ -83,7 +85,7 @@ def test_in_toml(with_text, text):
 @example(text=PEOPLES)
 def test_in_markdown(with_text, text):
     def tokens(text):
-        parsed = MarkdownIt().enable("table").parse(Exporter().text(*with_text(text), "markdown"))
+        parsed = MarkdownIt().enable("table").parse(EXPORTER.text(*with_text(text), "markdown"))
         return [one for token in parsed for one in (token, *(token.children or ()))]
 
     assert [one.type for one in tokens(text)] == [one.type for one in tokens("word")]
@@ -121,7 +123,7 @@ def test_in_html(with_text, tmp_path_factory, text):
         (bucket, finding), corpus = with_text(text), Corpus(tmp_path_factory.mktemp("corpus"))
         corpus.add(finding)
         corpus.add_mark(bucket.marks[0])
-        return Page(html_report(Catalog(corpus)))
+        return Page(html_report(Catalog(corpus), disclosure=EXPORTER.disclosure))
 
     odd = page(text)
     assert odd.tags == page("word").tags

@@ -15,7 +15,7 @@ def known(planted, tmp_path):
     corpus, path = api.Corpus(planted), tmp_path / "known.toml"
     [bucket] = corpus.buckets(verdict="wrong-shape")
     corpus.mark(bucket.id, "reported", url="https://tracker.example/1", note='"""\n[[issue]]\\')
-    path.write_text("# ours" + corpus.export(bucket.id, "known"))
+    path.write_text("# ours" + corpus.export(bucket.id, "known", include=["notes"]))
     return path
 
 
@@ -40,7 +40,9 @@ def test_an_entry_of_only_an_id_silences_its_bucket(known, tmp_path):
     known.write_text(f'[[issue]]\nbucket = "{name}"')
     (tmp_path / "a.graph").write_text(to_text(fault_graph("kept_axis")))
     flags = ("--graphs", 1, "--from", tmp_path / "a.graph", "--corpus", tmp_path / "new")
-    done = misfuse("run", "-t", "canary:kept_axis", *flags, "--known", known, "--fail-on-new", "--json")
+    done = misfuse(
+        "run", "-t", "canary:kept_axis", *flags, "--known", known, "--fail-on-new", "--allow-unchecked", "--json"
+    )
     summary = json_lines(done)[-1]
     assert (done.returncode, summary["buckets"], summary["known"][name] > 0) == (0, 0, True)
 
