@@ -56,7 +56,7 @@ def judge(
 
 def if_nothing_is_wrong(reference: Reference, calls: Calls | None = None) -> Judgement:
     """The verdict on results that show no fault. It depends on how much of them could be checked."""
-    blind, left_out, is_any_judged = [], [], False
+    blind, left_out, edge_cases, is_any_judged = [], [], [], False
     for call in range(reference.call_count):
         why = reference.why_undefined(call)
         if calls is not None and call >= len(calls):
@@ -69,10 +69,14 @@ def if_nothing_is_wrong(reference: Reference, calls: Calls | None = None) -> Jud
                 blind.append(Unchecked(label(reference, place), sharpness.left_out or why_blind(sharpness.resolution)))
             elif sharpness.left_out:
                 left_out.append(Unchecked(label(reference, place), sharpness.left_out))
+            elif sharpness.is_edge_case:
+                edge_cases.append(label(reference, place))
             is_any_judged |= sharpness.resolution is not None or not sharpness.left_out
     if blind:
         detail = f"nothing is shown wrong, but this was not checked: {_listed([*blind, *left_out])}"
         return Judgement("inconclusive", detail, unchecked=(*blind, *left_out))
+    if not left_out and edge_cases:
+        return Judgement("ok", f"checked on the other calls, but ill-conditioned or undefined: {_listed(edge_cases)}")
     if not left_out:
         return OK
     if not is_any_judged:
@@ -87,7 +91,7 @@ def _sharpnesses(reference: Reference, call: int, calls: Calls | None) -> Iterat
             yield place, reference.sharpness(place, None if calls is None else calls[call][position])
 
 
-def _listed(unchecked: Sequence[Unchecked]) -> str:
+def _listed(unchecked: Sequence[object]) -> str:
     text = "; ".join(map(str, unchecked[:_MOST_NAMED]))
     return f"{text}; and {len(unchecked) - _MOST_NAMED} more" if len(unchecked) > _MOST_NAMED else text
 
@@ -166,6 +170,15 @@ def _outside_bounds(reference: Reference, calls: Calls) -> Iterator[Judgement]:
 
 
 def _outside_bands(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    """Where a forward value is wrong by a NaN or an infinity, the gradients of that call only follow from it."""
+    faults = list(_each_outside_bands(reference, calls))
+    spoiled = {fault.place.call for fault in faults if fault.place and fault.verdict == "nonfinite"}
+    for fault in faults:
+        if not (fault.verdict == "wrong-gradient" and fault.place and fault.place.call in spoiled):
+            yield fault
+
+
+def _each_outside_bands(reference: Reference, calls: Calls) -> Iterator[Judgement]:
     for place, actual in _judged(reference, calls):
         if reference.unchanged(place) is not None or _is_as_expected(reference, place, actual):
             continue

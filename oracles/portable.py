@@ -15,8 +15,9 @@ from fuzzer.targets.allowances import EVERYWHERE, USUAL, Allowance
 from fuzzer.targets.framework import Mode
 from oracles.envelope import envelope
 from oracles.envelope.interval import CAST_OUT_OF_RANGE, SIGNED_OVERFLOW, UNDEFINED, Context, Interval, hull, interval
+from oracles.envelope.masks import finite_twin, masks_only
 from oracles.reference import Observed, Sharpness, excused, observed_in
-from oracles.resolution import relative_errors, resolution_of, wide_elements, wide_share
+from oracles.resolution import BLIND, relative_errors, resolution_of, wide_elements, wide_share
 from oracles.statistical import simulate
 from oracles.verdicts import FAILED_TO_RUN, Judgement, Place
 
@@ -57,7 +58,8 @@ class PortableReference:
     def __init__(self, graph: Graph, allowances: Sequence[Allowance] = _OF_UNKNOWN_SYSTEM) -> None:
         self.graph, self._allowances = graph, tuple(allowances)
         self.call_count, self._observed = len(graph.calls), observed_in(graph)
-        self._sharpnesses: dict[Place, Sharpness] = {}
+        self._masked_calls: set[int] = set()  # those whose gradients come from a twin without infinities
+        self._sharpnesses: dict[int, list[Sharpness]] = {}  # by position, for each call
         self._typed = [typed_for(graph, call) for call in graph.calls]
         self._functional = {typed: without_writes(first_call(typed)) for typed in dict.fromkeys(self._typed)}
         self._permitted: dict[tuple[int, bool], Permitted] = {}
@@ -132,13 +134,24 @@ class PortableReference:
         return self._envelope(place.call % self.call_count, rewrites=False).intervals[place.position]
 
     def sharpness(self, place: Place, actual: Array | None = None) -> Sharpness:
-        """It does not depend on `actual`, since there is no one value to compare that with."""
-        if place not in self._sharpnesses:
-            self._sharpnesses[place] = self._sharpness(place)
-        return self._sharpnesses[place]
+        """It does not depend on `actual`, since there is no one value to compare that with.
+
+        A generated graph has calls on edge cases, where a value may be ill-conditioned or undefined. Those do not make
+        an output unchecked if at least two calls, and at least half of them, check it sharply.
+        """
+        if place.position not in self._sharpnesses:
+            with np.errstate(all="ignore"):
+                found = [self._sharpness(Place(call, place.position)) for call in range(self.call_count)]
+            is_sharp = [not one.left_out and (one.resolution or 0) <= BLIND for one in found]
+            if sum(is_sharp) >= max(2, self.call_count / 2):
+                found = [
+                    one if sharp else Sharpness(is_edge_case=True) for one, sharp in zip(found, is_sharp, strict=True)
+                ]
+            self._sharpnesses[place.position] = found
+        return self._sharpnesses[place.position][place.call % self.call_count]
 
     def rewritten(self, call: int) -> Permitted:
-        return self._envelope(call % len(self._typed), rewrites=True)
+        return self._envelope(call % self.call_count, rewrites=True)
 
     def likely(self, place: Place, trial: int = 0) -> Likely | None:
         """None where the intervals are narrow enough, or the value must come back unchanged."""
@@ -165,7 +178,13 @@ class PortableReference:
     def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
         if (call, rewrites) not in self._permitted:
             context = Context(rewrites, self._allowances)
-            intervals = envelope(self._functional[self._typed[call]].graph, self.graph.calls[call], context)
+            graph = self._functional[self._typed[call]].graph
+            intervals = envelope(graph, self.graph.calls[call], context)
+            if graph.gradients and masks_only(graph, intervals):
+                self._masked_calls.add(call)
+                context.undefined.clear()
+                of_twin = envelope(*finite_twin(graph, self.graph.calls[call]), context)
+                intervals |= {node.name: of_twin[node.name] for node in graph.gradients}
             observed = [intervals[name] if name else None for name in self._observed_names(call)]
             self._permitted[call, rewrites] = Permitted(observed, context)
         return self._permitted[call, rewrites]
@@ -189,6 +208,9 @@ class PortableReference:
         names, graph = self._observed_names(call), self._functional[self._typed[call]].graph
         context = Context(True, self._allowances, exact_wholes=False)
         values = simulate(graph, self.graph.calls[call], context, [name for name in names if name], trial)
+        if call in self._masked_calls:
+            gradients = [node.name for node in graph.gradients]
+            values |= simulate(*finite_twin(graph, self.graph.calls[call]), context, gradients, trial)
         return [Likely(values[name].band, values[name].centre.copy()) if name else None for name in names]
 
     def _sharpness(self, place: Place) -> Sharpness:

@@ -31,6 +31,7 @@ class Sharpness:
 
     resolution: float | None = None  # about the least relative error that would not pass; None if nothing measures it
     left_out: str = ""  # why the value, or a part of it, was not judged
+    is_edge_case: bool = False  # this call says little about the value, and most of the other calls check it
 
 
 class Reference(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fuzzer.graph.types import FLOATS, HALVES, Array, cast, float_format
-from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Interval
+from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Interval, least_unflushed, working_eps
 
 # An element that could be off by more than this was not checked. An output with many such elements is `inconclusive`.
 BLIND = 0.1
@@ -44,7 +44,12 @@ def _has_one_value(permitted: Interval, radius: Array) -> Array:
     if not permitted.is_float:
         return permitted.is_point
     lo, hi = cast(permitted.lo, permitted.dtype), cast(permitted.hi, permitted.dtype)
-    return np.asarray((lo == hi) | permitted.only_nan | (radius <= 2 * float_format(permitted.dtype).tiny))
+    # A term that may have been flushed leaves a few of the smallest normal numbers, times the factors that follow.
+    flushed = max(
+        2 * float_format(permitted.dtype).tiny, least_unflushed(permitted.dtype) / working_eps(permitted.dtype)
+    )
+    is_underflow = (radius <= 2 * float_format(permitted.dtype).tiny) | (permitted.holds(0) & (radius <= flushed))
+    return np.asarray((lo == hi) | permitted.only_nan | is_underflow)
 
 
 def _width_limit(dtype: str) -> float:

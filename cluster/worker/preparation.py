@@ -47,7 +47,11 @@ def prepared(
 
 def _without_blind_outputs(examiner: Examiner, baseline: Mode, reference: GraphReference) -> GraphReference:
     graph = reference.graph
-    sharp = [name for at, name in enumerate(graph.outputs) if not _is_blind_at(reference, at)]
+    sharp = [
+        name
+        for at, name in enumerate(graph.outputs)
+        if not _is_blind_at(reference, at) and _is_defined_at(reference, at)
+    ]
     if 0 < len(sharp) < len(graph.outputs) and (trimmed := with_outputs(graph, sharp)).ops:
         return examiner.reference(trimmed, baseline)
     return reference
@@ -58,6 +62,10 @@ def _is_blind_at(reference: GraphReference, position: int) -> bool:
     calls = (reference.sharpness(Place(call, position), None).resolution for call in range(reference.call_count))
     resolutions = [resolution for resolution in calls if resolution is not None]
     return bool(resolutions) and min(resolutions) > BLIND
+
+
+def _is_defined_at(reference: GraphReference, position: int) -> bool:
+    return not all(reference.sharpness(Place(call, position), None).left_out for call in range(reference.call_count))
 
 
 def is_blind(reference: GraphReference) -> bool:

@@ -150,6 +150,8 @@ def _log2_range(x: Interval) -> Array:
     if x.log2_range is not None:
         return x.log2_range
     size = np.where(np.isfinite(x.magnitude), x.magnitude, x.least_magnitude)  # it may, or may not, have overflowed
+    # A factor that may have been flushed counts as a zero, since the product's interval then holds zero in any order.
+    size = np.where(x.holds(0) & (size <= 2 * float_format(x.dtype).tiny), 0, size)
     return np.nan_to_num(np.abs(np.log2(size)), nan=0, posinf=0)
 
 

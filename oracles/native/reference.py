@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.native import EagerDied
 from fuzzer.graph.rewrite.editing import with_native_call
 from fuzzer.graph.types import FLOATS, Array, GraphError
 from fuzzer.targets.allowances import Allowance
@@ -75,8 +76,8 @@ class NativeReference(ShadowReference):
             return False
         try:
             with_leaves(self.graph, _filled_if_empty)
-        except GraphError:
-            return True
+        except GraphError as error:
+            return not isinstance(error, EagerDied)
         return False
 
     @cached_property
@@ -87,8 +88,8 @@ class NativeReference(ShadowReference):
                 halved = node.native.mapped(lambda atom: 0.5 if _is_zero_or_one(atom) else atom)
                 try:
                     with_native_call(self.graph, node, halved)
-                except GraphError:
-                    return True
+                except GraphError as error:
+                    return not isinstance(error, EagerDied)
         return False
 
 

@@ -26,6 +26,8 @@ _TRIALS: tuple[tuple[ShadowKind, range], ...] = (
 _STAND_INS = range(3)
 # A value is zero in theory if its band is this many times wider than what a run in float64 leaves of it.
 _ZERO_IN_THEORY = 1e6
+# An element that is this many times closer to eager's than 10% counts as checked, however wide its band is.
+_AGREEMENT_MARGIN = 2
 
 
 class Runs(Protocol):
@@ -133,36 +135,44 @@ class ShadowReference:
         return interval(np.full(plain.shape, np.iinfo(np.int64).min), np.iinfo(np.int64).max, 0, plain.dtype.name)
 
     def sharpness(self, place: Place, actual: Array | None) -> Sharpness:
-        """An element is checked as sharply as its band is narrow. Where that is blind, agreement still checks it."""
         plain = self.expected(place)
         if not plain.size:
             return Sharpness()
-        bands, eps = self.bands(place), float_format(plain.dtype.name).eps if plain.dtype.name in FLOATS else 0
-        if actual is not None and not differs(plain, actual).any():
-            return Sharpness(eps)
-        band = next(bands)
-        is_close = np.zeros(plain.shape, bool) if actual is None else band.admits(actual)
-        if is_close.all():
-            return Sharpness(eps)
-        for wider in bands:
-            band = hull(band, wider)
-            if actual is None or band.admits(actual).all():
+        if actual is not None and (not differs(plain, actual).any() or band_around(plain, []).admits(actual).all()):
+            return Sharpness(_eps_of(plain))
+        band = self._band_that_admits(place, actual)
+        if band is None:
+            return Sharpness(UNBOUNDED, f"it differs from {self.name}, and no shadow ran: {self._shadow_failure}")
+        errors = self._errors(place, band, actual)
+        if actual is None or not (is_open := ~band.admits(actual)).any():
+            return Sharpness(resolution_of(errors, band))
+        why = f"{is_open.sum()} of {plain.size} elements differ from {self.name} where a NaN or an infinity took part"
+        return Sharpness(resolution_of(np.where(is_open, np.nan, errors), band), why)
+
+    def _band_that_admits(self, place: Place, actual: Array | None) -> Interval | None:
+        """The band of as many trials as `actual` needed, without the elements that a NaN leaves open being flagged."""
+        band, flags = None, self._flags(place)
+        for trial in range(len(_TRIALS)):
+            if not (bands := self._bands_of(place.call % self.call_count, trial)):
+                return band
+            band = hull(band, bands[place.position]) if band else bands[place.position]
+            if actual is None or replace(band, flags=band.flags | flags).admits(actual).all():
                 break
+        return band
+
+    def _errors(self, place: Place, band: Interval, actual: Array | None) -> Array:
+        """An element is checked as sharply as its band is narrow. Where that is blind, agreement still checks it."""
+        plain = self.expected(place)
         centre = plain.astype(np.float64)
         errors = relative_errors(band, centre)
         if band.is_float and (errors > BLIND).any():
             errors = np.where(self._is_zero_in_theory(place, band), np.fmin(errors, band.hi - centre), errors)
-            if actual is not None:
-                gaps = np.nan_to_num(2 * np.abs(actual.astype(np.float64) / centre - 1), nan=UNBOUNDED)
-                errors = np.where(errors > BLIND, np.minimum(errors, gaps), errors)
-        errors = np.where(is_close & ~(errors <= BLIND), eps, errors)
-        resolution = resolution_of(errors, band)
-        if not self._bands_of(place.call % self.call_count, 0):
-            return Sharpness(UNBOUNDED, f"it differs from {self.name}, and every shadow raised {self._shadow_failure}")
-        if count := np.isnan(errors).sum():
-            why = f"{count} of {plain.size} elements differ from {self.name}"
-            return Sharpness(resolution, f"{why} where a NaN or an infinity leaves the value open")
-        return Sharpness(resolution)
+        if actual is None:
+            return errors
+        gaps = np.where(band_around(plain, []).admits(actual), _eps_of(plain), UNBOUNDED)
+        if band.is_float:
+            gaps = np.fmin(gaps, _AGREEMENT_MARGIN * np.abs(actual.astype(np.float64) / centre - 1) + _eps_of(plain))
+        return np.where(errors > BLIND, np.minimum(errors, gaps), errors)
 
     def _is_zero_in_theory(self, place: Place, band: Interval) -> Array:
         """Such a value, as the gradient of a key's bias is, holds only rounding. Its error is taken as it is."""
@@ -231,3 +241,7 @@ class ShadowReference:
         if not others:
             return np.ones(plain.shape, bool)
         return np.asarray(is_open | np.any([differs(plain, other) for other in others], axis=0))
+
+
+def _eps_of(array: Array) -> float:
+    return float_format(array.dtype.name).eps if array.dtype.name in FLOATS else 0

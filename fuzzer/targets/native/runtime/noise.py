@@ -105,12 +105,13 @@ class Noise(Disturbance):
             return tensor
         size = eps if eps > 1e-4 else eps * max(NOISE_IN_EPS, math.sqrt(terms) / 2)
         draws = self.uniform(tensor)
-        if kind in ("adds", "softmax"):
-            # Masked elements are equal, since the mask absorbs what is added to it. Rounding keeps them equal.
-            draws = self.tensors.where(self.is_masked(tensor), self.generator.uniform(-1, 1), draws)
+        if kind not in ("adds", "softmax") or not (is_masked := self.is_masked(tensor)).any():
+            return self.tensors.cast(tensor * (1 + size * draws), tensor)
+        # Masked elements are equal, since the mask absorbs what is added to it. Rounding keeps them equal.
+        draws = self.tensors.where(is_masked, self.generator.uniform(-1, 1), draws)
         moved = self.tensors.cast(tensor * (1 + size * draws), tensor)
         # The lowest float is a common mask, and no rounding turns it into an infinity.
-        return self.tensors.where(abs(moved) == math.inf, tensor, moved)
+        return self.tensors.where(moved == -math.inf, tensor, moved)
 
     def is_masked(self, tensor: Any) -> Any:
         return tensor <= (-1e4 if self.tensors.eps(tensor) > 1e-4 else -1e8)

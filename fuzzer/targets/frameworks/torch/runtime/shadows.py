@@ -18,6 +18,7 @@ from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
     broken_promise,
     casts_out_of_range,
+    has_memory,
     name_of,
     overlaps_itself,
     scatters_into_overlap,
@@ -48,7 +49,7 @@ class Tensors:
     where = staticmethod(torch.where)
 
     def eps(self, x: Any) -> float:
-        is_float = isinstance(x, torch.Tensor) and x.layout == torch.strided and x.is_floating_point()
+        is_float = has_memory(x) and x.is_floating_point()
         return torch.finfo(x.dtype).eps if is_float and x.element_size() > 1 else 0
 
     def like(self, array: Any, x: torch.Tensor) -> torch.Tensor:
@@ -102,7 +103,7 @@ class Contiguous(TorchDispatchMode):
         return result
 
     def contiguous_copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.clone(memory_format=torch.contiguous_format) if tensor.layout == torch.strided else tensor
+        return tensor.clone(memory_format=torch.contiguous_format) if has_memory(tensor) else tensor
 
 
 class Invalid(Exception):
@@ -180,6 +181,16 @@ class Wide(Contiguous):
         return tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, values)
 
 
+def has_absolute_error(op: Any, result: torch.Tensor) -> bool:
+    """The vector code of erf takes formula 7.1.26 of Abramowitz and Stegun, whose error does not shrink near zero."""
+    return name_of(op) == "erf" and result.dtype != torch.float64
+
+
+def interpolates_bytes(op: Any, result: torch.Tensor) -> bool:
+    """Eager then rounds to a byte after each axis, and a decomposition only once."""
+    return result.dtype == torch.uint8 and "upsample" in op.name() and "nearest" not in op.name()
+
+
 class Disturbed(Contiguous):
     """Applies a `Disturbance` to every op."""
 
@@ -190,7 +201,8 @@ class Disturbed(Contiguous):
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
         kind, written = kind_of_op(op, args, kwargs), written_by(op, args, kwargs)
-        is_left_alone = op.is_view or torch.Tag.inplace_view in op.tags or name_of(op) in COMPARISONS.split()
+        is_about_nans = name_of(op) in COMPARISONS.split() or name_of(op).startswith("nan")
+        is_left_alone = op.is_view or torch.Tag.inplace_view in op.tags or (is_about_nans and not self.is_noisy)
         if is_left_alone or not self.disturbance.applies(kind, tree_leaves((args, kwargs))):
             return super().apply(op, args, kwargs)
 
@@ -231,10 +243,11 @@ class Disturbed(Contiguous):
             return
         if Tensors().eps(tensor) and noise.moves_results and not (kind == "adds" and noise.is_whole(tensor)):
             tensor.copy_(noise.result(tensor, kind, terms))
+            if has_absolute_error(op, tensor):
+                tensor.copy_(noise.shifted(tensor, 2 * torch.finfo(torch.float32).eps))
             if not (kind == "adds" and noise.is_masked(tensor).any()):
                 self.noisy_storages.add(tensor.untyped_storage())
-        elif tensor.dtype == torch.uint8 and "upsample" in op.name() and "nearest" not in op.name():
-            # Eager rounds to a byte after each axis, and a decomposition only once.
+        elif interpolates_bytes(op, tensor):
             tensor.copy_(noise.shifted(tensor.float(), 1).round().clamp(0, 255))
 
 

@@ -10,8 +10,13 @@ RUNNING_STATISTICS = ("running_mean", "running_var")
 FUNCTIONAL_WRITES = ("copy", "slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
 
 
+def has_memory(value: Any) -> bool:
+    """Whether it is an ordinary tensor. Autograd also makes tensors of zeros that have no memory."""
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value._is_zerotensor()
+
+
 def tensors_in(*values: Any) -> list[torch.Tensor]:
-    return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor) and value.layout == torch.strided]
+    return list(filter(has_memory, tree_leaves(values)))
 
 
 def name_of(op: Any) -> str:
