@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from corpus.store.marks import Mark
 from corpus.store.passing import Passing
 from corpus.store.private_files import make_private_folder, private_path
 from corpus.store.private_text import split_settings, without_patch_text, without_paths
-from corpus.store.private_values import likely_origin, telling_numbers, with_stand_ins
+from corpus.store.private_values import telling_numbers, with_likely_origin, with_stand_ins
 from corpus.store.seeds import Seed
 from corpus.store.tables import Table
 from corpus.store.tested import Tested
@@ -171,9 +171,7 @@ class Corpus:
         withheld = [finding.id for finding in findings if finding.origin == WITHHELD]
         real = {(one.id, one.stage): one for one in _private_corpus().findings(withheld)} if withheld else {}
         return [
-            real.get((one.id, one.stage), one)
-            if one.origin
-            else replace(one, origin=likely_origin(one, self._users_numbers))
+            real.get((one.id, one.stage), one) if one.origin else with_likely_origin(one, self._users_numbers)
             for one in findings
         ]
 

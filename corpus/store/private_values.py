@@ -41,16 +41,20 @@ def telling_numbers(graph_text: str) -> set[str]:
     return {number for number in numbers if len(number.partition("e")[0].replace(".", "").strip("0")) >= 3}
 
 
-def likely_origin(finding: Finding, users_numbers: set[str]) -> str:
-    """Says whose values a finding of format 1 or 2 has, since those did not record it. In doubt, they are the user's.
+def with_likely_origin(finding: Finding, users_numbers: set[str]) -> Finding:
+    """Gives a finding of format 1 or 2 the `origin` that those did not record. In doubt, its values are the user's.
 
     A model's values came in through `minimize`, or through the pieces of `run --from`, which have `users_numbers`.
     """
     is_of_piece = bool(users_numbers) and not users_numbers.isdisjoint(telling_numbers(finding.original_graph))
     if not (is_of_piece or finding.campaign == "minimize"):
-        return DRAWN
+        return replace(finding, origin=DRAWN)
     try:
         graph = finding.parsed
     except InputError:
-        return DRAWN  # nothing can be exported from a graph that does not parse
-    return USERS if (is_of_piece or graph.library or graph.stored) and has_telling_values(graph) else DRAWN
+        return replace(finding, origin=DRAWN)  # nothing can be exported from a graph that does not parse
+    if not (is_of_piece or graph.library or graph.stored):
+        return replace(finding, origin=DRAWN)
+    # The graph before shrinking has the user's values even if the shrunk one has none.
+    original = _LISTED.sub("values=0", finding.original_graph)
+    return replace(finding, origin=USERS if has_telling_values(graph) else DRAWN, original_graph=original)

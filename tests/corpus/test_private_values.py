@@ -13,9 +13,10 @@ from corpus.store.corpus import Corpus
 from corpus.store.seeds import USER_SEED, new_seed
 from fuzzer.errors import InputError
 from fuzzer.graph.data import Data
-from fuzzer.graph.stored import with_stored_values
+from fuzzer.graph.stored import among, with_stored_values
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
+from fuzzer.graph.types import MAX_ELEMENTS
 from misfuse.cli.files import write_graph
 from mutators.generate.drawn_values import drawn_like, has_telling_values, without_telling_values
 from tests.support.helpers import findings_of, json_lines, misfuse, use_canary_with
@@ -99,6 +100,8 @@ def test_an_old_finding_is_private_if_it_has_the_values_of_a_models_piece(is_pie
     corpus.add_seeds([replace(new_seed(USER_SEED, to_text(graph), "old"), origin="")] if is_piece else [])
     done = misfuse("export", finding.id, "--corpus", corpus.location)
     assert (done.returncode, bool(traces_of(WEIGHTS, done.stdout))) == ((2, False) if is_piece else (0, True))
+    shown = misfuse("show", finding.id, "--json", "--corpus", corpus.location).stdout
+    assert bool(traces_of(WEIGHTS, shown)) != is_piece
     assert misfuse("export", finding.id, "--include", "values", "--corpus", corpus.location).returncode == 0
     assert [traces_of(WEIGHTS, seed.graph) for seed in Corpus(corpus.location).seeds()] == [[]] * is_piece
 
@@ -123,6 +126,16 @@ def test_sizes_and_plain_numbers_are_kept():
     drawn = without_telling_values(graph)
     assert to_text(drawn).splitlines()[1:] == to_text(graph).splitlines()[1:]
     assert (has_telling_values(graph), has_telling_values(drawn), "31337" in to_text(drawn)) == (True, False, False)
+
+
+def test_a_model_past_the_limits_of_a_graph_gets_drawn_values_too():
+    weights = Data(np.resize(WEIGHTS, MAX_ELEMENTS + 1), is_stored=True)
+    shape = list(weights.type.shape)
+    text = f'p0 = constant({weights.type.shape}, "float32", stored="{weights.key}")\n'
+    text += f"v0 = torch.neg(p0)  # -> float32{shape}\noutput(v0)"
+    drawn = without_telling_values(parse(text, stored=among(lambda: [weights])))
+    [stored] = parse(to_text(drawn), stored=among(drawn.stored.values)).stored.values()
+    assert (stored.type, np.isin(stored.array[:600], WEIGHTS).any()) == (weights.type, False)
 
 
 MODEL = """

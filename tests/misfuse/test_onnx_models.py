@@ -92,7 +92,7 @@ def test_a_model_is_minimized_to_a_finding_that_stands_alone(models, onnxruntime
     assert (row["minimal"], row["switch"]) == (True, "ONNX Runtime's MatmulTransposeFusion")
     assert max(node.type.size for node in parse(row["graph"]).nodes) <= 4
     confirmed, _ = Corpus(tmp_path).findings()
-    assert confirmed.parsed.stored
+    assert (confirmed.origin, confirmed.parsed.inputs[0].type.shape) == ("drawn", (80, 80))
     assert "REPRODUCED" in run_script(confirmed, tmp_path, onnxruntime_python).stdout
 
 

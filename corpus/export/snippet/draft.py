@@ -15,7 +15,7 @@ from corpus.triage.caveats import TOLERATED, caveats_of, relative_error
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.types import Array
-from fuzzer.targets.emit.program import emit
+from fuzzer.targets.emit.program import emit, environment_of
 from fuzzer.targets.emit.source import used_helpers
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.idiom import Idiom, Tolerance
@@ -58,6 +58,12 @@ class Draft:
         variables = {**({} if self._is_plain else self._idiom.environment), **self._mode.environment}
         is_wide = not self._is_plain or any(node.type.dtype.endswith("64") for node in self._graph.nodes)
         setup = [self._idiom.wide_types] if is_wide and self._idiom.wide_types else []
+        if self._finding.device == "cuda":
+            # A GPU trades precision for speed by default. With that left on, a test could fail after the bug is fixed.
+            runners = environment_of(self._framework, self._mode, "cuda")
+            variables |= {name: value for name, value in runners.items() if "TF32" in name}
+            variables |= self._framework.cuda.environment
+            setup += self._framework.cuda.setup.strip().splitlines()
         imports = [line for line in self._imports if line.split()[-1] in words or any(line[7:] in one for one in setup)]
         environment = ["import os", f"os.environ.update({variables})".replace("'", '"')] if variables else []
         return "\n".join([*environment, *imports, *setup])

@@ -11,6 +11,7 @@ import misfuse as api
 from corpus.export.bug_report import MOST_CHARACTERS
 from corpus.export.formats import Exporter
 from corpus.export.snippet import NoSnippet, snippet_of
+from corpus.export.snippet.draft import Draft
 from corpus.export.snippet.inputs import tensor_text
 from corpus.replay.bisect import Trial
 from corpus.store.corpus import Corpus
@@ -19,6 +20,7 @@ from corpus.store.rows import finding_of
 from corpus.triage.buckets import with_bucket
 from corpus.triage.catalog import Catalog
 from corpus.triage.caveats import caveats_of
+from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.frameworks.jax.idiom import IDIOM as JAX_IDIOM
 from fuzzer.targets.target import find_mode
 from oracles.investigate.blame import blame
@@ -59,6 +61,25 @@ def test_no_snippet_is_offered_unless_it_fails_in_jax(examiner_of):
     assert "jax.jit(model)(x, m)" in snippet_for(jax, finding).text
     with pytest.raises(NoSnippet, match="does not fail here"):
         snippet_for(jax, replace(finding, graph=finding.graph.replace("False", "True")))
+
+
+@pytest.mark.parametrize("name", ["torch", "jax", "tensorflow"])
+def test_a_snippet_for_a_gpu_turns_reduced_precision_off(name, planted_findings):
+    framework, finding = find_framework(name), replace(planted_findings("error")[-1], framework=name)
+    cpu, gpu = (
+        Draft(
+            replace(finding, device=device),
+            framework,
+            framework.idiom,
+            framework.baseline,
+            is_plain=True,
+            has_eager=True,
+        ).text()
+        for device in ("cpu", "cuda")
+    )
+    assert ('"NVIDIA_TF32_OVERRIDE": "0"' in gpu, "TF32" in cpu) == (True, False)
+    assert gpu.index("TF32") < gpu.index(f"import {name}")
+    assert ("cudnn.allow_tf32 = False" in gpu) == (name == "torch")
 
 
 @pytest.mark.parametrize(("dtype", "odd"), [("uint8", 16), ("float32", np.nan), ("float64", -0.0), ("bool", True)])
