@@ -56,7 +56,8 @@ def test_a_finding_in_a_mode_of_ones_own_needs_the_file_that_defines_it(tmp_path
     for command in ("replay", "export"):
         refused = misfuse(command, found["id"], "--corpus", "c", cwd=tmp_path)
         assert (refused.returncode, "give the --config" in refused.stderr) == (2, True)
-    exported = misfuse("export", found["id"], "--corpus", "c", "--config", "c.toml", cwd=tmp_path)
+    flags = ["--corpus", "c", "--config", "c.toml", "--include", "variables"]
+    exported = misfuse("export", found["id"], *flags, cwd=tmp_path)
     assert """os.environ.update({'NOTE': '"a"'})""" in exported.stdout
 
 
