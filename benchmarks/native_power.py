@@ -5,7 +5,8 @@ Usage: python benchmarks/native_power.py [GRAPHS_PER_GROUP]
 Each graph is a campaign's own, with all its calls. PyTorch runs it eagerly, while a dispatch mode spoils the result
 of one ATen op in the forward or the backward pass. A relative error of 1e-4 counts if it moves some element of an
 output by at least half that share of the element's own size. A wrong index counts if it changes some output at all.
-A fault is caught only if the verdict is a finding. The seed is fixed.
+Neither counts in an element that is zero in theory, which a run in float64 tells. A fault is caught only if the
+verdict is a finding. The seed is fixed.
 """
 
 import sys
@@ -21,7 +22,7 @@ from harness import table
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.printer import to_text
-from fuzzer.graph.types import GraphError
+from fuzzer.graph.types import FLOATS, Array, GraphError
 from fuzzer.targets.native.catalogue import Catalogue
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
@@ -33,6 +34,7 @@ from mutators.generate.samples import Samples
 from mutators.mutate.arguments import with_gradients
 from oracles.examiner import Examiner
 from oracles.judge import differs, judge
+from oracles.native.reference import NativeReference
 
 SEED = 2024
 ERROR = 1e-4
@@ -86,26 +88,39 @@ def planted(examiner: Examiner, graph: Graph, fault: tuple[int, str, str] | None
     return examiner.session.run(graph, examiner.baseline, addition=f"\n\nFAULT = {fault!r}\n{_PLANT}")
 
 
-def shows(clean: Outcome, faulty: Outcome, fault: str) -> bool:
-    for ours, theirs in zip(clean.calls, faulty.calls, strict=True):
-        for a, b in zip(ours, theirs, strict=True):
-            if a.shape != b.shape:
-                return True
-            moved = differs(a, b)
-            if fault == "relative error":
-                before, after = a.astype(np.float64), b.astype(np.float64)
-                moved &= np.abs(after - before) >= ERROR / 2 * np.abs(before)
-            if moved.any():
-                return True
+def shows(reference: NativeReference, clean: Outcome, faulty: Outcome, fault: str) -> bool:
+    for call, (ours, theirs) in enumerate(zip(clean.calls[:-1], faulty.calls, strict=False)):
+        if any(a.shape != b.shape for a, b in zip(ours, theirs, strict=True)):
+            return True
+        moved = [moved_elements(a, b, fault) for a, b in zip(ours, theirs, strict=True)]
+        if not any(part.any() for part in moved):
+            continue
+        wide = next(iter(reference.runs.shadows(call, "wide", range(1)).runs), ours)
+        if any((part & ~is_residue(a, exact)).any() for part, a, exact in zip(moved, ours, wide, strict=True)):
+            return True
     return False
+
+
+def moved_elements(clean: Array, faulty: Array, fault: str) -> Array:
+    before, after = clean.astype(np.float64), faulty.astype(np.float64)
+    if fault == "relative error":
+        return differs(clean, faulty) & (np.abs(after - before) >= ERROR / 2 * np.abs(before))
+    return differs(clean, faulty)
+
+
+def is_residue(clean: Array, exact: Array) -> Array:
+    """Whether a float is only what rounding has left of a zero, as the gradient of a softmax's sum is."""
+    if clean.shape != exact.shape or clean.dtype.name not in FLOATS:
+        return np.zeros(clean.shape, bool)
+    return np.asarray(np.abs(exact) < np.abs(clean.astype(np.float64)) / 100)
 
 
 def faulty_runs(
     examiner: Examiner, rng: Random, graph: Graph, faults: tuple[str, ...], fits: Callable[[bool, str], bool]
 ) -> Iterator[tuple[str, Outcome]]:
     """One run for each kind of fault, if it shows. `fits` takes an op's pass and dtype."""
-    clean = planted(examiner, graph, None)
-    for fault in faults if clean.status == "ran" else ():
+    clean, reference = planted(examiner, graph, None), examiner.reference(graph)
+    for fault in faults if clean.status == "ran" and reference.is_native else ():
         ops = [
             (at, name, fault)
             for at, (name, is_backward, dtype, size) in enumerate(clean.answer[0])
@@ -113,7 +128,7 @@ def faulty_runs(
             if fault == "wrong index" or dtype == "float32"
         ]
         faulty = planted(examiner, graph, rng.choice(ops)) if ops else clean
-        if faulty.status == "ran" and shows(clean, faulty, fault):
+        if faulty.status == "ran" and shows(reference, clean, faulty, fault):
             yield fault, faulty
 
 

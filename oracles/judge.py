@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -170,29 +171,41 @@ def _outside_bounds(reference: Reference, calls: Calls) -> Iterator[Judgement]:
 
 
 def _outside_bands(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    """Where a forward value is wrong by a NaN or an infinity, the gradients of that call only follow from it."""
-    faults = list(_each_outside_bands(reference, calls))
-    spoiled = {fault.place.call for fault in faults if fault.place and fault.verdict == "nonfinite"}
-    for fault in faults:
-        if not (fault.verdict == "wrong-gradient" and fault.place and fault.place.call in spoiled):
-            yield fault
+    """Bands are costly, so this skips what could not outrank a fault that it has found."""
+    has_wrong_gradient = False
+    for _, values in groupby(_judged(reference, calls), key=lambda value: value[0].call):
+        is_forward_right = True
+        for place, actual in sorted(values, key=lambda value: _is_gradient(reference, value[0])):
+            # If a forward value is wrong by a NaN or an infinity, the gradients of that call only follow from it.
+            if _is_gradient(reference, place) and (has_wrong_gradient or not is_forward_right):
+                break
+            if fault := _outside_band(reference, place, actual):
+                yield fault
+                if fault.verdict == "wrong-value":
+                    return
+                has_wrong_gradient |= fault.verdict == "wrong-gradient"
+                is_forward_right = False
 
 
-def _each_outside_bands(reference: Reference, calls: Calls) -> Iterator[Judgement]:
-    for place, actual in _judged(reference, calls):
-        if reference.unchanged(place) is not None or _is_as_expected(reference, place, actual):
-            continue
-        wrong, bands = _outside_all(reference.bands(place), actual)
-        if not wrong.any():
-            continue
-        band = reduce(hull, bands)
-        # A value between the bands of two trials is as likely as one inside either. An index between two is not.
-        if not any(one.members for one in (*bands, *reference.bounds(place))):
-            wrong = wrong & ~band.admits(actual)
-        if wrong.any():
-            fault = _wrong_values(reference, place, actual, band, wrong)
-            remark = ", by simulated rounding" if reference.expected(place) is None else ""
-            yield replace(fault, detail=fault.detail + remark, is_statistical=True)
+def _outside_band(reference: Reference, place: Place, actual: Array) -> Judgement | None:
+    if reference.unchanged(place) is not None or _is_as_expected(reference, place, actual):
+        return None
+    wrong, bands = _outside_all(reference.bands(place), actual)
+    if not wrong.any():
+        return None
+    band = reduce(hull, bands)
+    # A value between the bands of two trials is as likely as one inside either. An index between two is not.
+    if not any(one.members for one in (*bands, *reference.bounds(place))):
+        wrong = wrong & ~band.admits(actual)
+    if not wrong.any():
+        return None
+    fault = _wrong_values(reference, place, actual, band, wrong)
+    remark = ", by simulated rounding" if reference.expected(place) is None else ""
+    return replace(fault, detail=fault.detail + remark, is_statistical=True)
+
+
+def _is_gradient(reference: Reference, place: Place) -> bool:
+    return reference.observed(place.call)[place.position].kind == "gradient"
 
 
 def _is_as_expected(reference: Reference, place: Place, actual: Array) -> bool:
@@ -250,7 +263,7 @@ def _wrong_values(reference: Reference, place: Place, actual: Array, permitted: 
         demand = f"but {reference.name} gives {_shown(expected, place)}, and rounding permits {right}"
     count = f"{wrong.sum()} of {wrong.size} elements wrong"
     detail = f"{label(reference, place)} is {_shown(actual, place)}, {demand} ({count})"
-    if reference.observed(place.call)[place.position].kind == "gradient":
+    if _is_gradient(reference, place):
         return Judgement("wrong-gradient", detail, place=place)
     return Judgement("wrong-value" if finite.any() else "nonfinite", detail, place=place)
 

@@ -19,6 +19,7 @@ from oracles.envelope.masks import finite_twin, masks_only
 from oracles.reference import Observed, Sharpness, excused, observed_in
 from oracles.resolution import BLIND, relative_errors, resolution_of, wide_elements, wide_share
 from oracles.statistical import simulate
+from oracles.statistical.summation import long_products
 from oracles.verdicts import FAILED_TO_RUN, Judgement, Place
 
 # A value is statistically wrong only if it is outside its band in each of these. All but the first are seldom needed.
@@ -28,6 +29,8 @@ _WIDE_SHARE = 0.25
 _OF_UNKNOWN_SYSTEM = (*EVERYWHERE, *USUAL)
 # A backward pass keeps the samples of every value, at about a hundred bytes for each element.
 _MOST_ELEMENTS_WITH_GRADIENTS = 2**23
+# With this many multiplications in long sums, over all calls, a simulation takes most of a minute.
+_MOST_PRODUCTS = 2**31
 # Where a value has no defined result, to say so is as right as to give any number.
 _OUT_OF_RANGE = re.compile(r"^OverflowError|cannot convert float \w+ to integer")
 
@@ -196,6 +199,8 @@ class PortableReference:
         has_floats = any(node.type.dtype in FLOATS for node in self.graph.nodes)
         if not has_floats or (self.graph.gradients and size > _MOST_ELEMENTS_WITH_GRADIENTS):
             return set()
+        if sum(map(long_products, self._typed)) > _MOST_PRODUCTS:
+            return set()
         sound = [call for call in range(len(self._typed)) if not self.rewritten(call).context.is_broken]
         calls: set[int] = set()
         for position in range(len(self.graph.observed)):
@@ -222,8 +227,10 @@ class PortableReference:
             by_bound, by_band = (relative_errors(each, likely.centre) for each in (permitted, likely.band))
             errors, permitted = np.minimum(by_bound, by_band), _where(by_band < by_bound, likely.band, permitted)
         resolution = resolution_of(errors, permitted)
-        if resolution is None and (permitted.flags & UNDEFINED).all():
-            return Sharpness(None, f"no element has a defined value: {self._reasons(place.call)}")
+        undefined = int((np.isnan(errors) & ((permitted.flags & UNDEFINED) != 0)).sum())
+        if 2 * undefined >= errors.size:
+            which = "no element has a" if undefined == errors.size else f"{undefined} of {errors.size} elements have no"
+            return Sharpness(resolution, f"{which} defined value: {self._reasons(place.call)}")
         return Sharpness(resolution)
 
 

@@ -17,6 +17,8 @@ _SHARE = 0.9
 _LARGE = 100
 # Two elements are rounded alike if the widths of their intervals are within this many factors of two.
 _OCTAVES = 2
+# An interval starts at zero if its nearer end is no more than this share of its further end.
+_NEXT_TO_ZERO = 0.01
 
 
 def relative_errors(permitted: Interval, centre: Array | None = None) -> Array:
@@ -81,21 +83,38 @@ def resolution_of(errors: Array, permitted: Interval) -> float | None:
     if not is_defined.any():
         return None
     errors = errors[is_defined]
-    if not permitted.is_float:
-        return _reached_by_most(errors)
     lo, hi = permitted.lo[is_defined], permitted.hi[is_defined]
     with np.errstate(all="ignore"):
+        is_on_step = (errors > BLIND) & _is_on_step(lo, hi, permitted.dtype)
+        if not permitted.is_float:
+            return _reached_by_most(errors, is_on_step)
         errors = _with_chance_zeros_excused(errors, hi - lo)
-        size = np.abs(lo / 2 + hi / 2)
-    matters = (errors > BLIND) | ((size > float_format(permitted.dtype).tiny) & (size < _LARGE))
-    return max(_reached_by_most(errors), _reached_by_most(errors[matters]), float_format(permitted.dtype).eps)
+        size, form = np.abs(lo / 2 + hi / 2), float_format(permitted.dtype)
+    matters = (errors > BLIND) | ((size > form.tiny) & (size < _LARGE))
+    return max(_reached_by_most(errors, is_on_step), _reached_by_most(errors[matters], is_on_step[matters]), form.eps)
 
 
-def _reached_by_most(errors: Array) -> float:
+def _is_on_step(lo: Array, hi: Array, dtype: str) -> Array:
+    """Whether an element has two right values: neighbouring whole numbers, or zero and the slope beside a kink."""
+    if dtype not in FLOATS:
+        return np.asarray((hi - lo == 1) & (dtype != "bool"))
+    nearer, further = np.minimum(np.abs(lo), np.abs(hi)), np.maximum(np.abs(lo), np.abs(hi))
+    return np.asarray(
+        ((hi - lo == 1) & (lo == np.rint(lo))) | ((nearer <= further * _NEXT_TO_ZERO) & (further < np.inf))
+    )
+
+
+def _reached_by_most(errors: Array, is_on_step: Array) -> float:
+    """An element on a step was checked as well as it can be. Such elements are blind only if they are the majority."""
     if not errors.size:
         return 0
-    rank = int(np.ceil(_SHARE * errors.size)) - 1
-    return float(np.partition(errors, rank)[rank])
+    median = _quantile(errors, 0.5)
+    return max(median, _quantile(np.where(is_on_step, 0, errors), _SHARE))
+
+
+def _quantile(values: Array, share: float) -> float:
+    rank = int(np.ceil(share * values.size)) - 1
+    return float(np.partition(values, rank)[rank])
 
 
 def _with_chance_zeros_excused(errors: Array, widths: Array) -> Array:

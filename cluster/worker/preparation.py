@@ -65,7 +65,8 @@ def _is_blind_at(reference: GraphReference, position: int) -> bool:
 
 
 def _is_defined_at(reference: GraphReference, position: int) -> bool:
-    return not all(reference.sharpness(Place(call, position), None).left_out for call in range(reference.call_count))
+    calls = (reference.sharpness(Place(call, position), None) for call in range(reference.call_count))
+    return any(one.resolution is not None or not one.left_out for one in calls)
 
 
 def is_blind(reference: GraphReference) -> bool:

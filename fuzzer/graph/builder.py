@@ -25,7 +25,6 @@ from fuzzer.graph.types import (
     check_scalar,
     check_shape,
 )
-from fuzzer.graph.work import check_work
 
 MAX_NODES = 4000
 MAX_CALLS = 16
@@ -178,7 +177,6 @@ class Builder:
             self._check_as_portable()
         self.check_call_count(1 + len(further_calls))
         self.check_calls(further_calls)
-        self._check_work(further_calls)
         return Graph(tuple(self.nodes.values()), tuple(outputs), tuple(further_calls))
 
     def check_call_count(self, count: int) -> None:
@@ -207,14 +205,6 @@ class Builder:
             self._check_total(sum(data.type.size for call in resized for data in call.values()))
         else:
             self._check_total(sum(_size_of(node) for call in resized for node in retyped(self.nodes.values(), call)))
-
-    def _check_work(self, further_calls: Sequence[Mapping[str, Data]]) -> None:
-        if not self._limited or self._library:  # the reference for native calls is their framework, which is fast
-            return
-        nodes = list(self.nodes.values())
-        for call in further_calls:
-            nodes += retyped(self.nodes.values(), call) if self._resizes(call) else self.nodes.values()
-        check_work(nodes)
 
     def _resizes(self, call: Mapping[str, Data]) -> bool:
         return any(data.type != self.type_of(name) for name, data in call.items())

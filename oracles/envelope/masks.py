@@ -38,8 +38,11 @@ def masks_only(graph: Graph, intervals: Mapping[str, Interval]) -> bool:
             if not (reads_mask or node.is_leaf) or (value.magnitude[~is_mask] > _LARGEST_SCORE).any():
                 return False
             masked.add(node.name)
-    tests = (node for node in graph.ops if node.type.dtype not in FLOATS)
-    return bool(masked) and not any(masked.intersection(node.reads) or _has_infinite_number(node) for node in tests)
+    if any(masked.intersection(node.reads[2:]) for node in graph.gradients):  # an infinite dy is no mask
+        return False
+    readers = [node for node in graph.ops if masked.intersection(node.reads) or _has_infinite_number(node)]
+    has_softmax = any(node.op in ("softmax", "log_softmax") for node in readers)
+    return has_softmax and all(node.type.dtype in FLOATS for node in readers)
 
 
 def _has_infinite_number(node: Node) -> bool:

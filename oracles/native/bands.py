@@ -12,6 +12,8 @@ UNDECIDED = UNDEFINED | DOUBTFUL
 # Once rounding moves an element by more than its own size, errors no longer add up: they may multiply, as in a product
 # or an exponential. A few runs then show only the order of magnitude, and the margin applies twice over.
 MARGIN_WITHOUT_DIGITS = MARGIN * MARGIN
+# These integers are never indices. They are pixels or quantized values, so a near miss is a rounding error.
+_LEVELS = ("uint8", "int8")
 
 
 def band_around(
@@ -19,8 +21,8 @@ def band_around(
 ) -> Interval:
     """The band of each element, from its own values alone. With no shadows, that is the element's last place.
 
-    An element is undecided if its integer value, or whether it is finite, varies among the runs. So is every element
-    of a tensor whose shape varies.
+    An element is undecided if it is an index or a truth value that varies among the runs, or if its finiteness does.
+    So is every element of a tensor whose shape varies.
     """
     dtype, centre = plain.dtype.name, plain.astype(np.float64)
     is_finite = np.isfinite(centre)
@@ -28,13 +30,15 @@ def band_around(
     for shadow in shadows:
         if shadow.shape != plain.shape:
             varies |= True
-        elif dtype not in FLOATS:
+        elif dtype not in (*FLOATS, *_LEVELS):
             varies |= shadow != plain
         else:
             sample = shadow.astype(np.float64)
             is_same = (sample == centre) | (np.isnan(sample) & np.isnan(centre))
             varies |= np.where(is_finite, ~np.isfinite(sample), ~is_same)
             deviation = np.fmax(deviation, np.where(np.isfinite(sample), np.abs(sample - centre), 0))
+    if dtype in _LEVELS:
+        return interval(centre - MARGIN * deviation, centre + MARGIN * deviation, varies * UNDECIDED, dtype)
     if dtype not in FLOATS:
         return interval(plain, plain, varies * UNDECIDED, dtype)
     form = float_format(dtype)

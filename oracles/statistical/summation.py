@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops.shapes import normal_axes, reduced
 from fuzzer.graph.types import Array, cast, float_format, numpy_dtype
-from fuzzer.graph.work import LONGEST_SHORT_SUM
 from oracles.envelope.interval import Context, Interval
 
 SUMS = ("sum", "cumulative_sum", "matmul")
 # Up to here, a random walk on partial sums of the worst order also covers errors that all have one sign.
-_SHORT = LONGEST_SHORT_SUM
+_SHORT = 128
 # An order is a number of lanes, each of which adds up every so-manieth term, and a factor on the terms. A compiler may
 # move a scale into or out of a sum, and whether equal terms round up or down depends on their bits.
 _QUICK_ORDERS = ((1, 1.0), (16, 1.0))
@@ -140,3 +140,12 @@ def _in_orders(terms: Array, accumulator: str, orders: Orders) -> Array:
         peak = np.abs(partial_sums).max(axis=(0, 1)).astype(np.float64) / factor
         worst = np.maximum(worst, np.maximum(np.abs(total - exact), _random_walk(count, peak, accumulator)))
     return worst.astype(np.float64)
+
+
+def long_products(graph: Graph) -> int:
+    """The number of multiplications that go into long sums. A simulation carries those out term by term."""
+    total = 0
+    for node in graph.ops:
+        products = node.record.products(node.type, *(operand and operand.type for operand in node.operands))
+        total += sum(sums * terms for sums, terms in products if terms > _SHORT)
+    return total

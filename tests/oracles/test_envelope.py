@@ -42,7 +42,7 @@ def test_the_plain_evaluator_is_never_a_finding(graph):
         ("float16", [60000], "x * 2 / 4", [30000], "inconclusive"),
         ("float16", [60000], "x * 2 / 4", [inf], "inconclusive"),
         ("float32", [1e-20], "x * x", [0], "ok"),
-        ("float64", [5e-309, 1.5, 2.5], "x % -1", [5e-309, -0.5, -0.5], "inconclusive"),
+        ("float64", [5e-309, 1.5, 2.5], "x % -1", [5e-309, -0.5, -0.5], "ok"),
         ("float64", [5e-300, 1.5, 2.5], "x % -1", [5e-300, -0.5, -0.5], "wrong-value"),
         ("float16", [0.01], "floor(cos(x))", [0], "inconclusive"),
         ("float16", [0.01], "floor(cos(x))", [1], "inconclusive"),
@@ -155,3 +155,47 @@ def test_a_wrong_value_outranks_a_failure_that_is_only_logged():
     graph, logged = graph_of("float32", [1], "x + 1"), Outcome("error", message="a rewrite failed")
     verdicts = [judge(PortableReference(graph), replace(outcome_of(graph, [y]), logged=logged)).verdict for y in (2, 3)]
     assert verdicts == ["error", "wrong-value"]
+
+
+MASKED = 'x = input((4, 4), "float32", seed=1)\nshown = constant((4,), "bool", values=[True, False, True, False])\n'
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "where(shown, x, -inf)",
+        "where(shown, x, -1e9)",
+        'x + constant((4,), "float32", values=[0, -inf, 0, -inf])',
+        'x + triu(full((4, 4), -inf, dtype="float32"), k=1)',
+    ],
+)
+def test_a_gradient_is_judged_behind_a_mask(scores):
+    graph = parse(f"{MASKED}output(grad(softmax({scores}) @ x, x))")
+    x = graph.calls[0]["x"].array
+    mask = evaluated(parse(f"{MASKED}output({scores})")).calls[0][0] < -1e8
+    weights = np.exp(x) * ~mask / (np.exp(x) * ~mask).sum(1, keepdims=True)
+    sums = x.sum(1)
+    right = weights * (sums - (weights @ sums)[:, None]) + weights.sum(0)[:, None]
+    assert judge(PortableReference(graph), outcome_of(graph, right)).passed
+    assert judge(PortableReference(graph), outcome_of(graph, right * 1.001)).verdict == "wrong-gradient"
+
+
+def test_a_gradient_that_an_infinity_leaves_open_is_named():
+    graph = parse(f"{MASKED}y = softmax(where(shown, x, -inf), axis=0)\nz = grad(y, x)\noutput(-x, z)")
+    judgement = judge(PortableReference(graph), evaluated(graph))
+    assert (judgement.passed, [one.what for one in judgement.unchecked]) == (False, ["output z"])
+
+
+@pytest.mark.parametrize(("ordinary", "passes"), [(1, False), (2, True)])
+def test_one_ill_conditioned_call_is_outweighed_only_by_several_sharp_ones(ordinary, passes):
+    text = 'x = input((3,), "float32", values=[1, 2, 3])\noutput(sum(x))\n'
+    text += 'again(x=input((3,), "float32", values=[1e8, 1, -1e8]))\n'
+    graph = parse(text + 'again(x=input((3,), "float32", values=[4, 5, 6]))' * (ordinary - 1))
+    judgement = judge(PortableReference(graph), evaluated(graph))
+    assert (judgement.passed, "in call 2" in judgement.detail) == (passes, True)
+
+
+def test_an_infinite_upstream_gradient_is_not_taken_for_a_mask():
+    dy = 'dy = input((4, 4), "float32", values=-inf)\n'
+    graph = parse(f"{MASKED}{dy}output(softmax(where(shown, x, -inf)), grad(x + 2, x, dy=dy))")
+    assert not judge(PortableReference(graph), evaluated(graph)).is_finding

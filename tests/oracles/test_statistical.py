@@ -12,7 +12,8 @@ from fuzzer.targets.target import find_mode
 from oracles.judge import judge, resolution
 from oracles.portable import PortableReference
 from oracles.statistical import summation
-from tests.support.helpers import findings_of, json_lines, misfuse, outcome_of, run_script
+from oracles.verdicts import Place
+from tests.support.helpers import evaluated, findings_of, json_lines, misfuse, outcome_of, run_script
 
 WIDTH = 24
 # sin(1e6 x) forgets its operand after one rounding, in any order of evaluation.
@@ -105,7 +106,7 @@ def test_what_cannot_be_checked_is_inconclusive_and_fails_only_a_strict_run(tmp_
     for command in (["replay", "chaos.graph", "-t", "canary:plain"], ["judge", "chaos.graph", "out.npz"]):
         done = misfuse(*command, "--json", cwd=tmp_path)
         [row] = json_lines(done)
-        assert (done.returncode, row["verdict"], "evidence" in row) == (0, "inconclusive", False)
+        assert (done.returncode, row["verdict"], "evidence" in row) == (4, "inconclusive", False)
         assert row["resolution"] > 0.1
         assert misfuse(*command, "--strict", cwd=tmp_path).returncode == 1
 
@@ -147,3 +148,12 @@ def test_a_large_product_is_summed_as_a_small_one_is(accumulator, monkeypatch):
     monkeypatch.setattr(summation, "_MANY_RESULTS", 1)
     monkeypatch.setattr(summation, "_RESULTS_AT_ONCE", 6)
     np.testing.assert_allclose(summation._of_matmul(*arguments), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("step", ["y @ x", "linear(y, x)"])
+def test_a_graph_with_too_many_long_products_gets_intervals_alone(step, monkeypatch):
+    graph = parse('x = input((130, 130), "float32", seed=1)\ny = x\n' + f"y = tanh({step})\n" * 3 + "output(y)")
+    assert PortableReference(graph).likely(Place(0, 0)) is not None
+    monkeypatch.setattr("oracles.portable._MOST_PRODUCTS", 3 * 130**3 - 1)
+    assert PortableReference(graph).likely(Place(0, 0)) is None
+    assert not judge(PortableReference(graph), evaluated(graph)).is_finding

@@ -70,8 +70,8 @@ def test_every_derivative_agrees_with_central_differences(op):
         ([5, 1, 5], "max(x)", [0.5, 0, 0.5], "inconclusive"),
         ([5, 1, 5], "max(x)", [1, 0, 0], "inconclusive"),
         ([5, 1, 5], "max(x)", [0, 1, 0], "wrong-gradient"),
-        ([-20, 2], "elu(x)", [2.0611537e-9, 1], "ok"),
-        ([-20, 2], "elu(x)", [0, 1], "ok"),  # as y + 1, where y rounds to -1
+        ([-20, 2], "elu(x)", [2.0611537e-9, 1], "inconclusive"),
+        ([-20, 2], "elu(x)", [0, 1], "inconclusive"),  # as y + 1, where y rounds to -1
         ([-20, 2], "elu(x)", [1e-5, 1], "wrong-gradient"),
         ([3, 0], "prod(x)", [0, 3], "ok"),
         ([3, 0], "prod(x)", [0, np.nan], "wrong-gradient"),

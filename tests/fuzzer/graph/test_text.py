@@ -161,14 +161,3 @@ def test_text_past_the_limit_is_refused(tmp_path):
     (tmp_path / "big.graph").write_text("#" * (MAX_TEXT_BYTES + 1))
     with pytest.raises(GraphError, match="past the limit of 2 MiB"):
         read_graph(tmp_path / "big.graph")
-
-
-@pytest.mark.parametrize(("step", "most"), [("y @ x", 16), ("linear(y, x)", 16), ("attention(y, x, x)", 8)])
-def test_the_work_of_all_products_together_is_limited(step, most):
-    def chain(count, again=""):
-        return 'x = input((512, 512), "float32", seed=1)\ny = x\n' + f"y = {step}\n" * count + f"output(y)\n{again}"
-
-    assert len(parse(chain(most)).ops) == most
-    for text in (chain(most + 1), chain(most, 'again(x=input((512, 512), "float32", seed=2))')):
-        with pytest.raises(GraphError, match="multiplications over all products and calls"):
-            parse(text)

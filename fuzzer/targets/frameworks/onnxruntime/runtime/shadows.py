@@ -165,13 +165,13 @@ def with_inner_error(noise: Any, node: onnx.NodeProto, operand: np.ndarray, resu
 
 
 def within_a_step(noise: Any, node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
-    """Runs QuantizeLinear so that each result may be either of the two nearest steps.
+    """Runs QuantizeLinear so that each result may be one step higher or lower.
 
-    A fused kernel works in integers, and rounds its bias and its scale before it rounds the sum. That moves the sum by
-    less than half a step, and so the result by at most one.
+    A fused kernel works in integers, and rounds its bias, its scale or a table before it rounds the result. That moves
+    the operand by less than a step, and so the result by at most one.
     """
     operand, scale = (feeds[name] for name in node.input[:2])
-    moved = noise.shifted(operand, np.abs(scale).min(initial=np.inf) / 2)
+    moved = noise.shifted(operand, np.abs(scale).min(initial=np.inf))
     return run_node(node, {**feeds, node.input[0]: moved}, opset)
 
 

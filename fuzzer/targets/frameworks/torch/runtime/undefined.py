@@ -1,5 +1,6 @@
 """Tells from one ATen op and its arguments whether PyTorch leaves the result open."""
 
+import functools
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ def tensors_in(*values: Any) -> list[torch.Tensor]:
     return list(filter(has_memory, tree_leaves(values)))
 
 
+@functools.cache
 def name_of(op: Any) -> str:
     """The name without its namespace and overload. An in-place op has the name of its functional form."""
     return str(op._schema.name.partition("::")[2].rstrip("_"))
