@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 
 HERE = Path(__file__).parent
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())
@@ -43,9 +43,9 @@ def first_release_causes():
 
 def labelled(corpus):
     """Each bucket's best finding, with its cause. Drift is no bug, and is left out."""
-    catalog = Catalog(Corpus.for_reading(corpus))
-    buckets = [bucket for bucket in catalog.buckets() if bucket.best.verdict != "drift"]
-    return [(finding, CAUSES.get(bucket.id, "unread")) for bucket, finding in catalog.examples(buckets)]
+    bucket_index = BucketIndex(Corpus.for_reading(corpus))
+    buckets = [bucket for bucket in bucket_index.buckets() if bucket.best.verdict != "drift"]
+    return [(finding, CAUSES.get(bucket.id, "unread")) for bucket, finding in bucket_index.examples(buckets)]
 
 
 def bugs(pairs):

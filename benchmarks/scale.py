@@ -24,7 +24,7 @@ from cluster.progress import Progress
 from cluster.settings.model import Settings
 from cluster.worker.tally import SEND_EVERY_SECONDS
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "corpora" / "v1"
 WORKERS, SECONDS = 1000, 60
@@ -86,7 +86,7 @@ def workers():
     with tempfile.TemporaryDirectory() as folder:
         pool, progress = (
             SyntheticPool(Ready("cpu", tuple(targets))),
-            Progress(Catalog(Corpus.for_writing(folder)), SECONDS),
+            Progress(BucketIndex(Corpus.for_writing(folder)), SECONDS),
         )
         before = time.process_time()
         Coordinator(Journal.new(settings), progress).run(pool, lambda _: None)

@@ -13,7 +13,7 @@ from pathlib import Path
 from corpus.export.script import script
 from corpus.replay.plan import recorded_target
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.targets.target import install
 
 
@@ -42,8 +42,8 @@ def problems(finding):
 
 
 def main():
-    catalog = Catalog(Corpus.for_reading(sys.argv[1]))
-    findings = [finding for _, finding in catalog.examples(catalog.buckets())]
+    bucket_index = BucketIndex(Corpus.for_reading(sys.argv[1]))
+    findings = [finding for _, finding in bucket_index.examples(bucket_index.buckets())]
     steady = [finding for finding in findings if not finding.is_flaky]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failed = sum(map(bool, pool.map(problems, steady)))

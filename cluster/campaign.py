@@ -18,7 +18,7 @@ from cluster.ray.embedded import Environment, embedded_ray
 from cluster.ray.remote import joined_ray
 from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.install.machine import gpu_count
 from fuzzer.targets.run.scratch import remove_abandoned
@@ -45,7 +45,7 @@ def check_ray_is_installed(settings: Settings) -> None:
 def progress_of(journal: Journal, corpus: Corpus) -> Progress:
     settings = journal.settings
     return Progress(
-        Catalog(corpus),
+        BucketIndex(corpus),
         journal.seconds_left,
         settings.known,
         journal.campaign,

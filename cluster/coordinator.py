@@ -32,7 +32,7 @@ from cluster.settings.model import GRACE_SECONDS
 from cluster.shrink_queue import ShrinkQueue
 from cluster.writer import Writer
 from corpus.store.finding import Finding
-from corpus.triage.catalog import Bucket
+from corpus.triage.bucket_index import Bucket
 from fuzzer.errors import InputError, MisfuseError
 from oracles.investigate.records import KnownBug
 
@@ -71,21 +71,22 @@ class _Worker:
 class Coordinator:
     def __init__(self, journal: Journal, progress: Progress) -> None:
         self._journal, self._progress, self._settings = journal, progress, journal.settings
-        self._targets, catalog = journal.settings.wanted, progress.catalog
+        self._targets, bucket_index = journal.settings.wanted, progress.bucket_index
         self._schedule = (
             EveryMode(self._settings, journal.graphs_left, journal.run)
             if journal.graphs_left
             else TimeShares(self._settings, self._targets, journal.run)
         )
-        self._feedback = Feedback(self._settings, journal.campaign, catalog.corpus.seeds())
+        self._feedback = Feedback(self._settings, journal.campaign, bucket_index.corpus.seeds())
         self._own_events: list[Event] = []
         self._writer = Writer(journal, progress, lambda message: self._own_events.append(Notice(message)))
-        self._queue = ShrinkQueue(catalog.unshrunk(journal.campaign) if journal.run and self._settings.minimize else [])
+        unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
+        self._queue = ShrinkQueue(unshrunk)
         self._workers: dict[int, _Worker] = {}
         self._idle: list[int] = []
         self._known: set[KnownBug] = set()
         self._shrunk_buckets = {
-            bucket.id for bucket in catalog.buckets() if bucket.is_shrunk and bucket.status != "fixed"
+            bucket.id for bucket in bucket_index.buckets() if bucket.is_shrunk and bucket.status != "fixed"
         }
         self._fruitless = 0
         self._is_hopeless = False  # once more graphs would be of no use
@@ -98,7 +99,7 @@ class Coordinator:
         # With a base, only the same failure there excuses one here. An old bug may look much like a regression.
         if not self._settings.compared:
             self._teach(pool, [bug for issue in self._settings.known for bug in issue.known()])
-            self._teach(pool, progress.catalog.known())
+            self._teach(pool, progress.bucket_index.known())
         if self._settings.stop_at_first:
             self._failing = progress.failing()
         try:

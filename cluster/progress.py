@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from cluster.account import Account
 from cluster.messages import Activity, BatchStats, InternalError
 from corpus.store.marks import CLOSED
-from corpus.triage.catalog import Bucket, Catalog
+from corpus.triage.bucket_index import Bucket, BucketIndex
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.targets.target import Target
 from mutators.search.signal import lines_in
@@ -36,7 +36,7 @@ class Numbers:
 
 @dataclass
 class Progress:
-    catalog: Catalog
+    bucket_index: BucketIndex
     time_limit: float
     known_issues: Sequence[KnownIssue] = ()
     campaign: str = ""
@@ -71,11 +71,11 @@ class Progress:
     ended: float | None = None
 
     def __post_init__(self) -> None:
-        buckets = self.catalog.buckets()
+        buckets = self.bucket_index.buckets()
         self._old_buckets = {bucket.id for bucket in buckets if self._is_old(bucket)}
         # A campaign that is resumed still answers for what its earlier runs found.
         self.findings |= {one.id for bucket in buckets for one in bucket.findings if one.campaign == self.campaign}
-        self.hit_buckets += self.catalog.corpus.hits(self.campaign)
+        self.hit_buckets += self.bucket_index.corpus.hits(self.campaign)
         self._optimised, self._screened_or_more, self._all = Numbers(), Numbers(), Numbers()
 
     def _is_old(self, bucket: Bucket) -> bool:
@@ -132,7 +132,7 @@ class Progress:
         self._screened_or_more.add(stats.graphs | stats.screened_graphs)
         self._all.add(stats.graphs | stats.screened_graphs | stats.baseline_graphs)
         for (bucket, _), count in stats.hits.items():
-            self.catalog.hits[bucket] += count
+            self.bucket_index.hits[bucket] += count
             self.hit_buckets[bucket] += count
 
     @property
@@ -193,17 +193,19 @@ class Progress:
 
     def buckets(self) -> list[Bucket]:
         """Those that this campaign found or hit again, but for the known issues."""
-        silenced, hits = {} if self.has_base else self.catalog.silenced_by(self.known_issues), self._hits()
-        return [bucket for bucket in self.catalog.buckets() if hits[bucket.id] and bucket.id not in silenced]
+        silenced, hits = {} if self.has_base else self.bucket_index.silenced_by(self.known_issues), self._hits()
+        return [bucket for bucket in self.bucket_index.buckets() if hits[bucket.id] and bucket.id not in silenced]
 
     def known_hits(self) -> list[tuple[KnownIssue, int]]:
         hits = self._hits()
-        return [(issue, sum(hits[bucket] for bucket in self.catalog.buckets_of(issue))) for issue in self.known_issues]
+        return [
+            (issue, sum(hits[bucket] for bucket in self.bucket_index.buckets_of(issue))) for issue in self.known_issues
+        ]
 
     def _hits(self) -> Counter[str]:
-        hits = Counter(map(self.catalog.current, self.findings))
+        hits = Counter(map(self.bucket_index.current, self.findings))
         for bucket, count in self.hit_buckets.items():
-            hits[self.catalog.current(bucket)] += count
+            hits[self.bucket_index.current(bucket)] += count
         return hits
 
     def is_new(self, bucket: Bucket) -> bool:

@@ -67,7 +67,7 @@ class EveryMode:
 
 
 @dataclass
-class _Account:
+class _Budget:
     guess: float  # the seconds of a block, until one has come back
     paid: float  # the share of its last block that new code paid for
     taken: int = 0
@@ -101,10 +101,10 @@ class _Account:
         return max(spent - self.earned, spent / _MOST_SHARES)
 
 
-def _opened(framework: Framework, settings: Settings) -> dict[str, _Account]:
+def _opened(framework: Framework, settings: Settings) -> dict[str, _Budget]:
     """A mode that has not run is the surest to reach new lines, so it must not wait behind those that earn by them."""
     paid = 1 if settings.feedback and framework.covered_modules else 0
-    return {mode.name: _Account(mode.first_block_seconds, paid) for mode in framework.modes}
+    return {mode.name: _Budget(mode.first_block_seconds, paid) for mode in framework.modes}
 
 
 class TimeShares:
@@ -117,7 +117,7 @@ class TimeShares:
         self._targets, self._first = targets, run * GRAPHS_IN_RUN
         self._size = max(BLOCK, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
-        self._accounts = [_opened(target.framework, settings) for target in targets]
+        self._budgets = [_opened(target.framework, settings) for target in targets]
         self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
         self._reaching: dict[str, set[str]] = defaultdict(set)  # by target, the modes in which a changed function ran
@@ -126,32 +126,32 @@ class TimeShares:
         """`started` has the targets that this worker has run."""
         offered = min(worker.targets, key=lambda candidate: self._wait_of(candidate.target, started))
         at, modes = offered.target, self._next_modes(offered)
-        number = self._accounts[at][modes[0].name].taken
+        number = self._budgets[at][modes[0].name].taken
         for mode in modes:
-            self._accounts[at][mode.name].taken += 1
+            self._budgets[at][mode.name].taken += 1
         assigned = TargetModes(at, tuple(mode.name for mode in modes))
         block = _block(number, self._indices(at, modes[0], number), (assigned,))
         return replace(block, shared=self._unseen(at, modes[0]))
 
     def give_back(self, task: Task, seconds: float) -> None:
         if isinstance(task, Block):
-            accounts = self._accounts_of(task)
-            for account in accounts:
-                account.settle(seconds / len(accounts))
+            budgets = self._budgets_of(task)
+            for budget in budgets:
+                budget.settle(seconds / len(budgets))
         else:
             self._shrinking[self._place_of(task)] += seconds
 
     def reward_bucket(self, finding: Finding) -> None:
         """For the first finding of a bucket. What one compiler gets wrong is worth showing to the others."""
-        self._accounts[self._place_of(finding)][finding.mode].earned += _SECONDS_FOR_BUCKET
+        self._budgets[self._place_of(finding)][finding.mode].earned += _SECONDS_FOR_BUCKET
         if finding.minimal:
             self._shared.append((finding.target, finding.graph))
 
     def reward_seeds(self, block: Block, signals: Sequence[Signal]) -> None:
-        accounts, new = self._accounts_of(block), [signal for signal in signals if signal.in_compiler]
+        budgets, new = self._budgets_of(block), [signal for signal in signals if signal.in_compiler]
         seconds = sum(_SECONDS_FOR_SEED + _SECONDS_FOR_BASIC_BLOCK * len(signal.blocks) for signal in new)
-        for account in accounts:
-            account.reached += seconds / len(accounts)
+        for budget in budgets:
+            budget.reached += seconds / len(budgets)
 
     def note_reaching(self, modes: Collection[tuple[str, str]]) -> None:
         for label, mode in modes:
@@ -159,28 +159,28 @@ class TimeShares:
 
     def _weight_of(self, target: int, mode: Mode) -> float:
         reaching = self._reaching[self._targets[target].label]
-        is_beside = reaching and mode.name not in reaching and self._accounts[target][mode.name].returned
+        is_beside = reaching and mode.name not in reaching and self._budgets[target][mode.name].returned
         return mode.weight * (_SHARE_BESIDE_PATCH if is_beside else 1)
 
     def _wait_of(self, target: int, started: Collection[int]) -> float:
         """The least goes next. A target that has had no graph yet goes before all."""
-        accounts = self._accounts[target].values()
-        if not any(account.taken for account in accounts):
+        budgets = self._budgets[target].values()
+        if not any(budget.taken for budget in budgets):
             return -1
-        usage = sum(account.usage for account in accounts) + self._shrinking[target]
+        usage = sum(budget.usage for budget in budgets) + self._shrinking[target]
         return usage if target in started or not started else usage + _SECONDS_BEHIND_TO_START
 
     def _next_modes(self, offered: TargetModes) -> list[Mode]:
         """The mode whose next block would end first, if each ran at its weight. So the heaviest is the first of all."""
-        framework, accounts = self._targets[offered.target].framework, self._accounts[offered.target]
+        framework, budgets = self._targets[offered.target].framework, self._budgets[offered.target]
         modes = [mode for mode in framework.modes if mode.name in offered.modes]
         modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
         weights = {mode.name: self._weight_of(offered.target, mode) for mode in modes}
-        ends = {name: (accounts[name].usage + accounts[name].next_charge) / weight for name, weight in weights.items()}
+        ends = {name: (budgets[name].usage + budgets[name].next_charge) / weight for name, weight in weights.items()}
         chosen = min(modes, key=lambda mode: ends[mode.name])
         # Cheap modes that are not ahead of their share come along, so that one reference and baseline serve them all.
         cheap = [mode for mode in modes if mode.is_cheap and mode.api is chosen.api and mode is not chosen]
-        along = [mode for mode in cheap if accounts[mode.name].usage / weights[mode.name] < ends[chosen.name]]
+        along = [mode for mode in cheap if budgets[mode.name].usage / weights[mode.name] < ends[chosen.name]]
         return [chosen, *along] if chosen.is_cheap else [chosen]
 
     def _indices(self, target: int, mode: Mode, number: int) -> range:
@@ -195,14 +195,14 @@ class TimeShares:
         return range(start, start + extent, self._stride)
 
     def _unseen(self, target: int, mode: Mode) -> tuple[str, ...]:
-        account, label = self._accounts[target][mode.name], self._targets[target].label
-        offered = self._shared[account.shared : account.shared + _SHARED_IN_BLOCK]
-        account.shared += len(offered)
+        budget, label = self._budgets[target][mode.name], self._targets[target].label
+        offered = self._shared[budget.shared : budget.shared + _SHARED_IN_BLOCK]
+        budget.shared += len(offered)
         return tuple(graph for found_in, graph in offered if found_in != label)
 
-    def _accounts_of(self, block: Block) -> list[_Account]:
+    def _budgets_of(self, block: Block) -> list[_Budget]:
         [assigned] = block.targets
-        return [self._accounts[assigned.target][name] for name in assigned.modes]
+        return [self._budgets[assigned.target][name] for name in assigned.modes]
 
     def _place_of(self, finding: Finding) -> int:
         return [target.label for target in self._targets].index(finding.target)

@@ -21,7 +21,7 @@ BATCH_EVERY_SECONDS = 30
 
 class Writer:
     def __init__(self, journal: Journal, progress: Progress, notify: Callable[[str], None]) -> None:
-        self._journal, self._progress, self._corpus = journal, progress, progress.catalog.corpus
+        self._journal, self._progress, self._corpus = journal, progress, progress.bucket_index.corpus
         spill_folder = cache_dir() / "unsent" / f"{journal.campaign}-{uuid.uuid4().hex[:8]}"
         self._outbox = Outbox(self._corpus, spill_folder, PATIENCE_SECONDS if self._corpus.is_remote else 0, notify)
         self._notify = notify
@@ -33,10 +33,10 @@ class Writer:
 
     def store(self, finding: Finding) -> bool:
         """Whether the corpus lacked it."""
-        if self._progress.catalog.has(finding):
+        if self._progress.bucket_index.has(finding):
             return False
         self._outbox.send(lambda corpus: corpus.add(finding))
-        self._progress.catalog.add(finding)
+        self._progress.bucket_index.add(finding)
         return True
 
     def keep(self, stats: BatchStats, seeds: Sequence[Seed]) -> None:
@@ -48,7 +48,7 @@ class Writer:
                 self._passing.append(passing)
 
     def move(self, finding: str, bucket: str) -> None:
-        regrouping = self._progress.catalog.refile(finding, bucket)
+        regrouping = self._progress.bucket_index.refile(finding, bucket)
         self._outbox.send(lambda corpus: corpus.regroup([regrouping]))
 
     def write_what_is_due(self) -> None:

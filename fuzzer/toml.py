@@ -10,8 +10,8 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.text_files import read_text
 
 
-class Table(BaseModel):
-    """Its keys may be written as flags are, with hyphens. An unknown one is refused, with a hint."""
+class TomlModel(BaseModel):
+    """A table of a TOML file. Its keys may have hyphens, as flags do. An unknown key is refused, with a hint."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

@@ -10,7 +10,7 @@ from fuzzer.graph.graph import Graph
 
 # The rest is imported on first use, so that `import misfuse` and the command line start quickly.
 if TYPE_CHECKING:
-    from corpus.triage import catalog
+    from corpus.triage import bucket_index
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class Corpus:
 
         self._store = StoredCorpus.for_reading(os.fspath(location))
 
-    def _catalog(self) -> "catalog.Catalog":
-        from corpus.triage.catalog import Catalog
+    def _bucket_index(self) -> "bucket_index.BucketIndex":
+        from corpus.triage.bucket_index import BucketIndex
 
-        return Catalog(self._store)
+        return BucketIndex(self._store)
 
     def buckets(
         self,
@@ -84,23 +84,23 @@ class Corpus:
         from corpus.triage.selection import Selection
 
         selection = Selection(framework.split(), verdict.split(), mode.split(), status.split(), search, sort)
-        return [_public(bucket) for bucket in selection.of(self._catalog().buckets())]
+        return [_public(bucket) for bucket in selection.of(self._bucket_index().buckets())]
 
     def bucket(self, id: str) -> Bucket:
-        return _public(self._catalog().bucket(id))
+        return _public(self._bucket_index().bucket(id))
 
     def graph(self, id: str, *, include: Iterable[str] = ()) -> Graph:
         """A graph that fails only on your own weights or inputs is given only with `include=["values"]`."""
         from corpus.export.disclosure import Disclosure
 
-        return Disclosure.of(include).runnable(self._catalog().find(id)[1]).parsed
+        return Disclosure.of(include).runnable(self._bucket_index().find(id)[1]).parsed
 
     def export(self, id: str, format: str = "script", *, include: Iterable[str] = ()) -> str:
         """`include` takes the words of `--include`: "values", "notes" and "variables"."""
         from corpus.export.disclosure import Disclosure
         from corpus.export.formats import Exporter
 
-        return Exporter(disclosure=Disclosure.of(include)).text(*self._catalog().find(id), format)
+        return Exporter(disclosure=Disclosure.of(include)).text(*self._bucket_index().find(id), format)
 
     def mark(
         self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "", title: str = ""
@@ -108,7 +108,7 @@ class Corpus:
         from corpus.store.marks import Mark
         from corpus.triage.edits import add_mark
 
-        return _public(add_mark(self._catalog(), Mark(id, status, url, of, note, title=title)))
+        return _public(add_mark(self._bucket_index(), Mark(id, status, url, of, note, title=title)))
 
     def undo_mark(self, id: str) -> Bucket:
         from corpus.store.marks import UNDO
@@ -119,7 +119,7 @@ class Corpus:
         from corpus.export.disclosure import Disclosure
         from corpus.export.report import html_report
 
-        return html_report(self._catalog(), disclosure=Disclosure.of(include))
+        return html_report(self._bucket_index(), disclosure=Disclosure.of(include))
 
     def replay_all(self, targets: Iterable[str] = (), *, device: str = "auto") -> list[Replayed]:
         from corpus.replay.plan import Loader, Plan, entry_of
@@ -130,8 +130,10 @@ class Corpus:
         named = parse_targets([targets] if isinstance(targets, str) else targets)
         loader = Loader(self._store.location)
         entries = loader.with_marks([entry_of(*record) for record in loader.records()])
-        if loader.catalog.corpus.damaged:
-            raise InputError(f"{', '.join(loader.catalog.corpus.damaged)} cannot be read, so not all can be replayed")
+        if loader.bucket_index.corpus.damaged:
+            raise InputError(
+                f"{', '.join(loader.bucket_index.corpus.damaged)} cannot be read, so not all can be replayed"
+            )
         plan = Plan({}, (), device)
         for target in named:
             plan.add_corpus(entries, target)
@@ -154,11 +156,11 @@ class Corpus:
     def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:
         from corpus.replay.bisect import bisect
 
-        found = bisect(self._catalog().find(id)[1], good, bad, releases, device, (), _silent, _silent)
+        found = bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), _silent, _silent)
         return Bisected(found.change, found.last, found.first, found.skipped, found.assumed)
 
 
-def _public(bucket: "catalog.Bucket") -> Bucket:
+def _public(bucket: "bucket_index.Bucket") -> Bucket:
     row = bucket.row()
     return Bucket(**{field.name: row[field.name] for field in fields(Bucket)})
 

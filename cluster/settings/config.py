@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, create_model
 from cluster.settings.model import Settings, parse_duration
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.targets.patches.hunks import read_patch
-from fuzzer.toml import Table, read_toml, validated
+from fuzzer.toml import TomlModel, read_toml, validated
 
 
 def _check_path(text: str) -> str:
@@ -32,21 +32,21 @@ _Names = Annotated[list[str], _OneOrMore]
 _Variable = Annotated[str, BeforeValidator(lambda value: str(int(value)) if isinstance(value, int) else value)]
 
 
-class _Mode(Table):
+class _Mode(TomlModel):
     framework: str
     base: str
     options: Annotated[dict[str, Any], AfterValidator(_flat)] = {}
     environment: dict[str, _Variable] = {}
 
 
-class _Limits(Table):
+class _Limits(TomlModel):
     max_ops: Any = None
     memory_gib: Any = None
     worker_memory_gib: Any = None
     shrink_time: Any = None
 
 
-class _Spelled(Table):
+class _Spelled(TomlModel):
     targets: _Names = []
     focus: _Names = []
     ops: _Names = []

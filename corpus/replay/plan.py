@@ -10,7 +10,7 @@ from corpus.replay.models import has_gradients
 from corpus.store.corpus import Corpus
 from corpus.store.finding import MAX_STORED_TEXT_BYTES, Finding
 from corpus.store.passing import Passing
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse, read_graph
@@ -43,13 +43,13 @@ class Loader:
         self.corpus: Corpus | None = None
 
     @cached_property
-    def catalog(self) -> Catalog:
+    def bucket_index(self) -> BucketIndex:
         self.corpus = Corpus.for_reading(self._location)
-        return Catalog(self.corpus)
+        return BucketIndex(self.corpus)
 
     @cached_property
     def _passing(self) -> dict[str, Passing]:
-        return {sample.id: sample for sample in self.catalog.corpus.passing()}
+        return {sample.id: sample for sample in self.bucket_index.corpus.passing()}
 
     def load_all(self, name: str, *, gradients: bool) -> list[Entry]:
         """A model gives a second entry, with gradients."""
@@ -70,15 +70,15 @@ class Loader:
         if self.corpus is None and not Corpus(self._location).exists:
             raise InputError(f"{name} is no file, and there is no corpus at {self._location} to look it up in")
         is_passing = name.startswith("p") and name in self._passing
-        return entry_of(name, self._passing[name] if is_passing else self.catalog.find(name)[1])
+        return entry_of(name, self._passing[name] if is_passing else self.bucket_index.find(name)[1])
 
     def with_marks(self, entries: Sequence[Entry]) -> list[Entry]:
-        fixed = {bucket.id for bucket in self.catalog.buckets() if bucket.status == "fixed"} if self.corpus else ()
+        fixed = {bucket.id for bucket in self.bucket_index.buckets() if bucket.status == "fixed"} if self.corpus else ()
         return [replace(one, is_marked_fixed=getattr(one.record, "bucket", None) in fixed) for one in entries]
 
     def records(self) -> Iterator[tuple[str, Record]]:
         """Each bucket's best finding, and then the passing graphs."""
-        yield from ((bucket.id, finding) for bucket, finding in self.catalog.examples(self.catalog.buckets()))
+        yield from ((bucket.id, finding) for bucket, finding in self.bucket_index.examples(self.bucket_index.buckets()))
         yield from self._passing.items()
 
 

@@ -11,13 +11,13 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.graph.patterns import pattern_of
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
-from fuzzer.toml import Table, read_toml, validated
+from fuzzer.toml import TomlModel, read_toml, validated
 from mutators.generate.pieces import with_drawn_values
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import REPORTED
 
 
-class KnownIssue(Table):
+class KnownIssue(TomlModel):
     """docs/triage.md describes each field."""
 
     bucket: str = Field(pattern=r"^b[0-9a-f]{8}$")
@@ -68,7 +68,7 @@ def _check_is_list(entries: object) -> object:
     return entries
 
 
-class _File(Table):
+class _File(TomlModel):
     issue: Annotated[list[dict[str, object]], BeforeValidator(_check_is_list)] = []
 
 

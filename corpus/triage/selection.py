@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from corpus.store.marks import STATUSES
-from corpus.triage.catalog import Bucket, Summary
+from corpus.triage.bucket_index import Bucket, Summary
 from corpus.triage.titles import name_in
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.frameworks import BUILT_IN

@@ -25,7 +25,7 @@ def bisect(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the first release that has a bug or, if --good is the newer one, the first that is fixed."""
-    finding = options.open_catalog(corpus).find(id_)[1]
+    finding = options.open_bucket_index(corpus).find(id_)[1]
 
     def watch(trial: bisecting.Trial) -> None:
         if as_json:

@@ -11,7 +11,7 @@ from corpus.replay.files import GraphFiles
 from corpus.replay.plan import Loader
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
-from corpus.triage.catalog import Bucket
+from corpus.triage.bucket_index import Bucket
 from fuzzer.errors import InputError
 from misfuse.cli import filters, options
 from misfuse.cli.files import check_is_outside_corpora, check_writable, write_file
@@ -59,8 +59,9 @@ def export(
     if any(name.endswith(".graph") for name in ids):
         raise InputError("a script needs a finding, which `minimize --corpus` stores; a .graph file has only --inputs")
     check_format(form)
-    catalog, selection = options.open_catalog(corpus), filters.selection_of(framework, verdict, mode, status, search)
-    chosen = list(map(catalog.find, filters.chosen_ids(catalog, ids, selection, everything=everything)))
+    bucket_index = options.open_bucket_index(corpus)
+    selection = filters.selection_of(framework, verdict, mode, status, search)
+    chosen = list(map(bucket_index.find, filters.chosen_ids(bucket_index, ids, selection, everything=everything)))
     builds, custom = options.own_settings(config, build)
     exporter = Exporter(custom, builds, note, check_newest, disclosure)
     folder = output if output and (len(ids) != 1 or output.is_dir()) else None

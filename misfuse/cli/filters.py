@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.selection import Selection
 from fuzzer.errors import InputError
 from misfuse.cli.options import words
@@ -34,13 +34,13 @@ def selection_of(
     return Selection(words(framework), words(verdict), words(mode), words(status), search, order)
 
 
-def chosen_ids(catalog: Catalog, ids: Sequence[str], selection: Selection, *, everything: bool) -> list[str]:
+def chosen_ids(bucket_index: BucketIndex, ids: Sequence[str], selection: Selection, *, everything: bool) -> list[str]:
     """Each is checked, so that nothing is done if one is wrong. With ids and filters, both must hold."""
     if not (ids or everything or selection != selection_of((), (), (), (), "")):
         raise InputError("name some ids, or choose buckets with a filter such as --framework, or with --all")
-    admitted = [bucket.id for bucket in selection.of(catalog.buckets())]
+    admitted = [bucket.id for bucket in selection.of(bucket_index.buckets())]
     if not (
-        chosen := [name for name in dict.fromkeys(ids) if catalog.bucket(name).id in admitted] if ids else admitted
+        chosen := [name for name in dict.fromkeys(ids) if bucket_index.bucket(name).id in admitted] if ids else admitted
     ):
         raise InputError("no bucket is left by those filters")
     return chosen

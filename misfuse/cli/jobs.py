@@ -14,7 +14,7 @@ from cluster.ray.remote import stop_job, submit_job
 from cluster.settings.model import Settings
 from corpus.store.corpus import DEFAULT_CORPUS, Checkpoint, Corpus
 from corpus.store.files import is_uri
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from misfuse.cli import options
 from misfuse.cli.options import warn_of_damage
@@ -65,7 +65,7 @@ def stop(
 def status(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
     """Show how far each of a corpus's campaigns has got, the latest last."""
     store = Corpus.for_reading(corpus)
-    buckets = Catalog(store).buckets()
+    buckets = BucketIndex(store).buckets()
     rows = []
     for checkpoint in store.checkpoints():
         found = sum(any(finding.campaign == checkpoint.campaign for finding in bucket.findings) for bucket in buckets)

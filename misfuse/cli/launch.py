@@ -12,7 +12,7 @@ from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
 from corpus.store.seeds import USER_SEED, new_seed
 from corpus.store.tested import Tested
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
 from misfuse.cli.display import Display
@@ -46,7 +46,7 @@ def launch(
     warn_of_damage(corpus)
     try:
         if journal.is_spent:
-            _shrink_what_is_left(journal, progress.catalog)
+            _shrink_what_is_left(journal, progress.bucket_index)
         else:
             with running(journal.campaign, journal.run):
                 journal = journal if journal.settings.address else _installed_here(journal)
@@ -60,18 +60,18 @@ def launch(
 
 
 def _run(journal: Journal, progress: Progress, given: Sequence[str], *, as_json: bool) -> None:
-    progress.catalog.corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign) for text in given)
+    progress.bucket_index.corpus.add_seeds(new_seed(USER_SEED, text, journal.campaign) for text in given)
     starts_from = f" It starts from {counted(len(given), 'given graph')}." if given else ""
     note(_opening(journal) + starts_from)
     with stdout_to_ourselves(), Display(progress, as_json=as_json) as display:
         run_campaign(journal, progress, display.watch)
 
 
-def _shrink_what_is_left(journal: Journal, catalog: Catalog) -> None:
+def _shrink_what_is_left(journal: Journal, bucket_index: BucketIndex) -> None:
     settings = journal.settings
-    waiting = catalog.unshrunk(journal.campaign) if settings.minimize else []
+    waiting = bucket_index.unshrunk(journal.campaign) if settings.minimize else []
     seconds = settings.limits.shrink_seconds
-    for row in shrink_all(catalog, waiting, settings.builds, settings.custom_modes, seconds):
+    for row in shrink_all(bucket_index, waiting, settings.builds, settings.custom_modes, seconds):
         note(shrunk_line(row))
     note(f"Campaign {journal.campaign} has used its budget. To go on with it, add --time or --graphs.")
 

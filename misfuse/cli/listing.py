@@ -7,7 +7,7 @@ import typer
 
 from corpus.export.explain import marked_title
 from corpus.store.corpus import DEFAULT_CORPUS
-from corpus.triage.catalog import Bucket
+from corpus.triage.bucket_index import Bucket
 from corpus.triage.known_issues import KnownIssue, read_known_issues
 from corpus.triage.selection import ORDERS
 from misfuse.cli import filters, options
@@ -31,8 +31,8 @@ def list_buckets(
     as_json: options.AsJson = False,
 ) -> None:
     """List the buckets, one for each bug, with silent wrong values first."""
-    issues, catalog = read_known_issues(known) if known else (), options.open_catalog(corpus)
-    everything, silenced = catalog.buckets(), catalog.silenced_by(issues)
+    issues, bucket_index = read_known_issues(known) if known else (), options.open_bucket_index(corpus)
+    everything, silenced = bucket_index.buckets(), bucket_index.silenced_by(issues)
     selection = filters.selection_of(framework, verdict, mode, status, search, sort)
     buckets = [bucket for bucket in selection.of(everything) if bucket.id not in silenced][:limit]
     if as_json:
@@ -44,8 +44,8 @@ def list_buckets(
             or ("None of the buckets is left to list." if everything else f"{corpus} holds no findings.")
         )
     if issues:
-        hits = {**catalog.hits, **{bucket.id: bucket.hits for bucket in everything}}
-        counts = [(issue, sum(hits.get(bucket, 0) for bucket in catalog.buckets_of(issue))) for issue in issues]
+        hits = {**bucket_index.hits, **{bucket.id: bucket.hits for bucket in everything}}
+        counts = [(issue, sum(hits.get(bucket, 0) for bucket in bucket_index.buckets_of(issue))) for issue in issues]
         (note if as_json else say)(f"\n{known_table(counts)}")
     if buckets and not as_json:
         note(f"\nNext: {command('show', buckets[0].id, corpus=corpus)}")

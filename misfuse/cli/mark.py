@@ -35,13 +35,13 @@ def mark(
     ids, status = _ids_and_status(arguments or [])
     if undo and (status or url or of or note or title):
         raise InputError("--undo takes back the last mark, and adds nothing")
-    catalog, selection = (
-        options.open_catalog(corpus),
+    bucket_index, selection = (
+        options.open_bucket_index(corpus),
         filters.selection_of(framework, verdict, mode, with_status, search),
     )
-    names = filters.chosen_ids(catalog, ids, selection, everything=everything)
+    names = filters.chosen_ids(bucket_index, ids, selection, everything=everything)
     marks = [Mark(name, UNDO if undo else status, url, of, note, title=title.strip()) for name in names]
-    for bucket in add_marks(catalog, marks):
+    for bucket in add_marks(bucket_index, marks):
         original = f" of {bucket.duplicate_of}" if bucket.duplicate_of else ""
         say_json(bucket.row()) if as_json else say(f"{bucket.id} is {bucket.status}{original}.")
 

@@ -15,7 +15,7 @@ from corpus.replay.models import failure_to_minimize, last_op
 from corpus.store.corpus import Corpus
 from corpus.store.finding import DRAWN, USERS, Finding
 from corpus.store.rows import stages
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.targets.models.model import Model, is_model
 from fuzzer.targets.run.runner import OutOfTime
@@ -81,7 +81,7 @@ def minimize(
             origin = USERS if is_model(file) or is_from_a_model(graph) else DRAWN
             for finding in stages(examiner, failure, "minimize", seconds, origin=origin):
                 # One that is stored already is added again if it is private, since this user may lack its values.
-                if store and (finding.origin == USERS or not Catalog(store).has(finding)):
+                if store and (finding.origin == USERS or not BucketIndex(store).has(finding)):
                     store.add(finding)
         for warning in session.take_warnings():
             note(f"warning: {warning}")

@@ -11,7 +11,7 @@ import typer
 from cluster.settings.config import read_config
 from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks
@@ -83,10 +83,10 @@ def warn_of_damage(corpus: Corpus) -> None:
         note(f"warning: {name} in {corpus.location} cannot be read, and is left out: {reason}")
 
 
-def open_catalog(location: str) -> Catalog:
-    catalog = Catalog(Corpus.for_reading(location))
-    warn_of_damage(catalog.corpus)
-    return catalog
+def open_bucket_index(location: str) -> BucketIndex:
+    bucket_index = BucketIndex(Corpus.for_reading(location))
+    warn_of_damage(bucket_index.corpus)
+    return bucket_index
 
 
 def drift_rule(rtol: float | None) -> DriftRule:

@@ -8,7 +8,7 @@ import typer
 from corpus.export.disclosure import Disclosure
 from corpus.export.report import html_report
 from corpus.store.corpus import DEFAULT_CORPUS, Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.known_issues import read_known_issues
 from misfuse.cli import options
 from misfuse.cli.files import check_writable, write_file
@@ -27,11 +27,11 @@ def report(
 ) -> None:
     """Write the corpus as one HTML file, which works offline."""
     check_writable(output)
-    issues, catalog = read_known_issues(known) if known else (), Catalog(Corpus.for_reading(corpus))
+    issues, bucket_index = read_known_issues(known) if known else (), BucketIndex(Corpus.for_reading(corpus))
     custom = options.own_settings(config, ())[1]
-    write_file(output, html_report(catalog, issues, custom, Disclosure.of(include or ())).encode())
-    options.warn_of_damage(catalog.corpus)
-    count = len({bucket.id for bucket in catalog.buckets()} - catalog.silenced_by(issues).keys())
+    write_file(output, html_report(bucket_index, issues, custom, Disclosure.of(include or ())).encode())
+    options.warn_of_damage(bucket_index.corpus)
+    count = len({bucket.id for bucket in bucket_index.buckets()} - bucket_index.silenced_by(issues).keys())
     say_json({"path": str(output), "buckets": count}) if as_json else say(
         f"Wrote {counted(count, 'bucket')} to {output}."
     )

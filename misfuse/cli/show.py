@@ -8,7 +8,7 @@ from corpus.export.evidence import values_of
 from corpus.export.explain import blame_sentences, marked_title, node_table, tracker_search
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
-from corpus.triage.catalog import Bucket
+from corpus.triage.bucket_index import Bucket
 from misfuse.cli import options
 from misfuse.cli.output import command, counted, note, say, say_json, table
 
@@ -24,7 +24,7 @@ def show(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a finding. All but its graph is a comment, so the output is itself a .graph file."""
-    bucket, finding = options.open_catalog(corpus).find(id_)
+    bucket, finding = options.open_bucket_index(corpus).find(id_)
     finding = Disclosure.of(include or ()).finding(finding)
     if as_json:
         row = {name: getattr(finding, name) for name in _SHOWN_FIELDS.split()}

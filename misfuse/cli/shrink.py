@@ -10,7 +10,7 @@ from corpus.replay.plan import found_on
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
 from corpus.triage.backlog import shrink_stored
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.run.session import Session
@@ -31,10 +31,10 @@ def shrink(
     as_json: options.AsJson = False,
 ) -> None:
     """Shrink and blame the findings that campaigns left unshrunk. Each is stored as it is done."""
-    seconds, catalog = parse_duration(time), options.open_catalog(corpus)
+    seconds, bucket_index = parse_duration(time), options.open_bucket_index(corpus)
     builds, custom = options.own_settings(config, build)
-    note(f"{counted(len(findings := catalog.unshrunk()), 'finding')} to shrink.")
-    for row in shrink_all(catalog, findings, find_builds(builds), custom, seconds):
+    note(f"{counted(len(findings := bucket_index.unshrunk()), 'finding')} to shrink.")
+    for row in shrink_all(bucket_index, findings, find_builds(builds), custom, seconds):
         say_json(row) if as_json else say(shrunk_line(row))
 
 
@@ -43,7 +43,7 @@ def shrunk_line(row: Mapping[str, str]) -> str:
 
 
 def shrink_all(
-    catalog: Catalog,
+    bucket_index: BucketIndex,
     findings: Sequence[Finding],
     builds: Mapping[str, str],
     custom: tuple[CustomMode, ...],
@@ -56,31 +56,31 @@ def shrink_all(
             plan.setdefault((found_on(finding, builds, custom), finding.device), []).append(finding)
         except InputError as error:
             note(f"warning: {error}")
-            yield _row(catalog, finding, "unchanged")
+            yield _row(bucket_index, finding, "unchanged")
     for (target, device), its_findings in plan.items():
         with Session(install([target], builds, device, note)[0]) as session:
-            for finding, outcome in _finish(Examiner(session), catalog, its_findings, seconds):
-                yield _row(catalog, finding, outcome)
+            for finding, outcome in _finish(Examiner(session), bucket_index, its_findings, seconds):
+                yield _row(bucket_index, finding, outcome)
 
 
-def _row(catalog: Catalog, finding: Finding, outcome: str) -> dict[str, str]:
-    bucket = catalog.bucket(finding.id)
+def _row(bucket_index: BucketIndex, finding: Finding, outcome: str) -> dict[str, str]:
+    bucket = bucket_index.bucket(finding.id)
     return {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.best.title}
 
 
 def _finish(
-    examiner: Examiner, catalog: Catalog, findings: Sequence[Finding], seconds: float
+    examiner: Examiner, bucket_index: BucketIndex, findings: Sequence[Finding], seconds: float
 ) -> Iterator[tuple[Finding, str]]:
-    known = catalog.known()
+    known = bucket_index.known()
     for finding in findings:
         outcome = shrink_stored(examiner, finding, known, seconds)
         if isinstance(outcome, Finding):
-            catalog.corpus.add(outcome)
-            catalog.add(outcome)
+            bucket_index.corpus.add(outcome)
+            bucket_index.add(outcome)
             known.append(outcome.known())
             yield finding, "shrunk"
         elif outcome:
-            catalog.move(finding.id, outcome.bucket)
+            bucket_index.move(finding.id, outcome.bucket)
             yield finding, "duplicate"
         else:
             yield finding, "unchanged"

@@ -51,9 +51,9 @@ def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson
 
 def regroup(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
     """Give stored findings the buckets and titles that this release would. Old ids keep resolving."""
-    catalog = options.open_catalog(corpus)
-    before, changed = len(catalog.buckets()), edits.regroup(catalog)
-    after = len(options.open_catalog(corpus).buckets())
+    bucket_index = options.open_bucket_index(corpus)
+    before, changed = len(bucket_index.buckets()), edits.regroup(bucket_index)
+    after = len(options.open_bucket_index(corpus).buckets())
     if as_json:
         say_json({"changed": changed, "buckets_before": before, "buckets_after": after})
     else:

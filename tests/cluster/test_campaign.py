@@ -11,7 +11,7 @@ from cluster.schedule import EveryMode
 from cluster.settings.model import Settings, parse_duration
 from cluster.worker import Worker
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from mutators.search.chooser import Guidance
 from tests.support.helpers import (
@@ -31,9 +31,9 @@ def test_a_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path, monkey
     monkeypatch.setattr("mutators.search.chooser.graph_at", lambda *_: with_x("output(x + 1)"))
     monkeypatch.setattr("cluster.feedback.Guidance", lambda *_: Guidance())
     progress = campaign_without_ray(tmp_path, "canary", map(fault_graph, FAULTS), seed=0, graphs=1)
-    catalog = Catalog(Corpus(tmp_path))
-    buckets = catalog.buckets()
-    bests = catalog.load(bucket.best.id for bucket in buckets)
+    bucket_index = BucketIndex(Corpus(tmp_path))
+    buckets = bucket_index.buckets()
+    bests = bucket_index.load(bucket.best.id for bucket in buckets)
     assert (progress.graphs, progress.internal_errors) == (1, {})
     assert sorted(best.mode for best in bests) == sorted(FAULTS)
     for best in bests:
@@ -63,7 +63,7 @@ def test_what_is_left_unshrunk_is_finished_by_one_command(tmp_path):
     campaign_without_ray(tmp_path, "canary:kept_axis,error", seeds, seed=1, graphs=1, minimize=False, focus=("sin",))
     outcomes = [row["outcome"] for row in json_lines(misfuse("shrink", "--json", "--corpus", tmp_path))]
     assert sorted(outcomes) == ["duplicate", "shrunk", "shrunk"]
-    assert [bucket.best.minimal for bucket in Catalog(Corpus(tmp_path)).buckets()] == [True, True]
+    assert [bucket.best.minimal for bucket in BucketIndex(Corpus(tmp_path)).buckets()] == [True, True]
     assert misfuse("shrink", "--json", "--corpus", tmp_path).stdout == ""
 
 

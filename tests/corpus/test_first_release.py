@@ -13,8 +13,8 @@ import pytest
 
 from corpus.store import finding
 from corpus.store.corpus import Corpus
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.buckets import with_bucket
-from corpus.triage.catalog import Catalog
 from corpus.triage.known_issues import KnownIssue, read_known_issues
 from fuzzer.targets.frameworks import find_framework
 from tests.support.helpers import (
@@ -122,7 +122,7 @@ def test_no_switch_of_the_first_release_has_lost_its_id():
 @pytest.mark.usefixtures("failing_logarithms")
 def test_errors_that_name_different_ops_get_a_bucket_each_and_their_old_id_resolves(tmp_path):
     assert len(campaign_on_logarithms(tmp_path).buckets()) == 2
-    assert "log1p failed" in Catalog(Corpus(tmp_path)).find(LOG1P.bucket)[1].title
+    assert "log1p failed" in BucketIndex(Corpus(tmp_path)).find(LOG1P.bucket)[1].title
     listed = misfuse("list", "--known", KNOWN_ISSUES, "--corpus", tmp_path, "--json")
     assert ["log2 failed" in row["title"] for row in json_lines(listed)] == [True]
 

@@ -14,7 +14,7 @@ from cluster.settings.model import Settings
 from corpus.export.formats import FORMATS
 from corpus.store.corpus import Corpus
 from corpus.store.private_text import without_paths, without_source_lines
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.patches.changes import ChangedLine
 from fuzzer.targets.patches.hunks import Hunk
@@ -38,7 +38,7 @@ def checked_in(tmp_path, monkeypatch):
     monkeypatch.setenv("MISFUSE_CACHE", str(tmp_path / "cache"))
     journal = Journal.new(Settings.checked(seed=1, targets=["canary@mine:own"], **PRIVATE))
     corpus = Corpus.for_writing(tmp_path / "corpus")
-    progress = Progress(Catalog(corpus), 10, ())
+    progress = Progress(BucketIndex(corpus), 10, ())
     progress.accounts["canary@mine"].changes = [ChangedLine("lowering.py", 70, f"return {SECRET}")]
     journal.write(corpus, progress, "stopped")
     journal.write_tested(corpus, progress)

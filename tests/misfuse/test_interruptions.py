@@ -15,7 +15,7 @@ from cluster.settings.model import Settings
 from cluster.worker import Worker
 from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.targets.run.scratch import remove_abandoned
 from tests.support.helpers import COMMAND, ROOT, OneWorker, json_lines, misfuse
 
@@ -25,7 +25,7 @@ QUICK = ["run", "-t", "canary:clean", "--graphs", "4", "--no-ray", "--workers", 
 def stopped_when(path, is_time, **settings):
     journal = Journal.new(Settings.checked(seed=1, limits={"max_ops": 1}, **settings))
     progress, worker = (
-        Progress(Catalog(Corpus.for_writing(path)), journal.seconds_left),
+        Progress(BucketIndex(Corpus.for_writing(path)), journal.seconds_left),
         Worker(journal.settings, journal.campaign),
     )
 

@@ -18,7 +18,7 @@ from corpus.export.text import printable, render
 from corpus.store.finding import WITHHELD, Finding
 from corpus.store.marks import is_web_address
 from corpus.store.private_text import without_paths
-from corpus.triage.catalog import Bucket, Catalog
+from corpus.triage.bucket_index import Bucket, BucketIndex
 from corpus.triage.coverage import change_lines, coverage_of
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError
@@ -40,30 +40,30 @@ class _Page:
 
 
 def html_report(
-    catalog: Catalog,
+    bucket_index: BucketIndex,
     issues: Sequence[KnownIssue] = (),
     custom: tuple[CustomMode, ...] = (),
     disclosure: Disclosure | None = None,
 ) -> str:
     disclosure = disclosure or Disclosure()
-    known, aliases = catalog.silenced_by(issues), catalog.aliases()
-    buckets = [bucket for bucket in catalog.buckets() if bucket.id not in known]
+    known, aliases = bucket_index.silenced_by(issues), bucket_index.aliases()
+    buckets = [bucket for bucket in bucket_index.buckets() if bucket.id not in known]
     pages = [
         _page(bucket, finding, known.get(bucket.id), aliases[bucket.id], custom, disclosure)
-        for bucket, finding in catalog.examples(catalog.buckets())
+        for bucket, finding in bucket_index.examples(bucket_index.buckets())
     ]
-    code, coverages = render("report/report.js"), coverage_of(catalog.corpus.tested())
+    code, coverages = render("report/report.js"), coverage_of(bucket_index.corpus.tested())
     text = render(
         "report/page.html.jinja",
         pages=pages,
-        checkpoints=catalog.corpus.checkpoints(),
+        checkpoints=bucket_index.corpus.checkpoints(),
         matrix=matrix_of(buckets, coverages),
         timeline=timeline_of(buckets),
         coverages=coverages,
         growth_of=growth_of,
         ops_table=ops_table,
         change_lines=change_lines,
-        damaged={name: without_paths(reason) for name, reason in catalog.corpus.damaged.items()},
+        damaged={name: without_paths(reason) for name, reason in bucket_index.corpus.damaged.items()},
         style=render("report/report.css"),
         code=code,
         code_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),

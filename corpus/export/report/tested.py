@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from corpus.export.report.timeline import HEIGHT, WIDTH
-from corpus.triage.catalog import Bucket
+from corpus.triage.bucket_index import Bucket
 from corpus.triage.coverage import NOT_RUN, Coverage
 from fuzzer.graph.types import DTYPES
 from fuzzer.targets.frameworks import frameworks

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from corpus.triage.catalog import Bucket
+from corpus.triage.bucket_index import Bucket
 
 WIDTH, HEIGHT = 400, 150
 

@@ -19,7 +19,7 @@ from types import CodeType, FunctionType
 from fuzzer.targets.child import blocks
 
 
-class Coverage(dict):
+class CoverageRecorder(dict):
     """Its keys are the blocks that have run. Only the first run of one calls any code of ours."""
 
     def __init__(self) -> None:
@@ -81,7 +81,7 @@ class Coverage(dict):
                 self._swaps.append((found, code))
 
 
-COVERAGE = Coverage()
+COVERAGE = CoverageRecorder()
 
 
 def _file_of(module: str) -> tuple[str, str] | None:

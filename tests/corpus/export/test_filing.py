@@ -17,8 +17,8 @@ from corpus.replay.bisect import Trial
 from corpus.store.corpus import Corpus
 from corpus.store.finding import array_named
 from corpus.store.rows import finding_of
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.buckets import with_bucket
-from corpus.triage.catalog import Catalog
 from corpus.triage.caveats import caveats_of
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.frameworks.jax.idiom import IDIOM as JAX_IDIOM
@@ -130,8 +130,8 @@ def test_without_a_snippet_the_script_is_given_and_the_reason(planted):
 def test_a_report_fits_its_tracker_and_says_what_the_newest_release_does(planted, monkeypatch):
     monkeypatch.setattr("corpus.export.formats.try_newest", lambda *_: Trial("9.9", "good", ""))
     monkeypatch.setattr("corpus.export.formats.script", lambda *_, **__: "x = 1\n" * 20_000)
-    catalog = Catalog(Corpus(planted))
-    text = Exporter(checks_newest=True).text(*catalog.find(catalog.buckets()[0].id), "markdown")
+    bucket_index = BucketIndex(Corpus(planted))
+    text = Exporter(checks_newest=True).text(*bucket_index.find(bucket_index.buckets()[0].id), "markdown")
     assert len(text) < MOST_CHARACTERS and "too long for this report" in text and "9.9, no longer has it" in text
 
 

@@ -13,7 +13,7 @@ from corpus.export.formats import Exporter
 from corpus.export.script import data_text
 from corpus.store.corpus import Corpus
 from corpus.store.marks import Mark
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.types import TensorType
@@ -25,8 +25,8 @@ ODD = "`` ``` ````\n# heading | <script>x</script> [a](https://b.example) @someo
 
 @pytest.fixture
 def examples(planted):
-    catalog = Catalog(Corpus(planted))
-    return {finding.mode: (bucket, finding) for bucket, finding in catalog.examples(catalog.buckets())}
+    bucket_index = BucketIndex(Corpus(planted))
+    return {finding.mode: (bucket, finding) for bucket, finding in bucket_index.examples(bucket_index.buckets())}
 
 
 def test_a_script_passes_in_its_baseline(examples, tmp_path):

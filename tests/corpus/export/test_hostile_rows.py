@@ -149,9 +149,10 @@ def test_hostile_text_is_refused_or_stays_text(table, path, sound_tables, trials
     tables = sound_tables if table == "findings" else {**sound_tables, "findings": sound_tables["findings"][:1]}
     corpus = api.Corpus(write_corpus(tmp_path / "corpus", tables, table, path, text))
     trials.clear()
-    catalog = corpus._catalog()
-    monkeypatch.setattr(corpus, "_catalog", lambda: catalog)  # reading it again for each export would only cost time
-    monkeypatch.setattr(catalog, "find", cache(catalog.find))
+    bucket_index = corpus._bucket_index()
+    # Reading it again for each export would only cost time.
+    monkeypatch.setattr(corpus, "_bucket_index", lambda: bucket_index)
+    monkeypatch.setattr(bucket_index, "find", cache(bucket_index.find))
     for bucket in corpus.buckets():
         for form in FORMATS:
             with suppress(InputError):

@@ -10,7 +10,7 @@ import misfuse as api
 from corpus.export.report.drawing import HEIGHT, drawing_of
 from corpus.store.corpus import Corpus
 from corpus.store.marks import Mark
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from tests.support.helpers import campaign_without_ray, misfuse, with_x
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -69,9 +69,9 @@ def test_the_table_sorts_and_filters(opened, planted):
 
 
 def test_a_bucket_shows_where_it_goes_wrong_and_its_script_is_copied(opened, planted):
-    catalog, page = Catalog(Corpus(planted)), opened()
+    bucket_index, page = BucketIndex(Corpus(planted)), opened()
     name = api.Corpus(planted).buckets(mode="slice_fusion")[0].id
-    finding = catalog.find(name)[1]
+    finding = bucket_index.find(name)[1]
     page.get_by_role("link", name=name).click()
     section = page.locator(".bucket:visible")
     expect(section.locator(".graph .wrong")).to_contain_text(finding.blame.first_node)

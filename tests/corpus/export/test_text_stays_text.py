@@ -21,7 +21,7 @@ from corpus.replay.junit import junit
 from corpus.replay.plan import Entry
 from corpus.store.corpus import Corpus
 from corpus.store.marks import Mark
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from oracles.verdicts import Judgement
 
 PIECES = [
@@ -50,8 +50,10 @@ PEOPLES = "a\xa0\u3000\U0001f469\u200d\U0001f4bb\u200c\xadz"
 @pytest.fixture(scope="module")
 def with_text(planted_once):
     """From a text to a bucket and a finding that have it in every field that is free."""
-    catalog = Catalog(Corpus(planted_once.location))
-    bucket, finding = next(pair for pair in catalog.examples(catalog.buckets()) if pair[1].mode == "slice_fusion")
+    bucket_index = BucketIndex(Corpus(planted_once.location))
+    bucket, finding = next(
+        pair for pair in bucket_index.examples(bucket_index.buckets()) if pair[1].mode == "slice_fusion"
+    )
 
     def pair(text):
         fields = dict.fromkeys(("title", "detail", "log", "hardware", "system", "commit"), text)
@@ -123,7 +125,7 @@ def test_in_html(with_text, tmp_path_factory, text):
         (bucket, finding), corpus = with_text(text), Corpus(tmp_path_factory.mktemp("corpus"))
         corpus.add(finding)
         corpus.add_mark(bucket.marks[0])
-        return Page(html_report(Catalog(corpus), disclosure=EXPORTER.disclosure))
+        return Page(html_report(BucketIndex(corpus), disclosure=EXPORTER.disclosure))
 
     odd = page(text)
     assert odd.tags == page("word").tags

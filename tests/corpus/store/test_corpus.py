@@ -13,7 +13,7 @@ from corpus.replay.plan import recorded_target
 from corpus.store.corpus import Corpus
 from corpus.store.files import Files
 from corpus.store.finding import FORMAT_VERSION, array_named
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError, MisfuseError
 from tests.support.helpers import (
     CORPORA,
@@ -60,10 +60,10 @@ def test_every_id_resolves_to_the_shrunk_finding(corpus, stages):
     confirmed, shrunk = stages
     assert confirmed.bucket != shrunk.bucket
     corpus.add_hits({(confirmed.bucket, "slice_fusion"): 2, (shrunk.bucket, "slice_fusion"): 3}, "test")
-    catalog = Catalog(corpus)
-    assert [(bucket.id, bucket.hits) for bucket in catalog.buckets()] == [(shrunk.bucket, 6)]
+    bucket_index = BucketIndex(corpus)
+    assert [(bucket.id, bucket.hits) for bucket in bucket_index.buckets()] == [(shrunk.bucket, 6)]
     for name in (shrunk.id, shrunk.bucket, confirmed.bucket, shrunk.id[:6]):
-        assert catalog.find(name)[1] == shrunk
+        assert bucket_index.find(name)[1] == shrunk
 
 
 def test_a_damaged_file_does_not_close_the_rest(corpus, stages):
@@ -85,16 +85,16 @@ def test_a_newer_format_is_refused(corpus):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
     corpus = Corpus.for_reading(CORPORA / f"v{version}")
-    catalog = Catalog(corpus)
-    buckets = catalog.buckets()
+    bucket_index = BucketIndex(corpus)
+    buckets = bucket_index.buckets()
     assert not corpus.damaged
     assert len(corpus.findings()) == pyarrow.dataset.dataset(Path(corpus.location) / "findings").count_rows()
     assert {bucket.best.verdict for bucket in buckets} >= {verdict for verdict, _ in FAULTS.values()}
     assert [bucket.url for bucket in buckets if bucket.status == "reported"] == ["https://tracker.example/1"]
-    assert catalog.bucket("b00000001").best.title == "regrouped"
+    assert bucket_index.bucket("b00000001").best.title == "regrouped"
     assert all((corpus.hits(), corpus.passing(), corpus.checkpoints()))
     for bucket in buckets:
-        assert run_script(catalog.find(bucket.id)[1], tmp_path).returncode == 1
+        assert run_script(bucket_index.find(bucket.id)[1], tmp_path).returncode == 1
 
 
 def test_todays_format_has_the_schemas_of_its_fixture(tmp_path):
@@ -110,7 +110,7 @@ def test_todays_format_has_the_schemas_of_its_fixture(tmp_path):
 def test_a_signature_from_an_earlier_releases_rules_still_reproduces(canary, tmp_path):
     corpus, finding = Corpus.for_writing(tmp_path), findings_of(canary, fault_graph("error"), "error")[-1]
     corpus.add(replace(finding, signature="in other words"))
-    assert Catalog(corpus).find(finding.id)[1] == finding
+    assert BucketIndex(corpus).find(finding.id)[1] == finding
 
 
 def test_text_from_a_corpus_stays_text_in_a_script(stages):
@@ -145,7 +145,7 @@ def test_files_are_joined_as_they_pile_up_and_no_row_changes(corpus, stages):
     corpus.tidy()
     assert len(list(Path(corpus.location, "findings").iterdir())) == 2
     assert sorted(corpus.findings(), key=repr) == sorted(before, key=repr)
-    assert Catalog(corpus).find("f123")[1] == copies(stages[1], [123])[0]
+    assert BucketIndex(corpus).find("f123")[1] == copies(stages[1], [123])[0]
 
 
 def test_a_compaction_that_is_cut_short_counts_nothing_twice(corpus, stages, monkeypatch):
@@ -166,7 +166,7 @@ def test_merging_twice_is_merging_once(corpus, stages, tmp_path):
     other.add_hits({(stages[1].bucket, "mode"): 5}, "test")
     merges = [misfuse("merge", other.location, "--corpus", corpus.location, "--json") for _ in range(2)]
     assert [json_lines(done)[0]["rows"] for done in merges] == [2, 0]
-    assert [(len(one.findings), one.hits) for one in Catalog(corpus).buckets()] == [(3, 8)]
+    assert [(len(one.findings), one.hits) for one in BucketIndex(corpus).buckets()] == [(3, 8)]
 
 
 def test_a_full_disk_stops_a_campaign_and_leaves_the_corpus_whole(corpus, stages, monkeypatch):

@@ -9,7 +9,7 @@ import pyarrow.fs
 import pytest
 
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from tests.support.helpers import campaign_without_ray, json_lines, misfuse, wait_for
 from tests.support.loopback import free_port
@@ -39,7 +39,7 @@ def test_two_campaigns_fill_one_corpus_which_is_compacted_replayed_and_copied(ur
 
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(campaign, (1, 2))
-    [bucket] = Catalog(Corpus(uri)).buckets()
+    [bucket] = BucketIndex(Corpus(uri)).buckets()
     assert {one.id for one in bucket.findings} == first.findings | second.findings
     assert bucket.hits == first.verdicts["error"] + second.verdicts["error"]
     [compacted] = json_lines(misfuse("compact", "--corpus", uri, "--json"))
@@ -48,6 +48,6 @@ def test_two_campaigns_fill_one_corpus_which_is_compacted_replayed_and_copied(ur
     assert pyarrow.dataset.dataset(f"{path}/findings", filesystem=system).count_rows() == 2 * len(bucket.findings)
     assert misfuse("replay", bucket.id, "-t", "canary:error", "--corpus", uri).returncode == 1
     assert misfuse("merge", uri, "--corpus", tmp_path / "copy").returncode == 0
-    assert Catalog(Corpus(tmp_path / "copy")).buckets() == [bucket]
+    assert BucketIndex(Corpus(tmp_path / "copy")).buckets() == [bucket]
     with pytest.raises(InputError, match="cannot write to the corpus"):
         Corpus.for_writing(uri.replace("bucket", "missing"))

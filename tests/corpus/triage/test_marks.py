@@ -6,7 +6,7 @@ import pytest
 
 import misfuse as api
 from corpus.store.corpus import Corpus
-from corpus.triage.catalog import Catalog
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.edits import regroup
 from tests.support.helpers import campaign_without_ray, json_lines, misfuse, with_x
 
@@ -94,14 +94,16 @@ def test_a_fixed_bug_that_comes_back_is_new(corpus, planted):
 def test_regrouping_keeps_old_ids_with_their_hits_and_marks(corpus, planted):
     [crash], store = corpus.buckets(verdict="crash"), Corpus(planted)
     store.add(
-        replace(Catalog(store).find(crash.id)[1], id="f1", bucket="b00000000", title="old", found_at=datetime.now(UTC))
+        replace(
+            BucketIndex(store).find(crash.id)[1], id="f1", bucket="b00000000", title="old", found_at=datetime.now(UTC)
+        )
     )
     store.add_hits({("b00000000", "crash"): 4}, "test")
     corpus.mark("b00000000", "confirmed")
-    assert [regroup(Catalog(store)) for _ in range(2)] == [1, 0]
+    assert [regroup(BucketIndex(store)) for _ in range(2)] == [1, 0]
     merged = corpus.bucket("b00000000")
     assert (merged.id, merged.hits, merged.status, len(corpus.buckets())) == (crash.id, 6, "confirmed", 5)
-    assert Catalog(store).find("f1")[1].title == crash.title
+    assert BucketIndex(store).find("f1")[1].title == crash.title
 
 
 def test_merging_and_compacting_keep_marks(corpus, planted, tmp_path):

@@ -127,7 +127,7 @@ class Bucket:
         }
 
 
-class Catalog:
+class BucketIndex:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
         self.hits = corpus.hits()
@@ -171,7 +171,7 @@ class Catalog:
         self.corpus.regroup([self.refile(finding, bucket)])
 
     def refile(self, finding: str, bucket: str) -> Regrouping:
-        """Moves a finding in this catalog only, and gives the row that stores the move."""
+        """Moves a finding in this index only, and gives the row that stores the move."""
         summary, bucket = self._latest[finding], self.current(bucket)
         self._latest[finding] = summary._replace(bucket=bucket)
         self._first_in.setdefault(bucket, finding)
