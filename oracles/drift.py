@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import HALVES, Array
+from fuzzer.graph.types import Array
 from oracles.envelope.interval import TIED, UNDEFINED, Interval
 
 # Looser rules than these two flag 4% to 26% of ordinary graphs.
@@ -20,7 +20,7 @@ class DriftRule:
     is_off: bool = False
 
     def for_graph(self, graph: Graph) -> "DriftRule":
-        if not self.in_halves and any(node.type.dtype in HALVES for node in graph.nodes):
+        if not self.in_halves and any(node.type.dtype.is_half for node in graph.nodes):
             return replace(self, is_off=True)
         return self
 

@@ -17,7 +17,7 @@ from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import MAX_ELEMENTS, Array, cast, numpy_dtype
+from fuzzer.graph.types import MAX_ELEMENTS, Array, cast, dtype_of
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import portable
 from oracles.judge import differs
@@ -91,7 +91,7 @@ def _checked_size(path: str | Path, name: str, opened: Opener) -> int:
 def _as_bfloat16(array: Array, wanted: str) -> Array:
     """An .npz has no bfloat16. It comes as its two raw bytes, or as a float32 that holds it exactly."""
     if array.dtype == "V2":
-        return array.view(numpy_dtype("bfloat16"))
+        return array.view(dtype_of("bfloat16").numpy)
     if wanted == "bfloat16" and array.dtype == np.float32 and not differs(cast(array, wanted), array).any():
         return cast(array, wanted)
     return array

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from cluster.settings.focus import Named, named
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
-from fuzzer.graph.types import DTYPES, FLOATS, HALVES
+from fuzzer.graph.types import DTYPES, dtype_of
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
@@ -171,7 +171,8 @@ class Settings(_Strict):
         if not self.hunt_drift:
             return Options(focus, self.dtypes, self.limits.max_ops)
         # Only floats drift, and gradients are not compared with the baseline's.
-        floats = tuple(dtype for dtype in self.dtypes if dtype in FLOATS and (self.half_drift or dtype not in HALVES))
+        dtypes = map(dtype_of, self.dtypes)
+        floats = tuple(dtype for dtype in dtypes if dtype.is_float and (self.half_drift or not dtype.is_half))
         return Options(focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False)
 
     @property

@@ -16,7 +16,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL, normal_integers
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
 from fuzzer.graph.text.printer import shortest_values
-from fuzzer.graph.types import FLOATS, Array
+from fuzzer.graph.types import Array, dtype_of
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.emit.constants import fill_text
 from fuzzer.targets.emit.lowering import Unsupported, number_text
@@ -160,7 +160,7 @@ def drawn_text(data: Data) -> str | None:
     shape, dtype, drawn_from = data.type.shape, data.type.dtype, data.distribution
     if data.seed is None:
         return None
-    if drawn_from == NORMAL and dtype not in FLOATS:
+    if drawn_from == NORMAL and not dtype_of(dtype).is_float:
         drawn_from = normal_integers(dtype)
     rounding = "" if dtype == "bfloat16" else f'.astype("{dtype}")'
     if drawn_from == NORMAL:

@@ -15,7 +15,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import pattern_of
 from fuzzer.graph.stored import among
 from fuzzer.graph.text.parser import parse
-from fuzzer.graph.types import Array, check_dtype, numpy_dtype
+from fuzzer.graph.types import Array, dtype_of
 from fuzzer.targets.run.signature import signature
 from oracles.investigate.records import Blame, KnownBug
 
@@ -187,7 +187,7 @@ class Finding:
 def array_named(name: str, tensors: list[Tensor]) -> Array:
     try:
         tensor = next(tensor for tensor in tensors if tensor["name"] == name)
-        return np.frombuffer(tensor["bytes"], numpy_dtype(check_dtype(tensor["dtype"]))).reshape(tensor["shape"])
+        return np.frombuffer(tensor["bytes"], dtype_of(tensor["dtype"]).numpy).reshape(tensor["shape"])
     except (StopIteration, TypeError, ValueError):
         raise InputError(f"the finding's {name} values are missing or damaged") from None
 

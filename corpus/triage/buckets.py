@@ -10,7 +10,6 @@ from corpus.store.finding import Finding
 from corpus.triage.caveats import caveats_of
 from corpus.triage.titles import title_of, variants
 from fuzzer.graph.patterns import bug_group_of
-from fuzzer.graph.types import FLOATS
 from fuzzer.targets.custom import CUSTOM_SWITCH
 
 # A bucket's id must never change, so this list stays as it was released, though `inconclusive` is no pass.
@@ -65,6 +64,6 @@ def _essence(finding: Finding) -> set[str]:
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
         return {bug_group_of(node) if node.native else node.record.family for node in essential or graph.ops}
     names = {bug_group_of(node) for node in essential} or {node.record.family for node in graph.ops}
-    has_floats = any(node.type.dtype in FLOATS for node in graph.nodes)
+    has_floats = any(node.type.dtype.is_float for node in graph.nodes)
     circumstances = {"empty": graph.has_empty_value, "no floats": not has_floats}
     return names.union(*map(variants, essential), (name for name, holds in circumstances.items() if holds))

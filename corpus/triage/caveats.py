@@ -70,7 +70,7 @@ def _has_extreme_value(graph: Graph) -> bool:
     arrays = [data.array for call in graph.calls for data in call.values()]
     arrays += [node.data.array for node in graph.nodes if node.op == "constant" and node.data]
     numbers = [(one.value, node) for node in graph.ops for one in node.operands if isinstance(one, Number)]
-    arrays += [cast(value, node.dtype) for value, node in numbers if node.dtype in FLOATS]
+    arrays += [cast(value, node.dtype) for value, node in numbers if node.dtype.is_float]
     return any(map(_is_extreme, arrays))
 
 

@@ -36,7 +36,7 @@ class Algebra(ABC):
 
 
 class Calculus(Algebra):
-    """An algebra that gradients can be taken in. Its values have a `shape` and the name of a `dtype`."""
+    """An algebra that gradients can be taken in. Its values have a `shape` and a `dtype`."""
 
     @abstractmethod
     def constant(self, array: Array, dtype: str) -> Any: ...

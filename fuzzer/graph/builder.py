@@ -18,7 +18,7 @@ from fuzzer.graph.types import (
     INTS,
     MAX_ELEMENTS,
     MAX_ELEMENTS_IN_MODEL,
-    PYTHON_DTYPES,
+    DType,
     GraphError,
     Shape,
     TensorType,
@@ -250,7 +250,7 @@ class Builder:
 
     def _add_leaf(self, op: str, name: str, data: Data) -> str:
         self._check_shape(data.type.shape, is_stored=data.is_stored)
-        if data.is_python and (op != "input" or data.type.rank or data.type.dtype not in PYTHON_DTYPES):
+        if data.is_python and (op != "input" or data.type.rank or not data.type.dtype.python):
             raise GraphError("a Python number is an input of bool, int or float")
         return self._add(Node(op, (Value(name, data.type),), data.type.dtype, data=data))
 
@@ -280,7 +280,7 @@ class Builder:
             raise GraphError(f"{name} is not a value of this graph")
         return self.type_of(name)
 
-    def _typed_operands(self, op: Op, args: Sequence[Arg]) -> tuple[tuple[Operand, ...], str | None]:
+    def _typed_operands(self, op: Op, args: Sequence[Arg]) -> tuple[tuple[Operand, ...], DType | None]:
         """The operands, and the dtype that those which hold data share. This is where a node's dtype is decided."""
         if not args:
             return (), None
@@ -311,7 +311,7 @@ class Builder:
         elif (dtype := self._value_type(arg).dtype) not in OWN_DTYPES.get(param.kind, (dtype,)):
             raise GraphError(f"{param.name} must be {' or '.join(OWN_DTYPES[param.kind])}, not {dtype}")
 
-    def _shared_dtype(self, op: Op, operands: Sequence[Any]) -> str:
+    def _shared_dtype(self, op: Op, operands: Sequence[Any]) -> DType:
         dtypes = list(dict.fromkeys(self.type_of(arg).dtype for arg in operands if isinstance(arg, str)))
         if not dtypes:
             raise GraphError("at least one operand must be a tensor, to give the scalars a dtype")

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from fuzzer.graph.distributions import NORMAL, Distribution
-from fuzzer.graph.types import PYTHON_DTYPES, Array, Scalar, TensorType, cast, check_scalar
+from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, Array, Scalar, TensorType, cast, check_scalar
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Data:
 
     @staticmethod
     def number(value: Scalar) -> "Data":
-        dtype = {python: dtype for dtype, python in PYTHON_DTYPES.items()}[type(value).__name__]
+        dtype = DTYPE_OF_PYTHON_TYPE[type(value).__name__]
         check_scalar(value, dtype)
         return Data(cast(value, dtype), is_python=True)
 

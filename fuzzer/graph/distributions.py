@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from fuzzer.errors import suggest
-from fuzzer.graph.types import FLOATS, Array, GraphError, TensorType, cast, float_format, int_range
+from fuzzer.graph.types import Array, GraphError, TensorType, cast, float_format, int_range
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ def normal_integers(dtype: str) -> Distribution:
 
 
 def _normal(state: RandomState, type_: TensorType) -> Any:
-    if type_.dtype in FLOATS:
+    if type_.dtype.is_float:
         return state.standard_normal(type_.shape)
     small = normal_integers(type_.dtype)
     return _integers(state, type_, small.low, small.high)
 
 
 def _integers(state: RandomState, type_: TensorType, low: Any, high: Any) -> Any:
-    least, most = int_range("int64" if type_.dtype in FLOATS else type_.dtype)
+    least, most = int_range("int64" if type_.dtype.is_float else type_.dtype)
     if not (isinstance(low, int) and isinstance(high, int) and least <= low <= high <= most):
         raise GraphError(f"integers needs whole numbers low and high, in that order, from {least} to {most}")
     _check_finite(type_, low, high)
@@ -81,7 +81,7 @@ def _probabilities(state: RandomState, type_: TensorType) -> Any:
 def _edge_cases(state: RandomState, type_: TensorType) -> Any:
     """Normal values, of which one, two, a quarter or most are replaced from one group of awkward values."""
     values = np.array(_normal(state, type_))
-    groups = _float_edges(type_.dtype) if type_.dtype in FLOATS else _integer_edges(type_.dtype)
+    groups = _float_edges(type_.dtype) if type_.dtype.is_float else _integer_edges(type_.dtype)
     if values.size:
         group = groups[state.randint(len(groups))]
         count = state.choice((1, 2, max(values.size // 4, 1), values.size))
@@ -110,12 +110,12 @@ def _integer_edges(dtype: str) -> list[list[Any]]:
 
 
 def _check_float(kind: str, type_: TensorType) -> None:
-    if type_.dtype not in FLOATS:
+    if not type_.dtype.is_float:
         raise GraphError(f"{kind} needs a float dtype, not {type_.dtype}")
 
 
 def _check_finite(type_: TensorType, low: float, high: float) -> None:
-    if type_.dtype in FLOATS and max(abs(low), abs(high)) > float_format(type_.dtype).max:
+    if type_.dtype.is_float and max(abs(low), abs(high)) > float_format(type_.dtype).max:
         raise GraphError(f"low and high must be finite in {type_.dtype}")
 
 

@@ -12,10 +12,10 @@ from fuzzer.graph.graph import Graph, Node, Number, Operand
 from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
-from fuzzer.graph.types import FLOATS, Array, GraphError, cast, numpy_dtype
+from fuzzer.graph.types import FLOATS, Array, GraphError, cast, dtype_of
 
 # Looked up as dtypes, since NumPy takes longer to spell a dtype's name than to run most ops on a small tensor.
-_NARROW_FLOATS = {numpy_dtype(name) for name in FLOATS if name != "float64"}
+_NARROW_FLOATS = {dtype_of(name).numpy for name in FLOATS if name != "float64"}
 
 
 class _Plain(Algebra):

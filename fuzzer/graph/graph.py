@@ -11,7 +11,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.native import NATIVE, Eager, NativeCall, Returned
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Op
-from fuzzer.graph.types import Scalar, TensorType
+from fuzzer.graph.types import DType, Scalar, TensorType
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class Node:
     op: str
     results: tuple[Value, ...]
     # The dtype that it computes in, which its data operands share. Without operands, that of its result.
-    dtype: str
+    dtype: DType
     operands: tuple[Operand, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)  # complete: defaults are filled in
     style: Style = Style.NAMED

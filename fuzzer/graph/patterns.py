@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.types import kind_of
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def bug_group_of(node: Node) -> str:
 
 def _traits(graph: Graph, node: Node) -> dict[str, str]:
     family = "write" if node.is_write else node.record.family
-    traits = {"group": bug_group_of(node), "family": family, "kind": kind_of(node.dtype)}
+    traits = {"group": bug_group_of(node), "family": family, "kind": node.dtype.kind}
     if not node.is_write and (node.numbers or any(_is_compile_time(graph.by_name[name]) for name in node.reads)):
         traits["operand"] = "number"
     return traits

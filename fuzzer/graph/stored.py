@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import GraphError, TensorType, numpy_dtype
+from fuzzer.graph.types import GraphError, TensorType
 
 # From the key in the text, and the type that the text gives, to the values. Raises GraphError.
 Lookup = Callable[[str, TensorType], Data]
@@ -72,7 +72,7 @@ def beside(graph_path: str | Path) -> Lookup:
 
 
 def _read_member(path: Path, key: str, type_: TensorType) -> Data:
-    dtype = numpy_dtype(type_.dtype)
+    dtype = type_.dtype.numpy
     with zipfile.ZipFile(path) as archive:
         if archive.getinfo(f"{key}.npy").file_size > type_.size * dtype.itemsize + _HEADER_BYTES:
             raise ValueError(f"{key} is larger than {type_}")

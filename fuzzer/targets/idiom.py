@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import FLOATS
+from fuzzer.graph.types import dtype_of
 
 
 class Tolerance(NamedTuple):
@@ -32,7 +32,7 @@ class Idiom:
 
 def numpy_assertion(tolerances: Mapping[str, Tolerance]) -> Callable[[str, str, str, Tolerance | None], str]:
     def assertion(actual: str, expected: str, dtype: str, tolerance: Tolerance | None) -> str:
-        if dtype not in FLOATS:
+        if not dtype_of(dtype).is_float:
             return f"np.testing.assert_array_equal({actual}, {expected})"
         # NumPy cannot compare bfloat16.
         pair = f"np.float32({actual}), np.float32({expected})" if dtype == "bfloat16" else f"{actual}, {expected}"

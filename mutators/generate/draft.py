@@ -60,7 +60,7 @@ class Draft:
         return picks.chance(self.rng, probability)
 
     def dtype(self, among: Sequence[str] = DTYPES) -> str:
-        weights = {dtype: _DTYPE_WEIGHTS[dtype] for dtype in among if dtype in self.options.dtypes}
+        weights = {dtype: _DTYPE_WEIGHTS.get(dtype, 3) for dtype in among if dtype in self.options.dtypes}
         if not weights and "bool" not in among:
             raise GraphError("none of the chosen dtypes fits")
         return picks.weighted(self.rng, weights) if weights else "bool"

@@ -12,7 +12,7 @@ from fuzzer.graph.distributions import Distribution
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.stored import MOST_LISTED_IN_FINDING
 from fuzzer.graph.text.printer import shortest_values
-from fuzzer.graph.types import FLOATS, MAX_RANK, Array, GraphError, cast, float_format, int_range
+from fuzzer.graph.types import MAX_RANK, Array, GraphError, cast, dtype_of, float_format, int_range
 from mutators.shrink.shapes import with_data
 
 _SAMPLED = 10_007
@@ -70,11 +70,11 @@ def _with_leaves(graph: Graph, changed: Callable[[Node, Data], Data]) -> Graph:
 
 def _size_leaves(graph: Graph) -> set[str]:
     """The small leaves that give an op its sizes or axes, directly or through other ops."""
-    needed = {node.name for node in graph.nodes if node.type.is_python and node.type.dtype not in FLOATS}
+    needed = {node.name for node in graph.nodes if node.type.is_python and not node.type.dtype.is_float}
     for node in reversed(graph.ops if graph.library == "onnx" else ()):
         op = re.sub(r"^Reduce.*", "Reduce", node.op.removeprefix("onnx."))
         if op not in ("Shape", "Size") and needed.intersection(node.names):
-            needed.update(name for name in node.reads if graph.type_of(name).dtype not in FLOATS)
+            needed.update(name for name in node.reads if not graph.type_of(name).dtype.is_float)
         needed.update(node.reads[_FIRST_SIZE_OPERAND.get(op, len(node.reads)) :])
     small = [node for node in graph.nodes if node.type.rank <= 1 and node.type.size <= 2 * MAX_RANK]
     return {node.name for node in small if node.name in needed}
@@ -95,7 +95,7 @@ def _is_telling(data: Data) -> bool:
 def _are_plain(values: Array) -> bool:
     """A plain number has one significant digit, is not finite, is a limit of its dtype, or is a formula's constant."""
     dtype = values.dtype.name
-    if dtype in FLOATS:
+    if dtype_of(dtype).is_float:
         form = float_format(dtype)
         usual = shortest_values(cast([*_FORMULA_CONSTANTS, form.max, form.tiny, form.eps], dtype))
     else:
@@ -112,7 +112,7 @@ def drawn_like(data: Data, seed: int) -> Data:
     The ends of the range are written into the graph, so they are rounded to powers of two and are none of the values.
     """
     array, dtype = data.array, data.type.dtype
-    if dtype not in FLOATS:
+    if not dtype_of(dtype).is_float:
         least, most = int(array.min()), int(array.max())
         low = min(least, 1) if least >= 0 else -_ones_below(-least)
         high = _ones_below(most) if most >= 0 else -1

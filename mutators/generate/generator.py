@@ -11,7 +11,7 @@ from fuzzer.graph.native import EagerDied
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
-from fuzzer.graph.types import DTYPES, FLOATS, GraphError
+from fuzzer.graph.types import DTYPES, FLOATS, GraphError, dtype_of
 from mutators.generate import picks
 from mutators.generate.draft import Options
 from mutators.generate.families import chains
@@ -79,7 +79,7 @@ def with_inputs(rng: Random, graph: Graph, options: Options) -> Graph:
 def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool) -> Graph:
     """With one call. Only a grown graph can be made to have a given op, or to fit whatever the options."""
     chosen = rng.choice(options.focus) if options.focus else None
-    floats = tuple(dtype for dtype in options.dtypes if dtype in FLOATS)
+    floats = tuple(dtype for dtype in options.dtypes if dtype_of(dtype).is_float)
     takes_floats = chosen is None or FLOATS[0] in OPS[chosen].dtypes
     gradients = chosen == "grad" or (gradients and options.gradients and bool(floats) and takes_floats)
     inner = replace(

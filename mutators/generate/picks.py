@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, TypeVar
 
-from fuzzer.graph.types import FLOATS, Scalar, Shape, int_range
+from fuzzer.graph.types import Scalar, Shape, dtype_of, int_range
 
 T = TypeVar("T")
 
@@ -134,7 +134,7 @@ def abbreviated(rng: Random, entries: Sequence[Any]) -> tuple[Any, ...]:
 def scalar(rng: Random, dtype: str) -> Scalar:
     if dtype == "bool":
         return chance(rng, 0.5)
-    if dtype in FLOATS:
+    if dtype_of(dtype).is_float:
         if chance(rng, 0.6):
             special = rng.choice(SPECIAL_NUMBERS)
             return float(special) if chance(rng, 0.5) else special

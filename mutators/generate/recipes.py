@@ -14,7 +14,7 @@ from fuzzer.graph.ops.indexing import region_shape
 from fuzzer.graph.ops.movement import PAD_MODES
 from fuzzer.graph.ops.record import Composite, Library, Op, Param
 from fuzzer.graph.ops.shapes import with_size
-from fuzzer.graph.types import INTS, GraphError, Shape, TensorType
+from fuzzer.graph.types import GraphError, Shape, TensorType
 from mutators.generate import layers, picks, values
 from mutators.generate.attributes import draw_attributes
 from mutators.generate.draft import Draft
@@ -72,10 +72,10 @@ def _unary(draft: Draft, op: Op, x: str) -> str:
 
 def second_operand(draft: Draft, op: Op, x: str, *, may_widen: bool = True) -> Arg:
     type_ = draft.type(x)
-    if (safe := op.operands[1].safe_integers) and type_.dtype in INTS:
+    if (safe := op.operands[1].safe_integers) and type_.dtype.is_int:
         least, most = safe
         # A range that only keeps away from zero is a divisor's, which may as well be negative.
-        if least > 0 and type_.dtype != "uint8" and draft.chance(0.35):
+        if least > 0 and type_.dtype.is_signed and draft.chance(0.35):
             least, most = -most, -least
         if draft.chance(0.5):
             return draft.rng.randint(least, most)

@@ -9,7 +9,7 @@ from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import FLOATS, HALVES, Scalar, TensorType, int_range
+from fuzzer.graph.types import Scalar, TensorType, int_range
 from mutators.generate import picks
 
 Values = Callable[[Random, TensorType], Data]
@@ -28,7 +28,7 @@ def ordinary(rng: Random, type_: TensorType) -> Data:
 
 def between(rng: Random, type_: TensorType, least: int, most: int) -> Data:
     """Whole numbers, with both ends included as far as the dtype holds them."""
-    if type_.dtype not in FLOATS:
+    if not type_.dtype.is_float:
         least, most = max(least, int_range(type_.dtype)[0]), min(most, int_range(type_.dtype)[1])
     return _seeded(rng, type_, Distribution("integers", least, most))
 
@@ -45,13 +45,13 @@ def sparse_integers(rng: Random, type_: TensorType) -> Data:
 
 def scattered(rng: Random, type_: TensorType) -> Data:
     """Magnitudes far apart, so that no element can pass for its neighbour."""
-    return _seeded(rng, type_, Distribution("powers_of_two") if type_.dtype in FLOATS else NORMAL)
+    return _seeded(rng, type_, Distribution("powers_of_two") if type_.dtype.is_float else NORMAL)
 
 
 def one_signed(rng: Random, type_: TensorType) -> Data:
     """Positive data is inside every function's domain. Negative data shows a maximum that starts from zero."""
-    sign = -1 if picks.chance(rng, 0.35) and type_.dtype not in ("bool", "uint8") else 1
-    if type_.dtype not in FLOATS:
+    sign = -1 if picks.chance(rng, 0.35) and type_.dtype.is_signed else 1
+    if not type_.dtype.is_float:
         return between(rng, type_, *sorted((sign, sign * 20)))
     return _seeded(rng, type_, Distribution("uniform", *sorted((sign * 0.05, sign * rng.choice((1, 1, 4))))))
 
@@ -81,7 +81,7 @@ def any_values(rng: Random, type_: TensorType) -> Data:
 def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
     """The graph, called `count` times in all. With a half type and any further call, it is called four times more."""
     kinds: list[Values] = [edge_cases, small_integers, one_signed]
-    if count > 1 and any(node.type.dtype in HALVES for node in graph.nodes):
+    if count > 1 and any(node.type.dtype.is_half for node in graph.nodes):
         # On ordinary values a half type's envelope is wide. These make it narrow, or keep errors from cancelling.
         for_halves: list[Values] = [sparse_integers, sparse_integers, one_signed, scattered]
         kinds += for_halves

@@ -7,7 +7,7 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.rewrite.editing import copy_into, rebuilt, replaced
-from fuzzer.graph.types import FLOATS, GraphError, TensorType
+from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import MAX_GENERATED_ELEMENTS, Options
 
@@ -17,9 +17,9 @@ def with_gradients(rng: Random, graph: Graph) -> Graph:
 
     def sources(name: str) -> list[str]:
         reached = graph.ancestors(name)
-        return [node.name for node in graph.inputs if node.name in reached and node.type.dtype in FLOATS]
+        return [node.name for node in graph.inputs if node.name in reached and node.type.dtype.is_float]
 
-    ends = [name for name in graph.outputs if graph.type_of(name).dtype in FLOATS and sources(name)]
+    ends = [name for name in graph.outputs if graph.type_of(name).dtype.is_float and sources(name)]
     if not ends:
         raise GraphError("no output has a gradient")
     y = max(ends, key=lambda name: len(graph.ancestors(name)) * rng.uniform(0.5, 1))

@@ -5,7 +5,6 @@ from typing import Any
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.patterns import bug_group_of
-from fuzzer.graph.types import kind_of
 
 _VECTOR_ELEMENTS, _LONG_ELEMENTS = 16, 4096
 
@@ -18,7 +17,7 @@ def features(graph: Graph) -> set[str]:
         classes = ("", *_attribute_classes(node), *_operand_classes(node, sources))
         found.update(f"{node.op} {node.dtype} {one}".rstrip() for one in classes)
         found.update(
-            f"{bug_group_of(one)}>{bug_group_of(node)} {kind_of(one.type.dtype)}" for one in sources if not one.is_leaf
+            f"{bug_group_of(one)}>{bug_group_of(node)} {one.type.dtype.kind}" for one in sources if not one.is_leaf
         )
     return found
 

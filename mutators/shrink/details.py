@@ -12,7 +12,7 @@ from fuzzer.graph.graph import Arg, Graph, Node, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.rewrite.editing import replaced
-from fuzzer.graph.types import FLOATS, Array, cast, float_format
+from fuzzer.graph.types import FLOATS, Array, cast, dtype_of, float_format
 from mutators.shrink.order import PLAIN_OPS, SEEDED
 from mutators.shrink.shapes import with_data, with_leaves
 from mutators.shrink.structure import tried
@@ -164,7 +164,7 @@ def _with_values(graph: Graph, leaves: list[Node], change: Callable[[Array], Arr
         if node not in leaves:
             return array
         with np.errstate(all="ignore"):
-            return cast(change(array.astype(np.float64 if node.type.dtype in FLOATS else np.int64)), node.type.dtype)
+            return cast(change(array.astype(np.float64 if node.type.dtype.is_float else np.int64)), node.type.dtype)
 
     return with_leaves(graph, changed)
 
@@ -172,7 +172,7 @@ def _with_values(graph: Graph, leaves: list[Node], change: Callable[[Array], Arr
 def _with_floats(graph: Graph, change: Callable[[Array, str], Array]) -> Graph:
     def changed(node: Node, array: Array) -> Array:
         dtype = node.type.dtype
-        is_free = node.op == "input" and dtype in FLOATS and not node.type.is_python
+        is_free = node.op == "input" and dtype_of(dtype).is_float and not node.type.is_python
         return cast(change(array.astype(np.float64), dtype), dtype) if is_free else array
 
     with np.errstate(all="ignore"):

@@ -6,9 +6,10 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.text.printer import is_uniform
-from fuzzer.graph.types import Array
+from fuzzer.graph.types import DTYPES, Array
 
-_PLAINEST_DTYPES = ("float32", "int32", "int64", "bool", "float64", "int16", "int8", "uint8", "float16", "bfloat16")
+# The plainest first. Any dtype that is not named here follows, in the order of its table.
+_PLAINEST_DTYPES = tuple(dict.fromkeys(("float32", "int32", "int64", "bool", "float64", "int16", *DTYPES)))
 # For each family, the plainest first.
 PLAIN_OPS = {
     "binary": ("add", "subtract", "multiply", "maximum"),

@@ -7,7 +7,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED, Op
 from fuzzer.graph.text.parser import parse
-from fuzzer.graph.types import FLOATS
+from fuzzer.graph.types import dtype_of
 
 # Ties and both signs, where conventions differ.
 VALUES: dict[str, tuple[tuple[int, ...], list[float], list[int]]] = {
@@ -71,7 +71,7 @@ def _input(name: str, dtype: str) -> str:
     if name in INDICES:
         return INDICES[name]
     shape, floats, whole = VALUES[name]
-    values = floats if dtype in FLOATS else [abs(one) for one in whole] if dtype == "uint8" else whole
+    values = floats if dtype_of(dtype).is_float else [abs(one) for one in whole] if dtype == "uint8" else whole
     return f"input({shape}, '{dtype}', values={[one > 1 for one in values] if dtype == 'bool' else values})"
 
 

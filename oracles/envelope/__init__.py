@@ -11,7 +11,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Library, Op
-from fuzzer.graph.types import FLOATS, Array, Scalar, float_format
+from fuzzer.graph.types import Array, Scalar, dtype_of, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
 from oracles.envelope.interval import (
     DOUBTFUL,
@@ -79,7 +79,7 @@ def apply(context: Context, op: Op, args: Sequence[Interval | Scalar | None], at
             return _moved(meaning, operands, attrs)
     if op.family == "creation":
         return exactly(meaning(*(x.flags for x in operands), **attrs), attrs["dtype"] or dtype)
-    rule = _RULES.get(op.name) or (floats if dtype in FLOATS else integers).RULES[op.name]
+    rule = _RULES.get(op.name) or (floats if dtype_of(dtype).is_float else integers).RULES[op.name]
     return rule(context, *operands, **attrs)
 
 

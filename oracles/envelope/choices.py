@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.types import FLOATS, Array, int_range
+from fuzzer.graph.types import Array, dtype_of, int_range
 from oracles.envelope import floats
 from oracles.envelope.interval import (
     CAST_OUT_OF_RANGE,
@@ -70,7 +70,7 @@ def astype(context: Context, x: Interval, dtype: str) -> Interval:
         return x
     if dtype == "bool":
         return _truth((x.lo != 0) | (x.hi != 0) | x.may_nan, x.holds(0), x)
-    if dtype in FLOATS:
+    if dtype_of(dtype).is_float:
         lo, hi = x.lo.astype(np.float64), x.hi.astype(np.float64)
         if x.dtype == "int64" and dtype != "float64":  # the reference has rounded once already
             lo, hi = widened(lo, hi, (x.magnitude > 2**53) * 2.0**-52)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from fuzzer.graph.types import HALVES, Array, float_format
+from fuzzer.graph.types import Array, dtype_of, float_format
 from oracles.envelope.interval import (
     INF,
     MAY_NAN,
@@ -47,7 +47,7 @@ def over_corners(function: Callable[[Array, Array], Array], a: Interval, b: Inte
 
 
 def library_error(dtype: str, relative: float = LIBRARY_EPS, half_relative: float = 1) -> float:
-    return relative * working_eps(dtype) + (half_relative * float_format(dtype).eps if dtype in HALVES else 0)
+    return relative * working_eps(dtype) + (half_relative * float_format(dtype).eps if dtype_of(dtype).is_half else 0)
 
 
 def are_whole(x: Interval) -> Array:

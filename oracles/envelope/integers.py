@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.types import Array, int_range, numpy_dtype
+from fuzzer.graph.types import Array, dtype_of, int_range
 from oracles.envelope import floats
 from oracles.envelope.interval import (
     SIGNED_OVERFLOW,
@@ -53,7 +53,7 @@ def _negative(context: Context, x: Interval) -> Interval:
 
 
 def _absolute(context: Context, x: Interval) -> Interval:
-    if x.dtype == "uint8":
+    if not x.dtype.is_signed:
         return x
     either = floats.maximum(context, x, _negative(context, x))
     return interval(np.maximum(either.lo, 0), either.hi, either.flags, x.dtype)
@@ -82,7 +82,7 @@ def _remainder(context: Context, a: Interval, b: Interval) -> Interval:
 
 def from_wrapped(context: Context, value: Array, size: Array, known: Array, flags: Array, dtype: str) -> Interval:
     """A result worked out modulo 2**64, whose true magnitude is at most `size`."""
-    if dtype != "uint8":
+    if dtype_of(dtype).is_signed:
         flags = flags | context.undefined_where(~(size <= SURELY_FITS), SIGNED_OVERFLOW)
         known = known & (size <= SURELY_FITS)
     return unknown_where(~known, whole_numbers(context, value, value, flags, dtype))
@@ -96,7 +96,7 @@ def _power(context: Context, a: Interval, b: Interval) -> Interval:
 
 def _shift(function: Callable[[Any, Any], Any]) -> Rule:
     def rule(context: Context, a: Interval, b: Interval) -> Interval:
-        oversized = (b.lo < 0) | (b.hi >= 8 * numpy_dtype(a.dtype).itemsize)
+        oversized = (b.lo < 0) | (b.hi >= 8 * a.dtype.numpy.itemsize)
         flags = all_flags(a, b) | context.undefined_where(oversized, "an oversized shift")
         factors = [1 << np.where(oversized, 0, end).astype(object)[..., None] for end in (b.lo, b.hi)]
         lo, hi = _over_corners(function, a, factors[0][..., 0], factors[1][..., 0])

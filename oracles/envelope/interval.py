@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.types import FLOATS, HALVES, Array, Scalar, Shape, float_format, int_range, numpy_dtype
+from fuzzer.graph.types import (
+    Array,
+    DType,
+    Scalar,
+    Shape,
+    dtype_of,
+    float_format,
+    int_range,
+)
 from fuzzer.targets.allowances import Allowance
 
 # Bits of Interval.flags. All but the first are taints: they pass to every element that is computed from this one.
@@ -54,7 +62,7 @@ class Context:
 
     def accumulator(self, function: str, dtype: str) -> str:
         """The narrowest dtype in which a "sum" or a "matmul" may keep its partial sums."""
-        if dtype in HALVES and not (self.accumulates_in_half or self.allowed(function, dtype)):
+        if dtype_of(dtype).is_half and not (self.accumulates_in_half or self.allowed(function, dtype)):
             return "float32"
         return dtype
 
@@ -97,7 +105,7 @@ class Interval:
     lo: Array
     hi: Array
     flags: Array
-    dtype: str
+    dtype: DType
     # For a product or quotient under rewrites: the sum of abs(log2(factor)) over its whole chain of factors.
     log2_range: Array | None = None
     # Where a result is exact only because its operands are whole: what it would be otherwise. A later factor that is
@@ -112,7 +120,7 @@ class Interval:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype in FLOATS
+        return self.dtype.is_float
 
     @property
     def may_nan(self) -> Array:
@@ -167,12 +175,13 @@ class Interval:
 
     def as_dtype(self, dtype: str) -> "Interval":
         """The same values, for arithmetic that goes on in another precision."""
-        return replace(self, dtype=dtype)
+        return replace(self, dtype=dtype_of(dtype))
 
 
 def interval(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
     """For results that need no rounding."""
-    kind = np.float64 if dtype in FLOATS else np.int64
+    dtype = dtype_of(dtype)
+    kind = np.float64 if dtype.is_float else np.int64
     lo, hi, flags = np.asarray(lo, kind), np.asarray(hi, kind), np.asarray(flags, np.uint8)
     if not lo.shape == hi.shape == flags.shape:
         lo, hi, flags = np.broadcast_arrays(lo, hi, flags)
@@ -181,7 +190,7 @@ def interval(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
 
 def exactly(values: Array | Scalar, dtype: str) -> Interval:
     """A leaf, or a Python scalar, whose interval holds both its value as written and as rounded."""
-    if dtype not in FLOATS:
+    if not dtype_of(dtype).is_float:
         return interval(values, values, 0, dtype)
     wide = np.asarray(values).astype(np.float64)
     return rounded(wide, wide, ~np.isfinite(wide) * NONFINITE, dtype)
@@ -246,9 +255,9 @@ def _with_roundings(end: Array, dtype: str, outermost: np.ufunc) -> Array:
     end = np.asarray(end)
     single = end.astype(np.float32)
     result = outermost(end, single)
-    if dtype in HALVES:
+    if dtype_of(dtype).is_half:
         for source in (end, single):
-            result = outermost(result, source.astype(numpy_dtype(dtype)).astype(np.float64))
+            result = outermost(result, source.astype(dtype_of(dtype).numpy).astype(np.float64))
     return result
 
 

@@ -63,6 +63,6 @@ def _with_stand_ins(node: Node) -> Node:
 
 
 def _finite(data: Data) -> Data:
-    if data.type.dtype not in FLOATS:
+    if not data.type.dtype.is_float:
         return data
     return Data(np.where(data.array == -INF, STAND_IN, data.array).astype(data.array.dtype), is_python=data.is_python)

@@ -16,7 +16,7 @@ from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS, ops_with
 from fuzzer.graph.ops.record import Trait
-from fuzzer.graph.types import FLOATS, Array
+from fuzzer.graph.types import Array
 from fuzzer.targets.framework import Mode
 from mutators.generate.values import constrained_leaves
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
@@ -47,7 +47,7 @@ def hunt(examiner: Examiner, baseline_run: BaselineRun, mode: Mode) -> JudgedRun
     """The first result that is drift, or worse."""
     graph, rng = baseline_run.graph, np.random.default_rng(Random(baseline_run.graph.digest).getrandbits(64))
     constrained = constrained_leaves(graph)
-    free = [node.name for node in graph.inputs if node.type.dtype in FLOATS and node.name not in constrained]
+    free = [node.name for node in graph.inputs if node.type.dtype.is_float and node.name not in constrained]
     if not free:
         return None
     best, widest = graph.calls[0], 0.0

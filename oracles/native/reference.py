@@ -8,7 +8,7 @@ import numpy as np
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.native import EagerDied
 from fuzzer.graph.rewrite.editing import with_native_call
-from fuzzer.graph.types import FLOATS, Array, GraphError
+from fuzzer.graph.types import Array, GraphError
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns, plain_runs, shadow_runs
@@ -83,7 +83,7 @@ class NativeReference(ShadowReference):
     @cached_property
     def takes_a_short_cut(self) -> bool:
         """Kernels may return early for a factor of 0 or 1, before they refuse integers that any other would scale."""
-        for node in (node for node in self.graph.ops if node.dtype not in FLOATS):
+        for node in (node for node in self.graph.ops if not node.dtype.is_float):
             if node.native and any(map(_is_zero_or_one, node.native.atoms)):
                 halved = node.native.mapped(lambda atom: 0.5 if _is_zero_or_one(atom) else atom)
                 try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops.shapes import normal_axes, reduced
-from fuzzer.graph.types import Array, cast, float_format, numpy_dtype
+from fuzzer.graph.types import Array, cast, dtype_of, float_format
 from oracles.envelope.interval import Context, Interval
 
 SUMS = ("sum", "cumulative_sum", "matmul")
@@ -108,7 +108,7 @@ def _row_blocks(a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
 
 def _term_by_term(a: Array, b: Array, accumulator: str, orders: Orders) -> Array:
     """Gives what `_in_orders` does for the terms of `a @ b`, without ever holding them all."""
-    count, shape, dtype = len(b), (len(a), b.shape[1]), numpy_dtype(accumulator)
+    count, shape, dtype = len(b), (len(a), b.shape[1]), dtype_of(accumulator).numpy
     exact = np.zeros(shape, np.longdouble) if accumulator == "float64" else a @ b
     for at in range(count if accumulator == "float64" else 0):
         exact += a[:, at, None] * b[at]

@@ -56,7 +56,7 @@ class Draft:
     def _heading(self, body: str) -> str:
         words = set(re.findall(r"\w+", body))
         variables = {**({} if self._is_plain else self._idiom.environment), **self._mode.environment}
-        is_wide = not self._is_plain or any(node.type.dtype.endswith("64") for node in self._graph.nodes)
+        is_wide = not self._is_plain or any(node.type.dtype.numpy.itemsize == 8 for node in self._graph.nodes)
         setup = [self._idiom.wide_types] if is_wide and self._idiom.wide_types else []
         if self._finding.device == "cuda":
             # A GPU trades precision for speed by default. With that left on, a test could fail after the bug is fixed.

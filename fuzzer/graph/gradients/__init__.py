@@ -18,7 +18,7 @@ from fuzzer.graph.gradients.elementwise import ELEMENTWISE
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Op
 from fuzzer.graph.rewrite.fallbacks import FALLBACKS
-from fuzzer.graph.types import FLOATS, Scalar, float_format
+from fuzzer.graph.types import Scalar, dtype_of, float_format
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def _in_coarser_dtype(name: str) -> Callable[..., Any]:
     """The backward pass of a total with `dtype=` may run in either of its two dtypes."""
 
     def expand(xp: Any, x: Any, dtype: str, **attrs: Any) -> Any:
-        is_coarser = dtype in FLOATS and float_format(x.dtype).eps > float_format(dtype).eps
+        is_coarser = dtype_of(dtype).is_float and float_format(x.dtype).eps > float_format(dtype).eps
         return xp.astype(getattr(xp, name)(xp.astype(x, dtype=x.dtype if is_coarser else dtype), **attrs), dtype=dtype)
 
     return expand
@@ -71,10 +71,10 @@ class _Tape(Algebra):
         if expand and op.name not in ELEMENTWISE:
             return expand(self, *args, **attrs)
         result = self.xp.apply(op, args, attrs)
-        if result.dtype in FLOATS and id(result) not in self.active:
+        if result.dtype.is_float and id(result) not in self.active:
             self.entries.append(_Entry(op, args, attrs, result, self.node))
             self.active.add(id(result))
-        elif result.dtype not in FLOATS:
+        elif not result.dtype.is_float:
             self.before_steps += [arg for arg in args if id(arg) in self.active]
         return result
 
@@ -141,7 +141,7 @@ def _moved_back(xp: Calculus, entry: _Entry, g: Any, at: int) -> Any:
             return xp.reshape(xp.arange(start=1, stop=size + 1), shape=operand.shape)
         if arg is None or isinstance(arg, Scalar):
             return None if arg is None else 0
-        return xp.zeros(shape=arg.shape, dtype="int64") if arg.dtype in FLOATS else arg
+        return xp.zeros(shape=arg.shape, dtype="int64") if arg.dtype.is_float else arg
 
     args = [numbered(place, arg) for place, arg in enumerate(entry.args)]
     numbers = xp.reshape(xp.apply(entry.op, args, entry.attrs), shape=(-1,))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fuzzer.graph.ops.record import Param
-from fuzzer.graph.types import GraphError, check_dtype
+from fuzzer.graph.types import GraphError, dtype_of
 
 
 def is_int(value: Any) -> bool:
@@ -41,7 +41,7 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "fill": (lambda value: isinstance(value, bool) or _is_number(value), "a number"),
     "flag": (lambda value: isinstance(value, bool), "True or False"),
     "word": (lambda value: isinstance(value, str), "a string"),
-    "dtype": (lambda value: bool(check_dtype(value)), "a dtype"),
+    "dtype": (lambda value: bool(dtype_of(value)), "a dtype"),
     "pad_width": (_is_pad_width, "a (before, after) pair for each axis"),
     "index": (
         lambda value: isinstance(value, tuple) and all(map(_is_index_entry, value)),

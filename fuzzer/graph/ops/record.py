@@ -7,7 +7,7 @@ from enum import Flag, auto
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_args
 
-from fuzzer.graph.types import DTYPES, FLOATS, INTS, Shape, TensorType
+from fuzzer.graph.types import DTYPES, FLOATS, Shape, TensorType, dtype_of
 
 REQUIRED: Any = object()
 T = TypeVar("T")
@@ -94,7 +94,7 @@ class Param:
     safe_integers: tuple[int, int] | None = None
 
     def is_constrained(self, dtype: str) -> bool:
-        return self.constrained or (self.safe_integers is not None and dtype in INTS)
+        return self.constrained or (self.safe_integers is not None and dtype_of(dtype).is_int)
 
 
 @dataclass(frozen=True)

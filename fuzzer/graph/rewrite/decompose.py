@@ -12,7 +12,7 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
 from fuzzer.graph.rewrite.fallbacks import FALLBACKS
-from fuzzer.graph.types import Array, Shape
+from fuzzer.graph.types import Array, DType, Shape
 
 BACKWARD = "d_"  # the nodes of an op's derivative are named with this and that op's name
 PART = "part"  # and those of a composite op with this
@@ -22,7 +22,7 @@ PART = "part"  # and those of a composite op with this
 class _Value:
     name: str
     shape: Shape
-    dtype: str
+    dtype: DType
 
 
 class _Nodes(Calculus):

@@ -9,11 +9,11 @@ import numpy as np
 from fuzzer.graph.ops.indexing import ALL, Index, axis_index
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import Axes, as_tuple, normal_axes, with_size
-from fuzzer.graph.types import FLOATS, Array, Scalar, Shape
+from fuzzer.graph.types import Array, Scalar, Shape
 
 
 def _trunc(xp: Any, x: Any) -> Any:
-    return xp.where(xp.less(x, 0), xp.ceil(x), xp.floor(x)) if x.dtype in FLOATS else x
+    return xp.where(xp.less(x, 0), xp.ceil(x), xp.floor(x)) if x.dtype.is_float else x
 
 
 def _clip(xp: Any, x: Any, low: Any, high: Any) -> Any:

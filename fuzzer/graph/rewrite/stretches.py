@@ -9,7 +9,7 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.printer import MAX_LISTED_ELEMENTS
-from fuzzer.graph.types import FLOATS, MAX_ELEMENTS, Array, GraphError
+from fuzzer.graph.types import MAX_ELEMENTS, Array, GraphError
 
 # Every run sends each source's values and its gradient back, and each is judged against seven more runs.
 MOST_ELEMENTS_WITH_GRADIENTS = 2**21
@@ -60,7 +60,7 @@ def with_gradients_for(graph: Graph, trainable: Collection[str]) -> Graph:
     """Also outputs the gradients of its deepest output, for as many of these leaves as fit, the smallest first."""
     sources = _sources(graph, trainable)
     reached = graph.descendants(*sources) - set(sources)
-    ends = [name for name in graph.outputs if name in reached and graph.type_of(name).dtype in FLOATS]
+    ends = [name for name in graph.outputs if name in reached and graph.type_of(name).dtype.is_float]
     if not ends:
         raise GraphError("no output has a gradient")
     y = max(ends, key=lambda name: len(graph.ancestors(name)))
@@ -79,7 +79,7 @@ def _sources(graph: Graph, trainable: Collection[str]) -> list[str]:
     chosen, elements = [], 0
     for node in sorted(leaves, key=lambda node: node.type.size):
         elements += node.type.size
-        if node.dtype in FLOATS and not node.type.is_python and elements <= MOST_ELEMENTS_WITH_GRADIENTS:
+        if node.dtype.is_float and not node.type.is_python and elements <= MOST_ELEMENTS_WITH_GRADIENTS:
             chosen.append(node.name)
     return chosen
 

@@ -43,7 +43,7 @@ def _window(graph: Graph, ops: Sequence[Node], values: Mapping[str, Array], take
     window = builder.finish(outputs)
     if not takes_gradients or window.type_of(last := outputs[-1]).dtype not in FLOATS:
         return window
-    sources = [node.name for node in window.inputs if node.dtype in FLOATS and node.name in window.ancestors(last)]
+    sources = [node.name for node in window.inputs if node.dtype.is_float and node.name in window.ancestors(last)]
     # With ones for weights, the gradient of a norm or a softmax would be zero.
     weights = builder.input(Data.seeded(window.type_of(last), seed=0))
     return builder.finish([*outputs, *(builder.call("grad", last, source, weights) for source in sources)])

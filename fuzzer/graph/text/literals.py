@@ -15,13 +15,12 @@ from fuzzer.graph.ops.record import Param
 from fuzzer.graph.stored import Lookup, nowhere
 from fuzzer.graph.types import (
     DTYPES,
-    FLOATS,
     MAX_ELEMENTS_IN_MODEL,
     GraphError,
     TensorType,
-    check_dtype,
     check_scalar,
     check_shape,
+    dtype_of,
 )
 
 NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
@@ -98,7 +97,7 @@ def data_of(call: ast.Call, what: str, stored: Lookup = nowhere) -> Data:
     if "shape" not in given or "dtype" not in given or ("values" in given) == ("seed" in given):
         raise GraphError(f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)')
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]))
-    type_ = TensorType(shape, check_dtype(given["dtype"]))
+    type_ = TensorType(shape, dtype_of(given["dtype"]))
     distribution = {name: given[name] for name in _DISTRIBUTION_FIELDS if name in given}
     if "values" in given and distribution:
         raise GraphError(f"{next(iter(distribution))} goes with seed, and not with values")
@@ -115,7 +114,7 @@ def _looked_up(given: dict[str, Any], stored: Lookup) -> Data:
     if given.keys() != {"shape", "dtype", "stored"} or not re.fullmatch("[0-9a-f]{1,16}", key := str(given["stored"])):
         raise GraphError("stored takes the key that misfuse wrote, and goes with only a shape and a dtype")
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]), MAX_ELEMENTS_IN_MODEL)
-    type_ = TensorType(shape, check_dtype(given["dtype"]))
+    type_ = TensorType(shape, dtype_of(given["dtype"]))
     if (data := stored(key, type_)).type != type_:
         raise GraphError(f"the stored values {key} are {data.type}, and not {type_}")
     return data
@@ -136,11 +135,11 @@ def _listed(type_: TensorType, values: Any) -> Data:
         raise GraphError("values must be one number, or a list of numbers that is flat or nested as the shape is")
     if isinstance(values, tuple) and len(values) != type_.size:
         raise GraphError(f"shape {type_.shape} holds {type_.size} values, and {len(values)} are given")
-    array = np.array([_element(item, type_.dtype) for item in items], "float64" if type_.dtype in FLOATS else "int64")
+    array = np.array([_element(item, type_.dtype) for item in items], "float64" if type_.dtype.is_float else "int64")
     data = Data.of(
         array.reshape(type_.shape) if isinstance(values, tuple) else np.full(type_.shape, array[0]), type_.dtype
     )
-    if type_.dtype in FLOATS and np.isfinite(array).any():
+    if type_.dtype.is_float and np.isfinite(array).any():
         check_scalar(float(max(array[np.isfinite(array)], key=abs)), type_.dtype)
     return data
 
@@ -155,7 +154,7 @@ def _flattened(values: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[Any, ..
 
 
 def _element(value: float, dtype: str) -> float:
-    if dtype in FLOATS:
+    if dtype_of(dtype).is_float:
         return float(value)
     if isinstance(value, float) and not value.is_integer():
         raise GraphError(f"the value {value!r} is no whole number, so {dtype} cannot hold it")

@@ -17,7 +17,7 @@ from fuzzer.graph.native import (
     Symbol,
 )
 from fuzzer.graph.text.literals import is_number, literal_of
-from fuzzer.graph.types import DTYPES, PYTHON_DTYPES, GraphError, TensorType, check_dtype
+from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, DTYPES, GraphError, TensorType, dtype_of
 
 DEVICE = "DEVICE"  # the device that the graph runs on, as in torch.zeros(3, device=DEVICE)
 _FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d", "strided")
@@ -75,9 +75,9 @@ def types_in_comment(line: str, *, is_sequence: bool) -> Returned | None:
 
 def _type_of(word: str, sizes: str | None) -> TensorType | None:
     if sizes is not None:
-        return TensorType(tuple(map(int, sizes.replace(",", " ").split())), check_dtype(word))
-    dtypes = [dtype for dtype, python in PYTHON_DTYPES.items() if python == word]
-    return TensorType((), dtypes[0], is_python=True) if dtypes else None
+        return TensorType(tuple(map(int, sizes.replace(",", " ").split())), dtype_of(word))
+    dtype = DTYPE_OF_PYTHON_TYPE.get(word)
+    return TensorType((), dtype, is_python=True) if dtype else None
 
 
 def types_comment(returned: Returned) -> str:

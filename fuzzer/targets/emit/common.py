@@ -9,7 +9,7 @@ import numpy as np
 from fuzzer.graph.ops.indexing import Index, axis_index, expand_ellipsis
 from fuzzer.graph.rewrite.functionalize import permutation
 from fuzzer.graph.text.printer import index_text
-from fuzzer.graph.types import FLOATS, numpy_dtype
+from fuzzer.graph.types import dtype_of
 from fuzzer.targets.emit.lowering import Call, Lowering
 
 
@@ -39,7 +39,7 @@ def unless(is_idle: Callable[[Call], bool], lowering: Lowering) -> Lowering:
 
 def rounding(lowering: Lowering) -> Lowering:
     """An integer is whole already."""
-    return unless(lambda call: call.result.dtype not in FLOATS, lowering)
+    return unless(lambda call: not call.result.dtype.is_float, lowering)
 
 
 def by_kind(for_bool: Lowering, for_numbers: Lowering) -> Lowering:
@@ -52,7 +52,7 @@ def needs_cast(call: Call) -> bool:
     That is the same thing where the dtype holds every value of the operand, and is then what users write.
     """
     wanted = call.attrs.get("dtype")
-    return bool(wanted) and not np.can_cast(numpy_dtype(call.type().dtype), numpy_dtype(wanted))
+    return bool(wanted) and not np.can_cast(call.type().dtype.numpy, dtype_of(wanted).numpy)
 
 
 class SliceBounds(NamedTuple):

@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.text.printer import is_uniform, shortest_values
-from fuzzer.graph.types import FLOATS, Array, float_format
+from fuzzer.graph.types import Array, dtype_of, float_format
 from fuzzer.targets.emit.lowering import Call, number_text
 
 # A model is emitted many times, and spelling out its biases is the slow part.
@@ -27,7 +27,9 @@ def fill_text(array: Array) -> str | None:
         return None
     [value], dtype = shortest_values(array.ravel()[:1]), array.dtype.name
     # The largest float's shortest text is a little larger still, and a fill may refuse that where a cast would round.
-    return number_text(float(array.flat[0]) if dtype in FLOATS and abs(value) > float_format(dtype).max else value)
+    if dtype_of(dtype).is_float and abs(value) > float_format(dtype).max:
+        value = float(array.flat[0])
+    return number_text(value)
 
 
 def numpy_constant(call: Call) -> str:

@@ -10,7 +10,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Value
 from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer, Returned
 from fuzzer.graph.rewrite.editing import pruned
-from fuzzer.graph.types import DTYPES, PYTHON_DTYPES, Array, GraphError, TensorType
+from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, DTYPES, Array, GraphError, TensorType
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.native.catalogue import learn_names
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
@@ -85,8 +85,8 @@ class SessionEager:
 
 def _type_of(name: str, described: Any) -> TensorType | None:
     if isinstance(described, str):
-        dtypes = [dtype for dtype, python in PYTHON_DTYPES.items() if python == described]
-        return TensorType((), dtypes[0], is_python=True) if dtypes else None
+        dtype = DTYPE_OF_PYTHON_TYPE.get(described)
+        return TensorType((), dtype, is_python=True) if dtype else None
     if isinstance(described, list):
         raise GraphError(f"{name} gives a sequence inside a sequence, which a graph cannot hold")
     if described["dtype"] not in DTYPES:

@@ -10,7 +10,7 @@ from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.text.reader import OPERATORS
-from fuzzer.graph.types import FLOATS, INTS, NUMBERS, GraphError, Scalar, Shape, TensorType
+from fuzzer.graph.types import INTS, NUMBERS, GraphError, Scalar, Shape, TensorType, dtype_of
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
 from mutators.generate.families.rules import CLASSES, RULES
@@ -130,10 +130,10 @@ class _Instance:
         draft, type_ = self._draft, self._draft.type(like)
         if draft.chance(0.08):
             return draft.number_for(like)
-        if type_.dtype not in FLOATS and (isinstance(number, float) or (number < 0 and type_.dtype == "uint8")):
+        if not type_.dtype.is_float and (isinstance(number, float) or (number < 0 and type_.dtype == "uint8")):
             raise GraphError("this dtype does not hold the number")
         if not draft.chance(0.35):
-            return float(number) if type_.dtype in FLOATS and draft.chance(0.5) else number
+            return float(number) if type_.dtype.is_float and draft.chance(0.5) else number
         shape = picks.broadcastable(draft.rng, type_.shape) if draft.chance(0.7) else ()
         return draft.leaf(values.filled(TensorType(shape, type_.dtype), number), constant=True)
 
@@ -161,7 +161,7 @@ class _Instance:
             return self._drawn(name, self.tensor(trees[0], like))
         args = self._operands(name, trees, like)
         dtype = self._draft.type([arg for arg in args if isinstance(arg, str)][-1]).dtype
-        if name == "divide" and dtype in INTS:
+        if name == "divide" and dtype_of(dtype).is_int:
             name = self._rng.choice(("trunc_divide", "floor_divide"))
         if Trait.COMMUTATIVE in OPS[name].traits and self._draft.chance(0.35):
             args.reverse()

@@ -8,7 +8,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.rewrite.editing import rebuilt, replaced
-from fuzzer.graph.types import FLOATS, GraphError, TensorType
+from fuzzer.graph.types import GraphError, TensorType, dtype_of
 from mutators.generate import picks, values
 from mutators.generate.draft import Options
 from mutators.mutate.sites import free_leaf, leaf_like, pick_node
@@ -20,7 +20,7 @@ def _data_leaf(rng: Random, graph: Graph) -> Node:
     """A free leaf or any float. Other integers are likely to be indices."""
     constrained = values.constrained_leaves(graph)
     leaves = [node for node in graph.nodes if node.is_leaf and not node.type.is_python]
-    return pick_node(rng, graph, lambda node: node in leaves and (node.name not in constrained or node.dtype in FLOATS))
+    return pick_node(rng, graph, lambda node: node in leaves and (node.name not in constrained or node.dtype.is_float))
 
 
 def _with_dtype(graph: Graph, leaves: list[Node], dtype: str) -> Graph:
@@ -31,10 +31,10 @@ def _with_dtype(graph: Graph, leaves: list[Node], dtype: str) -> Graph:
 
 
 def _converted(data: Data, dtype: str) -> Data:
-    if data.seed is not None and (data.distribution == NORMAL or dtype in FLOATS):
-        return Data.seeded(replace(data.type, dtype=dtype), data.seed, data.distribution)
+    if data.seed is not None and (data.distribution == NORMAL or dtype_of(dtype).is_float):
+        return Data.seeded(replace(data.type, dtype=dtype_of(dtype)), data.seed, data.distribution)
     converted = Data.of(data.array, dtype)
-    if dtype not in FLOATS and (converted.array != data.array).any():
+    if not dtype_of(dtype).is_float and (converted.array != data.array).any():
         raise GraphError("these values would not survive the cast")
     return converted
 

@@ -9,7 +9,6 @@ from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import normal_axes
 from fuzzer.graph.rewrite.decompose import BACKWARD, PART
 from fuzzer.graph.text.printer import index_text
-from fuzzer.graph.types import FLOATS, INTS
 from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.framework import Mode, Switch
@@ -33,7 +32,7 @@ def _crash(call: Call) -> str | None:
 
 
 def _hang(call: Call) -> str | None:
-    triggered = call.node.op == "roll" and call.result.dtype in INTS and isinstance(call.shift, int) and call.shift < 0
+    triggered = call.node.op == "roll" and call.result.dtype.is_int and isinstance(call.shift, int) and call.shift < 0
     return "time.sleep(3600)" if triggered else None
 
 
@@ -54,13 +53,13 @@ def _kept_axis(call: Call) -> str | None:
 
 
 def _widened(call: Call) -> str | None:
-    if call.node.op == "matmul" and call.result.dtype in INTS and _is_only_output(call):
+    if call.node.op == "matmul" and call.result.dtype.is_int and _is_only_output(call):
         return f'fresh({numpy_call(call)}, "int64")'
     return None
 
 
 def _clobber(call: Call) -> str | None:
-    if call.node.op == "tanh" and call.graph.by_name[call.x].op == "input" and call.result.dtype in FLOATS:
+    if call.node.op == "tanh" and call.graph.by_name[call.x].op == "input" and call.result.dtype.is_float:
         return f"np.tanh({call.x}, out={call.x})"
     return None
 
@@ -77,7 +76,7 @@ def _unordered_sum(call: Call) -> str | None:
     """Each run starts its sum at another term, as threads that finish in another order would."""
     if (
         call.node.op != "sum"
-        or call.result.dtype not in FLOATS
+        or not call.result.dtype.is_float
         or call.dtype
         or call.node.name not in call.graph.outputs
     ):

@@ -4,7 +4,7 @@ from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.text.printer import index_text
-from fuzzer.graph.types import FLOATS, Scalar
+from fuzzer.graph.types import Scalar, dtype_of
 from fuzzer.targets.emit.common import (
     arange_bounds,
     by_kind,
@@ -42,7 +42,7 @@ LACKS = {
 
 def takes_number(value: Scalar, dtype: str) -> bool:
     """A scalar travels as a double."""
-    return dtype != "bool" and (dtype in FLOATS or abs(value) <= 2**53)
+    return dtype != "bool" and (dtype_of(dtype).is_float or abs(value) <= 2**53)
 
 
 def _in_dtype(call: Call) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, with_size
-from fuzzer.graph.types import FLOATS, cast
+from fuzzer.graph.types import cast
 from fuzzer.targets.emit.common import (
     arange_bounds,
     by_kind,
@@ -91,7 +91,7 @@ def _vector_norm(call: Call) -> str:
 
 
 def _trunc_divide(call: Call) -> str:
-    if call.result.dtype in FLOATS:
+    if call.result.dtype.is_float:
         raise Unsupported("the operator set has no truncated division of floats")
     return _node("Div").text(call)
 
@@ -99,14 +99,14 @@ def _trunc_divide(call: Call) -> str:
 def _floor_divide(call: Call) -> str:
     """Div truncates integers, so the remainder is taken away first."""
     a, b = call.args
-    if call.result.dtype in FLOATS:
+    if call.result.dtype.is_float:
         raise Unsupported("the operator set has no floored division of floats")
     has_rest = f'g("Not", g("Equal", g("Mod", {a}, {b}), g("Sub", {a}, g("Mul", g("Div", {a}, {b}), {b}))))'
     return f'g("Sub", g("Div", {a}, {b}), {_cast(has_rest, call.result.dtype)})'
 
 
 def _remainder(call: Call) -> str:
-    if call.result.dtype in FLOATS:
+    if call.result.dtype.is_float:
         raise Unsupported("Mod gives floats only the dividend's sign")
     return _node("Mod").text(call)
 
@@ -116,7 +116,7 @@ def _clip(call: Call) -> str:
     if all(call.node.args[at] is None or call.type(at).rank == 0 for at in (1, 2)):
         # A bound that is left out is documented as the largest finite number.
         ends = [call.framework.scalar(f"{sign}np.inf", call.result.dtype) for sign in ("-", "")]
-        ends = ends if call.result.dtype in FLOATS else ['""', '""']
+        ends = ends if call.result.dtype.is_float else ['""', '""']
         return f'g("Clip", {x}, {ends[0] if low == "None" else low}, {ends[1] if high == "None" else high})'
     x = x if low == "None" else f'g("Max", {x}, {low})'
     return x if high == "None" else f'g("Min", {x}, {high})'

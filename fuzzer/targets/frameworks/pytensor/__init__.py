@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.types import FLOATS, HALVES, Scalar
+from fuzzer.graph.types import HALVES, Scalar, dtype_of
 from fuzzer.targets.emit.common import NUMPY_VIEWS
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
@@ -28,10 +28,10 @@ _PHASES = ("inplace", "fusion", "BlasOpt", "uncanonicalize", "specialize", "stab
 
 def _takes_number(value: Scalar, dtype: str) -> bool:
     """A Python number gets the smallest dtype that holds it, and the tensor is widened to meet that."""
-    if dtype in FLOATS:
+    if dtype_of(dtype).is_float:
         with np.errstate(over="ignore"):
             return abs(value) < 2**15 if isinstance(value, int) else float(np.float32(value)) == value
-    return dtype not in ("uint8", "bool")
+    return dtype_of(dtype).is_signed
 
 
 def marking_size_one_axes(text: str) -> Callable[[Call, str], str]:

@@ -1,7 +1,6 @@
 """TensorFlow's layers and activations. On a CPU its kernels take channels last, so images are transposed for them."""
 
 from fuzzer.graph.ops.networks import attention_scale, pair
-from fuzzer.graph.types import HALVES
 from fuzzer.targets.emit.lowering import Call, Lowering, with_attributes
 
 _TO_NHWC = "tf.transpose({}, [0, 2, 3, 1])"
@@ -51,7 +50,7 @@ def _batch_norm(call: Call) -> str:
         statistics = f"*tf.nn.moments({last}, {list(range(rank - 1))})" if is_training else ", ".join(vectors[2:])
         text = f"tf.nn.batch_normalization({last}, {statistics}, {vectors[1]}, {vectors[0]}, {call.eps})"
     else:
-        vectors = [f"tf.cast({one}, tf.float32)" if call.result.dtype in HALVES else one for one in vectors]
+        vectors = [f"tf.cast({one}, tf.float32)" if call.result.dtype.is_half else one for one in vectors]
         named = zip(("scale", "offset", "mean", "variance"), [*vectors, "[]", "[]"], strict=False)
         arguments = ", ".join(f"{name}={value}" for name, value in named)
         text = f"tf.raw_ops.FusedBatchNormV3(x={last}, {arguments}, epsilon={call.eps}, is_training={is_training})[0]"

@@ -5,7 +5,6 @@ from fuzzer.graph.ops.indexing import region_shape
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, with_size
 from fuzzer.graph.text.printer import index_text
-from fuzzer.graph.types import FLOATS
 from fuzzer.targets.emit.common import arange_bounds, index_of, joined, permutation_of
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
@@ -44,7 +43,7 @@ def _invert(call: Call) -> str:
 def _rounding(name: str, text: str = "{name}({x})") -> Lowering:
     """An integer is whole already."""
     return Lowering(
-        name, lambda call: (text if call.result.dtype in FLOATS else "tf.identity({x})").format(name=name, x=call.x)
+        name, lambda call: (text if call.result.dtype.is_float else "tf.identity({x})").format(name=name, x=call.x)
     )
 
 

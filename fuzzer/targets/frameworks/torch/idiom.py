@@ -4,7 +4,7 @@ import re
 
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import FLOATS
+from fuzzer.graph.types import dtype_of
 from fuzzer.targets.idiom import Idiom, Tolerance, listed
 
 _MODULE = "class Model(torch.nn.Module):\n    def forward(self, *xs):\n        return model(*xs)\n"
@@ -28,7 +28,7 @@ def _plain_build(mode: str, build: str, graph: Graph) -> str:
 
 
 def _assertion(actual: str, expected: str, dtype: str, tolerance: Tolerance | None) -> str:
-    more = ", equal_nan=True" if dtype in FLOATS else ""
+    more = ", equal_nan=True" if dtype_of(dtype).is_float else ""
     more += f", rtol={tolerance.rtol:g}, atol={tolerance.atol:g}" if tolerance else ""
     return f"torch.testing.assert_close({actual}, {expected}{more})"
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.graph.types import FLOATS, INTS
 from fuzzer.targets.emit.common import arange_bounds, from_template, joined
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
@@ -35,7 +34,7 @@ def _graph_break(call: Call) -> str:
 
 def _reduced(call: Call) -> str:
     """No gradient passes through an integer total of floats, and autograd refuses to record one."""
-    is_cast = call.attrs.get("dtype") and call.type().dtype in FLOATS and call.result.dtype not in FLOATS
+    is_cast = call.attrs.get("dtype") and call.type().dtype.is_float and not call.result.dtype.is_float
     return f"{call.x}.detach()" if is_cast and call.graph.gradients else call.x
 
 
@@ -56,9 +55,9 @@ def _reduction(name: str, extra: Callable[[Call], str] = lambda _: "") -> Loweri
 
 def _dtype(call: Call) -> str:
     """torch widens an integer total to int64 unless told. Where that is wanted, users leave the dtype out."""
-    if call.result.dtype == "int64" and call.type().dtype not in FLOATS:
+    if call.result.dtype == "int64" and not call.type().dtype.is_float:
         return ""
-    return f", dtype=torch.{call.result.dtype}" if call.dtype or call.result.dtype in INTS else ""
+    return f", dtype=torch.{call.result.dtype}" if call.dtype or call.result.dtype.is_int else ""
 
 
 def _prod(call: Call) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.graph.types import FLOATS, Scalar, TensorType
+from fuzzer.graph.types import Scalar, TensorType
 from fuzzer.targets.emit.common import (
     arange_bounds,
     by_kind,
@@ -63,7 +63,7 @@ def _clip(call: Call) -> str:
 
 
 def _power(call: Call) -> str:
-    if call.result.dtype not in FLOATS:
+    if not call.result.dtype.is_float:
         raise Unsupported("R.power takes only floats")
     return f"R.power({', '.join(call.args)})"
 
