@@ -123,6 +123,9 @@ class Examiner:
         judgement = judge(
             reference, outcome, baseline, self.drift.for_graph(reference.graph), deterministic=is_promised
         )
+        if is_baseline and reference.is_native and judgement.verdict == "error":
+            # Only the framework says which native calls are valid, so its baseline's error is an answer and no fault.
+            return Judgement("undefined", f"{reference.name} refuses this call: {judgement.detail}")
         if is_baseline and reference.is_native and judgement.verdict == "ok" and judgement.passed:
             return replace(judgement, detail="the other modes are compared with this one")
         return judgement

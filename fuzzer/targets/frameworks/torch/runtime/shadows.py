@@ -131,6 +131,8 @@ class Watched(Contiguous):
             self.views_of_overlap.update(dict.fromkeys(tensors_in(result), True))
         if "empty" not in op.name():
             self.note_nonfinite(made_by(op, args, kwargs, result))
+        elif has_memory(result):  # so that it differs from a run on filled memory, whatever was there before
+            result.untyped_storage().fill_(0)
         if state and state != random_state() and not self.is_seeded:
             self.remarks["undefined"] = "it draws random numbers"
         elif casts_out_of_range(op, args, result):
