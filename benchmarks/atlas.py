@@ -31,7 +31,7 @@ def places_of(seed, owners_of):
 
 def main():
     seeds = [seed for seed in Corpus.for_reading(sys.argv[1]).seeds() if seed.framework == "torch" and seed.blocks]
-    with Session(install([parse_target("torch")], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target("torch")], {}, "cpu")[0]) as session:
         owners_of = cache(lambda file: owners_in(source_in(session, file)[1]))
         rows = [{"graph": seed.graph, "places": places_of(seed, owners_of)} for seed in seeds]
     pq.write_table(pa.Table.from_pylist(rows, SCHEMA), atlas_path("torch"), compression="zstd")

@@ -54,7 +54,7 @@ def best_by_cause(pairs):
 
 def failing_on(framework, version, findings):
     """The ids of those that get their verdict there."""
-    with Session(install([parse_target(f"{framework}=={version}")], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target(f"{framework}=={version}")], {}, "cpu")[0]) as session:
         examiner = Examiner(session)
         results = {
             finding.id: examiner.examine(finding.parsed, find_mode(examiner.framework, finding.mode))

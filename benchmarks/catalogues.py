@@ -26,7 +26,7 @@ def names_text(names):
 
 
 def row(framework):
-    with Session(install([parse_target(framework)], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target(framework)], {}, "cpu")[0]) as session:
         names, started = live_names(session), time.monotonic()
         files(session.framework.native.package).joinpath("names.txt").write_text(names_text(names))
         entries = Catalogue(session).entries()

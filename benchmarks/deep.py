@@ -98,7 +98,7 @@ def is_a_percent_caught(reference, sign):
 def alarms_on(target, seeds):
     """One network in four is in a half type, and one in five takes a gradient, where the framework has them."""
     verdicts, families = Counter(), list(FAMILIES)
-    with Session(install([parse_target(target)], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target(target)], {}, "cpu")[0]) as session:
         examiner, mode, lacks = Examiner(session), session.target.modes[-1], session.framework.lacks
         halves = [dtype for dtype in ("float16", "bfloat16") if dtype not in lacks]
         for seed in seeds:

@@ -71,7 +71,7 @@ def candidates(seeds, area, copy):
 
 @contextmanager
 def inductor_of(target, builds):
-    with Session(install([parse_target(target)], builds, "cpu", print)[0]) as session:
+    with Session(install([parse_target(target)], builds, "cpu")[0]) as session:
         yield Examiner(session), find_mode(session.framework, "inductor")
 
 

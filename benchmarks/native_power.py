@@ -162,7 +162,7 @@ def costs(examiner: Examiner, samples: Samples, count: int) -> Costs:
 
 
 def session_of(framework: str) -> Session:
-    return Session(install([parse_target(framework)], {}, "cpu", print)[0])
+    return Session(install([parse_target(framework)], {}, "cpu")[0])
 
 
 def main() -> None:

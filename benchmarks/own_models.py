@@ -63,7 +63,7 @@ def measured(command, cwd=None, seconds=3600, **variables):
 
 
 def python_of(framework):
-    return install([parse_target(framework)], {}, "cpu", print)[0].python
+    return install([parse_target(framework)], {}, "cpu")[0].python
 
 
 def check_row(name, plain, *arguments):

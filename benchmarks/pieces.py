@@ -28,7 +28,7 @@ MOST_CHARACTERS = 2500
 
 def make(python):
     by_calls = {}
-    with GraphFiles([parse_target("torch@mine")], {"mine": python}, print) as files:
+    with GraphFiles([parse_target("torch@mine")], {"mine": python}) as files:
         for name in ("bert", "llama", "resnet", "convnext", "swin"):
             graph = files.read(f"{ARCHITECTURES}:{name}")
             for piece in pieces_of(graph.with_eager(files.eager_of(graph))):
@@ -41,7 +41,7 @@ def make(python):
 def coverage(corpus):
     graphs = [parse(text) for text in PIECES.read_text().split("\n\n")]
     theirs = lines_in(block for seed in Corpus.for_reading(corpus).seeds() for block in seed.signal.blocks)
-    with Session(install([parse_target("torch")], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target("torch")], {}, "cpu")[0]) as session:
         inductor = find_mode(session.framework, "inductor")
         session.run(parse('output(-input((2,), "float32", seed=0))'), inductor, screen=True, probe=True)
         theirs |= lines_in(session.covered)  # what any first compile runs is put down to no graph

@@ -32,7 +32,7 @@ def verdict_row(examiner, path):
 
 
 def known():
-    with Session(install([parse_target("torch")], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target("torch")], {}, "cpu")[0]) as session:
         caught, rows = zip(
             *(verdict_row(Examiner(session), path) for path in sorted(KNOWN.glob("*.graph"))), strict=True
         )
@@ -44,7 +44,7 @@ def ops(corpus):
     decomposed = runtime_file("fuzzer.targets.frameworks.torch", "decomposed").text
     noting = f"\n\n{decomposed}\n{runtime_file('benchmarks', 'dispatched_ops').text}"
     graphs = [parse(seed.graph) for seed in Corpus.for_reading(corpus).seeds() if seed.framework == "torch"]
-    with Session(install([parse_target("torch")], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target("torch")], {}, "cpu")[0]) as session:
         eager = session.framework.baseline
         core = set(
             session.run(graphs[0], eager, addition=f"{noting}\nANSWER += core_ops()\nrun = lambda calls: []").answer

@@ -38,7 +38,7 @@ def shows(examiner, result, mode):
 
 
 def session_of(framework):
-    return Session(install([parse_target(framework)], {}, "cpu", print)[0])
+    return Session(install([parse_target(framework)], {}, "cpu")[0])
 
 
 def missed_row(framework):

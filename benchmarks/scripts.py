@@ -18,7 +18,7 @@ from fuzzer.targets.target import install
 
 
 def run(finding, *flags):
-    [target] = install([recorded_target(finding, {})], {}, finding.device, print)
+    [target] = install([recorded_target(finding, {})], {}, finding.device)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "repro.py").write_text(script(finding))
         # -s and the empty PYTHONPATH keep out whatever is not in that environment.

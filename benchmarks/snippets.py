@@ -18,7 +18,7 @@ SHORT = 25
 
 def length_of(finding):
     """None if it has no snippet."""
-    [target] = install([recorded_target(finding, {})], {}, "cpu", print)
+    [target] = install([recorded_target(finding, {})], {}, "cpu")
     try:
         snippet = snippet_of(finding, target.framework, find_mode(target.framework, finding.mode), target.python)
     except NoSnippet as error:

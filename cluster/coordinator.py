@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Protocol
 
 from cluster.feedback import Feedback
@@ -34,6 +33,7 @@ from cluster.writer import Writer
 from corpus.store.finding import Finding
 from corpus.triage.bucket_index import Bucket
 from fuzzer.errors import InputError, MisfuseError
+from fuzzer.log import logging_to
 from oracles.investigate.records import KnownBug
 
 POLL_SECONDS = 0.25
@@ -78,8 +78,7 @@ class Coordinator:
             else TimeShares(self._settings, self._targets, journal.run)
         )
         self._feedback = Feedback(self._settings, journal.campaign, bucket_index.corpus.seeds())
-        self._own_events: list[Event] = []
-        self._writer = Writer(journal, progress, lambda message: self._own_events.append(Notice(message)))
+        self._writer = Writer(journal, progress)
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._queue = ShrinkQueue(unshrunk)
         self._workers: dict[int, _Worker] = {}
@@ -94,6 +93,14 @@ class Coordinator:
 
     def run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
         """`watch` sees each event once it is stored, and None as time passes."""
+        with logging_to(lambda record: self._announce(Notice.of(record), watch)):
+            self._run(pool, watch)
+
+    def _announce(self, notice: Notice, watch: Callable[[Event | None], None]) -> None:
+        if self._progress.note_notice(notice):
+            watch(notice)
+
+    def _run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
         progress = self._progress
         self._writer.check_in("starting")
         # With a base, only the same failure there excuses one here. An old bug may look much like a regression.
@@ -192,8 +199,7 @@ class Coordinator:
         return self._feedback.with_seeds(block)
 
     def _take_events(self, pool: Pool, timeout: float, watch: Callable[[Event | None], None]) -> None:
-        own, self._own_events = [(-1, event) for event in self._own_events], []
-        for worker, event in chain(own, pool.poll(timeout)):
+        for worker, event in pool.poll(timeout):
             if self._take(pool, worker, event):
                 watch(event)
             has_hits = isinstance(event, BatchStats) and event.hits
@@ -226,12 +232,8 @@ class Coordinator:
             case Doubt() if (event.target, event.reason) not in progress.doubts:
                 progress.doubts[event.target, event.reason] = None
                 self._writer.write_batch()
-            case Notice(message=message) if message in progress.notices:
-                return False
-            case Notice(message=message):
-                progress.notices.append(message)
-                if not event.is_transient:
-                    progress.warnings.append(message)
+            case Notice():
+                return progress.note_notice(event)
         return True
 
     def _count(self, worker: int, stats: BatchStats) -> None:

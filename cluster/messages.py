@@ -1,5 +1,6 @@
 """What the coordinator and its workers send each other."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
@@ -117,10 +118,14 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should hear once, such as that a framework is left out."""
+    """Something that was logged during a campaign, such as that a framework is left out. It is shown once."""
 
     message: str
     is_transient: bool = False  # it tells of progress, so the summary does not repeat it
+
+    @staticmethod
+    def of(record: logging.LogRecord) -> "Notice":
+        return Notice(record.getMessage(), is_transient=record.levelno < logging.WARNING)
 
 
 @dataclass(frozen=True)

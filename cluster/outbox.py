@@ -9,6 +9,7 @@ from pathlib import Path
 from corpus.store.corpus import Corpus
 from corpus.store.failures import Refused
 from fuzzer.errors import InputError, MachineError
+from fuzzer.log import log
 
 # An outage of S3 or of the network should not end a night's campaign.
 PATIENCE_SECONDS = 30 * 60
@@ -19,8 +20,8 @@ Write = Callable[[Corpus], None]
 class Outbox:
     """Makes writes in order. Each must be safe to repeat, and to make in another corpus that is merged in later."""
 
-    def __init__(self, corpus: Corpus, spill_folder: Path, patience: float, notify: Callable[[str], None]) -> None:
-        self._corpus, self._spill_folder, self._patience, self._notify = corpus, spill_folder, patience, notify
+    def __init__(self, corpus: Corpus, spill_folder: Path, patience: float) -> None:
+        self._corpus, self._spill_folder, self._patience = corpus, spill_folder, patience
         self._waiting: dict[Hashable, Write] = {}
         self._spilled: set[Write] = set()
         self._spill: Corpus | None = None
@@ -67,7 +68,7 @@ class Outbox:
                 self._failing_since = time.monotonic()
                 self._spill_what_waits()
             if is_new and self._patience:
-                self._notify(
+                log.warning(
                     f"The corpus cannot be written: {failure}. Its rows wait, and are retried for"
                     f" {self._patience / 60:.0f} minutes. {self._whereabouts()}"
                 )
@@ -76,7 +77,7 @@ class Outbox:
         elif self._spill:
             shutil.rmtree(self._spill_folder, ignore_errors=True)
             self._spill, self._spilled = None, set()
-            self._notify("The corpus answers again, and has all the rows that waited.")
+            log.warning("The corpus answers again, and has all the rows that waited.")
 
     def _spill_what_waits(self) -> None:
         """Copies at once, so that even a campaign that is killed loses nothing."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from cluster.account import Account
-from cluster.messages import Activity, BatchStats, InternalError
+from cluster.messages import Activity, BatchStats, InternalError, Notice
 from corpus.store.marks import CLOSED
 from corpus.triage.bucket_index import Bucket, BucketIndex
 from corpus.triage.known_issues import KnownIssue
@@ -92,6 +92,15 @@ class Progress:
         is_counted = trouble.cause in self.internal_errors or len(self.internal_errors) < _MOST_CAUSES
         self.internal_errors[trouble.cause if is_counted else "other causes"] += 1
         return is_counted
+
+    def note_notice(self, notice: Notice) -> bool:
+        """Returns whether the notice is new. Every worker may send the same one."""
+        if notice.message in self.notices:
+            return False
+        self.notices.append(notice.message)
+        if not notice.is_transient:
+            self.warnings.append(notice.message)
+        return True
 
     def note_offer(self, target: Target, names: Sequence[str]) -> None:
         framework = target.framework

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from cluster.journal import CHECKPOINT_SECONDS, Journal
@@ -14,17 +14,17 @@ from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
 from corpus.store.passing import MAX_IN_MODE, Passing
 from corpus.store.seeds import Seed
+from fuzzer.log import log
 from fuzzer.targets.install.environments import cache_dir
 
 BATCH_EVERY_SECONDS = 30
 
 
 class Writer:
-    def __init__(self, journal: Journal, progress: Progress, notify: Callable[[str], None]) -> None:
+    def __init__(self, journal: Journal, progress: Progress) -> None:
         self._journal, self._progress, self._corpus = journal, progress, progress.bucket_index.corpus
         spill_folder = cache_dir() / "unsent" / f"{journal.campaign}-{uuid.uuid4().hex[:8]}"
-        self._outbox = Outbox(self._corpus, spill_folder, PATIENCE_SECONDS if self._corpus.is_remote else 0, notify)
-        self._notify = notify
+        self._outbox = Outbox(self._corpus, spill_folder, PATIENCE_SECONDS if self._corpus.is_remote else 0)
         self._hits: Counter[tuple[str, str]] = Counter()
         self._passing: list[Passing] = []
         self._seeds: list[Seed] = []
@@ -77,7 +77,7 @@ class Writer:
         was_clean = not corpus.undeleted
         corpus.tidy()
         if was_clean and (causes := list(corpus.undeleted.values())):
-            self._notify(f"{causes[0]}. No row is lost, and the campaign goes on; `misfuse compact` tries again.")
+            log.warning(f"{causes[0]}. No row is lost, and the campaign goes on; `misfuse compact` tries again.")
 
     def _note_history(self) -> None:
         for account in self._progress.accounts.values() if self._progress.started else ():

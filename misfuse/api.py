@@ -42,7 +42,7 @@ def replay(graphs: Iterable[Graph], target: str, *, device: str = "auto") -> lis
     from fuzzer.targets.target import install, parse_target
     from oracles.examiner import Examiner
 
-    with Session(install([parse_target(target)], {}, device, lambda _: None)[0]) as session:
+    with Session(install([parse_target(target)], {}, device)[0]) as session:
         session.check_device()
         examiner = Examiner(session)
         return [{one.mode.name: one.judgement.verdict for one in examiner.in_every_mode(graph)} for graph in graphs]

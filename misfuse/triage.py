@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
@@ -150,20 +150,16 @@ class Corpus:
                 one.change,
                 tuple(map(str, one.judgement.unchecked)),
             )
-            for one in replay_plan(plan, DriftRule(), _silent)
+            for one in replay_plan(plan, DriftRule())
         ]
 
     def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:
         from corpus.replay.bisect import bisect
 
-        found = bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), _silent, _silent)
+        found = bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), lambda _: None)
         return Bisected(found.change, found.last, found.first, found.skipped, found.assumed)
 
 
 def _public(bucket: "bucket_index.Bucket") -> Bucket:
     row = bucket.row()
     return Bucket(**{field.name: row[field.name] for field in fields(Bucket)})
-
-
-def _silent(_: Any) -> None:
-    pass

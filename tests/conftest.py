@@ -1,4 +1,5 @@
 import copy
+import logging
 import re
 import shutil
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from functools import cache
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fuzzer.log import logging_to
 from fuzzer.targets.frameworks import BUILT_IN
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
@@ -37,6 +39,13 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(framework))
 
 
+@pytest.fixture
+def warnings_logged():
+    messages = []
+    with logging_to(lambda record: messages.append(record.getMessage()), logging.WARNING):
+        yield messages
+
+
 @pytest.fixture(scope="session")
 def examiner_of():
     """Starts each framework once, whichever of its modes are named. One that cannot be installed fails its tests."""
@@ -44,7 +53,7 @@ def examiner_of():
 
         @cache
         def session_of(name):
-            return stack.enter_context(Session(install([parse_target(name)], {}, "cpu", print)[0]))
+            return stack.enter_context(Session(install([parse_target(name)], {}, "cpu")[0]))
 
         def examiner(text):
             target = parse_target(text)

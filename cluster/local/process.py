@@ -8,15 +8,16 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from cluster.messages import Done, Event, Task
+from cluster.messages import Done, Event, Notice, Task
 from cluster.worker import Worker
 from fuzzer.errors import InputError, MisfuseError
+from fuzzer.log import logging_to
 
 
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError), logging_to(lambda record: connection.send(Notice.of(record))):
         worker, tasks = Worker(*connection.recv()), SimpleQueue[tuple[Task, float]]()
         threading.Thread(target=_listen, args=(connection, worker, tasks), daemon=True).start()
         _send_all(connection, worker.prepare())

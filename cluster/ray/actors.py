@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import ray
 
-from cluster.messages import Event, Task
+from cluster.messages import Event, Notice, Task
 from cluster.ray.embedded import Environment, set_environment
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from fuzzer.errors import InputError, MisfuseError
+from fuzzer.log import logging_to
 from fuzzer.targets.run.session import check_build
 from fuzzer.targets.target import Target
 from oracles.investigate.records import KnownBug
@@ -42,12 +43,17 @@ class Actor:
 
 
 def _with_error(events: Iterator[Event]) -> Iterator[Event | Exception]:
-    try:
-        # Ray sends values into its generators, and `yield from` would pass those on to plain lists.
-        for event in events:  # noqa: UP028
-            yield event
-    except (InputError, MisfuseError) as error:
-        yield error
+    waiting: list[Event | Exception] = []
+    with logging_to(lambda record: waiting.append(Notice.of(record))):
+        try:
+            for event in events:
+                waiting.append(event)
+                while waiting:
+                    yield waiting.pop(0)
+        except (InputError, MisfuseError) as error:
+            waiting.append(error)
+    while waiting:
+        yield waiting.pop(0)
 
 
 def problem_with_builds(targets: Sequence[Target], builds: Mapping[str, str]) -> str:

@@ -4,7 +4,7 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 
-from cluster.messages import Block, Event, Evicted, InternalError, Located, Notice, Task
+from cluster.messages import Block, Event, Evicted, InternalError, Located, Task
 from cluster.settings.model import Settings
 from cluster.worker.fuzzing import Fuzzer
 from cluster.worker.memory import MemoryKeeper
@@ -76,7 +76,6 @@ class Worker:
             # One block is a small loss, and an overnight campaign is a large one.
             where = f"graphs {task.indices} of seed {self._settings.seed}" if isinstance(task, Block) else task.id
             yield InternalError(f"in {where}:\n{traceback.format_exc()}")
-        yield from (Notice(text) for session in self._targets.sessions for text in session.take_warnings())
         yield from (Evicted(at) for at, one in self._targets.examiners.items() if one.session.was_evicted)
         self._tally.holds_graphs = False
         yield self._tally.take()

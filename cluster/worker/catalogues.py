@@ -3,6 +3,7 @@
 from cluster.settings.model import Settings
 from cluster.worker.targets import CannotRun
 from fuzzer.errors import MachineError, MisfuseError
+from fuzzer.log import log
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.catalogue import Catalogue
 from mutators.generate.samples import Samples
@@ -40,7 +41,7 @@ class Catalogues:
         except MisfuseError as error:
             if is_needed:
                 raise CannotRun(str(error)) from None
-            session.warn_once("catalogue", f"Only portable graphs run, since {error}")
+            log.warning(f"Only portable graphs run, since {error}")
             return None
         for op in self._settings.native_focus(examiner.framework):
             if not samples.having(op):

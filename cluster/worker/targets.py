@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from cluster.messages import Activity, Doubt, Event, Notice, Ready, TargetModes
+from cluster.messages import Activity, Doubt, Event, Ready, TargetModes
 from cluster.settings.model import Settings
 from cluster.worker.base import SessionWithBase, check_base
 from fuzzer.errors import DeviceError, InputError, NoDevice
+from fuzzer.log import log
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, find_builds, install_for
@@ -36,17 +37,14 @@ class Targets:
 
     def install(self) -> Iterator[Event]:
         for at, target in enumerate(self._settings.wanted):
-            install_log: list[str] = []
             try:
-                self.examiners[at] = self._examiner(target, install_log)
+                self.examiners[at] = self._examiner(target)
             except InputError as error:
-                yield from self._leave_out(at, error)
-            if install_log:
-                yield Notice(install_log[0], is_transient=True)
+                yield self._leave_out(at, error)
         for at in list(self.examiners):
-            yield from self._check_base(at)
+            self._check_base(at)
 
-    def _check_base(self, at: int) -> Iterator[Event]:
+    def _check_base(self, at: int) -> None:
         examiner = self.examiners[at]
         if examiner.against is None:
             return
@@ -55,8 +53,8 @@ class Targets:
         except NoDevice as error:
             if self._settings.device != "auto":
                 raise CannotRun(str(error)) from None
-            yield self._move_to_cpu(at, error)
-            yield from self._check_base(at)
+            self._move_to_cpu(at, error)
+            self._check_base(at)
 
     def close(self) -> None:
         for examiner in [*self.examiners.values(), *self._bases.values()]:
@@ -84,7 +82,7 @@ class Targets:
             raise
         except InputError as error:
             if isinstance(error, NoDevice) and self._settings.device == "auto":
-                yield self._move_to_cpu(at, error)
+                self._move_to_cpu(at, error)
                 yield self.offer()
                 yield from self.start(at, [mode])
                 return
@@ -92,7 +90,7 @@ class Targets:
             if can_go and not self._settings.wanted[at].mode_names:
                 yield from _leave_out_mode(examiner.session, mode, error)
             else:
-                yield from self._leave_out(at, error)
+                yield self._leave_out(at, error)
             yield self.offer()
         self._started.add((at, mode.name))
 
@@ -130,43 +128,43 @@ class Targets:
             return True
         return bool(self._settings.diff) and isinstance(error, WrongResult)
 
-    def _examiner(self, target: Target, install_log: list[str]) -> Examiner:
-        installed = self._installed(target, "cuda" if self._gpu_share else "cpu", install_log)
+    def _examiner(self, target: Target) -> Examiner:
+        installed = self._installed(target, "cuda" if self._gpu_share else "cpu")
         if not (self._settings.graphs or target.mode_names):
             installed = _with_extra_modes(installed, self._settings)
         return self._examiner_of(installed)
 
-    def _installed(self, target: Target, device: str, install_log: list[str]) -> Installed:
+    def _installed(self, target: Target, device: str) -> Installed:
         builds = find_builds({name: python for name, python in self._settings.builds.items() if name == target.build})
-        return install_for(target, builds, device, install_log.append)
+        return install_for(target, builds, device)
 
     def _examiner_of(self, target: Installed) -> Examiner:
         memory_limit, drift = int(self._settings.limits.memory_gib * 2**30), self._settings.drift
         if not self._settings.compared:
             return Examiner(Session(target, memory_limit, self._gpu_share), drift)
         if target.device not in self._bases:
-            installed = self._installed(self._settings.compared[0], target.device, [])
+            installed = self._installed(self._settings.compared[0], target.device)
             self._bases[target.device] = Examiner(Session(installed, memory_limit, self._gpu_share), drift)
         base = self._bases[target.device]
         examiner = Examiner(SessionWithBase(target, memory_limit, self._gpu_share, base.session), drift)
         examiner.against = base
         return examiner
 
-    def _move_to_cpu(self, at: int, error: NoDevice) -> Notice:
+    def _move_to_cpu(self, at: int, error: NoDevice) -> None:
         """Its base moves with it."""
         session = self.examiners[at].session
         session.close()
         self.examiners[at] = self._examiner_of(replace(session.target, device="cpu"))
-        return Notice(f"Running {session.target.label} on the CPU, and its findings say so. {error}")
+        log.warning(f"Running {session.target.label} on the CPU, and its findings say so. {error}")
 
-    def _leave_out(self, at: int, error: InputError) -> Iterator[Event]:
+    def _leave_out(self, at: int, error: InputError) -> Doubt:
         """On a GPU even a target that was named can go, since frameworks need drivers and libraries of their own."""
         if self._settings.targets and not (self._gpu_share and len(self._settings.wanted) > 1):
             raise CannotRun(str(error)) from None
         if at in self.examiners:
             self.examiners.pop(at).session.close()
-        yield Notice(f"Leaving out {self._settings.wanted[at].name}: {error}")
-        yield Doubt(self._settings.wanted[at].label, "it does not work here, and was left out")
+        log.warning(f"Leaving out {self._settings.wanted[at].name}: {error}")
+        return Doubt(self._settings.wanted[at].label, "it does not work here, and was left out")
 
     def offer(self) -> Ready:
         if not self.examiners:
@@ -195,9 +193,9 @@ def _leave_out_mode(session: Session, removed: Mode, error: InputError) -> Itera
     kept = [mode for mode in session.target.modes if removed not in (mode, framework.baseline_of(mode))]
     session.target = replace(session.target, mode_names=tuple(mode.name for mode in kept))
     if isinstance(error, RemovedMode):
-        yield Notice(f"Leaving out {session.target.label}:{removed.name}, which this release does not have.")
+        log.warning(f"Leaving out {session.target.label}:{removed.name}, which this release does not have.")
     else:
-        yield Notice(f"Leaving out {session.target.label}:{removed.name}: {error}")
+        log.warning(f"Leaving out {session.target.label}:{removed.name}: {error}")
         yield Doubt(session.target.label, f"{removed.name} does not work here, and was left out")
 
 

@@ -20,8 +20,8 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import MAX_ELEMENTS
+from fuzzer.log import log
 from fuzzer.targets.custom import CustomMode
-from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, existing_python, find_mode, install
 
@@ -47,7 +47,6 @@ def check_format(form: str) -> None:
 class Exporter:
     custom: tuple[CustomMode, ...] = ()
     builds: Mapping[str, str] = field(default_factory=dict)
-    notify: Notify = lambda _: None
     checks_newest: bool = False
     disclosure: Disclosure = field(default_factory=Disclosure)
 
@@ -91,7 +90,7 @@ class Exporter:
             return onnx_bytes(finding, session)
 
     def _installed(self, finding: Finding, device: str) -> Installed:
-        return install([recorded_target(finding, self.builds, self.custom)], self.builds, device, self.notify)[0]
+        return install([recorded_target(finding, self.builds, self.custom)], self.builds, device)[0]
 
     def _snippet(self, finding: Finding, *, installs: bool) -> Snippet | None:
         """A report is worth writing without one, so no framework is downloaded for that."""
@@ -107,7 +106,7 @@ class Exporter:
                 raise NoSnippet(f"{target.label} is not installed here to run one; --format snippet installs it")
             return snippet_of(finding, target.framework, mode, self._installed(finding, finding.device).python)
         except InputError as error:
-            self.notify(f"{finding.bucket} has no snippet, since {error}. It gets the whole script.")
+            log.info(f"{finding.bucket} has no snippet, since {error}. It gets the whole script.")
             return None
 
     def _test(self, finding: Finding) -> str:
@@ -120,7 +119,7 @@ class Exporter:
         return f"{heading}\n\n\ndef test_{name}():\n{textwrap.indent(body, '    ')}"
 
     def _on_newest(self, finding: Finding) -> str:
-        trial = try_newest(finding, self.builds, self.custom, self.notify)
+        trial = try_newest(finding, self.builds, self.custom)
         sentence = f"The newest release, {trial.version}, {_ON_NEWEST[trial.state]}."
-        self.notify(f"{finding.bucket}: {sentence}" + (f" {trial.detail[:300]}" if trial.state == "skipped" else ""))
+        log.info(f"{finding.bucket}: {sentence}" + (f" {trial.detail[:300]}" if trial.state == "skipped" else ""))
         return sentence

@@ -11,7 +11,6 @@ from corpus.replay.plan import device_of, recorded_target
 from corpus.store.finding import Finding
 from fuzzer.errors import CouldNotTell, InputError, MisfuseError
 from fuzzer.targets.custom import CustomMode
-from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.install.releases import releases
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, check_targets, install, parse_target
@@ -44,7 +43,6 @@ def bisect(
     named: Iterable[str],
     device: str,
     custom: tuple[CustomMode, ...],
-    notify: Notify,
     watch: Callable[[Trial], None],
 ) -> Boundary:
     """Searches the `named` releases, or else those of the index."""
@@ -56,10 +54,10 @@ def bisect(
     [planned] = check_targets([base], {}, device)
 
     def probe(version: str) -> Trial:
-        trial = _tried(finding, replace(base, version=version), device, notify)
+        trial = _tried(finding, replace(base, version=version), device)
         if trial.state == "skipped" and version == bad:
             # The user's word for this end is not enough. Unless the bug shows somewhere, every release would be good.
-            with Controls({}, custom, notify) as controls:
+            with Controls({}, custom) as controls:
                 problem = controls.problem(finding, finding.mode, planned.device)
             if problem:
                 raise CouldNotTell(f"--bad {bad} could not be tried ({trial.detail}), and {problem}")
@@ -69,26 +67,26 @@ def bisect(
     return search(named or releases(base.framework, planned.device), good, bad, probe)
 
 
-def try_newest(finding: Finding, builds: Mapping[str, str], custom: tuple[CustomMode, ...], notify: Notify) -> Trial:
+def try_newest(finding: Finding, builds: Mapping[str, str], custom: tuple[CustomMode, ...]) -> Trial:
     """Tries the newest release of pip's index. It is `good` only if it is newer, and the recorded build still fails."""
     base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
     if base.framework.tested_version is None:
         raise InputError(f"{base.name} has no releases")
     newest = max(releases(base.framework, finding.device), key=_number)
-    trial = _tried(finding, replace(base, version=newest), finding.device, notify)
+    trial = _tried(finding, replace(base, version=newest), finding.device)
     if trial.state != "good":
         return trial
     if _number(newest) <= _number(finding.framework_version.partition("+")[0]):
         return Trial(newest, "skipped", f"it passes, but it is no newer than {finding.release}, which had the bug")
-    with Controls(builds, custom, notify) as controls:
+    with Controls(builds, custom) as controls:
         problem = controls.problem(finding, finding.mode, finding.device)
     return Trial(newest, "skipped", f"it passes, but {problem}") if problem else trial
 
 
-def _tried(finding: Finding, target: Target, device: str, notify: Notify) -> Trial:
+def _tried(finding: Finding, target: Target, device: str) -> Trial:
     version = str(target.version)
     try:
-        with Session(install([target], {}, device, notify)[0]) as session:
+        with Session(install([target], {}, device)[0]) as session:
             session.check_device()
             return _judged(version, Examiner(session), finding)
     except InputError as error:

@@ -11,7 +11,6 @@ from corpus.replay.plan import recorded_build
 from corpus.store.finding import Finding
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.targets.custom import CustomMode
-from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, find_mode, install
@@ -37,9 +36,9 @@ def tried_again(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedR
 class Controls(ExitStack):
     """Starts each recorded build when it is first needed. A release that is missing is installed."""
 
-    def __init__(self, builds: Mapping[str, str], custom: tuple[CustomMode, ...], notify: Notify) -> None:
+    def __init__(self, builds: Mapping[str, str], custom: tuple[CustomMode, ...]) -> None:
         super().__init__()
-        self._builds, self._custom, self._notify = builds, custom, notify
+        self._builds, self._custom = builds, custom
         self._examiners: dict[tuple[Target, str], Examiner | str] = {}  # or else why that build cannot run
 
     def problem(self, finding: Finding, mode_name: str, device: str) -> str | None:
@@ -73,7 +72,7 @@ class Controls(ExitStack):
 
     def _started(self, target: Target, device: str) -> Examiner | str:
         try:
-            session = self.enter_context(Session(install([target], self._builds, device, self._notify)[0]))
+            session = self.enter_context(Session(install([target], self._builds, device)[0]))
             session.check_device()
             session.version()
         except InputError as error:

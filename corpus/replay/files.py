@@ -9,9 +9,9 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.native import Eager, library_of_name
 from fuzzer.graph.text.parser import parse, read_graph
 from fuzzer.graph.types import GraphError
+from fuzzer.log import log
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
-from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.models.importing import import_model
 from fuzzer.targets.models.model import Model, ModelInputs, is_model, model_file
 from fuzzer.targets.native.eager import SessionEager
@@ -40,11 +40,10 @@ class GraphFiles(ExitStack):
         self,
         targets: Sequence[Target] = (),
         builds: Mapping[str, str] | None = None,
-        notify: Notify = lambda _: None,
         inputs: ModelInputs | None = None,
     ) -> None:
         super().__init__()
-        self._targets, self._builds, self._notify = targets, builds or {}, notify
+        self._targets, self._builds = targets, builds or {}
         self._inputs = inputs or ModelInputs()
         self._sessions: dict[str, Session] = {}  # by library
 
@@ -61,9 +60,9 @@ class GraphFiles(ExitStack):
         session = self._session_for(file.library)
         if session is None:
             raise InputError(f"{name} is a model for {framework_of(file.library).name}, which is not among the targets")
-        self._notify(f"Importing {name}.")
+        log.info(f"Importing {name}.")
         model = import_model(session, file)
-        self._notify(" ".join([_size_of(model), *model.remarks]))
+        log.info(" ".join([_size_of(model), *model.remarks]))
         return model
 
     def checked_against_original(self, model: Model) -> str:
@@ -93,7 +92,7 @@ class GraphFiles(ExitStack):
         name = framework_of(library).name
         own = [target for target in self._targets or [Target(name)] if target.name == name]
         if own and library not in self._sessions:
-            [installed] = install([Target(name, own[0].version, own[0].build)], self._builds, "cpu", self._notify)
+            [installed] = install([Target(name, own[0].version, own[0].build)], self._builds, "cpu")
             self._sessions[library] = self.enter_context(Session(installed))
         return self._sessions.get(library)
 

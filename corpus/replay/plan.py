@@ -16,7 +16,6 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.parser import parse, read_graph
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.frameworks import find_framework
-from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.models.model import Model, is_model
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.target import Installed, Target, check_targets, find_mode, install, parse_target
@@ -150,13 +149,12 @@ class Plan:
         for entry in own or [entry for entry in entries if isinstance(entry.record, Finding)]:
             self.add(entry, target)
 
-    def installed(self, notify: Notify) -> list[tuple[Installed, list[Entry]]]:
+    def installed(self) -> list[tuple[Installed, list[Entry]]]:
         """Nothing is installed until every target has passed the checks that need no install."""
         for target, device in self._entries:
             check_targets([target], self.builds, device)
         return [
-            (install([target], self.builds, device, notify)[0], entries)
-            for (target, device), entries in self._entries.items()
+            (install([target], self.builds, device)[0], entries) for (target, device), entries in self._entries.items()
         ]
 
 

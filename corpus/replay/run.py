@@ -9,8 +9,8 @@ from corpus.replay.plan import Entry, Plan, Record, check_mode
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.graph.graph import Graph
+from fuzzer.log import log
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.install.environments import Notify
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, find_mode, why_unavailable
@@ -43,26 +43,26 @@ class Replayed:
         return mode is not None and mode is framework.baseline_of(mode)
 
 
-def replay_plan(plan: Plan, drift: DriftRule, notify: Notify, *, rename: bool = False) -> Iterator[Replayed]:
-    for target, entries in plan.installed(notify):
-        with Session(target) as session, Controls(plan.builds, plan.custom, notify) as controls:
+def replay_plan(plan: Plan, drift: DriftRule, *, rename: bool = False) -> Iterator[Replayed]:
+    for target, entries in plan.installed():
+        with Session(target) as session, Controls(plan.builds, plan.custom) as controls:
             session.check_device()
-            replayer = _Replayer(Examiner(session, drift), controls, notify, rename=rename)
+            replayer = _Replayer(Examiner(session, drift), controls, rename=rename)
             yield from replayer.replay(entries)
 
 
 class _Replayer:
     """Runs entries on one target."""
 
-    def __init__(self, examiner: Examiner, controls: Controls, notify: Notify, *, rename: bool) -> None:
-        self._examiner, self._controls, self._notify, self._rename = examiner, controls, notify, rename
+    def __init__(self, examiner: Examiner, controls: Controls, *, rename: bool) -> None:
+        self._examiner, self._controls, self._rename = examiner, controls, rename
         self._target, self._version = examiner.session.target, examiner.session.version()
 
     def replay(self, entries: Sequence[Entry]) -> Iterator[Replayed]:
         records = filter(None, map(self._own_record, entries))
         differences = (text for record in records for text in _differences(record, self._target, self._version))
         for difference in dict.fromkeys(differences):
-            self._notify(f"note: {difference}")
+            log.info(f"note: {difference}")
         for entry in entries:
             if entry.model:
                 yield from self._of_model(entry)
@@ -80,7 +80,7 @@ class _Replayer:
 
     def _of_model(self, entry: Entry) -> Iterator[Replayed]:
         assert entry.model is not None
-        for result in model_results(self._examiner, entry.model, self._notify, gradients=entry.with_gradients):
+        for result in model_results(self._examiner, entry.model, log.info, gradients=entry.with_gradients):
             replayed = self._replayed(entry, result.mode.name, result.judgement)
             yield replace(replayed, resolution=result.resolution, first_fault=result.first_fault)
 

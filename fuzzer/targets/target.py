@@ -13,7 +13,7 @@ from fuzzer.errors import InputError, suggest
 from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.frameworks import framework_names
-from fuzzer.targets.install.environments import Notify, built_python, ensure_environment
+from fuzzer.targets.install.environments import built_python, ensure_environment
 from fuzzer.targets.install.machine import cpp_compiler, cpu_features, gpu_count
 from fuzzer.targets.install.packages import folder_with
 
@@ -184,18 +184,18 @@ def existing_python(target: Target, device: str) -> str | None:
     return str(python) if python else None
 
 
-def install(targets: Iterable[Target], builds: Mapping[str, str], device: str, notify: Notify) -> list[Installed]:
+def install(targets: Iterable[Target], builds: Mapping[str, str], device: str) -> list[Installed]:
     """Finds or builds each target's environment, after every check that needs none."""
     planned = check_targets(targets, builds, device)
-    return [_with_environment(target, notify) for target in planned]
+    return [_with_environment(target) for target in planned]
 
 
-def install_for(target: Target, builds: Mapping[str, str], device: str, notify: Notify) -> Installed:
+def install_for(target: Target, builds: Mapping[str, str], device: str) -> Installed:
     """For a worker, whose device Ray has chosen. It leaves out a mode that was named and is for other machines."""
     device = device_for(target.framework, device)
     fitting = [name for name in target.mode_names if not _mismatch(find_mode(target.framework, name), device)]
     names = tuple(fitting or [target.framework.baseline.name]) if target.mode_names else ()
-    return _with_environment(_plan(replace(target, mode_names=names), builds, device), notify)
+    return _with_environment(_plan(replace(target, mode_names=names), builds, device))
 
 
 def check_targets(targets: Iterable[Target], builds: Mapping[str, str], device: str) -> list[Installed]:
@@ -219,9 +219,9 @@ def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
     return planned
 
 
-def _with_environment(target: Installed, notify: Notify) -> Installed:
+def _with_environment(target: Installed) -> Installed:
     version = target.version or str(target.framework.tested_version)
-    python = target.python or str(ensure_environment(target.framework, version, target.device, notify))
+    python = target.python or str(ensure_environment(target.framework, version, target.device))
     for package in (package for mode in target.modes for package in mode.packages):
-        folder_with(package, python, notify)
+        folder_with(package, python)
     return replace(target, python=python)

@@ -8,7 +8,7 @@ import typer
 from corpus.replay import bisect as bisecting
 from corpus.store.corpus import DEFAULT_CORPUS
 from misfuse.cli import options
-from misfuse.cli.output import note, say, say_json, unchecked_status
+from misfuse.cli.output import say, say_json, unchecked_status
 
 
 def bisect(
@@ -34,7 +34,7 @@ def bisect(
             say(f"{finding.framework} {trial.version}  {trial.state}  {' '.join(trial.detail.split())[:300]}")
 
     custom = options.own_settings(config, ())[1]
-    found = bisecting.bisect(finding, good, bad, options.words(releases), device, custom, note, watch)
+    found = bisecting.bisect(finding, good, bad, options.words(releases), device, custom, watch)
     if as_json:
         say_json({"event": "summary", **asdict(found)})
     else:

@@ -140,7 +140,7 @@ def _row(target: Target, device: str, state: str, **fields: Any) -> Row:
 def _examined(target: Target, builds: Mapping[str, str], device: str, seconds: float = 0) -> Row:
     """With `seconds`, every mode and the conformance checks. Without, the modes that were named, or the main one."""
     try:
-        with Session(install_for(target, builds, device, note)) as session:
+        with Session(install_for(target, builds, device)) as session:
             examiner, started = Examiner(session), time.monotonic()
             self_test(examiner, examiner.baseline)
             self_test_reference(examiner)

@@ -63,7 +63,7 @@ def export(
     selection = filters.selection_of(framework, verdict, mode, status, search)
     chosen = list(map(bucket_index.find, filters.chosen_ids(bucket_index, ids, selection, everything=everything)))
     builds, custom = options.own_settings(config, build)
-    exporter = Exporter(custom, builds, note, check_newest, disclosure)
+    exporter = Exporter(custom, builds, check_newest, disclosure)
     folder = output if output and (len(ids) != 1 or output.is_dir()) else None
     if folder:
         _make_folder(folder)
@@ -110,7 +110,7 @@ def _export_inputs(ids: list[str], path: Path, corpus: str, disclosure: Disclosu
     if len(ids) != 1:
         raise InputError("--inputs takes one id or one .graph file")
     check_writable(path)
-    with GraphFiles(notify=note) as files:
+    with GraphFiles() as files:
         entry = Loader(corpus, files).load(ids[0])
     graph = disclosure.runnable(entry.record).parsed if isinstance(entry.record, Finding) else entry.graph
     assert graph is not None

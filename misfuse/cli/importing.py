@@ -38,7 +38,7 @@ def import_(
     check_writable(output)
     builds, custom = options.own_settings(config, build)
     wanted = parse_targets([target] if target else [], custom)
-    with GraphFiles(wanted, find_builds(builds), note, options.model_inputs(inputs, size, [file])) as files:
+    with GraphFiles(wanted, find_builds(builds), options.model_inputs(inputs, size, [file])) as files:
         model = files.read_model(file)
         imported = model.as_graph()
         note(files.checked_against_original(model))

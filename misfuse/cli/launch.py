@@ -113,15 +113,15 @@ def _checked_here(journal: Journal) -> Journal:
 def _installed_here(journal: Journal) -> Journal:
     """Workers would do this too, but here its progress can be shown."""
     settings = journal.settings
-    install(settings.compared, settings.builds, settings.device, note)
+    install(settings.compared, settings.builds, settings.device)
     if settings.targets:
-        install(settings.wanted, settings.builds, settings.device, note)
+        install(settings.wanted, settings.builds, settings.device)
         return journal
     note("No -t was given, so using every framework.")
     left_out = []
     for target in settings.wanted:
         try:
-            install([target], {}, settings.device, note)
+            install([target], {}, settings.device)
         except InputError as error:
             left_out.append(target.name)
             note(f"Leaving out {target.name}: {error}")

@@ -1,5 +1,6 @@
 """The `misfuse` command, and its exit statuses."""
 
+import logging
 import os
 import sys
 import traceback
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from fuzzer.errors import CouldNotTell, InputError, MisfuseError
+from fuzzer.log import logging_to
 from fuzzer.version import VERSION
 from misfuse.cli import (
     bisect,
@@ -30,7 +32,7 @@ from misfuse.cli import (
     upkeep,
 )
 from misfuse.cli.help import GroupedCommands, GroupedOptions, examples
-from misfuse.cli.output import BAD_INPUT, FAILED, UNCHECKED, note
+from misfuse.cli.output import BAD_INPUT, FAILED, UNCHECKED, note, show_record
 
 _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Campaigns": {
@@ -122,7 +124,8 @@ def exit_with_status(command: Callable[[], None]) -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        command()
+        with logging_to(show_record, logging.DEBUG):
+            command()
     except CouldNotTell as error:
         note(f"could not tell: {error}")
         sys.exit(UNCHECKED)

@@ -61,11 +61,11 @@ def minimize(
     check_targets(wanted, builds, device)
     if output:
         check_writable(output)
-    with GraphFiles(wanted, builds, note, options.model_inputs(inputs, size, [file])) as files:
+    with GraphFiles(wanted, builds, options.model_inputs(inputs, size, [file])) as files:
         model = files.read_model(file) if is_model(file) else None
         graph = None if model else files.read(file)
     store = corpus and Corpus.for_writing(corpus)
-    with Session(install(wanted, builds, device, note)[0]) as session:
+    with Session(install(wanted, builds, device)[0]) as session:
         session.check_device()
         examiner = Examiner(session, drift)
         if model:
@@ -83,8 +83,6 @@ def minimize(
                 # One that is stored already is added again if it is private, since this user may lack its values.
                 if store and (finding.origin == USERS or not BucketIndex(store).has(finding)):
                     store.add(finding)
-        for warning in session.take_warnings():
-            note(f"warning: {warning}")
     _describe(finding, len(graph.ops))
     _hand_over(finding, file, output, as_json=as_json)
     if corpus:

@@ -1,6 +1,7 @@
 """Where text goes. Results go to stdout, and all else to stderr, so that `--json` output stays clean."""
 
 import json
+import logging
 import os
 import shlex
 import sys
@@ -40,6 +41,11 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     _print(text, sys.stderr)
+
+
+def show_record(record: logging.LogRecord) -> None:
+    prefix = "warning: " if record.levelno >= logging.WARNING else ""
+    note(prefix + record.getMessage())
 
 
 def _print(text: str, stream: TextIO) -> OSError | None:

@@ -64,7 +64,7 @@ def replay(
     if junit_path:
         check_writable(junit_path)
     refused: dict[str, str] = {}  # the cases that cannot run at all, and why
-    with GraphFiles(named, builds, note, options.model_inputs(inputs, size, cases or ())) as files:
+    with GraphFiles(named, builds, options.model_inputs(inputs, size, cases or ())) as files:
         loader = Loader(corpus, files)
         entries: list[Entry] = []
         for name in cases or ():
@@ -88,7 +88,7 @@ def replay(
                 _assign(plan, entry, named, device)
 
     results = []
-    for result in replay_plan(plan, drift, note, rename=vary_names):
+    for result in replay_plan(plan, drift, rename=vary_names):
         _report(result, as_json=as_json, changes_only=everything)
         results.append(result)
 

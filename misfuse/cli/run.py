@@ -20,7 +20,6 @@ from fuzzer.targets.target import Target, find_builds, parse_builds
 from misfuse.cli import options
 from misfuse.cli.jobs import submit
 from misfuse.cli.launch import launch
-from misfuse.cli.output import note
 
 
 def run(
@@ -164,5 +163,5 @@ def _given_graphs(paths: list[Path], values: dict[str, Any], inputs: ModelInputs
         {"seed": 0, **{name: values[name] for name in ("targets", "modes", "builds") if name in values}}
     )
     loaders = [*settings.wanted, *(Target(framework.name) for framework in real_frameworks())]
-    with GraphFiles(loaders, find_builds(settings.builds), note, inputs) as reader:
+    with GraphFiles(loaders, find_builds(settings.builds), inputs) as reader:
         return read_seed_files(paths, reader, settings.wanted)

@@ -58,7 +58,7 @@ def shrink_all(
             note(f"warning: {error}")
             yield _row(bucket_index, finding, "unchanged")
     for (target, device), its_findings in plan.items():
-        with Session(install([target], builds, device, note)[0]) as session:
+        with Session(install([target], builds, device)[0]) as session:
             for finding, outcome in _finish(Examiner(session), bucket_index, its_findings, seconds):
                 yield _row(bucket_index, finding, outcome)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from fuzzer.log import log
 from fuzzer.targets.framework import Mode, Switch
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
@@ -45,7 +46,7 @@ def _is_broken(examiner: Examiner, switch: Switch, *, is_suspect: bool) -> bool:
         problems[switch.id] = _control_problem(examiner, switch.mode)
     if problem := problems[switch.id]:
         message = f"Blame cannot turn off {switch.label} in this version of {examiner.session.target.label}"
-        examiner.session.warn_once(switch.id, f"{message}: {problem}")
+        log.warning(f"{message}: {problem}")
     return problem is not None
 
 

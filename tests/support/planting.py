@@ -47,7 +47,7 @@ class Copy:
 @contextmanager
 def copy_of(framework, name):
     """Of hard links, so it takes a second and no room. Compilers cache by path, so a name always gets the same one."""
-    [target], root = install([parse_target(framework)], {}, "cpu", print), cache_dir() / "planted" / name
+    [target], root = install([parse_target(framework)], {}, "cpu"), cache_dir() / "planted" / name
     shutil.rmtree(root, ignore_errors=True)
     shutil.copytree(Path(target.python).parents[1], root, symlinks=True, copy_function=os.link)
     try:

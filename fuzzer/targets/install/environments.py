@@ -16,6 +16,7 @@ from typing import TextIO
 import platformdirs
 
 from fuzzer.errors import InputError, MachineError
+from fuzzer.log import log
 from fuzzer.targets.faults import (
     Folder,
     fault_in_text,
@@ -27,8 +28,6 @@ from fuzzer.targets.faults import (
 )
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags, without_passwords
-
-Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def built_python(framework: Framework, version: str, device: str) -> Path | None
     return python if (folder / "complete").exists() and python.exists() else None
 
 
-def ensure_environment(framework: Framework, version: str, device: str, notify: Notify) -> Path:
+def ensure_environment(framework: Framework, version: str, device: str) -> Path:
     if python := built_python(framework, version, device):
         return python
     folder, release = _folder(framework, version, device), _python_version(framework)
@@ -77,23 +76,23 @@ def ensure_environment(framework: Framework, version: str, device: str, notify: 
         where=["--python", str(folder)],
         first=["venv", "--quiet", "--python", base, str(folder)],
     )
-    install_once(folder, recipe, notify, lambda: bool(built_python(framework, version, device)))
+    install_once(folder, recipe, lambda: bool(built_python(framework, version, device)))
     return folder / "bin" / "python"
 
 
-def install_once(folder: Path, recipe: Recipe, notify: Notify, is_done: Callable[[], bool]) -> None:
+def install_once(folder: Path, recipe: Recipe, is_done: Callable[[], bool]) -> None:
     """Under a lock, so that several processes can ask for the same."""
     if importlib.util.find_spec("uv") is None:
         wanted = shlex.join(recipe.requirements)
         raise InputError(f"{recipe.name} is not installed, and there is no uv here to install it: pip install {wanted}")
     try:
         with machine_errors(cache_folder()), _lock_file(folder) as lock:
-            _wait_for(lock.fileno(), lambda: notify(f"Waiting for another process to install {recipe.name}"))
+            _wait_for(lock.fileno(), recipe)
             if not is_done():
-                notify(f"Installing {recipe.name} into {folder} (first use only)")
+                log.info(f"Installing {recipe.name} into {folder} (first use only)")
                 started = time.monotonic()
-                _build(folder, recipe, lock.fileno(), notify)
-                notify(f"Installed {recipe.name} in {time.monotonic() - started:.0f} s")
+                _build(folder, recipe, lock.fileno())
+                log.debug(f"Installed {recipe.name} in {time.monotonic() - started:.0f} s")
     except OSError as error:
         raise InputError(
             f"cannot write to {folder.parent}: {error.strerror}; set MISFUSE_CACHE to another folder"
@@ -105,21 +104,21 @@ def _lock_file(folder: Path) -> TextIO:
     return folder.with_name(f"{folder.name}.lock").open("w")
 
 
-def _wait_for(lock: int, tell: Callable[[], None]) -> None:
+def _wait_for(lock: int, recipe: Recipe) -> None:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        tell()
+        log.info(f"Waiting for another process to install {recipe.name}")
         fcntl.flock(lock, fcntl.LOCK_EX)
 
 
-def _build(folder: Path, recipe: Recipe, lock: int, notify: Notify) -> None:
+def _build(folder: Path, recipe: Recipe, lock: int) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     settings = pip_settings()
     # Without bytecode, every start of a large framework would take several times as long.
     installing = ["pip", "install", *recipe.where, "--compile-bytecode", *uv_flags(settings), *recipe.requirements]
     for step in filter(None, [recipe.first, installing]):
-        status, complaint = _run_uv(step, uv_environment(settings), folder.parent, lock, notify)
+        status, complaint = _run_uv(step, uv_environment(settings), folder.parent, lock)
         if status:
             fault = _fault_of_uv(status, complaint)  # before the folder goes, and the disk has room again
             shutil.rmtree(folder, ignore_errors=True)
@@ -138,7 +137,7 @@ def _fault_of_uv(status: int, complaint: str) -> str:
     return fault_in_text(complaint, folders) or fault_of_disk(cache_folder())
 
 
-def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: int, notify: Notify) -> tuple[int, str]:
+def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: int) -> tuple[int, str]:
     """Gives uv's exit status and its complaints. It holds the lock too, in case it outlives us and goes on writing."""
     from uv import find_uv_bin  # here, since frameworks that are installed already need no uv
 
@@ -148,7 +147,7 @@ def _run_uv(arguments: list[str], environment: dict[str, str], cwd: Path, lock: 
     ) as uv:
         for line in map(without_passwords, uv.stdout or ()):
             if line.startswith(("Resolved", "Downloading", "Prepared")):
-                notify(f"  {line.strip()}")
+                log.debug(f"  {line.strip()}")
             elif not line.startswith("Using Python"):
                 rest += line.split()
     return uv.returncode, " ".join(rest)

@@ -7,7 +7,7 @@ from pathlib import Path
 from fuzzer.errors import InputError, MachineError
 from fuzzer.targets.faults import killed, outside_signal
 from fuzzer.targets.framework import Package
-from fuzzer.targets.install.environments import Notify, Recipe, cache_dir, install_once
+from fuzzer.targets.install.environments import Recipe, cache_dir, install_once
 
 _QUESTION = (
     "import importlib.util, sys; print(*sys.version_info[:2], sep='.'); print(importlib.util.find_spec(sys.argv[1]))"
@@ -26,7 +26,7 @@ def _ask(python: str, module: str) -> tuple[str, bool]:
     return version, spec != "None"
 
 
-def folder_with(package: Package, python: str, notify: Notify = lambda _: None) -> Path | None:
+def folder_with(package: Package, python: str) -> Path | None:
     """None if the interpreter has the package itself."""
     version, has_it = _ask(python, package.module)
     if has_it:
@@ -35,5 +35,5 @@ def folder_with(package: Package, python: str, notify: Notify = lambda _: None) 
     folder = cache_dir() / "packages" / f"{name.replace(' ', '-')}-py{version}"
     if not (marker := folder / "complete").exists():
         where = ["--python", python, "--target", str(folder), "--no-deps"]
-        install_once(folder, Recipe(name, version, [package.requirement], where), notify, marker.exists)
+        install_once(folder, Recipe(name, version, [package.requirement], where), marker.exists)
     return folder

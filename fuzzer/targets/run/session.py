@@ -10,6 +10,7 @@ import numpy as np
 from fuzzer.errors import InputError, MachineError, MisfuseError, NoDevice
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
+from fuzzer.log import log
 from fuzzer.targets.child.blocks import Span, is_within
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of, imports_for
@@ -53,8 +54,6 @@ class Session:
         self.reaching_modes: set[str] = set()  # those in which some of that code has run
         self._memory_limit = memory_limit
         self._broken_short_cuts: set[str] = set()
-        self._warned_of: set[str] = set()
-        self._warnings: list[str] = []
         self._runners: dict[tuple[tuple[str, str], ...], Runners] = {}
         self._setup = _gpu_limit(self.framework, gpu_share) if target.device == "cuda" else ""
         self._proof = _device_proof(self.framework)
@@ -77,30 +76,20 @@ class Session:
     def was_evicted(self) -> bool:
         return bool(self._runners) and not any(runners.alive for runners in self._runners.values())
 
-    def warn_once(self, subject: str, message: str) -> None:
-        if subject not in self._warned_of:
-            self._warned_of.add(subject)
-            self._warnings.append(message)
-
     def warn_of_probe(self, mode: Mode, problem: str) -> None:
         """Several modes may share a probe. The message names the first of them, so that it is the same from each."""
         first = next((other for other in self.target.modes if other.probe == mode.probe), mode)
         where = f"{self.target.label}:{first.name}"
-        self.warn_once(
-            mode.probe,
+        log.warning(
             f"The probe of {where} does not work on this version, so feedback may miss what its compiler does:"
             f" {headline(problem)[:200]}",
+            extra={"subject": (self.target.label, mode.probe)},
         )
 
     def give_up_short_cuts(self, mode: Mode, problem: str) -> None:
         self._broken_short_cuts.add(mode.short_cuts)
         message = f"Screening does not work on this version of {self.target.label}, so every compile is a stock one"
-        self.warn_once(mode.short_cuts, f"{message}: {headline(problem)[:200]}")
-
-    def take_warnings(self) -> list[str]:
-        """What the user has yet to hear about probes, switches and short cuts that do not work here."""
-        warnings, self._warnings = self._warnings, []
-        return warnings
+        log.warning(f"{message}: {headline(problem)[:200]}")
 
     def commit(self) -> str:
         """The one that the framework says it was built from, or else that of the checkout which it is imported from."""

@@ -119,7 +119,7 @@ def test_the_newest_release_is_good_only_if_it_is_newer_and_the_control_fails(
     monkeypatch.setattr(bisect, "releases", lambda *_: [newest])
     monkeypatch.setattr(bisect, "_tried", lambda _, target, *__: bisect.Trial(target.version, "good", "ok"))
     monkeypatch.setattr(bisect.Controls, "problem", lambda *_: control)
-    assert bisect.try_newest(finding, {}, (), print).state == state
+    assert bisect.try_newest(finding, {}, ()).state == state
 
 
 def test_a_bisection_in_which_the_bug_never_shows_has_no_answer(planted_findings, monkeypatch):
@@ -127,4 +127,4 @@ def test_a_bisection_in_which_the_bug_never_shows_has_no_answer(planted_findings
     monkeypatch.setattr(bisect, "_tried", lambda _, target, *__: bisect.Trial(target.version, "skipped", "no wheel"))
     monkeypatch.setattr(bisect.Controls, "problem", lambda *_: "it passes where it was recorded")
     with pytest.raises(CouldNotTell, match="passes where it was recorded"):
-        bisect.bisect(finding, "1.0", "2.0", ["1.5"], "cpu", (), print, print)
+        bisect.bisect(finding, "1.0", "2.0", ["1.5"], "cpu", (), print)

@@ -1,6 +1,7 @@
 """Real uv, on a wheel that the test makes."""
 
 import base64
+import logging
 import os
 import subprocess
 import threading
@@ -15,6 +16,7 @@ from cluster.settings.model import Settings
 from cluster.worker import Worker
 from cluster.worker.targets import Targets
 from fuzzer.errors import InputError, MachineError
+from fuzzer.log import logging_to
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.install import machine
 from fuzzer.targets.install.environments import built_python, ensure_environment
@@ -45,21 +47,21 @@ def imports_tiny(python):
 
 def test_builds_at_the_same_time_make_one_environment(tiny):
     notes = []
-    with ThreadPoolExecutor(3) as pool:
-        [python] = set(pool.map(lambda _: ensure_environment(tiny, "1", "cpu", notes.append), range(3)))
+    with logging_to(notes.append), ThreadPoolExecutor(3) as pool:
+        [python] = set(pool.map(lambda _: ensure_environment(tiny, "1", "cpu"), range(3)))
     assert imports_tiny(python)
-    assert sum(note.startswith("Installing") for note in notes) == 1
+    assert sum(note.getMessage().startswith("Installing") for note in notes) == 1
 
 
 def test_an_interrupted_build_is_redone(tiny):
     def interrupt(note):
-        if "Resolved" in note:
+        if "Resolved" in note.getMessage():
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        ensure_environment(tiny, "1", "cpu", interrupt)
+    with pytest.raises(KeyboardInterrupt), logging_to(interrupt, logging.DEBUG):
+        ensure_environment(tiny, "1", "cpu")
     assert built_python(tiny, "1", "cpu") is None
-    assert imports_tiny(ensure_environment(tiny, "1", "cpu", print))
+    assert imports_tiny(ensure_environment(tiny, "1", "cpu"))
 
 
 def test_an_install_that_the_machine_ends_is_its_fault_and_leaves_nothing(tiny, tmp_path, monkeypatch):
@@ -67,7 +69,7 @@ def test_an_install_that_the_machine_ends_is_its_fault_and_leaves_nothing(tiny, 
     uv.chmod(0o755)
     monkeypatch.setattr("uv.find_uv_bin", lambda: str(uv))
     with pytest.raises(MachineError, match="uv was killed by SIGKILL"):
-        ensure_environment(tiny, "1", "cpu", print)
+        ensure_environment(tiny, "1", "cpu")
     assert [path.suffix for path in (tmp_path / "cache/environments").iterdir()] == [".lock"]
 
 
@@ -110,16 +112,17 @@ def test_one_index_is_listed_and_installed_from_and_its_password_stays_private(p
         subprocess.Popen, "__init__", lambda self, words, **how: shown.append(words) or start(self, words, **how)
     )
     assert releases(private_index, "cpu") == ["1"]
-    assert imports_tiny(ensure_environment(private_index, "1", "cpu", shown.append))
-    with pytest.raises(InputError, match="cannot install tiny==2") as refusal:
-        ensure_environment(private_index, "2", "cpu", shown.append)
+    with logging_to(lambda record: shown.append(record.getMessage()), logging.DEBUG):
+        assert imports_tiny(ensure_environment(private_index, "1", "cpu"))
+        with pytest.raises(InputError, match="cannot install tiny==2") as refusal:
+            ensure_environment(private_index, "2", "cpu")
     assert "sesame" not in str([*shown, refusal.value])
 
 
 def test_an_address_that_uv_cannot_read_is_shown_without_its_password(tiny, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "http://me:open/sesame@127.0.0.1/simple?token=sesame")
     with pytest.raises(InputError, match="/simple") as refusal:
-        ensure_environment(tiny, "1", "cpu", print)
+        ensure_environment(tiny, "1", "cpu")
     assert "sesame" not in str(refusal.value)
 
 
@@ -129,12 +132,12 @@ def test_arm_cpus_are_told_apart(monkeypatch):
     assert machine.hardware.__wrapped__("cpu") == "Arm 0x41:0xd40 (sve)"
 
 
-def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(monkeypatch):
+def test_a_framework_that_cannot_be_installed_is_an_error_only_if_it_was_named(monkeypatch, warnings_logged):
     with pytest.raises(InputError, match="cannot install apache-tvm"):
         list(Targets(Settings(seed=0, targets=["tvm", "canary"]), 0).install())
     monkeypatch.setattr(
         "cluster.settings.model.real_frameworks", lambda: [find_framework("tvm"), find_framework("canary")]
     )
-    *notices, ready = Worker(Settings(seed=0), "test").prepare()
-    assert notices[0].message.startswith("Leaving out tvm: cannot install apache-tvm")
+    *_, ready = Worker(Settings(seed=0), "test").prepare()
+    assert warnings_logged[0].startswith("Leaving out tvm: cannot install apache-tvm")
     assert [offered.target for offered in ready.targets] == [1]

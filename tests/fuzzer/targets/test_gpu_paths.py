@@ -34,7 +34,7 @@ def canary_on_gpu(monkeypatch):
         changed = [replace(mode, devices=("cpu", "cuda"), **(modes or {}).get(mode.name, {})) for mode in canary.modes]
         framework = replace(canary, **{"has_cuda": "True", "modes": tuple(changed), **fields})
         monkeypatch.setattr("fuzzer.targets.target.with_custom_modes", lambda *_: framework)
-        sessions.append(Session(install_for(parse_target("canary"), {}, "cuda", print)))
+        sessions.append(Session(install_for(parse_target("canary"), {}, "cuda")))
         return Examiner(sessions[-1])
 
     yield examiner

@@ -116,7 +116,7 @@ def test_a_headline_is_the_cause_and_not_the_stack():
 def test_a_variable_that_turns_a_compiler_off_is_not_inherited_unless_a_mode_sets_it(monkeypatch):
     for name in ("TORCHDYNAMO_DISABLE", "JAX_DISABLE_JIT", "A_USERS_OWN"):
         monkeypatch.setenv(name, "1")
-    with Session(install([parse_target("canary")], {}, "cpu", print)[0]) as session:
+    with Session(install([parse_target("canary")], {}, "cpu")[0]) as session:
         mode = replace(session.framework.baseline, environment={"JAX_DISABLE_JIT": "1"})
         seen = session.start(mode).prepare("import os\nanswer = list(os.environ)")
     assert [name in seen for name in ("TORCHDYNAMO_DISABLE", "JAX_DISABLE_JIT", "A_USERS_OWN")] == [False, True, True]

@@ -45,7 +45,7 @@ def build_driver(target, folder):
 
 @contextmanager
 def session_on_cuda(name):
-    target = install_for(parse_target(name), {}, "cuda", print)
+    target = install_for(parse_target(name), {}, "cuda")
     build_driver(target, Path(os.environ["LD_LIBRARY_PATH"]))
     with Session(target) as session:
         yield session

@@ -6,7 +6,7 @@ from itertools import chain
 
 import pytest
 
-from cluster.messages import Block, Notice, Ready, TargetModes
+from cluster.messages import Block, Ready, TargetModes
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from corpus.store.rows import finding_of
@@ -45,18 +45,18 @@ def examiner(request, examiner_of):
     return examiner_of(request.param)
 
 
-def test_every_mode_runs_a_pack(examiner):
+def test_every_mode_runs_a_pack(examiner, warnings_logged):
     baseline_runs = [examiner.run_baseline(with_x(text)) for text in (NEIGHBOUR_MEAN, "output(relu(x @ x.mT) @ x, x)")]
     for mode in examiner.session.target.modes:
         results = examiner.screening().run_pack(baseline_runs, mode, probe=True)
         assert [result.judgement.verdict for result in results] == ["ok", "ok"], mode.name
-    assert not examiner.session.take_warnings()
+    assert not warnings_logged
 
 
-def test_every_probe_and_short_cut_passes_the_self_test(examiner):
+def test_every_probe_and_short_cut_passes_the_self_test(examiner, warnings_logged):
     for mode in {(mode.probe, mode.short_cuts): mode for mode in examiner.session.target.modes[:0:-1]}.values():
         self_test(examiner.screening(), mode, probes=True)
-    assert examiner.session.take_warnings() == []
+    assert warnings_logged == []
 
 
 def test_the_tested_version_knows_every_switch(examiner):
@@ -165,7 +165,7 @@ def test_onednn_is_on_in_its_own_mode_only(tensorflow):
 @pytest.mark.skipif(not gpu_count(), reason="needs an NVIDIA GPU")
 @pytest.mark.parametrize("target", [name for name in REAL if "cuda" in find_framework(name).baseline.devices])
 def test_every_mode_runs_on_a_gpu(target):
-    with Session(install([parse_target(target)], {}, "cuda", print)[0]) as session:
+    with Session(install([parse_target(target)], {}, "cuda")[0]) as session:
         session.check_device()
         assert {result.judgement.verdict for result in Examiner(session).in_every_mode(with_x(NEIGHBOUR_MEAN))} == {
             "ok"
@@ -318,8 +318,8 @@ def test_a_bug_in_every_mode_is_shown_to_other_frameworks(tensorflow, examiner_o
     assert (finding.in_baseline, finding.blame.other_frameworks) == (True, {"onnxruntime": "unsupported", "jax": "ok"})
 
 
-def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch):
-    [stock] = install([parse_target("torch")], {}, "cpu", print)
+def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch, warnings_logged):
+    [stock] = install([parse_target("torch")], {}, "cpu")
     framework = find_framework("torch")
     gone = replace(find_mode(framework, "torchscript"), build="vars(torch.jit).pop('trace', 0)\nreturn torch.jit.trace")
     fewer = replace(framework, modes=(framework.baseline, gone))
@@ -328,8 +328,8 @@ def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch):
     block = Block(range(1), (TargetModes(0, ("torchscript",)),))
     with closing(Worker(Settings.checked(seed=1, targets=["torch@later"], builds=builds), "test")) as worker:
         events = [*worker.prepare(), *worker.work(block, 600)]
-    [notice] = [event for event in events if isinstance(event, Notice)]
-    assert "Leaving out torch@later:torchscript" in notice.message
+    [notice] = warnings_logged
+    assert "Leaving out torch@later:torchscript" in notice
     assert [event for event in events if isinstance(event, Ready)][-1].targets == (TargetModes(0, ("eager",)),)
     named = Settings.checked(seed=1, targets=["torch@later:torchscript"], builds=builds)
     with closing(Worker(named, "test")) as worker, pytest.raises(InputError, match="this release has no torchscript"):
