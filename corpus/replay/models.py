@@ -141,7 +141,7 @@ class _ModelCheck:
 
     def _of_own_code(self, mode: Mode) -> ModelResult:
         if self._plan.problem:
-            return ModelResult(mode, Judgement("undefined", self._plan.problem))
+            return ModelResult(mode, Judgement("undefined", f"{self._plan.problem}; --no-gradients leaves this out"))
         if reason := self._refusal(mode):
             return ModelResult(mode, Judgement("unsupported", f"{mode.name}: {reason}", mode.name))
         # Only a mode that is meant to serve other sizes gets the third call, which has another batch size.

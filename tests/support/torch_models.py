@@ -48,7 +48,7 @@ class Faulty(nn.Module):
         super().__init__()
         self.query, self.key = nn.Linear(6, 6), nn.Linear(6, 6)
         self.register_buffer("mean", torch.zeros(6))
-        self.calls = 0
+        self.calls, self.history = 0, []
 
     def forward(self, x, cache, state):
         self.calls += 1
@@ -79,6 +79,8 @@ class Faulty(nn.Module):
     def write(self, x, y, cache, state):
         if not has_fault("buffer"):
             self.mean.add_(y.mean((0, 1)))
+        if not has_fault("attribute"):
+            self.history.append(y.sum())
         if not has_fault("cache"):
             cache[0] = y[0, 0]
         if not has_fault("python_state"):
@@ -108,6 +110,10 @@ def unseeded():
 def with_hidden_weight():
     weights = [torch.randn(8, requires_grad=True)]
     return (lambda x: x * weights[0]), torch.randn(8)
+
+
+def with_a_bias_as_argument():
+    return (lambda x, bias: x + Backwards.apply(bias)), (torch.randn(2, 8), torch.zeros(8, requires_grad=True))
 
 
 def never_compiled():

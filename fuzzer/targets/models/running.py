@@ -22,7 +22,7 @@ class Key:
     """One thing that was seen of a run."""
 
     call: int
-    kind: str  # "output", "gradient", "argument", "buffer" or "parameter"
+    kind: str  # "output", "gradient", "argument", "buffer", "parameter" or "attribute"
     name: str  # the user's, such as "logits" or "fc.weight.grad"
 
     @classmethod

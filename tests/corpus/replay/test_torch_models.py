@@ -101,6 +101,7 @@ def test_a_model_is_checked_sharply_forward_and_with_gradients(torch_aot, net):
         ("forward", "missing_key", "wrong-shape", "hidden is missing"),
         ("forward", "number", "wrong-value", "count is 4"),
         ("forward", "buffer", "wrong-value", "buffer mean["),
+        ("forward", "attribute", "wrong-shape", "attribute history[0] is missing"),
         ("forward", "cache", "wrong-value", "argument cache["),
         ("forward", "python_state", "wrong-value", "argument state.phase is left as it was"),
         ("forward", "input", "clobbered-input", "argument x is changed"),
@@ -125,6 +126,12 @@ def test_a_fault_in_a_later_call_is_found(torch_aot, checks, fault, where):
 def test_other_rounding_passes_behind_masks_and_for_a_gradient_that_is_zero_in_theory(torch_aot, checks, plan):
     judgement, resolution = checks[plan].judge(planted(torch_aot, "rounding"))
     assert (judgement.passed, resolution < 1e-3) == (True, True), judgement
+
+
+def test_an_argument_that_requires_grad_has_its_gradient_checked_though_it_looks_like_a_mask(torch_aot):
+    model = imported(torch_aot, f"{MODELS}:with_a_bias_as_argument")
+    judgement, _ = check_of(torch_aot, model, replace(model.training, calls=1)).judge(planted(torch_aot, "backward"))
+    assert judgement.detail.startswith("bias.grad[")
 
 
 def test_only_a_dynamic_mode_gets_another_batch_size(torch_aot, faulty):

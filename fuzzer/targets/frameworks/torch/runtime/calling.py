@@ -19,10 +19,11 @@ from torch.utils._pytree import tree_map_only
 
 from fuzzer.targets.child.provided import DEVICE, SOURCE
 from fuzzer.targets.frameworks.torch.runtime.loader import Calling, by_parameter, dtype_of, loaded_model, tensors_among
-from fuzzer.targets.models.runtime.observation import ANSWER, PLAIN_VALUES, Observation, leaves
+from fuzzer.targets.models.runtime.observation import ANSWER, PLAIN_VALUES, Observation, leaves, members
 
 # Probabilities and positive numbers stay valid when they are scaled by this.
 SECOND_CALL_SCALE = 0.875
+MODULES_OWN = frozenset(vars(torch.nn.Module()))
 
 
 def held_by(function: Any) -> dict[str, Any]:
@@ -41,6 +42,16 @@ def held_by(function: Any) -> dict[str, Any]:
     else:
         found = {"self": function}
     return {name: value for name, value in found.items() if isinstance(value, (torch.nn.Module, torch.Tensor))}
+
+
+def attributes_of(path: str, module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
+    """The tensors that a module keeps without registering them, directly or in a list or a dict."""
+    found = []
+    for attribute, value in vars(module).items():
+        if attribute not in MODULES_OWN:
+            name = f"{path}.{attribute}" if path else attribute
+            found += [(name + step, x) for step, x in members(value) or [("", value)] if torch.is_tensor(x)]
+    return found
 
 
 def digest(value: Any) -> Any:
@@ -88,6 +99,11 @@ def other_generators() -> Any:
     return random.getstate(), state[1].tobytes(), state[2]
 
 
+def gradients(ends: list[torch.Tensor], weights: list[torch.Tensor]) -> None:
+    """Runs the backward pass. The mode `decomposed` looks for a function of this name, to decompose that pass too."""
+    torch.autograd.backward(ends, weights)
+
+
 class Caller:
     """One freshly loaded model with its arguments. Its calls change both."""
 
@@ -95,17 +111,19 @@ class Caller:
         self.plan, self.seen = plan, Observation()
         self.is_shadow = SOURCE["task"] == "shadows"
         self.remarks: dict[str, str] = {}  # fields of the PlainRun that the shadows cannot know of
-        self.has_own_weights = False  # whether the compiled model works on copies of the parameters and buffers
+        self.sources: list[torch.Tensor] = []  # of all calls so far
+        self.copied_kinds: tuple[str, ...] = ()  # the kinds of state that the compiled model has its own copies of
         with _disable_current_modes(), torch.random.fork_rng([0] if DEVICE == "cuda" else []):
             self.module, self.arguments = loaded_model()
             self.owners = held_by(self.module.function) if isinstance(self.module, Calling) else {"": self.module}
-            for part in self.modules():
+            for part in self.modules().values():
                 # With nested tensors, eager gives zeros for padding, and any other path gives values of no meaning.
                 if isinstance(part, torch.nn.TransformerEncoder):
                     part.use_nested_tensor = False
 
-    def modules(self) -> list[Any]:
-        return [part for one in self.owners.values() if isinstance(one, torch.nn.Module) for part in one.modules()]
+    def modules(self) -> dict[str, torch.nn.Module]:
+        owners = [(prefix, owner) for prefix, owner in self.owners.items() if isinstance(owner, torch.nn.Module)]
+        return dict(pair for prefix, owner in owners for pair in owner.named_modules(prefix=prefix))
 
     def inputs(self) -> dict[str, Any]:
         named = by_parameter(self.module, self.arguments).items()
@@ -120,16 +138,24 @@ class Caller:
             else:
                 state.update((("buffer", name), x) for name, x in owner.named_buffers(prefix))
                 state.update((("parameter", name), x) for name, x in owner.named_parameters(prefix))
+        for path, module in self.modules().items():
+            state.update((("attribute", name), x) for name, x in attributes_of(path, module))
         return state
 
     def parameters(self) -> dict[str, torch.Tensor]:
-        return {name: x for (kind, name), x in self.state().items() if kind == "parameter" and x.requires_grad}
+        """Every tensor that gets a gradient, but for the plan's sources, which are new in each call."""
+        found: dict[int, tuple[str, torch.Tensor]] = {}  # by identity, since a tensor may have several names
+        for (_, name), x in self.state().items():
+            if torch.is_tensor(x) and x.requires_grad and x.is_leaf and not any(x is one for one in self.sources):
+                found.setdefault(id(x), (name, x))
+        return dict(found.values())
 
     def call(self, number: int, function: Callable[..., Any]) -> list[tuple[str, Any]]:
         """Makes one call of the plan, and gives its outputs by name."""
         if number:
             self.change_arguments(resize=number == 2)
         sources = {name: x.requires_grad_() for name, x in self.inputs().items() if name in self.plan["sources"]}
+        self.sources += sources.values()
         before = self.digests()
         generators = other_generators()
         with torch.set_grad_enabled(self.plan["grad"]):
@@ -170,7 +196,7 @@ class Caller:
                 with _disable_current_modes():
                     parameter.grad = torch.zeros_like(parameter)
         self.note_unknown_leaves(ends)
-        torch.autograd.backward(ends, weights)
+        gradients(ends, weights)
 
     def note_unknown_leaves(self, ends: list[torch.Tensor]) -> None:
         """A tensor may require grad though no module or argument has it. It has no name to be compared by."""
@@ -212,7 +238,7 @@ class Caller:
             if is_changed:
                 self.seen.changed.append(key)
                 self.seen.facts.update({} if torch.is_tensor(value) else {key: described(value, grad=False)})
-            if self.has_own_weights and kind != "argument" and self.seen.is_wanted(key):
+            if kind in self.copied_kinds and self.seen.is_wanted(key):
                 self.seen.unchecked[key] = "this mode keeps a copy of its own, which cannot be read"
             else:
                 self.keep(key, value, if_wanted=not is_changed)

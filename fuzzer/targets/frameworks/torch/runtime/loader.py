@@ -93,11 +93,12 @@ def loaded_model() -> tuple[Any, Any]:
         module, arguments = program.module(), program.example_inputs
     paths = [path for path, leaf in tree_flatten_with_path(by_parameter(module, arguments))[0] if torch.is_tensor(leaf)]
     names = [path[0].key + "".join(map(str, path[1:])) for path in paths]
-    given = given_inputs(names)
+    given, tensors = given_inputs(names), []
     with explained(f"{SOURCE['inputs']} does not fit it"):
-        pairs = zip(names, tensors_among(arguments))
-        tensors = [torch.tensor(given[name]).to(x.dtype) if name in given else x.detach() for name, x in pairs]
-    return module, with_tensors(arguments, [tensor.to(DEVICE) for tensor in tensors])
+        for name, example in zip(names, tensors_among(arguments)):
+            x = torch.tensor(given[name]) if name in given else example.detach()
+            tensors.append(x.to(DEVICE, example.dtype).requires_grad_(example.requires_grad))
+    return module, with_tensors(arguments, tensors)
 
 
 def by_parameter(module: Any, arguments: Any) -> dict[str, Any]:

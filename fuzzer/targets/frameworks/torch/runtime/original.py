@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.export.graph_signature import OutputKind, TensorArgument
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from fuzzer.targets.child.provided import SOURCE, build, to_numpy
 from fuzzer.targets.frameworks.torch.runtime.calling import Caller
@@ -30,7 +32,10 @@ if SOURCE["task"] != "mode":
     importlib.import_module("torch._higher_order_ops.cond").CondOp.__call__ = staticmethod(taken_branch)
 
 CALLER = Caller(SOURCE["plan"])
-CALLER.has_own_weights = "packaged" in globals()  # a program has that helper only if its mode is AOTInductor
+IS_PACKAGED = "packaged" in globals()  # a program has that helper only if its mode is AOTInductor
+if "recorded_per_shape" in globals():  # and that one only if its mode exports the model
+    CALLER.copied_kinds = ("attribute", "buffer", "parameter") if IS_PACKAGED else ("attribute",)
+EXPORTED_NUMBERS: set[int] = set()  # the positions of the outputs that are no tensors
 STOCK_COMPILE = torch.compile
 COMPILED: list[Any] = []  # what torch.compile was given
 
@@ -60,7 +65,17 @@ class OnTensors(torch.nn.Module):
 
 
 def exported(arguments: tuple[Any, ...]) -> Any:
-    return torch.export.export(model, arguments)
+    program = torch.export.export(model, arguments)
+    outputs = [spec.arg for spec in program.graph_signature.output_specs if spec.kind == OutputKind.USER_OUTPUT]
+    EXPORTED_NUMBERS.update(at for at, output in enumerate(outputs) if not isinstance(output, TensorArgument))
+    return program
+
+
+def with_python_numbers(returned: Any) -> Any:
+    """A package of AOTInductor returns nothing but tensors, so it gives each Python number as one."""
+    ys, structure = tree_flatten(returned)
+    ys = [y.item() if at in EXPORTED_NUMBERS and torch.is_tensor(y) else y for at, y in enumerate(ys)]
+    return tree_unflatten(ys, structure)
 
 
 if SOURCE["task"] == "mode":
@@ -70,9 +85,11 @@ if SOURCE["on_tensors"]:
 
 
 def as_users_function(compiled: Callable[..., Any]) -> Callable[..., Any]:
-    if SOURCE["on_tensors"]:
-        return lambda *args, **kwargs: compiled(*tensors_among((args, kwargs)))[0]
-    return compiled
+    def on_arguments(*args: Any, **kwargs: Any) -> Any:
+        [returned] = compiled(*tensors_among((args, kwargs)))
+        return with_python_numbers(returned) if IS_PACKAGED else returned
+
+    return on_arguments if SOURCE["on_tensors"] else compiled
 
 
 def mode_run() -> list[Any]:
