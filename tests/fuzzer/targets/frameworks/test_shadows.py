@@ -57,6 +57,18 @@ def test_gradients_and_indices_are_judged_behind_a_mask(torch, attention):
     assert result_in(torch, torch.parse(X + text), "decomposed").judgement.passed
 
 
+@pytest.mark.parametrize(
+    "extreme",
+    [
+        "torch.max(x * 3)",
+        "torch.linalg.vector_norm(x * 3, inf)",
+        "torch.scatter_reduce(x * 3, 0, zeros((4, 4), dtype='int64'), x * 2, 'amax')",
+    ],
+)
+def test_noise_does_not_hide_the_gradient_of_an_extreme(torch, extreme):
+    assert with_fault(torch, f"output(grad({extreme}, x))", slightly_off).verdict == "wrong-gradient"
+
+
 def test_only_the_gradients_that_depend_on_a_nan_are_left_out(torch):
     text = "z = input((3,), 'float32', values=[nan, 1, 2])\noutput(grad(torch.nn.functional.hardtanh(z, -3.0, 3.0), z))"
     judgement = with_fault(torch, text, with_element(0, 5))

@@ -5,6 +5,7 @@ takes its values from the same op on contiguous copies.
 """
 
 import contextlib
+import math
 import weakref
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
     broken_promise,
+    by_name,
     casts_out_of_range,
     has_memory,
     name_of,
@@ -66,7 +68,17 @@ def kind_of_op(op: Any, args: Any, kwargs: Any) -> str:
         return "exact" if dtype == source.dtype else "adds"
     if "softmax" in name or "attention" in name:
         return "softmax"
-    return OP_KINDS.get(name, "rounds")
+    return "exact" if selects(op, args, kwargs) else OP_KINDS.get(name, "rounds")
+
+
+def selects(op: Any, args: Any, kwargs: Any) -> bool:
+    """Whether the op picks out extreme values and gives no indices. Its backward pass finds them again by `==`."""
+    name = name_of(op)
+    if name in ("max", "min", "median", "nanmedian", "aminmax"):
+        return name == "aminmax" or len(op._schema.returns) == 1
+    if name in ("scatter_reduce", "index_reduce", "segment_reduce"):
+        return by_name(op, args, kwargs).get("reduce") in ("amax", "amin", "max", "min")
+    return name == "linalg_vector_norm" and abs(by_name(op, args, kwargs).get("ord", 2)) == math.inf
 
 
 def made_by(op: Any, args: Any, kwargs: Any, result: Any) -> list[torch.Tensor]:
