@@ -89,6 +89,18 @@ def test_cancellation_inside_an_op_widens_only_the_band_of_that_element(torch):
     assert with_fault(torch, text, lambda y: y + np.array([2e-5, 0, 0])).verdict == "wrong-value"
 
 
+def test_cancellation_inside_an_in_place_op_shows_too(torch):
+    text = "z = input((3,), 'float32', values=[1000.25, -1000, 4])\ntorch.Tensor.cumsum_(z, 0)\noutput(z + 0)"
+    assert not with_fault(torch, text, with_element(1, 0.25006)).is_finding
+    assert with_fault(torch, text, with_element(1, 0.26)).verdict == "wrong-value"
+
+
+def test_a_python_fraction_may_be_compared_as_written_or_as_rounded(torch):
+    text = "output(torch.gt(input((2,), 'bfloat16', values=[0.1, 0.2]), 0.1))"
+    assert not with_fault(torch, text, with_element(0, True)).is_finding
+    assert with_fault(torch, text, with_element(1, False)).verdict == "wrong-value"
+
+
 def test_erf_has_a_small_absolute_error(torch):
     text = "output(torch.erf(x * 1e-3))"
     assert not with_fault(torch, text, lambda y: y + 2e-7).is_finding

@@ -66,9 +66,17 @@ def kind_of_op(op: Any, args: Any, kwargs: Any) -> str:
     if name in ("_to_copy", "copy") and isinstance(source := args[name == "copy"], torch.Tensor):
         dtype = args[0].dtype if name == "copy" else kwargs.get("dtype") or source.dtype
         return "exact" if dtype == source.dtype else "adds"
+    if name in COMPARISONS.split() and rounds_an_operand(args):
+        return "rounds"
     if "softmax" in name or "attention" in name:
         return "softmax"
     return "exact" if selects(op, args, kwargs) else OP_KINDS.get(name, "rounds")
+
+
+def rounds_an_operand(args: Any) -> bool:
+    """Whether a comparison has a Python fraction or two dtypes. One side is then taken as written, or as rounded."""
+    has_fraction = any(isinstance(arg, float) and math.isfinite(arg) and not arg.is_integer() for arg in args)
+    return has_fraction or len({tensor.dtype for tensor in tensors_in(args)}) > 1
 
 
 def selects(op: Any, args: Any, kwargs: Any) -> bool:
@@ -220,6 +228,8 @@ class Disturbed(Contiguous):
         if is_left_alone or not self.disturbance.applies(kind, tree_leaves((args, kwargs))):
             return super().apply(op, args, kwargs)
 
+        for target in written:  # the op must still write this very tensor, so it is disturbed in place
+            target.copy_(self.disturbed_operands(target, kind, []))
         floats = [x for x in tensors_in(args, kwargs) if Tensors().eps(x)]
         # Noise may break a precondition, such as that a saved mask is 0 or 1. Then one operand is spared, or all are.
         for spared in [[], *([x] for x in floats), floats]:
