@@ -57,6 +57,18 @@ def test_gradients_and_indices_are_judged_behind_a_mask(torch, attention):
     assert result_in(torch, torch.parse(X + text), "decomposed").judgement.passed
 
 
+@pytest.mark.parametrize(
+    "extreme",
+    [
+        "torch.max(x * 3)",
+        "torch.linalg.vector_norm(x * 3, inf)",
+        "torch.scatter_reduce(x * 3, 0, zeros((4, 4), dtype='int64'), x * 2, 'amax')",
+    ],
+)
+def test_noise_does_not_hide_the_gradient_of_an_extreme(torch, extreme):
+    assert with_fault(torch, f"output(grad({extreme}, x))", slightly_off).verdict == "wrong-gradient"
+
+
 def test_only_the_gradients_that_depend_on_a_nan_are_left_out(torch):
     text = "z = input((3,), 'float32', values=[nan, 1, 2])\noutput(grad(torch.nn.functional.hardtanh(z, -3.0, 3.0), z))"
     judgement = with_fault(torch, text, with_element(0, 5))
@@ -75,6 +87,18 @@ def test_cancellation_inside_an_op_widens_only_the_band_of_that_element(torch):
     text = "output(torch.log_softmax(input((3,), 'float32', values=[15, 0, 1]), 0))"
     assert not with_fault(torch, text, lambda y: y + np.array([2e-7, 0, 0])).is_finding
     assert with_fault(torch, text, lambda y: y + np.array([2e-5, 0, 0])).verdict == "wrong-value"
+
+
+def test_cancellation_inside_an_in_place_op_shows_too(torch):
+    text = "z = input((3,), 'float32', values=[1000.25, -1000, 4])\ntorch.Tensor.cumsum_(z, 0)\noutput(z + 0)"
+    assert not with_fault(torch, text, with_element(1, 0.25006)).is_finding
+    assert with_fault(torch, text, with_element(1, 0.26)).verdict == "wrong-value"
+
+
+def test_a_python_fraction_may_be_compared_as_written_or_as_rounded(torch):
+    text = "output(torch.gt(input((2,), 'bfloat16', values=[0.1, 0.2]), 0.1))"
+    assert not with_fault(torch, text, with_element(0, True)).is_finding
+    assert with_fault(torch, text, with_element(1, False)).verdict == "wrong-value"
 
 
 def test_erf_has_a_small_absolute_error(torch):

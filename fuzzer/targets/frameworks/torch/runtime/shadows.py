@@ -5,6 +5,7 @@ takes its values from the same op on contiguous copies.
 """
 
 import contextlib
+import math
 import weakref
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
     broken_promise,
+    by_name,
     casts_out_of_range,
     has_memory,
     name_of,
@@ -64,9 +66,27 @@ def kind_of_op(op: Any, args: Any, kwargs: Any) -> str:
     if name in ("_to_copy", "copy") and isinstance(source := args[name == "copy"], torch.Tensor):
         dtype = args[0].dtype if name == "copy" else kwargs.get("dtype") or source.dtype
         return "exact" if dtype == source.dtype else "adds"
+    if name in COMPARISONS.split() and rounds_an_operand(args):
+        return "rounds"
     if "softmax" in name or "attention" in name:
         return "softmax"
-    return OP_KINDS.get(name, "rounds")
+    return "exact" if selects(op, args, kwargs) else OP_KINDS.get(name, "rounds")
+
+
+def rounds_an_operand(args: Any) -> bool:
+    """Whether a comparison has a Python fraction or two dtypes. One side is then taken as written, or as rounded."""
+    has_fraction = any(isinstance(arg, float) and math.isfinite(arg) and not arg.is_integer() for arg in args)
+    return has_fraction or len({tensor.dtype for tensor in tensors_in(args)}) > 1
+
+
+def selects(op: Any, args: Any, kwargs: Any) -> bool:
+    """Whether the op picks out extreme values and gives no indices. Its backward pass finds them again by `==`."""
+    name = name_of(op)
+    if name in ("max", "min", "median", "nanmedian", "aminmax"):
+        return name == "aminmax" or len(op._schema.returns) == 1
+    if name in ("scatter_reduce", "index_reduce", "segment_reduce"):
+        return by_name(op, args, kwargs).get("reduce") in ("amax", "amin", "max", "min")
+    return name == "linalg_vector_norm" and abs(by_name(op, args, kwargs).get("ord", 2)) == math.inf
 
 
 def made_by(op: Any, args: Any, kwargs: Any, result: Any) -> list[torch.Tensor]:
@@ -208,6 +228,8 @@ class Disturbed(Contiguous):
         if is_left_alone or not self.disturbance.applies(kind, tree_leaves((args, kwargs))):
             return super().apply(op, args, kwargs)
 
+        for target in written:  # the op must still write this very tensor, so it is disturbed in place
+            target.copy_(self.disturbed_operands(target, kind, []))
         floats = [x for x in tensors_in(args, kwargs) if Tensors().eps(x)]
         # Noise may break a precondition, such as that a saved mask is 0 or 1. Then one operand is spared, or all are.
         for spared in [[], *([x] for x in floats), floats]:
