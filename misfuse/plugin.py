@@ -5,19 +5,4 @@ from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.framework import Framework, IssueForm, Mode
 
-# Plug-ins may use either name for these two.
-Line = Lowering
-written = from_template
-
-__all__ = [
-    "Call",
-    "Framework",
-    "IssueForm",
-    "Line",
-    "Lowering",
-    "Mode",
-    "Unsupported",
-    "from_template",
-    "numpy_constant",
-    "written",
-]
+__all__ = ["Call", "Framework", "IssueForm", "Lowering", "Mode", "Unsupported", "from_template", "numpy_constant"]

@@ -137,10 +137,6 @@ class Examiner:
         outcome = self.session.run(reference.graph, baseline)
         on_cpu = self._on_cpu(reference.graph, baseline) if outcome.status == "ran" else None
         judgement = self._judge(reference, outcome, baseline, on_cpu)
-        if judgement.is_finding and outcome.caveat:
-            judgement = Judgement(
-                ABORTED, f"{outcome.caveat}, so the framework is not to blame for this: {judgement.detail}"
-            )
         if judgement.verdict == "drift":
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
         return BaselineRun(reference, outcome, judgement, baseline, on_cpu)

@@ -66,7 +66,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = (), *, with_variab
         theirs=_variables(its_environment.items() - environment.items()),
         captured={key: _pair_text(data) for key, data in program.captured.items()},
         program=program.source.strip(),
-        replacements="\n\n".join(part for part in _parts(other.source) if part not in _parts(program.source)),
+        replacements="\n\n".join(part for part in other.definitions if part not in program.definitions),
         calls=[list(map(_pair_text, call.values())) for call in graph.calls],
         signature=repr(finding.signature),
         signature_source="\n\n".join(map(inspect.getsource, _SIGNATURE_FUNCTIONS)),
@@ -96,14 +96,16 @@ def _may_read_unwritten_memory(finding: Finding) -> bool:
 
 def _variables(pairs: Iterable[tuple[str, str]]) -> str:
     """A statement that sets them, or nothing."""
-    items = [f"{name!r}: {value!r}".replace(" ", "\0") for name, value in sorted(pairs)]
-    lines = textwrap.wrap(", ".join(items), 110, break_long_words=False, break_on_hyphens=False)
-    text = "\n".join(lines).replace("\0", " ")
-    return text and "os.environ.update({%s})" % (text if len(lines) == 1 else f"\n{textwrap.indent(text, '    ')}\n")
-
-
-def _parts(source: str) -> list[str]:
-    return source.strip().split("\n\n\n")
+    lines: list[str] = []
+    for name, value in sorted(pairs):
+        item = f"{name!r}: {value!r}"
+        if lines and len(lines[-1]) + len(item) < 108:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    if len(lines) > 1:
+        return "os.environ.update({\n    " + ",\n    ".join(lines) + "\n})"
+    return f"os.environ.update({{{lines[0]}}})" if lines else ""
 
 
 def _header(finding: Finding, mode: Mode) -> str:

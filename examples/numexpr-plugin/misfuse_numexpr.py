@@ -1,6 +1,6 @@
 """NumExpr as a misfuse target. Each variable of `model` holds the text of an expression."""
 
-from misfuse.plugin import Call, Framework, Line, Mode, Unsupported, numpy_constant
+from misfuse.plugin import Call, Framework, Lowering, Mode, Unsupported, numpy_constant
 
 HELPERS = """
 def to_tensor(dtype, array):
@@ -27,13 +27,13 @@ def evaluator(optimization):
 """
 
 
-def expression(name: str, text: str) -> Line:
+def expression(name: str, text: str) -> Lowering:
     def emit(call: Call) -> str:
         if call.result.size == 0:
             raise Unsupported("this example leaves out empty arrays")
         return f'"{text}".format({", ".join(call.args)})'
 
-    return Line(name, emit, operator=False)
+    return Lowering(name, emit, operator=False)
 
 
 OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "greater": ">"}

@@ -96,7 +96,8 @@ class Autodiff:
     # An expression for the list of gradients, from the lists {ys}, {xs} and {dys}. In a transform, {ys} and {xs} are
     # positions among the results of `forward` and among its {arguments}.
     take: str
-    start: Callable[[Sequence[str]], list[str]] = lambda _: []  # from the inputs to track; inside, it opens a block
+    start: Callable[[Sequence[str]], list[str]] = lambda _: []  # the statements that track these inputs
+    block: str = ""  # for the style inside: the header of a `with` block that the forward pass must be in
     detached: str = "{}"
 
 
@@ -174,7 +175,6 @@ class Framework:
     lacks: Mapping[str, str] = field(default_factory=dict)  # the reason for each op or dtype that it does not have
     allowances: tuple[Allowance, ...] = USUAL
     planted: bool = False
-    is_plugin: bool = False  # set as it is loaded
     autodiff: Autodiff | None = None  # without it gradients are decomposed, unless it lacks "grad"
     has_strides: bool = False  # whether an argument can be a view
     outside_table: Mapping[str, Lowering] | None = (

@@ -1,11 +1,13 @@
 """How a framework's own users write a short test, and what they count as equal."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import dtype_of
+
+Texts = Sequence[str]
 
 
 class Tolerance(NamedTuple):
@@ -25,8 +27,8 @@ class Idiom:
     assertion: Callable[[str, str, str, Tolerance | None], str]
     # From a mode's name and build, and the graph: the build without what only a fuzzer needs.
     plain_build: Callable[[str, str, Graph], str]
-    # From the arguments of the helper `gradients`, each a list of texts: an expression that does without it.
-    gradients: Callable[..., str | None]
+    # From the texts that `Autodiff.take` gets (ys, xs, dys and arguments): an expression that needs no helper, if any.
+    gradients: Callable[[Texts, Texts, Texts, Texts], str | None]
     algebraic_switches: tuple[str, ...] = ()  # the ids of the passes that assume finite values on purpose
 
 
@@ -40,7 +42,3 @@ def numpy_assertion(tolerances: Mapping[str, Tolerance]) -> Callable[[str, str, 
         return f"np.testing.assert_allclose({pair}, rtol={rtol:g}, atol={atol:g})"
 
     return assertion
-
-
-def listed(texts: list[str]) -> str:
-    return f"[{', '.join(texts)}]"

@@ -1,22 +1,22 @@
-"""The text of a snippet. It is made from the program that the campaign ran, and may have lost the bug on the way."""
+"""The text of a snippet. It prints the program that the campaign ran, but more plainly, which may lose the bug."""
 
-import ast
-import re
-import textwrap
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from corpus.export.evidence import ABOUT_VALUES, evidence_for
-from corpus.export.snippet import tidy
 from corpus.export.snippet.inputs import input_text
+from corpus.export.snippet.printer import SnippetPrinter
 from corpus.store.finding import Finding
 from corpus.triage.caveats import TOLERATED, caveats_of, relative_error
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.types import Array
-from fuzzer.targets.emit.program import emit, environment_of
-from fuzzer.targets.emit.source import used_helpers
+from fuzzer.targets.emit.program import environment_of, program_for
+from fuzzer.targets.emit.script import function_text, imports_for
+from fuzzer.targets.emit.source import used_definitions, used_imports
+from fuzzer.targets.emit.structure import Invoke, Operand, Output
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.idiom import Idiom, Tolerance
 from oracles.verdicts import FAILED_TO_RUN
@@ -26,9 +26,9 @@ _ATTRIBUTES = {"wrong-shape": "shape", "wrong-dtype": "dtype"}
 
 
 class Draft:
-    """Its last line is the one that fails.
+    """One way to write a finding as a snippet, whose last line is the one that fails.
 
-    A plain one leaves out the settings that only a fuzzer needs. One without eager spells out the right answer.
+    A plain draft leaves out the settings that only a fuzzer needs. A draft without eager spells out the right answer.
     """
 
     def __init__(
@@ -36,25 +36,16 @@ class Draft:
     ) -> None:
         self._finding, self._framework, self._idiom, self._mode = finding, framework, idiom, mode
         self._graph, self._is_plain, self._has_eager = finding.parsed, is_plain, has_eager
-        self._source = emit(self._graph, framework, mode, finding.device).source
-        tree = ast.parse(self._source)
-        functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-        self._model, self._call = functions["model"], functions["call"]
-        self._imports = [ast.unparse(node) for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-        if is_plain:
-            tidy.with_plain_gradients(tree, idiom)
-            tidy.without_temporaries(self._model)
-        self._has_one_result = is_plain and tidy.return_one_value(self._model)
+        self._program = program_for(self._graph, framework, mode, finding.device)
+        self._printer = SnippetPrinter(self._program, idiom, is_plain=is_plain)
 
     def text(self) -> str:
-        body = "\n\n".join([tidy.text_of(self._model), "\n".join(self._test())])
-        helpers = [one for one in used_helpers(self._framework.helpers, body) if one.startswith(("def ", "class "))]
-        body = "\n\n".join([*(tidy.text_of(ast.parse(helper)) for helper in helpers), body])
-        body = tidy.on_device(body, self._finding.device)
+        body = "\n\n".join([self._printer.model_text(), "\n".join(self._test())])
+        helpers = [self._printer.formatted(helper) for helper in used_definitions(self._framework.helpers, body)]
+        body = "\n\n".join([*helpers, body])
         return f"{self._heading(body)}\n\n{body}\n"
 
     def _heading(self, body: str) -> str:
-        words = set(re.findall(r"\w+", body))
         variables = {**({} if self._is_plain else self._idiom.environment), **self._mode.environment}
         is_wide = not self._is_plain or any(node.type.dtype.numpy.itemsize == 8 for node in self._graph.nodes)
         setup = [self._idiom.wide_types] if is_wide and self._idiom.wide_types else []
@@ -64,8 +55,8 @@ class Draft:
             variables |= {name: value for name, value in runners.items() if "TF32" in name}
             variables |= self._framework.cuda.environment
             setup += self._framework.cuda.setup.strip().splitlines()
-        imports = [line for line in self._imports if line.split()[-1] in words or any(line[7:] in one for one in setup)]
-        environment = ["import os", f"os.environ.update({variables})".replace("'", '"')] if variables else []
+        imports = used_imports(imports_for(self._framework, self._program.device), "\n".join([*setup, body]))
+        environment = ["import os", f"os.environ.update({json.dumps(variables)})"] if variables else []
         return "\n".join([*environment, *imports, *setup])
 
     def _test(self) -> Iterator[str]:
@@ -76,8 +67,9 @@ class Draft:
             [("eager", baseline), ("compiled", self._mode)] if self._has_eager else [("actual", self._mode)]
         ):
             *setup, function = self._build(mode).split("\n")
-            result = use.format(function.removeprefix("return "))
-            yield from setup
+            result = use.format(self._printer.formatted(function.removeprefix("return ")))
+            if setup:
+                yield self._printer.formatted("\n".join(setup))
             yield f'print("{name}:", {result})' if finding.verdict in FAILED_TO_RUN else f"{name} = {result}"
         if finding.verdict not in FAILED_TO_RUN:
             yield from self._against_eager() if self._has_eager else self._against_reference()
@@ -87,41 +79,31 @@ class Draft:
         return self._idiom.plain_build(mode.name, build, self._graph) if self._is_plain else build
 
     def _preparation(self) -> tuple[list[str], str]:
-        """Some lines, and a format string that then gives the result of a function."""
-        *statements, _ = (line for line in self._call_lines() if not re.fullmatch(r"(\w+) = \1\.item\(\)", line))
-        calls, result = self._calls(), self._result()
-        is_one_call = len(calls) == len(statements) == 1 and not any(node.is_write for node in self._graph.ops)
-        if is_one_call and result.startswith("outputs"):
-            arguments = statements[0].removeprefix("outputs = fn")
-            return self._inputs(calls[0]), "{}" + arguments + result.removeprefix("outputs")
-        lines = [line for call in calls for line in (*self._inputs(call), *statements)]
-        return ["def run(fn):", textwrap.indent("\n".join([*lines, f"return {result}"]), "    "), ""], "run({})"
-
-    def _call_lines(self) -> list[str]:
-        lines = [re.sub(r"\bcompiled\(", "fn(", tidy.text_of(statement)) for statement in self._call.body]
-        return [line.replace("outputs[0]", "outputs") for line in lines] if self._has_one_result else lines
+        """Gives the lines that come first, and a format string that then takes a function to the result."""
+        printer, calls = self._printer, self._calls()
+        steps, shown = printer.caller_steps, self._shown()
+        is_one_call = len(calls) == len(steps) == 1 and not any(node.is_write for node in self._graph.ops)
+        if is_one_call and isinstance(invoke := steps[0], Invoke) and isinstance(first := shown[0], Output):
+            if len(shown) > 1:
+                return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)})"
+            return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)}){printer.selector(first)}"
+        lines = [line for call in calls for line in (*self._inputs(call), printer.text(steps))]
+        lines.append(f"return {', '.join(map(printer.operand, shown))}")
+        return [function_text("run", [printer.compiled], lines), ""], "run({})"
 
     def _calls(self) -> list[dict[str, Data]]:
-        """Up to the one that went wrong, which may be the repeat of the first."""
+        """Gives the calls up to the one that went wrong, which may be the repeat of the first."""
         calls, wrong = [*self._graph.calls, self._graph.calls[0]], self._finding.call
         return calls[: len(self._graph.calls) + (not self._is_plain) if wrong is None else wrong + 1]
 
     def _inputs(self, call: Mapping[str, Data]) -> list[str]:
-        names = [one.arg for one in self._call.args.args[1:]]
         texts = (input_text(data, self._idiom, self._finding.device) for data in call.values())
-        return [f"{name} = {text}" for name, text in zip(names, texts, strict=True)]
+        return [f"{name} = {text}" for name, text in zip(self._program.caller.inputs, texts, strict=True)]
 
-    def _result(self) -> str:
-        """The tensor that is wrong, or else all that was returned."""
-        returned = next(node for node in ast.walk(self._call.body[-1]) if isinstance(node, ast.List))
-        texts = list(map(ast.unparse, returned.elts))
-        if texts[0] == "*outputs":
-            texts[:1] = [f"outputs[{at}]" for at in range(len(self._graph.outputs))]
-        chosen = (
-            texts[: len(self._graph.outputs)] if self._finding.position is None else [texts[self._finding.position]]
-        )
-        text = ", ".join(chosen)
-        return text.replace("outputs[0]", "outputs") if self._has_one_result else text
+    def _shown(self) -> Sequence[Operand]:
+        """Gives the value that is wrong. If the program failed to run, it gives all of the outputs."""
+        observed, position = self._program.caller.observed, self._finding.position
+        return observed[: len(self._graph.outputs)] if position is None else [observed[position]]
 
     def _against_eager(self) -> list[str]:
         return ['print("eager:", eager, "compiled:", compiled, sep="\\n")', self._assertion("compiled", "eager")]

@@ -1,9 +1,8 @@
-"""Graph to source text. The runner runs this text, and an exported reproducer contains it."""
+"""Writes a graph as a Program, for one mode of one framework."""
 
 import builtins
-import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from fuzzer.errors import MisfuseError
@@ -15,7 +14,21 @@ from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import is_uniform, operator_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
-from fuzzer.targets.emit.source import global_names, runtime_file, used_helpers
+from fuzzer.targets.emit.script import Script, imports_for, script_of
+from fuzzer.targets.emit.source import global_names
+from fuzzer.targets.emit.structure import (
+    AsNumber,
+    Backward,
+    Block,
+    Caller,
+    Function,
+    Invoke,
+    Operand,
+    Output,
+    Program,
+    Statement,
+    Step,
+)
 from fuzzer.targets.framework import IDENTITIES, Framework, Mode
 from fuzzer.targets.native.names import check_native_calls
 
@@ -30,22 +43,10 @@ _RESERVED = frozenset(
 )
 # A larger constant is made once, outside the compiled function, as a model's weights are.
 MAX_SPELLED_ELEMENTS = 4096
-_WEIGHTS = "WEIGHTS = {key: to_tensor(*values) for key, values in CAPTURED.items()}"
 
 
 class UnreadAttribute(MisfuseError):
     """A lowering did not look at an attribute, so what it wrote may be another op than the graph's."""
-
-
-@dataclass(frozen=True)
-class Program:
-    source: str  # defines `run(calls)`, where an argument or a result is a (dtype name, array) pair
-    op_at_line: Mapping[int, str]  # "op:dtype" for each line of `model`, counted from 1
-    # A plug-in may have sound reasons to skip an attribute, and no way to say so. Its program runs, with this remark.
-    caveat: str = ""
-    is_native: bool = False  # then its errors are the framework's answer to the graph's own calls
-    # By key. Whoever runs the source first defines CAPTURED, with a (dtype name, array) pair for each.
-    captured: Mapping[str, Data] = field(default_factory=dict, compare=False)
 
 
 def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, str]:
@@ -55,14 +56,12 @@ def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, s
     return {**ONE_THREAD, **for_device, **framework.environment, **mode.environment}
 
 
-def imports_for(framework: Framework, device: str) -> str:
-    parts = (
-        [framework.cuda.loading, framework.imports, framework.cuda.setup] if device == "cuda" else [framework.imports]
-    )
-    return "\n\n".join(part.strip() for part in parts if part)
+def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Script:
+    """Gives the text that a runner runs. It raises what `program_for` raises."""
+    return script_of(program_for(graph, framework, mode, device))
 
 
-def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
+def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
     if reason := mode.refuses(graph):
         raise Unsupported(mode.name, reason)
@@ -81,42 +80,16 @@ def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Pro
     reserved = _RESERVED.union(global_names(f"{imports}\n{framework.helpers}"), framework.context)
     graph = _with_safe_names(first_call(graph), reserved)
     writer = _Writer(partition(graph, framework), framework, mode)
-    head = f'{imports}\n\nDEVICE = "{device}"\n\n\n'
-    model = writer.model()
-    parts = [
-        head + function_text("model", [*framework.context, *writer.partition.parameters], [text for text, _ in model]),
-        function_text("build", [], [mode.adapt(graph, mode.build).strip()]),
-        function_text("call", ["compiled", *(node.name for node in graph.inputs)], writer.call()),
-        runtime_file(__package__, "run").body.strip(),
-    ]
-    parts += [_WEIGHTS] if writer.captured else []
-    parts[3:3] = used_helpers(framework.helpers, "\n".join(parts))
-    first_line = head.count("\n") + 2
-    if writer.caveat and not framework.is_plugin:
-        raise UnreadAttribute(writer.caveat)
-    op_at_line = {first_line + at: op for at, (_, op) in enumerate(model)}
-    return Program("\n\n\n".join(parts) + "\n", op_at_line, writer.caveat, bool(graph.library), writer.captured)
-
-
-def function_text(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
-    return f"def {name}({', '.join(parameters)}):\n" + textwrap.indent("\n".join(lines), "    ")
-
-
-def _listed(items: Iterable[object]) -> str:
-    return f"[{', '.join(map(str, items))}]"
-
-
-def _indented(lines: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [(f"    {text}", op) for text, op in lines]
+    return Program(writer.model(), writer.caller(), graph, framework, mode, device, writer.captured)
 
 
 class _Writer:
-    """Writes `model`, which is compiled, and `call`, which passes it its arguments and collects what is checked."""
+    """Writes `model`, which is compiled, and its caller, which passes the arguments and collects what is judged."""
 
     def __init__(self, partition: Partition, framework: Framework, mode: Mode) -> None:
         self.partition, self.framework, self.mode = partition, framework, mode
         self.graph, self.memory = partition.graph, Memory(partition.graph.nodes)
-        self.caveat, self.captured = "", dict[str, Data]()
+        self.captured: dict[str, Data] = {}
         self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
         self.autodiff = framework.autodiff if self.sources else None
         self.style = self.autodiff.style if self.autodiff else None
@@ -129,19 +102,19 @@ class _Writer:
         if self.style == "around":
             self.returned = self.forward
 
-    def model(self) -> list[tuple[str, str]]:
-        """Each line, with the "op:dtype" that it belongs to."""
-        lines, returned = self._statements(self.partition.inside, self.framework), self.returned
+    def model(self) -> Function:
+        body, returned = self._statements(self.partition.inside, self.framework), self.returned
+        parameters, passes = tuple(self.partition.parameters), self.partition.backward_passes
         if self.autodiff and self.style == "inside":
-            opening = [(text, "grad") for text in self.autodiff.start(self.sources)]
-            lines = [*opening, *(_indented(lines) if opening else lines), *self._backward_lines(str)]
+            body = [*self._tracking(), *body]
+            if self.autodiff.block:
+                body = [Block(self.autodiff.block, tuple(body), "grad")]
+            body += [self._backward(nodes, str) for nodes in passes]
         elif self.style == "transform":
-            arguments = ", ".join(self.partition.parameters)
-            lines = [
-                (f"def forward({arguments}):", "grad"),
-                *_indented([*lines, (f"return {_listed(self.forward)}", "output")]),
-                (f"outputs = forward({arguments})", "grad"),
-                *self._backward_lines(self._from_forward),
+            body = [
+                Function("forward", parameters, tuple(body), tuple(self.forward), "grad"),
+                Statement(f"forward({', '.join(parameters)})", "outputs", "grad"),
+                *(self._backward(nodes, self._from_forward) for nodes in passes),
             ]
             returned = list(map(self._from_forward, returned))
         elif self.autodiff:
@@ -149,70 +122,67 @@ class _Writer:
             others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.graph.gradients}
             others = {name for name in others if not self.graph.type_of(name).is_python}
             returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
-        return [*lines, (f"return {_listed(returned)}", "output")]
+        return Function("model", (*self.framework.context, *parameters), tuple(body), tuple(returned))
 
-    def call(self) -> list[str]:
-        is_around = self.style == "around"
-        lines = self.autodiff.start(self.sources) if self.autodiff and is_around else []
-        lines += [f"{node.name} = {node.name}.item()" for node in self.graph.inputs if node.type.is_python]
-        lines += [text for text, _ in self._statements(self.partition.outside, _outside(self.framework))]
-        for backward_pass in (is_around and self.partition.backward_passes) or [[]]:
-            lines.append(f"outputs = compiled({', '.join(self.partition.parameters)})")
-            lines += [self._backward(backward_pass, self._received)] if backward_pass else []
-        inputs = [node.name for node in self.graph.inputs]
-        has_numbers = any(self.graph.type_of(name).is_python for name in self.graph.observed)
-        if self.returned == list(self.graph.outputs):
-            observed = ["*outputs", *inputs]
+    def caller(self) -> Caller:
+        is_around, invoke = self.style == "around", Invoke(tuple(self.partition.parameters))
+        steps = self._tracking() if is_around else []
+        steps += [AsNumber(node.name) for node in self.graph.inputs if node.type.is_python]
+        steps += self._statements(self.partition.outside, _outside(self.framework))
+        if is_around:
+            for nodes in self.partition.backward_passes:
+                steps += [invoke, self._backward(nodes, self._received)]
         else:
-            updated = self.partition.updated
-            finals = [self._received(updated[name]) if name in updated else name for name in inputs]
-            observed = [*map(self._received, self.graph.outputs), *finals]
-        return [*lines, f"return as_tensors({_listed(observed)})" if has_numbers else f"return {_listed(observed)}"]
+            steps.append(invoke)
+        inputs, updated = tuple(node.name for node in self.graph.inputs), self.partition.updated
+        outputs = [self._received(name) for name in self.graph.outputs]
+        if self.returned == list(self.graph.outputs):
+            outputs = [Output(at) for at in range(len(outputs))]  # a value that is returned twice is judged twice
+        finals = [self._received(updated[name]) if name in updated else name for name in inputs]
+        has_numbers = any(self.graph.type_of(name).is_python for name in self.graph.observed)
+        return Caller(inputs, tuple(steps), (*outputs, *finals), has_numbers)
 
-    def _received(self, name: str) -> str:
-        return f"outputs[{self.returned.index(name)}]" if name in self.returned else name
+    def _received(self, name: str) -> Operand:
+        return Output(self.returned.index(name)) if name in self.returned else name
 
     def _from_forward(self, name: str) -> str:
         return f"outputs[{self.forward.index(name)}]" if name in self.forward else name
 
-    def _backward_lines(self, text_of: Callable[[str], str]) -> list[tuple[str, str]]:
-        return [(self._backward(nodes, text_of), "grad") for nodes in self.partition.backward_passes]
-
-    def _backward(self, nodes: Sequence[Node], text_of: Callable[[str], str]) -> str:
+    def _tracking(self) -> list[Step]:
         assert self.autodiff is not None
-        pairs, parameters = dict.fromkeys(node.args[::2] for node in nodes), self.partition.parameters
-        y_of, x_of = (self.forward.index, parameters.index) if self.style == "transform" else (text_of, str)
-        taken = self.autodiff.take.format(
-            ys=_listed(y_of(str(y)) for y, _ in pairs),
-            xs=_listed(x_of(node.reads[1]) for node in nodes),
-            dys=_listed(dy and text_of(str(dy)) for _, dy in pairs),
-            arguments=_listed(parameters),
-        )
-        return f"{_listed(node.name for node in nodes)} = {taken}"
+        return [Statement(text, op="grad") for text in self.autodiff.start(self.sources)]
 
-    def _statements(self, nodes: Sequence[Node], framework: Framework) -> list[tuple[str, str]]:
-        statements = []
+    def _backward(self, nodes: Sequence[Node], operand_for: Callable[[str], Operand]) -> Backward:
+        pairs, parameters = dict.fromkeys(node.args[::2] for node in nodes), self.partition.parameters
+        ys, xs = tuple(operand_for(str(y)) for y, _ in pairs), tuple(node.reads[1] for node in nodes)
+        if self.style == "transform":
+            ys = tuple(str(self.forward.index(str(y))) for y, _ in pairs)
+            xs = tuple(str(parameters.index(x)) for x in xs)
+        dys = tuple(operand_for(str(dy)) if dy else "None" for _, dy in pairs)
+        return Backward(tuple(node.name for node in nodes), ys, xs, dys, tuple(parameters))
+
+    def _statements(self, nodes: Sequence[Node], framework: Framework) -> list[Step]:
+        statements: list[Step] = []
         for node in [*self.graph.inputs, *nodes, *self.graph.gradients]:
-            label = label_of(node)
             try:
                 _check_support(Call(framework, self.graph, self.memory, node))
                 if node.op not in ("input", "grad"):
-                    statements += [(text, label) for text in self._lower(node, framework)]
+                    statements += self._lower(node, framework)
             except Unsupported as reason:
-                raise Unsupported(label, str(reason)) from None
+                raise Unsupported(label_of(node), str(reason)) from None
         return statements
 
-    def _lower(self, node: Node, framework: Framework) -> list[str]:
-        call = Call(framework, self.graph, self.memory, node)
+    def _lower(self, node: Node, framework: Framework) -> list[Statement]:
+        call, label = Call(framework, self.graph, self.memory, node), label_of(node)
         if node.native and framework.native:
-            text, names = framework.native.text(call), node.place_names
-            targets = targets_text(names, is_sequence=node.native.returns is not None)
-            return [text if node.is_write else f"{targets} = {text}"]
+            targets = targets_text(node.place_names, is_sequence=node.native.returns is not None)
+            return [Statement(framework.native.text(call), "" if node.is_write else targets, label)]
         if node.is_write and "setitem" not in framework.table:
             raise Unsupported("it has no writes, and one to the operand of a native call cannot be made functional")
         if node.is_write:
-            return [self._lowered_text(call, framework.table["setitem"])]
-        return [f"{', '.join(node.names)} = {self._expression(call)}", *call.afterwards]
+            return [Statement(self._lowered_text(call, framework.table["setitem"]), op=label)]
+        assignment = Statement(self._expression(call), ", ".join(node.names), label)
+        return [assignment, *(Statement(text, op=label) for text in call.afterwards)]
 
     def _expression(self, call: Call) -> str:
         node, framework = call.node, call.framework
@@ -251,7 +221,8 @@ class _Writer:
     def _lowered_text(self, call: Call, lowering: Lowering) -> str:
         text = lowering.text(call)
         if unread := call.unread_attributes():
-            self.caveat = f"the lowering of {call.node.op} in {call.framework.name} does not read {', '.join(unread)}"
+            names = ", ".join(unread)
+            raise UnreadAttribute(f"the lowering of {call.node.op} in {call.framework.name} does not read {names}")
         return text
 
 

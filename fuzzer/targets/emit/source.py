@@ -60,8 +60,8 @@ class _Block:
     words: frozenset[str]
 
 
-def _words_in(source: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", source))
+def words_in(source: str) -> list[str]:
+    return re.findall(r"\w+", source)
 
 
 @cache
@@ -76,16 +76,29 @@ def _blocks(source: str) -> list[_Block]:
         parts[-1][1].extend(lines[start : node.end_lineno])
         start = node.end_lineno or start
     texts = [(name, "\n".join(its_lines).strip()) for name, its_lines in parts]
-    return [_Block(name, text, _words_in(text)) for name, text in texts]
+    return [_Block(name, text, frozenset(words_in(text))) for name, text in texts]
 
 
 def used_helpers(helpers: str, program: str) -> list[str]:
     """Leaves out the functions and classes that nothing uses, so that a reproducer is short."""
-    blocks, words, kept = _blocks(helpers), set(_words_in(program)), set[_Block]()
+    blocks, words, kept = _blocks(helpers), set(words_in(program)), set[_Block]()
     while more := [block for block in blocks if block not in kept and (block.name is None or block.name in words)]:
         kept.update(more)
         words.update(*(block.words for block in more))
     return [block.text for block in blocks if block in kept]
+
+
+def used_definitions(helpers: str, program: str) -> list[str]:
+    """Gives the functions and classes that the program uses, without the helpers' other statements."""
+    used = used_helpers(helpers, program)
+    return [block.text for block in _blocks(helpers) if block.name and block.text in used]
+
+
+def used_imports(imports: str, program: str) -> list[str]:
+    """Gives the import statements that bind a name which the program mentions."""
+    statements = [node for node in ast.parse(imports).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    words = words_in(program)
+    return [ast.unparse(node) for node in statements if any((one.asname or one.name) in words for one in node.names)]
 
 
 @cache

@@ -1,7 +1,6 @@
 """The frameworks. Each is one module with one table, and none of them imports the framework itself."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -43,7 +42,7 @@ def find_framework(name: str) -> Framework:
         raise InputError(
             f"the plug-in {name} ({point.value}) has imports or helpers that are not Python: {error}"
         ) from None
-    return replace(loaded, is_plugin=True)
+    return loaded
 
 
 def frameworks() -> Mapping[str, Framework]:

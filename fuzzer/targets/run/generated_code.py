@@ -1,7 +1,7 @@
 """The code that a compiler generated for a graph, where the framework can give it."""
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.emit.program import function_text
+from fuzzer.targets.emit.script import function_text
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session

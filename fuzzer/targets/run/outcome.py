@@ -8,7 +8,7 @@ from typing import Any, Literal
 from fuzzer.errors import MachineError
 from fuzzer.graph.types import Array, cast
 from fuzzer.targets.child.protocol import PROGRAM_FILE
-from fuzzer.targets.emit.program import Program
+from fuzzer.targets.emit.script import Script
 from fuzzer.targets.faults import outside_signal, requested_bytes
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.runner import Died, Runners
@@ -36,7 +36,6 @@ class Outcome:
     blocks: Sequence[str] = ()  # if probed: the blocks of the compiler's code that its runner had not run before
     answer: Any = None  # the program's variable ANSWER, if it has one
     is_screened: bool = False  # whether the mode's short cuts were on
-    caveat: str = ""  # why the program may not mean what the graph does; see Program
     is_machine_fault: bool = False  # for `aborted`: the machine failed, and `message` names the cause in one line
     as_error: "Outcome | None" = None  # for `unsupported`: the error that the framework refused with, if it raised one
     was_killed: bool = False  # for `aborted`: a signal from outside ended or suspended the runner itself
@@ -66,7 +65,7 @@ def lack_behind(runners: Runners, text: str, log: str, error_numbers: Sequence[i
 
 
 def outcome_of(
-    target: Installed, runners: Runners, reply: dict[str, Any], arrays: Iterator[Array], program: Program, mode: Mode
+    target: Installed, runners: Runners, reply: dict[str, Any], arrays: Iterator[Array], program: Script, mode: Mode
 ) -> Outcome:
     """Takes this program's results from `arrays`."""
     results = [[_restored(dtype, next(arrays)) for dtype in call] for call in reply.get("calls", ())]
@@ -84,7 +83,7 @@ def outcome_of(
     )
 
 
-def _after_error(target: Installed, reply: dict[str, Any], program: Program, mode: Mode) -> Outcome:
+def _after_error(target: Installed, reply: dict[str, Any], program: Script, mode: Mode) -> Outcome:
     framework, message, log = target.framework, reply["error"].strip(), reply["traceback"]
     if mode.removed and mode.removed in message:
         return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
@@ -104,7 +103,7 @@ def _after_error(target: Installed, reply: dict[str, Any], program: Program, mod
     return error
 
 
-def _native_op(program: Program, reply: dict[str, Any]) -> str:
+def _native_op(program: Script, reply: dict[str, Any]) -> str:
     """The one that a compiler refused, from the line that it quotes."""
     lines = re.findall(rf'{PROGRAM_FILE}", line (\d+), in model', reply["error"])
     return program.op_at_line.get(int(lines[-1]) if lines else reply["line"], "graph")
@@ -124,7 +123,7 @@ def _is_our_mistake(target: Installed, reply: dict[str, Any], mode: Mode) -> boo
     return bool(reply["raised_by_program"] and message.startswith(_MISTAKES))
 
 
-def _op_named(framework: Framework, program: Program, message: str, log: str) -> str:
+def _op_named(framework: Framework, program: Script, message: str, log: str) -> str:
     """Which op a refusal is about, where it came only once the whole graph was built."""
     for label in program.op_at_line.values():
         line = framework.table.get(label.partition(":")[0])

@@ -13,7 +13,8 @@ from fuzzer.graph.types import Array
 from fuzzer.log import log
 from fuzzer.targets.child.blocks import Span, is_within
 from fuzzer.targets.emit.lowering import Unsupported
-from fuzzer.targets.emit.program import Program, UnreadAttribute, emit, environment_of, imports_for
+from fuzzer.targets.emit.program import UnreadAttribute, emit, environment_of
+from fuzzer.targets.emit.script import Script, imports_for
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.faults import fault_of_tools
 from fuzzer.targets.framework import Framework, Mode
@@ -194,7 +195,7 @@ class Session:
         }
         emitted = [self._emit(graph, mode, addition) for graph in graphs]
         outcomes = {at: refusal for at, refusal in enumerate(emitted) if isinstance(refusal, Outcome)}
-        jobs = {at: (graphs[at], program) for at, program in enumerate(emitted) if isinstance(program, Program)}
+        jobs = {at: (graphs[at], program) for at, program in enumerate(emitted) if isinstance(program, Script)}
         while left := {at: job for at, job in jobs.items() if at not in outcomes}:
             runners, started = self._ready(mode, hash_seed, options["covered_modules"]), time.monotonic()
             try:
@@ -205,13 +206,13 @@ class Session:
                 ended = dict.fromkeys(left, _after_loss(error))
             finally:
                 self.busy_seconds += time.monotonic() - started
-            outcomes |= {at: replace(ended[at], caveat=jobs[at][1].caveat, is_screened=screen) for at in ended}
+            outcomes |= {at: replace(ended[at], is_screened=screen) for at in ended}
         return [outcomes[at] for at in range(len(graphs))]
 
     def has_short_cuts(self, mode: Mode) -> bool:
         return bool(mode.short_cuts) and mode.short_cuts not in self._broken_short_cuts
 
-    def _emit(self, graph: Graph, mode: Mode, addition: str) -> Program | Outcome:
+    def _emit(self, graph: Graph, mode: Mode, addition: str) -> Script | Outcome:
         try:
             program = emit(graph, self.framework, mode, self.target.device)
         except Unsupported as refusal:
@@ -240,7 +241,7 @@ class Session:
     def _run_jobs(
         self,
         runners: Runners,
-        jobs: Mapping[int, tuple[Graph, Program]],
+        jobs: Mapping[int, tuple[Graph, Script]],
         mode: Mode,
         options: Mapping[str, Any],
         *,

@@ -14,7 +14,7 @@ from fuzzer.graph.ops.record import Param
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import GraphError, TensorType
 from fuzzer.targets.emit.common import from_template
-from fuzzer.targets.emit.lowering import Call, Unsupported
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.program import UnreadAttribute, emit
 from fuzzer.targets.emit.source import runtime_file, used_helpers
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
@@ -88,7 +88,7 @@ def test_attributes_that_depend_on_the_shapes_are_read_too(name):
     )
     for mode in framework.modes:
         with suppress(Unsupported):
-            assert not emit(graph, framework, mode, "cpu").caveat
+            assert emit(graph, framework, mode, "cpu")  # which raises if an attribute is not read
 
 
 @pytest.mark.parametrize("name", ["torch", "tensorflow", "mxnet", "tvm", "jax", "onnxruntime"])
@@ -106,12 +106,19 @@ def test_a_new_attribute_is_refused_until_the_lowering_reads_it(name, monkeypatc
         emit(with_x("output(max_pool2d(x[None, None], 2, ceil_mode=True))"), framework, framework.baseline, "cpu")
 
 
-@pytest.mark.parametrize(("axis", "verdict"), [(1, "ok"), (0, "aborted")])
-def test_a_plugin_that_skips_an_attribute_still_runs_and_gets_no_false_finding(axis, verdict, examiner_of):
+def softmax_disregarding_its_axis(call):
+    call.disregard("axis")
+    return f"softmax({call.x}, -1)"
+
+
+@pytest.mark.parametrize(
+    ("lowering", "verdict"),
+    [(from_template("softmax({0}, -1)"), "aborted"), (Lowering("softmax", softmax_disregarding_its_axis), "ok")],
+)
+def test_a_lowering_that_skips_an_attribute_must_say_so(lowering, verdict, examiner_of):
     examiner = examiner_of("canary")
-    table = {**examiner.framework.table, "softmax": from_template("softmax({0}, -1)")}
-    examiner.session.framework = replace(examiner.framework, table=table, is_plugin=True)
-    judgement = examiner.run_baseline(with_x(f"output(softmax(x, axis={axis}))")).judgement
+    examiner.session.framework = replace(examiner.framework, table={**examiner.framework.table, "softmax": lowering})
+    judgement = examiner.run_baseline(with_x("output(softmax(x, axis=1))")).judgement
     assert (judgement.verdict, "does not read axis" in judgement.detail) == (verdict, verdict == "aborted")
 
 

@@ -8,7 +8,8 @@ from packaging.requirements import Requirement
 
 from fuzzer.errors import InputError, NoDevice
 from fuzzer.targets.emit.lowering import Unsupported
-from fuzzer.targets.emit.program import Program, emit, environment_of
+from fuzzer.targets.emit.program import emit, environment_of
+from fuzzer.targets.emit.script import Script
 from fuzzer.targets.framework import CudaSupport
 from fuzzer.targets.frameworks import find_framework, real_frameworks
 from fuzzer.targets.run.outcome import outcome_of
@@ -90,7 +91,7 @@ def test_a_full_gpu_is_no_finding(message, canary):
         "raised_by_program": 0,
     }
     runners, reply = canary.session.start(canary.baseline), {**reply, "error_numbers": []}
-    outcome = outcome_of(target, runners, reply, iter(()), Program("", {}), find_mode(target.framework, "inductor"))
+    outcome = outcome_of(target, runners, reply, iter(()), Script("", {}), find_mode(target.framework, "inductor"))
     assert outcome.status == "aborted"
 
 

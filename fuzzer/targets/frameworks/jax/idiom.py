@@ -1,7 +1,7 @@
 """Short tests as JAX's users write them."""
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.idiom import Idiom, Tolerance, numpy_assertion
+from fuzzer.targets.idiom import Idiom, Texts, Tolerance, numpy_assertion
 
 _TOLERANCES = {
     dtype: Tolerance(size, size)
@@ -13,11 +13,11 @@ def _plain_build(_mode: str, build: str, _graph: Graph) -> str:
     return build
 
 
-def _gradients(forward: list[str], arguments: list[str], ys: list[str], xs: list[str], dys: list[str]) -> str | None:
+def _gradients(ys: Texts, xs: Texts, dys: Texts, arguments: Texts) -> str | None:
     if len(ys) > 1:
         return None
-    sources, y = ", ".join(arguments[int(at)] for at in xs), f"{forward[0]}({', '.join(arguments)})[{ys[0]}]"
-    dy = f"jnp.ones_like(outputs[{ys[0]}])" if dys == ["None"] else dys[0]
+    sources, y = ", ".join(arguments[int(at)] for at in xs), f"forward({', '.join(arguments)})[{ys[0]}]"
+    dy = f"jnp.ones_like(outputs[{ys[0]}])" if dys[0] == "None" else dys[0]
     return f"jax.vjp(lambda {sources}: {y}, {sources})[1]({dy})"
 
 

@@ -40,9 +40,9 @@ def _batch_norm(call: Call) -> str:
     statistics = call.args[3:]
     if any(call.graph.by_name[name].op != "constant" for name in statistics) or len(set(call.args)) < len(call.args):
         raise Unsupported("BatchNorm's statistics are states of their own, and no results of other ops")
-    operands = ", ".join([*call.args, _vector(call, "zeros", 1), _vector(call, "ones", 1)][:5])
-    x = operands if statistics else operands.replace(call.x, f"in_training({call.x})", 1)
-    return f"{x}, eps={call.eps}, fix_gamma=False, use_global_stats={bool(statistics)}"
+    x = call.x if statistics else f"in_training({call.x})"
+    operands = ", ".join([x, *call.args[1:], _vector(call, "zeros", 1), _vector(call, "ones", 1)][:5])
+    return f"{operands}, eps={call.eps}, fix_gamma=False, use_global_stats={bool(statistics)}"
 
 
 def _layer_norm(call: Call) -> str:

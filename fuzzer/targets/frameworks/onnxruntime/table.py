@@ -54,15 +54,16 @@ def _in_dtype(call: Call) -> str:
     return _cast(call.x, call.dtype) if call.attrs.get("dtype") else call.x
 
 
-def _reduction(op: str) -> Lowering:
+def _reduction(op: str, *, of_magnitudes: bool = False) -> Lowering:
     def emit(call: Call) -> str:
+        x = f'g("Abs", {call.x})' if of_magnitudes else _in_dtype(call)
         if call.axis == ():
             call.disregard("keepdims")
-            return f'g("{op}", {_in_dtype(call)}, {_ints(())}, noop_with_empty_axes=1)'
+            return f'g("{op}", {x}, {_ints(())}, noop_with_empty_axes=1)'
         if op == "ReduceMean" and call.type().size == 0:
             raise Unsupported("ReduceMean of no elements is documented as undefined")
         axes = "" if call.axis is None else f", {_ints(call.axis)}"
-        return f'g("{op}", {_in_dtype(call)}{axes}, keepdims={int(call.keepdims)})'
+        return f'g("{op}", {x}{axes}, keepdims={int(call.keepdims)})'
 
     return Lowering(op, emit)
 
@@ -87,7 +88,7 @@ def _vector_norm(call: Call) -> str:
     """Without axes, the operator set's releases disagree on whether the magnitude is still taken."""
     if call.ord in (1, 2) and call.axis != ():
         return _reduction(f"ReduceL{call.ord:.0f}").text(call)
-    return _reduction("ReduceMax").text(call).replace(f", {call.x}", f', g("Abs", {call.x})', 1)
+    return _reduction("ReduceMax", of_magnitudes=True).text(call)
 
 
 def _trunc_divide(call: Call) -> str:

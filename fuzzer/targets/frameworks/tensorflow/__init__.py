@@ -95,10 +95,8 @@ FRAMEWORK = Framework(
     ),
     autodiff=Autodiff(
         style="inside",
-        start=lambda sources: [
-            "with tf.GradientTape(persistent=True) as tape:",
-            f"    tape.watch([{', '.join(sources)}])",
-        ],
+        block="with tf.GradientTape(persistent=True) as tape:",
+        start=lambda sources: [f"tape.watch([{', '.join(sources)}])"],
         take="gradients(tape, {ys}, {xs}, {dys})",
     ),
     allowances=_ALLOWANCES,

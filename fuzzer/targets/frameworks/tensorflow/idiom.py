@@ -3,7 +3,8 @@
 import re
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.idiom import Idiom, Tolerance, listed, numpy_assertion
+from fuzzer.targets.emit.script import listed
+from fuzzer.targets.idiom import Idiom, Texts, Tolerance, numpy_assertion
 
 _TOLERANCES = {
     dtype: Tolerance(size, size)
@@ -25,9 +26,9 @@ def _plain_build(mode: str, build: str, _graph: Graph) -> str:
     return _LITERT if mode == "litert" else re.sub(needless, "", build)
 
 
-def _gradients(tape: list[str], ys: list[str], xs: list[str], dys: list[str]) -> str:
+def _gradients(ys: Texts, xs: Texts, dys: Texts, _arguments: Texts) -> str:
     weights = "" if set(dys) == {"None"} else f", {listed(dys)}"
-    return f"{tape[0]}.gradient({listed(ys)}, {listed(xs)}{weights})"
+    return f"tape.gradient({listed(ys)}, {listed(xs)}{weights})"
 
 
 IDIOM = Idiom(

@@ -68,11 +68,13 @@ def _ints(value: int | tuple[int, ...] | None) -> str:
     return str(list(value) if isinstance(value, tuple) else value)
 
 
-def _reduction(name: str, *, as_bool: bool = False) -> Lowering:
+def _reduction(name: str, *, as_bool: bool = False, of_magnitudes: bool = False) -> Lowering:
     def emit(call: Call) -> str:
         if call.attrs.get("correction"):
             raise Unsupported(f"{name} has no correction")
         x = f"tf.cast({call.x}, tf.bool)" if as_bool and call.type().dtype != "bool" else _in_dtype(call)
+        if of_magnitudes:
+            x = f"tf.abs({x})"
         axis = "" if call.axis is None else f", axis={_ints(call.axis)}"
         return f"{name}({x}{axis}{', keepdims=True' if call.keepdims else ''})"
 
@@ -82,8 +84,7 @@ def _reduction(name: str, *, as_bool: bool = False) -> Lowering:
 def _vector_norm(call: Call) -> str:
     if call.ord == 2:
         return _reduction("tf.math.reduce_euclidean_norm").text(call)
-    reduction = _reduction("tf.reduce_sum" if call.ord == 1 else "tf.reduce_max").text(call)
-    return reduction.replace(f"({call.x}", f"(tf.abs({call.x})", 1)
+    return _reduction("tf.reduce_sum" if call.ord == 1 else "tf.reduce_max", of_magnitudes=True).text(call)
 
 
 def _position(name: str) -> Lowering:

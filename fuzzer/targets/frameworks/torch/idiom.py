@@ -5,7 +5,8 @@ import re
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import dtype_of
-from fuzzer.targets.idiom import Idiom, Tolerance, listed
+from fuzzer.targets.emit.script import listed
+from fuzzer.targets.idiom import Idiom, Texts, Tolerance
 
 _MODULE = "class Model(torch.nn.Module):\n    def forward(self, *xs):\n        return model(*xs)\n"
 _AUTOCAST = "torch.autocast(DEVICE, torch.bfloat16)"
@@ -33,7 +34,7 @@ def _assertion(actual: str, expected: str, dtype: str, tolerance: Tolerance | No
     return f"torch.testing.assert_close({actual}, {expected}{more})"
 
 
-def _gradients(ys: list[str], xs: list[str], dys: list[str]) -> str:
+def _gradients(ys: Texts, xs: Texts, dys: Texts, _arguments: Texts) -> str:
     weights = [f"torch.ones_like({y})" if dy == "None" else dy for y, dy in zip(ys, dys, strict=True)]
     return f"torch.autograd.grad({', '.join(one[0] if len(one) == 1 else listed(one) for one in (ys, xs, weights))})"
 
