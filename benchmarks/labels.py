@@ -44,7 +44,7 @@ def first_release_causes():
 def labelled(corpus):
     """Each bucket's best finding, with its cause. Drift is no bug, and is left out."""
     bucket_index = BucketIndex(Corpus.for_reading(corpus))
-    buckets = [bucket for bucket in bucket_index.buckets() if bucket.best.verdict != "drift"]
+    buckets = [bucket for bucket in bucket_index.buckets() if bucket.verdict != "drift"]
     return [(finding, CAUSES.get(bucket.id, "unread")) for bucket, finding in bucket_index.examples(buckets)]
 
 

@@ -31,7 +31,7 @@ from cluster.settings.model import GRACE_SECONDS
 from cluster.shrink_queue import ShrinkQueue
 from cluster.writer import Writer
 from corpus.store.finding import Finding
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.log import logging_to
 from oracles.investigate.records import KnownBug

@@ -3,12 +3,13 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cluster.account import Account
 from cluster.messages import Activity, BatchStats, InternalError, Notice
 from corpus.store.marks import CLOSED
-from corpus.triage.bucket_index import Bucket, BucketIndex
+from corpus.triage.bucket import Bucket, status_of
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.targets.target import Target
 from mutators.search.signal import lines_in
@@ -74,17 +75,17 @@ class Progress:
         buckets = self.bucket_index.buckets()
         self._old_buckets = {bucket.id for bucket in buckets if self._is_old(bucket)}
         # A campaign that is resumed still answers for what its earlier runs found.
-        self.findings |= {one.id for bucket in buckets for one in bucket.findings if one.campaign == self.campaign}
+        self.findings |= {one.id for bucket in buckets for one in bucket.summaries if one.campaign == self.campaign}
         self.hit_buckets += self.bucket_index.corpus.hits(self.campaign)
         self._optimised, self._screened_or_more, self._all = Numbers(), Numbers(), Numbers()
 
     def _is_old(self, bucket: Bucket) -> bool:
         """Whether the corpus had it before this campaign. A bug that was marked fixed is new if it comes back."""
-        earlier = [finding for finding in bucket.findings if finding.campaign != self.campaign]
-        ours = [finding.found_at for finding in bucket.findings if finding.campaign == self.campaign]
+        earlier = [finding for finding in bucket.summaries if finding.campaign != self.campaign]
+        ours = [finding.found_at for finding in bucket.summaries if finding.campaign == self.campaign]
         if ours:
             earlier = [finding for finding in earlier if finding.found_at < min(ours)]
-        return bool(earlier) and replace(bucket, findings=earlier).status != "fixed"
+        return bool(earlier) and status_of(earlier, bucket.marks) != "fixed"
 
     def note_trouble(self, trouble: InternalError) -> bool:
         """Counts it by its cause. Returns whether that cause is among those that are told apart."""
@@ -222,7 +223,7 @@ class Progress:
 
     def failing(self) -> list[Bucket]:
         """The buckets that fail a gate."""
-        bugs = [bucket for bucket in self.buckets() if bucket.best.verdict != "drift"]
+        bugs = [bucket for bucket in self.buckets() if bucket.verdict != "drift"]
         if self.has_base:
             return bugs
         return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in CLOSED)]

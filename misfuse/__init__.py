@@ -16,8 +16,6 @@ avoid_taken_names()
 
 def __getattr__(name: str) -> Any:
     """Nothing is imported until it is used, so that the command can take over Ctrl-C first."""
-    if name in ("api", "triage"):
-        return importlib.import_module(f"misfuse.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'misfuse' has no attribute {name!r}")
     return getattr(importlib.import_module("misfuse.triage" if name in ("Bucket", "Corpus") else "misfuse.api"), name)

@@ -1,36 +1,25 @@
-"""The public face of a corpus. Its types are its own, so that the internal ones may change."""
+"""The public face of a corpus, which docs/api.md describes."""
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
+from corpus.export.disclosure import Disclosure
+from corpus.export.formats import Exporter
+from corpus.export.report import html_report
+from corpus.replay.bisect import bisect
+from corpus.replay.plan import Loader, Plan, entry_of
+from corpus.replay.run import replay_plan
+from corpus.store.corpus import Corpus as StoredCorpus
+from corpus.store.marks import UNDO, Mark
+from corpus.triage.bucket import Bucket
+from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.edits import add_mark
+from corpus.triage.selection import Selection
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
-
-# The rest is imported on first use, so that `import misfuse` and the command line start quickly.
-if TYPE_CHECKING:
-    from corpus.triage import bucket_index
-
-
-@dataclass(frozen=True)
-class Bucket:
-    """A line of `misfuse list --json`."""
-
-    id: str
-    framework: str
-    verdict: str
-    title: str
-    ops: int
-    modes: list[str]
-    hits: int
-    reproduced: int
-    reruns: int
-    flaky: bool
-    status: str
-    url: str
-    duplicate_of: str
-    findings: list[str]
+from fuzzer.targets.target import parse_targets
+from oracles.drift import DriftRule
 
 
 @dataclass(frozen=True)
@@ -62,13 +51,9 @@ class Corpus:
     """A folder or an s3:// URI. Each method reads it afresh, so it may be used beside a campaign."""
 
     def __init__(self, location: str | os.PathLike[str] = "misfuse-corpus") -> None:
-        from corpus.store.corpus import Corpus as StoredCorpus
-
         self._store = StoredCorpus.for_reading(os.fspath(location))
 
-    def _bucket_index(self) -> "bucket_index.BucketIndex":
-        from corpus.triage.bucket_index import BucketIndex
-
+    def _bucket_index(self) -> BucketIndex:
         return BucketIndex(self._store)
 
     def buckets(
@@ -81,52 +66,32 @@ class Corpus:
         search: str = "",
         sort: str = "rank",
     ) -> list[Bucket]:
-        from corpus.triage.selection import Selection
-
         selection = Selection(framework.split(), verdict.split(), mode.split(), status.split(), search, sort)
-        return [_public(bucket) for bucket in selection.of(self._bucket_index().buckets())]
+        return selection.of(self._bucket_index().buckets())
 
     def bucket(self, id: str) -> Bucket:
-        return _public(self._bucket_index().bucket(id))
+        return self._bucket_index().bucket(id)
 
     def graph(self, id: str, *, include: Iterable[str] = ()) -> Graph:
         """A graph that fails only on your own weights or inputs is given only with `include=["values"]`."""
-        from corpus.export.disclosure import Disclosure
-
         return Disclosure.of(include).runnable(self._bucket_index().find(id)[1]).parsed
 
     def export(self, id: str, format: str = "script", *, include: Iterable[str] = ()) -> str:
         """`include` takes the words of `--include`: "values", "notes" and "variables"."""
-        from corpus.export.disclosure import Disclosure
-        from corpus.export.formats import Exporter
-
         return Exporter(disclosure=Disclosure.of(include)).text(*self._bucket_index().find(id), format)
 
     def mark(
         self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "", title: str = ""
     ) -> Bucket:
-        from corpus.store.marks import Mark
-        from corpus.triage.edits import add_mark
-
-        return _public(add_mark(self._bucket_index(), Mark(id, status, url, of, note, title=title)))
+        return add_mark(self._bucket_index(), Mark(id, status, url, of, note, title=title))
 
     def undo_mark(self, id: str) -> Bucket:
-        from corpus.store.marks import UNDO
-
         return self.mark(id, UNDO)
 
     def report(self, *, include: Iterable[str] = ()) -> str:
-        from corpus.export.disclosure import Disclosure
-        from corpus.export.report import html_report
-
         return html_report(self._bucket_index(), disclosure=Disclosure.of(include))
 
     def replay_all(self, targets: Iterable[str] = (), *, device: str = "auto") -> list[Replayed]:
-        from corpus.replay.plan import Loader, Plan, entry_of
-        from corpus.replay.run import replay_plan
-        from fuzzer.targets.target import parse_targets
-        from oracles.drift import DriftRule
-
         named = parse_targets([targets] if isinstance(targets, str) else targets)
         loader = Loader(self._store.location)
         entries = loader.with_marks([entry_of(*record) for record in loader.records()])
@@ -154,12 +119,5 @@ class Corpus:
         ]
 
     def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:
-        from corpus.replay.bisect import bisect
-
         found = bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), lambda _: None)
         return Bisected(found.change, found.last, found.first, found.skipped, found.assumed)
-
-
-def _public(bucket: "bucket_index.Bucket") -> Bucket:
-    row = bucket.row()
-    return Bucket(**{field.name: row[field.name] for field in fields(Bucket)})

@@ -2,38 +2,21 @@
 
 import re
 import zipfile
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from io import BytesIO, FileIO
+from collections.abc import Mapping, Sequence
+from io import BytesIO
 from pathlib import Path
-from tokenize import TokenError
-from typing import IO
 
 import numpy as np
 
 from fuzzer.errors import InputError
-from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.types import MAX_ELEMENTS, Array, cast, dtype_of
+from fuzzer.graph.npz import read_arrays
+from fuzzer.graph.types import Array, cast, dtype_of
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import portable
 from oracles.judge import differs
-
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    RuntimeError,
-    NotImplementedError,
-    OverflowError,
-    SyntaxError,
-    TokenError,
-)
-Opener = Callable[[], IO[bytes]]
 
 
 def inputs_file(graph: Graph) -> bytes:
@@ -44,48 +27,6 @@ def inputs_file(graph: Graph) -> bytes:
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
                 np.lib.format.write_array(member, portable(data.array)[1], allow_pickle=False)
     return content.getvalue()
-
-
-def read_arrays(path: str | Path) -> dict[str, Array]:
-    """An .npy file counts as an archive of one array."""
-    try:
-        if str(path).endswith(".npy") and not zipfile.is_zipfile(path):
-            arrays = _read_members(path, {"arr_0": partial(FileIO, path)})
-        else:
-            with zipfile.ZipFile(path) as archive:
-                members = [name for name in archive.namelist() if name.endswith(".npy") and "/" not in name]
-                arrays = _read_members(path, {name[:-4]: partial(archive.open, name) for name in members})
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
-    except _DAMAGE as error:
-        raise InputError(f"{path}: is truncated, or is no .npz file ({error}); write it with numpy.savez") from None
-    return {name: array.astype(array.dtype.newbyteorder("=")) for name, array in arrays.items()}
-
-
-def _read_members(path: str | Path, members: Mapping[str, Opener]) -> dict[str, Array]:
-    if sum(_checked_size(path, *member) for member in members.items()) > MAX_TOTAL_ELEMENTS:
-        raise InputError(f"{path}: past the limit of {MAX_TOTAL_ELEMENTS:,} elements in all")
-    arrays = {}
-    for name, opened in members.items():
-        with opened() as member:
-            arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
-    return arrays
-
-
-def _checked_size(path: str | Path, name: str, opened: Opener) -> int:
-    """From the header alone, so that nothing large or pickled is ever loaded."""
-    with opened() as member:
-        is_first_version = np.lib.format.read_magic(member) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        shape, _, dtype = read(member)
-    if dtype.hasobject:
-        raise InputError(f"{path}: {name} holds pickled objects, which are refused; save plain numeric arrays")
-    if dtype.kind not in "biufc" and dtype != "V2":
-        raise InputError(f"{path}: {name} holds {dtype}, and not numbers")
-    size = int(np.prod(shape, dtype=object))
-    if max([size, *shape]) > MAX_ELEMENTS:
-        raise InputError(f"{path}: {name} is past the limit of {MAX_ELEMENTS:,} elements in one tensor")
-    return size
 
 
 def _as_bfloat16(array: Array, wanted: str) -> Array:

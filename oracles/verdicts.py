@@ -28,8 +28,6 @@ RANKED = (
     *("wrong-value", "wrong-gradient", "clobbered-input", "wrong-shape", "wrong-dtype", "name-dependent"),
     *("nondeterministic", "crash", "hang", "error", "nonfinite", "drift"),
 )
-# Neither is a finding. But where most of an output could be 10% off unseen, the verdict is not `ok`.
-NOT_WRONG = ("ok", "inconclusive")
 # What a finding rests on: that no permitted evaluation gives the result, or that it is far outside simulated rounding.
 BOUND, STATISTICAL = "bound", "statistical"
 FAILED_TO_RUN = ("crash", "hang", "error")

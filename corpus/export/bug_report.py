@@ -7,7 +7,7 @@ from corpus.export.explain import caveat_sentences, interpreted, tracker_search,
 from corpus.export.snippet import Snippet
 from corpus.export.text import render
 from corpus.store.finding import WITHHELD, Finding
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from corpus.triage.titles import SYMPTOMS
 from fuzzer.targets.framework import Framework
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from corpus.store.finding import USERS, WITHHELD, Finding
 from corpus.store.private_text import without_private_text
 from corpus.store.private_values import with_stand_ins
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from fuzzer.errors import InputError, suggest
 
 

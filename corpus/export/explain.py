@@ -3,7 +3,7 @@
 from typing import Any
 
 from corpus.store.finding import WITHHELD, Finding
-from corpus.triage.bucket_index import Summary
+from corpus.triage.bucket import Summary
 from corpus.triage.caveats import WORDS
 from corpus.triage.titles import op_names
 from corpus.triage.upstream import search_link

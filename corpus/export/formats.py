@@ -14,7 +14,7 @@ from corpus.export.text import render
 from corpus.replay.bisect import try_newest
 from corpus.replay.plan import recorded_target
 from corpus.store.finding import WITHHELD, Finding
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from corpus.triage.known_issues import entry_text
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.stored import with_stored_values

@@ -23,11 +23,11 @@ from fuzzer.targets.emit.lowering import Unsupported, number_text
 from fuzzer.targets.emit.program import emit, environment_of
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
-from fuzzer.targets.run.signature import blanked_name, crash_cause, headline, signature, telling_line
+from fuzzer.targets.run.signature import blanked, blanked_name, crash_cause, headline, signature, telling_line
 from fuzzer.targets.target import find_mode
 from oracles.verdicts import FAILED_TO_RUN, REPORTED, STATISTICAL
 
-_SIGNATURE_FUNCTIONS: tuple[Callable[..., str], ...] = (headline, telling_line, blanked_name, signature)
+_SIGNATURE_FUNCTIONS: tuple[Callable[..., str], ...] = (headline, telling_line, blanked_name, blanked, signature)
 
 
 def script(finding: Finding, custom: tuple[CustomMode, ...] = (), *, with_variables: bool = False) -> str:

@@ -127,7 +127,7 @@ class Finding:
     index: list[int] = field(default_factory=list)
     found_at: datetime
     format_version: int = FORMAT_VERSION
-    format_1_bucket: str = ""
+    format_1_bucket: str = ""  # only rows of format 2 have it, and nothing reads it
     evidence: str = ""
     native: bool = False
     caveats: str = ""
@@ -167,16 +167,12 @@ class Finding:
         return self.target.partition("@")[2]
 
     def with_todays_signature(self) -> "Finding":
-        """The stored one follows the rules of the release that wrote it, and may not match the same error now."""
-        return replace(self, signature=self._signature(format_1=False))
+        """Works the signature out again. The stored one follows the rules of the release that wrote it."""
+        return replace(self, signature=signature(self.error_message, self.log)) if self.signature else self
 
     @property
-    def format_1_signature(self) -> str:
-        return self._signature(format_1=True)
-
-    def _signature(self, *, format_1: bool) -> str:
-        message = self.detail.partition(": ")[2] if self.verdict == "name-dependent" else self.detail
-        return signature(message, self.log, format_1) if self.signature else ""
+    def error_message(self) -> str:
+        return self.detail.partition(": ")[2] if self.verdict == "name-dependent" else self.detail
 
     def known(self) -> KnownBug:
         modes = tuple(self.failing_modes.split())

@@ -9,7 +9,7 @@ from typing import Any
 
 from corpus.store.finding import DRAWN, USERS, Finding, inputs_of, tensor_of
 from corpus.store.private_text import without_private_text, without_variables
-from corpus.triage.buckets import with_bucket
+from corpus.triage.keys import with_bucket
 from fuzzer.graph.stored import MOST_LISTED_IN_FINDING, with_stored_values
 from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.emit.program import environment_of

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from corpus.store.finding import USERS, WITHHELD
 from corpus.store.marks import UNDO, Mark, check_mark
-from corpus.triage.bucket_index import Bucket, BucketIndex
-from corpus.triage.buckets import with_bucket
+from corpus.triage.bucket import Bucket
+from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.keys import with_bucket
 from fuzzer.errors import InputError
 
 _FINDINGS_AT_ONCE = 5000
@@ -47,7 +48,8 @@ def _original(bucket_index: BucketIndex, duplicate: Bucket, given: str) -> str:
 
 def regroup(bucket_index: BucketIndex) -> int:
     """Files every shrunk finding as this release would. Gives the number that got another bucket, title or caveat."""
-    ids, changed = [one.id for bucket in bucket_index.buckets() for one in bucket.findings if one.stage == "shrunk"], []
+    ids = [one.id for bucket in bucket_index.buckets() for one in bucket.summaries if one.stage == "shrunk"]
+    changed = []
     for start in range(0, len(ids), _FINDINGS_AT_ONCE):
         for finding in bucket_index.load(ids[start : start + _FINDINGS_AT_ONCE]):
             if finding.origin in (USERS, WITHHELD):

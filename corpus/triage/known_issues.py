@@ -1,6 +1,5 @@
 """The known-issues file, which a team keeps in git. An entry holds enough to recognise its bug without a corpus."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -33,33 +32,16 @@ class KnownIssue(TomlModel):
     graph: str = ""
 
     def known(self) -> list[KnownBug]:
-        """Nothing for an entry without a graph, which is known by its bucket alone."""
+        """Gives the bug for workers to recognise. An entry without a graph has none, and is known by its id alone."""
         if not self.graph:
             return []
         if self.verdict not in REPORTED:
             raise InputError(f"unknown verdict {self.verdict!r}{suggest(self.verdict, REPORTED)}")
         if not (self.framework and self.modes):
             raise InputError("an entry with a graph needs its framework and modes")
-        graph = parse(self.graph, "graph")
-        pattern = pattern_of(graph, self.incidental)
-        blanked = frozenset(node.op for node in graph.ops if re.search(r"\d", node.op))
-        return [
-            KnownBug(
-                self.bucket,
-                self.framework,
-                self.verdict,
-                self.signature,
-                self.in_baseline,
-                self.modes,
-                pattern,
-                blanked,
-            )
-        ]
-
-    def covers(self, finding: Finding) -> bool:
-        """For a finding that format 1 would have put into this entry's bucket: whether it is this entry's bug."""
-        ops = [node.op for node in finding.parsed.ops]
-        return all(bug.has_signature(finding.signature, finding.format_1_signature, ops) for bug in self.known())
+        pattern = pattern_of(parse(self.graph, "graph"), self.incidental)
+        bug = KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, self.modes, pattern)
+        return [bug]
 
 
 def _check_is_list(entries: object) -> object:
@@ -87,14 +69,15 @@ def _issue(entry: dict[str, object], where: str) -> KnownIssue:
 
 
 def entry_text(finding: Finding, url: str = "", note: str = "") -> str:
+    import tomli_w  # here, since a campaign runs without it
+
     copied = ("bucket", "title", "framework", "verdict", "in_baseline", "signature", "incidental", "graph")
     values = {name: getattr(finding, name) for name in copied}
     if finding.parsed.stored:  # an entry is known by its ops, and has nowhere to keep values
         values["graph"] = to_text(with_drawn_values(finding.parsed))
     issue = KnownIssue(**values, url=url, note=note, modes=tuple(finding.failing_modes.split()))
-    # The blank line lets it be appended to a file whose last line has no end.
-    import tomli_w  # here, since a campaign runs without it
-
     fields = issue.model_dump(exclude_defaults=True).items()
     # A string of several lines would lose its carriage returns, so only the graph is one.
-    return "\n[[issue]]\n" + "".join(tomli_w.dumps({key: one}, multiline_strings=key == "graph") for key, one in fields)
+    lines = [tomli_w.dumps({key: value}, multiline_strings=key == "graph") for key, value in fields]
+    # The blank line lets the entry be appended to a file whose last line has no end.
+    return "\n[[issue]]\n" + "".join(lines)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from corpus.store.marks import STATUSES
-from corpus.triage.bucket_index import Bucket, Summary
+from corpus.triage.bucket import Bucket
 from corpus.triage.titles import name_in
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.frameworks import BUILT_IN
@@ -16,10 +16,10 @@ from oracles.verdicts import REPORTED
 ORDERS: Mapping[str, Callable[[Bucket], Any]] = {
     "rank": lambda _: 0,
     "hits": lambda one: -one.hits,
-    "ops": lambda one: one.best.ops,
+    "ops": lambda one: one.ops,
     "newest": lambda one: -one.first_found.timestamp(),
-    "reliability": lambda one: -one.best.hits / max(one.best.reruns, 1),
-    "framework": lambda one: one.best.framework,
+    "reliability": lambda one: -one.reproduced / max(one.reruns, 1),
+    "framework": lambda one: one.framework,
 }
 
 
@@ -35,28 +35,28 @@ class Selection:
     order: str = "rank"
 
     def of(self, buckets: Collection[Bucket]) -> list[Bucket]:
-        _check("framework", self.frameworks, {*BUILT_IN, *(bucket.best.framework for bucket in buckets)})
+        _check("framework", self.frameworks, {*BUILT_IN, *(bucket.framework for bucket in buckets)})
         _check("verdict", self.verdicts, REPORTED)
         _check("status", self.statuses, STATUSES)
         _check("order", [self.order], ORDERS)
         return sorted(filter(self._admits, buckets), key=ORDERS[self.order])
 
     def _admits(self, bucket: Bucket) -> bool:
-        best = bucket.best
-        pairs = ((self.frameworks, best.framework), (self.verdicts, best.verdict), (self.statuses, bucket.status))
+        pairs = ((self.frameworks, bucket.framework), (self.verdicts, bucket.verdict), (self.statuses, bucket.status))
         return (
             all(value in wanted for wanted, value in pairs if wanted)
             and (not self.modes or any(mode in self.modes for mode in bucket.modes))
-            and self._is_found_in(best)
+            and self._matches_search(bucket)
         )
 
-    def _is_found_in(self, best: Summary) -> bool:
-        """A title has the framework's name for an op, and misfuse's finds it too."""
-        text = f"{best.verdict} in {best.title}".lower()
+    def _matches_search(self, bucket: Bucket) -> bool:
+        """A title has the framework's name for an op. A search for misfuse's name finds it too."""
+        text = f"{bucket.verdict} in {bucket.title}".lower()
         words = re.findall(r"[^\s:,]+", self.search.lower())
-        return all(word in text or name_in(best.framework, word).lower() in text for word in words)
+        return all(word in text or name_in(bucket.framework, word).lower() in text for word in words)
 
 
 def _check(what: str, given: Iterable[str], known: Collection[str]) -> None:
-    for value in (one for one in given if one not in known):
-        raise InputError(f"unknown {what} {value!r}{suggest(value, sorted(known))}")
+    for value in given:
+        if value not in known:
+            raise InputError(f"unknown {what} {value!r}{suggest(value, sorted(known))}")

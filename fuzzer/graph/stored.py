@@ -1,7 +1,5 @@
 """Values that graph text holds by reference. They are in an .npz file beside the text, or in a finding's row."""
 
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +8,17 @@ import numpy as np
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.npz import read_arrays
 from fuzzer.graph.types import GraphError, TensorType
 
 # From the key in the text, and the type that the text gives, to the values. Raises GraphError.
 Lookup = Callable[[str, TensorType], Data]
 # A minimal graph is for people to pass on, so its text holds as much as it can.
 MOST_LISTED_IN_FINDING = 4096
-_HEADER_BYTES = 4096
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, MemoryError)
 
 
 def with_stored_values(graph: Graph, most_listed: int) -> Graph:
-    """A leaf with more elements than that is stored, unless it has a seed. The others are listed in the text."""
+    """Stores each leaf that has more than `most_listed` elements and no seed. The text lists the other leaves."""
 
     def placed(data: Data) -> Data:
         is_stored = data.seed is None and data.type.size > most_listed
@@ -35,11 +32,12 @@ def nowhere(key: str, _type: TensorType) -> Data:
 
 
 def among(values: Callable[[], Iterable[Data]]) -> Lookup:
-    """`values` is called when the first is asked for."""
+    """Looks values up among those that `values` gives. It is called only if the text refers to some."""
     by_key: dict[str, Data] = {}
 
     def lookup(key: str, _type: TensorType) -> Data:
-        by_key.update({} if by_key else {data.key: data for data in values()})
+        if not by_key:
+            by_key.update((data.key, data) for data in values())
         if key not in by_key:
             raise GraphError(f"the stored values {key} are missing or damaged")
         return by_key[key]
@@ -48,38 +46,28 @@ def among(values: Callable[[], Iterable[Data]]) -> Lookup:
 
 
 def values_path(graph_path: str | Path) -> Path:
-    """The text names no file, so a stranger's graph can reach no other."""
+    """Gives the file of a graph's stored values. The text cannot name it, so a stranger's graph reaches no other."""
     return Path(f"{graph_path}.npz")
 
 
 def beside(graph_path: str | Path) -> Lookup:
+    """Looks values up in the .npz file that is beside a graph's file."""
     path = values_path(graph_path)
 
     def lookup(key: str, type_: TensorType) -> Data:
-        try:
-            data = _read_member(path, key, type_)
-        except OSError as error:
-            raise GraphError(f"its stored values are in {path}, which cannot be read: {error.strerror}") from None
-        except KeyError:
-            raise GraphError(f"{path} lacks the values {key}, so it was written for another graph") from None
-        except _DAMAGE as error:
-            raise GraphError(f"{path} is damaged: {error}") from None
-        if data.key != key:
-            raise GraphError(f"the values {key} in {path} have been changed")
-        return data
+        array = read_arrays(path, only=key, most_elements=max([type_.size, *type_.shape])).get(key)
+        if array is None:
+            raise GraphError(f"{path} lacks the values {key}, so it was written for another graph")
+        dtype = type_.dtype.numpy
+        if array.itemsize == dtype.itemsize:
+            data = Data(array.view(dtype), is_stored=True)  # NumPy saves bfloat16 as plain pairs of bytes
+            if data.key == key:
+                return data
+        raise GraphError(f"the values {key} in {path} have been changed")
 
     return lookup
 
 
-def _read_member(path: Path, key: str, type_: TensorType) -> Data:
-    dtype = type_.dtype.numpy
-    with zipfile.ZipFile(path) as archive:
-        if archive.getinfo(f"{key}.npy").file_size > type_.size * dtype.itemsize + _HEADER_BYTES:
-            raise ValueError(f"{key} is larger than {type_}")
-        array = np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
-    return Data(array.view(dtype), is_stored=True)  # NumPy saves bfloat16 as plain pairs of bytes
-
-
 def write_values(graph: Graph, graph_path: str | Path) -> None:
-    """Raises OSError."""
+    """Writes a graph's stored values beside its file. Raises OSError."""
     np.savez(values_path(graph_path), allow_pickle=False, **{data.key: data.array for data in graph.stored.values()})

@@ -75,7 +75,7 @@ class Display:
         head += f", {counted(progress.workers, 'worker')}, {self._clock()}"
         if progress.last_new_bucket is not None:
             head += f", last new bucket {progress.seconds - progress.last_new_bucket:.0f} s ago"
-        rows = [f"  {one.id}  {one.best.framework}: {one.best.title}" for one in buckets[:_BUCKETS_SHOWN]]
+        rows = [f"  {one.id}  {one.framework}: {one.title}" for one in buckets[:_BUCKETS_SHOWN]]
         return [head, verdict_counts(progress), *mode_lines(progress), *self._worker_lines(), *rows]
 
     def _worker_lines(self) -> list[str]:

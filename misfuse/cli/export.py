@@ -11,7 +11,7 @@ from corpus.replay.files import GraphFiles
 from corpus.replay.plan import Loader
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from fuzzer.errors import InputError
 from misfuse.cli import filters, options
 from misfuse.cli.files import check_is_outside_corpora, check_writable, write_file

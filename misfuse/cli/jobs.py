@@ -68,7 +68,7 @@ def status(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson 
     buckets = BucketIndex(store).buckets()
     rows = []
     for checkpoint in store.checkpoints():
-        found = sum(any(finding.campaign == checkpoint.campaign for finding in bucket.findings) for bucket in buckets)
+        found = sum(any(finding.campaign == checkpoint.campaign for finding in bucket.summaries) for bucket in buckets)
         rows.append({**_row(checkpoint), "buckets": found})
     warn_of_damage(store)
     if as_json:

@@ -7,7 +7,7 @@ import typer
 
 from corpus.export.explain import marked_title
 from corpus.store.corpus import DEFAULT_CORPUS
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from corpus.triage.known_issues import KnownIssue, read_known_issues
 from corpus.triage.selection import ORDERS
 from misfuse.cli import filters, options
@@ -59,23 +59,22 @@ def bucket_tables(buckets: Sequence[Bucket]) -> str:
 
 
 def _heading_of(bucket: Bucket) -> str:
-    if bucket.best.verdict == "drift":
+    if bucket.verdict == "drift":
         return _DRIFT_HEADING
-    if bucket.best.caveats:
+    if bucket.caveats:
         return _CAVEAT_HEADING
-    return _NATIVE_HEADING if bucket.best.native else ""
+    return _NATIVE_HEADING if bucket.native else ""
 
 
 def _cells(bucket: Bucket) -> tuple[object, ...]:
-    best = bucket.best
     return (
         bucket.id,
-        best.framework,
-        best.ops,
+        bucket.framework,
+        bucket.ops,
         bucket.hits,
-        f"{best.hits}/{best.reruns}",
+        f"{bucket.reproduced}/{bucket.reruns}",
         bucket.status,
-        marked_title(best, is_upstream=bool(bucket.upstream)),
+        marked_title(bucket.best, is_upstream=bool(bucket.upstream)),
     )
 
 

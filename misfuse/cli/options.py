@@ -13,13 +13,13 @@ from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
+from fuzzer.graph.npz import read_arrays
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.models.model import ModelInputs, is_model
 from fuzzer.targets.target import Target, existing_python, parse_builds, resolve_device
 from misfuse.cli.output import note
 from oracles.drift import DriftRule
-from oracles.npz import read_arrays
 
 Targets = Annotated[
     list[str] | None,

@@ -8,7 +8,7 @@ from corpus.export.evidence import values_of
 from corpus.export.explain import blame_sentences, marked_title, node_table, tracker_search
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from misfuse.cli import options
 from misfuse.cli.output import command, counted, note, say, say_json, table
 

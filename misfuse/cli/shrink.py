@@ -65,7 +65,7 @@ def shrink_all(
 
 def _row(bucket_index: BucketIndex, finding: Finding, outcome: str) -> dict[str, str]:
     bucket = bucket_index.bucket(finding.id)
-    return {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.best.title}
+    return {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.title}
 
 
 def _finish(

@@ -55,7 +55,7 @@ def _not_checked_lines(progress: Progress) -> list[str]:
 
 def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     buckets = progress.buckets()
-    bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
+    bugs = [bucket for bucket in buckets if bucket.verdict != "drift"]
     lines = ["Stopped early. Everything found is kept."] if progress.interrupted else []
     lines += ["Stopped at the first finding."] if progress.stopped_at_first else []
     lines.append(
@@ -98,7 +98,7 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
 
 def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
     buckets = progress.buckets()
-    bugs = [bucket for bucket in buckets if bucket.best.verdict != "drift"]
+    bugs = [bucket for bucket in buckets if bucket.verdict != "drift"]
     by_mode: dict[str, dict[str, int]] = {}
     for (target, mode, verdict), count in sorted(progress.by_mode.items()):
         by_mode.setdefault(f"{target}:{mode}", {})[verdict] = count

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Sequence
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import Pattern, ends_of
-from fuzzer.targets.run.signature import signature
 from mutators.shrink.structure import cut, tried
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
 
 
 def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug]) -> KnownBug | JudgedRun:
-    """The known bug that explains the failure, or else the failure to investigate.
+    """Gives the known bug that explains a failure, or else the failure to investigate.
 
-    That is the graph without a known pattern, if it still fails: the shrinker would else slide back to the known bug.
+    If the graph still fails once a known pattern is cut out of it, that smaller failure is the one to investigate.
+    Otherwise the shrinker might slide back to the known bug.
     """
     judgement = suspect.judgement
     related = [bug for bug in known if _is_related(bug, examiner, suspect)]
     for bug in related:
-        if _is_same_error(bug, suspect):
+        if bug.signature and (bug.verdict, bug.signature) == (judgement.verdict, judgement.signature):
             return bug
     for one in sorted(related, key=lambda one: -len(one.pattern)):
         if one.signature or not one.shows_in(suspect.mode) or not _could_cause(one.verdict, judgement.verdict):
@@ -34,22 +34,15 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
 
 
 def steered(graph: Graph, known: Iterable[KnownBug]) -> Graph:
-    """The graph with these bugs' patterns cut out, so that what is left of it can show another."""
+    """Gives the graph with these bugs' patterns cut out, so that what is left of it can show another."""
     for bug in known:
         graph = next((rest for rest in _without_pattern(graph, bug.pattern) if rest.ops), graph)
     return graph
 
 
-def _is_same_error(bug: KnownBug, suspect: JudgedRun) -> bool:
-    judgement, outcome = suspect.judgement, suspect.outcome
-    if not judgement.signature or bug.verdict != judgement.verdict:
-        return False
-    in_format_1 = signature(outcome.message, outcome.log, format_1=True)
-    return bug.has_signature(judgement.signature, in_format_1, [node.op for node in suspect.baseline_run.graph.ops])
-
-
 def _is_related(one: KnownBug, examiner: Examiner, result: JudgedRun) -> bool:
-    """The next op may hide a wrong dtype in the baseline, and let it through once that op is optimised away."""
+    """Whether the bug and the failure are in one framework, and both in its baseline or both in its optimisations."""
+    # The next op may hide a wrong dtype in the baseline, and let it through once that op is optimised away.
     is_let_through = one.in_baseline and one.verdict == result.judgement.verdict == "wrong-dtype"
     is_same_stage = one.in_baseline == result.baseline_run.judgement.is_finding
     return one.framework == examiner.framework.name and (is_same_stage or is_let_through)

@@ -1,6 +1,5 @@
 """What an investigation leaves behind. The corpus stores these, so this module imports nothing that runs a graph."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,7 +29,7 @@ class Blame:
 
 @dataclass(frozen=True)
 class KnownBug:
-    """One stored finding, as far as recognising it again needs."""
+    """What a worker needs to know of a finding or a known issue, to recognise the same bug again."""
 
     bucket: str
     framework: str
@@ -39,17 +38,6 @@ class KnownBug:
     in_baseline: bool
     modes: tuple[str, ...]  # in which it shows
     pattern: Pattern  # empty if it was never shrunk
-    # For a known issue, whose signature may be one of format 1: the ops of its graph whose names those rules blanked.
-    blanked_ops: frozenset[str] | None = None
 
     def shows_in(self, mode: Mode) -> bool:
         return (mode.screens_for or mode.name) in self.modes
-
-    def has_signature(self, signature: str, in_format_1: str, ops: Collection[str]) -> bool:
-        """Whether an error is this bug, from its signature by today's rules and by format 1's, and its graph's ops."""
-        if self.signature == signature:
-            return True
-        if self.blanked_ops is None or self.signature != in_format_1:
-            return False
-        # The blanked name is lost. But if this bug's graph has an op that it could be, another op means another bug.
-        return not self.blanked_ops or any(op in ops or op in signature for op in self.blanked_ops)

@@ -38,7 +38,7 @@ def test_a_campaign_finds_shrinks_and_names_every_planted_fault(tmp_path, monkey
     assert sorted(best.mode for best in bests) == sorted(FAULTS)
     for best in bests:
         assert FAULTS[best.mode][0] == ("name-dependent" if best.blame.under_other_names == "ok" else best.verdict)
-    assert all(bucket.best.minimal and bucket.best.ops <= 2 for bucket in buckets)
+    assert all(bucket.minimal and bucket.ops <= 2 for bucket in buckets)
     assert all(best.blame.switch_id == best.mode for best in bests if best.verdict != "hang")
 
 
@@ -63,7 +63,7 @@ def test_what_is_left_unshrunk_is_finished_by_one_command(tmp_path):
     campaign_without_ray(tmp_path, "canary:kept_axis,error", seeds, seed=1, graphs=1, minimize=False, focus=("sin",))
     outcomes = [row["outcome"] for row in json_lines(misfuse("shrink", "--json", "--corpus", tmp_path))]
     assert sorted(outcomes) == ["duplicate", "shrunk", "shrunk"]
-    assert [bucket.best.minimal for bucket in BucketIndex(Corpus(tmp_path)).buckets()] == [True, True]
+    assert [bucket.minimal for bucket in BucketIndex(Corpus(tmp_path)).buckets()] == [True, True]
     assert misfuse("shrink", "--json", "--corpus", tmp_path).stdout == ""
 
 

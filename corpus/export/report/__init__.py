@@ -18,7 +18,8 @@ from corpus.export.text import printable, render
 from corpus.store.finding import WITHHELD, Finding
 from corpus.store.marks import is_web_address
 from corpus.store.private_text import without_paths
-from corpus.triage.bucket_index import Bucket, BucketIndex
+from corpus.triage.bucket import Bucket
+from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.coverage import change_lines, coverage_of
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError

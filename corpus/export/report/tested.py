@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from corpus.export.report.timeline import HEIGHT, WIDTH
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 from corpus.triage.coverage import NOT_RUN, Coverage
 from fuzzer.graph.types import DTYPES
 from fuzzer.targets.frameworks import frameworks
@@ -24,9 +24,9 @@ class Growth(NamedTuple):
 
 def matrix_of(buckets: Sequence[Bucket], coverages: Sequence[Coverage]) -> dict[str, dict[str, Cell]]:
     """For each framework, how many buckets show in each of its modes."""
-    counts = Counter((bucket.best.framework, mode) for bucket in buckets for mode in bucket.modes)
+    counts = Counter((bucket.framework, mode) for bucket in buckets for mode in bucket.modes)
     matrix = {}
-    for name in sorted({*(bucket.best.framework for bucket in buckets), *(one.framework for one in coverages)}):
+    for name in sorted({*(bucket.framework for bucket in buckets), *(one.framework for one in coverages)}):
         its = [one for one in coverages if one.framework == name]
         modes = [mode.name for mode in frameworks()[name].modes] if name in frameworks() else []
         modes += [mode for framework, mode in counts if framework == name] + [

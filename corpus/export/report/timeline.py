@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from corpus.triage.bucket_index import Bucket
+from corpus.triage.bucket import Bucket
 
 WIDTH, HEIGHT = 400, 150
 
@@ -22,7 +22,7 @@ class Timeline:
 def timeline_of(buckets: Sequence[Bucket]) -> Timeline | None:
     if not buckets:
         return None
-    times = sorted(one.time for bucket in buckets for one in bucket.findings)
+    times = sorted(one.time for bucket in buckets for one in bucket.summaries)
     length = max(times[-1] - times[0], timedelta(seconds=1))
 
     def steps(moments: Sequence[datetime]) -> str:

@@ -5,10 +5,11 @@ Exported scripts contain the source of these functions, so they may use only `re
 
 import re
 import signal
+from collections.abc import Callable
 
 
 def headline(message: str) -> str:
-    """The telling line of an error, after the exception's name."""
+    """Gives the exception's name, and the line of an error that says what went wrong."""
     lines = [line.strip() for line in message.splitlines() if line.strip()] or [""]
     name = lines[0].split(":")[0]
     # A C++ compiler's first complaint, or the cause that TensorFlow prints below a stack trace.
@@ -25,14 +26,14 @@ def headline(message: str) -> str:
 
 
 def telling_line(message: str, trace: str) -> str:
-    """The headline, without the words that Dynamo has for every cause alike."""
+    """Gives the headline, with the real cause in place of the words that Dynamo has for every cause."""
     text = headline(message).partition(" Set TORCHDYNAMO_VERBOSE")[0]
     cause = re.search(r"FX node with fake tensors: .*?: got (\w+)\(['\"]?(.*?)['\"]?\)$", trace, re.MULTILINE)
     return f"{text.split(':')[0]}: {cause[1]}: {cause[2]}" if cause and text.endswith("fake tensor call") else text
 
 
 def blanked_name(word: str) -> str:
-    """For a word with a digit in it: "N" for a generated name such as buf12, and else the op that it names."""
+    """Gives "N" for a generated name such as buf12, and the op's name for a word such as conv2d_3."""
     name = re.sub(r"(_\d+)+$", "", word)  # compilers number the uses of an op
     inner_digit = r"(?!tmp)[a-z]*[1-3][a-z]+"  # conv2d, log1p, col2im
     last_digit = r"atan2|(log|exp|logaddexp|i?r?fft)2|(log|exp)10|expm1|relu6|[ijyk][01]e|l[12]"
@@ -41,12 +42,16 @@ def blanked_name(word: str) -> str:
     return name if is_op else "N"
 
 
-def signature(message: str, trace: str = "", format_1: bool = False) -> str:
-    """The headline without generated names, numbers, shapes and dtypes. An error with no text gets its top frame.
+def signature(message: str, trace: str = "") -> str:
+    """Gives the part of an error's text that is the same for every hit of its bug."""
+    return blanked(telling_line(message, trace), trace, blanked_name)
 
-    The first release's, in `format_1`, took more errors for one.
+
+def blanked(text: str, trace: str, name_for: "Callable[[str], str]") -> str:
+    """Takes generated names, numbers, shapes and dtypes out of a line. An error with no text gets its top frame.
+
+    `name_for` says what becomes of a word that has a digit in it.
     """
-    text = headline(message) if format_1 else telling_line(message, trace)
     frame = r'^ *File "(?:.*/)?(.*)", line \d+, in (\w+)$'
     if re.fullmatch(r"(\w+: ?)+", text) and (frames := re.findall(frame, trace, re.MULTILINE)):
         text += " in {1} of {0}".format(*frames[-1])
@@ -60,13 +65,13 @@ def signature(message: str, trace: str = "", format_1: bool = False) -> str:
     ]:
         text = re.sub(pattern, blank, text)
     varying = r"(\b[a-z]\w*\d\w*)|0x[0-9a-f]+|-?\b\d[\d.e+-]*|\b(inf|nan|True|False|[lg]v)\b|'x'"
-    text = re.sub(varying, lambda match: blanked_name(match[1]) if match[1] and not format_1 else "N", text)
+    text = re.sub(varying, lambda match: name_for(match[1]) if match[1] else "N", text)
     text = re.sub(r"[(\[{][NT, ?]*[)\]}]", "[]", text)
     return " ".join(text.split())[:160]
 
 
 def crash_cause(status: int, log: str) -> tuple[str, str]:
-    """A message and a signature. Only a failed assertion has one, since its place tells one crash from another."""
+    """Gives a crash's message and signature. Only a failed assertion has a signature, which tells crashes apart."""
     cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
     check = re.search(r"(Check failed|Assertion|terminate called|LLVM ERROR).*", log)
     return (f"{cause}: {check[0]}", signature(f"{cause}: {check[0]}")) if check else (cause, "")

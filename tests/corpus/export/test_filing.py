@@ -18,8 +18,8 @@ from corpus.store.corpus import Corpus
 from corpus.store.finding import array_named
 from corpus.store.rows import finding_of
 from corpus.triage.bucket_index import BucketIndex
-from corpus.triage.buckets import with_bucket
 from corpus.triage.caveats import caveats_of
+from corpus.triage.keys import with_bucket
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.frameworks.jax.idiom import IDIOM as JAX_IDIOM
 from fuzzer.targets.target import find_mode

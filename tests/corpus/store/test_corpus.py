@@ -89,9 +89,9 @@ def test_a_corpus_of_every_format_opens_whole(version, canary, tmp_path):
     buckets = bucket_index.buckets()
     assert not corpus.damaged
     assert len(corpus.findings()) == pyarrow.dataset.dataset(Path(corpus.location) / "findings").count_rows()
-    assert {bucket.best.verdict for bucket in buckets} >= {verdict for verdict, _ in FAULTS.values()}
+    assert {bucket.verdict for bucket in buckets} >= {verdict for verdict, _ in FAULTS.values()}
     assert [bucket.url for bucket in buckets if bucket.status == "reported"] == ["https://tracker.example/1"]
-    assert bucket_index.bucket("b00000001").best.title == "regrouped"
+    assert bucket_index.bucket("b00000001").title == "regrouped"
     assert all((corpus.hits(), corpus.passing(), corpus.checkpoints()))
     for bucket in buckets:
         assert run_script(bucket_index.find(bucket.id)[1], tmp_path).returncode == 1

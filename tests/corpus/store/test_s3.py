@@ -40,7 +40,7 @@ def test_two_campaigns_fill_one_corpus_which_is_compacted_replayed_and_copied(ur
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(campaign, (1, 2))
     [bucket] = BucketIndex(Corpus(uri)).buckets()
-    assert {one.id for one in bucket.findings} == first.findings | second.findings
+    assert set(bucket.findings) == first.findings | second.findings
     assert bucket.hits == first.verdicts["error"] + second.verdicts["error"]
     [compacted] = json_lines(misfuse("compact", "--corpus", uri, "--json"))
     assert compacted["files_after"] < compacted["files_before"]

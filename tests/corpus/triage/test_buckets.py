@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from corpus.store.corpus import Corpus
-from corpus.triage.buckets import with_bucket
+from corpus.triage.format_1 import old_bucket
+from corpus.triage.keys import with_bucket
 from oracles.investigate.records import Blame
 from tests.support.helpers import CORPORA
 
@@ -30,7 +31,17 @@ def file_away():
 
 def test_real_failures_keep_the_ids_that_the_first_release_gave_them(file_away):
     findings = [file_away(**one) for one in FAILURES]
-    assert [one.format_1_bucket or one.bucket for one in findings] == [one["bucket"] for one in FAILURES]
+    assert list(map(old_bucket, findings)) == [one["bucket"] for one in FAILURES]
+
+
+def test_real_failures_have_the_same_ids_today(file_away):
+    assert [file_away(**one).bucket for one in FAILURES] == [one["bucket"] for one in FAILURES]
+
+
+def test_an_error_that_names_an_op_with_a_digit_has_an_old_id_and_a_new_one(file_away):
+    graph = 'output(log1p(input((), "float32", values=1.0)))'
+    finding = file_away(framework="canary", verdict="error", graph=graph, error="RuntimeError: log1p failed")
+    assert (old_bucket(finding), finding.bucket) == ("b46c48c05", "b1a2f3ec8")
 
 
 def test_a_title_names_the_ops_their_dtype_and_the_error(file_away):

@@ -35,11 +35,11 @@ def test_stored_values_come_back_bit_for_bit(dtype, tmp_path):
     ("spoil", "message"),
     [
         (lambda path, key: path.unlink(), "cannot be read"),
-        (lambda path, key: path.write_bytes(path.read_bytes()[:100]), "is damaged"),
+        (lambda path, key: path.write_bytes(path.read_bytes()[:100]), "is truncated"),
         (lambda path, key: np.savez(path, other=np.zeros(1)), "written for another graph"),
         (lambda path, key: np.savez(path, **{key: np.zeros((3, 4), "float32")}), "have been changed"),
-        (lambda path, key: np.savez(path, **{key: np.zeros(10**5)}), "is larger than"),
-        (lambda path, key: np.savez(path, **{key: np.array([print])}), "is damaged"),
+        (lambda path, key: np.savez(path, **{key: np.zeros(10**5)}), "past the limit of 12 elements"),
+        (lambda path, key: np.savez(path, **{key: np.array([print])}), "pickled objects"),
     ],
 )
 def test_values_that_are_missing_or_changed_are_refused(spoil, message, tmp_path):

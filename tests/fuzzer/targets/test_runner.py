@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from corpus.triage.format_1 import old_signature
 from fuzzer.targets.install.pip_settings import pip_settings, uv_environment
 from fuzzer.targets.run.runner import Died, OutOfTime, Runners
 from fuzzer.targets.run.session import Session
@@ -85,7 +86,7 @@ def test_dynamos_words_for_every_cause_give_way_to_the_cause():
     explanation = "  Explanation: Dynamo failed to run FX node with fake tensors: call_function f(*(), **{}): got "
     traces = [f"{message}\n{explanation}RuntimeError('{cause}')\n  Hint: ..." for cause in ("no mask", "no view")]
     assert signature(message, traces[0]) == "TorchRuntimeError: RuntimeError: no mask" != signature(message, traces[1])
-    assert {signature(message, trace, format_1=True) for trace in traces} == {message}
+    assert {old_signature(message, trace) for trace in traces} == {message}
 
 
 @pytest.mark.parametrize("hint", ["", "\n\nSet TORCHDYNAMO_VERBOSE=1 for the internal stack trace"])

@@ -91,8 +91,11 @@ def test_several_results_run_compiled_and_pass_gradients(examiner):
 
 
 def test_a_listing_shows_the_generated_code(examiner):
-    mode = next((mode for mode in examiner.session.target.modes if mode.listing), None)
-    assert mode is None or "exp" in generated_code(examiner.session, with_x("output(exp(x))"), mode).lower()
+    modes = [mode for mode in examiner.session.target.modes if mode.listing]
+    if examiner.framework.name == "mxnet":  # it generates no code on a CPU
+        assert not modes
+    else:
+        assert "exp" in generated_code(examiner.session, with_x("output(exp(x))"), modes[0]).lower()
 
 
 @pytest.mark.parametrize(

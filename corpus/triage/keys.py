@@ -17,18 +17,12 @@ _GONE_UNDER_OTHER_NAMES = ("ok", "inconclusive")
 
 
 def with_bucket(finding: Finding) -> Finding:
-    """With its bucket, title and caveats. They follow from stored fields alone, so an old corpus can be regrouped."""
-    bucket, in_format_1 = _bucket_id(finding, finding.signature), _bucket_id(finding, finding.format_1_signature)
-    return replace(
-        finding,
-        bucket=bucket,
-        title=title_of(finding),
-        caveats=" ".join(caveats_of(finding)),
-        format_1_bucket="" if in_format_1 == bucket else in_format_1,
-    )
+    """Adds the bucket, title and caveats. They follow from stored fields alone, so an old corpus can be regrouped."""
+    bucket = bucket_id(finding, finding.signature)
+    return replace(finding, bucket=bucket, title=title_of(finding), caveats=" ".join(caveats_of(finding)))
 
 
-def _bucket_id(finding: Finding, signature: str) -> str:
+def bucket_id(finding: Finding, signature: str) -> str:
     # Whether such a bug shows under a graph's own names or under the others is chance.
     verdict = "name-dependent" if finding.blame.under_other_names in _GONE_UNDER_OTHER_NAMES else finding.verdict
     # One check fails in the same words whichever op or mode leads to it.
@@ -49,16 +43,16 @@ def switch_key(framework: str, switch_id: str) -> str:
     """What a bucket id hashes for a switch. It follows from the id alone, so a label can be reworded."""
     if switch_id.startswith(CUSTOM_SWITCH):
         return f"the settings of {switch_id.removeprefix(CUSTOM_SWITCH)}"
-    return _format_1_keys().get(framework, {}).get(switch_id, switch_id)
+    return _released_keys().get(framework, {}).get(switch_id, switch_id)
 
 
 @cache
-def _format_1_keys() -> dict[str, dict[str, str]]:
-    return tomllib.loads(files(__package__).joinpath("format_1_switches.toml").read_text(encoding="utf-8"))
+def _released_keys() -> dict[str, dict[str, str]]:
+    return tomllib.loads(files(__package__).joinpath("switch_keys.toml").read_text(encoding="utf-8"))
 
 
 def _essence(finding: Finding) -> set[str]:
-    """What the shrinker could not take away."""
+    """Gives the ops and circumstances that the shrinker could not take away."""
     graph = finding.parsed
     essential = [node for node in graph.ops if node.name not in finding.incidental and not node.is_gradient]
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
