@@ -10,13 +10,14 @@ import psutil
 
 from cluster.coordinator import Coordinator
 from cluster.journal import Journal
-from cluster.local import LocalPool
+from cluster.local import LocalTransport
 from cluster.messages import Event
 from cluster.placement import Machine, slots_on
 from cluster.progress import Progress
 from cluster.ray.embedded import Environment, embedded_ray
 from cluster.ray.remote import joined_ray
 from cluster.settings.model import Settings
+from cluster.supervisor import Supervisor
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
@@ -62,15 +63,17 @@ def run_campaign(journal: Journal, progress: Progress, watch: Watch) -> None:
     remove_abandoned()
     try:
         with _stopping_gently(progress):
-            (_run_on_ray if settings.ray else _run_in_processes)(settings, journal, progress, watch)
+            if settings.ray:
+                _run_on_ray(settings, journal, progress, watch)
+            else:
+                _run_in_processes(settings, journal, progress, watch)
     except SystemExit:  # while it starts, Ray answers SIGTERM in this way
         progress.interrupted = True
     remove_abandoned()
 
 
 def _run_in_processes(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
-    slots = slots_on(this_machine(settings), settings)
-    with closing(LocalPool(settings, journal.campaign, slots)) as pool:
+    with closing(Supervisor(settings, journal.campaign, LocalTransport(this_machine(settings)))) as pool:
         Coordinator(journal, progress).run(pool, watch)
 
 
@@ -78,7 +81,7 @@ def _run_on_ray(settings: Settings, journal: Journal, progress: Progress, watch:
     # Ray sets a signal handler of its own, so ours is set again.
     with _ray(settings) as environment, _stopping_gently(progress):
         from cluster.ray.metrics import Metrics
-        from cluster.ray.pool import RayPool
+        from cluster.ray.transport import RayTransport
 
         metrics = Metrics(journal.campaign, progress)
 
@@ -86,8 +89,9 @@ def _run_on_ray(settings: Settings, journal: Journal, progress: Progress, watch:
             metrics.watch(event)
             watch(event)
 
-        with closing(RayPool(settings, journal.campaign, environment)) as pool:
-            pool.check_nodes()
+        transport = RayTransport(settings, environment)
+        transport.check_nodes()
+        with closing(Supervisor(settings, journal.campaign, transport)) as pool, closing(transport):
             Coordinator(journal, progress).run(pool, tell)
 
 

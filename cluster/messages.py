@@ -10,6 +10,7 @@ from corpus.store.passing import Passing
 from fuzzer.targets.patches.changes import ChangedLine
 from mutators.search.chooser import Guidance
 from mutators.search.signal import SearchReport
+from oracles.investigate.records import KnownBug
 
 
 @dataclass(frozen=True)
@@ -159,3 +160,19 @@ Event = (
     | Done
     | Gone
 )
+
+# What a supervisor sends a worker: a job with the campaign's seconds that are left, bugs to learn, or None to close.
+Order = tuple[Task, float] | list[KnownBug] | None
+
+
+@dataclass(frozen=True)
+class Died:
+    cause: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a worker sends its supervisor, every few seconds at least."""
+
+    messages: list[Event | Died | Exception]  # an exception says why the worker cannot go on
+    is_advancing: bool = True  # False if it has only run misfuse's own code since its last report, with no result

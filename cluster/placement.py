@@ -6,8 +6,6 @@ from itertools import zip_longest
 
 from cluster.settings.model import Settings
 
-# A slot is given up once this many workers in a row have died there before they were ready.
-MOST_FAILED_STARTS = 5
 # On a GPU, a worker has each framework a second time for the CPU's results, and CUDA's libraries besides.
 _CUDA_GIBIBYTES = 1.5
 
@@ -21,6 +19,11 @@ class Machine:
     cpus: int
     gpus: int
     memory: float  # bytes
+
+    @property
+    def suffix(self) -> str:
+        """The words that say where a worker or a GPU is, in a message. Without Ray they are empty."""
+        return f" of node {self.name}" if self.name else ""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from fuzzer.targets.faults import (
 )
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.install.pip_settings import pip_settings, uv_environment, uv_flags, without_passwords
+from fuzzer.targets.pulse import PULSE
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def ensure_environment(framework: Framework, version: str, device: str) -> Path:
     return folder / "bin" / "python"
 
 
+@PULSE.waiting()
 def install_once(folder: Path, recipe: Recipe, is_done: Callable[[], bool]) -> None:
     """Under a lock, so that several processes can ask for the same."""
     if importlib.util.find_spec("uv") is None:

@@ -13,6 +13,7 @@ from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import NativeSupport
 from fuzzer.targets.install.environments import cache_folder
 from fuzzer.targets.native.names import catalogue_folder
+from fuzzer.targets.pulse import PULSE
 from fuzzer.targets.run.fork_server import environment_for
 from fuzzer.targets.run.session import Session
 
@@ -87,6 +88,7 @@ class Catalogue:
     def is_ready(self) -> bool:
         return self._harvester is None or self._harvester.poll() is not None
 
+    @PULSE.waiting()
     def entries(self) -> Entries:
         """Waits for the harvest. Raises MisfuseError if that failed, and MachineError if the machine is to blame."""
         if self._entries is None:

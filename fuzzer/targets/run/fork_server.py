@@ -13,6 +13,7 @@ from fuzzer.errors import MachineError, MisfuseError
 from fuzzer.targets import faults
 from fuzzer.targets.child import protocol, start
 from fuzzer.targets.install.environments import cache_dir, cache_folder
+from fuzzer.targets.pulse import PULSE
 from fuzzer.targets.run.scratch import Scratch
 
 PREPARE_SECONDS = 600
@@ -157,6 +158,7 @@ class ForkServer:
         except OSError:
             return ""
 
+    @PULSE.waiting()
     def _ask(self, request: dict[str, Any], pass_on: socket.socket | None = None) -> dict[str, Any]:
         try:
             self._control.settimeout(PREPARE_SECONDS)

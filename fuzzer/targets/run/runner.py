@@ -13,6 +13,7 @@ import psutil
 from fuzzer.graph.types import Array
 from fuzzer.targets.child import protocol
 from fuzzer.targets.faults import outside_signal
+from fuzzer.targets.pulse import PULSE
 from fuzzer.targets.run.fork_server import ForkServer
 
 MEMORY_LIMIT = 4 * 2**30
@@ -97,6 +98,7 @@ class Runners:
             self._prepared[source] = self.server.execute(source)
         return self._prepared[source]
 
+    @PULSE.waiting()
     def run(
         self,
         request: dict[str, Any],
