@@ -50,7 +50,7 @@ def ops(corpus):
             session.run(graphs[0], eager, addition=f"{noting}\nANSWER += core_ops()\nrun = lambda calls: []").answer
         )
         reached = [core.intersection(session.run(graph, eager, addition=noting).answer or ()) for graph in graphs]
-    portable = set().union(*(names for graph, names in zip(graphs, reached, strict=True) if not graph.library))
+    portable = set().union(*(names for graph, names in zip(graphs, reached, strict=True) if graph.is_portable))
     everything = set().union(*reached)
     print("Not reached:", *sorted(name.removeprefix("aten::") for name in core - everything))
     rows = [

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.native import library_of_name
 from fuzzer.graph.pack import is_of_member, pack, unpack
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
 from fuzzer.graph.rewrite.windows import is_deep, windows
@@ -113,7 +112,7 @@ class Examiner:
             if graph.serves(baseline):
                 return graph.under(allowances)
             graph = graph.graph
-        if graph.library or baseline.is_own_reference:
+        if not graph.is_portable or baseline.is_own_reference:
             return NativeReference(graph.with_eager(self.eager) if self.eager else graph, self.session, baseline)
         return PortableReference(graph, allowances)
 
@@ -147,8 +146,8 @@ class Examiner:
 
     def parse(self, text: str) -> Graph:
         """Native calls of this framework are typed by it. Those of another need the types that printed text has."""
-        library = self.framework.native and self.framework.native.library
-        return parse(text, eager_for=lambda name: self.eager if library_of_name(name) == library else None)
+        eager = self.eager
+        return parse(text, eager_for=lambda call: eager if eager and call.dialect is eager.dialect else None)
 
     def _on_cpu(self, graph: Graph, baseline: Mode) -> Outcome | None:
         if self.session.on_cpu is None or "cpu" not in baseline.devices:

@@ -1,12 +1,10 @@
 """The names that --focus and `ops` take: misfuse's own, and each framework's."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.types import GraphError
-from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 
@@ -27,15 +25,14 @@ def named(name: str) -> Named:
         return Named((name,))
     frameworks = real_frameworks()
     portable = tuple(op for op in OPS if any(framework.name_of(op) == name for framework in frameworks))
-    full = f"torch.ops.{name}" if name.startswith("aten.") else name
-    for framework in _owners(full, frameworks):
-        assert framework.native is not None
+    for framework in frameworks:
+        if framework.native is None:
+            continue
+        full = framework.native.dialect.full_name(name)
+        if not full.startswith(f"{framework.native.dialect.name}."):
+            continue
         if is_tensor_op(framework.native, full):
             return Named(portable, full, framework.name)
         if not portable:
             raise GraphError(no_tensor_op(framework.native, full))
     return Named(portable or (find_op(name).name,))
-
-
-def _owners(name: str, frameworks: Iterable[Framework]) -> list[Framework]:
-    return [each for each in frameworks if each.native and name.startswith(f"{each.native.library}.")]

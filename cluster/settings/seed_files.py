@@ -50,7 +50,7 @@ def read_seed_files(paths: Sequence[Path], reader: GraphFiles, targets: Sequence
 
 
 def _is_foreign(piece: Graph, targets: Sequence[Target]) -> bool:
-    return any(target.name != framework_of(str(piece.library)).name for target in targets)
+    return any(target.name != framework_of(piece.dialect.name).name for target in targets)
 
 
 def _texts(reader: GraphFiles, file: Path) -> list[str]:

@@ -282,6 +282,6 @@ def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
         graph = run.graph
         has_break = any(node.op == "graph_break" for node in graph.ops)
         is_large = sum(node.type.size for node in graph.nodes) * len(graph.calls) > _MOST_ELEMENTS_IN_MEMBER
-        kind = (bool(graph.gradients), changes_shapes(graph), has_break, graph.library)
+        kind = (bool(graph.gradients), changes_shapes(graph), has_break, graph.dialect)
         groups.setdefault(graph if is_large else kind, []).append(run)
     return list(groups.values())

@@ -149,5 +149,5 @@ def values_of(finding: Finding) -> Evidence | None:
 
 
 def evidence_for(finding: Finding, graph: Graph, allowances: Sequence[Allowance]) -> Evidence:
-    is_recorded = finding.native or graph.library
+    is_recorded = finding.native or not graph.is_portable
     return Evidence(finding, RecordedReference(graph, finding) if is_recorded else PortableReference(graph, allowances))

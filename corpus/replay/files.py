@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.native import Eager, library_of_name
+from fuzzer.graph.native import Eager
+from fuzzer.graph.operation import Operation
 from fuzzer.graph.text.parser import parse, read_graph
 from fuzzer.graph.types import GraphError
 from fuzzer.log import log
@@ -30,7 +31,7 @@ class ForeignGraph(InputError):
 
 
 def framework_of(library: str) -> Framework:
-    return next(one for one in real_frameworks() if one.native and one.native.library == library)
+    return next(one for one in real_frameworks() if one.native and one.native.dialect.name == library)
 
 
 class GraphFiles(ExitStack):
@@ -50,10 +51,10 @@ class GraphFiles(ExitStack):
     def read(self, path: str | Path) -> Graph:
         if is_model(path):
             return self.read_model(path).as_graph().graph
-        return read_graph(path, lambda name: self._eager_for(path, name)).with_eager(None)
+        return read_graph(path, lambda call: self._eager_for(path, call)).with_eager(None)
 
     def parse(self, text: str) -> Graph:
-        return parse(text, eager_for=lambda name: self._eager_for("the graph", name)).with_eager(None)
+        return parse(text, eager_for=lambda call: self._eager_for("the graph", call)).with_eager(None)
 
     def read_model(self, name: str | Path) -> Model:
         file = model_file(name, self._inputs)
@@ -76,10 +77,10 @@ class GraphFiles(ExitStack):
         return f"In {session.framework.baseline.name}, it gives what the model gives."
 
     def eager_of(self, graph: Graph) -> Eager | None:
-        return self._eager_for("the graph", graph.library) if graph.library else None
+        return next((self._eager_for("the graph", node.operation) for node in graph.native_calls), None)
 
-    def _eager_for(self, path: str | Path, name: str) -> Eager:
-        library = library_of_name(name)
+    def _eager_for(self, path: str | Path, call: Operation) -> Eager:
+        library, name = call.dialect.name, call.name
         if session := self._session_for(library):
             return SessionEager(session)
         native = framework_of(library).native

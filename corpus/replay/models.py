@@ -10,7 +10,6 @@ from functools import cached_property
 from fuzzer.errors import CouldNotTell, InputError, MisfuseError
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.rewrite.stretches import with_gradients_for
-from fuzzer.graph.text.printer import expression
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.model import Imported, Model, Origin, Plan
@@ -104,7 +103,7 @@ def training_graph(imported: Imported) -> Graph | None:
 
 def last_op(model: Model, graph: Graph) -> FirstFault:
     node = [node for node in graph.ops if not node.is_gradient][-1]
-    return FirstFault(expression(node), model.as_graph().origins[node.name])
+    return FirstFault(node.dialect.expression(node), model.as_graph().origins[node.name])
 
 
 def _with_remark(judgement: Judgement, remark: str) -> Judgement:

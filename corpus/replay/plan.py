@@ -86,10 +86,10 @@ def entry_of(name: str, record: Record) -> Entry:
         record.check_can_run()
     graph = record.parsed if isinstance(record, Finding) else parse(record.graph, record.id, MAX_STORED_TEXT_BYTES)
     # Another release may have more ops. Its own catalogue then decides, before anything runs.
-    if graph.library and (native := (framework := framework_of(graph.library)).native):
+    if not graph.is_portable and (native := (framework := framework_of(graph.dialect.name)).native):
         is_tested = record.framework_version.partition("+")[0] == framework.tested_version
-        for node in graph.ops if is_tested else ():
-            if node.native and not is_tensor_op(native, node.op):
+        for node in graph.native_calls if is_tested else ():
+            if not is_tensor_op(native, node.op):
                 raise InputError(f"{record.id}: {no_tensor_op(native, node.op)}")
     return Entry(name, graph, record)
 

@@ -53,7 +53,7 @@ def with_likely_origin(finding: Finding, users_numbers: set[str]) -> Finding:
         graph = finding.parsed
     except InputError:
         return replace(finding, origin=DRAWN)  # nothing can be exported from a graph that does not parse
-    if not (is_of_piece or graph.library or graph.stored):
+    if graph.is_portable and not (is_of_piece or graph.stored):
         return replace(finding, origin=DRAWN)
     # The graph before shrinking has the user's values even if the shrunk one has none.
     original = _LISTED.sub("values=0", finding.original_graph)

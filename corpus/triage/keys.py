@@ -8,8 +8,7 @@ from importlib.resources import files
 
 from corpus.store.finding import Finding
 from corpus.triage.caveats import caveats_of
-from corpus.triage.titles import title_of, variants
-from fuzzer.graph.patterns import bug_group_of
+from corpus.triage.titles import title_of
 from fuzzer.targets.custom import CUSTOM_SWITCH
 
 # A bucket's id must never change, so this list stays as it was released, though `inconclusive` is no pass.
@@ -56,8 +55,9 @@ def _essence(finding: Finding) -> set[str]:
     graph = finding.parsed
     essential = [node for node in graph.ops if node.name not in finding.incidental and not node.is_gradient]
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
-        return {bug_group_of(node) if node.native else node.record.family for node in essential or graph.ops}
-    names = {bug_group_of(node) for node in essential} or {node.record.family for node in graph.ops}
+        return {node.dialect.type_group(node) for node in essential or graph.ops}
+    names = {node.dialect.bug_group(node) for node in essential} or {node.family for node in graph.ops}
     has_floats = any(node.type.dtype.is_float for node in graph.nodes)
     circumstances = {"empty": graph.has_empty_value, "no floats": not has_floats}
-    return names.union(*map(variants, essential), (name for name, holds in circumstances.items() if holds))
+    variants = [node.dialect.variants(node) for node in essential]
+    return names.union(*variants, (name for name, holds in circumstances.items() if holds))

@@ -53,8 +53,8 @@ def _op_names(finding: Finding) -> str:
 
 
 def _described(node: Node, finding: Finding) -> str:
-    in_place = ["in-place"] if node.is_write and node.op != "setitem" and not node.native else []
-    return " ".join([*in_place, *variants(node), _name_of(node, finding)])
+    in_place = ["in-place"] if node.is_write and node.op != "setitem" and node.op in OPS else []
+    return " ".join([*in_place, *node.dialect.variants(node), _name_of(node, finding)])
 
 
 def _name_of(node: Node, finding: Finding) -> str:
@@ -68,15 +68,3 @@ def name_in(framework_name: str, op: str, mode_name: str = "") -> str:
     mode = framework.mode_named(mode_name) or framework.baseline
     name = (mode.api or framework).name_of(op) or ""
     return name if name.replace(".", "").isidentifier() else op
-
-
-def variants(node: Node) -> list[str]:
-    """The attributes that send an op down another path. Sizes and axes are left out: many values show one bug."""
-    if node.native:
-        return [value for name, value in node.native.keywords if isinstance(value, str) and name != "reduction"]
-    flags = [name for name, value in node.attrs.items() if value is True and name != "keepdims"]
-    entries = [one for value in node.attrs.values() for one in (value if isinstance(value, tuple) else [value])]
-    steps = [entry.step for entry in entries if isinstance(entry, slice)] + [node.attrs.get("step")]
-    if any(isinstance(step, int) and step < 0 for step in steps):
-        flags.append("reversed")
-    return flags

@@ -32,4 +32,4 @@ def changes_shapes(graph: Graph) -> bool:
 
 def typed_for(graph: Graph, call: Mapping[str, Data]) -> Graph:
     """A graph whose nodes have the types that they take in this call. Native calls have types for the first alone."""
-    return graph if graph.library or keeps_shapes(graph, call) else with_calls(graph, [call])
+    return graph if not graph.is_portable or keeps_shapes(graph, call) else with_calls(graph, [call])

@@ -2,16 +2,19 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from enum import Enum
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fuzzer.graph.data import Data
-from fuzzer.graph.native import NATIVE, Eager, NativeCall, Returned
+from fuzzer.graph.dialect import Dialect, python_dialect
+from fuzzer.graph.operation import Operation, Returned, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.types import DType, Scalar, TensorType
+
+if TYPE_CHECKING:
+    from fuzzer.graph.native import Eager
 
 T = TypeVar("T")
 
@@ -37,31 +40,41 @@ Operand = Value | Number | None  # None is an optional operand that is left out
 Arg = str | Scalar | None
 
 
-class Style(Enum):
-    """How an op is spelled. Frameworks take different paths for each, so the spelling is kept."""
-
-    NAMED = "add(a, b)"
-    OPERATOR = "a + b"
-    IN_PLACE = "a += b"
-
-
 @dataclass(frozen=True, eq=False)
 class Node:
     """An input, a constant or an op. A write changes its first operand, and nothing may read its result."""
 
-    op: str
+    operation: Operation
     results: tuple[Value, ...]
     # The dtype that it computes in, which its data operands share. Without operands, that of its result.
     dtype: DType
     operands: tuple[Operand, ...] = ()
-    attrs: Mapping[str, Any] = field(default_factory=dict)  # complete: defaults are filled in
-    style: Style = Style.NAMED
     data: Data | None = None
-    native: NativeCall | None = None  # then `op` is its name, and all operands are Values
+
+    @property
+    def op(self) -> str:
+        return self.operation.name
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.operation.dialect
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self.operation.attrs
+
+    @property
+    def style(self) -> Style:
+        return self.operation.style
 
     @property
     def record(self) -> Op:
-        return NATIVE if self.native else OPS[self.op]
+        """Only a portable op has a record. For a node that may be of any dialect, ask the dialect."""
+        return OPS[self.op]
+
+    @property
+    def family(self) -> str:
+        return self.dialect.family(self)
 
     @property
     def name(self) -> str:
@@ -78,11 +91,9 @@ class Node:
 
     @property
     def places(self) -> list[Value | None]:
-        """Its results, with None for each gap in the sequence that a native call returns."""
-        if not (self.native and self.native.returns):
-            return list(self.results)
+        """Its results, with None for each gap in the sequence that its op returns."""
         results = iter(self.results)
-        return [next(results) if is_value else None for is_value in self.native.returns]
+        return [next(results) if is_value else None for is_value in self.operation.returns or self.results]
 
     @property
     def place_names(self) -> list[str | None]:
@@ -90,10 +101,7 @@ class Node:
 
     @property
     def returned(self) -> Returned:
-        """What a native call gives."""
-        if self.native and self.native.returns:
-            return tuple(value.type if value else None for value in self.places)
-        return self.type
+        return tuple(value.type if value else None for value in self.places) if self.operation.returns else self.type
 
     @property
     def is_leaf(self) -> bool:
@@ -101,11 +109,11 @@ class Node:
 
     @property
     def is_write(self) -> bool:
-        return self.style is Style.IN_PLACE
+        return self.operation.style is Style.IN_PLACE
 
     @property
     def is_gradient(self) -> bool:
-        return self.op == "grad"
+        return self.operation.name == "grad"
 
     @property
     def tensors(self) -> list[Value]:
@@ -118,7 +126,12 @@ class Node:
     @property
     def targets(self) -> list[str]:
         """The values that a write may change."""
-        return self.reads if self.native else self.reads[:1]
+        return self.dialect.targets(self)
+
+    @property
+    def may_alias(self) -> list[str]:
+        """The operands whose memory it may return or write, if nothing tells whether it does."""
+        return self.reads if self.dialect.has_views else []
 
     @property
     def numbers(self) -> dict[int, Scalar]:
@@ -140,14 +153,30 @@ class Node:
         return mapped
 
     @property
+    def is_separable(self) -> bool:
+        """Whether it has several results, and some op gives each of them alone."""
+        return len(self.results) > 1 and bool(self.dialect.further_ops(self))
+
+    @property
     def parts(self) -> tuple["Node", ...]:
-        """For each result, a node that gives only that one. A native call's parts can be looked at, but not run."""
+        """For each result, a node that gives only that one. They can be run only if the node is separable."""
         if len(self.results) == 1:
             return (self,)
-        if self.native:
-            return tuple(replace(self, results=(result,)) for result in self.results)
-        ops = (self.op, *OPS[self.op].further_results)
-        return tuple(replace(self, op=op, results=(result,)) for op, result in zip(ops, self.results, strict=True))
+        ops = (self.op, *self.dialect.further_ops(self)) if self.is_separable else [self.op] * len(self.results)
+        return tuple(
+            replace(self, operation=replace(self.operation, name=op), results=(result,))
+            for op, result in zip(ops, self.results, strict=True)
+        )
+
+    @property
+    def needed_dialect(self) -> Dialect:
+        """The dialect that a framework must have to run it."""
+        return python_dialect() if self.data and self.data.is_python else self.dialect
+
+    @property
+    def digest_text(self) -> str:
+        arguments = self.dialect.digest_text(self.operation)
+        return f"({self.op!r}, {self.results}, {self.args}, {arguments}, {self.style!r})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,9 +218,9 @@ class Graph:
     @cached_property
     def structure_digest(self) -> str:
         """A digest of all but the values of the inputs."""
-        nodes = [(node.op, node.results, node.args, node.native or dict(node.attrs), node.style) for node in self.nodes]
+        nodes = ", ".join(node.digest_text for node in self.nodes)
         constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
-        return _digest(repr((nodes, self.outputs)), constants)
+        return _digest(f"([{nodes}], {self.outputs!r})", constants)
 
     @cached_property
     def digest(self) -> str:
@@ -203,26 +232,37 @@ class Graph:
         return tuple(node for node in self.nodes if node.is_gradient)
 
     @cached_property
-    def library(self) -> str | None:
-        """The one whose native calls it has. Such a graph means what that framework's baseline makes of it."""
-        return next(filter(None, map(library_of, self.nodes)), None)
+    def dialect(self) -> Dialect:
+        """The framework's dialect if it has native calls, and otherwise the portable one."""
+        needed = [node.needed_dialect for node in self.nodes]
+        return next((dialect for dialect in needed if not dialect.is_portable), needed[0])
 
     @property
-    def eager(self) -> Eager | None:
-        return next((node.native.eager for node in self.nodes if node.native), None)
+    def is_portable(self) -> bool:
+        """Whether misfuse knows what it means. Any other graph means what its framework's baseline makes of it."""
+        return self.dialect.is_portable
+
+    @cached_property
+    def native_calls(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if not node.dialect.is_portable)
 
     @property
-    def fatal_call(self) -> NativeCall | None:
-        """The call in which the baseline crashed or hung when it was asked for types. It is always the last node."""
-        call = self.nodes[-1].native if self.nodes else None
-        return call if call and call.is_fatal else None
+    def eager(self) -> "Eager | None":
+        return next((node.operation.eager for node in self.native_calls), None)
 
-    def with_eager(self, eager: Eager | None) -> "Graph":
-        """So that its native calls can be changed, and its values recorded."""
-        if all(node.native is None or node.native.eager is eager for node in self.nodes):
-            return self
-        nodes = (replace(node, native=node.native and replace(node.native, eager=eager)) for node in self.nodes)
-        return replace(self, nodes=tuple(nodes))
+    @property
+    def fatal_call(self) -> Operation | None:
+        """The op in which the baseline crashed or hung when it was asked for types. It is always the last node."""
+        return next((node.operation for node in self.nodes[-1:] if node.operation.is_fatal), None)
+
+    def with_eager(self, eager: "Eager | None") -> "Graph":
+        """Attaches a running framework, so that the graph's native calls can be changed and its values recorded."""
+        attached = {
+            node: replace(node, operation=replace(node.operation, eager=eager))
+            for node in self.native_calls
+            if node.operation.eager is not eager
+        }
+        return replace(self, nodes=tuple(attached.get(node, node) for node in self.nodes)) if attached else self
 
     @property
     def stored(self) -> dict[str, Data]:
@@ -267,15 +307,9 @@ class Graph:
 
     def split_results(self, should_split: Callable[[Node], bool] = lambda _: True) -> "Graph":
         """The same values, from a separate node for each result."""
-        split = (node.parts if not node.native and should_split(node) else [node] for node in self.nodes)
+        split = (node.parts if node.is_separable and should_split(node) else [node] for node in self.nodes)
         nodes = tuple(part for parts in split for part in parts)
         return self if len(nodes) == len(self.nodes) else Graph(nodes, self.outputs, self.further_calls)
-
-
-def library_of(node: Node) -> str | None:
-    if node.native:
-        return node.native.library
-    return "torch" if node.type.is_python else None
 
 
 def _digest(text: str, values: list[Data]) -> str:

@@ -1,7 +1,7 @@
 """Which values of a graph share memory.
 
 The rules are NumPy's, with one made firm: every computed value is row-major, whatever its operands' layouts.
-A native call may return its first operand's memory, so it is taken to.
+An op that may return an operand's memory, with nothing to tell whether it does, is taken to return its first operand's.
 """
 
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class Memory:
             self._stand_ins[node.name] = view
             return
         for result in node.results:
-            self.owner[result.name] = self.owner[node.reads[0]] if node.native and node.reads else result.name
+            self.owner[result.name] = self.owner[node.may_alias[0]] if node.may_alias else result.name
             self._stand_ins[result.name] = np.empty(result.type.shape, np.int8)
 
     def _view_of(self, node: Node) -> Array | None:

@@ -1,40 +1,37 @@
-"""A native call: one of a framework's own ops, written as in Python. Only that framework knows what it means."""
+"""Native calls: a framework's own ops, written as in Python. Only that framework knows what they mean."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from fuzzer.errors import MisfuseError
-from fuzzer.graph.ops.record import CustomRule, Op
+from fuzzer.graph.data import Data
+from fuzzer.graph.dialect import Dialect
+from fuzzer.graph.graph import Arg, Graph, Node, Value
+from fuzzer.graph.operation import Operation, Returned, Slot, Style
+from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, argument_text, targets_text, types_comment
 from fuzzer.graph.types import Array, GraphError, TensorType
 
 if TYPE_CHECKING:
-    from fuzzer.graph.data import Data
-    from fuzzer.graph.graph import Graph, Node
+    from fuzzer.graph.builder import Builder
 
-# By the first word of a call's name. Python's operators are PyTorch's, which alone has Python numbers as values.
-_LIBRARIES = {"torch": "torch", "operator": "torch", "onnx": "onnx"}
-GETITEM, SETITEM = "operator.getitem", "operator.setitem"
-_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
-_BITWISE = {"and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
-_OTHERS = {"matmul": "@", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-UNARY_SYMBOLS = {"operator.neg": "-", "operator.pos": "+", "operator.invert": "~"}
-BINARY_SYMBOLS = {f"operator.{name}": symbol for name, symbol in (_ARITHMETIC | _BITWISE | _OTHERS).items()}
-IN_PLACE_SYMBOLS = {f"operator.i{name.rstrip('_')}": symbol for name, symbol in (_ARITHMETIC | _BITWISE).items()}
-OPERATORS = frozenset([GETITEM, SETITEM, *UNARY_SYMBOLS, *BINARY_SYMBOLS, *IN_PLACE_SYMBOLS])
-# What stands for the record of an op that misfuse has none for.
-NATIVE = Op("native", "native", (), lambda: TensorType((), "bool"), None, CustomRule())
-
-# What a call gives: one value, or a sequence that may have gaps.
-Returned = TensorType | tuple[TensorType | None, ...]
+# Python's syntax for indexing, as keys of Dialect.operators.
+GETITEM, SETITEM = "{}[{}]", "{}[{}] = {}"
 # What stands for the type of each result of a call that never returned.
 UNKNOWN_TYPE = TensorType((), "bool")
+
+
+class UntypedCall(GraphError):
+    """Only its framework can tell what a native call gives."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is a native call, so only its framework can tell its types")
 
 
 class EagerDied(GraphError):
     """The baseline crashed or hung, which is a finding and no refusal. `graph` shows it, and can be run and stored."""
 
-    def __init__(self, message: str, graph: "Graph") -> None:
+    def __init__(self, message: str, graph: Graph) -> None:
         super().__init__(message)
         self.graph = graph
 
@@ -49,100 +46,119 @@ class Eager(Protocol):
     Whatever runs a graph raises GraphError for a refusal, and else EagerDied, NoAnswer or MachineError.
     """
 
+    dialect: "NativeDialect"
+
     def check_name(self, name: str) -> None:
         """Raises GraphError if it is no tensor op."""
 
-    def outputs_of(self, graph: "Graph") -> list[Array]:
+    def outputs_of(self, graph: Graph) -> list[Array]:
         """Of its first call."""
 
-    def result_types(self, before: Sequence["Node"], node: "Node") -> Returned | None:
+    def result_types(self, before: Sequence[Node], node: Node) -> Returned | None:
         """Runs the nodes on their first call. Raises GraphError if the last is no tensor op, or is refused."""
 
-    def recorded_values(self, graph: "Graph", call: Mapping[str, "Data"]) -> dict[str, Array]:
+    def recorded_values(self, graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
         """Each value as it was when it was made."""
 
 
-@dataclass(frozen=True)
-class Slot:
-    """Where one of the node's operands goes."""
+class NativeDialect(Dialect):
+    """A framework's own ops, which are written as calls in Python. The first word of each name is the dialect's."""
 
-    at: int
+    symbols: Collection[str] = ()  # the named constants that an argument may be
+    methods = ""  # the prefix that spells a tensor's method as a function, if it has methods
+    item = ""  # the op that takes a Python number out of a tensor, if it has one
+    # By an op's function name in lower case. Each takes the builder, the node, and the call's own arguments.
+    equals: Mapping[str, Callable[..., str]] = {}
+
+    def function(self, name: str) -> str:
+        """An op's name without its namespace or overload."""
+        return name.rpartition(".")[2]
+
+    def listed_name(self, name: str) -> str:
+        """The name under which the op is on the list of tensor ops."""
+        return name
+
+    def full_name(self, name: str) -> str:
+        """Completes a name that users may shorten, as in --focus."""
+        return name
+
+    def short_name(self, name: str) -> str:
+        """The name by which the samples of the catalogue mention the op."""
+        return name
+
+    def typed(
+        self,
+        builder: "Builder",
+        operation: Operation,
+        args: Sequence[Arg],
+        names: Sequence[str | None],
+        returned: Returned | None,
+    ) -> Node:
+        is_write = self.written(operation) is not None
+        operation, operands = _with_slots_in_order(operation, _operands(builder, operation, args))
+        if is_write and not operands:
+            raise GraphError(f"{operation.name} needs tensors as its operands")
+        operation = replace(operation, style=Style.IN_PLACE if is_write else Style.NAMED)
+        if operation.is_fatal:
+            returned = (UNKNOWN_TYPE,) * len(operation.returns) if operation.returns else UNKNOWN_TYPE
+        # Until its types are known, a node has one result that stands for them all.
+        type_ = operands[0].type if operands else UNKNOWN_TYPE
+        node = Node(operation, builder.new_values([None], [type_], is_write=is_write), type_.dtype, operands)
+        if returned is None and operation.eager:
+            returned = operation.eager.result_types(list(builder.nodes.values()), node)
+        return node if is_write else _with_results(builder, node, returned, names)
+
+    def retyped(self, builder: "Builder", node: Node, operation: Operation, args: Sequence[Arg]) -> Node:
+        types = [value.type for value in _operands(builder, operation, args)]
+        is_alike = types == [value.type for value in node.tensors] and operation.attrs == node.attrs
+        if not is_alike and operation.eager is None:
+            raise UntypedCall(operation.name)
+        if operation.is_fatal and operation.eager:  # it may return on other values, so the framework is asked again
+            return self.typed(builder, operation.not_fatal(), args, node.place_names, None)
+        return self.typed(builder, operation, args, node.place_names, node.returned if is_alike else None)
+
+    def expression(self, node: Node, number: Callable[[Any], str] = repr) -> str:
+        args = [argument_text(arg, node.reads, number) for arg in node.operation.args]
+        keywords = [f"{key}={argument_text(value, node.reads, number)}" for key, value in node.attrs.items()]
+        return f"{node.op}({', '.join([*args, *keywords])})"
+
+    def statement(self, node: Node) -> str:
+        """The line ends with the types in a comment, so that it can be read back without the framework."""
+        if node.is_write:
+            return self.expression(node)
+        types = UNKNOWN_TYPES if node.operation.is_fatal else types_comment(node.returned)
+        return f"{targets_text(node)} = {self.expression(node)}{types}"
+
+    def digest_text(self, operation: Operation) -> str:
+        name, args, keywords = operation.name, operation.args, tuple(operation.attrs.items())
+        return f"NativeCall({name=}, {args=}, {keywords=}, returns={operation.returns})"
+
+    def bug_group(self, node: Node) -> str:
+        return f"{self.name}.{self.function(node.op).rstrip('_')}"
+
+    def variants(self, node: Node) -> list[str]:
+        return [value for name, value in node.attrs.items() if isinstance(value, str) and name != "reduction"]
+
+    def portable_equal(self, builder: "Builder", node: Node, args: Sequence[Arg]) -> str:
+        given = node.operation.mapped(lambda atom: args[atom.at] if isinstance(atom, Slot) else atom)
+        try:
+            name = self.equals[self.function(node.op).lower()](builder, node, *given.args, **given.attrs)
+        except (KeyError, TypeError, ValueError):  # it has no equal, or none for these arguments
+            raise GraphError(f"{node.op} has no portable equal") from None
+        if not node.is_write and builder.type_of(name) != node.type:
+            raise GraphError(f"the equal of {node.op} has another type")
+        return name
 
 
-@dataclass(frozen=True)
-class Symbol:
-    """A constant of the framework, such as torch.int32."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class NativeCall:
-    name: str
-    # Literals, Symbols and Slots, in any nesting of tuples, lists and slices.
-    args: tuple[Any, ...]
-    keywords: tuple[tuple[str, Any], ...] = ()
-    returns: tuple[bool, ...] | None = None  # for a sequence, which of its places hold a value
-    eager: Eager | None = field(default=None, compare=False, repr=False)  # without it, no operand may change its type
-    # The baseline crashed or hung in this call. So its results have no known types, and it is its graph's last node.
-    is_fatal: bool = field(default=False, compare=False, repr=False)
-    # For a fatal call in a file: the lines after it could not be typed, and are not in the graph.
-    hides_rest: bool = field(default=False, compare=False, repr=False)
-
-    @property
-    def library(self) -> str:
-        return library_of_name(self.name)
-
-    @property
-    def function(self) -> str:
-        """Its name without namespace or overload."""
-        words = self.name.split(".")
-        return words[3] if words[1] == "ops" and len(words) > 3 else words[-1]
-
-    @property
-    def is_write(self) -> bool:
-        if self.name.startswith("operator."):
-            return self.name == SETITEM or self.name in IN_PLACE_SYMBOLS
-        keywords = dict(self.keywords)
-        return self.function.endswith("_") or keywords.get("inplace") is True or isinstance(keywords.get("out"), Slot)
-
-    @property
-    def atoms(self) -> list[Any]:
-        """Every literal, Symbol and Slot, in the order in which they are written."""
-        return list(_atoms([self.args, [value for _, value in self.keywords]]))
-
-    def replacing(self, old: Slot, new: Any) -> "NativeCall":
-        return self.mapped(lambda atom: new if atom == old else atom)
-
-    def mapped(self, change: Callable[[Any], Any]) -> "NativeCall":
-        """With each of its atoms changed, in that order."""
-        args = _mapped(self.args, change)
-        return replace(self, args=args, keywords=tuple((key, _mapped(value, change)) for key, value in self.keywords))
+def _operands(builder: "Builder", operation: Operation, args: Sequence[Arg]) -> list[Value]:
+    if not all(isinstance(arg, str) for arg in args):
+        raise GraphError(f"{operation.name} needs tensors as its operands")
+    return [builder.operand(str(arg)) for arg in args]
 
 
-def library_of_name(name: str) -> str:
-    return _LIBRARIES[name.partition(".")[0]]
-
-
-def _atoms(value: Any) -> Iterator[Any]:
-    if isinstance(value, slice):
-        value = (value.start, value.stop, value.step)
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from _atoms(item)
-    else:
-        yield value
-
-
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, slice):
-        return slice(*_mapped((value.start, value.stop, value.step), change))
-    return type(value)(_mapped(item, change) for item in value) if isinstance(value, tuple | list) else change(value)
-
-
-def with_slots_in_order(call: NativeCall, operands: Sequence[str]) -> tuple[NativeCall, list[str]]:
-    """After an edit: the call with its Slots numbered as they are written, and only the operands that it still has."""
-    kept: list[str] = []
+def _with_slots_in_order(operation: Operation, operands: Sequence[Value]) -> tuple[Operation, tuple[Value, ...]]:
+    """Numbers the Slots as they are written, and keeps only the operands that some Slot stands for."""
+    kept: list[Value] = []
 
     def renumbered(atom: Any) -> Any:
         if not isinstance(atom, Slot):
@@ -150,4 +166,23 @@ def with_slots_in_order(call: NativeCall, operands: Sequence[str]) -> tuple[Nati
         kept.append(operands[atom.at])
         return Slot(len(kept) - 1)
 
-    return call.mapped(renumbered), kept
+    return operation.mapped(renumbered), tuple(kept)
+
+
+def _with_results(builder: "Builder", node: Node, returned: Returned | None, names: Sequence[str | None]) -> Node:
+    """`names` go with the places of what the op returns."""
+    operation = node.operation
+    if returned is None and operation.eager is None:
+        raise UntypedCall(node.op)
+    places = returned if isinstance(returned, tuple) else (returned,)
+    if not any(places):
+        raise GraphError(f"{node.op} gives no tensor")
+    if operation.returns is not None and (len(operation.returns) != len(places) or not isinstance(returned, tuple)):
+        raise GraphError(f"{node.op} does not give a sequence of {len(operation.returns)} results")
+    if len(names) != len(places):
+        names = [None] * len(places)
+    wanted = [name for name, type_ in zip(names, places, strict=True) if type_]
+    results = builder.new_values(wanted, [type_ for type_ in places if type_])
+    returns = tuple(map(bool, places)) if isinstance(returned, tuple) else None
+    dtype = node.dtype if node.operands else results[0].type.dtype
+    return Node(replace(operation, returns=returns), results, dtype, node.operands)

@@ -18,26 +18,16 @@ Pattern = tuple[PatternOp, ...]
 MAX_PATTERN_OPS = 6
 
 
-def bug_group_of(node: Node) -> str:
-    if node.native:
-        return f"{node.native.library}.{node.native.function.rstrip('_')}"
-    if node.is_write:
-        return "setitem"
-    if node.type.dtype == "bool" and node.op.startswith("bitwise_"):
-        return node.op.replace("bitwise", "logical").replace("invert", "not")
-    return node.record.bug_group or node.op
-
-
 def _traits(graph: Graph, node: Node) -> dict[str, str]:
-    family = "write" if node.is_write else node.record.family
-    traits = {"group": bug_group_of(node), "family": family, "kind": node.dtype.kind}
+    family = "write" if node.is_write else node.family
+    traits = {"group": node.dialect.bug_group(node), "family": family, "kind": node.dtype.kind}
     if not node.is_write and (node.numbers or any(_is_compile_time(graph.by_name[name]) for name in node.reads)):
         traits["operand"] = "number"
     return traits
 
 
 def _is_compile_time(node: Node) -> bool:
-    return node.op == "constant" or (not node.is_leaf and node.record.family == "creation")
+    return node.op == "constant" or (not node.is_leaf and node.family == "creation")
 
 
 def _tags(traits: dict[str, str]) -> frozenset[str]:
@@ -52,7 +42,7 @@ def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
         return ()
     places = {name: at for at, node in enumerate(ops) for name in node.names}
     # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.
-    indices = {node.args[1] for node in ops if node.record.family in ("gather", "scatter")}
+    indices = {node.args[1] for node in ops if node.family in ("gather", "scatter")}
     any_dtype = all(node.dtype == "float32" for node in graph.nodes if node.is_leaf and node.name not in indices)
     if len(incidental) >= len(ops):  # a pattern of nothing but families would claim every failure
         incidental = [node.name for node in ops[1:]]

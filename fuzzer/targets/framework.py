@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.native import NativeDialect
 from fuzzer.graph.rewrite.decompose import can_decompose
 from fuzzer.graph.types import Scalar
 from fuzzer.targets.allowances import DECOMPOSED_ELU, EVERYWHERE, USUAL, Allowance
@@ -105,7 +106,7 @@ class Autodiff:
 class NativeSupport:
     """How a framework runs native calls. docs/development.md lists the files that `package` must have."""
 
-    library: str
+    dialect: NativeDialect
     package: str
     text: Callable[[Call], str]  # an expression, or for one of Python's own writes a statement
     control: str  # a graph for the self-test of the reference: a few calls that round, on one float32 input

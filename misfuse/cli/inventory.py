@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from cluster.settings.focus import Named, named
-from fuzzer.graph.builder import describe_dtypes
 from fuzzer.graph.ops import OPS, find_op
+from fuzzer.graph.portable import describe_dtypes
 from fuzzer.graph.text.printer import signature_of
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import broken_plugins, frameworks, real_frameworks

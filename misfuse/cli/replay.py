@@ -127,9 +127,10 @@ def _assign(plan: Plan, entry: Entry, named: Sequence[Target], device: str) -> N
     if entry.record and not named:
         plan.add_where_found(entry)
         return
-    library = entry.model.file.library if entry.model else entry.graph and entry.graph.library
-    if library and not named:
-        named = [Target(framework_of(library).name)]
+    if entry.model and not named:
+        named = [Target(framework_of(entry.model.file.library).name)]
+    elif entry.graph and not entry.graph.is_portable and not named:
+        named = [Target(framework_of(entry.graph.dialect.name).name)]
     for target in named or _installed_targets(device):
         plan.add(entry, target)
 

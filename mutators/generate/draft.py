@@ -7,7 +7,8 @@ from typing import Any
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Arg, Graph, Style
+from fuzzer.graph.graph import Arg, Graph
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.shapes import broadcast
 from fuzzer.graph.rewrite.editing import pruned

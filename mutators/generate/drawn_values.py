@@ -20,20 +20,12 @@ _SAMPLED = 10_007
 _MOST_EXCEPTIONS = 8
 # Compilers recognise activations and attention by these constants, and they tell nothing about a model.
 _FORMULA_CONSTANTS = (0.044715, 1.702, 1 / 6, math.sqrt(2 / math.pi), *(2 ** (half / 2) for half in range(-20, 21)))
-# ONNX takes sizes and axes as tensors, from this operand on. They belong to the program, and cannot be drawn.
-_FIRST_SIZE_OPERAND = {
-    **dict.fromkeys(("ConstantOfShape", "Range", "HannWindow", "HammingWindow", "BlackmanWindow"), 0),
-    **dict.fromkeys(("Reshape", "Expand", "Tile", "Slice", "Squeeze", "Unsqueeze", "Split", "Pad", "TopK"), 1),
-    **dict.fromkeys(("CumSum", "Resize", "OneHot", "Trilu", "Compress", "CenterCropPad", "Col2Im", "AffineGrid"), 1),
-    **dict.fromkeys(("Reduce", "DFT"), 1),
-    "MaxUnpool": 2,
-}
 
 
 def is_from_a_model(graph: Graph) -> bool:
     """Whether `import` or `minimize` may have written this graph: it has stored values, or their kind of names."""
     has_generated_names = any(re.fullmatch(r"[a-z]\d+", node.name) for node in graph.nodes if node.is_leaf)
-    return bool(graph.stored or (graph.library and has_generated_names))
+    return bool(graph.stored or (not graph.is_portable and has_generated_names))
 
 
 def has_telling_values(graph: Graph) -> bool:
@@ -71,11 +63,7 @@ def _with_leaves(graph: Graph, changed: Callable[[Node, Data], Data]) -> Graph:
 def _size_leaves(graph: Graph) -> set[str]:
     """The small leaves that give an op its sizes or axes, directly or through other ops."""
     needed = {node.name for node in graph.nodes if node.type.is_python and not node.type.dtype.is_float}
-    for node in reversed(graph.ops if graph.library == "onnx" else ()):
-        op = re.sub(r"^Reduce.*", "Reduce", node.op.removeprefix("onnx."))
-        if op not in ("Shape", "Size") and needed.intersection(node.names):
-            needed.update(name for name in node.reads if not graph.type_of(name).dtype.is_float)
-        needed.update(node.reads[_FIRST_SIZE_OPERAND.get(op, len(node.reads)) :])
+    needed |= graph.dialect.size_values(graph)
     small = [node for node in graph.nodes if node.type.rank <= 1 and node.type.size <= 2 * MAX_RANK]
     return {node.name for node in small if node.name in needed}
 

@@ -117,7 +117,7 @@ def offspring(
     rng: Random, parent: Graph, options: Options, weights: Mapping[Mutator, float], *, gradients: bool
 ) -> tuple[Graph, list[Mutator]]:
     """A mutant with one call, and what made it. Raises GraphError if there is none that the options allow."""
-    if parent.library:
+    if not parent.is_portable:
         raise GraphError("native calls have mutators of their own")
     inner = replace(options, focus=tuple(op for op in options.focus if op != "grad"))
     graph, used = forward_part(parent), []

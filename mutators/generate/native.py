@@ -66,7 +66,7 @@ def _mutant(rng: Random, graph: Graph, options: Options, count: int, *, gradient
     if not (graph.eager and _has_wanted_dtypes(graph, options)):
         raise GraphError("not what was asked for")
     # Autograd refuses writes to its leaves, and no rewrite can take a native write out.
-    if gradients and options.gradients and graph.library == "torch" and not any(node.is_write for node in graph.ops):
+    if gradients and options.gradients and graph.dialect.has_gradients and not any(node.is_write for node in graph.ops):
         with suppress(GraphError):
             return with_gradients(rng, graph)
     return graph

@@ -33,7 +33,7 @@ def _runs_of(ops: Sequence[Node]) -> Iterator[Sequence[Node]]:
 
 def _likeness(piece: Graph) -> str:
     """All but its values."""
-    return repr([(node.op, node.results, node.args, node.native) for node in piece.nodes])
+    return "".join(node.digest_text for node in piece.nodes)
 
 
 def with_drawn_values(graph: Graph, most_listed: int = _MOST_LISTED) -> Graph:

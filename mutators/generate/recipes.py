@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Arg, Style
+from fuzzer.graph.graph import Arg
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import region_shape
 from fuzzer.graph.ops.movement import PAD_MODES

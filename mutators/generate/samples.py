@@ -31,7 +31,7 @@ class Samples:
     def having(self, op: str) -> list[tuple[str, str]]:
         """The samples that call the op or are made of it. Failing that, those of its namesakes, such as its method."""
         if op not in self._having:
-            short = re.sub(r"^torch\.ops\.(aten\.\w+).*", r"\1", op)
+            short = self.eager.dialect.short_name(op)
             function = short.rpartition(".")[2].rstrip("_")
             self._having[op] = self._matching(rf"\b{re.escape(short)}\b(?!\.\w+\()") or self._matching(
                 rf"\.{function}\b"

@@ -97,7 +97,7 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
             kind = ordinary if picks.chance(rng, 0.2) else kinds[number % len(kinds)]
             if data.is_python:
                 call[name] = _next_number(data) if number % 2 == 0 else data
-            elif name in constrained and graph.library and data.seed is None:
+            elif name in constrained and not graph.is_portable and data.seed is None:
                 call[name] = data  # it may have to be sorted, or positive definite
             else:
                 call[name] = _other_valid_values(rng, data) if name in constrained else kind(rng, data.type)
@@ -136,11 +136,10 @@ def constrained_leaves(graph: Graph) -> set[str]:
     No record tells a native call's preconditions. There, only plain normal data is known to be free.
     """
     names = set[object]()
-    if graph.library:
+    if not graph.is_portable:
         names.update(node.name for node in graph.nodes if node.data and not _is_plain(node.data))
-    for node in (node for node in graph.ops if not node.native):
-        params = node.record.operand_params(len(node.operands))
-        names.update(arg for param, arg in zip(params, node.args, strict=True) if param.is_constrained(node.dtype))
+    for node in graph.ops:
+        names.update(node.dialect.constrained_operands(node))
     return {node.name for node in graph.nodes if node.is_leaf and node.name in names}
 
 

@@ -89,8 +89,8 @@ def shared_arguments(rng: Random, graph: Graph, _options: Options) -> Graph:
 def with_resized_call(graph: Graph) -> Graph:
     """One more call, on inputs that are one larger along each axis but those of size 0 or 1.
 
-    Dynamo gives equal sizes one symbol, across all the graphs of a pack. Only a rule that is the same for them all
-    keeps its guards true, and so reuses the compile.
+    A compiler may give equal sizes one symbol, across all the graphs of a pack. Only a rule that is the same for them
+    all keeps its guards true, and so reuses the compile.
     """
     rng, constrained, call = Random(graph.digest), values.constrained_leaves(graph), {}
     for node in graph.inputs:

@@ -2,7 +2,8 @@
 
 from random import Random
 
-from fuzzer.graph.graph import Graph, Style
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.operation import Style
 from fuzzer.graph.rewrite.editing import replaced
 from mutators.generate import motifs
 from mutators.generate.draft import Options
@@ -25,7 +26,9 @@ def expose_intermediate(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 def with_graph_break(rng: Random, graph: Graph, _options: Options) -> Graph:
     read = {name for node in graph.ops for name in node.reads}
-    target = pick_node(rng, graph, lambda node: node.name in read and not node.is_leaf and graph.library != "onnx")
+    target = pick_node(
+        rng, graph, lambda node: node.name in read and not node.is_leaf and graph.dialect.has_graph_breaks
+    )
     return replaced(graph, target, lambda builder, args: builder.call("graph_break", builder.copy(target, args)))
 
 

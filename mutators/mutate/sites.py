@@ -41,4 +41,4 @@ def leaf_like(builder: Builder, leaf: Node, data: Data) -> str:
 
 
 def has_constrained_operand(node: Node) -> bool:
-    return any(param.is_constrained(node.dtype) for param in node.record.operands)
+    return bool(node.dialect.constrained_operands(node))

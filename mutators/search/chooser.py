@@ -144,7 +144,7 @@ class GraphChooser:
                 skipped += 1
             else:
                 # The framework is asked about each step of a native candidate, so the first one is taken.
-                count = 0 if candidate.graph.library else count - 1
+                count = count - 1 if candidate.graph.is_portable else 0
                 yield candidate
 
     def _steered(self, rng: Random, guidance: Guidance, index: int, gradients: bool) -> _Candidate | None:
@@ -154,7 +154,7 @@ class GraphChooser:
 
     def _as_it_is(self, text: str) -> _Candidate | None:
         with suppress(GraphError):
-            if not (graph := parse(text)).library:
+            if (graph := parse(text)).is_portable:
                 return _Candidate(graph)
             if self.natives:
                 return _Candidate(graph.with_eager(self.natives.samples.eager))
@@ -194,7 +194,7 @@ class GraphChooser:
         # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
         with suppress(GraphError):
             parent = parse(guidance.parents[index])
-            if parent.library and self.natives:
+            if not parent.is_portable and self.natives:
                 return _Candidate(native_offspring(rng, parent, self._with(self.natives), gradients=gradients))
             if not self.natives or self.natives.share < 1:
                 graph, used = offspring(rng, parent, self._options, weights, gradients=gradients)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.patterns import bug_group_of
 
 _VECTOR_ELEMENTS, _LONG_ELEMENTS = 16, 4096
 
@@ -17,16 +16,19 @@ def features(graph: Graph) -> set[str]:
         classes = ("", *_attribute_classes(node), *_operand_classes(node, sources))
         found.update(f"{node.op} {node.dtype} {one}".rstrip() for one in classes)
         found.update(
-            f"{bug_group_of(one)}>{bug_group_of(node)} {one.type.dtype.kind}" for one in sources if not one.is_leaf
+            f"{one.dialect.bug_group(one)}>{node.dialect.bug_group(node)} {one.type.dtype.kind}"
+            for one in sources
+            if not one.is_leaf
         )
     return found
 
 
 def _attribute_classes(node: Node) -> Iterator[str]:
-    for name, value in node.attrs.items():
+    for param in node.dialect.attribute_params(node):
+        value = node.attrs[param.name]
         for entry in (value or ["empty"]) if isinstance(value, tuple) else [value]:
             if kind := _class_of(entry):
-                yield f"{name}={kind}"
+                yield f"{param.name}={kind}"
 
 
 def _class_of(value: Any) -> str:
@@ -53,7 +55,7 @@ def _operand_classes(node: Node, sources: list[Node]) -> list[str]:
         "constant": any(source.op == "constant" for source in sources),
         "strided": any(source.op == "argument" for source in sources),
         "twice": len(set(sources)) < len(sources),
-        "broadcast": node.record.family == "binary" and any(source.type.shape != node.type.shape for source in sources),
+        "broadcast": node.family == "binary" and any(source.type.shape != node.type.shape for source in sources),
         "rank 0": any(source.type.rank == 0 for source in sources),
         "empty": any(one.type.size == 0 for one in (node, *sources)),
         "vector": _VECTOR_ELEMENTS <= size < _LONG_ELEMENTS,

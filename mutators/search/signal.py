@@ -31,7 +31,7 @@ class Signal:
 
 
 def lines_in(blocks: Iterable[str]) -> set[tuple[str, int]]:
-    """The file and first line of each statement, from blocks such as "torch/_inductor/ir.py:12,13"."""
+    """The file and first line of each statement, from blocks such as "package/module.py:12,13"."""
     parts = (block.rpartition(":") for block in blocks)
     return {(file, int(line)) for file, _, lines in parts for line in lines.split(",")}
 

@@ -8,7 +8,8 @@ import numpy as np
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import Distribution
-from fuzzer.graph.graph import Arg, Graph, Node, Style
+from fuzzer.graph.graph import Arg, Graph, Node
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.rewrite.editing import replaced
@@ -31,10 +32,10 @@ def stand_ins(graph: Graph, node: Node) -> list[Graph]:
         style = node.style if op.symbol or node.is_write else Style.NAMED
         return replaced(graph, node, lambda builder, args: builder.apply(name, args, attrs, style, node.name))
 
-    own = node.record
-    names = [
-        name for name in PLAIN_OPS.get(own.family, ()) if (OPS[name].bug_group or name) != (own.bug_group or own.name)
-    ]
+    def group(name: str) -> str:
+        return OPS[name].bug_group or name
+
+    names = [name for name in PLAIN_OPS.get(node.family, ()) if group(name) != group(node.op)]
     return [variant for name in names for variant in tried(make, name)]
 
 
@@ -50,7 +51,7 @@ def plainer_attributes(graph: Graph) -> Iterator[Graph]:
             yield from tried(replaced, graph, node, lambda builder, _, node=node: builder.input(node.data, node.name))
     for node in graph.ops:
         rank = node.tensors[0].type.rank if node.reads else 0
-        for param in node.record.attributes:
+        for param in node.dialect.attribute_params(node):
             defaults = [] if param.default is REQUIRED else [param.default]
             for value in [*defaults, *_plainer(node.attrs[param.name], rank)]:
                 yield from tried(_with_node, graph, node, {**node.attrs, param.name: value}, {})

@@ -43,14 +43,14 @@ def complexity(graph: Graph) -> tuple[float, ...]:
 
 
 def _op_cost(node: Node) -> int:
-    plain = PLAIN_OPS.get(node.record.family, ())
+    plain = PLAIN_OPS.get(node.family, ())
     return plain.index(node.op) if node.op in plain else len(plain)
 
 
 def _attribute_cost(node: Node) -> int:
     """The length of their text, which a sign, a step or a digit adds to."""
-    if node.native:
-        return len(repr((node.native.args, node.native.keywords)))
+    if not node.dialect.is_portable:
+        return len(repr((node.operation.args, tuple(node.attrs.items()))))
     given = [node.attrs[param.name] for param in node.record.attributes if node.attrs[param.name] != param.default]
     return sum(len(repr(value).replace("None", "")) + 1 for value in (*given, *node.numbers.values()))
 

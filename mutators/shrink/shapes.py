@@ -111,9 +111,9 @@ def _without_axis(graph: Graph, axis: int) -> Graph:
         rank = node.tensors[0].type.rank if node.reads else node.type.rank
         if rank < -axis:
             return node.attrs
-        return {
+        return dict(node.attrs) | {
             param.name: _attribute_without(param.kind, node.attrs[param.name], rank + axis, rank)
-            for param in node.record.attributes
+            for param in node.dialect.attribute_params(node)
         }
 
     return with_leaves(graph, lambda _, array: _first_along(array, axis), attributes)

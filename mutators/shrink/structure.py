@@ -156,7 +156,7 @@ def bypasses(graph: Graph) -> Iterator[Graph]:
         for at, arg in enumerate(node.args):
             if isinstance(arg, str) and not node.is_write:
                 yield from tried(replaced, graph, node, lambda _, args, at=at: args[at])
-            if not node.native and node.record.variadic and len(node.args) > 1:
+            if node.dialect.is_portable and node.record.variadic and len(node.args) > 1:
                 yield from tried(_without_operand, graph, node, at)
     yield from tried(_out_of_place, graph)
     for first, second in combinations([node for node in graph.nodes if node.is_leaf], 2):
@@ -169,7 +169,7 @@ def _without_operand(graph: Graph, node: Node, at: int) -> Graph:
 
 
 def _out_of_place(graph: Graph) -> Graph:
-    if graph.library:
+    if any(node.may_alias for node in graph.ops):
         raise GraphError("nobody knows what memory a native call shares")
     functional = without_writes(graph)
     return with_outputs(functional.graph, dict.fromkeys([*functional.graph.outputs, *functional.updated.values()]))

@@ -59,7 +59,8 @@ def _with_stand_ins(node: Node) -> Node:
         replace(one, value=STAND_IN) if isinstance(one, Number) and one.value == -INF else one for one in node.operands
     )
     attrs = {name: STAND_IN if isinstance(one, float) and one == -INF else one for name, one in node.attrs.items()}
-    return replace(node, operands=operands, attrs=attrs, data=node.data and _finite(node.data))
+    operation = replace(node.operation, attrs=attrs)
+    return replace(node, operation=operation, operands=operands, data=node.data and _finite(node.data))
 
 
 def _finite(data: Data) -> Data:

@@ -44,7 +44,7 @@ def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()
         if (on_cpu := examiner.session.on_cpu) and "cpu" in result.mode.devices:
             on_cpu.deadline = examiner.session.deadline
             found.on_cpu = Examiner(on_cpu).examine(result.baseline_run.graph, result.mode).judgement.verdict
-        is_portable = not result.baseline_run.graph.library
+        is_portable = result.baseline_run.graph.is_portable
         for other in others if result.baseline_run.judgement.is_finding and is_portable else ():
             with suppress(InputError):  # another framework that does not start is no reason to lose this finding
                 verdict = other.run_baseline(result.baseline_run.graph).judgement.verdict

@@ -12,7 +12,7 @@ _MANY_OPS = 12
 
 
 def is_long(graph: Graph) -> bool:
-    return bool(graph.library) and len(graph.ops) > _MANY_OPS and not graph.further_calls
+    return not graph.is_portable and len(graph.ops) > _MANY_OPS and not graph.further_calls
 
 
 def narrowed(examiner: Examiner, failure: JudgedRun) -> Iterator[JudgedRun]:

@@ -35,7 +35,7 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
     if verdict == "wrong-gradient":
         trials = [(graph, (*_SPREADING, "wrong-value")) for graph, _ in trials]
     # A native call's baseline may itself overflow on the largest number, so nothing is known of what is right there.
-    is_portable = not failure.graph.library
+    is_portable = failure.graph.is_portable
     if (
         verdict == "nonfinite"
         and is_portable
@@ -51,7 +51,7 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
 
 def amplify_error(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailure:
     """The same graph on smaller or larger values, if a slight error is far plainer there. Nobody argues with 100%."""
-    if failure.graph.library:  # whose operands may have to stay as they are
+    if not failure.graph.is_portable:  # a native call's operands may have to stay as they are
         return failure
     if failure.result.judgement.verdict != "wrong-value" or not 0 < (error := _relative_error(failure.result)) < 0.01:
         return failure

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.native import EagerDied
-from fuzzer.graph.rewrite.editing import with_native_call
+from fuzzer.graph.rewrite.editing import with_operation
 from fuzzer.graph.types import Array, GraphError
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.framework import Mode
@@ -83,11 +83,11 @@ class NativeReference(ShadowReference):
     @cached_property
     def takes_a_short_cut(self) -> bool:
         """Kernels may return early for a factor of 0 or 1, before they refuse integers that any other would scale."""
-        for node in (node for node in self.graph.ops if not node.dtype.is_float):
-            if node.native and any(map(_is_zero_or_one, node.native.atoms)):
-                halved = node.native.mapped(lambda atom: 0.5 if _is_zero_or_one(atom) else atom)
+        for node in (node for node in self.graph.native_calls if not node.dtype.is_float):
+            if any(map(_is_zero_or_one, node.operation.atoms)):
+                halved = node.operation.mapped(lambda atom: 0.5 if _is_zero_or_one(atom) else atom)
                 try:
-                    with_native_call(self.graph, node, halved)
+                    with_operation(self.graph, node, halved)
                 except GraphError as error:
                     return not isinstance(error, EagerDied)
         return False

@@ -16,10 +16,10 @@ import numpy as np
 
 from fuzzer.graph.algebra import Calculus
 from fuzzer.graph.data import Data
-from fuzzer.graph.evaluate import meaning_of
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops.record import Composite, DataMovement, Op
+from fuzzer.graph.portable import meaning_of
 from fuzzer.graph.types import Array, Scalar, Shape, cast, float_format
 from oracles import envelope
 from oracles.envelope.interval import Context, Interval, exactly, hull, interval

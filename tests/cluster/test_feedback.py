@@ -110,5 +110,5 @@ def test_pytorchs_first_mutants_are_of_pieces_of_real_architectures():
         feedback = Feedback(Settings.checked(seed=1, targets=["torch"], **more), "test", [])
         return feedback.with_seeds(Block(range(32), (TargetModes(0, ("inductor",)),))).guidance.parents.values()
 
-    assert {parse(text).library for text in parents()} == {"torch"}
+    assert {parse(text).dialect.name for text in parents()} == {"torch"}
     assert not parents(catalogue="portable")

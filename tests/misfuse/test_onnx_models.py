@@ -129,7 +129,7 @@ def test_a_campaign_starts_from_a_models_distinct_pieces_and_their_portable_equa
     done = misfuse("run", "-t", "onnxruntime:all", "-t", "canary:clean", *arguments)
     assert done.returncode == 0, done.stderr
     given = [parse(seed.graph) for seed in Corpus(tmp_path).seeds() if seed.framework == ""]
-    native = [graph for graph in given if graph.library]
+    native = [graph for graph in given if not graph.is_portable]
     assert 4 <= len(native) <= 8  # of 13 windows
     assert len(given) == 2 * len(native)
     assert {graph.inputs[0].type.shape for graph in native} == {(80, 80), (80,)}

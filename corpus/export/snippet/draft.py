@@ -130,7 +130,7 @@ class Draft:
 
     def _expected(self) -> Array:
         finding, graph = self._finding, self._graph
-        if finding.native or graph.library or finding.verdict == "clobbered-input":
+        if finding.native or not graph.is_portable or finding.verdict == "clobbered-input":
             evidence = evidence_for(finding, graph, ())
             return evidence.bounds.low
         return evaluate(graph, graph.calls[(finding.call or 0) % len(graph.calls)])[self._observed]

@@ -32,7 +32,7 @@ OPS = [
         lambda x: x[...],
         DataMovement(),
         view="reshape",
-        about="Its operand. In PyTorch the [compiled graph ends here](graphs.md#graph-breaks), and another begins.",
+        about="Its operand. Where a compiler has [graph breaks](graphs.md#graph-breaks), its graph ends here.",
     ),
     Op(
         "grad",

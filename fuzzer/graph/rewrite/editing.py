@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.native import NativeCall, with_slots_in_order
+from fuzzer.graph.operation import Operation
 
 # Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
 # For a node with several results it may give a name for each.
@@ -42,7 +42,7 @@ def _further_results(builder: Builder, old: Node, args: Sequence[Arg], first: st
     new = builder.nodes.get(first)
     if new is not None and len(new.results) == len(old.results):
         return new.names[1:]
-    if old.native and len(old.results) > 1:
+    if len(old.results) > 1 and not old.is_separable:
         return builder.nodes[builder.copy(old, args)].names[1:]
     return [builder.copy(part, args) for part in old.parts[1:]]
 
@@ -57,13 +57,13 @@ def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Arg]], st
     return rebuilt(graph, lambda builder, node, args: make(builder, args) if node is target else None)
 
 
-def with_native_call(
-    graph: Graph, target: Node, call: NativeCall, more: Callable[[Builder], list[str]] = lambda _: []
+def with_operation(
+    graph: Graph, target: Node, operation: Operation, more: Callable[[Builder], list[str]] = lambda _: []
 ) -> Graph:
-    """With another call in the node's place. Its Slots count the node's operands, and then those that `more` adds."""
+    """Gives the node another operation. Its Slots count the node's operands, and then those that `more` adds."""
 
     def make(builder: Builder, args: list[Arg]) -> str:
-        return builder.native(*with_slots_in_order(call, [*map(str, args), *more(builder)]), target.place_names).name
+        return builder.add(operation, [*args, *more(builder)], target.place_names).name
 
     return replaced(graph, target, make)
 

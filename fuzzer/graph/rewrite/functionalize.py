@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.graph import Arg, Graph, Node, Style
+from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.indexing import axis_index
 

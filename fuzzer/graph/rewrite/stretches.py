@@ -6,6 +6,7 @@ from dataclasses import replace
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.portable import INPUT
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.stored import with_stored_values
 from fuzzer.graph.text.printer import MAX_LISTED_ELEMENTS
@@ -53,7 +54,7 @@ def on_values(graph: Graph, ops: Sequence[Node], values: Mapping[str, Array]) ->
 def _leaf(node: Node, array: Array | None) -> Node:
     if array is None:
         return node
-    return Node("input", node.results, node.type.dtype, data=Data(array, is_python=node.type.is_python))
+    return Node(INPUT, node.results, node.type.dtype, data=Data(array, is_python=node.type.is_python))
 
 
 def with_gradients_for(graph: Graph, trainable: Collection[str]) -> Graph:
@@ -66,7 +67,7 @@ def with_gradients_for(graph: Graph, trainable: Collection[str]) -> Graph:
     y = max(ends, key=lambda name: len(graph.ancestors(name)))
     builder = Builder(limited=False)
     for node in graph.nodes:
-        builder.adopt(replace(node, op="input") if node.name in sources else node)
+        builder.adopt(replace(node, operation=INPUT) if node.name in sources else node)
     # With ones for weights, the gradient of a norm or a softmax would be zero.
     dy = builder.input(Data.seeded(graph.type_of(y), seed=0)) if graph.type_of(y).size <= MAX_ELEMENTS else None
     feeding = _feeding(graph, y)

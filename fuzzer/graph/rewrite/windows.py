@@ -16,7 +16,7 @@ _DEEP_OPS = 24
 
 
 def is_deep(graph: Graph) -> bool:
-    return len(graph.ops) >= _DEEP_OPS and not graph.library
+    return len(graph.ops) >= _DEEP_OPS and graph.is_portable
 
 
 def windows(graph: Graph) -> list[Graph]:

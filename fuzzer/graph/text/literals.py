@@ -25,7 +25,7 @@ from fuzzer.graph.types import (
 
 NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan}
 _DISTRIBUTION_FIELDS = ("kind", "low", "high")
-# As PyTorch spells them.
+# Other spellings of these keywords, which users bring from their frameworks.
 _OTHER_KEYWORDS = {"dim": ("axis", "axes"), "dims": ("axes", "axis"), "keepdim": ("keepdims",)}
 
 

@@ -2,28 +2,15 @@
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from fuzzer.graph.native import (
-    BINARY_SYMBOLS,
-    GETITEM,
-    IN_PLACE_SYMBOLS,
-    SETITEM,
-    UNARY_SYMBOLS,
-    NativeCall,
-    Returned,
-    Slot,
-    Symbol,
-)
+from fuzzer.graph.graph import Node
+from fuzzer.graph.operation import Returned, Slot, Symbol
 from fuzzer.graph.text.literals import is_number, literal_of
-from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, DTYPES, GraphError, TensorType, dtype_of
+from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, GraphError, TensorType, dtype_of
 
-DEVICE = "DEVICE"  # the device that the graph runs on, as in torch.zeros(3, device=DEVICE)
-_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d", "strided")
-_ALIASES = ("float", "double", "half", "int", "long", "short")
-SYMBOLS = frozenset([DEVICE, *(f"torch.{name}" for name in (*DTYPES, *_ALIASES, *_FORMATS))])
-_NAME = re.compile(r"(torch|onnx)(\.(?!__)\w+){1,4}", re.ASCII)
+_NAME = re.compile(r"\w+(\.(?!__)\w+){1,4}", re.ASCII)
 # Enough for a mode's name or an equation of einsum, and too little for a path or for code.
 _WORD = re.compile(r"[\w ,.>-]{0,100}", re.ASCII)
 _TYPE = re.compile(r"(\w+)(?:\[([\d, ]{0,200})\])?", re.ASCII)
@@ -32,7 +19,7 @@ _TYPES_COMMENT = re.compile(r"# -> ([^#]*)$")
 
 
 def dotted_name(node: ast.expr) -> str | None:
-    """Such as "torch.nn.functional.relu", if the expression is nothing else."""
+    """Such as "library.module.function", if the expression is nothing else."""
     if isinstance(node, ast.Attribute):
         return (owner := dotted_name(node.value)) and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
@@ -41,19 +28,19 @@ def dotted_name(node: ast.expr) -> str | None:
 def check_name(name: str) -> str:
     """Its form alone. Whether it is a tensor op is for the framework's catalogue to say."""
     if not _NAME.fullmatch(name):
-        raise GraphError(f"{name[:80]} is no tensor op of torch or onnx")
+        raise GraphError(f"{name[:80]} is no tensor op of {name.partition('.')[0]}")
     return name
 
 
-def template_of(node: ast.expr, operand: Callable[[ast.expr], Any]) -> Any:
-    """An argument as NativeCall holds it. `operand` gives what stands for any part that is no literal."""
+def template_of(node: ast.expr, symbols: Collection[str], operand: Callable[[ast.expr], Any]) -> Any:
+    """An argument as an Operation holds it. `operand` gives what stands for any part that is no literal."""
     match node:
         case ast.Tuple(elts=items):
-            return tuple(template_of(item, operand) for item in items)
+            return tuple(template_of(item, symbols, operand) for item in items)
         case ast.List(elts=items):
-            return [template_of(item, operand) for item in items]
+            return [template_of(item, symbols, operand) for item in items]
         case ast.Slice(lower=lower, upper=upper, step=step):
-            return slice(*(part and template_of(part, operand) for part in (lower, upper, step)))
+            return slice(*(part and template_of(part, symbols, operand) for part in (lower, upper, step)))
         case ast.Constant(value=str(word)) if not _WORD.fullmatch(word):
             raise GraphError(
                 "a string in a native call may have up to 100 letters, digits, spaces and any of _ , . > -"
@@ -62,7 +49,7 @@ def template_of(node: ast.expr, operand: Callable[[ast.expr], Any]) -> Any:
             return literal_of(node)
     if is_number(node):
         return literal_of(node)
-    return Symbol(str(dotted_name(node))) if dotted_name(node) in SYMBOLS else operand(node)
+    return Symbol(str(dotted_name(node))) if dotted_name(node) in symbols else operand(node)
 
 
 def types_in_comment(line: str, *, is_sequence: bool) -> Returned | None:
@@ -82,24 +69,6 @@ def _type_of(word: str, sizes: str | None) -> TensorType | None:
 
 def types_comment(returned: Returned) -> str:
     return f"  # -> {', '.join(map(str, returned if isinstance(returned, tuple) else [returned]))}"
-
-
-def call_text(call: NativeCall, operands: Sequence[str], number: Callable[[Any], str] = repr) -> str:
-    """An expression, or for Python's own writes a statement."""
-    args = [argument_text(arg, operands, number) for arg in call.args]
-    if call.name in UNARY_SYMBOLS:
-        return f"{UNARY_SYMBOLS[call.name]}{args[0]}"
-    if call.name in BINARY_SYMBOLS:
-        left = f"({args[0]})" if args[0].startswith("-") else args[0]
-        return f"{left} {BINARY_SYMBOLS[call.name]} {args[1]}"
-    if call.name in IN_PLACE_SYMBOLS:
-        return f"{args[0]} {IN_PLACE_SYMBOLS[call.name]}= {args[1]}"
-    if call.name in (GETITEM, SETITEM):
-        index = call.args[1]
-        entries = ", ".join(argument_text(entry, operands, number) for entry in index) or "()"
-        return f"{args[0]}[{entries}]" + (f" = {args[2]}" if call.name == SETITEM else "")
-    keywords = [f"{key}={argument_text(value, operands, number)}" for key, value in call.keywords]
-    return f"{call.name}({', '.join([*args, *keywords])})"
 
 
 def argument_text(value: Any, operands: Sequence[str], number: Callable[[Any], str] = repr) -> str:
@@ -123,6 +92,7 @@ def argument_text(value: Any, operands: Sequence[str], number: Callable[[Any], s
     return "..." if value is ... else number(value)
 
 
-def targets_text(names: Sequence[str | None], *, is_sequence: bool) -> str:
+def targets_text(node: Node) -> str:
     """What stands before the equals sign."""
-    return ", ".join(name or "_" for name in names) + ("," if is_sequence and len(names) == 1 else "")
+    names = [name or "_" for name in node.place_names]
+    return ", ".join(names) + ("," if node.operation.returns == (True,) else "")

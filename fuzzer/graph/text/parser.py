@@ -8,6 +8,7 @@ from pathlib import Path
 from fuzzer.errors import InputError
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.operation import Operation
 from fuzzer.graph.stored import Lookup, beside, nowhere
 from fuzzer.graph.text.folding import Folder
 from fuzzer.graph.text.reader import EagerFor, Reader
@@ -21,7 +22,7 @@ _TOO_DEEP = f"an expression is nested past the limit of {MAX_NESTING} levels; gi
 _TOO_LONG = "the text is past the limit of {} MiB"
 
 
-def _as_written(_name: str) -> None:
+def _as_written(_operation: Operation) -> None:
     """No framework is asked, so native calls need the types that printed text gives them."""
 
 
@@ -72,8 +73,7 @@ def parse(
 
 def _up_to_fatal_call(builder: Builder) -> Graph:
     *before, last = builder.nodes.values()
-    assert last.native is not None
-    last = replace(last, native=replace(last.native, hides_rest=True))
+    last = replace(last, operation=replace(last.operation, hides_rest=True))
     return Graph((*before, last), tuple(last.reads[:1] if last.is_write else last.names))
 
 

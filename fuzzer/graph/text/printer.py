@@ -7,10 +7,8 @@ from typing import Any
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
-from fuzzer.graph.graph import Graph, Node, Style
-from fuzzer.graph.native import NativeCall
-from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED, Op
-from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, call_text, targets_text, types_comment
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops.record import REQUIRED, Op
 from fuzzer.graph.types import FLOATS, Array, cast
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
@@ -112,44 +110,7 @@ def _source_of(data: Data) -> str:
 def statement(node: Node) -> str:
     if node.data is not None:
         return f"{node.name} = {_leaf(node.op, node.data)}"
-    if node.native:
-        return _native_statement(node, node.native)
-    if node.op == "setitem":
-        return f"{node.args[0]}[{index_text(node.attrs['index'])}] = {node.args[1]}"
-    if node.is_write:
-        return f"{node.args[0]} {node.record.symbol}= {node.args[1]}"
-    return f"{', '.join(node.names)} = {expression(node)}"
-
-
-def _native_statement(node: Node, call: NativeCall) -> str:
-    if node.is_write:
-        return expression(node)
-    targets = targets_text(node.place_names, is_sequence=call.returns is not None)
-    types = UNKNOWN_TYPES if call.is_fatal else types_comment(node.returned)
-    return f"{targets} = {expression(node)}{types}"
-
-
-def expression(node: Node) -> str:
-    if node.native:
-        return call_text(node.native, node.reads)
-    op = node.record
-    if node.op == "getitem":
-        return f"{node.args[0]}[{index_text(node.attrs['index'])}]"
-    if node.style is Style.OPERATOR and op.symbol:
-        return operator_text(op.symbol, [str(arg) for arg in node.args])
-    operands = iter([f"[{', '.join(node.reads)}]"] if op.variadic else node.args)
-    parts = []
-    for param in op.params:
-        value = next(operands) if param.kind in OPERAND_KINDS else node.attrs[param.name]
-        if param.kind == "index":
-            text = f"s_[{index_text(node.attrs[param.name])}]"
-        else:
-            text = str(value) if param.kind in OPERAND_KINDS else literal(value)
-        if param.default is REQUIRED:
-            parts.append(text)
-        elif repr(value) != repr(param.default):
-            parts.append(f"{param.name}={text}")
-    return f"{op.name}({', '.join(parts)})"
+    return node.dialect.statement(node)
 
 
 def signature_of(op: Op) -> str:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.errors import suggest
-from fuzzer.graph import native
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Arg, Node, Style
-from fuzzer.graph.native import Eager, EagerDied, NativeCall, Slot
+from fuzzer.graph.dialect import native_dialects, python_dialect
+from fuzzer.graph.graph import Arg, Node
+from fuzzer.graph.native import GETITEM, SETITEM, Eager, EagerDied
+from fuzzer.graph.operation import Operation, Slot, Style
 from fuzzer.graph.ops import OPS, find_op, ops_called
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
 from fuzzer.graph.stored import Lookup
@@ -18,8 +19,8 @@ from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, i
 from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
 from fuzzer.graph.types import GraphError
 
-# From the name of a native call to the framework that can type it. With None, the types that the text gives are taken.
-EagerFor = Callable[[str], Eager | None]
+# From a native call to the framework that can type it. With None, the types that the text gives are taken.
+EagerFor = Callable[[Operation], Eager | None]
 # What an expression stands for. A tuple is what a native call returned.
 Meaning = Arg | tuple[Arg, ...]
 
@@ -117,7 +118,7 @@ class Reader:
         if _is_literal(index) and not self._is_python(value):
             self.builder.call("setitem", target, value, index=index_of(index))
         else:
-            self._indexing(native.SETITEM, target, index, value)
+            self._indexing(SETITEM, target, index, value)
 
     def _in_place(self, target: ast.expr, op: str, value: ast.expr) -> None:
         name = self._tensor(target)
@@ -125,14 +126,15 @@ class Reader:
         if self._is_python(name):
             raise GraphError("a Python number cannot be changed in place; give the result a name of its own")
         if self._is_python(operands[1]):
-            self._python_operator(native.IN_PLACE_SYMBOLS, op, operands, None)
+            self._python_operator("{} SYMBOL= {}", op, operands, None)
         else:
             self.builder.apply(op, operands, {}, Style.IN_PLACE)
         # Indexing a single element, or with a tensor, gives a copy, which Python then stores back.
         element = self.builder.by_name[name]
-        if isinstance(target, ast.Subscript) and element.native and element.op == native.GETITEM:
-            stored = replace(element.native, name=native.SETITEM, args=(*element.native.args, Slot(len(element.reads))))
-            self.builder.native(stored, [*element.reads, name])
+        if isinstance(target, ast.Subscript) and element.op == element.dialect.operators.get(GETITEM):
+            args = (*element.operation.args, Slot(len(element.reads)))
+            stored = replace(element.operation, name=element.dialect.operators[SETITEM], args=args)
+            self.builder.add(stored, [*element.reads, name])
         elif isinstance(target, ast.Subscript) and element.op == "getitem" and not self.builder.memory.is_view(name):
             self.builder.call("setitem", element.args[0], name, **element.attrs)
 
@@ -193,65 +195,66 @@ class Reader:
             return value[at]
         if _is_literal(index):
             return self.builder.apply("getitem", [_as_tensor(value)], {"index": index_of(index)}, name=name)
-        return self._indexing(native.GETITEM, _as_tensor(value), index, name=name)
+        return self._indexing(GETITEM, _as_tensor(value), index, name=name)
 
     def _operator(self, operator: ast.AST, operands: list[ast.expr], name: str | None) -> Meaning:
         args, op = [self._operand(operand) for operand in operands], OPERATORS[type(operator)]
         if any(map(self._is_python, args)):
-            return self._python_operator(
-                native.BINARY_SYMBOLS if len(args) == 2 else native.UNARY_SYMBOLS, op, args, name
-            )
+            return self._python_operator("{} SYMBOL {}" if len(args) == 2 else "SYMBOL{}", op, args, name)
         return self.builder.apply(op, args, {}, Style.OPERATOR, name)
 
-    def _python_operator(self, symbols: dict[str, str], op: str, args: list[Arg], name: str | None) -> Meaning:
-        function = next((function for function, symbol in symbols.items() if symbol == OPS[op].symbol), None)
+    def _python_operator(self, syntax: str, op: str, args: list[Arg], name: str | None) -> Meaning:
+        function = python_dialect().operators.get(syntax.replace("SYMBOL", str(OPS[op].symbol)))
         if function is None:
             raise GraphError(f"{op} takes no Python number")
         operands: list[str] = []
-        call = NativeCall(function, tuple(_slot_for(arg, operands) for arg in args))
+        call = Operation(python_dialect(), function, tuple(_slot_for(arg, operands) for arg in args))
         return self._add_native(call, operands, [name] if name else [])
 
-    def _indexing(self, function: str, target: str, index: ast.expr, *value: Arg, name: str | None = None) -> Meaning:
+    def _indexing(self, syntax: str, target: str, index: ast.expr, *value: Arg, name: str | None = None) -> Meaning:
         """With a tensor or a Python number in the index."""
-        operands = [target]
-        entries = template_of(index, lambda part: _slot_for(self._meaning(part), operands))
+        dialect, operands = python_dialect(), [target]
+        entries = template_of(index, dialect.symbols, lambda part: _slot_for(self._meaning(part), operands))
         entries = entries if isinstance(index, ast.Tuple) else (entries,)
-        call = NativeCall(function, (Slot(0), entries, *(_slot_for(arg, operands) for arg in value)))
+        call = Operation(
+            dialect, dialect.operators[syntax], (Slot(0), entries, *(_slot_for(arg, operands) for arg in value))
+        )
         return self._add_native(call, operands, [name] if name else [])
 
     def _native_call(self, node: ast.Call, names: list[str], *, is_sequence: bool = False) -> Meaning:
         function, operands = dotted_name(node.func) or "", list[str]()
-        if function.partition(".")[0] not in ("torch", "onnx"):
-            method = getattr(node.func, "attr", "")
-            op = next(iter(ops_called(method)), method)
-            raise GraphError(f"ops are plain functions: write {op}(x, ...), or natively torch.Tensor.{method}(x, ...)")
+        if function.partition(".")[0] not in native_dialects():
+            raise GraphError(_hint_for_method(getattr(node.func, "attr", "")))
+        dialect = native_dialects()[function.partition(".")[0]]
         keys = [keyword.arg or "**" for keyword in node.keywords]
         if len(set(keys)) < len(keys) or not all(key.isidentifier() and key.isascii() for key in keys):
             raise GraphError(f"{function}: each keyword must be a plain name, and be given once")
 
         def template(part: ast.expr) -> Any:
-            return template_of(part, lambda inner: _slot_for(self._meaning(inner), operands))
+            return template_of(part, dialect.symbols, lambda inner: _slot_for(self._meaning(inner), operands))
 
         args = tuple(map(template, node.args))
-        keywords = tuple(zip(keys, (template(keyword.value) for keyword in node.keywords), strict=True))
-        call = NativeCall(check_name(function), args, keywords, (True,) * len(names) if is_sequence else None)
+        attrs = {key: template(keyword.value) for key, keyword in zip(keys, node.keywords, strict=True)}
+        call = Operation(
+            dialect, check_name(function), args, attrs, returns=(True,) * len(names) if is_sequence else None
+        )
         return self._add_native(call, operands, names)
 
-    def _add_native(self, call: NativeCall, operands: list[str], names: list[str]) -> Meaning:
-        eager, returned = self._eager_for(call.name), None
+    def _add_native(self, call: Operation, operands: list[str], names: list[str]) -> Meaning:
+        eager, returned = self._eager_for(call), None
         # To ask for a call's types runs all that is before it, which in a model would take hours.
         if names and (eager is None or self.builder.is_model):
             returned = types_in_comment(self._lines[self.line - 1], is_sequence=call.returns is not None)
-        if eager and self.builder.is_model and (returned or call.is_write):
+        if eager and self.builder.is_model and (returned or call.dialect.written(call)):
             eager.check_name(call.name)
             eager = None
         call = replace(call, eager=eager)
         if eager is None and self._lines[self.line - 1].endswith(UNKNOWN_TYPES.strip()):
-            return _meaning_of(self.builder.fatal_native(call, operands, names), call)
+            return _meaning_of(self.builder.add_fatal(call, operands, names))
         try:
-            return _meaning_of(self.builder.native(call, operands, names, returned), call)
+            return _meaning_of(self.builder.add(call, operands, names, returned))
         except EagerDied:
-            return _meaning_of(self.builder.fatal_native(call, operands, names), call)
+            return _meaning_of(self.builder.add_fatal(call, operands, names))
 
     def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:
         op = find_op(op_name)
@@ -303,11 +306,16 @@ def _slot_for(meaning: Meaning, operands: list[str]) -> Any:
     return Slot(len(operands) - 1)
 
 
-def _meaning_of(node: Node, call: NativeCall) -> Meaning:
+def _hint_for_method(method: str) -> str:
+    op = next(iter(ops_called(method)), method)
+    natively = [f"natively {one.methods}{method}(x, ...)" for one in native_dialects().values() if one.methods]
+    return f"ops are plain functions: write {', or '.join([f'{op}(x, ...)', *natively])}"
+
+
+def _meaning_of(node: Node) -> Meaning:
     """A write stands for the tensor that it changed."""
-    if node.is_write:
-        out = dict(call.keywords).get("out")
-        return node.reads[out.at if isinstance(out, Slot) else 0]
+    if written := node.dialect.written(node.operation):
+        return node.reads[written.at]
     if isinstance(node.returned, tuple):
         return tuple(node.place_names)
     return node.name

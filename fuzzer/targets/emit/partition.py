@@ -77,7 +77,7 @@ def _passed_views(graph: Graph) -> set[str]:
 
 def _reached_by_native_calls(graph: Graph, memory: Memory) -> set[str]:
     """Nobody knows which of this memory they share or write, so its writes must stay as they are."""
-    return {memory.owner[name] for node in graph.ops if node.native for name in node.reads}
+    return {memory.owner[name] for node in graph.ops for name in node.may_alias}
 
 
 def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:

@@ -8,8 +8,10 @@ from functools import cached_property
 from fuzzer.errors import MisfuseError
 from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph, Node, Style
+from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.operation import Style
+from fuzzer.graph.ops import OPS
 from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import is_uniform, operator_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
@@ -174,8 +176,8 @@ class _Writer:
 
     def _lower(self, node: Node, framework: Framework) -> list[Statement]:
         call, label = Call(framework, self.graph, self.memory, node), label_of(node)
-        if node.native and framework.native:
-            targets = targets_text(node.place_names, is_sequence=node.native.returns is not None)
+        if framework.native and node.dialect is framework.native.dialect:
+            targets = targets_text(node)
             return [Statement(framework.native.text(call), "" if node.is_write else targets, label)]
         if node.is_write and "setitem" not in framework.table:
             raise Unsupported("it has no writes, and one to the operand of a native call cannot be made functional")
@@ -216,7 +218,7 @@ class _Writer:
     def _memory_of_weights(self) -> Memory:
         """Any native call may give a view. But one that reads a weight is nearly always a layer, and gives none."""
         nodes = self.graph.nodes
-        return Memory(replace(node, operands=()) if node.native and not node.is_write else node for node in nodes)
+        return Memory(replace(node, operands=()) if node.may_alias and not node.is_write else node for node in nodes)
 
     def _lowered_text(self, call: Call, lowering: Lowering) -> str:
         text = lowering.text(call)
@@ -242,7 +244,7 @@ def _outside(framework: Framework) -> Framework:
 def _check_support(call: Call) -> None:
     framework = call.framework
     if reason := framework.lacks.get(call.result.dtype) or (
-        not (call.node.is_leaf or call.node.native) and framework.why_lacking(call.node.op)
+        call.node.op in OPS and framework.why_lacking(call.node.op)
     ):
         raise Unsupported(reason)
     framework.check_support(call)

@@ -121,7 +121,7 @@ def script_of(program: Program) -> Script:
     definitions = [*own, *used_helpers(program.framework.helpers, "\n".join([*own, *ending])), *ending]
     op_at_line = {number: op for number, (_, op) in enumerate(model[1:], start=head.count("\n") + 2)}
     source = head + "\n\n\n".join(definitions) + "\n"
-    return Script(source, op_at_line, bool(program.graph.library), program.captured, definitions)
+    return Script(source, op_at_line, not program.graph.is_portable, program.captured, definitions)
 
 
 def _call_text(printer: Printer) -> str:

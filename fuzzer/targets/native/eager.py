@@ -8,7 +8,8 @@ from fuzzer.errors import MachineError
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Value
-from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer, Returned
+from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer
+from fuzzer.graph.operation import Returned
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, DTYPES, Array, GraphError, TensorType
 from fuzzer.targets.emit.source import runtime_file
@@ -24,6 +25,7 @@ class SessionEager:
     def __init__(self, session: Session) -> None:
         assert session.framework.native is not None
         self._session, self._native = session, session.framework.native
+        self.dialect = self._native.dialect
 
     def check_name(self, name: str) -> None:
         if not is_tensor_op(self._native, name):
@@ -32,20 +34,19 @@ class SessionEager:
             raise GraphError(no_tensor_op(self._native, name))
 
     def result_types(self, before: Sequence[Node], node: Node) -> Returned | None:
-        assert node.native is not None
         self.check_name(node.op)
         # Where the text unpacks the results, so does the program, since an ONNX node is told how many it has.
-        count = len(node.native.returns or [True])
+        count = len(node.operation.returns or [True])
         results = tuple(Value(f"{node.name}_place_{at}" if at else node.name, UNKNOWN_TYPE) for at in range(count))
         # If the baseline dies, this very graph is the finding.
-        call = replace(node.native, returns=node.native.returns and (True,) * count, is_fatal=True)
-        untyped = replace(node, results=node.results if node.is_write else results, native=call)
+        call = replace(node.operation, returns=node.operation.returns and (True,) * count, is_fatal=True)
+        untyped = replace(node, results=node.results if node.is_write else results, operation=call)
         forward = [earlier for earlier in before if not earlier.is_gradient]
         graph = pruned(Graph((*forward, untyped), tuple(node.reads if node.is_write else untyped.names)))
         answer = self._run(graph, node.op, _RESULT_TYPES).answer
         if node.is_write:
             return None
-        found = answer[:count] if node.native.returns else answer[0]
+        found = answer[:count] if node.operation.returns else answer[0]
         return (
             tuple(_type_of(node.op, place) for place in found) if isinstance(found, list) else _type_of(node.op, found)
         )

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from fuzzer.errors import suggest
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.native import OPERATORS
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.framework import Framework, NativeSupport
 from fuzzer.targets.install.environments import cache_dir
 
 
 def catalogue_folder(native: NativeSupport) -> Path:
-    return cache_dir() / "catalogues" / native.library
+    return cache_dir() / "catalogues" / native.dialect.name
 
 
 @cache
@@ -28,23 +27,22 @@ def shipped_names(native: NativeSupport) -> frozenset[str]:
 
 
 def is_tensor_op(native: NativeSupport, name: str) -> bool:
-    words = name.split(".")
-    listed = ".".join(words[:4]) if words[:3] == ["torch", "ops", "aten"] else name  # without its overload
-    if name in OPERATORS or listed in shipped_names(native):
+    listed = native.dialect.listed_name(name)
+    if name in native.dialect.operators.values() or listed in shipped_names(native):
         return True
     return any(listed in path.read_text().split() for path in catalogue_folder(native).glob("*.names"))
 
 
 def no_tensor_op(native: NativeSupport, name: str) -> str:
-    return f"{name} is not among the tensor ops of {native.library}{suggest(name, shipped_names(native))}"
+    return f"{name} is not among the tensor ops of {native.dialect.name}{suggest(name, shipped_names(native))}"
 
 
 def check_native_calls(graph: Graph, framework: Framework) -> None:
     """Raises Unsupported."""
-    if graph.library is None:
+    if graph.is_portable:
         return
-    if framework.native is None or framework.native.library != graph.library:
-        raise Unsupported("native", f"the graph has {graph.library}'s own calls")
-    for node in graph.ops:
-        if node.native and not is_tensor_op(framework.native, node.op):
+    if framework.native is None or framework.native.dialect is not graph.dialect:
+        raise Unsupported("native", f"the graph has {graph.dialect.name}'s own calls")
+    for node in graph.native_calls:
+        if not is_tensor_op(framework.native, node.op):
             raise Unsupported(node.op, no_tensor_op(framework.native, node.op))

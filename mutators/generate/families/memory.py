@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from random import Random
 
-from fuzzer.graph.graph import Graph, Style
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.operation import Style
 from fuzzer.graph.types import NUMBERS, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options

@@ -1,4 +1,4 @@
-"""Reads and writes through integer and boolean tensors, which PyTorch has as Python's own indexing."""
+"""Reads and writes through integer and boolean tensors, written as Python's own indexing."""
 
 import math
 from random import Random
@@ -8,8 +8,10 @@ import numpy as np
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
+from fuzzer.graph.dialect import python_dialect
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.native import GETITEM, SETITEM, NativeCall, Slot
+from fuzzer.graph.native import GETITEM, SETITEM
+from fuzzer.graph.operation import Operation, Slot
 from fuzzer.graph.types import TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
@@ -17,12 +19,12 @@ from mutators.generate.draft import Draft, Options
 
 def indexing_graph(rng: Random, options: Options) -> Graph:
     assert options.samples is not None
-    builder, eager = Builder(), options.samples.eager
+    builder, dialect, eager = Builder(), python_dialect(), options.samples.eager
     shape = tuple(size or 2 for size in picks.shape(rng, rng.randint(1, 4)))
     dtype = Draft(rng, options).dtype()
     operands = [builder.input(values.ordinary(rng, TensorType(shape, dtype)))]
     index = _index(rng, builder, shape, operands)
-    read = builder.native(NativeCall(GETITEM, (Slot(0), index), eager=eager), operands)
+    read = builder.add(Operation(dialect, dialect.operators[GETITEM], (Slot(0), index), eager=eager), operands)
     if picks.chance(rng, 0.45):
         return builder.finish([read.name])
     value: Any = Slot(len(operands))
@@ -32,7 +34,7 @@ def indexing_graph(rng: Random, options: Options) -> Graph:
         operands.append(builder.call("add", read.name, 1))
     else:
         operands.append(builder.input(values.ordinary(rng, TensorType(picks.narrower(rng, read.type.shape), dtype))))
-    builder.native(NativeCall(SETITEM, (Slot(0), index, value), eager=eager), operands)
+    builder.add(Operation(dialect, dialect.operators[SETITEM], (Slot(0), index, value), eager=eager), operands)
     return builder.finish([operands[0], read.name][: rng.randint(1, 2)])
 
 

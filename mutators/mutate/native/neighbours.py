@@ -94,7 +94,7 @@ def second_call(rng: Random, graph: Graph, options: Options) -> Graph:
 
 def later_write(rng: Random, graph: Graph, options: Options) -> Graph:
     """A last write to a call's operand or result, which shows whether the two share memory as they do in eager."""
-    node, _ = pick_call(rng, graph, lambda node: not node.is_write and not node.op.startswith("onnx."))
+    node, _ = pick_call(rng, graph, lambda node: not node.is_write and node.dialect.has_writes)
     constrained = values.constrained_leaves(graph)
     sides = [name for name in (*node.names, *node.reads[:1]) if not graph.type_of(name).is_python]
     target = pick_node(rng, graph, lambda one: one.name in sides and one.name not in constrained).name

@@ -62,9 +62,9 @@ def other_sizes(rng: Random, graph: Graph, options: Options) -> Graph:
     new, renumbers = rng.choice(_SIZES), old > 2 and picks.chance(rng, 0.5)
 
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
-        if node.native and renumbers:
-            call = node.native.mapped(lambda atom: new if type(atom) is int and atom == old else atom)
-            return builder.native(call, args, node.place_names).name
+        if renumbers and node in graph.native_calls:
+            call = node.operation.mapped(lambda atom: new if type(atom) is int and atom == old else atom)
+            return builder.add(call, args, node.place_names).name
         if not node.data or old not in node.type.shape:
             return None
         type_ = TensorType(tuple(new if size == old else size for size in node.type.shape), node.dtype)

@@ -5,9 +5,11 @@ from typing import Any
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
+from fuzzer.graph.dialect import python_dialect
 from fuzzer.graph.graph import Arg, Graph, Node
-from fuzzer.graph.native import GETITEM, NativeCall, Slot
-from fuzzer.graph.rewrite.editing import rebuilt, replaced, with_native_call
+from fuzzer.graph.native import GETITEM
+from fuzzer.graph.operation import Operation, Slot
+from fuzzer.graph.rewrite.editing import rebuilt, replaced, with_operation
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import values
 from mutators.generate.draft import Options
@@ -15,7 +17,7 @@ from mutators.mutate.native.calls import pick_call, with_one_literal
 from mutators.mutate.sites import free_leaf
 
 
-def _with_slot_for_a_number(rng: Random, graph: Graph) -> tuple[Node, NativeCall, Data]:
+def _with_slot_for_a_number(rng: Random, graph: Graph) -> tuple[Node, Operation, Data]:
     node, call = pick_call(rng, graph)
     taken: list[Any] = []
 
@@ -29,21 +31,23 @@ def _with_slot_for_a_number(rng: Random, graph: Graph) -> tuple[Node, NativeCall
 
 def literal_to_argument(rng: Random, graph: Graph, _options: Options) -> Graph:
     node, call, number = _with_slot_for_a_number(rng, graph)
-    return with_native_call(graph, node, call, lambda builder: [builder.input(number)])
+    return with_operation(graph, node, call, lambda builder: [builder.input(number)])
 
 
 def literal_to_item(rng: Random, graph: Graph, _options: Options) -> Graph:
     """The number comes out of a tensor, so the compiler knows nothing of its value."""
     node, call, number = _with_slot_for_a_number(rng, graph)
-    item = NativeCall("torch.Tensor.item", (Slot(0),), eager=call.eager)
-    return with_native_call(
-        graph, node, call, lambda builder: [builder.native(item, [builder.input(Data(number.array))]).name]
+    item = Operation(python_dialect(), python_dialect().item, (Slot(0),), eager=call.eager)
+    return with_operation(
+        graph, node, call, lambda builder: [builder.add(item, [builder.input(Data(number.array))]).name]
     )
 
 
 def _passed_part(builder: Builder, graph: Graph, buffer: str, part: slice, number: str, type_: TensorType) -> str:
     """An argument of this type, cut from the start of `buffer[part]`. Slot 1 in `part` stands for the number."""
-    view = builder.native(NativeCall(GETITEM, (Slot(0), (part,)), eager=graph.eager), [buffer, number]).name
+    dialect = python_dialect()
+    getitem = Operation(dialect, dialect.operators[GETITEM], (Slot(0), (part,)), eager=graph.eager)
+    view = builder.add(getitem, [buffer, number]).name
     view = builder.call("getitem", view, index=(slice(type_.size),))
     return builder.call("argument", builder.call("reshape", view, shape=type_.shape))
 

@@ -79,7 +79,7 @@ def checks(torch_aot, faulty):
 
 
 def test_the_users_own_calls_are_imported_with_their_modules_and_lines(net):
-    functions = [node.native.function for node in net.imported.graph.ops]
+    functions = [node.dialect.function(node.op) for node in net.imported.graph.ops]
     assert functions == ["linear", "batch_norm", "add_", "rsub", "mul", "add", "softmax", "linear", "tanh", "max"]
     line = MODELS.read_text().splitlines().index("        h = self.norm(self.first(x))") + 1
     origin = net.imported.origins[net.imported.graph.ops[1].name]
@@ -216,7 +216,7 @@ def test_ops_that_no_graph_can_hold_are_named_and_the_model_is_checked_whole(tor
     model = imported(torch_aot, f"{MODELS}:with_complex_numbers")
     graph = model.imported.graph
     assert "aten.fft_rfft.default (1), aten.abs.default (1)" in model.remarks[0]
-    assert [graph.by_name[name].native.function for name in graph.outputs] == ["sin", "exp"]
+    assert [graph.dialect.function(graph.by_name[name].op) for name in graph.outputs] == ["sin", "exp"]
     one_ulp_before_the_transform = "return lambda x: model(torch.nextafter(x, x + 1))"
     mode = replace(find_mode(torch_aot.framework, "aot_eager"), build=one_ulp_before_the_transform)
     assert check_of(torch_aot, model, model.forward).judge(mode)[0].passed

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fuzzer.graph.graph import Style
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import normal_axes
 from fuzzer.graph.rewrite.decompose import BACKWARD, PART

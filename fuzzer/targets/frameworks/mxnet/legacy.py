@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fuzzer.graph.graph import Style
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.ops.shapes import as_tuple
 from fuzzer.graph.text.printer import operator_text

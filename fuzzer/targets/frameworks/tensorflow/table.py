@@ -1,6 +1,6 @@
 """How each op is written in TensorFlow."""
 
-from fuzzer.graph.graph import Style
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops.indexing import region_shape
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, with_size

@@ -25,7 +25,7 @@ def _plain_build(mode: str, build: str, graph: Graph) -> str:
     # Without dynamic=False a size becomes symbolic once it has changed, and only then.
     needless = r"torch\.compiler\.reset\(\)\n|, options=\{\}" + ("" if changes_shapes(graph) else "|, dynamic=False")
     # Only with fullgraph does Dynamo trace what depends on data, and a native call may.
-    return _BUILDS.get(mode) or re.sub(needless + ("" if graph.library else r"|, fullgraph=\w+"), "", build)
+    return _BUILDS.get(mode) or re.sub(needless + (r"|, fullgraph=\w+" if graph.is_portable else ""), "", build)
 
 
 def _assertion(actual: str, expected: str, dtype: str, tolerance: Tolerance | None) -> str:

@@ -149,7 +149,7 @@ def not_exportable(graph: Graph) -> str | None:
 
 
 def _not_traceable(graph: Graph) -> str | None:
-    if graph.library:
+    if not graph.is_portable:
         return "a trace fixes whatever Python decided, and a native call may decide anything there"
     written = Memory(graph.nodes).written
     is_changed = any(node.op == "constant" and node.name in written for node in graph.nodes)

@@ -23,7 +23,7 @@ def _not_freezable(graph: Graph) -> str | None:
 def _not_for_channels_last(graph: Graph) -> str | None:
     if not any(node.type.rank == 4 for node in graph.inputs):
         return "only an input of rank 4 has this layout"
-    needs_strides = any(node.native and ("view" in node.op or "stride" in node.op) for node in graph.ops)
+    needs_strides = any("view" in node.op or "stride" in node.op for node in graph.native_calls)
     return "the graph counts on the layout of its inputs" if needs_strides or _changes_its_arguments(graph) else None
 
 

@@ -30,7 +30,7 @@ def planted_in_elu(examiner_of):
         native = session.framework.native
 
         def text(call):
-            is_hit = call.node.op == "onnx.Elu" and dict(call.node.native.keywords).get("alpha", 1) != 1
+            is_hit = call.node.op == "onnx.Elu" and call.node.attrs.get("alpha", 1) != 1
             return expression if is_hit else native.text(call)
 
         session.framework = replace(session.framework, native=replace(native, text=text))
