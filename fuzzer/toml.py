@@ -1,10 +1,11 @@
 """TOML files as people save them, checked against a Pydantic model."""
 
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, ValidationError, model_validator
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.text_files import read_text
@@ -20,10 +21,13 @@ class TomlModel(BaseModel):
     def _with_known_keys(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             return table
-        known = sorted(field.alias or name for name, field in cls.model_fields.items())
+        known = list(cls.model_fields)
+        for field in cls.model_fields.values():
+            if isinstance(field.validation_alias, AliasChoices):
+                known += map(str, field.validation_alias.choices)
         for key in table:
             if key.replace("-", "_") not in known:
-                raise UnknownKey(key, suggest(key, known, list_up_to=30))
+                raise UnknownKey(key, suggest(key, sorted(set(known)), list_up_to=30))
         return {key.replace("-", "_"): value for key, value in table.items()}
 
 
@@ -42,8 +46,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: it is not TOML: {error}") from None
 
 
-def validated(model: type[Model], values: Any, where: str, prefix: str = "") -> Model:
-    """Raises InputError, which names the first problem by its key."""
+def validated(
+    model: type[Model], values: Any, where: str, spelled: Callable[[str], str] = str, prefix: str = ""
+) -> Model:
+    """Raises InputError, which names the first problem by its key, as the user has `spelled` it."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -52,4 +58,4 @@ def validated(model: type[Model], values: Any, where: str, prefix: str = "") -> 
     if isinstance(cause, UnknownKey):
         raise InputError(f"{where}: unknown key {prefix + '.'.join([*keys, cause.args[0]])!r}{cause.args[1]}")
     message = str(cause) if cause else problem["msg"][0].lower() + problem["msg"][1:]
-    raise InputError(": ".join(filter(None, [where, ".".join(keys), message])))
+    raise InputError(": ".join(filter(None, [where, spelled(".".join(keys)), message])))

@@ -1,13 +1,21 @@
-"""What a campaign was asked to do."""
+"""What a campaign was asked to do. Each setting is declared here, with its flag, its default and its limits."""
 
 import json
 import math
-import re
 from collections.abc import Mapping
+from operator import not_
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    field_validator,
+)
 
+from cluster.settings.flags import Flag, parse_duration, read_diff, read_known, words
 from cluster.settings.focus import Named, named
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
@@ -16,7 +24,8 @@ from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.patches.hunks import Hunk
-from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_targets
+from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_builds, parse_targets
+from fuzzer.toml import TomlModel, validated
 from mutators.generate.draft import Options
 from mutators.generate.generator import check_options, graph_at
 from oracles.drift import DriftRule
@@ -30,57 +39,121 @@ GATE_GRACE_SECONDS = 120
 # A pack must stay within the limits on one graph, so that it can be stored and replayed.
 MAX_PACK = 64
 NATIVE_SHARE = 0.5
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_FLAGS = {"seconds": "time", "shrink_seconds": "shrink_time"}
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+def _flat(table: Any, prefix: str = "") -> Any:
+    """Joins the keys of nested tables with dots. To TOML, `cpp.simdlen = 1` is a table in a table."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
+    return flat
 
 
-class ModeSettings(_Strict):
+def _as_text(variable: object) -> object:
+    return str(int(variable)) if isinstance(variable, int) else variable
+
+
+class ModeSettings(TomlModel):
     framework: str
     base: str
-    options: dict[str, JsonValue] = {}
-    environment: dict[Name, Annotated[str, Field(pattern=r"^[^\x00]*$")]] = {}
+    options: Annotated[dict[str, JsonValue], BeforeValidator(_flat)] = {}
+    environment: dict[Name, Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]] = {}
 
 
-class Limits(_Strict):
+class Limits(TomlModel):
     max_ops: int = Field(default=Options.max_ops, ge=1, le=100)
     memory_gib: float = Field(default=4, ge=0.25)
     worker_memory_gib: float = Field(default=4, ge=0.25)
-    shrink_seconds: float = Field(default=SHRINK_SECONDS, gt=0)
+    shrink_seconds: float = Field(
+        default=SHRINK_SECONDS, gt=0, validation_alias=AliasChoices("shrink_time", "shrink_seconds")
+    )
+
+    @field_validator("shrink_seconds", mode="before")
+    @classmethod
+    def _from_duration(cls, value: object) -> object:
+        return parse_duration(value, "limits.shrink_time") if isinstance(value, str) else value
 
 
-class Settings(_Strict):
-    seed: int
-    targets: tuple[str, ...] = ()  # empty for every framework that works
-    left_out: tuple[str, ...] = Field((), exclude=True)  # of those, the ones that were found not to
-    against: str | None = None
-    known: tuple[KnownIssue, ...] = ()
-    builds: dict[str, str] = {}
+_TIME_HELP = (
+    "Such as 90s or 1h30m, from the first graph; 10m unless --graphs is given."
+    f" A shrink that is still going gets {GRACE_SECONDS} more seconds."
+)
+_CATALOGUE_HELP = "misfuse's ops, each framework's own, or both. all unless given, or with --graphs portable."
+_TARGET_HELP = "framework[==version | @build][:mode,mode]. Can be repeated."
+_BUILD_HELP = "Names an interpreter, for use as framework@NAME."
+_FOCUS_HELP = "Put one of these ops in every graph, such as max or aten.addmm."
+
+
+class Settings(TomlModel):
+    seed: Annotated[int, Flag("--seed", int, "The same seed gives the same graphs. Random unless given.")]
+    # Without targets, a campaign runs every framework but those that were found not to work.
+    targets: Annotated[tuple[str, ...], Flag("--target -t", list[str], _TARGET_HELP, "TARGET")] = ()
+    left_out: tuple[str, ...] = Field((), exclude=True)
+    against: Annotated[
+        str | None, Flag("--against", str, "The base: ignore a failure only if it has the same one.", "TARGET")
+    ] = None
+    known: Annotated[
+        tuple[KnownIssue, ...], Flag("--known", Path, "Known issues, which are only counted.", "FILE.toml", read_known)
+    ] = ()
+    builds: Annotated[dict[str, str], Flag("--build", list[str], _BUILD_HELP, "NAME=PYTHON", parse_builds)] = {}
     modes: dict[Name, ModeSettings] = {}
-    device: str = "auto"
-    address: str | None = None
-    ray: bool = True
-    seconds: float | None = Field(None, gt=0)
-    graphs: int | None = Field(None, ge=1)
-    workers: int | None = Field(None, ge=1, le=100_000)
-    workers_per_gpu: int = Field(4, ge=1, le=64)
-    pack: int | None = Field(None, ge=1, le=MAX_PACK)
-    focus: tuple[str, ...] = ()
-    dtypes: tuple[str, ...] = Field(DTYPES, min_length=1)
+    device: Annotated[str, Flag("--device", str, "auto takes the GPUs there are.", "auto|cpu|cuda")] = "auto"
+    address: Annotated[
+        str | None, Flag("--address", str, "run: HOST:6379 or auto. submit: http://HOST:8265.", "RAY")
+    ] = None
+    ray: Annotated[bool, Flag("--ray/--no-ray", bool, "--no-ray runs workers as plain processes on this machine.")] = (
+        True
+    )
+    seconds: Annotated[float | None, Flag("--time", str, _TIME_HELP, "DURATION", parse_duration)] = Field(None, gt=0)
+    graphs: Annotated[
+        int | None, Field(ge=1), Flag("--graphs", int, "Stop after this many graphs, each run in every mode.")
+    ] = None
+    workers: Annotated[
+        int | None,
+        Field(ge=1, le=100_000),
+        Flag("--workers", int, "The most in all. By default, what the machines hold."),
+    ] = None
+    workers_per_gpu: Annotated[
+        int, Field(ge=1, le=64), Flag("--workers-per-gpu", int, "The most that share one GPU; 4 unless given.")
+    ] = 4
+    pack: Annotated[
+        int | None,
+        Field(ge=1, le=MAX_PACK),
+        Flag("--pack", int, "The most graphs in one compile. Tuned for each mode."),
+    ] = None
+    focus: Annotated[tuple[str, ...], Flag("--focus", list[str], _FOCUS_HELP, "OP,...", words)] = ()
+    dtypes: Annotated[
+        tuple[str, ...],
+        Field(min_length=1),
+        Flag("--dtypes", list[str], "Use only these for data.", "DTYPE,...", words),
+    ] = DTYPES
     limits: Limits = Limits()
-    catalogue: Literal["portable", "native", "all"] | None = None
-    minimize: bool = True
-    feedback: bool = True
-    screening: bool = True
-    drift_rtol: float | None = Field(None, ge=0)
-    half_drift: bool = False
-    hunt_drift: bool = False
-    diff: tuple[Hunk, ...] = ()
-    stop_at_first: bool = False
+    catalogue: Annotated[
+        Literal["portable", "native", "all"] | None, Flag("--catalogue", str, _CATALOGUE_HELP, "portable|native|all")
+    ] = None
+    minimize: Annotated[bool, Flag("--no-minimize", bool, "Store findings without shrinking them.", read=not_)] = True
+    feedback: Annotated[
+        bool, Flag("--no-feedback", bool, "Keep no graphs, and let nothing seen decide which come next.", read=not_)
+    ] = True
+    screening: Annotated[
+        bool, Flag("--no-screening", bool, "Compile every graph with stock settings, which is slower.", read=not_)
+    ] = True
+    drift_rtol: Annotated[
+        float | None,
+        Field(ge=0),
+        Flag("--drift-rtol", float, "Also call it drift when a mode is this far from the baseline."),
+    ] = None
+    half_drift: Annotated[bool, Flag("--half-drift", bool, "Report drift in float16 and bfloat16 too.")] = False
+    hunt_drift: Annotated[bool, Flag("--hunt-drift", bool, "Search inputs for the largest gap between modes.")] = False
+    diff: Annotated[
+        tuple[Hunk, ...], Flag("--diff", Path, "Aim at the lines that this patch changed.", "PATCH", read_diff)
+    ] = ()
+    stop_at_first: Annotated[
+        bool, Flag("--stop-at-first", bool, "End once a bucket that would fail the gate is shrunk.")
+    ] = False
     gate: Literal["new", "any"] | None = None  # from --fail-on-new or --fail-on-any
 
     @staticmethod
@@ -136,13 +209,12 @@ class Settings(_Strict):
     @staticmethod
     def parsed(values: Mapping[str, Any], file: str = "") -> "Settings":
         """Checks each value by itself. A problem is named by its key in `file`, or else by its flag."""
-        try:
-            return Settings(**values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            key = ".".join(_FLAGS.get(str(part), str(part)) for part in problem["loc"])
-            where = f"{file}: {key}" if file else f"--{key.replace('_', '-')}"
-            raise InputError(f"{where}: {problem['msg'][0].lower()}{problem['msg'][1:]}") from None
+
+        def spelled(key: str) -> str:
+            key = "time" if key == "seconds" else key
+            return key if file else f"--{key.replace('_', '-')}"
+
+        return validated(Settings, dict(values), file, spelled)
 
     @property
     def custom_modes(self) -> tuple[CustomMode, ...]:
@@ -193,10 +265,5 @@ class Settings(_Strict):
         return self.seconds or (math.inf if self.graphs else DEFAULT_SECONDS)
 
 
-def parse_duration(text: str, name: str = "--time") -> float:
-    """Seconds, from "90", "90s", "10 min" or "1h 30m"."""
-    number, unit = r"\d{1,9}(?:\.\d{1,9})?", r"s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?"
-    text = text.strip().lower()
-    if not re.fullmatch(rf"{number}|({number} ?({unit}) ?)+", text, re.ASCII):
-        raise InputError(f"{name} takes a duration such as 90s, 10m or 1h30m, not {text!r}")
-    return sum(float(count) * _UNITS[unit or "s"] for count, unit in re.findall(rf"({number}) ?([smhd]?)", text))
+# By the name of their field.
+FLAGS = {name: one for name, field in Settings.model_fields.items() for one in field.metadata if isinstance(one, Flag)}

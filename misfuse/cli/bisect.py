@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from cluster.settings.flags import words
 from corpus.replay import bisect as bisecting
 from corpus.store.corpus import DEFAULT_CORPUS
 from misfuse.cli import options
@@ -34,7 +35,7 @@ def bisect(
             say(f"{finding.framework} {trial.version}  {trial.state}  {' '.join(trial.detail.split())[:300]}")
 
     custom = options.own_settings(config, ())[1]
-    found = bisecting.bisect(finding, good, bad, options.words(releases), device, custom, watch)
+    found = bisecting.bisect(finding, good, bad, words(releases), device, custom, watch)
     if as_json:
         say_json({"event": "summary", **asdict(found)})
     else:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cluster.settings.model import parse_duration
+from cluster.settings.flags import parse_duration
 from fuzzer.errors import InputError
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.frameworks import real_frameworks

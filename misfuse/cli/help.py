@@ -8,14 +8,14 @@ from typer.core import TyperCommand, TyperGroup
 
 from misfuse.cli.files import note_named_paths
 
-# The options of `run`, and those that other commands share with it.
+# The options of `run`, and those that other commands share with it, in the order of their help.
 _OPTION_GROUPS = {
     "What to test": "target device build config",
     "For how long": "time graphs resume",
-    "Which graphs": "seed focus dtypes catalogue start_from inputs size diff no_feedback",
-    "As a gate": "fail_on_new fail_on_any allow_unchecked stop_at_first against known",
+    "Which graphs": "seed focus catalogue dtypes start_from inputs size no_feedback diff",
+    "As a gate": "against known fail_on_new fail_on_any allow_unchecked stop_at_first",
     "Drift": "hunt_drift drift_rtol half_drift",
-    "Where and how": "workers workers_per_gpu address ray with_dependencies pack no_screening no_minimize",
+    "Where and how": "workers workers_per_gpu pack no_minimize no_screening address ray with_dependencies",
 }
 _GROUP_OF = {name: group for group, names in _OPTION_GROUPS.items() for name in names.split()}
 _MOST_UNGROUPED = 20
@@ -34,6 +34,8 @@ class GroupedOptions(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         parameters = self.get_params(ctx)
         groups = _GROUP_OF if len(parameters) > _MOST_UNGROUPED else {}
+        places = {name: place for place, name in enumerate(groups)}
+        parameters = sorted(parameters, key=lambda one: places.get(str(one.name), 0))
         rows = [(_group_of(one, groups), one.get_help_record(ctx)) for one in parameters]
         _write(formatter, rows, first=["Arguments", *_OPTION_GROUPS])
 

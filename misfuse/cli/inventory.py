@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cluster.settings.flags import words
 from cluster.settings.focus import Named, named
 from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.portable import describe_dtypes
@@ -62,7 +63,7 @@ def ops(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each op with its name in each framework. These names, and native calls, are what --focus takes."""
-    meanings = [named(name) for name in options.words(names)] or [Named(tuple(OPS))]
+    meanings = [named(name) for name in words(names)] or [Named(tuple(OPS))]
     rows = [row for meaning in meanings for row in _op_rows(meaning)]
     if as_json:
         for row in rows:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cluster.settings.model import parse_duration
+from cluster.settings.flags import parse_duration
 from corpus.replay.files import GraphFiles
 from corpus.replay.models import failure_to_minimize, last_op
 from corpus.store.corpus import Corpus

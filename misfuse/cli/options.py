@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cluster.settings.config import read_config
-from cluster.settings.model import Settings
+from cluster.settings.flags import words
+from cluster.settings.model import FLAGS, Settings
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
@@ -21,22 +22,19 @@ from fuzzer.targets.target import Target, existing_python, parse_builds, resolve
 from misfuse.cli.output import note
 from oracles.drift import DriftRule
 
-Targets = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--target", "-t", metavar="TARGET", help="framework[==version | @build][:mode,mode]. Can be repeated."
-    ),
-]
-Builds = Annotated[
-    list[str] | None,
-    typer.Option("--build", metavar="NAME=PYTHON", help="Names an interpreter, for use as framework@NAME."),
-]
+
+def option_for(setting: str) -> Any:
+    """Gives Typer's form of the flag that a field of `Settings` declares."""
+    flag = FLAGS[setting]
+    return typer.Option(*flag.names.split(), metavar=flag.metavar, help=flag.help, readable=False)
+
+
+Targets = Annotated[list[str] | None, option_for("targets")]
+Builds = Annotated[list[str] | None, option_for("builds")]
+KnownIssues = Annotated[Path | None, option_for("known")]
+DriftRtol = Annotated[float | None, option_for("drift_rtol")]
 CorpusPath = Annotated[str, typer.Option("--corpus", metavar="DIR|URI", help="The corpus.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", readable=False, help="For its builds and modes.")]
-KnownIssues = Annotated[
-    Path | None,
-    typer.Option("--known", metavar="FILE.toml", readable=False, help="Known issues, which are only counted."),
-]
 Include = Annotated[
     list[str] | None,
     typer.Option(
@@ -55,7 +53,6 @@ AllowUnchecked = Annotated[
 VaryNames = Annotated[
     bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
 ]
-DriftRtol = Annotated[float | None, typer.Option(help="Also call it drift when a mode is this far from the baseline.")]
 Inputs = Annotated[
     Path | None,
     typer.Option("--inputs", metavar="IN.npz", readable=False, help="A model's inputs, by name or in order."),
@@ -108,8 +105,3 @@ def installed_targets(device: str) -> list[Target]:
     targets = [target for target in real if existing_python(target, resolve_device(device))] or real[:1]
     note(f"No -t was given, so using {' and '.join(target.label for target in targets)}.")
     return targets
-
-
-def words(texts: Sequence[str] | None) -> tuple[str, ...]:
-    """From an option that is repeated, or holds a list with commas."""
-    return tuple(dict.fromkeys(word.strip() for text in texts or () for word in text.split(",")))

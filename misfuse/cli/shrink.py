@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cluster.settings.model import parse_duration
+from cluster.settings.flags import parse_duration
 from corpus.replay.plan import found_on
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding

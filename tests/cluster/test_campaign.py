@@ -8,7 +8,8 @@ from cluster.journal import Journal
 from cluster.messages import Activity, Block, Ready, TargetModes
 from cluster.placement import Machine, slots_for
 from cluster.schedule import EveryMode
-from cluster.settings.model import Settings, parse_duration
+from cluster.settings.flags import parse_duration
+from cluster.settings.model import Settings
 from cluster.worker import Worker
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex

@@ -30,6 +30,9 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, tmp_path):
     [
         ('taregts = ["torch"]', "unknown key 'taregts'; did you mean 'targets'"),
         ("[limits]\nmax_op = 3", "unknown key 'limits.max_op'; did you mean 'max_ops'"),
+        ('ops = ["sum"]', "unknown key 'ops'; write 'focus'"),
+        ('gate = "new"', "unknown key 'gate'"),
+        ("[limits]\nshrink_time = 0", "c.toml: limits.shrink_time: input should be greater"),
         ("workers = 0", "c.toml: workers: input should be greater"),
         ('time = "all night"', "c.toml: time takes a duration"),
         ("time = 8h", r"not TOML: .*line 1"),

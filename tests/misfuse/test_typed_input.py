@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cluster.settings.config import read_config
-from cluster.settings.model import parse_duration
+from cluster.settings.flags import parse_duration
 from fuzzer.errors import InputError
 from fuzzer.graph.data import Data
 from fuzzer.graph.text.parser import parse

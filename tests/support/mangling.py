@@ -5,7 +5,8 @@ from contextlib import suppress
 from random import Random
 
 from cluster.settings.config import read_config
-from cluster.settings.model import Settings, parse_duration
+from cluster.settings.flags import parse_duration
+from cluster.settings.model import Settings
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.errors import InputError
 from fuzzer.graph.ops import OPS
