@@ -16,6 +16,7 @@ from fuzzer.errors import InputError
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
+from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import MAX_ELEMENTS, Array, cast, numpy_dtype
 from fuzzer.targets.run.outcome import Outcome
@@ -125,4 +126,7 @@ def outcome_from(graph: Graph, path: str | Path) -> Outcome:
     outputs = [
         _as_bfloat16(array, graph.type_of(name).dtype) for name, array in zip(graph.outputs, arrays, strict=True)
     ]
-    return Outcome("ran", [outputs])
+    inputs = {name: data.array for name, data in graph.calls[0].items()}
+    if any(node.is_write for node in graph.ops):
+        inputs = evaluate(graph, graph.calls[0])
+    return Outcome("ran", [[*outputs, *(inputs[node.name] for node in graph.inputs)]])

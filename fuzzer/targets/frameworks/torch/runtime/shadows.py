@@ -378,6 +378,9 @@ def plain_run(arguments: list[Any], is_seeded: bool = False) -> tuple[list[Any],
         results = results_under(watched, fresh_tensors(arguments))
     except Invalid as reason:
         return [], {"invalid": str(reason)}
+    except torch.linalg.LinAlgError:  # under a dispatch mode, svdvals and its kin also compute their vectors
+        raise_if_refused(arguments)
+        return [], {"invalid": "it has no reference, since a factorization of its operand does not converge"}
     except Exception:
         raise_if_refused(arguments)
         raise
