@@ -10,7 +10,7 @@ from fuzzer.graph.types import Array, Shape
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.model import Model
 from fuzzer.targets.models.running import Key, Original, Seen
-from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns
+from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns, shadow_runs_of
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from oracles.judge import judge, resolution
@@ -19,7 +19,7 @@ from oracles.reference import Observed, label_of
 from oracles.verdicts import FAILED_TO_RUN, OK, Judgement, Place, Unchecked
 
 # One set of shadow runs sends back at most this many values. More of them take more runs, and no more memory.
-_GROUP_VALUES = 2**25
+_GROUP_VALUES = 2**26
 # The judge takes about a hundred bytes for each value, so it gets a larger tensor in slices.
 _SLICE_VALUES = 2**21
 _CALLS = 3  # the most that a plan has
@@ -68,6 +68,7 @@ class _Shadows:
                 self._groups.append([])
                 size = tensors[key].size
             self._groups[-1].append(key)
+        self.lost: dict[Key, str] = {}  # for a tensor whose shadows ran out of memory or time, what happened
         self._positions: dict[Key, int] = {}  # in the group that is kept
         self._runs: dict[tuple[ShadowKind, range], ShadowRuns] = {}
 
@@ -82,7 +83,10 @@ class _Shadows:
             group = next(group for group in self._groups if key in group)
             self._positions, self._runs = {member: at for at, member in enumerate(group)}, {}
         if (kind, seeds) not in self._runs:
-            self._runs[kind, seeds] = self._original.shadows(self._baseline, list(self._positions), kind, seeds)
+            outcome = self._original.shadows(self._baseline, list(self._positions), kind, seeds)
+            self._runs[kind, seeds] = shadow_runs_of(outcome)
+            if outcome.status not in ("ran", "error"):
+                self.lost.update(dict.fromkeys(self._positions, outcome.message))
         shadows = self._runs[kind, seeds]
         return replace(shadows, runs=[[run[self._positions[key]]] for run in shadows.runs])
 
@@ -223,7 +227,10 @@ class OriginalCheck:
         for index in _slices(actual.shape if is_same_shape else ()):
             reference = ShadowReference(_RunsOfOne(key, index, self.plain, self._shadows), self._name)
             outcome = Outcome("ran", [*[list[Array]()] * key.call, [actual[index]]])
-            yield judge(reference, outcome), resolution(reference, outcome)
+            judgement = judge(reference, outcome)
+            if judgement.is_finding and judgement.is_statistical and (why := self._shadows.lost.get(key)):
+                judgement = Judgement("inconclusive", f"some shadow runs did not end ({why}), and {judgement.detail}")
+            yield judgement, resolution(reference, outcome)
 
 
 def judge_imported_graph(session: Session, model: Model) -> Judgement:

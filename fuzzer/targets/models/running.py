@@ -12,7 +12,7 @@ from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.importing import ANY_GRAPH, LOADING_SECONDS, source_for
 from fuzzer.targets.models.model import Model, Plan
-from fuzzer.targets.native.shadows import ShadowKind, ShadowRuns, shadow_runs_of, shadows_source
+from fuzzer.targets.native.shadows import ShadowKind, shadows_source
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session, timeout_for
 
@@ -68,9 +68,9 @@ class Original:
         """The run that the shadows are compared with."""
         return _seen_in(self._run(baseline, "plain", None))
 
-    def shadows(self, baseline: Mode, wanted: Sequence[Key], kind: ShadowKind, seeds: range) -> ShadowRuns:
-        """Each run has the wanted tensors in their order. Many come back as two, with each element's extremes."""
-        return shadow_runs_of(self._run(baseline, "shadows", wanted, kind=kind, seeds=list(seeds)))
+    def shadows(self, baseline: Mode, wanted: Sequence[Key], kind: ShadowKind, seeds: range) -> Outcome:
+        """Each of its calls is a run, with the wanted tensors. Many come back as two, with each element's extremes."""
+        return self._run(baseline, "shadows", wanted, kind=kind, seeds=list(seeds))
 
     def _run(self, mode: Mode, task: str, wanted: Sequence[Key] | None, **more: Any) -> Outcome:
         keys = None if wanted is None else [key.text for key in wanted]
@@ -79,7 +79,7 @@ class Original:
         source += source_for(self.session, self.model.file, settings, "original")
         source += runtime_file(__package__, "tasks").text
         # The program's own graph never runs, so the mode's conditions and its time limit must not go by it.
-        seconds: float = LOADING_SECONDS
+        seconds: float = LOADING_SECONDS * max(len(more.get("seeds", ())), 1)
         if task == "mode" and self.model.imported:
             seconds = timeout_for([self.model.imported.graph], mode) * self.plan.calls * (1 + self.plan.backward)
         outcome = self.session.run(ANY_GRAPH, replace(mode, refuses=Mode.refuses, timeout=seconds), addition=source)

@@ -14,6 +14,7 @@ from fuzzer.graph.rewrite.portable_equals import as_portable
 from fuzzer.targets.models.importing import LIMITS, import_model
 from fuzzer.targets.models.model import ModelInputs, model_file
 from fuzzer.targets.models.running import Original
+from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import Installed, find_mode
 from mutators.generate.pieces import pieces_of
 from mutators.shrink.structure import tried
@@ -150,6 +151,17 @@ return model"""
     with mock.patch.multiple(original, _SLICE_VALUES=1600, _GROUP_VALUES=4000):
         judgement, _ = check_of(torch_aot, net, replace(net.training, calls=1)).judge(mode)
     assert (judgement.verdict, judgement.detail[:29]) == ("wrong-gradient", "first.weight.grad[60:80][19, ")
+
+
+def test_a_difference_is_no_finding_if_the_shadows_that_could_excuse_it_were_lost(torch_aot, faulty):
+    stock = Original.shadows
+
+    def only_the_first_trial(self, baseline, wanted, kind, seeds):
+        return Outcome("aborted", message="no memory") if seeds.start else stock(self, baseline, wanted, kind, seeds)
+
+    with mock.patch.object(Original, "shadows", only_the_first_trial):
+        judgement, _ = check_of(torch_aot, faulty, replace(faulty.forward, calls=1)).judge(planted(torch_aot, "buffer"))
+    assert (judgement.verdict, judgement.unchecked[0].what) == ("inconclusive", "buffer mean")
 
 
 def test_what_is_past_the_limit_is_named_and_is_no_pass(torch_aot, net):

@@ -104,6 +104,13 @@ def gradients(ends: list[torch.Tensor], weights: list[torch.Tensor]) -> None:
     torch.autograd.backward(ends, weights)
 
 
+def taken_gradient(x: torch.Tensor) -> torch.Tensor:
+    """Gives the tensor's gradient and clears it. To have no gradient is as good as to have zeros."""
+    with _disable_current_modes():
+        gradient, x.grad = x.grad, None
+        return torch.zeros_like(x) if gradient is None else gradient.detach().to_dense()
+
+
 class Caller:
     """One freshly loaded model with its arguments. Its calls change both."""
 
@@ -112,6 +119,7 @@ class Caller:
         self.is_shadow = SOURCE["task"] == "shadows"
         self.remarks: dict[str, str] = {}  # fields of the PlainRun that the shadows cannot know of
         self.sources: list[torch.Tensor] = []  # of all calls so far
+        self.sums: dict[str, torch.Tensor] = {}  # each parameter's gradient, over all calls so far
         self.copied_kinds: tuple[str, ...] = ()  # the kinds of state that the compiled model has its own copies of
         with _disable_current_modes(), torch.random.fork_rng([0] if DEVICE == "cuda" else []):
             self.module, self.arguments = loaded_model()
@@ -167,7 +175,8 @@ class Caller:
         self.note_outputs(number, outputs)
         if self.plan["backward"]:
             self.backward(number, outputs)
-            self.note_gradients(number, sources)
+            for name, x in sources.items():
+                self.keep(f"{number} gradient {name}.grad", taken_gradient(x))
         self.note_state(number, before)
         return outputs
 
@@ -191,12 +200,13 @@ class Caller:
                 generator = np.random.default_rng([number, zlib.crc32(name.encode())])
                 ends.append(y)
                 weights.append(torch.from_numpy(np.asarray(generator.standard_normal(y.shape))).to(y))
-        for parameter in self.parameters().values():
-            if parameter.grad is None:  # so that it keeps no memory of the compiled code's, which may be used again
-                with _disable_current_modes():
-                    parameter.grad = torch.zeros_like(parameter)
         self.note_unknown_leaves(ends)
         gradients(ends, weights)
+        # The sums are misfuse's own and need no noise. They are copies, since compiled code may use its memory again.
+        with _disable_current_modes():
+            for name, x in self.parameters().items():
+                gradient = taken_gradient(x)
+                self.sums[name] = self.sums[name].add_(gradient) if name in self.sums else gradient.clone()
 
     def note_unknown_leaves(self, ends: list[torch.Tensor]) -> None:
         """A tensor may require grad though no module or argument has it. It has no name to be compared by."""
@@ -216,12 +226,6 @@ class Caller:
             key = f"{number} output {name}"
             self.seen.facts[key] = described(value, grad=self.plan["grad"])
             self.keep(key, value)
-
-    def note_gradients(self, number: int, tensors: dict[str, torch.Tensor]) -> None:
-        for name, x in sorted(tensors.items(), key=lambda pair: pair[1].numel()):
-            with _disable_current_modes():
-                gradient, x.grad = torch.zeros_like(x) if x.grad is None else x.grad, None
-            self.keep(f"{number} gradient {name}.grad", gradient)
 
     def digests(self) -> dict[tuple[str, str], Any]:
         """A shadow is told what to send back, so it need not find out what changed."""
@@ -256,8 +260,8 @@ class Caller:
         start = [value for value, _ in self.digests().values()]
         for number in range(self.plan["calls"]):
             self.call(number, function)
-        if self.plan["backward"]:
-            self.note_gradients(0, self.parameters())
+        for name in sorted(self.sums, key=lambda name: self.sums[name].numel()):
+            self.keep(f"0 gradient {name}.grad", self.sums.pop(name))
         starts = [*ANSWER.get("starts", []), zlib.crc32(repr(start).encode())]  # the plain run loads it several times
         return self.seen.handed_over(starts=starts, remarks=self.remarks)
 
