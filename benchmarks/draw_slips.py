@@ -11,7 +11,6 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -82,8 +81,8 @@ def failure(examiner, mode, graph):
 
 def looks_wrong(stock, mode, slip, text):
     """A new process takes ten times as long as swapping the file's code in a warm one, and most slips are harmless."""
-    swapped = replace(mode, build=f"{_SWAP_CODE}swap_code({slip['file']!r}, {text!r})\n{mode.build}")
-    return failure(stock.screening(), replace(swapped, needs_own_process=True), slip["graph"])
+    swapped = mode.with_setup(f"{_SWAP_CODE}swap_code({slip['file']!r}, {text!r})")
+    return failure(stock.screening(), swapped, slip["graph"])
 
 
 def planted_failure(copy, slip, text):

@@ -28,7 +28,7 @@ def bugs_of(examiner):
     for path in sorted(Path(THIS_CHECKOUT, "examples", "bugs", examiner.framework.name).glob("*.graph")):
         cause, name = re.match(r"# (.*): \S+ in [^:]+:(\w+)", path.read_text()).groups()
         mode = find_mode(examiner.framework, name)
-        if mode.short_cuts and (result := examiner.examine(read_graph(path), mode)).judgement.is_finding:
+        if mode.screening.short_cuts and (result := examiner.examine(read_graph(path), mode)).judgement.is_finding:
             yield cause, result
 
 

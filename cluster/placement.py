@@ -52,11 +52,13 @@ def gpu_share(workers_per_gpu: int) -> float:
 
 def _bytes_per_worker(settings: Settings, on_gpu: bool) -> float:
     frameworks = [target.framework for target in [*settings.wanted, *settings.compared]]
-    for_cuda = [one.gibibytes + _CUDA_GIBIBYTES for one in frameworks if on_gpu and "cuda" in one.baseline.devices]
-    kept = min(sum(one.gibibytes for one in frameworks) + sum(for_cuda), settings.limits.worker_memory_gib)
+    for_cuda = [
+        one.process.gibibytes + _CUDA_GIBIBYTES for one in frameworks if on_gpu and "cuda" in one.baseline.devices
+    ]
+    kept = min(sum(one.process.gibibytes for one in frameworks) + sum(for_cuda), settings.limits.worker_memory_gib)
     # A framework that is in use is never evicted, whatever the budget.
     return 2**30 * max(
-        [kept, *(one.gibibytes for one in frameworks), *(2 * size - _CUDA_GIBIBYTES for size in for_cuda)]
+        [kept, *(one.process.gibibytes for one in frameworks), *(2 * size - _CUDA_GIBIBYTES for size in for_cuda)]
     )
 
 

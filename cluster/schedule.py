@@ -103,8 +103,8 @@ class _Budget:
 
 def _opened(framework: Framework, settings: Settings) -> dict[str, _Budget]:
     """A mode that has not run is the surest to reach new lines, so it must not wait behind those that earn by them."""
-    paid = 1 if settings.feedback and framework.covered_modules else 0
-    return {mode.name: _Budget(mode.first_block_seconds, paid) for mode in framework.modes}
+    paid = 1 if settings.feedback and framework.installation.covered_modules else 0
+    return {mode.name: _Budget(mode.scheduling.first_block_seconds, paid) for mode in framework.modes}
 
 
 class TimeShares:
@@ -160,7 +160,7 @@ class TimeShares:
     def _weight_of(self, target: int, mode: Mode) -> float:
         reaching = self._reaching[self._targets[target].label]
         is_beside = reaching and mode.name not in reaching and self._budgets[target][mode.name].returned
-        return mode.weight * (_SHARE_BESIDE_PATCH if is_beside else 1)
+        return mode.scheduling.weight * (_SHARE_BESIDE_PATCH if is_beside else 1)
 
     def _wait_of(self, target: int, started: Collection[int]) -> float:
         """The least goes next. A target that has had no graph yet goes before all."""
@@ -179,9 +179,9 @@ class TimeShares:
         ends = {name: (budgets[name].usage + budgets[name].next_charge) / weight for name, weight in weights.items()}
         chosen = min(modes, key=lambda mode: ends[mode.name])
         # Cheap modes that are not ahead of their share come along, so that one reference and baseline serve them all.
-        cheap = [mode for mode in modes if mode.is_cheap and mode.api is chosen.api and mode is not chosen]
+        cheap = [mode for mode in modes if mode.scheduling.is_cheap and mode.api is chosen.api and mode is not chosen]
         along = [mode for mode in cheap if budgets[mode.name].usage / weights[mode.name] < ends[chosen.name]]
-        return [chosen, *along] if chosen.is_cheap else [chosen]
+        return [chosen, *along] if chosen.scheduling.is_cheap else [chosen]
 
     def _indices(self, target: int, mode: Mode, number: int) -> range:
         """Modes interleave their numbers, so that what one mode runs does not depend on another's speed.

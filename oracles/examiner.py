@@ -112,13 +112,13 @@ class Examiner:
             if graph.serves(baseline):
                 return graph.under(allowances)
             graph = graph.graph
-        if not graph.is_portable or baseline.is_own_reference:
+        if not graph.is_portable or baseline.contract.is_own_reference:
             return NativeReference(graph.with_eager(self.eager) if self.eager else graph, self.session, baseline)
         return PortableReference(graph, allowances)
 
     def _judge(self, reference: GraphReference, outcome: Outcome, mode: Mode, baseline: Outcome | None) -> Judgement:
         is_baseline = mode is self.framework.baseline_of(mode)
-        is_promised = mode.deterministic is not None and not is_baseline
+        is_promised = mode.contract.is_deterministic and not is_baseline
         judgement = judge(
             reference, outcome, baseline, self.drift.for_graph(reference.graph), deterministic=is_promised
         )
@@ -188,8 +188,8 @@ class Examiner:
             baseline_run.windows = [self.run_baseline(graph, result.mode) for graph in windows(baseline_run.graph)]
         sound = [window for window in baseline_run.windows if window.outcome.status == "ran"]
         checked = []
-        for start in range(0, len(sound), result.mode.pack):
-            checked += self.run_pack(sound[start : start + result.mode.pack], result.mode)
+        for start in range(0, len(sound), result.mode.scheduling.pack):
+            checked += self.run_pack(sound[start : start + result.mode.scheduling.pack], result.mode)
         for window in checked:
             if window.judgement.verdict in _WRONG_NUMBERS:
                 ops = window.baseline_run.graph.ops
@@ -212,7 +212,7 @@ class Examiner:
 
     def runs_apart(self, mode: Mode) -> bool:
         """Whether the graphs of a pack stay programs of their own, so that an error in one costs the others nothing."""
-        return self.screens and mode.defers and self.session.has_short_cuts(mode)
+        return self.screens and mode.screening.defers and self.session.has_short_cuts(mode)
 
     def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
         """As `run_pack`, under other variable names and another hash seed."""

@@ -70,7 +70,7 @@ class PortableReference:
         self._under_others: dict[tuple[Allowance, ...], PortableReference] = {}
 
     def serves(self, baseline: Mode) -> bool:
-        return not baseline.is_own_reference
+        return not baseline.contract.is_own_reference
 
     def why_not_worth_running(self, call: int) -> str:
         return self._reasons(call) if self.rewritten(call).context.may_raise else ""

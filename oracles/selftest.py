@@ -43,7 +43,7 @@ def control_graph(expression: str = _PLAIN) -> Graph:
 
 
 def control_for(mode: Mode, expression: str = _PLAIN) -> Graph:
-    return parse(_LAYER) if mode.refuses(control_graph(expression)) else control_graph(expression)
+    return parse(_LAYER) if mode.why_refused(control_graph(expression)) else control_graph(expression)
 
 
 def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
@@ -52,14 +52,14 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
     is_baseline = mode is examiner.framework.baseline_of(mode)
     if is_baseline:
         session.check_device()
-    is_probed = probes and bool(mode.probe) and not is_baseline
+    is_probed = probes and bool(mode.instruments.probe) and not is_baseline
     expression = _FOR_PROBES if is_probed else _PLAIN
     result = _run(examiner, mode, expression, probe=is_probed)
     if result.outcome.is_screened and result.judgement.verdict != "ok":
         screened, result = result, _run(examiner.screening(False), mode, expression, probe=is_probed)
         if result.judgement.verdict == "ok":
             session.give_up_short_cuts(mode, screened.judgement.detail)
-    if mode.removed and result.judgement.verdict == "unsupported":
+    if mode.contract.removed and result.judgement.verdict == "unsupported":
         raise RemovedMode(f"{target.label}: {result.judgement.detail}")
     if result.judgement.verdict != "ok":
         detail = " ".join(result.judgement.detail.split())[:600]
@@ -69,7 +69,7 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
         )
     if is_probed and not result.outcome.activity:
         session.warn_of_probe(mode, f"it saw nothing happen to {expression}")
-    if is_probed and examiner.framework.covered_modules and not session.covered:
+    if is_probed and examiner.framework.installation.covered_modules and not session.covered:
         session.warn_of_probe(mode, "no line of the compiler was seen to run")
 
 

@@ -253,7 +253,7 @@ class Settings(TomlModel):
 
     def probes(self, framework: Framework) -> bool:
         """Coverage is measured even without feedback, since it says what was tested."""
-        return self.feedback or bool(framework.covered_modules)
+        return self.feedback or bool(framework.installation.covered_modules)
 
     @property
     def grace_seconds(self) -> float:

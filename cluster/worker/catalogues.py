@@ -29,7 +29,9 @@ class Catalogues:
             self._samples[label] = self._read(examiner, is_needed=is_needed)
         if (samples := self._samples.get(label)) is None:
             return None
-        return NativeShare(samples, 1 if mode.is_for_native_calls else share, settings.native_focus(examiner.framework))
+        return NativeShare(
+            samples, 1 if mode.scheduling.is_for_native_calls else share, settings.native_focus(examiner.framework)
+        )
 
     def _read(self, examiner: Examiner, *, is_needed: bool) -> Samples | None:
         session = examiner.session

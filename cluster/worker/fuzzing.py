@@ -134,16 +134,18 @@ class Fuzzer:
     def _baseline_runs(self, batch: _Batch) -> Generator[Event, None, list[BaselineRun]]:
         examiner, modes, settings = batch.examiner, batch.modes, self._settings
         # Other sizes would only make a static mode compile twice.
-        resize = any(mode.dynamic for mode in modes) and all(mode.dynamic or not mode.needs_compiler for mode in modes)
+        resize = any(mode.contract.is_dynamic for mode in modes) and all(
+            mode.contract.is_dynamic or not mode.needs.cpp_compiler for mode in modes
+        )
         # Drift is a gap to the baseline, so whoever looks for it needs every run.
         wants_drift = settings.hunt_drift or settings.half_drift or settings.drift_rtol is not None
-        is_lazy = bool(modes) and examiner.screens and examiner.framework.has_slow_baseline and not wants_drift
+        is_lazy = bool(modes) and examiner.screens and examiner.framework.process.has_slow_baseline and not wants_drift
         baseline_runs = []
         for number, graph in self._steered(batch):
             with self._tally.timing("reference"):
                 # Drift is hunted exactly where rounding is amplified, and a graph that was given runs as it is.
                 only_sharp = number is not None and not settings.hunt_drift
-                if number is not None and modes and all(mode.holds_weights for mode in modes):
+                if number is not None and modes and all(mode.contract.holds_weights for mode in modes):
                     graph = with_same_weights(graph)
                 reference = prepared(examiner, batch.baseline, graph, resize=resize, only_sharp=only_sharp)
             if isinstance(reference, Judgement):
@@ -174,7 +176,7 @@ class Fuzzer:
         self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun], *, are_suspects: bool = False
     ) -> Iterator[Event]:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
-        most = self._settings.pack or mode.pack
+        most = self._settings.pack or mode.scheduling.pack
         sound = [run for run in baseline_runs if run.is_sound and (self._settings.hunt_drift or not _is_blind(run))]
         is_apart = examiner.runs_apart(mode)
         for group in [sound] if is_apart else _groups(sound):
@@ -187,7 +189,7 @@ class Fuzzer:
                 self._pack_sizes[key] = most if is_apart else _next_pack_size(size, most, results)
                 with self._tally.timing_runs("baseline", examiner.session):
                     results = [_with_real_baseline(examiner, result) for result in results]
-                if mode.screens_for:
+                if mode.screening.screens_for:
                     yield from self._pass_on_suspects(batch, mode, results)
                     continue
                 for its_mode in (batch.baseline, mode):
@@ -197,7 +199,7 @@ class Fuzzer:
         """Only the whole mode gives a graph a verdict of failure."""
         yield from self._report(batch.examiner, [result for result in results if not result.judgement.is_reported])
         suspects = [result.baseline_run for result in results if result.judgement.is_reported]
-        mode = find_mode(batch.examiner.framework, screen.screens_for)
+        mode = find_mode(batch.examiner.framework, screen.screening.screens_for)
         if suspects:
             with self._tally.timing("start"):
                 yield from self._targets.start(batch.target, [mode])

@@ -23,7 +23,7 @@ class Sampler:
         for result in results:
             key, started = (examiner.session.target.label, result.mode.name), time.monotonic()
             spent, allowed = self._spent.get(key, 0), FREE_SECONDS + _TIME_SHARE * (started - self._born)
-            if result.mode.screens_for:
+            if result.mode.screening.screens_for:
                 return
             if not _is_plain_pass(result) or self._taken[key] >= MAX_IN_MODE or spent > allowed:
                 continue

@@ -52,7 +52,7 @@ class Tally:
             return
         if entry := self._search.entry_of(number):
             stats.entries.add((label, entry))
-        if result.mode.screens_for:
+        if result.mode.screening.screens_for:
             stats.screened_graphs.add(number)
             return
         stats.graphs.add(number)
@@ -112,5 +112,5 @@ class Tally:
 def _is_under_test(session: Session, result: JudgedRun) -> bool:
     """Whether it ran in a whole optimised mode, or in the baseline of a target that has no other."""
     if result.mode is not result.baseline_run.mode:
-        return not result.mode.screens_for
+        return not result.mode.screening.screens_for
     return all(mode is session.framework.baseline_of(mode) for mode in session.target.modes)

@@ -86,7 +86,7 @@ class Targets:
                 yield self.offer()
                 yield from self.start(at, [mode])
                 return
-            can_go = isinstance(error, RemovedMode) or mode.is_extra
+            can_go = isinstance(error, RemovedMode) or mode.scheduling.is_extra
             if can_go and not self._settings.wanted[at].mode_names:
                 yield from _leave_out_mode(examiner.session, mode, error)
             else:
@@ -181,9 +181,9 @@ def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
     modes = [
         mode
         for mode in target.framework.modes
-        if (settings.screening or not mode.screens_for)
-        and (settings.native_share(target.framework) or not mode.is_for_native_calls)
-        and not mode.packages
+        if (settings.screening or not mode.screening.screens_for)
+        and (settings.native_share(target.framework) or not mode.scheduling.is_for_native_calls)
+        and not mode.needs.packages
     ]
     return replace(target, mode_names=tuple(mode.name for mode in modes))
 

@@ -48,7 +48,11 @@ def bug_report(
 def _ablation(finding: Finding, framework: Framework) -> list[tuple[str, str]]:
     """Only the framework's own words, so none of it comes from the corpus."""
     results = {"ok": "right", **{verdict: symptom[0].lower() + symptom[1:] for verdict, symptom in SYMPTOMS.items()}}
-    modes = [mode for mode in framework.modes if finding.verdicts.get(mode.name) in results and not mode.screens_for]
+    modes = [
+        mode
+        for mode in framework.modes
+        if finding.verdicts.get(mode.name) in results and not mode.screening.screens_for
+    ]
     return [(mode.about, results[finding.verdicts[mode.name]]) for mode in modes] if len(modes) > 1 else []
 
 

@@ -30,7 +30,7 @@ def blame_sentences(finding: Finding) -> list[str]:
 def interpreted(finding: Finding) -> list[str]:
     """A remark, if its kernels did not run on the hardware that they are for."""
     mode = framework.mode_named(finding.mode) if (framework := frameworks().get(finding.framework)) else None
-    if not (mode and mode.interprets):
+    if not (mode and mode.execution.interprets):
         return []
     on_gpu = "This GPU does not show it." if finding.device == "cuda" else "No GPU has confirmed it."
     return [f"Its kernels were compiled for sm_90, and interpreted on a CPU. {on_gpu}"]

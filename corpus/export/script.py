@@ -110,7 +110,7 @@ def _variables(pairs: Iterable[tuple[str, str]]) -> str:
 
 def _header(finding: Finding, mode: Mode) -> str:
     lines = [f"{finding.release} on {finding.hardware}", finding.title, *interpreted(finding)]
-    lines += [f"It needs {package.requirement} too." for package in mode.packages]
+    lines += [f"It needs {package.requirement} too." for package in mode.needs.packages]
     if finding.planted:
         lines.append("PLANTED: this is a fault of misfuse's canary, and no real bug.")
     if finding.is_flaky:

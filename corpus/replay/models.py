@@ -144,7 +144,7 @@ class _ModelCheck:
         if reason := self._refusal(mode):
             return ModelResult(mode, Judgement("unsupported", f"{mode.name}: {reason}", mode.name))
         # Only a mode that is meant to serve other sizes gets the third call, which has another batch size.
-        calls = self._plan.calls if mode.dynamic else min(self._plan.calls, 2)
+        calls = self._plan.calls if mode.contract.is_dynamic else min(self._plan.calls, 2)
         baseline = self._examiner.framework.baseline_of(mode)
         if (baseline.name, calls) not in self._checks:
             original = Original(self._examiner.session, self._model, replace(self._plan, calls=calls))
@@ -153,7 +153,7 @@ class _ModelCheck:
 
     def _refusal(self, mode: Mode) -> str | None:
         if self._graph:
-            return mode.refuses(self._graph)
+            return mode.why_refused(self._graph)
         return "it takes only a model that can be imported as a graph" if has_conditions(mode) else None
 
     def _with_graph(self, result: ModelResult) -> ModelResult:

@@ -108,7 +108,9 @@ def recorded_target(record: Record, builds: Mapping[str, str], custom: tuple[Cus
     framework = find_framework(record.framework)
     check_mode(record, custom)
     target = replace(parse_target(record.target), name=framework.name, mode_names=(), custom=custom)
-    target = replace(target, extra_modes=(record.mode,) if find_mode(target.framework, record.mode).is_extra else ())
+    target = replace(
+        target, extra_modes=(record.mode,) if find_mode(target.framework, record.mode).scheduling.is_extra else ()
+    )
     return target if target.build is None or target.build in builds else replace(target, build=None)
 
 

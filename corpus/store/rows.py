@@ -66,7 +66,7 @@ def finding_of(
         commit=session.commit(),
         failing_modes=" ".join(mode for mode, verdict in failure.verdicts.items() if verdict in REPORTED),
         ops=len(failure.graph.ops),
-        threads=result.mode.threads,
+        threads=result.mode.execution.threads,
         hits=failure.hits,
         reruns=failure.reruns,
         in_baseline=result.baseline_run.judgement.is_finding,

@@ -64,7 +64,7 @@ class Coverage:
             return NOT_RUN
         # What a screen gets wrong is counted in the mode that it screens for, so it would always seem clean.
         found = framework.mode_named(mode) if (framework := frameworks().get(self.framework)) else None
-        return SCREENED if found and found.screens_for else CLEAN
+        return SCREENED if found and found.screening.screens_for else CLEAN
 
     def lines_by_folder(self) -> dict[str, tuple[int, int]]:
         """How many ran, and how many there are."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from fuzzer.errors import InputError, suggest
-from fuzzer.targets.framework import Framework, Mode, Switch
+from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import find_framework
+from fuzzer.targets.mode import Mode, Switch
 
 CUSTOM_SWITCH = "settings."  # followed by a custom mode's name, the id of its one switch
 
@@ -36,16 +37,14 @@ def _mode(framework: Framework, custom: CustomMode) -> Mode:
             f"mode {custom.name}: {framework.name} has no mode {custom.base!r}{suggest(custom.base, modes)}"
         )
     base = modes[custom.base]
-    if options and base.with_options is None:
+    if options and not base.compilation.takes_options:
         raise InputError(f"mode {custom.name}: {framework.name}:{base.name} takes no options, only an environment")
     return replace(
-        base,
+        base.with_options(options, are_lasting=bool(options)),  # a user's options may stay with the process
         name=custom.name,
         base=base.name,
         about=f"{base.name} with settings of your own",
-        build=base.with_options(options) if options and base.with_options else base.build,
         environment={**base.environment, **dict(custom.environment)},
-        # Options may stay with the process. The base's own switches would drop them, and so prove nothing.
-        needs_own_process=base.needs_own_process or bool(options),
+        # The base's own switches would drop the user's options, and so prove nothing.
         switches=(Switch(f"{CUSTOM_SWITCH}{custom.name}", f"the settings of {custom.name}", base),),
     )

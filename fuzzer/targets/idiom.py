@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import dtype_of
 
 Texts = Sequence[str]
@@ -25,8 +24,7 @@ class Idiom:
     tolerances: Mapping[str, Tolerance]  # by dtype, the defaults of its own tests
     # From the names of the actual and the expected tensor, their dtype, and a tolerance unless it is the default.
     assertion: Callable[[str, str, str, Tolerance | None], str]
-    # From a mode's name and build, and the graph: the build without what only a fuzzer needs.
-    plain_build: Callable[[str, str, Graph], str]
+    wrappers: Mapping[str, str] = field(default_factory=dict)  # what a plain snippet has in place of a mode's wrapper
     # From the texts that `Autodiff.take` gets (ys, xs, dys and arguments): an expression that needs no helper, if any.
     gradients: Callable[[Texts, Texts, Texts, Texts], str | None]
     algebraic_switches: tuple[str, ...] = ()  # the ids of the passes that assume finite values on purpose

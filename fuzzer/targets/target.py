@@ -53,9 +53,13 @@ class Installed(Target):
         framework = self.framework
         named = [mode for mode in framework.modes if mode.name in self.mode_names]
         # A screen proves nothing by itself, so it brings the mode that confirms it. On a GPU, so does an interpreter.
-        confirming = [mode.screens_for or (mode.interprets if self.device == "cuda" else "") for mode in named]
+        confirming = [
+            mode.screening.screens_for or (mode.execution.interprets if self.device == "cuda" else "") for mode in named
+        ]
         asked = [*named, *(find_mode(framework, name) for name in confirming if name)]
-        asked = asked or [mode for mode in framework.modes if not mode.is_extra or mode.name in self.extra_modes]
+        asked = asked or [
+            mode for mode in framework.modes if not mode.scheduling.is_extra or mode.name in self.extra_modes
+        ]
         names = {framework.baseline.name, *(framework.baseline_of(mode).name for mode in asked)}
         names.update(mode.name for mode in asked if not _mismatch(mode, self.device))
         return [mode for mode in framework.modes if mode.name in names]
@@ -150,8 +154,8 @@ def resolve_device(device: str) -> str:
 def _mismatch(mode: Mode, device: str) -> str | None:
     if device not in mode.devices:
         return f"runs only on {' or '.join(mode.devices)}"
-    if mode.cpu_feature and mode.cpu_feature not in cpu_features():
-        return f"differs from the other modes only on a CPU with {mode.cpu_feature}"
+    if mode.needs.cpu_feature and mode.needs.cpu_feature not in cpu_features():
+        return f"differs from the other modes only on a CPU with {mode.needs.cpu_feature}"
     return None
 
 
@@ -159,7 +163,7 @@ def why_unavailable(mode: Mode, device: str) -> str | None:
     if reason := _mismatch(mode, device):
         return reason
     compiler, path = cpp_compiler()
-    if mode.needs_compiler and not path:
+    if mode.needs.cpp_compiler and not path:
         return f"needs a C++ compiler, and {compiler} was not found; install one, or set CXX"
     return None
 
@@ -222,6 +226,6 @@ def _plan(target: Target, builds: Mapping[str, str], device: str) -> Installed:
 def _with_environment(target: Installed) -> Installed:
     version = target.version or str(target.framework.tested_version)
     python = target.python or str(ensure_environment(target.framework, version, target.device))
-    for package in (package for mode in target.modes for package in mode.packages):
+    for package in (package for mode in target.modes for package in mode.needs.packages):
         folder_with(package, python)
     return replace(target, python=python)

@@ -164,7 +164,7 @@ def _examined(target: Target, builds: Mapping[str, str], device: str, seconds: f
 
 def _main_modes(session: Session) -> list[Mode]:
     baseline, *others = session.target.modes
-    return [baseline, *sorted(others, key=lambda mode: -mode.weight)[:1]]
+    return [baseline, *sorted(others, key=lambda mode: -mode.scheduling.weight)[:1]]
 
 
 def _problems(examiner: Examiner, modes: Sequence[Mode]) -> Iterator[tuple[str, str | None]]:

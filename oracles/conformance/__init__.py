@@ -45,7 +45,7 @@ class Conformance:
 def run_conformance(examiner: Examiner, modes: Sequence[Mode]) -> Conformance:
     """Until the session's deadline. Every mode gets the checks of settings, and the main compiler all the others."""
     optimised = [mode for mode in modes if mode is not examiner.framework.baseline_of(mode)]
-    main = sorted((mode for mode in optimised if mode.api is None), key=lambda mode: -mode.weight)[:1]
+    main = sorted((mode for mode in optimised if mode.api is None), key=lambda mode: -mode.scheduling.weight)[:1]
     others = [*rounding_checks(), *((f"{op}:{dtype}", example(op, dtype)) for op in OPS for dtype in dtypes_of(op))]
     batches = [(list(settings_checks()), optimised)]
     batches += [(others[start : start + _BATCH], main) for start in range(0, len(others), _BATCH)]
@@ -70,8 +70,8 @@ def _results(examiner: Examiner, checks: Sequence[Check], modes: Sequence[Mode])
         # One gradient changes how a whole pack is compiled.
         for _, group in groupby(sound, key=lambda run: bool(run.graph.gradients)):
             runs = list(group)
-            for start in range(0, len(runs), mode.pack):
-                for result in examiner.run_pack(runs[start : start + mode.pack], mode):
+            for start in range(0, len(runs), mode.scheduling.pack):
+                for result in examiner.run_pack(runs[start : start + mode.scheduling.pack], mode):
                     yield names.get(result.baseline_run.graph.digest, "several together"), result
 
 

@@ -58,7 +58,7 @@ def rerun(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | JudgedRu
     graph, members = suspect.baseline_run.graph, suspect.pack_members
     alone = _shown_again(examiner, graph, suspect, 1 if members else CONFIRM_TRIES)
     if isinstance(alone, ConfirmedFailure):
-        return _on_gpu(examiner, alone) if suspect.mode.interprets else alone
+        return _on_gpu(examiner, alone) if suspect.mode.execution.interprets else alone
     if not members:
         return alone
     together = _shown_again(examiner, pack([member.graph for member in members]), suspect, 1)
@@ -69,7 +69,7 @@ def _on_gpu(examiner: Examiner, interpreted: ConfirmedFailure) -> ConfirmedFailu
     """A GPU, if there is one, has the last word on values. A stray access or an error for sm_90 need not show there."""
     if examiner.session.target.device != "cuda":
         return interpreted
-    real_mode = find_mode(examiner.framework, interpreted.result.mode.interprets)
+    real_mode = find_mode(examiner.framework, interpreted.result.mode.execution.interprets)
     real = examiner.screening(False).examine(interpreted.graph, real_mode)
     if real.judgement.is_finding:
         return rerun(examiner, real)
@@ -90,7 +90,7 @@ def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: in
 
 
 def shows_when_screened(examiner: Examiner, failure: JudgedRun) -> bool:
-    if not failure.mode.short_cuts or failure.judgement.verdict == "hang":
+    if not failure.mode.screening.short_cuts or failure.judgement.verdict == "hang":
         return False
     again = examiner.screening().run_mode(failure.baseline_run, failure.mode, rename=failure.renamed is not None)
     return is_same_failure(again, failure)

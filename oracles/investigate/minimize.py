@@ -45,7 +45,7 @@ def _in_screen(examiner: Examiner, target: JudgedRun) -> JudgedRun | None:
     """The same failure in a screen of its mode, where trials need no code generation."""
     if not examiner.screens or examiner.against or target.renamed:
         return None
-    screens = (mode for mode in examiner.session.target.modes if mode.screens_for == target.mode.name)
+    screens = (mode for mode in examiner.session.target.modes if mode.screening.screens_for == target.mode.name)
     results = (examiner.run_mode(target.baseline_run, screen) for screen in screens)
     return next((result for result in results if is_same_failure(result, target)), None)
 
@@ -54,7 +54,7 @@ def _batch(examiner: Examiner, target: JudgedRun) -> int:
     """Only a C++ compiler's start is worth sharing. And unless they run apart, one that raises spoils the others."""
     status = target.outcome.status
     can_share = status == "ran" or (status == "error" and examiner.runs_apart(target.mode))
-    return SHRINK_PACK if can_share and target.mode.needs_compiler and not target.mode.screens_for else 1
+    return SHRINK_PACK if can_share and target.mode.needs.cpp_compiler and not target.mode.screening.screens_for else 1
 
 
 def _last_first(steps: Sequence[Graph]) -> list[Graph]:

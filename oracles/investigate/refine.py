@@ -79,7 +79,9 @@ def _relative_error(result: JudgedRun) -> float:
 
 def run_other_modes(examiner: Examiner, failure: ConfirmedFailure) -> None:
     """Fills in what the other modes make of the graph, as far as time allows."""
-    modes = [mode for mode in examiner.session.target.modes if not mode.is_extra or mode.name in failure.verdicts]
+    modes = [
+        mode for mode in examiner.session.target.modes if not mode.scheduling.is_extra or mode.name in failure.verdicts
+    ]
     with suppress(OutOfTime):
         for mode in modes:
             if mode.name not in failure.verdicts:

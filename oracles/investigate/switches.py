@@ -1,9 +1,7 @@
 """Finds the pass or option without which a failure vanishes."""
 
-from dataclasses import replace
-
 from fuzzer.log import log
-from fuzzer.targets.framework import Mode, Switch
+from fuzzer.targets.mode import Mode, Switch
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
 from oracles.investigate.records import Blame
@@ -54,9 +52,7 @@ def unknown_switch_problem(examiner: Examiner, switch: Switch) -> str | None:
     if not switch.check:
         return None
     baseline = examiner.framework.baseline_of(switch.mode)
-    return _control_problem(
-        examiner, replace(baseline, build=f"{switch.check}\n{baseline.build}", needs_own_process=True)
-    )
+    return _control_problem(examiner, baseline.with_setup(switch.check))
 
 
 def _control_problem(examiner: Examiner, mode: Mode) -> str | None:

@@ -10,6 +10,7 @@ import pytest
 from cluster.liveness import running
 from cluster.worker.triage import Triage
 from corpus.store.corpus import Corpus
+from fuzzer.targets.mode import Scheduling
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
@@ -161,7 +162,7 @@ def test_a_failure_that_does_not_show_again_is_no_pass(gate, tmp_path, monkeypat
         "    refuse('only once')\n"
         "return model"
     )
-    use_canary_with(monkeypatch, build=wrong_once, pack=1)
+    use_canary_with(monkeypatch, build=wrong_once, scheduling=Scheduling(pack=1))
     done = gate("-t", "canary")
     assert (done.returncode, "clean gave error, but not again" in gaps(done)) == (4, True)
     assert misfuse("run", "--resume", "--graphs", 4, cwd=tmp_path).returncode == 4

@@ -6,9 +6,9 @@ import pytest
 
 from corpus.export.explain import blame_sentences
 from corpus.store.corpus import Corpus
-from fuzzer.targets.framework import Switch
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.mode import Instruments, Screening, Switch
 from fuzzer.targets.target import find_mode
 from tests.support.helpers import campaign_without_ray, fault_graph, use_canary_with
 
@@ -27,7 +27,7 @@ FAULTY = find_mode(CANARY, "kept_axis")
     ],
 )
 def test_a_probe_that_does_not_work_is_reported_once_and_changes_no_verdict(probe, problem, tmp_path, monkeypatch):
-    use_canary_with(monkeypatch, probe=probe)
+    use_canary_with(monkeypatch, instruments=Instruments(probe))
     progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=3, dtypes=("float32",), focus=("tanh",))
     assert (progress.graphs, progress.buckets(), progress.internal_errors) == (3, [], {})
     assert [problem in notice for notice in progress.notices] == ([True] if problem else [])
@@ -51,13 +51,13 @@ def test_a_switch_that_is_rejected_or_unknown_is_not_said_to_change_nothing(tmp_
 
 
 def test_short_cuts_that_do_not_work_are_given_up_and_reported_once(tmp_path, monkeypatch):
-    use_canary_with(monkeypatch, short_cuts="import a_module_that_is_gone")
+    use_canary_with(monkeypatch, screening=Screening("import a_module_that_is_gone"))
     progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=3, dtypes=("float32",), focus=("tanh",))
     assert (progress.graphs, progress.buckets(), progress.internal_errors) == (3, [], {})
     assert ["Screening does not work" in notice for notice in progress.notices] == [True]
 
 
 def test_a_failure_that_only_short_cuts_cause_is_never_stored(tmp_path, monkeypatch):
-    use_canary_with(monkeypatch, short_cuts="import numpy\nnumpy.tanh = numpy.cos")
+    use_canary_with(monkeypatch, screening=Screening("import numpy\nnumpy.tanh = numpy.cos"))
     progress = campaign_without_ray(tmp_path, "canary", seed=1, graphs=5, dtypes=("float32",), focus=("tanh",))
     assert (progress.buckets(), progress.unconfirmed > 0) == ([], True)

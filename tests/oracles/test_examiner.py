@@ -10,6 +10,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import GraphError, cast
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
+from fuzzer.targets.mode import Contract
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import find_mode
 from oracles.investigate.hunt import hunt
@@ -35,7 +36,9 @@ def test_a_deterministic_modes_refusal_is_unsupported(canary):
     baseline_run = canary.run_baseline(with_x("output(-x)"))
     assert canary.run_mode(baseline_run, mode).judgement.verdict == "error"
     assert (
-        canary.run_mode(baseline_run, replace(mode, deterministic="no deterministic")).judgement.verdict
+        canary.run_mode(
+            baseline_run, replace(mode, contract=Contract(is_deterministic=True, refusals="no deterministic"))
+        ).judgement.verdict
         == "unsupported"
     )
 
@@ -97,6 +100,8 @@ def test_a_hunt_finds_the_inputs_at_which_folded_constants_drift(canary):
 def test_a_write_through_a_reshape_may_be_called_with_other_sizes(canary):
     graph = with_x('reshape(x, (-1,))[1:] = 0\noutput(x)\nagain(x=input((4, 6), "float32", seed=2))')
     assert canary.run_baseline(graph).judgement.verdict == "ok"
-    functional = replace(canary.framework, immutable=lambda _graph, memory: memory.written)
+    functional = replace(
+        canary.framework, writing=replace(canary.framework.writing, immutable=lambda _graph, memory: memory.written)
+    )
     with pytest.raises(Unsupported, match="written with its sizes"):
         emit(graph, functional, canary.baseline, "cpu")

@@ -3,6 +3,7 @@
 import sysconfig
 import venv
 
+from fuzzer.targets.mode import Scheduling
 from tests.support.helpers import use_canary_with
 
 _WRAPPER = """
@@ -29,7 +30,9 @@ np.tanh = refuse
 
 
 def use_builds_in_clean_mode(monkeypatch):
-    use_canary_with(monkeypatch, build="return __import__('sitecustomize').optimised(model)", pack=1)
+    use_canary_with(
+        monkeypatch, build="return __import__('sitecustomize').optimised(model)", scheduling=Scheduling(pack=1)
+    )
 
 
 def canary_build(folder, fault=SOUND, addition=""):

@@ -43,7 +43,7 @@ class Snippet:
 def check_can_be_short(finding: Finding, framework: Framework, mode: Mode) -> None:
     if framework.idiom is None:
         raise NoSnippet(f"misfuse writes none for {framework.about}")
-    if mode.interprets:
+    if mode.execution.interprets:
         raise NoSnippet("it needs the code that interprets its kernels")
     if reason := _NEEDS_MORE.get(finding.verdict):
         raise NoSnippet(reason)

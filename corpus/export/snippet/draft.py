@@ -66,17 +66,12 @@ class Draft:
         for name, mode in (
             [("eager", baseline), ("compiled", self._mode)] if self._has_eager else [("actual", self._mode)]
         ):
-            *setup, function = self._build(mode).split("\n")
-            result = use.format(self._printer.formatted(function.removeprefix("return ")))
-            if setup:
-                yield self._printer.formatted("\n".join(setup))
+            function, statements = self._printer.compiling(mode)
+            result = use.format(function)
+            yield from statements.splitlines()
             yield f'print("{name}:", {result})' if finding.verdict in FAILED_TO_RUN else f"{name} = {result}"
         if finding.verdict not in FAILED_TO_RUN:
             yield from self._against_eager() if self._has_eager else self._against_reference()
-
-    def _build(self, mode: Mode) -> str:
-        build = mode.adapt(self._graph, mode.build).strip()
-        return self._idiom.plain_build(mode.name, build, self._graph) if self._is_plain else build
 
     def _preparation(self) -> tuple[list[str], str]:
         """Gives the lines that come first, and a format string that then takes a function to the result."""

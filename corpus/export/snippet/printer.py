@@ -10,6 +10,7 @@ from fuzzer.targets.emit.script import Printer
 from fuzzer.targets.emit.source import words_in
 from fuzzer.targets.emit.structure import AsNumber, Block, Function, Operand, Output, Program, Return, Statement, Step
 from fuzzer.targets.idiom import Idiom
+from fuzzer.targets.mode import Code, Mode
 
 _LONGEST_LINE = 90
 
@@ -37,6 +38,17 @@ class SnippetPrinter(Printer):
     def caller_steps(self) -> list[Step]:
         """A snippet writes a Python number as one, and so has no need to convert it."""
         return [step for step in self.program.caller.steps if not isinstance(step, AsNumber)]
+
+    def compiling(self, mode: Mode) -> Code:
+        """Gives the code that compiles `model` in a mode."""
+        compilation = mode.compilation
+        if self._is_plain:
+            wrapper = self._idiom.wrappers.get(compilation.wrapper, compilation.wrapper)
+            compilation = replace(
+                compilation, backend=compilation.plain_backend or compilation.backend, wrapper=wrapper
+            )
+        function, statements = compilation.code(self.program.graph)
+        return Code(self.formatted(function), self.formatted(statements))
 
     def selector(self, output: Output) -> str:
         """Gives the subscript that takes one output from what the compiled function returns."""

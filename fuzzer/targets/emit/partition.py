@@ -25,7 +25,7 @@ class Partition:
 
 def partition(graph: Graph, framework: Framework) -> Partition:
     memory = Memory(graph.nodes)
-    owners = framework.immutable(graph, memory) | _written_near_gradients(graph, memory)
+    owners = framework.writing.immutable(graph, memory) | _written_near_gradients(graph, memory)
     functional = without_writes(graph, owners - _reached_by_native_calls(graph, memory))
     try:
         graph = decomposed_for(functional.graph, framework)
@@ -35,7 +35,7 @@ def partition(graph: Graph, framework: Framework) -> Partition:
         ) from None
     # A gradient that is taken inside cannot pass through a view that was taken outside.
     is_cut_off = graph.gradients and framework.autodiff and framework.autodiff.style != "around"
-    passed = _passed_views(graph) if framework.has_strides and not is_cut_off else set()
+    passed = _passed_views(graph) if framework.writing.has_strides and not is_cut_off else set()
     before = graph.ancestors(*passed)
     # A view that is taken outside is taken again inside if something there reads it.
     needed = {

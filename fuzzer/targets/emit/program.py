@@ -31,7 +31,7 @@ from fuzzer.targets.emit.structure import (
     Statement,
     Step,
 )
-from fuzzer.targets.framework import IDENTITIES, Framework, Mode
+from fuzzer.targets.framework import IDENTITIES, Framework, Mode, Writing
 from fuzzer.targets.native.names import check_native_calls
 
 # One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
@@ -55,7 +55,7 @@ def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, s
     """The variables that must be set before the framework is imported."""
     is_cpu = mode.runs_on(device) == "cpu"
     for_device = {"CUDA_VISIBLE_DEVICES": ""} if is_cpu else {**_NO_TF32, **framework.cuda.environment}
-    return {**ONE_THREAD, **for_device, **framework.environment, **mode.environment}
+    return {**ONE_THREAD, **for_device, **framework.process.environment, **mode.environment}
 
 
 def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Script:
@@ -65,7 +65,7 @@ def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Script:
 
 def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
-    if reason := mode.refuses(graph):
+    if reason := mode.why_refused(graph):
         raise Unsupported(mode.name, reason)
     framework, device = mode.api or framework, mode.runs_on(device)
     check_native_calls(graph, framework)
@@ -199,10 +199,10 @@ class _Writer:
             text = operator_text(symbol, call.args)
         else:
             text = self._lowered_text(call, lowering)
-        return framework.wrap_result(call, text) if len(node.results) == 1 else text
+        return framework.writing.wrap_result(call, text) if len(node.results) == 1 else text
 
     def _constant(self, call: Call) -> str:
-        data, captured = call.node.data, call.framework.captured
+        data, captured = call.node.data, call.framework.writing.captured
         assert data is not None
         if (
             not captured
@@ -234,11 +234,9 @@ def label_of(node: Node) -> str:
 
 
 def _outside(framework: Framework) -> Framework:
-    if framework.outside_table is None:
+    if framework.writing.outside_table is None:
         return framework
-    return replace(
-        framework, table={**framework.table, **framework.outside_table}, wrap_result=lambda _call, text: text
-    )
+    return replace(framework, table={**framework.table, **framework.writing.outside_table}, writing=Writing())
 
 
 def _check_support(call: Call) -> None:
@@ -247,7 +245,7 @@ def _check_support(call: Call) -> None:
         call.node.op in OPS and framework.why_lacking(call.node.op)
     ):
         raise Unsupported(reason)
-    framework.check_support(call)
+    framework.writing.check_support(call)
 
 
 def _with_safe_names(graph: Graph, reserved: frozenset[str]) -> Graph:

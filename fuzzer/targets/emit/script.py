@@ -107,12 +107,12 @@ class Printer:
 
 
 def script_of(program: Program) -> Script:
-    printer, mode = Printer(program), program.mode
+    printer = Printer(program)
     head = f'{imports_for(program.framework, program.device)}\n\nDEVICE = "{program.device}"\n\n\n'
     model = list(printer.lines([program.model]))
     own = [
         "\n".join(line for line, _ in model),
-        function_text("build", [], [mode.adapt(program.graph, mode.build).strip()]),
+        _build_text(program),
         _call_text(printer),
     ]
     ending = [runtime_file(__package__, "run").body.strip()]
@@ -122,6 +122,14 @@ def script_of(program: Program) -> Script:
     op_at_line = {number: op for number, (_, op) in enumerate(model[1:], start=head.count("\n") + 2)}
     source = head + "\n\n\n".join(definitions) + "\n"
     return Script(source, op_at_line, not program.graph.is_portable, program.captured, definitions)
+
+
+def _build_text(program: Program) -> str:
+    function, statements = program.mode.compilation.code(program.graph)
+    lines = statements.splitlines()
+    if function:
+        lines.append(f"return {function}")
+    return function_text("build", [], lines)
 
 
 def _call_text(printer: Printer) -> str:

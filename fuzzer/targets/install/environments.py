@@ -49,7 +49,7 @@ def cache_folder() -> Folder:
 
 
 def _python_version(framework: Framework) -> str:
-    major, minor = min(sys.version_info[:2], framework.newest_python or sys.version_info[:2])
+    major, minor = min(sys.version_info[:2], framework.installation.newest_python or sys.version_info[:2])
     return f"{major}.{minor}"
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fuzzer.errors import InputError, MachineError
 from fuzzer.targets.faults import killed, outside_signal
-from fuzzer.targets.framework import Package
 from fuzzer.targets.install.environments import Recipe, cache_dir, install_once
+from fuzzer.targets.mode import Package
 
 _QUESTION = (
     "import importlib.util, sys; print(*sys.version_info[:2], sep='.'); print(importlib.util.find_spec(sys.argv[1]))"

@@ -16,7 +16,7 @@ _SECONDS = 120
 def releases(framework: Framework, device: str) -> list[str]:
     """The final ones that have a file for this platform and Python, without a local suffix such as +cpu."""
     package = Requirement(framework.requirements(str(framework.tested_version), device)[0]).name
-    python = min(sys.version_info[:2], framework.newest_python or sys.version_info[:2])
+    python = min(sys.version_info[:2], framework.installation.newest_python or sys.version_info[:2])
     command = [sys.executable, "-P", "-m", "pip", "index", "versions", package, "--disable-pip-version-check"]
     try:
         done = subprocess.run(

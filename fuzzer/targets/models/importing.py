@@ -5,7 +5,6 @@ plans, and its `runtime/importer.py` defines `imported(writer)`.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ LIMITS = {
 def import_model(session: Session, file: ModelFile) -> Model:
     """Raises InputError, which names the file. A model that only cannot be made a graph is no such error."""
     learn_names(session)
-    baseline = replace(session.framework.baseline, timeout=LOADING_SECONDS)
+    baseline = session.framework.baseline.with_timeout(LOADING_SECONDS)
     source = source_for(session, file, {"task": "import", "wanted": []}, "survey", "names", "importer")
     outcome = session.run(ANY_GRAPH, baseline, addition=source + runtime_file(__package__, "writer").text)
     session.refresh(baseline)  # the user's code has run in that process

@@ -51,7 +51,7 @@ class Seen:
 
 def has_conditions(mode: Mode) -> bool:
     """Whether the mode takes only some programs, as export does. Such a mode passes a model nothing but tensors."""
-    return mode.refuses is not Mode.refuses
+    return mode.contract.refuses is not None
 
 
 class Original:
@@ -82,7 +82,8 @@ class Original:
         seconds: float = LOADING_SECONDS * max(len(more.get("seeds", ())), 1)
         if task == "mode" and self.model.imported:
             seconds = timeout_for([self.model.imported.graph], mode) * self.plan.calls * (1 + self.plan.backward)
-        outcome = self.session.run(ANY_GRAPH, replace(mode, refuses=Mode.refuses, timeout=seconds), addition=source)
+        unconditional = replace(mode, contract=replace(mode.contract, refuses=None))
+        outcome = self.session.run(ANY_GRAPH, unconditional.with_timeout(seconds), addition=source)
         self.session.refresh(mode)
         outcome.check_machine()
         return outcome

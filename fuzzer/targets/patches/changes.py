@@ -136,7 +136,7 @@ def _check_applied(session: Session, copy: _Copy, hunks: Sequence[Hunk]) -> None
 
 
 def _is_covered(session: Session, file: str) -> bool:
-    modules = session.framework.covered_modules
+    modules = session.framework.installation.covered_modules
     return bool(modules and file.endswith(".py") and re.match(modules, file.removesuffix(".py").replace("/", ".")))
 
 

@@ -85,12 +85,14 @@ def outcome_of(
 
 def _after_error(target: Installed, reply: dict[str, Any], program: Script, mode: Mode) -> Outcome:
     framework, message, log = target.framework, reply["error"].strip(), reply["traceback"]
-    if mode.removed and mode.removed in message:
-        return Outcome("unsupported", message=f"this release has no {mode.name}: {mode.removed}", signature="mode")
+    if mode.contract.removed and mode.contract.removed in message:
+        return Outcome(
+            "unsupported", message=f"this release has no {mode.name}: {mode.contract.removed}", signature="mode"
+        )
     if message == _NOT_ON_GPU:
         return Outcome("unsupported", message=f"{framework.name} runs this on the CPU instead", signature="device")
     at_baseline = mode is framework.baseline_of(mode)
-    refusals = framework.not_implemented if at_baseline else mode.deterministic or mode.refusals
+    refusals = framework.not_implemented if at_baseline else mode.contract.refusals
     error = Outcome("error", message=headline(message), signature=signature(message, log), log=log)
     if program.is_native and framework.native and not at_baseline and re.search(framework.native.refusals, message):
         op = _native_op(program, reply)
@@ -119,7 +121,7 @@ def _is_our_mistake(target: Installed, reply: dict[str, Any], mode: Mode) -> boo
         return False
     # Moving values in and out is our code, though a GPU reports a kernel's failure only then.
     if target.device == "cpu" and {"to_tensor", "to_numpy"}.intersection(functions):
-        return not re.search(target.framework.late_error, message)
+        return not re.search(target.framework.process.late_error, message)
     return bool(reply["raised_by_program"] and message.startswith(_MISTAKES))
 
 

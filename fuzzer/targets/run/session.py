@@ -38,7 +38,7 @@ def portable(array: Array) -> tuple[str, Array]:
 
 def timeout_for(graphs: Sequence[Graph], mode: Mode) -> float:
     """A compile's time grows with the program, and a pack has hundreds of ops."""
-    return mode.timeout * (1 + sum(len(graph.ops) for graph in graphs) / 100)
+    return mode.execution.timeout * (1 + sum(len(graph.ops) for graph in graphs) / 100)
 
 
 class Session:
@@ -79,23 +79,24 @@ class Session:
 
     def warn_of_probe(self, mode: Mode, problem: str) -> None:
         """Several modes may share a probe. The message names the first of them, so that it is the same from each."""
-        first = next((other for other in self.target.modes if other.probe == mode.probe), mode)
+        first = next((other for other in self.target.modes if other.instruments.probe == mode.instruments.probe), mode)
         where = f"{self.target.label}:{first.name}"
         log.warning(
             f"The probe of {where} does not work on this version, so feedback may miss what its compiler does:"
             f" {headline(problem)[:200]}",
-            extra={"subject": (self.target.label, mode.probe)},
+            extra={"subject": (self.target.label, mode.instruments.probe)},
         )
 
     def give_up_short_cuts(self, mode: Mode, problem: str) -> None:
-        self._broken_short_cuts.add(mode.short_cuts)
+        self._broken_short_cuts.add(mode.screening.short_cuts)
         message = f"Screening does not work on this version of {self.target.label}, so every compile is a stock one"
         log.warning(f"{message}: {headline(problem)[:200]}")
 
     def commit(self) -> str:
         """The one that the framework says it was built from, or else that of the checkout which it is imported from."""
         framework = self.framework
-        question = f"import {framework.module}\nanswer = commit_of({framework.module}, lambda: {framework.commit})"
+        module, commit = framework.module, framework.installation.commit
+        question = f"import {module}\nanswer = commit_of({module}, lambda: {commit})"
         source = _DESCRIBE.then(f"{framework.imports}\n{question}")
         return str(self.start(self.framework.baseline).prepare(source))
 
@@ -133,13 +134,13 @@ class Session:
         if key not in self._runners or not self._runners[key].alive:
             self._replace_runner(key, environment)
         runners = self._runners[key]
-        folders = [folder_with(package, self.target.python) for package in mode.packages]
+        folders = [folder_with(package, self.target.python) for package in mode.needs.packages]
         try:
             for folder in filter(None, folders):
                 runners.prepare(f"import sys\nsys.path.append({str(folder)!r})")
             # A CUDA build needs its libraries even where it is kept to the CPU.
-            runners.prepare(self.framework.before_import + self.framework.cuda.loading + self.framework.imports)
-            runners.prepare(mode.warmup)
+            runners.prepare(self.framework.process.before_import + self.framework.cuda.loading + self.framework.imports)
+            runners.prepare(mode.execution.warmup)
         except MachineError:
             raise
         except MisfuseError as error:
@@ -188,9 +189,9 @@ class Session:
         setup = self._setup if self._is_on_gpu(mode) else ""
         options = {
             "keep": keep,
-            "setup": f"{setup}\n{mode.short_cuts}" if screen else setup,
-            "probe": mode.probe if probe else "",
-            "covered_modules": self.framework.covered_modules if probe else "",
+            "setup": f"{setup}\n{mode.screening.short_cuts}" if screen else setup,
+            "probe": mode.instruments.probe if probe else "",
+            "covered_modules": self.framework.installation.covered_modules if probe else "",
             "watched": self.watched,
         }
         emitted = [self._emit(graph, mode, addition) for graph in graphs]
@@ -210,7 +211,7 @@ class Session:
         return [outcomes[at] for at in range(len(graphs))]
 
     def has_short_cuts(self, mode: Mode) -> bool:
-        return bool(mode.short_cuts) and mode.short_cuts not in self._broken_short_cuts
+        return bool(mode.screening.short_cuts) and mode.screening.short_cuts not in self._broken_short_cuts
 
     def _emit(self, graph: Graph, mode: Mode, addition: str) -> Script | Outcome:
         try:
@@ -232,7 +233,7 @@ class Session:
         if covered_modules:
             # Each warm-up imports more. If this fails, so will the runner's own try, which is reported.
             try:
-                runners.prepare(f"COVERAGE.preload({covered_modules!r})  # after {mode.warmup!r}")
+                runners.prepare(f"COVERAGE.preload({covered_modules!r})  # after {mode.execution.warmup!r}")
             except MisfuseError:
                 if not runners.alive:
                     raise
@@ -261,7 +262,7 @@ class Session:
             )
             arrays += [array for call in (*calls, captured.values()) for _, array in call]
         timeout = timeout_for([graph for graph, _ in jobs.values()], mode)
-        state = options["setup"] + (mode.build if mode.needs_own_process else "")
+        state = options["setup"] + mode.compilation.process_state
         try:
             answer, arrays = runners.run(
                 {"programs": programs, **options}, arrays, timeout, self.deadline, screening=screen, state=state
@@ -289,7 +290,9 @@ class Session:
         """A CUDA error stays with the process. A refusal comes before any kernel, and a new context takes seconds."""
         if outcome.status == "ran" and not outcome.logged:
             return False
-        return self.framework.restarts_after_error or (self.target.device == "cuda" and outcome.status != "unsupported")
+        return self.framework.process.restarts_after_error or (
+            self.target.device == "cuda" and outcome.status != "unsupported"
+        )
 
     def _take_notes(self, reply: Mapping[str, Any], mode: Mode) -> None:
         self.covered.update(reply["blocks"])
@@ -313,10 +316,10 @@ def _for_part_of_file(name: str) -> Outcome:
 
 
 def _gpu_limit(framework: Framework, share: float) -> str:
-    if share >= 1 or not framework.limit_gpu:
+    if share >= 1 or not framework.cuda.limit:
         return ""
     numbers = f"SHARE, MEBIBYTES = {share * _ALLOCATED_SHARE}, {gpu_mebibytes() or 8192}"
-    return f"import os\n{framework.imports}\n{numbers}\n{framework.limit_gpu}"
+    return f"import os\n{framework.imports}\n{numbers}\n{framework.cuda.limit}"
 
 
 def _device_proof(framework: Framework) -> str:

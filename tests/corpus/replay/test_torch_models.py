@@ -11,6 +11,7 @@ from corpus.replay.models import failure_to_minimize, model_results, training_gr
 from fuzzer.errors import CouldNotTell, InputError
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.rewrite.portable_equals import as_portable
+from fuzzer.targets.mode import Contract
 from fuzzer.targets.models.importing import LIMITS, import_model
 from fuzzer.targets.models.model import ModelInputs, model_file
 from fuzzer.targets.models.running import Original
@@ -30,8 +31,7 @@ class Wrong(TorchDispatchMode):
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         result = op(*args, **(kwargs or {}))
         return result * 1.01 if op is torch.ops.aten.tanh_backward.default else result
-Wrong().__enter__()
-return model"""
+Wrong().__enter__()"""
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,7 @@ def test_an_argument_that_requires_grad_has_its_gradient_checked_though_it_looks
 
 def test_only_a_dynamic_mode_gets_another_batch_size(torch_aot, faulty):
     mode = planted(torch_aot, "other_batch")
-    with with_modes(mode, replace(mode, dynamic=True)):
+    with with_modes(mode, replace(mode, contract=Contract(is_dynamic=True))):
         assert [result.judgement.verdict for result in results_of(torch_aot, faulty)] == ["ok", "wrong-value"]
 
 
@@ -201,7 +201,7 @@ def test_minimize_does_not_say_that_an_unchecked_or_wrong_model_passes(torch_aot
 
 
 def test_a_wrong_gradient_is_narrowed_to_its_op(torch_aot, net):
-    mode = replace(find_mode(torch_aot.framework, "aot_eager"), build=WRONG_DERIVATIVE, needs_own_process=True)
+    mode = replace(find_mode(torch_aot.framework, "aot_eager"), build="return model").with_setup(WRONG_DERIVATIVE)
     with with_modes(mode):
         [result] = results_of(torch_aot, net, gradients=True)
     assert result.judgement.verdict == "wrong-gradient"

@@ -71,7 +71,7 @@ def test_every_lowering_reads_every_attribute_that_is_given(op):
         graph = builder.finish(node.reads[:1] if node.is_write else node.names)
         for api in (api for api in APIS if op.name in api.table):
             with suppress(Unsupported):
-                api.check_support(Call(api, graph, Memory(), node))
+                api.writing.check_support(Call(api, graph, Memory(), node))
                 api.table[op.name].text(call := Call(api, graph, builder.memory, node))
                 unread.update((api.name, api.table[op.name].name, name) for name in call.unread_attributes())
                 count += 1

@@ -12,6 +12,7 @@ from fuzzer.targets.emit.program import emit, environment_of
 from fuzzer.targets.emit.script import Script
 from fuzzer.targets.framework import CudaSupport
 from fuzzer.targets.frameworks import find_framework, real_frameworks
+from fuzzer.targets.mode import Execution
 from fuzzer.targets.run.outcome import outcome_of
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, find_mode, install_for, parse_target
@@ -123,15 +124,15 @@ def test_cuda_graphs_keep_the_gradients_of_earlier_calls(torch):
     graph = with_x("""dy = input((3, 5), "float32", seed=2)
 output(grad(x * 2, x, dy))
 again(dy=input((3, 5), "float32", seed=3))""")
-    mode = replace(find_mode(torch.framework, "cuda_graphs"), warmup="", needs_own_process=True)
-    with_options = replace(mode, build=mode.with_options({"epilogue_fusion": False}))
-    uncopied = replace(mode, build=mode.build.replace("copying_outputs", ""))
+    mode = replace(find_mode(torch.framework, "cuda_graphs"), execution=Execution(timeout=180))
+    with_options = mode.with_options({"epilogue_fusion": False})
+    uncopied = replace(mode, build=replace(mode.build, wrapper=""))
     verdicts = [
-        torch.examine(graph, replace(one, build=REUSING_ITS_BUFFERS + one.build)).judgement.verdict
+        torch.examine(graph, one.with_setup(REUSING_ITS_BUFFERS)).judgement.verdict
         for one in (mode, with_options, uncopied)
     ]
     assert verdicts == ["ok", "ok", "wrong-gradient"]
-    assert "writes to an input" in mode.refuses(with_x("x += 1\noutput(x * 2)"))
+    assert "writes to an input" in mode.why_refused(with_x("x += 1\noutput(x * 2)"))
 
 
 def legacy_mxnet_text(graph):
@@ -163,7 +164,10 @@ def test_campaigns_give_mxnets_fuser_slices_with_a_negative_axis_and_stop():
 )
 def test_a_gpu_has_the_last_word_on_interpreted_values(canary_on_gpu, fault, real, stored_in):
     faulty = find_mode(find_framework("canary"), fault)
-    modes = {fault: {"interprets": "clean"}, "clean": {} if real == "clean" else {"override": faulty.override}}
+    modes = {
+        fault: {"execution": Execution(interprets="clean")},
+        "clean": {} if real == "clean" else {"override": faulty.override},
+    }
     examiner = canary_on_gpu(modes)
     failure = confirm(examiner, examiner.examine(fault_graph(fault), find_mode(examiner.framework, fault)))
     assert (failure and failure.result.mode.name) == stored_in

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from fuzzer.errors import InputError, MachineError
+from fuzzer.targets.mode import Execution
 from fuzzer.targets.native.catalogue import Catalogue
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode
@@ -26,10 +27,10 @@ def session(canary):
         yield session
 
 
-def mode_that(session, statements, **more):
+def mode_that(session, statements, **execution):
     """A mode whose compiler runs these statements, and then does no harm."""
     build = f"import errno, os, signal, subprocess\n{statements}\nreturn model"
-    return replace(find_mode(session.framework, "clean"), build=build, **more)
+    return replace(find_mode(session.framework, "clean"), build=build, execution=Execution(**execution))
 
 
 def outcome_of(session, statements, **more):

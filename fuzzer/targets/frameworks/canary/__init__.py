@@ -4,9 +4,12 @@ It lets a test, or a new user, drive the whole pipeline in seconds.
 """
 
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Framework, Mode
+from fuzzer.targets.framework import Framework, Writing
+from fuzzer.targets.framework import Installation as Installation
+from fuzzer.targets.framework import Process as Process
 from fuzzer.targets.frameworks.canary.faults import FAULTY_MODES
 from fuzzer.targets.frameworks.canary.table import TABLE, constant, wrap_result
+from fuzzer.targets.mode import Mode
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -27,9 +30,7 @@ FRAMEWORK = Framework(
         Mode("clean", "the same again, with no fault", "return model", devices=("cpu",)),
         *FAULTY_MODES,
     ),
-    immutable=lambda _graph, _memory: set(),
-    has_strides=True,
-    wrap_result=wrap_result,
     lacks={"bfloat16": "NumPy has no bfloat16"},
     planted=True,
+    writing=Writing(immutable=lambda _graph, _memory: set(), wrap_result=wrap_result, has_strides=True),
 )

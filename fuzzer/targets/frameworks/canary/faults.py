@@ -11,8 +11,8 @@ from fuzzer.graph.rewrite.decompose import BACKWARD, PART
 from fuzzer.graph.text.printer import index_text
 from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
-from fuzzer.targets.framework import Mode, Switch
 from fuzzer.targets.frameworks.canary.table import numpy_call, wrap_result
+from fuzzer.targets.mode import Contract, Mode, Switch
 
 
 def _slice_fusion(call: Call) -> str | None:
@@ -108,7 +108,7 @@ def _imprecise(call: Call) -> str | None:
 
 
 def _planted(name: str, about: str, fault: Callable[[Call], str | None], timeout: float = 20, **fields: Any) -> Mode:
-    mode = Mode(name, f"PLANTED: {about}", "return model", devices=("cpu",), timeout=timeout, **fields)
+    mode = Mode(name, f"PLANTED: {about}", "return model", devices=("cpu",), **fields).with_timeout(timeout)
 
     def override(call: Call) -> str | None:
         """A forward fault keeps out of decomposed gradients and composite ops, and so has one form."""
@@ -130,7 +130,7 @@ FAULTY_MODES = (
         "unordered_sum",
         "promises equal bits, but a sum that is output changes its order",
         _unordered_sum,
-        deterministic="$^",
+        contract=Contract(is_deterministic=True),
     ),
     _planted("name_clobber", "under some names, a product overwrites an input that its gradient needs", _name_clobber),
     _planted("imprecise", "dividing by a square root multiplies by a float16 reciprocal", _imprecise),

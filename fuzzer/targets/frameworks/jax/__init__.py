@@ -1,15 +1,16 @@
 """JAX."""
 
-from typing import Any
-
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process
+from fuzzer.targets.framework import Writing as Writing
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.jax.idiom import IDIOM
 from fuzzer.targets.frameworks.jax.table import TABLE
+from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Instruments, Mode, Options, Scheduling
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -18,10 +19,18 @@ _HLO = "return compiled.lower(*arguments).compile().as_text()"
 _PROBE = xla.NOTE_HLO + runtime_file(__name__, "probe").text
 
 
-def _jit_with(options: dict[str, Any]) -> str:
-    return f"return jax.jit(model, compiler_options={options})"
+def _jit(options: Options, _graph: Graph) -> Code:
+    return Code(f"jax.jit(model, compiler_options={options})" if options else "jax.jit(model)")
 
 
+_JIT = Mode(
+    "jit",
+    "jax.jit",
+    Compilation(_jit, takes_options=True),
+    listing=_HLO,
+    scheduling=Scheduling(pack=1),
+    instruments=Instruments(_PROBE),
+)
 _ALLOWANCES = (
     *xla.ALLOWANCES,
     Allowance("sum", "Given a half dtype, its sums and scans accumulate in that dtype.", HALVES),
@@ -45,9 +54,8 @@ FRAMEWORK = Framework(
         needs="jax[cuda12], and an NVIDIA driver of release 525 or later",
         environment={"JAX_PLATFORMS": "cuda,cpu"},  # which makes a plug-in that fails to start an error
         is_on_gpu='tensor.device.platform == "gpu"',
+        limit='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
     ),
-    limit_gpu='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
-    commit="jax.version._git_hash",
     idiom=IDIOM,
     issue_form=IssueForm(
         "https://github.com/jax-ml/jax/issues",
@@ -57,22 +65,20 @@ FRAMEWORK = Framework(
     table=TABLE,
     constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
-    modes=(
-        Mode("eager", "op by op", "return model"),
-        xla.with_xla_switches(
-            Mode("jit", "jax.jit", "return jax.jit(model)", pack=1, with_options=_jit_with, listing=_HLO, probe=_PROBE)
-        ),
-    ),
-    environment={
-        "JAX_ENABLE_X64": "1",
-        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
-        "JAX_TRACEBACK_FILTERING": "off",
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        "PJRT_NPROC": "1",
-    },
+    modes=(Mode("eager", "op by op", UNCOMPILED), xla.with_xla_switches(_JIT)),
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
-    late_error=r"^(Jax|Xla)RuntimeError",
     allowances=_ALLOWANCES,
-    has_slow_baseline=True,  # op by op means one compile for each
-    gibibytes=1,
+    installation=Installation(commit="jax.version._git_hash"),
+    process=Process(
+        environment={
+            "JAX_ENABLE_X64": "1",
+            "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+            "JAX_TRACEBACK_FILTERING": "off",
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            "PJRT_NPROC": "1",
+        },
+        late_error=r"^(Jax|Xla)RuntimeError",
+        has_slow_baseline=True,  # op by op means one compile for each
+        gibibytes=1,
+    ),
 )

@@ -1,16 +1,11 @@
 """Short tests as JAX's users write them."""
 
-from fuzzer.graph.graph import Graph
 from fuzzer.targets.idiom import Idiom, Texts, Tolerance, numpy_assertion
 
 _TOLERANCES = {
     dtype: Tolerance(size, size)
     for dtype, size in {"float16": 1e-3, "bfloat16": 1e-2, "float32": 1e-6, "float64": 1e-15}.items()
 }
-
-
-def _plain_build(_mode: str, build: str, _graph: Graph) -> str:
-    return build
 
 
 def _gradients(ys: Texts, xs: Texts, dys: Texts, arguments: Texts) -> str | None:
@@ -26,7 +21,6 @@ IDIOM = Idiom(
     filled="jnp.full({shape}, {value}, jnp.{dtype})",
     tolerances=_TOLERANCES,
     assertion=numpy_assertion(_TOLERANCES),
-    plain_build=_plain_build,
     gradients=_gradients,
     wide_types='jax.config.update("jax_enable_x64", True)',
     algebraic_switches=("xla.algsimp", "xla.fast_min_max"),

@@ -8,9 +8,10 @@ from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode, Switch
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process, Writing
 from fuzzer.targets.frameworks.mxnet import legacy, table
-from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
+from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.mode import Code, Compilation, Contract, Mode, Options, Scheduling, Switch
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -32,42 +33,47 @@ _SWITCHES = {
     "MXNET_ELIMINATE_COMMON_EXPR": "common subexpression elimination",
     "MXNET_MKLDNN_ENABLED": "MKLDNN's kernels",
 }
-_PLAIN = "return block(active=True)"
 
 
-def _without(variable: str, build: str) -> str:
-    """These are read when they are first needed, which is after the import."""
-    return f'import os\nos.environ["{variable}"] = "0"\n{build}'
+def _block(options: Options, _graph: Graph) -> Code:
+    return Code(f"block({', '.join(f'{name}={value!r}' for name, value in options.items())})")
+
+
+def _without(variable: str, mode: Mode) -> Mode:
+    """MXNet reads these variables when it first needs them, which is after the import."""
+    return mode.with_setup(f'import os\nos.environ["{variable}"] = "0"')
 
 
 def _with_variable_switches(mode: Mode, *first: Switch) -> Mode:
     def switch(variable: str, what: str) -> Switch:
-        without = replace(mode, build=_without(variable, mode.build), needs_own_process=True)
-        return Switch(variable, f"{what} ({variable})", without, check_name_in_libraries(variable))
+        return Switch(variable, f"{what} ({variable})", _without(variable, mode), check_name_in_libraries(variable))
 
-    return with_switches(mode, [*first, *(switch(*entry) for entry in _SWITCHES.items())])
+    return mode.with_switches([*first, *(switch(*entry) for entry in _SWITCHES.items())])
 
 
 def _modes(prefix: str, label: str, api: Framework | None) -> tuple[Mode, ...]:
-    def mode(name: str, about: str, build: str, **fields: Any) -> Mode:
-        return Mode(prefix + name, f"{label}, {about}", build, pack=1, api=api, is_cheap=True, **fields)
+    def mode(name: str, about: str, weight: float = 1, **fields: Any) -> Mode:
+        scheduling = Scheduling(weight, pack=1, is_cheap=True)
+        return Mode(prefix + name, f"{label}, {about}", Compilation(_block), api=api, scheduling=scheduling, **fields)
 
-    def hybridized(name: str, feature: str, options: str, **fields: Any) -> Mode:
-        build = f"return block(active=True, {options})"
-        with_feature = mode(name, f"hybridized with {feature}", build, **fields)
-        return _with_variable_switches(with_feature, Switch(name, feature, replace(with_feature, build=_PLAIN)))
+    def hybridized(name: str, about: str, **fields: Any) -> Mode:
+        return mode(name, about, **fields).with_options({"active": True})
 
-    unfused = _without("MXNET_USE_FUSION", _PLAIN)
+    def with_feature(name: str, feature: str, options: Options, **fields: Any) -> Mode:
+        without = hybridized(name, f"hybridized with {feature}", **fields)
+        return _with_variable_switches(without.with_options(options), Switch(name, feature, without))
+
+    for_inference = Contract(refuses=_not_inference)
     return (
         # This engine raises where an op is called, and so tells which one it was.
-        mode("imperative", "op by op", "return block()", environment={"MXNET_ENGINE_TYPE": "NaiveEngine"}),
-        _with_variable_switches(mode("hybridized", "hybridized", _PLAIN, weight=2)),
-        hybridized("recorded", "autograd.record()", "record=True"),
-        hybridized("static", "static allocation and shapes", "static_alloc=True, static_shape=True"),
-        hybridized(
-            "subgraph", "MKLDNN's subgraph fusion", 'backend="MKLDNN"', devices=("cpu",), refuses=_not_inference
+        mode("imperative", "op by op", environment={"MXNET_ENGINE_TYPE": "NaiveEngine"}),
+        _with_variable_switches(hybridized("hybridized", "hybridized", weight=2)),
+        with_feature("recorded", "autograd.record()", {"record": True}),
+        with_feature("static", "static allocation and shapes", {"static_alloc": True, "static_shape": True}),
+        with_feature(
+            "subgraph", "MKLDNN's subgraph fusion", {"backend": "MKLDNN"}, devices=("cpu",), contract=for_inference
         ),
-        mode("unfused", "hybridized without pointwise fusion", unfused, devices=("cuda",), needs_own_process=True),
+        _without("MXNET_USE_FUSION", hybridized("unfused", "hybridized without pointwise fusion", devices=("cuda",))),
     )
 
 
@@ -105,11 +111,8 @@ _NUMPY_API = Framework(
     module="mxnet",
     tested_version="1.9.1",
     requirements=_requirements,
-    newest_python=(3, 11),
     imports=_HELPERS.imports,
     helpers=runtime_file(__name__, "numpy_api").body + _HELPERS.body,
-    # It has no cap. This keeps its pool from holding on to more than the share.
-    limit_gpu='os.environ["MXNET_GPU_MEM_POOL_RESERVE"] = str(int(100 - 100 * SHARE))',
     has_cuda="mx.nd.zeros(1, mx.gpu()).asnumpy().size",  # which raises with the reason, as num_gpus() does not
     cuda=CudaSupport(
         needs="mxnet-cu117 with CUDA 11, cuDNN 8 and NCCL 2, and an NVIDIA driver of release 520 or later",
@@ -117,6 +120,8 @@ _NUMPY_API = Framework(
         # The search for the quickest convolution may pick Winograd's or an FFT, which round otherwise than a sum.
         environment={"MXNET_CUDNN_AUTOTUNE_DEFAULT": "0"},
         is_on_gpu='tensor.context.device_type == "gpu"',
+        # It has no cap. This keeps its pool from holding on to more than the share.
+        limit='os.environ["MXNET_GPU_MEM_POOL_RESERVE"] = str(int(100 - 100 * SHARE))',
     ),
     issue_form=IssueForm(log="Error message", versions="Environment"),
     table=table.TABLE,
@@ -125,18 +130,21 @@ _NUMPY_API = Framework(
     takes_number=table.takes_number,
     context=("self", "F"),
     modes=(),
-    environment={
-        "MXNET_SUBGRAPH_BACKEND": "NONE",
-        "MXNET_SUBGRAPH_VERBOSE": "0",
-        "MXNET_CPU_WORKER_NTHREADS": "1",
-        "MXNET_CUDA_ALLOW_TENSOR_CORE": "0",
-    },
     not_implemented=table.NOT_IMPLEMENTED,
     lacks=table.LACKS,
     autodiff=Autodiff("around", "gradients(compiled, {arguments}, lambda outputs: {ys}, {xs}, {dys})"),
     allowances=_ALLOWANCES,
-    restarts_after_error=True,
-    gibibytes=1,
+    installation=Installation(newest_python=(3, 11)),
+    process=Process(
+        environment={
+            "MXNET_SUBGRAPH_BACKEND": "NONE",
+            "MXNET_SUBGRAPH_VERBOSE": "0",
+            "MXNET_CPU_WORKER_NTHREADS": "1",
+            "MXNET_CUDA_ALLOW_TENSOR_CORE": "0",
+        },
+        restarts_after_error=True,
+        gibibytes=1,
+    ),
 )
 _LEGACY_API = replace(
     _NUMPY_API,
@@ -144,6 +152,6 @@ _LEGACY_API = replace(
     table=legacy.TABLE,
     scalar=lambda text, dtype: f'constant(self, F, np.array([{text}], "{dtype}"))',
     lacks=legacy.LACKS,
-    check_support=legacy.check_support,
+    writing=Writing(check_support=legacy.check_support),
 )
 FRAMEWORK = replace(_NUMPY_API, modes=_modes("", "NumPy API", None) + _modes("legacy_", "legacy API", _LEGACY_API))

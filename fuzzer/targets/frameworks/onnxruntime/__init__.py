@@ -1,14 +1,15 @@
 """ONNX Runtime. `model` adds nodes to an ONNX graph, and its variables hold the names of their results."""
 
-from dataclasses import replace
-
+from fuzzer.graph.graph import Graph
 from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import CudaSupport, Framework, IssueForm, Mode, Switch
+from fuzzer.targets.framework import CudaSupport, Framework, IssueForm, Process, Writing
+from fuzzer.targets.framework import Installation as Installation
 from fuzzer.targets.frameworks.onnxruntime.native import NATIVE
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
-from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
+from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.mode import Code, Compilation, Instruments, Mode, Options, Scheduling, Switch
 
 _HELPERS = runtime_file(__name__, "helpers")
 _LISTING = runtime_file(__name__, "listing").then("return generated_code(compiled, *arguments)")
@@ -25,16 +26,20 @@ SkipLayerNormFusion GatherToSliceFusion GatherSliceToSplitFusion NchwcTransforme
 
 
 def _level(name: str, about: str, level: str, optimizers: str = "", weight: float = 1) -> Mode:
-    start = f"return session(ort.GraphOptimizationLevel.{level}"
-    mode = Mode(name, about, f"{start})", pack=1, weight=weight, is_cheap=True, listing=_LISTING, probe=_PROBE)
+    def session(options: Options, _graph: Graph) -> Code:
+        disabled = [optimizer for optimizer, is_on in options.items() if not is_on]
+        return Code(f"session(ort.GraphOptimizationLevel.{level}{f', {disabled}' if disabled else ''})")
+
+    scheduling, instruments = Scheduling(weight, pack=1, is_cheap=True), Instruments(_PROBE)
+    mode = Mode(name, about, Compilation(session), listing=_LISTING, scheduling=scheduling, instruments=instruments)
 
     def switch(optimizer: str) -> Switch:
-        without = replace(mode, build=f'{start}, ["{optimizer}"])')
+        without = mode.with_options({optimizer: False})
         # The suffix for a level is added at run time, so it is not among the library's strings.
         check = check_name_in_libraries(optimizer.removesuffix("L1").removesuffix("L2"))
         return Switch(optimizer, f"ONNX Runtime's {optimizer}", without, check)
 
-    return with_switches(mode, map(switch, optimizers.split()))
+    return mode.with_switches(map(switch, optimizers.split()))
 
 
 _PI = "The multiple of pi that is taken off is itself rounded, which shows near a zero: by 2.5 eps."
@@ -64,8 +69,8 @@ FRAMEWORK = Framework(
     cuda=CudaSupport(
         needs="onnxruntime-gpu[cuda,cudnn], and an NVIDIA driver of release 580 or later",
         setup=runtime_file(__name__, "cuda_session").body,
+        limit='os.environ["GPU_BYTES"] = str(int(SHARE * MEBIBYTES) << 20)',
     ),
-    limit_gpu='os.environ["GPU_BYTES"] = str(int(SHARE * MEBIBYTES) << 20)',
     issue_form=IssueForm(
         "https://github.com/microsoft/onnxruntime/issues",
         description="Describe the issue",
@@ -73,7 +78,6 @@ FRAMEWORK = Framework(
     ),
     table=TABLE,
     constant=lambda call: f"g.constant({numpy_constant(call)})",
-    captured=lambda tensor: f"g.constant({tensor})",
     scalar=lambda text, dtype: f'g.constant({text}, "{dtype}")',
     takes_number=lambda _value, _dtype: False,
     context=("g",),
@@ -88,5 +92,6 @@ FRAMEWORK = Framework(
     native=NATIVE,
     lacks=LACKS,
     allowances=_ALLOWANCES,
-    gibibytes=0.3,
+    writing=Writing(captured=lambda tensor: f"g.constant({tensor})"),
+    process=Process(gibibytes=0.3),
 )

@@ -1,19 +1,19 @@
 """PyTensor. Theano, from which it descends, shares most of this."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import HALVES, Scalar, dtype_of
 from fuzzer.targets.emit.common import NUMPY_VIEWS
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, Framework, IssueForm, Mode, Switch
+from fuzzer.targets.framework import Autodiff, Framework, Installation, IssueForm, Process, Writing
 from fuzzer.targets.frameworks.pytensor.table import TABLE
-from fuzzer.targets.frameworks.switches import with_switches
+from fuzzer.targets.mode import Code, Compilation, Execution, Instruments, Mode, Needs, Options, Scheduling, Switch
 
 _API = runtime_file(__name__, "api")
 SHARED_HELPERS = runtime_file(__name__, "helpers").body
@@ -45,32 +45,39 @@ def marking_size_one_axes(text: str) -> Callable[[Call, str], str]:
     return wrap_result
 
 
-def rewriting(name: str, about: str, linker: str, excluded: Sequence[str] = (), **fields: Any) -> Mode:
-    def build(*more: str, linker: str = linker) -> str:
-        tags = ", ".join(map(repr, [*excluded, *more]))
-        return f'return function(Mode("{linker}", "fast_run"){f".excluding({tags})" if tags else ""})'
+def _rewritten(options: Options, _graph: Graph) -> Code:
+    """The options are the linker, and False for each tag of rewrites that is excluded."""
+    tags = ", ".join(repr(tag) for tag, value in options.items() if value is False)
+    excluding = f".excluding({tags})" if tags else ""
+    return Code(f'function(Mode("{options["linker"]}", "fast_run"){excluding})')
 
-    mode = Mode(name, about, build(), devices=("cpu",), listing=_LISTING, probe=_PROBE, **{"pack": 1, **fields})
+
+def rewriting(
+    name: str, about: str, linker: str, weight: float, off: Sequence[str] = (), pack: int = 1, **fields: Any
+) -> Mode:
+    build = Compilation(_rewritten, {"linker": linker, **dict.fromkeys(off, False)})
+    fields |= {"scheduling": Scheduling(weight, pack), "instruments": Instruments(_PROBE)}
+    mode = Mode(name, about, build, devices=("cpu",), listing=_LISTING, **fields)
 
     def without_phase(tag: str) -> Switch:
         check = runtime_file(__name__, "check_tag").then(f"require_tag({tag!r})")
-        return Switch(f"rewrites.{tag}", f"the {tag} rewrites", replace(mode, build=build(tag)), check)
+        return Switch(f"rewrites.{tag}", f"the {tag} rewrites", mode.with_options({tag: False}), check)
 
-    on_python = Switch(f"linker.{linker}", f"the {linker} linker", replace(mode, build=build(linker="py")))
-    return with_switches(mode, [*(without_phase(tag) for tag in _PHASES if tag not in excluded), on_python])
+    on_python = Switch(f"linker.{linker}", f"the {linker} linker", mode.with_options({"linker": "py"}))
+    return mode.with_switches([*map(without_phase, _PHASES), on_python])
 
 
 def shared_modes(library: str, imports: str, flags: str) -> tuple[Mode, ...]:
     # With a C++ compiler in sight, even the Python linker would compile each constant that it folds.
     python: dict[str, Any] = {"environment": {f"{library.upper()}_FLAGS": f"{flags},cxx="}}
-    warmup = f"{imports}\n{runtime_file(__name__, 'warmup').text}"
+    execution = Execution(f"{imports}\n{runtime_file(__name__, 'warmup').text}", timeout=180)
     plain = 'return function(Mode("py", None))'
     return (
         Mode("plain", "no rewrites, on the Python linker", plain, devices=("cpu",), **python),
-        rewriting("rewritten", "all rewrites, on the Python linker", "py", weight=2, **python),
-        rewriting("no_inplace", "the same with in-place rewrites off", "py", ["inplace"], weight=0.5, **python),
-        rewriting("no_fusion", "the same with fusion off", "py", ["fusion"], weight=0.5, **python),
-        rewriting("c", "all rewrites, compiled as C", "cvm", needs_compiler=True, warmup=warmup, timeout=180),
+        rewriting("rewritten", "all rewrites, on the Python linker", "py", 2, **python),
+        rewriting("no_inplace", "the same with in-place rewrites off", "py", 0.5, ["inplace"], **python),
+        rewriting("no_fusion", "the same with fusion off", "py", 0.5, ["fusion"], **python),
+        rewriting("c", "all rewrites, compiled as C", "cvm", 1, needs=Needs(cpp_compiler=True), execution=execution),
     )
 
 
@@ -95,13 +102,8 @@ FRAMEWORK = Framework(
     takes_number=_takes_number,
     modes=(
         *shared_modes("pytensor", _API.imports, _FLAGS),
-        rewriting("numba", "all rewrites, compiled by Numba", "numba", pack=8, timeout=180, weight=2),
+        rewriting("numba", "all rewrites, compiled by Numba", "numba", 2, pack=8, execution=Execution(timeout=180)),
     ),
-    outside_table=NUMPY_VIEWS,
-    has_strides=True,
-    wrap_result=marking_size_one_axes("pt.specify_broadcastable({}, {})"),
-    environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
-    before_import=runtime_file(__name__, "private_cache").text,
     not_implemented=r"^NotImplementedError|^NullTypeGradError|^MethodNotDefined",
     lacks={
         **dict.fromkeys(HALVES, "it does not compute in half types"),
@@ -109,7 +111,18 @@ FRAMEWORK = Framework(
     },
     autodiff=Autodiff("inside", "gradients({ys}, {xs}, {dys})"),
     allowances=(),
-    # Numba compiles the functions of link.numba, and cannot compile the notes that coverage puts in them.
-    covered_modules=r"pytensor\.(graph|tensor|scalar|compile|link(?!\.numba))\b",
-    gibibytes=0.8,
+    writing=Writing(
+        wrap_result=marking_size_one_axes("pt.specify_broadcastable({}, {})"),
+        has_strides=True,
+        outside_table=NUMPY_VIEWS,
+    ),
+    installation=Installation(
+        # Numba compiles the functions of link.numba, and cannot compile the notes that coverage puts in them.
+        covered_modules=r"pytensor\.(graph|tensor|scalar|compile|link(?!\.numba))\b"
+    ),
+    process=Process(
+        environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
+        before_import=runtime_file(__name__, "private_cache").text,
+        gibibytes=0.8,
+    ),
 )

@@ -7,7 +7,8 @@ from dataclasses import replace
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process
+from fuzzer.targets.framework import Writing as Writing
 from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.tensorflow.idiom import IDIOM
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
@@ -65,9 +66,8 @@ FRAMEWORK = Framework(
         # The search for the quickest convolution may pick Winograd's or an FFT, which round otherwise than a sum.
         environment={"TF_CUDNN_USE_AUTOTUNE": "0", "TF_ENABLE_WINOGRAD_NONFUSED": "0"},
         is_on_gpu='"GPU" in tensor.device',
+        limit=runtime_file(__name__, "limit_gpu").text,
     ),
-    limit_gpu=runtime_file(__name__, "limit_gpu").text,
-    commit="tf.version.GIT_VERSION",
     idiom=IDIOM,
     issue_form=IssueForm(
         "https://github.com/tensorflow/tensorflow/issues",
@@ -79,14 +79,6 @@ FRAMEWORK = Framework(
     constant=constant,
     scalar=tensor,
     modes=MODES,
-    environment={
-        # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
-        "TF_ENABLE_ONEDNN_OPTS": "0",
-        "TF_CPP_MIN_LOG_LEVEL": "2",
-        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-        "TF_NUM_INTRAOP_THREADS": "1",
-        "TF_NUM_INTEROP_THREADS": "1",
-    },
     not_implemented=(
         r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
         r"|not in list of allowed values|No OpKernel was registered"
@@ -102,5 +94,16 @@ FRAMEWORK = Framework(
     allowances=_ALLOWANCES,
     lacks=dict.fromkeys(
         ("copysign", "hypot", "logaddexp", "log2", "log10"), "tf.math has no such op, only tf.experimental.numpy"
+    ),
+    installation=Installation(commit="tf.version.GIT_VERSION"),
+    process=Process(
+        environment={
+            # oneDNN's default depends on the CPU, and a mode must mean the same everywhere.
+            "TF_ENABLE_ONEDNN_OPTS": "0",
+            "TF_CPP_MIN_LOG_LEVEL": "2",
+            "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+            "TF_NUM_INTRAOP_THREADS": "1",
+            "TF_NUM_INTEROP_THREADS": "1",
+        }
     ),
 )

@@ -5,9 +5,19 @@ from typing import Any
 
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Mode, Switch
-from fuzzer.targets.frameworks.switches import with_switches
 from fuzzer.targets.frameworks.xla import NOTE_HLO, with_xla_switches
+from fuzzer.targets.mode import (
+    UNCOMPILED,
+    Code,
+    Compilation,
+    Contract,
+    Execution,
+    Instruments,
+    Mode,
+    Options,
+    Scheduling,
+    Switch,
+)
 
 _GRAPPLER_OPTIMIZERS = (
     "constant_folding",
@@ -21,36 +31,56 @@ _GRAPPLER_OPTIMIZERS = (
 THREADS = 4
 _THREADED = (
     f"tf.config.threading.set_intra_op_parallelism_threads({THREADS})\n"
-    f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})\n"
+    f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})"
 )
 _HLO = 'return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")'
 _GRAPPLER_PROBE = runtime_file(__package__, "grappler_probe").text
+_PLAIN_LITERT = """def converted(*xs):
+    function = tf.function(model).get_concrete_function(*xs)
+    lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_concrete_functions([function]).convert())
+    lite.allocate_tensors()
+    for detail, x in zip(lite.get_input_details(), xs):
+        lite.set_tensor(detail["index"], x)
+    lite.invoke()
+    return tf.constant(lite.get_tensor(lite.get_output_details()[0]["index"]))"""
 
 
-def _function(before: str = "", *, xla: bool = False, **options: bool) -> str:
-    # Set in every mode, since the modes share a process.
-    options = {"disable_meta_optimizer": False, **options}
-    return (
-        f"{before}tf.config.optimizer.set_experimental_options({options})\n"
-        f"return tf.function(model, autograph=False, jit_compile={xla})"
-    )
+def _function(options: Options, *, xla: bool = False) -> Compilation:
+    def spell(options: Options, _graph: Graph) -> Code:
+        # Every mode sets this option, since the modes share a process.
+        setting = _setting({"disable_meta_optimizer": False, **options})
+        return Code(f"tf.function(model, autograph=False, jit_compile={xla})", setting)
+
+    def spell_plainly(options: Options, _graph: Graph) -> Code:
+        return Code("tf.function(model, jit_compile=True)" if xla else "tf.function(model)", _setting(options))
+
+    return Compilation(spell, options, plain_backend=spell_plainly)
+
+
+def _setting(options: Options) -> str:
+    return f"tf.config.optimizer.set_experimental_options({options})" if options else ""
+
+
+def _converted(options: Options, _graph: Graph) -> Code:
+    return Code(f"converted_to_litert({', '.join(f'{name}={value}' for name, value in options.items())})")
 
 
 def _litert() -> Mode:
+    refusals = (
+        r"not supported by the native TFLite runtime|is neither a custom op nor a flex op"
+        r"|(?s:^RuntimeError.*([nN]ot (currently |yet )?support|[uU]nsupported|[oO]nly support)"
+        r".*failed to (prepare|invoke))"
+    )
     mode = Mode(
         "litert",
         "converted to LiteRT (TensorFlow Lite), and run by its interpreter",
-        "return converted_to_litert()",
+        Compilation(_converted, plain_backend=Code("converted", _PLAIN_LITERT)),
         devices=("cpu",),
-        pack=1,
-        is_extra=True,
-        refuses=_not_convertible,
-        refusals=r"not supported by the native TFLite runtime|is neither a custom op nor a flex op"
-        r"|(?s:^RuntimeError.*([nN]ot (currently |yet )?support|[uU]nsupported|[oO]nly support)"
-        r".*failed to (prepare|invoke))",
+        scheduling=Scheduling(pack=1, is_extra=True),
+        contract=Contract(refuses=_not_convertible, refusals=refusals),
     )
-    without = replace(mode, build="return converted_to_litert(delegates=False)")
-    return with_switches(mode, [Switch("litert.xnnpack", "LiteRT's XNNPACK delegate", without)])
+    without = mode.with_options({"delegates": False})
+    return mode.with_switches([Switch("litert.xnnpack", "LiteRT's XNNPACK delegate", without)])
 
 
 def _not_convertible(graph: Graph) -> str | None:
@@ -62,71 +92,68 @@ def _not_convertible(graph: Graph) -> str | None:
     return f"LiteRT's float kernels are for float32, and not for {min(others)}" if others else None
 
 
-def _grappler(name: str, about: str, before: str = "", **fields: Any) -> Mode:
-    mode = Mode(
-        name, about, _function(before), needs_own_process=bool(before), probe=_GRAPPLER_PROBE, is_cheap=True, **fields
-    )
-    mode = replace(mode, with_options=lambda options: _function(before, **options))
+def _grappler(name: str, about: str, weight: float, setup: str = "", **fields: Any) -> Mode:
+    build = replace(_function({}), setup=setup, takes_options=True)
+    scheduling = Scheduling(weight, is_cheap=True)
+    mode = Mode(name, about, build, scheduling=scheduling, instruments=Instruments(_GRAPPLER_PROBE), **fields)
 
     def switch(optimizer: str) -> Switch:
-        without = replace(mode, build=_function(before, **{optimizer: False}), needs_own_process=True)
+        without = mode.with_options({optimizer: False}, are_lasting=True)
         check = runtime_file(__package__, "check_optimizer").then(f"require_optimizer({optimizer!r})")
         return Switch(f"grappler.{optimizer}", f"Grappler's {optimizer}", without, check)
 
-    return with_switches(mode, map(switch, _GRAPPLER_OPTIMIZERS))
+    return mode.with_switches(map(switch, _GRAPPLER_OPTIMIZERS))
 
 
 MODES = (
-    Mode("eager", "op by op", "return model"),
+    Mode("eager", "op by op", UNCOMPILED),
     Mode(
         "graph_unoptimized",
         "tf.function with Grappler off",
-        _function(disable_meta_optimizer=True),
-        weight=0.25,
-        is_cheap=True,
+        _function({"disable_meta_optimizer": True}),
+        scheduling=Scheduling(0.25, is_cheap=True),
     ),
-    _grappler("graph", "tf.function"),
+    _grappler("graph", "tf.function", 1),
     _grappler(
         "onednn",
         "tf.function with oneDNN's rewrites",
+        2.5,  # it has most of Grappler's rewrites, and many of its own
         environment={"TF_ENABLE_ONEDNN_OPTS": "1"},
         devices=("cpu",),
-        weight=2.5,  # it has most of Grappler's rewrites, and many of its own
     ),
     with_xla_switches(
         Mode(
             "xla",
             "tf.function(jit_compile=True)",
-            _function(xla=True),
-            warmup=runtime_file(__package__, "dump_hlo").text,
-            pack=1,  # XLA compiles each kernel by itself, so a pack saves nothing
-            weight=4,
+            _function({}, xla=True),
             listing=_HLO,
-            probe=NOTE_HLO + runtime_file(__package__, "xla_probe").text,
+            execution=Execution(runtime_file(__package__, "dump_hlo").text),
+            scheduling=Scheduling(4, pack=1),  # XLA compiles each kernel by itself, so a pack saves nothing
+            instruments=Instruments(NOTE_HLO + runtime_file(__package__, "xla_probe").text),
         )
     ),
-    _grappler("graph_threads", f"tf.function on {THREADS} threads", _THREADED, threads=THREADS, weight=0.25),
+    _grappler(
+        "graph_threads", f"tf.function on {THREADS} threads", 0.25, _THREADED, execution=Execution(threads=THREADS)
+    ),
     _grappler(
         "deterministic",
         f"tf.function with op determinism, on {THREADS} threads",
-        f"{_THREADED}tf.config.experimental.enable_op_determinism()\n",
-        threads=THREADS,
-        weight=0.25,
-        deterministic=r"(?s)^UnimplementedError.*[Dd]eterminis",
+        0.25,
+        f"{_THREADED}\ntf.config.experimental.enable_op_determinism()",
+        execution=Execution(threads=THREADS),
+        contract=Contract(is_deterministic=True, refusals=r"(?s)^UnimplementedError.*[Dd]eterminis"),
     ),
     with_xla_switches(
         Mode(
             "auto_clustering",
             "tf.function, with XLA taking whichever parts it can",
-            _function(),
+            _function({}),
             # By default a cluster needs four ops, and is compiled only once it has run a few times.
             environment={
                 "TF_XLA_FLAGS": "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit --tf_xla_min_cluster_size=1"
                 " --tf_xla_enable_lazy_compilation=false"
             },
-            pack=1,
-            weight=0.7,
-            is_extra=True,
+            scheduling=Scheduling(0.7, pack=1, is_extra=True),
         )
     ),
     _litert(),

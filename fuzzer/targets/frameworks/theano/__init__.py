@@ -9,7 +9,7 @@ from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.common import from_template
 from fuzzer.targets.emit.lowering import Call, Lowering
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import IssueForm
+from fuzzer.targets.framework import Installation, IssueForm
 from fuzzer.targets.frameworks import pytensor
 from fuzzer.targets.frameworks.pytensor.table import SHARED
 
@@ -70,16 +70,14 @@ FRAMEWORK = replace(
     module="theano",
     tested_version="1.0.5",
     requirements=lambda version, _device: [f"theano=={version}", "numpy==1.23.5", "scipy<1.11", "setuptools<60"],
-    newest_python=(3, 11),
     imports=_API.imports,
     helpers=_API.body + pytensor.SHARED_HELPERS,
     issue_form=IssueForm(),
     table=TABLE,
     modes=pytensor.shared_modes("theano", _API.imports, _FLAGS),
-    wrap_result=pytensor.marking_size_one_axes("pt.addbroadcast({}, {})"),
-    environment={"THEANO_FLAGS": _FLAGS},
+    writing=replace(pytensor.FRAMEWORK.writing, wrap_result=pytensor.marking_size_one_axes("pt.addbroadcast({}, {})")),
+    process=replace(pytensor.FRAMEWORK.process, environment={"THEANO_FLAGS": _FLAGS}, gibibytes=0.5),
     allowances=_ALLOWANCES,
-    covered_modules=r"theano\.(gof|tensor|scalar|compile)\b",
+    installation=Installation((3, 11), covered_modules=r"theano\.(gof|tensor|scalar|compile)\b"),
     lacks={**pytensor.FRAMEWORK.lacks, "logaddexp": "it has no such op"},
-    gibibytes=0.5,
 )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process, Writing
 from fuzzer.targets.frameworks.torch import modes, shipping, triton
 from fuzzer.targets.frameworks.torch.idiom import IDIOM
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
@@ -26,7 +26,7 @@ _ALLOWANCES = (
     SIGN_OF_NAN,
     *SOFTPLUS_THRESHOLD,
     replace(_VECTOR_ERF, dtypes=HALVES),
-    replace(_VECTOR_ERF, dtypes=("float32",), modes=tuple(mode.name for mode in MODES if mode.needs_compiler)),
+    replace(_VECTOR_ERF, dtypes=("float32",), modes=tuple(mode.name for mode in MODES if mode.needs.cpp_compiler)),
     Allowance("sum", "Its CUDA scan adds in the operand's dtype.", HALVES, ("cumulative_sum",), devices=("cuda",)),
 )
 
@@ -51,9 +51,8 @@ _PLAIN = Framework(
         environment={"PYTORCH_NVML_BASED_CUDA_CHECK": "1"},  # so that asking for a GPU does not start CUDA
         setup=runtime_file(__name__, "full_precision").body,
         is_on_gpu="tensor.is_cuda",
+        limit="torch.cuda.set_per_process_memory_fraction(SHARE)",
     ),
-    limit_gpu="torch.cuda.set_per_process_memory_fraction(SHARE)",
-    commit="torch.version.git_version",
     idiom=IDIOM,
     issue_form=IssueForm(
         "https://github.com/pytorch/pytorch/issues",
@@ -65,33 +64,35 @@ _PLAIN = Framework(
     ),
     table=TABLE,
     constant=constant,
-    captured=lambda tensor: tensor,
     scalar=lambda text, dtype: made("tensor", text, dtype),
     modes=MODES,
     native=NATIVE,
-    immutable=immutable,
-    has_strides=True,
-    wrap_result=wrap_result,
-    environment={
-        "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000
-        "OMP_WAIT_POLICY": "passive",  # idle threads must not spin on cores that other runners need
-        "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # which deterministic algorithms ask for
-        # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
-        "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-        "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
-    },
     not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented"
     r"|is not differentiable with respect to",
     allowances=_ALLOWANCES,
-    # Not the parts of Dynamo that run while it watches for frames, nor those that it traces into.
-    covered_modules=r"torch\._(inductor|decomp|refs|functorch\.(_?aot_autograd|partitioners)"
-    r"|dynamo\.(variables|symbolic_convert|output_graph|side_effects|codegen))\b",
     autodiff=Autodiff(
         style="around",
         start=lambda sources: [f"{name}.requires_grad_()" for name in sources],
         take="gradients({ys}, {xs}, {dys})",
         detached="{}.detach()",
+    ),
+    writing=Writing(captured=lambda tensor: tensor, immutable=immutable, wrap_result=wrap_result, has_strides=True),
+    installation=Installation(
+        commit="torch.version.git_version",
+        # Not the parts of Dynamo that run while it watches for frames, nor those that it traces into.
+        covered_modules=r"torch\._(inductor|decomp|refs|functorch\.(_?aot_autograd|partitioners)"
+        r"|dynamo\.(variables|symbolic_convert|output_graph|side_effects|codegen))\b",
+    ),
+    process=Process(
+        environment={
+            "TORCHINDUCTOR_COMPILE_THREADS": "1",
+            "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000
+            "OMP_WAIT_POLICY": "passive",  # idle threads must not spin on cores that other runners need
+            "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # which deterministic algorithms ask for
+            # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
+            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
+        }
     ),
 )
 FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN), triton.MODE))

@@ -1,31 +1,8 @@
 """Short tests as PyTorch's users write them."""
 
-import re
-
-from fuzzer.graph.calls import changes_shapes
-from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import dtype_of
 from fuzzer.targets.emit.script import listed
 from fuzzer.targets.idiom import Idiom, Texts, Tolerance
-
-_MODULE = "class Model(torch.nn.Module):\n    def forward(self, *xs):\n        return model(*xs)\n"
-_AUTOCAST = "torch.autocast(DEVICE, torch.bfloat16)"
-_BUILDS = {
-    "export": f"{_MODULE}return lambda *xs: torch.export.export(Model(), xs).run_decompositions().module()(*xs)",
-    "aot_inductor": f"{_MODULE}from torch._inductor import aoti_compile_and_package, aoti_load_package\n"
-    "return lambda *xs: aoti_load_package(aoti_compile_and_package(torch.export.export(Model(), xs)))(*xs)",
-    "torchscript": "return lambda *xs: torch.jit.trace(model, xs, check_trace=False)(*xs)",
-    "eager_autocast": f"return {_AUTOCAST}(model)",
-    "autocast": f"return {_AUTOCAST}(torch.compile(model))",
-    "cuda_graphs": 'return torch.compile(model, mode="reduce-overhead")',
-}
-
-
-def _plain_build(mode: str, build: str, graph: Graph) -> str:
-    # Without dynamic=False a size becomes symbolic once it has changed, and only then.
-    needless = r"torch\.compiler\.reset\(\)\n|, options=\{\}" + ("" if changes_shapes(graph) else "|, dynamic=False")
-    # Only with fullgraph does Dynamo trace what depends on data, and a native call may.
-    return _BUILDS.get(mode) or re.sub(needless + (r"|, fullgraph=\w+" if graph.is_portable else ""), "", build)
 
 
 def _assertion(actual: str, expected: str, dtype: str, tolerance: Tolerance | None) -> str:
@@ -50,7 +27,7 @@ IDIOM = Idiom(
         "float64": Tolerance(1e-7, 1e-7),
     },
     assertion=_assertion,
-    plain_build=_plain_build,
+    wrappers={"under_autocast": "torch.autocast(DEVICE, torch.bfloat16)", "copying_outputs": ""},
     gradients=_gradients,
     algebraic_switches=("inductor.joint_graph_constant_folding",),
 )

@@ -1,14 +1,26 @@
 """PyTorch's modes, and the switches that blame tries in each."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Mode, Switch
-from fuzzer.targets.frameworks.switches import with_switches
+from fuzzer.targets.frameworks.torch.backends import EXPORTED, TRACED, has_break, torch_compile
+from fuzzer.targets.mode import (
+    UNCOMPILED,
+    Code,
+    Compilation,
+    Contract,
+    Execution,
+    Instruments,
+    Mode,
+    Needs,
+    Options,
+    Scheduling,
+    Screening,
+    Switch,
+)
 
 # Every value is stored as soon as it is made, and no two loops are merged.
 _NO_FUSION = {"max_fusion_size": 1, "realize_opcount_threshold": 0, "epilogue_fusion": False}
@@ -48,64 +60,46 @@ _PART_KINDS = {
     "bisector.decomposition": ("decomposition",),
 }
 THREADS = 4
-Form = Callable[[dict[str, Any]], str]
 _LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
 _PROBE = runtime_file(__package__, "probe").text
 WARMUP = runtime_file(__package__, "warmup").text
 _SHORT_CUTS = "".join(runtime_file(__package__, name).text for name in ("joint_compile", "cheap_cpp", "less_python"))
+_INDUCTOR = Mode(
+    "",
+    "",
+    torch_compile(),
+    listing=_LISTING,
+    needs=Needs(cpp_compiler=True),
+    execution=Execution(WARMUP, timeout=180),
+    screening=Screening(_SHORT_CUTS, defers=True),
+    instruments=Instruments(_PROBE, runtime_file(__package__, "parts").text),
+)
 
 
-def compiled(arguments: str, before: str = "", around: str = "{}") -> str:
-    # Without the reset Dynamo reaches its recompile limit, and without fullgraph a break: either would run eagerly.
-    function = around.format(f"torch.compile(model, fullgraph=True, {arguments})")
-    return f"{before}torch.compiler.reset()\nreturn {function}"
+def inductor(name: str, about: str, options: Options, scheduling: Scheduling, setup: str = "", **fields: Any) -> Mode:
+    """Gives a mode of Inductor with its switches. `fields` replace those of a plain torch.compile."""
+    mode = replace(_INDUCTOR, name=name, about=about, scheduling=scheduling, **fields)
+    mode = mode.with_options(options).with_setup(setup)
+    switches = [
+        *(_without_options(mode, id_, label, off) for id_, (label, off) in _OPTIONS_OFF.items()),
+        *(_without_subsystem(mode, backend, subsystem) for backend, subsystem in _BISECTOR_SUBSYSTEMS),
+    ]
+    return mode.with_switches(replace(one, part_kinds=_PART_KINDS.get(one.id, ())) for one in switches)
 
 
-def inductor(
-    name: str, about: str, options: dict[str, Any], before: str = "", *, form: Form | None = None, **fields: Any
-) -> Mode:
-    """`form` gives the build from Inductor's options, where that is more than a plain torch.compile."""
-
-    def build(more: dict[str, Any]) -> str:
-        chosen = {**options, **more}
-        if form:
-            return form(chosen)
-        return compiled(f"dynamic={fields.get('dynamic', False)}" + (f", options={chosen}" if chosen else ""), before)
-
-    mode = Mode(
-        name,
-        about,
-        build({}),
-        warmup=WARMUP,
-        probe=_PROBE,
-        short_cuts=_SHORT_CUTS,
-        defers=True,
-        adapt=_allowing_breaks,
-        with_options=build,
-        listing=_LISTING,
-        parts=runtime_file(__package__, "parts").text,
-        needs_compiler=True,
-        first_block_seconds=30 if fields.get("dynamic") else 15,
-        timeout=180,
-        needs_own_process=bool(before),
-    )
-    mode = replace(mode, **fields)
-    options_off = (
-        Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode, build=build(off), devices=_devices_of(off)))
-        for id_, (label, off) in _OPTIONS_OFF.items()
-    )
-    switches = [*options_off, *(_without_subsystem(mode, *part) for part in _BISECTOR_SUBSYSTEMS)]
-    return with_switches(mode, [replace(one, part_kinds=_PART_KINDS.get(one.id, ())) for one in switches])
+def scheduled(weight: float, first_block_seconds: float = 15, **fields: Any) -> Scheduling:
+    """Inductor's first block takes longer than other modes'."""
+    return Scheduling(weight, first_block_seconds=first_block_seconds, **fields)
 
 
-def _devices_of(options: dict[str, Any]) -> tuple[str, ...]:
-    return ("cpu",) if any(name.startswith("cpp.") for name in options) else ("cpu", "cuda")
+def _without_options(mode: Mode, id_: str, label: str, off: Options) -> Switch:
+    devices = ("cpu",) if any(name.startswith("cpp.") for name in off) else ("cpu", "cuda")
+    return Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode.with_options(off), devices=devices))
 
 
 def _without_subsystem(mode: Mode, backend: str, subsystem: str) -> Switch:
     disable = runtime_file(__package__, "bisector").then(f"disable_subsystem({backend!r}, {subsystem!r})")
-    without = replace(mode, build=f"{disable}\n{mode.build}", needs_own_process=True)
-    return Switch(f"bisector.{subsystem}", f"CompilerBisector's {subsystem}", without)
+    return Switch(f"bisector.{subsystem}", f"CompilerBisector's {subsystem}", mode.with_setup(disable))
 
 
 def _cuda_graphs() -> Mode:
@@ -113,11 +107,12 @@ def _cuda_graphs() -> Mode:
         "cuda_graphs",
         "Inductor with CUDA graphs",
         {"triton.cudagraphs": True},
-        form=lambda options: compiled(f"dynamic=False, options={options}", around="copying_outputs({})"),
+        scheduled(1),
+        build=torch_compile(wrapper="copying_outputs"),
         devices=("cuda",),
-        refuses=_writes_to_an_input,
+        contract=Contract(refuses=_writes_to_an_input),
     )
-    return with_switches(mode, [Switch("cuda_graphs", "CUDA graphs", replace(mode, build=compiled("dynamic=False")))])
+    return mode.with_switches([Switch("cuda_graphs", "CUDA graphs", replace(mode, build=_INDUCTOR.build))])
 
 
 def _writes_to_an_input(graph: Graph) -> str | None:
@@ -125,24 +120,28 @@ def _writes_to_an_input(graph: Graph) -> str | None:
     return "Inductor makes no CUDA graph of a function that writes to an input" if is_written else None
 
 
-def _screen(name: str, about: str, build: str, **fields: Any) -> Mode:
-    """It has Inductor's short cuts too, so that the two share a warm runner."""
-    shared = {"warmup": WARMUP, "short_cuts": _SHORT_CUTS, "defers": True, "needs_compiler": True, **fields}
-    return Mode(name, f"{about}; a screen for inductor", build, screens_for="inductor", is_extra=True, **shared)
+def _screen(name: str, about: str, build: Compilation, *, is_for_native_calls: bool = False) -> Mode:
+    """A screen has Inductor's short cuts too, so that the two share a warm runner."""
+    return Mode(
+        name,
+        f"{about}; a screen for inductor",
+        build,
+        needs=_INDUCTOR.needs,
+        execution=Execution(WARMUP),
+        scheduling=Scheduling(3, is_extra=True, is_for_native_calls=is_for_native_calls),
+        screening=replace(_INDUCTOR.screening, screens_for="inductor"),
+    )
 
 
-def _allowing_breaks(graph: Graph, build: str) -> str:
-    return build.replace("fullgraph=True", "fullgraph=False") if _has_break(graph) else build
-
-
-def _has_break(graph: Graph) -> bool:
-    return any(node.op == "graph_break" for node in graph.ops)
+def _passes_only(options: Options, graph: Graph) -> Code:
+    function, statements = torch_compile(backend="passes_only").code(graph)
+    return Code(function, runtime_file(__package__, "passes_only").then(statements))
 
 
 def not_exportable(graph: Graph) -> str | None:
     if graph.gradients:
         return "a decomposed program is for inference"
-    if _has_break(graph) or any(node.type.is_python for node in graph.inputs):
+    if has_break(graph) or any(node.type.is_python for node in graph.inputs):
         return "a program is one graph, whose Python numbers are constants"
     is_aliased = any(node.op == "argument" for node in graph.ops) and any(node.is_write for node in graph.ops)
     return "export takes its arguments to share no memory" if is_aliased else None
@@ -156,86 +155,81 @@ def _not_traceable(graph: Graph) -> str | None:
     return "a trace keeps one copy of each constant, so none may be written" if is_changed else None
 
 
+_THREADED = replace(_INDUCTOR.execution, threads=THREADS)
 MODES = (
-    Mode("eager", "op by op", "return model"),
+    Mode("eager", "op by op", UNCOMPILED),
     Mode(
         "aot_eager",
         "traced by Dynamo and functionalized, without code generation",
-        compiled('dynamic=False, backend="aot_eager"'),
-        warmup="import torch._dynamo, torch._functorch.aot_autograd",
-        adapt=_allowing_breaks,
-        pack=8,
-        weight=0.25,
+        torch_compile(backend='"aot_eager"'),
+        execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
+        scheduling=Scheduling(0.25, pack=8),
     ),
-    inductor("inductor", "torch.compile's default", {}, weight=4),
-    inductor("inductor_dynamic", "Inductor with symbolic sizes", {}, dynamic=True, weight=1.5),
-    inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, weight=0.4),
+    inductor("inductor", "torch.compile's default", {}, scheduled(4)),
+    inductor(
+        "inductor_dynamic",
+        "Inductor with symbolic sizes",
+        {},
+        scheduled(1.5, first_block_seconds=30),
+        build=torch_compile(dynamic=True),
+        contract=Contract(is_dynamic=True),
+    ),
+    inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, scheduled(0.4)),
     # Loop tails and masks follow the vector width, so some bugs of one width never show at the other.
     inductor(
         "inductor_avx2",
         "Inductor with 256-bit vectors, as on a CPU without AVX-512",
         {"cpp.simdlen": 256},
-        weight=2,
+        scheduled(2),
         devices=("cpu",),
-        cpu_feature="avx512f",
+        needs=Needs(cpp_compiler=True, cpu_feature="avx512f"),
     ),
     # Graphs are small, so loops are split among threads from a smaller size than by default.
     inductor(
         "inductor_threads",
         f"Inductor on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
-        f"torch.set_num_threads({THREADS})\n",
-        weight=0.4,
-        threads=THREADS,
+        scheduled(0.4),
+        f"torch.set_num_threads({THREADS})",
+        execution=_THREADED,
         devices=("cpu",),
     ),
     inductor(
         "deterministic",
         f"Inductor with deterministic algorithms, on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
-        f"torch.set_num_threads({THREADS})\ntorch.use_deterministic_algorithms(True)\n",
-        weight=0.25,
-        threads=THREADS,
-        deterministic="does not have a deterministic implementation",
+        scheduled(0.25),
+        f"torch.set_num_threads({THREADS})\ntorch.use_deterministic_algorithms(True)",
+        execution=_THREADED,
+        contract=Contract(is_deterministic=True, refusals="does not have a deterministic implementation"),
     ),
     inductor(
         "max_autotune",
         "Inductor, choosing among its own and library kernels",
         {"max_autotune": True},
-        first_block_seconds=30,
-        weight=0.25,
+        scheduled(0.25, first_block_seconds=30),
     ),
     _cuda_graphs(),
     Mode(
         "export",
         "torch.export, decomposed to the core operator set",
-        "return recorded_per_shape(export_model)",
-        warmup="import torch._dynamo, torch._export, torch.export._trace",
-        refuses=not_exportable,
-        pack=8,
-        weight=0.5,
+        EXPORTED,
+        execution=Execution("import torch._dynamo, torch._export, torch.export._trace"),
+        contract=Contract(refuses=not_exportable),
+        scheduling=Scheduling(0.5, pack=8),
     ),
     Mode(
         "torchscript",
         "torch.jit.trace, run until it is optimized",
-        "return recorded_per_shape(trace_model)",
-        removed="module 'torch.jit' has no attribute 'trace'",
-        refuses=_not_traceable,
-        pack=1,
-        weight=0.5,
+        TRACED,
+        contract=Contract(refuses=_not_traceable, removed="module 'torch.jit' has no attribute 'trace'"),
+        scheduling=Scheduling(0.5, pack=1),
     ),
-    _screen(
-        "inductor_passes",
-        "Inductor's graph passes without code generation",
-        runtime_file(__package__, "passes_only").then(compiled("dynamic=False, backend=passes_only")),
-        adapt=_allowing_breaks,
-        weight=3,
-    ),
+    _screen("inductor_passes", "Inductor's graph passes without code generation", Compilation(_passes_only)),
     _screen(
         "decomposed",
         "Inductor's decompositions, run eagerly",
-        runtime_file(__package__, "decomposed").then("return decomposing(model)"),
+        Compilation(Code("model", runtime_file(__package__, "decomposed").text.strip()), wrapper="decomposing"),
         is_for_native_calls=True,
-        weight=3,
     ),
 )

@@ -1,13 +1,18 @@
 """The ways in which people ship a compiled model, as further modes of PyTorch."""
 
+from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.framework import Framework, Mode
-from fuzzer.targets.frameworks.torch.modes import compiled, inductor, not_exportable
+from fuzzer.targets.framework import Framework
+from fuzzer.targets.frameworks.torch.backends import FROZEN, PACKAGED, torch_compile
+from fuzzer.targets.frameworks.torch.modes import inductor, not_exportable, scheduled
+from fuzzer.targets.mode import UNCOMPILED, Contract, Mode, Options, Scheduling, Screening
 
-# These compile their C++ in ways of their own, or reset the compiler between calls. Kernels cannot be put off there.
-_STOCK: dict[str, Any] = {"short_cuts": "", "defers": False, "is_extra": True, "first_block_seconds": 30, "weight": 0.4}
+
+def _without_short_cuts(name: str, about: str, options: Options, pack: int, **fields: Any) -> Mode:
+    """These modes compile their C++ in ways of their own, or reset the compiler between calls."""
+    return inductor(name, about, options, scheduled(0.4, 30, pack=pack, is_extra=True), screening=Screening(), **fields)
 
 
 def _changes_its_arguments(graph: Graph) -> bool:
@@ -34,46 +39,45 @@ def _not_for_autocast(graph: Graph) -> str | None:
     return None if is_cast else "autocast leaves these ops as they are"
 
 
+def _not_packageable(graph: Graph) -> str | None:
+    return not_exportable(graph) or (None if graph.inputs else "a package needs an input")
+
+
 MODES = (
     inductor(
         "inductor_automatic",
         "torch.compile with no arguments: a size or a number becomes symbolic once it has changed",
         {},
-        form=lambda options: compiled(f"options={options}"),
-        dynamic=True,
-        is_extra=True,
-        weight=1,
+        scheduled(1, first_block_seconds=30, is_extra=True),
+        build=torch_compile(dynamic=None),
+        contract=Contract(is_dynamic=True),
     ),
     inductor(
         "channels_last",
         "Inductor on inputs whose channels come last in memory",
         {},
-        form=lambda options: compiled(f"dynamic=False, options={options}", around="on_channels_last({})"),
-        refuses=_not_for_channels_last,
-        is_extra=True,
-        weight=0.4,
+        scheduled(0.4, is_extra=True),
+        build=torch_compile(wrapper="on_channels_last"),
+        contract=Contract(refuses=_not_for_channels_last),
     ),
-    inductor(
+    _without_short_cuts(
         "freezing",
         "Inductor with the inputs after the first as frozen weights",
         {"freezing": True},
-        form=lambda options: f"return frozen(fullgraph=True, options={options})",
-        refuses=_not_freezable,
-        holds_weights=True,
-        listing="",
         pack=1,
-        **_STOCK,
+        build=FROZEN,
+        contract=Contract(refuses=_not_freezable, holds_weights=True),
+        listing="",
     ),
-    inductor("cpp_wrapper", "Inductor with its C++ wrapper", {"cpp_wrapper": True}, pack=16, **_STOCK),
-    inductor(
+    _without_short_cuts("cpp_wrapper", "Inductor with its C++ wrapper", {"cpp_wrapper": True}, pack=16),
+    _without_short_cuts(
         "aot_inductor",
         "AOTInductor: exported, compiled to a package, and loaded",
         {},
-        form=lambda options: f"return recorded_per_shape(lambda arguments: packaged(arguments, {options}))",
-        refuses=lambda graph: not_exportable(graph) or (None if graph.inputs else "a package needs an input"),
-        listing="",
         pack=16,
-        **_STOCK,
+        build=PACKAGED,
+        contract=Contract(refuses=_not_packageable),
+        listing="",
     ),
 )
 
@@ -84,20 +88,18 @@ def autocast_modes(api: Framework) -> tuple[Mode, ...]:
         Mode(
             "eager_autocast",
             "op by op, under autocast to bfloat16",
-            "return under_autocast(model)",
+            replace(UNCOMPILED, wrapper="under_autocast"),
             api=api,
-            refuses=_not_for_autocast,
-            is_extra=True,
-            is_own_reference=True,
+            contract=Contract(refuses=_not_for_autocast, is_own_reference=True),
+            scheduling=Scheduling(is_extra=True),
         ),
         inductor(
             "autocast",
             "Inductor under autocast to bfloat16",
             {},
-            form=lambda options: compiled(f"dynamic=False, options={options}", around="under_autocast({})"),
+            scheduled(0.6, is_extra=True),
+            build=torch_compile(wrapper="under_autocast"),
             api=api,
-            refuses=_not_for_autocast,
-            is_extra=True,
-            weight=0.6,
+            contract=Contract(refuses=_not_for_autocast),
         ),
     )

@@ -1,15 +1,16 @@
 """Apache TVM, through Relax. `model` emits one dataflow block."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Mode, Switch
-from fuzzer.targets.frameworks.switches import with_switches
+from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Process, Writing
+from fuzzer.targets.framework import Installation as Installation
 from fuzzer.targets.frameworks.tvm.table import LACKS, TABLE
+from fuzzer.targets.mode import Code, Compilation, Instruments, Mode, Options, Scheduling, Switch
 
 _HELPERS = runtime_file(__name__, "helpers")
 _LISTING = runtime_file(__name__, "listing").then("return generated_code(compiled, *arguments)")
@@ -31,18 +32,19 @@ _REWRITES = (
 )
 
 
-def _build(passes: Sequence[str]) -> str:
-    return f"return machine({', '.join(map(repr, passes))})"
+def _machine(passes: Options, _graph: Graph) -> Code:
+    return Code(f"machine({', '.join(repr(name) for name, is_on in passes.items() if is_on)})")
 
 
 def _pipeline(name: str, about: str, passes: Sequence[str], weight: float = 1) -> Mode:
-    mode = Mode(name, about, _build(passes), pack=1, weight=weight, listing=_LISTING, probe=_PROBE)
+    build, scheduling = Compilation(_machine, dict.fromkeys(passes, True)), Scheduling(weight, pack=1)
+    mode = Mode(name, about, build, listing=_LISTING, scheduling=scheduling, instruments=Instruments(_PROBE))
     switches = (
-        Switch(off, f"Relax's {off}", replace(mode, build=_build([kept for kept in passes if kept != off])))
+        Switch(off, f"Relax's {off}", mode.with_options({off: False}))
         for off in passes
         if off not in ("LegalizeOps", "AnnotateTIROpPattern", "FuseTIR")
     )
-    return with_switches(mode, switches)
+    return mode.with_switches(switches)
 
 
 _ALLOWANCES = (
@@ -92,8 +94,6 @@ FRAMEWORK = Framework(
         _pipeline("fused", "the default pipeline: constants folded and ops fused", _FUSION, weight=0.15),
         _pipeline("rewritten", "the same, after the optional rewrites", (*_REWRITES, *_FUSION)),
     ),
-    wrap_result=lambda _call, text: f"emit({text})",
-    environment={"TVM_NUM_THREADS": "1"},
     # Even the baseline is a whole compile, so these name each plain refusal, and no failure of the code generator.
     not_implemented=(
         r"^NotImplementedError|requires the input tensor to have float|FPrimalGradient has not been registered"
@@ -102,5 +102,6 @@ FRAMEWORK = Framework(
     lacks=LACKS,
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
     allowances=_ALLOWANCES,
-    gibibytes=0.6,
+    writing=Writing(wrap_result=lambda _call, text: f"emit({text})"),
+    process=Process(environment={"TVM_NUM_THREADS": "1"}, gibibytes=0.6),
 )

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from fuzzer.targets.allowances import Allowance, either_sign
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Mode, Switch
-from fuzzer.targets.frameworks.switches import check_name_in_libraries, with_switches
+from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.mode import Mode, Screening, Switch
 
 _HALVED = "It takes exp(x + ln 1/2) so as not to overflow early, and that sum rounds by up to x / 2 eps."
 _RATIONAL = "Its rational approximation of log1p is weakest where it hands over to log, at sqrt(2) - 1: by 117 eps."
@@ -22,8 +22,7 @@ _PASSES = ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", 
 
 def with_xla_switches(mode: Mode) -> Mode:
     def switch(id_: str, label: str, flags: str, known_as: str) -> Switch:
-        build = f'import os\nos.environ["XLA_FLAGS"] = "{flags}"\n{mode.build}'
-        without = replace(mode, build=build, needs_own_process=True, short_cuts="")
+        without = mode.with_setup(f'import os\nos.environ["XLA_FLAGS"] = "{flags}"')
         return Switch(f"xla.{id_}", f"XLA's {label}", without, check_name_in_libraries(known_as))
 
     exact_min_max = "--xla_cpu_enable_fast_min_max=false --xla_gpu_enable_fast_min_max=false"
@@ -32,4 +31,4 @@ def with_xla_switches(mode: Mode) -> Mode:
         *(switch(name, f"{name} pass", f"--xla_disable_hlo_passes={name}", name) for name in _PASSES),
         switch("llvm", "LLVM optimizations", "--xla_backend_optimization_level=0", "xla_backend_optimization_level"),
     ]
-    return with_switches(replace(mode, short_cuts=_SHORT_CUTS), switches)
+    return replace(mode, screening=Screening(_SHORT_CUTS)).with_switches(switches)

@@ -17,7 +17,7 @@ BASELINES = [
     (framework.name, mode.name)
     for framework in map(find_framework, BUILT_IN)
     for mode in framework.modes
-    if mode is framework.baseline_of(mode) and not (framework.planted or mode.is_own_reference)
+    if mode is framework.baseline_of(mode) and not (framework.planted or mode.contract.is_own_reference)
 ]
 
 

@@ -67,7 +67,7 @@ def output_of(session, source):
 @pytest.mark.parametrize("name", ON_GPUS)
 def test_no_warm_up_starts_cuda_and_no_self_test_passes(name, cuda_log):
     with session_on_cuda(name) as session:
-        modes = [mode for mode in session.framework.modes if "cuda" in mode.devices and not mode.interprets]
+        modes = [mode for mode in session.framework.modes if "cuda" in mode.devices and not mode.execution.interprets]
         for mode in modes:
             session.start(mode)
         assert callers_in(cuda_log) == set()

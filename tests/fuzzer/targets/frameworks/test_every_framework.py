@@ -54,7 +54,9 @@ def test_every_mode_runs_a_pack(examiner, warnings_logged):
 
 
 def test_every_probe_and_short_cut_passes_the_self_test(examiner, warnings_logged):
-    for mode in {(mode.probe, mode.short_cuts): mode for mode in examiner.session.target.modes[:0:-1]}.values():
+    for mode in {
+        (mode.instruments.probe, mode.screening.short_cuts): mode for mode in examiner.session.target.modes[:0:-1]
+    }.values():
         self_test(examiner.screening(), mode, probes=True)
     assert warnings_logged == []
 
@@ -116,7 +118,9 @@ def test_a_listing_shows_the_generated_code(examiner):
 def test_a_probe_tells_what_the_compiler_did_to_each_graph(examiner_of, target, mode, text, activity):
     examiner = examiner_of(target)
     mode = find_mode(examiner.framework, mode)
-    baseline_runs = [examiner.run_baseline(with_x(f"output({one})")) for one in ("sort(x)", text)[mode.pack == 1 :]]
+    baseline_runs = [
+        examiner.run_baseline(with_x(f"output({one})")) for one in ("sort(x)", text)[mode.scheduling.pack == 1 :]
+    ]
     *others, ours = examiner.run_pack(baseline_runs, mode, probe=True)
     assert any(note.startswith(activity) for note, _ in ours.outcome.activity)
     assert not any(note.startswith(activity) for other in others for note, _ in other.outcome.activity)
@@ -212,14 +216,14 @@ def test_a_real_bug_is_shrunk_blamed_and_exported(target, mode, text, verdict, s
 def test_a_pytensor_rewrite_that_only_logs_its_failure_is_an_error(examiner_of):
     examiner = examiner_of("pytensor:rewritten")
     mode = find_mode(examiner.framework, "rewritten")
-    failing = replace(mode, build=FAILING_REWRITE + mode.build, needs_own_process=True)
+    failing = mode.with_setup(FAILING_REWRITE)
     assert examiner.examine(with_x("output(tanh(x))"), failing).judgement.verdict == "error"
 
 
 def test_a_failed_rewrite_does_not_hide_a_wrong_value_in_pytensor(examiner_of):
     examiner = examiner_of("pytensor:rewritten")
     mode = find_mode(examiner.framework, "rewritten")
-    failing = replace(mode, build=FAILING_REWRITE + mode.build, needs_own_process=True)
+    failing = mode.with_setup(FAILING_REWRITE)
     assert examiner.examine(with_x("output(tanh(x), exp(x) // 1)"), failing).judgement.verdict == "wrong-value"
 
 
@@ -244,7 +248,7 @@ def test_a_script_shows_a_result_that_mxnet_never_writes(examiner_of, tmp_path):
     examiner = examiner_of("mxnet:imperative")
     # MXNet skips this gradient's kernel. The fill makes that show in this runner too, whatever it ran before.
     filling = "import ctypes\nctypes.CDLL(None).mallopt(-6, 0xBE)\n"
-    mode = replace(examiner.baseline, build=filling + examiner.baseline.build)
+    mode = examiner.baseline.with_setup(filling)
     graph = parse('x = input((), "float32", values=1)\noutput(grad(sum(x + input((0,), "float32", values=[])) + x, x))')
     examiner.session.refresh(mode)
     outcome = examiner.session.run(graph, mode)

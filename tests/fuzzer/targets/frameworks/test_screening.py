@@ -1,7 +1,6 @@
 """Short cuts and line coverage, on real frameworks."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -42,7 +41,7 @@ def test_kernels_are_compiled_together_under_the_settings_that_made_them(torch):
 @pytest.mark.parametrize(("fault", "verdict"), [("1 / 0", "error"), ("__import__('os').abort()", "crash")])
 def test_a_graph_that_fails_to_run_spoils_no_other(torch, fault, verdict):
     inductor = find_mode(torch.framework, "inductor")
-    failing = replace(inductor, build=f"if 'tan' in model.__code__.co_names:\n    {fault}\n{inductor.build}")
+    failing = inductor.with_setup(f"if 'tan' in model.__code__.co_names:\n    {fault}")
     graphs = [with_x(f"output({op}(x) + 1)") for op in ("sin", "tan", "cos")]
     assert verdicts(screened(torch, failing, *graphs)) == ["ok", verdict, "ok"]
 
@@ -51,7 +50,7 @@ def test_the_short_cuts_in_python_leave_inductors_code_as_it_is(torch):
     graph = with_x("u = reshape(roll(x, 2).mT, (3, 5))\noutput(sum(tile(u, (4, 4)), axis=0), repeat(u, 7)[1::2] + 1)")
     stock = find_mode(torch.framework, "inductor")
     short_cuts = runtime_file("fuzzer.targets.frameworks.torch", "less_python").text
-    quick = replace(stock, build=f"exec({short_cuts!r}, {{}})\n{stock.build}", needs_own_process=True)
+    quick = stock.with_setup(f"exec({short_cuts!r}, {{}})")
 
     def kernels(mode):
         torch.session.refresh(mode)

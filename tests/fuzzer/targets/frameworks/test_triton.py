@@ -1,7 +1,5 @@
 """Inductor's Triton kernels in the interpreter, as they are and with slips planted in their text."""
 
-from dataclasses import replace
-
 import pytest
 
 from corpus.export.explain import blame_sentences
@@ -28,8 +26,7 @@ def with_slip(torch, old, new):
         "AsyncCompile.stock = getattr(AsyncCompile, 'stock', AsyncCompile.triton)\n"
         f"AsyncCompile.triton = lambda self, name, text, **_: self.stock(name, text.replace({old!r}, {new!r}))\n"
     )
-    build = mode.build.replace("torch.compiler.reset()", f"{slip}torch.compiler.reset()")
-    return replace(mode, build=build, needs_own_process=True)
+    return mode.with_setup(slip)
 
 
 def test_reductions_scans_sorts_and_bfloat16_are_right(torch):
@@ -57,5 +54,5 @@ def test_a_finding_says_that_it_was_interpreted_and_its_script_stands_alone(torc
     suspect = torch.examine(parse('x = input((4,), "float32", values=inf)\noutput(x * 0)'), mode)
     finding = finding_of(confirm(torch, suspect), torch.session, "test")
     assert "interpreted on a CPU. No GPU has confirmed it." in blame_sentences(finding)[0]
-    monkeypatch.setenv("PYTHONPATH", str(folder_with(mode.packages[0], torch.session.target.python) or ""))
+    monkeypatch.setenv("PYTHONPATH", str(folder_with(mode.needs.packages[0], torch.session.target.python) or ""))
     assert "REPRODUCED" in run_script(finding, tmp_path, torch.session.target.python).stdout

@@ -3,9 +3,8 @@
 import textwrap
 
 from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.framework import Package
-from fuzzer.targets.frameworks.switches import with_switches
-from fuzzer.targets.frameworks.torch.modes import WARMUP, compiled, inductor
+from fuzzer.targets.frameworks.torch.modes import WARMUP, inductor, scheduled
+from fuzzer.targets.mode import Contract, Execution, Needs, Package, Screening
 
 _COMPILER = runtime_file(__name__, "compile_server").then("serve()")
 _SHIMS = "\n".join(
@@ -30,15 +29,12 @@ _MODE = inductor(
     "triton_interpreted",
     "Inductor's Triton kernels, interpreted on a CPU with every access checked",
     {},
-    form=lambda options: compiled(f"dynamic=False, options={options}", before=_INSTALL),
+    scheduled(1, pack=1, is_extra=True),
+    _INSTALL,
     environment={"TRITON_INTERPRET": "1"},
-    packages=(Package("triton", "triton==3.7.1"),),
-    interprets="inductor",
-    warmup=f"import torch\n{_INSTALL}\n{WARMUP}",
-    refusals="the interpreter cannot run this kernel",
-    is_extra=True,
-    pack=1,
-    short_cuts="",
-    defers=False,
+    needs=Needs(cpp_compiler=True, packages=(Package("triton", "triton==3.7.1"),)),
+    execution=Execution(f"import torch\n{_INSTALL}\n{WARMUP}", timeout=180, interprets="inductor"),
+    contract=Contract(refusals="the interpreter cannot run this kernel"),
+    screening=Screening(),
 )
-MODE = with_switches(_MODE, (switch for switch in _MODE.switches if "cuda" in switch.mode.devices))
+MODE = _MODE.with_switches(switch for switch in _MODE.switches if "cuda" in switch.mode.devices)
