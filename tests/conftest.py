@@ -1,7 +1,9 @@
 import copy
 import logging
+import os
 import re
 import shutil
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -11,9 +13,11 @@ from hypothesis import HealthCheck, settings
 
 from fuzzer.log import logging_to
 from fuzzer.targets.frameworks import BUILT_IN
+from fuzzer.targets.install.environments import cache_dir
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
+from tests.support import caching_compiler
 from tests.support.helpers import corpus_of, fault_graph, findings_of
 
 settings.register_profile(
@@ -24,6 +28,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--write-docs", action="store_true", help="rewrite the generated pages under docs/")
+
+
+def pytest_configure(config):
+    """Puts a g++ that caches what it builds on the PATH. The xdist workers inherit that PATH."""
+    if sys.platform == "linux" and shutil.which("g++") and not hasattr(config, "workerinput"):
+        folder = caching_compiler.install(cache_dir() / "test-compiles")
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.hookimpl(tryfirst=True)
