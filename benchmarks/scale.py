@@ -18,8 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cluster.coordinator import Coordinator
+from cluster.jobs import FuzzJob, TargetModes
 from cluster.journal import Journal
-from cluster.messages import BatchStats, Block, Done, Ready, TargetModes
+from cluster.messages import BatchStats, Done, Ready
 from cluster.progress import Progress
 from cluster.settings.model import Settings
 from cluster.worker.tally import SEND_EVERY_SECONDS
@@ -51,7 +52,7 @@ class SyntheticPool:
 
     def submit(self, worker, block, _seconds_left):
         pickle.dumps(block)
-        if not isinstance(block, Block):  # a finding, whose shrunk stage is on its way already
+        if not isinstance(block, FuzzJob):  # a finding, whose shrunk stage is on its way already
             self.send(BLOCK_SECONDS, worker, Done())
             return
         parts = BLOCK_SECONDS // SEND_EVERY_SECONDS

@@ -1,4 +1,4 @@
-"""Hands out tasks, takes in events, and alone writes the corpus. It knows workers only as a Pool."""
+"""Hands out jobs, takes in events, and alone writes the corpus. It knows workers only as a Pool."""
 
 import time
 from collections import Counter
@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from cluster.feedback import Feedback
+from cluster.job_queue import JobQueue
+from cluster.jobs import Duplicate, FuzzJob, Job, QueuedJob, ShrinkJob
 from cluster.journal import Journal
 from cluster.messages import (
     Activity,
     BatchStats,
-    Block,
     Done,
     Doubt,
-    Duplicate,
     Event,
     Evicted,
     Gone,
@@ -23,12 +23,10 @@ from cluster.messages import (
     Located,
     Notice,
     Ready,
-    Task,
 )
 from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
 from cluster.settings.model import GRACE_SECONDS
-from cluster.shrink_queue import ShrinkQueue
 from cluster.writer import Writer
 from corpus.store.finding import Finding
 from corpus.triage.bucket import Bucket
@@ -46,13 +44,13 @@ FRUITLESS_LIMIT = 500
 
 
 class Pool(Protocol):
-    """Workers come and go. Each has a number that is never used again."""
+    """The workers, who come and go. Each has a number that is never used again."""
 
     @property
     def size(self) -> int:
-        """How many there are, with those that are still starting."""
+        """The number of workers, with those that are still starting."""
 
-    def submit(self, worker: int, task: Task, seconds_left: float) -> None: ...
+    def submit(self, worker: int, job: Job, seconds_left: float) -> None: ...
 
     def teach(self, known: Sequence[KnownBug]) -> None:
         """Adds to what every worker knows, even one that is busy or yet to come."""
@@ -64,7 +62,7 @@ class Pool(Protocol):
 class _Worker:
     offer: Ready
     started: set[int] = field(default_factory=set)  # the targets that it has been given
-    task: Task | None = None
+    job: Job | None = None
     since: float = 0
 
 
@@ -80,7 +78,7 @@ class Coordinator:
         self._feedback = Feedback(self._settings, journal.campaign, bucket_index.corpus.seeds())
         self._writer = Writer(journal, progress)
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
-        self._queue = ShrinkQueue(unshrunk)
+        self._queue = JobQueue(map(self._shrink_job, unshrunk))
         self._workers: dict[int, _Worker] = {}
         self._idle: list[int] = []
         self._known: set[KnownBug] = set()
@@ -118,7 +116,7 @@ class Coordinator:
                 self._writer.write_what_is_due()
                 watch(None)
             self._take_events(pool, 0, watch)
-            self._note_unfinished_blocks(watch)
+            self._note_unfinished_jobs(watch)
         except BaseException:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
                 self._writer.close("failed")
@@ -139,12 +137,12 @@ class Coordinator:
         return is_busy or not wanted or progress.done < wanted
 
     def _fuzzing_workers(self) -> list[int]:
-        """Those that have a block of graphs, and are past starting its modes."""
+        """Gives the workers that have graphs to fuzz, and are past starting the modes for them."""
         activities = self._progress.activities
-        busy = [number for number, worker in self._workers.items() if isinstance(worker.task, Block)]
+        busy = [number for number, worker in self._workers.items() if isinstance(worker.job, FuzzJob)]
         return [number for number in busy if number not in activities or activities[number].verb != "starting"]
 
-    def _note_unfinished_blocks(self, watch: Callable[[Event | None], None]) -> None:
+    def _note_unfinished_jobs(self, watch: Callable[[Event | None], None]) -> None:
         """A worker that is left behind at the end of the time may hold a failure that it has not reported."""
         if self._progress.interrupted or self._progress.stopped_at_first:
             return
@@ -155,48 +153,53 @@ class Coordinator:
 
     def _awaits_shrinking(self) -> bool:
         """Until a finding is shrunk, it may yet turn out to be a bug that is known."""
-        is_shrinking = self._queue or any(isinstance(worker.task, Finding) for worker in self._workers.values())
+        is_shrinking = self._queue or self._queue.running
         return bool(is_shrinking) and not any(bucket.is_shrunk for bucket in self._failing)
 
     def _hand_out(self, pool: Pool) -> None:
         for number in list(self._idle):
             worker = self._workers[number]
-            if task := self._finding_for(worker) or self._block_for(worker, pool.size):
+            if job := self._queued_job_for(worker) or self._fuzz_job_for(worker, pool.size):
                 self._idle.remove(number)
-                worker.task, worker.since = task, time.monotonic()
-                pool.submit(number, task, self._progress.seconds_left)
+                worker.job, worker.since = job, time.monotonic()
+                pool.submit(number, job, self._progress.seconds_left)
 
-    def _finding_for(self, worker: _Worker) -> Finding | None:
-        """Shrinking keeps to its share only while there is a clock for fuzzing to lose against."""
+    def _shrink_job(self, finding: Finding) -> ShrinkJob:
+        return ShrinkJob(finding, self._settings.limits.shrink_seconds)
+
+    def _queued_job_for(self, worker: _Worker) -> QueuedJob | None:
+        """The queue keeps to its share only while fuzzing has a limited time, and could lose by it."""
         seconds_left = self._progress.seconds_left
         if not self._queue or seconds_left + GRACE_SECONDS < _LEAST_SHRINK_SECONDS:
             return None
         has_rival = seconds_left > 0 and not self._settings.graphs and not self._failing
-        if has_rival and not self._queue.is_due(len(self._workers)):
+        if has_rival and not self._queue.is_within_share(len(self._workers)):
             return None
-        return self._queue.take(lambda finding: self._should_shrink(worker, finding))
+        return self._queue.take(lambda job: self._should_run(worker, job))
 
-    def _should_shrink(self, worker: _Worker, finding: Finding) -> bool:
-        """A worker that has not started the target leaves the finding to one that has."""
-        place = self._place_for(worker, finding)
+    def _should_run(self, worker: _Worker, job: QueuedJob) -> bool:
+        """A worker that has not started the job's target leaves the job to a worker that has."""
+        place = self._place_for(worker, job)
         if place is None or place in worker.started:
             return place is not None
-        return not any(self._place_for(other, finding) in other.started for other in self._workers.values())
+        return not any(self._place_for(other, job) in other.started for other in self._workers.values())
 
-    def _place_for(self, worker: _Worker, finding: Finding) -> int | None:
-        """That of the finding's target, if the worker can run it."""
-        for offered in worker.offer.targets if finding.device in (worker.offer.device, "cpu") else ():
-            if self._targets[offered.target].label == finding.target and finding.mode in offered.modes:
+    def _place_for(self, worker: _Worker, job: QueuedJob) -> int | None:
+        """Gives the place of the job's target in the campaign, or None if the worker cannot run the job."""
+        if job.device not in (worker.offer.device, "cpu"):
+            return None
+        for offered in worker.offer.targets:
+            if self._targets[offered.target].label == job.target and job.mode in (None, *offered.modes):
                 return offered.target
         return None
 
-    def _block_for(self, worker: _Worker, workers: int) -> Block | None:
+    def _fuzz_job_for(self, worker: _Worker, workers: int) -> FuzzJob | None:
         if self._progress.seconds_left <= 0 or self._failing or self._is_hopeless:
             return None
-        if (block := self._schedule.take(worker.offer, worker.started, self._progress.done, workers)) is None:
+        if (job := self._schedule.take(worker.offer, worker.started, self._progress.done, workers)) is None:
             return None
-        worker.started.update(assigned.target for assigned in block.targets)
-        return self._feedback.with_seeds(block)
+        worker.started.update(assigned.target for assigned in job.targets)
+        return self._feedback.with_seeds(job)
 
     def _take_events(self, pool: Pool, timeout: float, watch: Callable[[Event | None], None]) -> None:
         for worker, event in pool.poll(timeout):
@@ -207,7 +210,7 @@ class Coordinator:
                 self._failing = self._progress.failing()
 
     def _take(self, pool: Pool, worker: int, event: Event) -> bool:
-        """Whether the event is news."""
+        """Acts on an event, and returns whether the user has yet to hear of it."""
         progress = self._progress
         match event:
             case BatchStats():
@@ -246,9 +249,9 @@ class Coordinator:
         if has_new_hits and self._settings.gate:
             self._writer.write_batch()
         self._schedule.note_reaching(stats.reaching)
-        if worker in self._workers and isinstance(block := self._workers[worker].task, Block):
-            self._schedule.reward_seeds(block, [seed.signal for seed in seeds])
-            # A start is paid once, and says nothing of what the mode's next block will cost.
+        if worker in self._workers and isinstance(job := self._workers[worker].job, FuzzJob):
+            self._schedule.reward_seeds(job, [seed.signal for seed in seeds])
+            # A start is paid once, and says nothing of what the mode's next job will cost.
             self._workers[worker].since += stats.seconds.get("start", 0)
         if progress.done > before:
             self._fruitless = 0
@@ -264,10 +267,10 @@ class Coordinator:
             self._progress.note_offer(self._targets[offered.target], offered.modes)
 
     def _take_back(self, number: int, *, is_gone: bool) -> None:
-        """A lost block is not run again, so no graph can take down one worker after another."""
+        """Accounts for a worker's job, which is finished or else lost with the worker."""
         if (worker := self._workers.get(number)) is None:
             return
-        task, worker.task = worker.task, None
+        job, worker.job = worker.job, None
         self._progress.activities.pop(number, None)
         if is_gone:
             del self._workers[number]
@@ -275,17 +278,15 @@ class Coordinator:
             self._progress.workers = len(self._workers)
         else:
             self._idle.append(number)
-        if task is None:
+        if job is None:
             return
         self._progress.start_clock()
-        self._schedule.give_back(task, time.monotonic() - worker.since)
-        self._queue.give_back(task, time.monotonic() - worker.since)
-        if isinstance(task, Block):
-            for assigned in task.targets if is_gone else ():
+        self._schedule.give_back(job, time.monotonic() - worker.since)
+        self._queue.give_back(job, time.monotonic() - worker.since, is_lost=is_gone)
+        if isinstance(job, FuzzJob):
+            for assigned in job.targets if is_gone else ():
                 self._progress.doubts[self._targets[assigned.target].label, "a worker was lost with its graphs"] = None
-            self._check_fruitful(0 if is_gone else len(task.indices))
-        elif is_gone:
-            self._queue.retry(task)
+            self._check_fruitful(0 if is_gone else len(job.indices))
 
     def _store(self, pool: Pool, finding: Finding) -> bool:
         self._progress.findings.add(finding.id)
@@ -298,10 +299,10 @@ class Coordinator:
         is_new = finding.bucket not in self._shrunk_buckets
         if finding.stage == "shrunk" and is_new:
             self._shrunk_buckets.add(finding.bucket)
-            self._queue.drop(finding.bucket)
+            self._queue.drop_shrinks(finding.bucket)
             self._schedule.reward_bucket(finding)
         elif finding.stage == "confirmed" and self._settings.minimize:
-            self._queue.add(finding)
+            self._queue.add(self._shrink_job(finding))
         if is_new and (finding.stage == "shrunk" or not self._settings.minimize):
             self._progress.last_new_bucket = self._progress.seconds
         # Until it is shrunk, a finding's signature is all that it can be recognised by.

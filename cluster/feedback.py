@@ -1,4 +1,4 @@
-"""Connects a campaign to the seed pools: adds seeds and guidance to each block, and makes rows of new seeds."""
+"""Connects a campaign to the seed pools: adds seeds and guidance to each job, and makes rows of new seeds."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,17 @@ from importlib.resources import files
 from random import Random
 
 from cluster.aim import Aim
-from cluster.messages import Block, Located
+from cluster.jobs import FuzzJob
+from cluster.messages import Located
 from cluster.settings.model import Settings
 from corpus.store.seeds import USER_SEED, Seed, new_seed
 from mutators.search.chooser import Guidance
 from mutators.search.seed_pool import SeedPool
 from mutators.search.signal import SearchReport, Signal
 
-# One graph in this many is a mutant of a seed. The number shares no factor with the size of a block.
+# One graph in this many is a mutant of a seed. The number shares no factor with the size of a job.
 MUTANT_EVERY = 3
-_USER_SEEDS_PER_BLOCK = 32
+_USER_SEEDS_PER_JOB = 32
 
 
 class Feedback:
@@ -48,30 +49,30 @@ class Feedback:
             for seed in self._pools[framework].learn(report)
         ]
 
-    def with_seeds(self, block: Block) -> Block:
-        """Adds the user's seeds that the block's modes have not run yet, and the parents of its mutants."""
-        block = self._with_user_seeds_only(block) if self._settings.graphs else self._with_all_seeds(block)
-        aim = self._aims.get(self._frameworks[block.targets[0].target])
-        return replace(block, guidance=aim.guidance_for(block)) if aim else block
+    def with_seeds(self, job: FuzzJob) -> FuzzJob:
+        """Adds the user's seeds that the job's modes have not run yet, and the parents of its mutants."""
+        job = self._with_user_seeds_only(job) if self._settings.graphs else self._with_all_seeds(job)
+        aim = self._aims.get(self._frameworks[job.targets[0].target])
+        return replace(job, guidance=aim.guidance_for(job)) if aim else job
 
-    def _with_all_seeds(self, block: Block) -> Block:
-        pool = self._pools[self._frameworks[block.targets[0].target]]
-        parents = {index: parent for index in block.indices[::MUTANT_EVERY] if (parent := pool.pick_parent())}
+    def _with_all_seeds(self, job: FuzzJob) -> FuzzJob:
+        pool = self._pools[self._frameworks[job.targets[0].target]]
+        parents = {index: parent for index in job.indices[::MUTANT_EVERY] if (parent := pool.pick_parent())}
         return replace(
-            block,
-            shared=block.shared + self._next_user_seeds(block, _USER_SEEDS_PER_BLOCK),
+            job,
+            shared=job.shared + self._next_user_seeds(job, _USER_SEEDS_PER_JOB),
             guidance=Guidance(parents, pool.mutator_weights()),
         )
 
-    def _with_user_seeds_only(self, block: Block) -> Block:
+    def _with_user_seeds_only(self, job: FuzzJob) -> FuzzJob:
         """With --graphs, what runs must depend neither on timing nor on what the corpus held before."""
         seeds = self._user_seeds
-        mutants = [index for index in block.indices if seeds and index % MUTANT_EVERY == 0]
+        mutants = [index for index in job.indices if seeds and index % MUTANT_EVERY == 0]
         parents = {index: seeds[index // MUTANT_EVERY % len(seeds)] for index in mutants}
-        return replace(block, shared=self._next_user_seeds(block, len(seeds)), guidance=Guidance(parents))
+        return replace(job, shared=self._next_user_seeds(job, len(seeds)), guidance=Guidance(parents))
 
-    def _next_user_seeds(self, block: Block, count: int) -> tuple[str, ...]:
-        modes = [(assigned.target, name) for assigned in block.targets for name in assigned.modes]
+    def _next_user_seeds(self, job: FuzzJob, count: int) -> tuple[str, ...]:
+        modes = [(assigned.target, name) for assigned in job.targets for name in assigned.modes]
         first = min(self._user_seeds_run[mode] for mode in modes)
         for mode in modes:
             self._user_seeds_run[mode] = max(self._user_seeds_run[mode], first + count)

@@ -5,36 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cluster.jobs import Duplicate, Job, TargetModes
+from corpus.replay.run import Replayed
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.targets.patches.changes import ChangedLine
-from mutators.search.chooser import Guidance
 from mutators.search.signal import SearchReport
 from oracles.investigate.records import KnownBug
-
-
-@dataclass(frozen=True)
-class TargetModes:
-    """Some modes of one target, which run after their baseline."""
-
-    target: int  # its place among the campaign's targets
-    modes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Block:
-    """Graphs by number, each to be run in all of these targets' modes."""
-
-    indices: range
-    targets: tuple[TargetModes, ...]
-    rename: bool = False  # whether they run under other names
-    stock: bool = False  # whether they run without any short cut
-    shared: tuple[str, ...] = ()  # as text, graphs that the user gave or that showed a bug in another target
-    guidance: Guidance = field(default_factory=Guidance)
-
-
-# A confirmed finding is a task too: it is to be shrunk and blamed.
-Task = Block | Finding
 
 
 @dataclass(frozen=True)
@@ -85,16 +62,8 @@ class BatchStats:
 class Activity:
     """What the worker does from now on."""
 
-    verb: Literal["starting", "fuzzing", "confirming", "shrinking"]
+    verb: Literal["starting", "fuzzing", "confirming", "replaying", "shrinking"]
     subject: str
-
-
-@dataclass(frozen=True)
-class Duplicate:
-    """A finding that was waiting to be shrunk turned out to be this bucket's bug."""
-
-    finding: str
-    bucket: str
 
 
 @dataclass(frozen=True)
@@ -131,19 +100,19 @@ class Notice:
 
 @dataclass(frozen=True)
 class Evicted:
-    """To save memory, the worker has ended this target's processes. Its next task there pays for a start."""
+    """To save memory, the worker has ended this target's processes. Its next job there pays for a start."""
 
     target: int
 
 
 @dataclass(frozen=True)
 class Done:
-    """The worker's task is finished."""
+    """The worker's job is finished."""
 
 
 @dataclass(frozen=True)
 class Gone:
-    """The worker died or was retired, and its task with it."""
+    """The worker died or was retired, and its job with it."""
 
 
 Event = (
@@ -153,6 +122,7 @@ Event = (
     | BatchStats
     | Finding
     | Duplicate
+    | Replayed
     | InternalError
     | Doubt
     | Notice
@@ -162,7 +132,7 @@ Event = (
 )
 
 # What a supervisor sends a worker: a job with the campaign's seconds that are left, bugs to learn, or None to close.
-Order = tuple[Task, float] | list[KnownBug] | None
+Order = tuple[Job, float] | list[KnownBug] | None
 
 
 @dataclass(frozen=True)

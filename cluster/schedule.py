@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from cluster.messages import Block, Ready, TargetModes, Task
+from cluster.jobs import FuzzJob, Job, ShrinkJob, TargetModes
+from cluster.messages import Ready
 from cluster.settings.model import Settings
 from corpus.store.finding import Finding
 from fuzzer.targets.framework import Framework, Mode
@@ -13,8 +14,8 @@ from mutators.generate.generator import GRADIENTS_EVERY
 from mutators.search.signal import Signal
 
 # Enough graphs for a full pack, and few enough that the end of the time is soon heard of.
-BLOCK = 32
-# One block in this many runs under other names, and one in this many with stock settings, so that what short cuts
+GRAPHS_IN_JOB = 32
+# One job in this many runs under other names, and one in this many with stock settings, so that what short cuts
 # hide is still met. Both are prime, and so share no factor with GRADIENTS_EVERY.
 RENAME_EVERY, STOCK_EVERY = 13, 23
 # Each run of a campaign numbers its graphs from a multiple of this, so none is repeated wherever the last one died.
@@ -23,16 +24,16 @@ GRAPHS_IN_RUN = 2**40
 # each basic block that was new.
 _SECONDS_FOR_BUCKET, _SECONDS_FOR_SEED, _SECONDS_FOR_BASIC_BLOCK = 20, 0.1, 0.05
 _MOST_SHARES = 4  # of its plain share, with all that it has earned
-_SHARED_IN_BLOCK = 8
+_SHARED_IN_JOB = 8
 # Of its share, what a mode keeps if it has not reached the functions of a patch, while another has.
 _SHARE_BESIDE_PATCH = 0.125
 # A worker starts another target only once that is this far behind, since a start costs time and memory.
 _SECONDS_BEHIND_TO_START = 60
 
 
-def _block(number: int, indices: range, targets: tuple[TargetModes, ...]) -> Block:
-    rename, stock = ((number + 1) % every == 0 for every in (RENAME_EVERY, STOCK_EVERY))
-    return Block(indices, targets, rename, stock)
+def _job(number: int, indices: range, targets: tuple[TargetModes, ...]) -> FuzzJob:
+    varies_names, stock = ((number + 1) % every == 0 for every in (RENAME_EVERY, STOCK_EVERY))
+    return FuzzJob(indices, targets, varies_names, stock)
 
 
 class EveryMode:
@@ -40,55 +41,55 @@ class EveryMode:
 
     def __init__(self, settings: Settings, wanted: int, run: int) -> None:
         # Graphs with gradients are packed apart, and should fill a pack too.
-        self._size = max(BLOCK, settings.pack or 0) * GRADIENTS_EVERY
+        self._size = max(GRAPHS_IN_JOB, settings.pack or 0) * GRADIENTS_EVERY
         self._wanted, self._next = wanted, run * GRAPHS_IN_RUN
         self._out = self._taken = 0
 
-    def take(self, worker: Ready, _started: Collection[int], done: int, workers: int) -> Block | None:
-        """None while the blocks that are out could still make up the number."""
+    def take(self, worker: Ready, _started: Collection[int], done: int, workers: int) -> FuzzJob | None:
+        """Gives the next job, or None while the jobs that are out could still make up the number."""
         count = min(self._size, -(-self._wanted // workers), self._wanted - done - self._out)
         if count <= 0:
             return None
         self._next, self._out, self._taken = self._next + count, self._out + count, self._taken + 1
-        return _block(self._taken - 1, range(self._next - count, self._next), worker.targets)
+        return _job(self._taken - 1, range(self._next - count, self._next), worker.targets)
 
-    def give_back(self, task: Task, _seconds: float) -> None:
-        if isinstance(task, Block):
-            self._out -= len(task.indices)
+    def give_back(self, job: Job, _seconds: float) -> None:
+        if isinstance(job, FuzzJob):
+            self._out -= len(job.indices)
 
     def reward_bucket(self, _finding: Finding) -> None:
-        """What runs must not depend on what was found when."""
+        """Does nothing: with a fixed number of graphs, findings must not change what runs."""
 
-    def reward_seeds(self, _block: Block, _signals: Sequence[Signal]) -> None:
-        """Nor on what was reached."""
+    def reward_seeds(self, _job: FuzzJob, _signals: Sequence[Signal]) -> None:
+        """Does nothing: with a fixed number of graphs, coverage must not change what runs."""
 
     def note_reaching(self, _modes: Collection[tuple[str, str]]) -> None:
-        """Nor on which modes reach a patch."""
+        """Does nothing: with a fixed number of graphs, every mode runs, whether or not it reaches a patch."""
 
 
 @dataclass
 class _Budget:
-    guess: float  # the seconds of a block, until one has come back
-    paid: float  # the share of its last block that new code paid for
+    guess: float  # the seconds of a job, until one has come back
+    paid: float  # the share of its last job that new code paid for
     taken: int = 0
     returned: int = 0
     seconds: float = 0
     earned: float = 0
-    reached: float = 0  # what its blocks that are still out have earned by reaching new code
+    reached: float = 0  # what its jobs that are still out have earned by reaching new code
     shared: int = 0  # how many of the shared graphs it has been offered
 
     @property
-    def block_seconds(self) -> float:
+    def job_seconds(self) -> float:
         return self.seconds / self.returned if self.returned else self.guess
 
     @property
     def next_charge(self) -> float:
-        return self.block_seconds * max(1 - self.paid, 1 / _MOST_SHARES)
+        return self.job_seconds * max(1 - self.paid, 1 / _MOST_SHARES)
 
     def settle(self, seconds: float) -> None:
-        """New code pays for the block that reached it, and no more.
+        """Charges the mode for a job. Reaching new code earns back that job's time at most.
 
-        Else the first mode would bank all the code that every mode runs, and keep its lead when it reaches none.
+        Otherwise the first mode to run would earn from all the code that every mode runs, and keep its lead for long.
         """
         earned, self.reached = min(self.reached, seconds), 0
         self.returned, self.seconds, self.earned = self.returned + 1, self.seconds + seconds, self.earned + earned
@@ -96,8 +97,8 @@ class _Budget:
 
     @property
     def usage(self) -> float:
-        """Blocks that are still out count as this mode's usual time."""
-        spent = self.taken * self.block_seconds
+        """Jobs that are still out count as this mode's usual time."""
+        spent = self.taken * self.job_seconds
         return max(spent - self.earned, spent / _MOST_SHARES)
 
 
@@ -115,31 +116,31 @@ class TimeShares:
 
     def __init__(self, settings: Settings, targets: Sequence[Target], run: int) -> None:
         self._targets, self._first = targets, run * GRAPHS_IN_RUN
-        self._size = max(BLOCK, settings.pack or 0)
+        self._size = max(GRAPHS_IN_JOB, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
         self._budgets = [_opened(target.framework, settings) for target in targets]
         self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
         self._reaching: dict[str, set[str]] = defaultdict(set)  # by target, the modes in which a changed function ran
 
-    def take(self, worker: Ready, started: Collection[int], _done: int, _workers: int) -> Block | None:
-        """`started` has the targets that this worker has run."""
+    def take(self, worker: Ready, started: Collection[int], _done: int, _workers: int) -> FuzzJob | None:
+        """Gives the next job for a worker. `started` has the targets that this worker has run."""
         offered = min(worker.targets, key=lambda candidate: self._wait_of(candidate.target, started))
         at, modes = offered.target, self._next_modes(offered)
         number = self._budgets[at][modes[0].name].taken
         for mode in modes:
             self._budgets[at][mode.name].taken += 1
         assigned = TargetModes(at, tuple(mode.name for mode in modes))
-        block = _block(number, self._indices(at, modes[0], number), (assigned,))
-        return replace(block, shared=self._unseen(at, modes[0]))
+        job = _job(number, self._indices(at, modes[0], number), (assigned,))
+        return replace(job, shared=self._unseen(at, modes[0]))
 
-    def give_back(self, task: Task, seconds: float) -> None:
-        if isinstance(task, Block):
-            budgets = self._budgets_of(task)
+    def give_back(self, job: Job, seconds: float) -> None:
+        if isinstance(job, FuzzJob):
+            budgets = self._budgets_of(job)
             for budget in budgets:
                 budget.settle(seconds / len(budgets))
-        else:
-            self._shrinking[self._place_of(task)] += seconds
+        elif isinstance(job, ShrinkJob):
+            self._shrinking[self._place_of(job.finding)] += seconds
 
     def reward_bucket(self, finding: Finding) -> None:
         """For the first finding of a bucket. What one compiler gets wrong is worth showing to the others."""
@@ -147,8 +148,8 @@ class TimeShares:
         if finding.minimal:
             self._shared.append((finding.target, finding.graph))
 
-    def reward_seeds(self, block: Block, signals: Sequence[Signal]) -> None:
-        budgets, new = self._budgets_of(block), [signal for signal in signals if signal.in_compiler]
+    def reward_seeds(self, job: FuzzJob, signals: Sequence[Signal]) -> None:
+        budgets, new = self._budgets_of(job), [signal for signal in signals if signal.in_compiler]
         seconds = sum(_SECONDS_FOR_SEED + _SECONDS_FOR_BASIC_BLOCK * len(signal.blocks) for signal in new)
         for budget in budgets:
             budget.reached += seconds / len(budgets)
@@ -163,7 +164,7 @@ class TimeShares:
         return mode.scheduling.weight * (_SHARE_BESIDE_PATCH if is_beside else 1)
 
     def _wait_of(self, target: int, started: Collection[int]) -> float:
-        """The least goes next. A target that has had no graph yet goes before all."""
+        """Gives a target's place in line. The lowest goes next, and a target that has had no graph goes first."""
         budgets = self._budgets[target].values()
         if not any(budget.taken for budget in budgets):
             return -1
@@ -171,7 +172,7 @@ class TimeShares:
         return usage if target in started or not started else usage + _SECONDS_BEHIND_TO_START
 
     def _next_modes(self, offered: TargetModes) -> list[Mode]:
-        """The mode whose next block would end first, if each ran at its weight. So the heaviest is the first of all."""
+        """Picks the mode whose next job would end first if each ran at its weight, so the heaviest starts."""
         framework, budgets = self._targets[offered.target].framework, self._budgets[offered.target]
         modes = [mode for mode in framework.modes if mode.name in offered.modes]
         modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
@@ -186,7 +187,7 @@ class TimeShares:
     def _indices(self, target: int, mode: Mode, number: int) -> range:
         """Modes interleave their numbers, so that what one mode runs does not depend on another's speed.
 
-        A block takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
+        A job takes one remainder, so either all its graphs have gradients or none, and they fill one pack.
         """
         place = max(self._targets[target].framework.modes.index(mode) - 1, 0)
         turn, remainder = divmod(number, GRADIENTS_EVERY)
@@ -196,12 +197,12 @@ class TimeShares:
 
     def _unseen(self, target: int, mode: Mode) -> tuple[str, ...]:
         budget, label = self._budgets[target][mode.name], self._targets[target].label
-        offered = self._shared[budget.shared : budget.shared + _SHARED_IN_BLOCK]
+        offered = self._shared[budget.shared : budget.shared + _SHARED_IN_JOB]
         budget.shared += len(offered)
         return tuple(graph for found_in, graph in offered if found_in != label)
 
-    def _budgets_of(self, block: Block) -> list[_Budget]:
-        [assigned] = block.targets
+    def _budgets_of(self, job: FuzzJob) -> list[_Budget]:
+        [assigned] = job.targets
         return [self._budgets[assigned.target][name] for name in assigned.modes]
 
     def _place_of(self, finding: Finding) -> int:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from cluster.messages import Died, Done, Event, Notice, Order, Report, Task
+from cluster.jobs import Job
+from cluster.messages import Died, Done, Event, Notice, Order, Report
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from fuzzer.errors import InputError, MisfuseError
@@ -19,7 +20,7 @@ class Service:
 
     def __init__(self, settings: Settings, campaign: str, gpu_share: float, report_seconds: float) -> None:
         self._worker, self._report_seconds = Worker(settings, campaign, gpu_share), report_seconds
-        self._jobs: SimpleQueue[tuple[Task, float]] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Job, float]] = SimpleQueue()
         self._unsent: SimpleQueue[Event | Died | Exception] = SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
 

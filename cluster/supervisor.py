@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from cluster.messages import BatchStats, Died, Event, Gone, InternalError, Order, Ready, Report, Task
+from cluster.jobs import Job
+from cluster.messages import BatchStats, Died, Event, Gone, InternalError, Order, Ready, Report
 from cluster.placement import Machine, Slot, slots_for
 from cluster.settings.model import Settings
 from fuzzer.errors import DeviceError, MisfuseError
@@ -74,8 +75,8 @@ class Supervisor:
     def size(self) -> int:
         return max(len(self._members), 1)
 
-    def submit(self, worker: int, task: Task, seconds_left: float) -> None:
-        self._transport.send(worker, (task, seconds_left))
+    def submit(self, worker: int, job: Job, seconds_left: float) -> None:
+        self._transport.send(worker, (job, seconds_left))
 
     def teach(self, known: Sequence[KnownBug]) -> None:
         self._known += known

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from cluster.jobs import replay_plan
 from corpus.export.disclosure import Disclosure
 from corpus.export.formats import Exporter
 from corpus.export.report import html_report
 from corpus.replay.bisect import bisect
 from corpus.replay.plan import Loader, Plan, entry_of
-from corpus.replay.run import replay_plan
 from corpus.store.corpus import Corpus as StoredCorpus
 from corpus.store.marks import UNDO, Mark
 from corpus.triage.bucket import Bucket

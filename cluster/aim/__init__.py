@@ -1,4 +1,4 @@
-"""Steers a campaign's blocks toward the lines of a patch."""
+"""Steers a campaign's jobs toward the lines of a patch."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from cluster.aim.atlas import graphs_near
-from cluster.messages import Block
+from cluster.jobs import FuzzJob
 from corpus.store.seeds import Seed
 from fuzzer.targets.child.blocks import is_within
 from fuzzer.targets.patches.changes import ChangedLine, spans_of
@@ -40,12 +40,12 @@ class Aim:
         for graph, blocks in report.near:
             self._pool.add(graph, blocks)
 
-    def guidance_for(self, block: Block) -> Guidance:
-        """Each mode first runs the starting graphs as they are, in up to half of a block."""
-        mode = block.targets[0].modes[0]
-        starts = dict(zip(block.indices[::2], self._starts[self._starts_run[mode] :], strict=False))
+    def guidance_for(self, job: FuzzJob) -> Guidance:
+        """Each mode first runs the starting graphs as they are, in up to half of a job."""
+        mode = job.targets[0].modes[0]
+        starts = dict(zip(job.indices[::2], self._starts[self._starts_run[mode] :], strict=False))
         self._starts_run[mode] += len(starts)
-        aimed = [index for place, index in enumerate(block.indices) if (place + 2) % _UNAIMED_EVERY]
+        aimed = [index for place, index in enumerate(job.indices) if (place + 2) % _UNAIMED_EVERY]
         parents = {index: parent for index in aimed if index not in starts and (parent := self._pool.pick_parent())}
-        guidance = block.guidance
+        guidance = job.guidance
         return replace(guidance, parents={**guidance.parents, **parents, **starts}, unmutated=frozenset(starts))

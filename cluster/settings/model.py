@@ -257,7 +257,7 @@ class Settings(TomlModel):
 
     @property
     def grace_seconds(self) -> float:
-        """How long the failures of a block may be followed up after the time is over."""
+        """How long the failures of a job may be followed up after the time is over."""
         return GATE_GRACE_SECONDS if self.gate else GRACE_SECONDS
 
     @property

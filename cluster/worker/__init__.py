@@ -1,11 +1,12 @@
-"""A worker fuzzes blocks of graphs and shrinks findings. It knows nothing of Ray, and writes no corpus."""
+"""A worker runs jobs of every kind. It knows nothing of Ray, and writes no corpus."""
 
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 
-from cluster.messages import Block, Event, Evicted, InternalError, Located, Task
-from cluster.settings.model import Settings
+from cluster.jobs import ConfirmJob, FuzzJob, Job, QueuedJob, ShrinkJob
+from cluster.messages import Activity, Event, Evicted, InternalError, Located
+from cluster.settings.model import GRACE_SECONDS, Settings
 from cluster.worker.fuzzing import Fuzzer
 from cluster.worker.memory import MemoryKeeper
 from cluster.worker.search import Search
@@ -17,6 +18,7 @@ from fuzzer.errors import DeviceError, InputError, MachineError
 from fuzzer.targets.patches.changes import changes_in, spans_of
 from fuzzer.targets.run.runner import OutOfTime, Runners
 from fuzzer.targets.run.scratch import remove_abandoned
+from fuzzer.targets.target import find_mode
 from oracles.investigate.records import KnownBug
 
 
@@ -30,7 +32,7 @@ class Worker:
         self._fuzzer = Fuzzer(settings, campaign, self._targets, search, self._tally, self._triage)
 
     def prepare(self) -> Iterator[Event]:
-        """Finds each target's environment. No framework starts until a task or a patch needs it."""
+        """Finds each target's environment. No framework starts until a job or a patch needs it."""
         remove_abandoned()
         Runners.before_start = self._keeper.make_room
         yield from self._targets.install()
@@ -54,18 +56,35 @@ class Worker:
         Runners.before_start = None
 
     def learn(self, known: Sequence[KnownBug]) -> None:
-        """May be called from another thread, in the middle of a task."""
+        """May be called from another thread, in the middle of a job."""
         self._triage.known.extend(known)
 
-    def work(self, task: Task, seconds_left: float) -> Iterator[Event]:
-        ends_at = time.monotonic() + seconds_left
+    def work(self, job: Job, seconds_left: float) -> Iterator[Event]:
+        """Runs a job. `seconds_left` is what remains of the campaign's time."""
         self._tally.holds_graphs = bool(self._settings.graphs)
         self._keeper.make_room()
+        ends_at_finding = self._settings.stop_at_first and self._is_every_finding_new()
+        for event in self._run(job, time.monotonic() + seconds_left):
+            yield event
+            # The other graphs are likely to fail for the same cause, and each failure would be confirmed.
+            if ends_at_finding and isinstance(event, Finding) and event.verdict != "drift":
+                break
+        yield from (Evicted(at) for at, one in self._targets.examiners.items() if one.session.was_evicted)
+        self._tally.holds_graphs = False
+        yield self._tally.take()
+
+    def _is_every_finding_new(self) -> bool:
+        """Whether a finding is sure to fail a gate. If it may prove to be known, the failures after it still matter."""
+        return bool(self._settings.compared) or not (self._triage.known or self._settings.known)
+
+    def _run(self, job: Job, ends_at: float) -> Iterator[Event]:
+        """Runs a job, and the jobs that it makes. An error costs only the job that met it."""
         try:
-            if isinstance(task, Block):
-                yield from self._fuzz(task, ends_at)
-            else:
-                yield from self._triage.shrink(task, ends_at)
+            for made in self._steps_of(job, ends_at):
+                if isinstance(made, Job):
+                    yield from self._run(made, ends_at)
+                else:
+                    yield made
         except OutOfTime:
             pass
         except (DeviceError, CannotRun):
@@ -73,16 +92,28 @@ class Worker:
         except MachineError as error:
             yield InternalError(str(error), is_machine_fault=True)
         except Exception:
-            # One block is a small loss, and an overnight campaign is a large one.
-            where = f"graphs {task.indices} of seed {self._settings.seed}" if isinstance(task, Block) else task.id
-            yield InternalError(f"in {where}:\n{traceback.format_exc()}")
-        yield from (Evicted(at) for at, one in self._targets.examiners.items() if one.session.was_evicted)
-        self._tally.holds_graphs = False
-        yield self._tally.take()
+            yield InternalError(f"in {job}, with seed {self._settings.seed}:\n{traceback.format_exc()}")
 
-    def _fuzz(self, block: Block, ends_at: float) -> Iterator[Event]:
-        for event in self._fuzzer.run(block, ends_at):
-            yield event
-            # The rest of the block is likely to fail for the same cause, and each failure would be confirmed.
-            if self._settings.stop_at_first and isinstance(event, Finding) and event.verdict != "drift":
-                return
+    def _steps_of(self, job: Job, ends_at: float) -> Iterator[Event | Job]:
+        if isinstance(job, FuzzJob):
+            return self._fuzzer.run(job, ends_at)
+        if isinstance(job, ConfirmJob):
+            return self._triage.confirm(job, ends_at)
+        return self._run_queued(job, ends_at)
+
+    def _run_queued(self, job: QueuedJob, ends_at: float) -> Iterator[Event]:
+        at = [target.label for target in self._settings.wanted].index(job.target)
+        if at not in self._targets.examiners:
+            return
+        target = self._targets.examiners[at].session.target
+        modes = target.modes if job.mode is None else [find_mode(target.framework, job.mode)]
+        with self._tally.timing("start"):
+            yield from self._targets.start(at, [target.framework.baseline_of(modes[0]), *modes])
+        if not self._targets.has(at, modes[0].name):
+            return
+        examiner = self._targets.examiners[at]
+        examiner.session.deadline = ends_at + GRACE_SECONDS
+        is_shrink = isinstance(job, ShrinkJob)
+        yield Activity("shrinking" if is_shrink else "replaying", str(job))
+        with self._tally.timing("shrink" if is_shrink else "replay"):
+            yield from job.run(examiner, self._triage.known)

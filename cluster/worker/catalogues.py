@@ -1,4 +1,4 @@
-"""A worker's catalogues of native calls. Each is read, or first harvested, when its target gets its first block."""
+"""A worker's catalogues of native calls. Each is read, or first harvested, when its target gets its first job."""
 
 from cluster.settings.model import Settings
 from cluster.worker.targets import CannotRun

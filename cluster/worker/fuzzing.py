@@ -1,18 +1,19 @@
-"""The loop for a block of graphs: generate, run in each mode, judge, and hand failures to triage."""
+"""Runs a `FuzzJob`: generates its graphs, runs them in each mode, judges them, and makes a job of each failure."""
 
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cluster.messages import Activity, Block, Doubt, Event, InternalError, TargetModes
+from cluster.jobs import ConfirmJob, FuzzJob, TargetModes
+from cluster.messages import Activity, Doubt, Event, InternalError
 from cluster.settings.model import MAX_PACK, Settings
 from cluster.worker.preparation import is_blind, prepared, with_same_weights
 from cluster.worker.sampling import Sampler
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets
-from cluster.worker.triage import Triage, trouble_in
+from cluster.worker.triage import OUT_OF_TIME, Triage, trouble_in
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
@@ -59,21 +60,21 @@ class Fuzzer:
         self._pack_sizes: dict[str, int] = {}  # by mode
         self._ends_at = 0.0
 
-    def run(self, block: Block, ends_at: float) -> Iterator[Event]:
+    def run(self, job: FuzzJob, ends_at: float) -> Iterator[Event | ConfirmJob]:
         self._ends_at = ends_at
-        self._triage.start_block()
-        given: list[Numbered] = [(None, parse(text)) for text in block.shared]
-        for assigned in block.targets:
-            generated = yield from self._generated(block, assigned)
+        self._triage.forget_found()
+        given: list[Numbered] = [(None, parse(text)) for text in job.shared]
+        for assigned in job.targets:
+            generated = yield from self._generated(job, assigned)
             # A graph that was given is one that somebody cares about, so it gets stock settings.
-            for graphs_, screens in ((given, False), (generated, self._settings.screening and not block.stock)):
-                for batch in self._batches(assigned, graphs_, screens=screens, rename=block.rename):
+            for graphs_, screens in ((given, False), (generated, self._settings.screening and not job.stock)):
+                for batch in self._batches(assigned, graphs_, screens=screens, rename=job.varies_names):
                     try:
                         yield from self._run_batch(batch)
                     except OutOfTime:
                         if self._settings.gate:
                             label = batch.examiner.session.target.label
-                            yield Doubt(label, "the time ran out in a compile, or while a failure was confirmed")
+                            yield Doubt(label, OUT_OF_TIME)
                         raise
 
     @property
@@ -85,7 +86,7 @@ class Fuzzer:
         """A gate finishes the compile that it has begun, since it may have seen that compile fail already."""
         return self._ends_at + (self._settings.grace_seconds if self._settings.gate else 0)
 
-    def _generated(self, block: Block, assigned: TargetModes) -> Generator[Event, None, list[Numbered]]:
+    def _generated(self, job: FuzzJob, assigned: TargetModes) -> Generator[Event, None, list[Numbered]]:
         """The baseline starts first, since it is what gives native calls their types."""
         with self._tally.timing("start"):
             yield from self._targets.start(assigned.target, [self._settings.wanted[assigned.target].framework.baseline])
@@ -93,8 +94,8 @@ class Fuzzer:
             return []
         examiner.session.deadline = self._ends_at
         with self._tally.timing("generate"):
-            graphs = self._search.graphs(block, examiner, find_mode(examiner.framework, assigned.modes[0]))
-        return list(zip(block.indices, graphs, strict=True))
+            graphs = self._search.graphs(job, examiner, find_mode(examiner.framework, assigned.modes[0]))
+        return list(zip(job.indices, graphs, strict=True))
 
     def _batches(
         self, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool, rename: bool
@@ -111,7 +112,7 @@ class Fuzzer:
             for baseline, modes in by_baseline.items()
         ]
 
-    def _run_batch(self, batch: _Batch) -> Iterator[Event]:
+    def _run_batch(self, batch: _Batch) -> Iterator[Event | ConfirmJob]:
         baseline_runs: list[BaselineRun] = []
         for mode in (batch.baseline, *batch.modes):
             if self._is_over:
@@ -121,13 +122,13 @@ class Fuzzer:
             if not self._targets.has(batch.target, mode.name):
                 continue
             if batch.examiner.session is not self._targets.examiners[batch.target].session:
-                return  # the target has moved to the CPU, where the next block runs
+                return  # the target has moved to the CPU, where the next job runs
             batch.examiner.session.deadline = self._run_deadline
             yield Activity("fuzzing", key_of(batch.examiner, mode))
             if mode is batch.baseline:
                 baseline_runs = yield from self._baseline_runs(batch)
                 judged = [run for run in baseline_runs if not run.is_skipped or _is_blind(run)]
-                yield from self._report(batch.examiner, batch.examiner.run_pack(judged, mode))
+                yield from self._report(batch, batch.examiner.run_pack(judged, mode))
             else:
                 yield from self._run_mode(batch, mode, baseline_runs)
 
@@ -174,7 +175,7 @@ class Fuzzer:
 
     def _run_mode(
         self, batch: _Batch, mode: Mode, baseline_runs: Sequence[BaselineRun], *, are_suspects: bool = False
-    ) -> Iterator[Event]:
+    ) -> Iterator[Event | ConfirmJob]:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
         most = self._settings.pack or mode.scheduling.pack
         sound = [run for run in baseline_runs if run.is_sound and (self._settings.hunt_drift or not _is_blind(run))]
@@ -193,11 +194,13 @@ class Fuzzer:
                     yield from self._pass_on_suspects(batch, mode, results)
                     continue
                 for its_mode in (batch.baseline, mode):
-                    yield from self._report(examiner, [result for result in results if result.mode is its_mode])
+                    yield from self._report(batch, [result for result in results if result.mode is its_mode])
 
-    def _pass_on_suspects(self, batch: _Batch, screen: Mode, results: Sequence[JudgedRun]) -> Iterator[Event]:
+    def _pass_on_suspects(
+        self, batch: _Batch, screen: Mode, results: Sequence[JudgedRun]
+    ) -> Iterator[Event | ConfirmJob]:
         """Only the whole mode gives a graph a verdict of failure."""
-        yield from self._report(batch.examiner, [result for result in results if not result.judgement.is_reported])
+        yield from self._report(batch, [result for result in results if not result.judgement.is_reported])
         suspects = [result.baseline_run for result in results if result.judgement.is_reported]
         mode = find_mode(batch.examiner.framework, screen.screening.screens_for)
         if suspects:
@@ -216,8 +219,9 @@ class Fuzzer:
             results = examiner.with_other_names(results) if batch.rename else results
         return [_hunted(examiner, result) for result in results] if self._settings.hunt_drift else results
 
-    def _report(self, examiner: Examiner, results: Sequence[JudgedRun]) -> Iterator[Event]:
-        """Takes the results of one mode."""
+    def _report(self, batch: _Batch, results: Sequence[JudgedRun]) -> Iterator[Event | ConfirmJob]:
+        """Counts the results of one mode, learns from them, and makes a job of each failure."""
+        examiner = batch.examiner
         with self._tally.timing_runs("compile", examiner.session):
             results = list(map(examiner.in_windows, results))
         self._tally.count(examiner.session, [result for result in results if not result.judgement.is_reported])
@@ -226,21 +230,13 @@ class Fuzzer:
         if results:
             yield from self._tally.take_if_due()
         yield from (trouble_in(examiner, result) for result in results if result.judgement.verdict == ABORTED)
-        yield from self._follow_up(examiner, [result for result in results if result.judgement.is_reported])
+        for failure in (result for result in results if result.judgement.is_reported):
+            yield ConfirmJob(batch.target, failure)
+            yield Activity("fuzzing", key_of(examiner, failure.mode))
         examiner.session.deadline = self._ends_at
         with self._tally.timing("confirm"), suppress(OutOfTime):  # the sample of passing graphs may be smaller
             self._tally.stats.passing += list(self._sampler.sample(examiner, results))
         examiner.session.deadline = self._run_deadline
-
-    def _follow_up(self, examiner: Examiner, failures: Sequence[JudgedRun]) -> Iterator[Event]:
-        examiner.session.deadline = self._ends_at + self._settings.grace_seconds
-        for at, failure in enumerate(failures):
-            try:
-                yield from self._triage.follow_up(examiner, failure)
-            except OutOfTime:
-                self._tally.stats.unsettled += len(failures) - at
-                raise
-            yield Activity("fuzzing", key_of(examiner, failure.mode))
 
 
 def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:

@@ -6,7 +6,7 @@ import psutil
 
 from fuzzer.targets.run.runner import Runners
 
-# What a task may add: a fork server that starts, or runners that grow and a C++ compiler.
+# What a job may add: a fork server that starts, or runners that grow and a C++ compiler.
 _HEADROOM = 1.25 * 2**30
 # A mode and its baseline may each have one.
 _ALWAYS_KEPT = 2

@@ -1,9 +1,9 @@
-"""Connects a worker to the search: asks for each block's graphs, and tells it what became of them."""
+"""Connects a worker to the search: asks for each job's graphs, and tells it what became of them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from cluster.messages import Block
+from cluster.jobs import FuzzJob
 from cluster.settings.model import Settings
 from cluster.worker.catalogues import Catalogues
 from cluster.worker.hints import hints_for
@@ -32,16 +32,14 @@ class Search:
         self._hints: dict[str, list[str]] = {}  # by target
         self.seconds_per_graph: dict[str, float] = {}  # by mode
 
-    def graphs(self, block: Block, examiner: Examiner, mode: Mode) -> list[Graph]:
+    def graphs(self, job: FuzzJob, examiner: Examiner, mode: Mode) -> list[Graph]:
         """With --graphs, the portable ones are the same for every target. Otherwise they are drawn for this mode."""
         self._chooser.natives = self.catalogues.share_for(examiner, mode)
         self._chooser.hints = self._hints_for(examiner)
         if self._settings.graphs:
-            return self._chooser.reproducible(block.indices, block.guidance)
+            return self._chooser.reproducible(job.indices, job.guidance)
         if not self._settings.feedback:
-            return self._chooser.reproducible(
-                block.indices, block.guidance, lambda graph: can_write(examiner, mode, graph)
-            )
+            return self._chooser.reproducible(job.indices, job.guidance, lambda graph: can_write(examiner, mode, graph))
         avoid_lists = [self._avoid[key_of(examiner, each)] for each in (examiner.framework.baseline_of(mode), mode)]
 
         def skip_probability(graph: Graph) -> float:
@@ -52,7 +50,7 @@ class Search:
 
         key = key_of(examiner, mode)
         seconds = self.seconds_per_graph.get(key, 0)
-        return self._chooser.guided(block.indices, block.guidance, key, seconds, skip_probability)
+        return self._chooser.guided(job.indices, job.guidance, key, seconds, skip_probability)
 
     def _hints_for(self, examiner: Examiner) -> list[str]:
         label, natives = examiner.session.target.label, self._chooser.natives

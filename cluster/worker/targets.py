@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from cluster.messages import Activity, Doubt, Event, Ready, TargetModes
+from cluster.jobs import TargetModes
+from cluster.messages import Activity, Doubt, Event, Ready
 from cluster.settings.model import Settings
 from cluster.worker.base import SessionWithBase, check_base
 from fuzzer.errors import DeviceError, InputError, NoDevice

@@ -1,18 +1,18 @@
-"""What a worker does with failures: counts the known ones, confirms the others, and shrinks those that it is given."""
+"""What a worker does with failures: counts the known ones, and confirms the others."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cluster.messages import Activity, Doubt, Duplicate, Event, InternalError
-from cluster.settings.model import GRACE_SECONDS, Settings
+from cluster.jobs import ConfirmJob
+from cluster.messages import Activity, Doubt, Event, InternalError
+from cluster.settings.model import Settings
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets, check
 from corpus.store.finding import Finding
 from corpus.store.rows import finding_of
-from corpus.triage.backlog import shrink_stored
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.signature import headline
-from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.against import OnBase, is_inherited, on_base
 from oracles.investigate.confirm import ConfirmedFailure, rerun, shows_when_screened
@@ -20,23 +20,33 @@ from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import ABORTED, Judgement
 
+OUT_OF_TIME = "the time ran out in a compile, or while a failure was confirmed"
+
 
 class Triage:
     def __init__(self, settings: Settings, campaign: str, targets: Targets, search: Search, tally: Tally) -> None:
         self._settings, self._campaign = settings, campaign
         self._targets, self._search, self._tally = targets, search, tally
         self.known: list[KnownBug] = []  # from the coordinator
-        # What this block has found, which the coordinator may not have heard of yet, by each failure's `_identity`.
+        # What this job has found, which the coordinator may not have heard of yet, by each failure's `_identity`.
         self._found: dict[tuple[str, ...], KnownBug] = {}
 
-    def start_block(self) -> None:
+    def forget_found(self) -> None:
         self._found = {}
 
-    def follow_up(self, examiner: Examiner, result: JudgedRun) -> Iterator[Event]:
+    def confirm(self, job: ConfirmJob, ends_at: float) -> Iterator[Event]:
         """Settles a failure and counts it. A finding is yielded as soon as it is confirmed, and shrunk later."""
+        result, examiner = job.failure, self._targets.examiners[job.target]
+        examiner.session.deadline = ends_at + self._settings.grace_seconds
         yield Activity("confirming", key_of(examiner, result.mode))
-        with self._tally.timing("confirm"):
-            event = self._settle(examiner.screening(result.outcome.is_screened), result)
+        try:
+            with self._tally.timing("confirm"):
+                event = self._settle(examiner.screening(result.outcome.is_screened), result)
+        except OutOfTime:
+            self._tally.stats.unsettled += 1
+            if self._settings.gate:
+                yield Doubt(examiner.session.target.label, OUT_OF_TIME)
+            return
         if isinstance(event, Finding):
             self._search.note_finding(examiner, result)
             self._found[_identity(examiner, result)] = event.known()
@@ -82,22 +92,6 @@ class Triage:
         reason = f"{result.mode.name} gave {result.judgement.verdict}, but not again in a fresh process"
         self._tally.count(session, [replace(result, judgement=Judgement("inconclusive", reason))])
         return Doubt(session.target.label, reason)
-
-    def shrink(self, finding: Finding, ends_at: float) -> Iterator[Event]:
-        at = next(at for at, target in enumerate(self._settings.wanted) if target.label == finding.target)
-        framework = self._settings.wanted[at].framework
-        mode = find_mode(framework, finding.mode)
-        with self._tally.timing("start"):
-            yield from self._targets.start(at, [framework.baseline_of(mode), mode])
-        if not self._targets.has(at, mode.name):
-            return
-        examiner = self._targets.examiners[at]
-        examiner.session.deadline = ends_at + GRACE_SECONDS
-        yield Activity("shrinking", f"{finding.id} in {key_of(examiner, mode)}")
-        with self._tally.timing("shrink"):
-            outcome = shrink_stored(examiner, finding, self.known, self._settings.limits.shrink_seconds)
-        if outcome:
-            yield outcome if isinstance(outcome, Finding) else Duplicate(finding.id, outcome.bucket)
 
 
 def trouble_in(examiner: Examiner, aborted: JudgedRun) -> InternalError:

@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 
 from corpus.replay.control import Controls, tried_again
 from corpus.replay.models import FirstFault, model_results
-from corpus.replay.plan import Entry, Plan, Record, check_mode
+from corpus.replay.plan import Entry, Record, check_mode
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.graph.graph import Graph
 from fuzzer.log import log
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.install.machine import hardware
-from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, find_mode, why_unavailable
-from oracles.drift import DriftRule
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
 from oracles.verdicts import FAILED_TO_RUN, FINDINGS, REPORTED, Judgement, Result, Unchecked
@@ -43,15 +41,7 @@ class Replayed:
         return mode is not None and mode is framework.baseline_of(mode)
 
 
-def replay_plan(plan: Plan, drift: DriftRule, *, rename: bool = False) -> Iterator[Replayed]:
-    for target, entries in plan.installed():
-        with Session(target) as session, Controls(plan.builds, plan.custom) as controls:
-            session.check_device()
-            replayer = _Replayer(Examiner(session, drift), controls, rename=rename)
-            yield from replayer.replay(entries)
-
-
-class _Replayer:
+class Replayer:
     """Runs entries on one target."""
 
     def __init__(self, examiner: Examiner, controls: Controls, *, rename: bool) -> None:
@@ -100,7 +90,7 @@ class _Replayer:
             if doubt:
                 judgement = replace(judgement, unchecked=(*judgement.unchecked, doubt))
             replayed = self._replayed(entry, result.mode.name, judgement)
-            yield replace(replayed, recorded=before, change=change, resolution=_resolution(result))
+            yield replace(replayed, recorded=before, change=change, resolution=result.resolution)
 
     def _mode_of(self, record: Record | None) -> Mode | None:
         """The mode that a record was made in, unless the user has asked only for others."""
@@ -160,10 +150,6 @@ def _is_as_recorded(finding: Finding, before: str, now: str) -> bool:
         return True
     # A finding that was never shrunk has run in its own mode alone. In the others, its verdict is no news.
     return now == (before or finding.verdict)
-
-
-def _resolution(result: JudgedRun) -> float | None:
-    return result.resolution
 
 
 def _differences(record: Record, target: Installed, version: str) -> Iterator[str]:

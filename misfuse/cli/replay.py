@@ -10,11 +10,12 @@ from typing import Annotated
 
 import typer
 
+from cluster.jobs import replay_plan
 from corpus.replay.cases import is_new_failure, unchecked_results
 from corpus.replay.files import GraphFiles, framework_of
 from corpus.replay.junit import junit
 from corpus.replay.plan import Entry, Loader, Plan, entry_of
-from corpus.replay.run import CHANGES, Replayed, replay_plan
+from corpus.replay.run import CHANGES, Replayed
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from fuzzer.targets.target import Target, find_builds, parse_targets
@@ -88,7 +89,7 @@ def replay(
                 _assign(plan, entry, named, device)
 
     results = []
-    for result in replay_plan(plan, drift, rename=vary_names):
+    for result in replay_plan(plan, drift, varies_names=vary_names):
         _report(result, as_json=as_json, changes_only=everything)
         results.append(result)
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from cluster.jobs import ShrinkJob
 from cluster.settings.flags import parse_duration
 from corpus.replay.plan import found_on
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
-from corpus.triage.backlog import shrink_stored
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
@@ -35,7 +35,10 @@ def shrink(
     builds, custom = options.own_settings(config, build)
     note(f"{counted(len(findings := bucket_index.unshrunk()), 'finding')} to shrink.")
     for row in shrink_all(bucket_index, findings, find_builds(builds), custom, seconds):
-        say_json(row) if as_json else say(shrunk_line(row))
+        if as_json:
+            say_json(row)
+        else:
+            say(shrunk_line(row))
 
 
 def shrunk_line(row: Mapping[str, str]) -> str:
@@ -73,7 +76,7 @@ def _finish(
 ) -> Iterator[tuple[Finding, str]]:
     known = bucket_index.known()
     for finding in findings:
-        outcome = shrink_stored(examiner, finding, known, seconds)
+        outcome = next(ShrinkJob(finding, seconds).run(examiner, known), None)
         if isinstance(outcome, Finding):
             bucket_index.corpus.add(outcome)
             bucket_index.add(outcome)

@@ -1,16 +1,20 @@
+import pickle
 import sys
 from collections import Counter
 from contextlib import closing
 
 import pytest
 
+from cluster.jobs import FuzzJob, ReplayJob, TargetModes
 from cluster.journal import Journal
-from cluster.messages import Activity, Block, Ready, TargetModes
+from cluster.messages import Activity, Ready
 from cluster.placement import Machine, slots_for
 from cluster.schedule import EveryMode
 from cluster.settings.flags import parse_duration
 from cluster.settings.model import Settings
 from cluster.worker import Worker
+from corpus.replay.plan import entry_of
+from corpus.replay.run import Replayed
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
@@ -79,9 +83,19 @@ def test_the_summary_names_the_modes_that_got_no_graph_and_times_the_stages(tmp_
 def test_a_mode_starts_only_when_it_is_first_used():
     with closing(Worker(Settings(seed=0, targets=["canary"], limits={"max_ops": 1}), "test")) as worker:
         assert not any(isinstance(event, Activity) for event in worker.prepare())
-        events = [event for _ in range(2) for event in worker.work(Block(range(2), (TargetModes(0, ("clean",)),)), 600)]
+        events = [
+            event for _ in range(2) for event in worker.work(FuzzJob(range(2), (TargetModes(0, ("clean",)),)), 600)
+        ]
     started = [event.subject for event in events if isinstance(event, Activity) and event.verb == "starting"]
     assert started == ["canary:plain", "canary:clean"]
+
+
+def test_a_worker_replays_a_job_that_was_sent_to_it(planted_findings):
+    job = ReplayJob("canary", "cpu", (entry_of("stored", planted_findings("error")[-1]),))
+    with closing(Worker(Settings(seed=0, targets=["canary:error"]), "test")) as worker:
+        events = pickle.loads(pickle.dumps([*worker.prepare(), *worker.work(pickle.loads(pickle.dumps(job)), 600)]))
+    changes = {event.mode: event.change for event in events if isinstance(event, Replayed)}
+    assert changes == {"plain": "still-passing", "error": "still-failing"}
 
 
 def test_graphs_that_only_a_baseline_ran_are_counted_apart(tmp_path):

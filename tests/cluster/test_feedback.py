@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from cluster.feedback import MUTANT_EVERY, Feedback
-from cluster.messages import Activity, BatchStats, Block, TargetModes
+from cluster.jobs import FuzzJob, TargetModes
+from cluster.messages import Activity, BatchStats
 from cluster.settings.model import Settings
 from cluster.settings.seed_files import MAX_FILES, read_seed_files
 from cluster.worker import Worker
@@ -20,7 +21,7 @@ from mutators.search.features import features
 from mutators.search.signal import Signal
 from tests.support.helpers import CORPORA, campaign_without_ray, fault_graph, json_lines, misfuse, with_x
 
-BLOCK = Block(range(0, 64, 4), (TargetModes(0, ("clean",)),))
+BLOCK = FuzzJob(range(0, 64, 4), (TargetModes(0, ("clean",)),))
 TIMED = Settings(seed=0, targets=["canary:clean"], limits={"max_ops": 3})
 PLAIN = to_text(with_x("output(hypot(erf(x), x))"))
 
@@ -108,7 +109,7 @@ def test_a_folder_that_is_missing_empty_or_too_full_is_refused(tmp_path):
 def test_pytorchs_first_mutants_are_of_pieces_of_real_architectures():
     def parents(**more):
         feedback = Feedback(Settings.checked(seed=1, targets=["torch"], **more), "test", [])
-        return feedback.with_seeds(Block(range(32), (TargetModes(0, ("inductor",)),))).guidance.parents.values()
+        return feedback.with_seeds(FuzzJob(range(32), (TargetModes(0, ("inductor",)),))).guidance.parents.values()
 
     assert {parse(text).dialect.name for text in parents()} == {"torch"}
     assert not parents(catalogue="portable")

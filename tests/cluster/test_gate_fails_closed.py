@@ -1,25 +1,31 @@
 """A gate exits 0 only for what it has checked. Each test plants a way in which it might pass without that."""
 
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
+from cluster.jobs import FuzzJob, TargetModes
 from cluster.liveness import running
+from cluster.settings.model import Settings
+from cluster.worker import Worker
 from cluster.worker.triage import Triage
 from corpus.store.corpus import Corpus
+from corpus.store.finding import Finding
+from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.mode import Scheduling
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from misfuse.cli.display import Display
 from oracles.examiner import Examiner
+from oracles.investigate.records import KnownBug
 from oracles.verdicts import Judgement
 from tests.support import builds
 from tests.support.builds import canary_build, use_builds_in_clean_mode
-from tests.support.helpers import json_lines, misfuse, use_canary_with
+from tests.support.helpers import json_lines, misfuse, use_canary_with, with_x
 
 
 @pytest.fixture
@@ -177,6 +183,16 @@ def test_a_failure_that_there_was_no_time_to_confirm_is_no_pass(gate, monkeypatc
     done = gate("-t", "canary:error", "--graphs", 12, focus="concat")
     assert (done.returncode, "the time ran out" in gaps(done)) == (4, True)
     assert any("not confirmed" in one["why"] for one in json_lines(done)[-1]["unchecked"])
+
+
+@pytest.mark.parametrize(("knows_a_bug", "confirmed"), [(False, 1), (True, 2)])
+def test_a_first_finding_that_may_prove_to_be_known_leaves_no_failure_unsettled(knows_a_bug, confirmed):
+    failing = tuple(to_text(with_x(f"output(sum({op}(x), axis=1))")) for op in ("sin", "cos"))
+    with closing(Worker(Settings(seed=0, targets=["canary:kept_axis"], stop_at_first=True), "test")) as worker:
+        worker.learn([KnownBug("b1", "canary", "error", "another", False, ("error",), ())] * knows_a_bug)
+        job = FuzzJob(range(0), (TargetModes(0, ("kept_axis",)),), shared=failing)
+        events = [*worker.prepare(), *worker.work(job, 600)]
+    assert sum(isinstance(event, Finding) for event in events) == confirmed
 
 
 @pytest.mark.parametrize("is_machine_fault", [True, False])

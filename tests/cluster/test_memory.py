@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from cluster.messages import BatchStats, Block, Evicted, InternalError, TargetModes
+from cluster.jobs import FuzzJob, TargetModes
+from cluster.messages import BatchStats, Evicted, InternalError
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from fuzzer.targets.run.runner import Runners
@@ -22,7 +23,7 @@ def test_idle_fork_servers_are_evicted_and_start_again_when_needed(gibibytes, ev
     with closing(Worker(settings, "test")) as worker:
         events = list(worker.prepare())
         for at in (0, 1, 2, 3, 0):
-            events += worker.work(Block(range(2), (TargetModes(at, ("clean",)),)), 60)
+            events += worker.work(FuzzJob(range(2), (TargetModes(at, ("clean",)),)), 60)
         assert (len(Runners.by_last_use()), Evicted(0) in events) == ((3, True) if evicts else (4, False))
     assert not any(isinstance(event, InternalError) for event in events)
     assert sum(event.verdicts["canary@a", "clean", "ok"] for event in events if isinstance(event, BatchStats)) == 4

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster.messages import Block, Ready, TargetModes
+from cluster.job_queue import JobQueue
+from cluster.jobs import FuzzJob, ReplayJob, ShrinkJob, TargetModes
+from cluster.messages import Ready
 from cluster.schedule import STOCK_EVERY, TimeShares
 from cluster.settings.model import Settings
-from cluster.shrink_queue import ShrinkQueue
 from mutators.search.signal import Signal
 
 TORCH_AND_JAX = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
@@ -102,20 +103,29 @@ def test_a_mode_that_has_not_run_does_not_wait_behind_one_that_earns():
 
 
 def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findings):
-    error, wrong = (planted_findings(mode)[0] for mode in ("error", "kept_axis"))
-    queue = ShrinkQueue([error, wrong, replace(error, id="another")])
-    assert queue.is_due(workers=2)
+    error, wrong = (ShrinkJob(planted_findings(mode)[0], 60) for mode in ("error", "kept_axis"))
+    queue = JobQueue([error, wrong, ShrinkJob(replace(error.finding, id="another"), 60)])
+    assert queue.is_within_share(workers=2)
     assert queue.take(lambda _: True) is wrong
-    assert not queue.is_due(workers=2)
+    assert not queue.is_within_share(workers=2)
     queue.give_back(wrong, 20)
-    queue.give_back(Block(range(1), ()), 139)
-    assert not queue.is_due(workers=2)  # an eighth, early on
-    queue.give_back(Block(range(1), ()), 81)
-    assert queue.is_due(workers=2)
-    queue.give_back(queue.take(lambda finding: finding.id == "another"), 100)
-    queue.give_back(Block(range(1), ()), 79)
-    assert not queue.is_due(workers=2)  # and half of the rest
-    queue.give_back(Block(range(1), ()), 2)
-    assert queue.is_due(workers=2)
-    queue.drop(error.bucket)
+    queue.give_back(FuzzJob(range(1), ()), 139)
+    assert not queue.is_within_share(workers=2)  # an eighth, early on
+    queue.give_back(FuzzJob(range(1), ()), 81)
+    assert queue.is_within_share(workers=2)
+    queue.give_back(queue.take(lambda job: job.finding.id == "another"), 100)
+    queue.give_back(FuzzJob(range(1), ()), 79)
+    assert not queue.is_within_share(workers=2)  # and half of the rest
+    queue.give_back(FuzzJob(range(1), ()), 2)
+    assert queue.is_within_share(workers=2)
+    queue.drop_shrinks(error.finding.bucket)
     assert not queue
+
+
+def test_a_replay_goes_before_a_shrink_and_a_lost_job_gets_one_more_try(planted_findings):
+    replay = ReplayJob("canary", "cpu", ())
+    queue = JobQueue([ShrinkJob(planted_findings("error")[0], 60), replay])
+    for _ in range(2):
+        assert queue.take(lambda _: True) is replay
+        queue.give_back(replay, 1, is_lost=True)
+    assert isinstance(queue.take(lambda _: True), ShrinkJob)

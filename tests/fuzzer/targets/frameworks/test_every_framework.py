@@ -6,7 +6,8 @@ from itertools import chain
 
 import pytest
 
-from cluster.messages import Block, Ready, TargetModes
+from cluster.jobs import FuzzJob, TargetModes
+from cluster.messages import Ready
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from corpus.store.rows import finding_of
@@ -332,7 +333,7 @@ def test_a_mode_that_the_release_no_longer_has_is_left_out(monkeypatch, warnings
     fewer = replace(framework, modes=(framework.baseline, gone))
     monkeypatch.setattr("fuzzer.targets.target.with_custom_modes", lambda *_: fewer)
     builds = {"later": stock.python}
-    block = Block(range(1), (TargetModes(0, ("torchscript",)),))
+    block = FuzzJob(range(1), (TargetModes(0, ("torchscript",)),))
     with closing(Worker(Settings.checked(seed=1, targets=["torch@later"], builds=builds), "test")) as worker:
         events = [*worker.prepare(), *worker.work(block, 600)]
     [notice] = warnings_logged

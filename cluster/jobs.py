@@ -1,0 +1,144 @@
+"""The kinds of work that there are. A job is a value that says what to do, and a worker runs it.
+
+Of the jobs that a worker could run, the one with the lowest `priority` goes first: confirming, replaying, shrinking,
+and last fuzzing. The commands `replay` and `shrink` run the same jobs, in their own process.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from corpus.replay.control import Controls
+from corpus.replay.plan import Entry, Plan
+from corpus.replay.run import Replayed, Replayer
+from corpus.store.finding import Finding
+from corpus.triage.backlog import shrink_stored
+from fuzzer.targets.custom import CustomMode
+from fuzzer.targets.run.session import Session
+from mutators.search.chooser import Guidance
+from oracles.drift import DriftRule
+from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.records import KnownBug
+from oracles.verdicts import RANKED
+
+
+@dataclass(frozen=True)
+class TargetModes:
+    """Some modes of one target, which run after their baseline."""
+
+    target: int  # its place among the campaign's targets
+    modes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FuzzJob:
+    """Makes graphs from their numbers, and runs each in all of these targets' modes."""
+
+    indices: range
+    targets: tuple[TargetModes, ...]
+    varies_names: bool = False  # whether the graphs run under other names
+    stock: bool = False  # whether they run without any short cut
+    shared: tuple[str, ...] = ()  # as text, graphs that the user gave or that showed a bug in another target
+    guidance: Guidance = field(default_factory=Guidance)
+
+    priority = (3,)
+
+    def __str__(self) -> str:
+        return f"graphs {self.indices}"
+
+
+@dataclass(frozen=True)
+class ConfirmJob:
+    """Settles a failure that fuzzing has just met: as a known bug, as the base's too, or as a new finding.
+
+    It outranks the job that made it, so its worker runs it at once. A failure thus never waits in the coordinator's
+    queue, where a gate could end without it, and its arrays and its reference need not travel.
+    """
+
+    target: int
+    failure: JudgedRun
+
+    priority = (0,)
+
+    def __str__(self) -> str:
+        return f"a failure in {self.failure.mode.name}"
+
+
+@dataclass(frozen=True)
+class ReplayJob:
+    """Runs stored entries, files or models on one target, and compares each verdict with the recorded one."""
+
+    target: str  # its label
+    device: str
+    entries: tuple[Entry, ...]
+    # The user's builds and modes, with which a finding that seems fixed is run where it was recorded.
+    builds: Mapping[str, str] = field(default_factory=dict)
+    custom: tuple[CustomMode, ...] = ()
+    varies_names: bool = False
+
+    priority = (1,)
+    mode = None  # it runs all of the target's modes
+
+    def __str__(self) -> str:
+        return f"entries on {self.target}"
+
+    def run(self, examiner: Examiner, _known: Sequence[KnownBug] = ()) -> Iterator[Replayed]:
+        with Controls(self.builds, self.custom) as controls:
+            yield from Replayer(examiner, controls, rename=self.varies_names).replay(self.entries)
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    """A finding that was waiting to be shrunk turned out to be this bucket's bug."""
+
+    finding: str
+    bucket: str
+
+
+@dataclass(frozen=True)
+class ShrinkJob:
+    """Shrinks and blames a finding that is confirmed."""
+
+    finding: Finding
+    seconds: float
+
+    @property
+    def priority(self) -> tuple[int, ...]:
+        """The gravest verdict goes first, and an optimised mode before a baseline."""
+        return 2, RANKED.index(self.finding.verdict), self.finding.in_baseline
+
+    @property
+    def target(self) -> str:
+        return self.finding.target
+
+    @property
+    def device(self) -> str:
+        return self.finding.device
+
+    @property
+    def mode(self) -> str:
+        return self.finding.mode
+
+    def __str__(self) -> str:
+        return f"{self.finding.id} in {self.target}:{self.mode}"
+
+    def run(self, examiner: Examiner, known: Sequence[KnownBug]) -> Iterator[Finding | Duplicate]:
+        """Yields nothing if the finding shows no more, or if there was no time to make it smaller."""
+        outcome = shrink_stored(examiner, self.finding, known, self.seconds)
+        if isinstance(outcome, KnownBug):
+            yield Duplicate(self.finding.id, outcome.bucket)
+        elif outcome:
+            yield outcome
+
+
+# These hold all that they need, so any worker that has their target can run them.
+QueuedJob = ReplayJob | ShrinkJob
+Job = FuzzJob | ConfirmJob | QueuedJob
+
+
+def replay_plan(plan: Plan, drift: DriftRule, *, varies_names: bool = False) -> Iterator[Replayed]:
+    """Runs one job for each of the plan's targets, in this process."""
+    for target, entries in plan.installed():
+        job = ReplayJob(target.label, target.device, tuple(entries), plan.builds, plan.custom, varies_names)
+        with Session(target) as session:
+            session.check_device()
+            yield from job.run(Examiner(session, drift))
