@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from fuzzer.targets.child.provided import SOURCE
 from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     cpu_session,
     feeds_for,
@@ -23,9 +22,10 @@ def surveyed(remarks: list[str]) -> dict[str, Any]:
     proto = users_model()
     feeds = feeds_for(proto.graph, remarks)
     check_sizes(proto, feeds)
-    with_weights(proto)
+    # Given the bytes and no path, ONNX Runtime reads no other file, so a model that names one elsewhere is refused.
+    whole = with_weights(users_model())
     with explained("ONNX Runtime cannot load it"):
-        session = cpu_session(SOURCE["path"], options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
+        session = cpu_session(whole.SerializeToString(), options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
     with explained("it raises on these inputs; give others with --inputs or --size"):
         session.run(None, feeds)
     return {"forward": {"calls": 2}}
