@@ -6,7 +6,7 @@ from typing import Any
 
 from fuzzer.errors import InputError, NoDevice
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.patches.changes import has_patch
 from fuzzer.targets.patches.hunks import Hunk
@@ -15,7 +15,7 @@ from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed
 from oracles.investigate.against import modes_on_base
 
-_DESCRIBE = runtime_file("fuzzer.targets.run", "describe")
+_DESCRIBE = runtime_module("fuzzer.targets.run", "describe")
 
 
 class SessionWithBase(Session):
@@ -67,5 +67,5 @@ def check_base(session: Session, base: Session, patch: Sequence[Hunk]) -> None:
 
 def _install_of(session: Session) -> list[str]:
     module = session.framework.module
-    question = _DESCRIBE.then(f"import {module}\nanswer = install_of({module})")
+    question = f"import {module}\nanswer = {_DESCRIBE}.install_of({module})"
     return list(session.start(session.framework.baseline).prepare(question))

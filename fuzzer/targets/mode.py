@@ -110,10 +110,10 @@ class Contract:
 
 @dataclass(frozen=True)
 class Instruments:
-    """Source text that watches a mode's compiler."""
+    """The code that watches a mode's compiler."""
 
-    probe: str = ""  # notes what the compiler does to a graph; see child/probe.py
-    parts: str = ""  # for blame, defines `watch_parts()` and `leave_out(kind, name)`; see torch/runtime/parts.py
+    probe: str = ""  # source text that notes what the compiler does to a graph; see child/probe.py
+    parts: str = ""  # for blame: a `runtime_module` with `watched` and `leave_out`, such as torch/runtime/parts.py
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pytest
 from corpus.export.explain import blame_sentences
 from corpus.store.corpus import Corpus
 from fuzzer.targets.frameworks import find_framework
-from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.frameworks.instruments import check_name_in_libraries
 from fuzzer.targets.mode import Instruments, Screening, Switch
 from fuzzer.targets.target import find_mode
 from tests.support.helpers import campaign_without_ray, fault_graph, use_canary_with
@@ -19,11 +19,11 @@ FAULTY = find_mode(CANARY, "kept_axis")
 @pytest.mark.parametrize(
     ("probe", "problem"),
     [
-        ("spy(__import__('numpy'), 'gone')", "AttributeError"),
-        ("spy(__import__('numpy'), 'array', before=lambda *_, **__: 1 / 0)", "ZeroDivisionError"),
-        ("note('something')\ndef done():\n    raise KeyError(1)", "KeyError"),
-        ("spy(__import__('numpy'), 'busday_count', before=note)", "it saw nothing"),
-        ("note('something')", None),
+        ("probe.spy(__import__('numpy'), 'gone')", "AttributeError"),
+        ("probe.spy(__import__('numpy'), 'array', before=lambda *_, **__: 1 / 0)", "ZeroDivisionError"),
+        ("probe.note('something')\ndef done():\n    raise KeyError(1)", "KeyError"),
+        ("probe.spy(__import__('numpy'), 'busday_count', before=probe.note)", "it saw nothing"),
+        ("probe.note('something')", None),
     ],
 )
 def test_a_probe_that_does_not_work_is_reported_once_and_changes_no_verdict(probe, problem, tmp_path, monkeypatch):

@@ -12,13 +12,13 @@ from corpus.store.finding import Finding
 from corpus.store.private_text import without_paths, without_source_lines
 from fuzzer.errors import InputError
 from fuzzer.targets.emit.lowering import Unsupported
-from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.fork_server import environment_for
 from fuzzer.targets.run.signature import signature
 
 MOST_LINES, MOST_CHARACTERS = 40, 6000
 _SECONDS = 300
+_TRIAL = Path(__file__).parent / "runtime" / "trial.py"
 _OUTPUT_CHARACTERS = 1500
 # An error's later words may hold the names of variables, and a snippet has fewer of those.
 _SAME_WORDS = 8
@@ -84,11 +84,10 @@ def _output_if_it_fails(text: str, finding: Finding, python: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         path, ending = Path(folder, "snippet.py"), Path(folder, "ending.json")
         path.write_text(text, encoding="utf-8")
-        trial = runtime_file(__package__, "trial").then(f"try_snippet({str(path)!r}, {str(ending)!r})")
         variables = environment_for({"CUDA_VISIBLE_DEVICES": ""} if finding.device == "cpu" else {})
         try:
             done = subprocess.run(
-                [python, "-u", "-c", trial], capture_output=True, cwd=folder, env=variables, timeout=_SECONDS
+                [python, "-u", _TRIAL, path, ending], capture_output=True, cwd=folder, env=variables, timeout=_SECONDS
             )
         except subprocess.TimeoutExpired:
             return None

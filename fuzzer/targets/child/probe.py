@@ -13,7 +13,7 @@ from fuzzer.targets.child.protocol import PROGRAM_FILE
 
 
 class Probe:
-    """Runs a mode's probe around one program. The probe's text has these methods as functions, and may define `done`.
+    """Runs a mode's probe around one program. The probe's text has this object as `probe`, and may define `done`.
 
     A probe leans on a compiler's internals, which another version may have changed. Its errors must not fail the
     program, so they are collected in `errors`, for misfuse to report.
@@ -23,7 +23,7 @@ class Probe:
         self.notes: set[tuple[str, str]] = set()
         self.errors: list[str] = []
         self._undo = contextlib.ExitStack()
-        self._names: dict[str, Any] = {"note": self.note, "spy": self.spy, "current_line": self.current_line}
+        self._names: dict[str, Any] = {"probe": self}
         self.guarded(exec, source, self._names)
 
     def note(self, text: str, line: int = 0) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzer.targets.child.coverage import COVERAGE
+from fuzzer.targets.child.current import PROGRAM, is_ours
 from fuzzer.targets.child.probe import Probe
 from fuzzer.targets.child.protocol import CURRENT_FILE, PROGRAM_FILE
 from fuzzer.targets.child.tools import take_failed_tools
@@ -24,8 +25,8 @@ def describe_error(error: BaseException) -> dict[str, Any]:
         "error": f"{type(error).__name__}: {error}",
         "traceback": "".join(traceback.format_exception(type(error), error, error.__traceback__)),
         "line": in_model[-1] if in_model else None,
-        "functions": [f.name for f in frames if f.filename == PROGRAM_FILE and not f.name.startswith("<")],
-        "raised_by_program": frames[-1].filename in (PROGRAM_FILE, __file__),
+        "functions": [f.name for f in frames if is_ours(f.filename) and not f.name.startswith("<")],
+        "raised_by_program": is_ours(frames[-1].filename) or frames[-1].filename == __file__,
         "error_numbers": _error_numbers(error),
     }
 
@@ -44,8 +45,9 @@ def _error_numbers(error: BaseException | None) -> list[int]:
 
 
 def _loaded_program(source: str, captured: dict[str, Any]) -> dict[str, Any]:
-    """It builds once, however often it is run."""
+    """Gives a program's global variables. It builds once, however often it is run."""
     namespace: dict[str, Any] = {"__name__": "program", "CAPTURED": captured}
+    PROGRAM.__dict__ = namespace
     exec(compile(source, PROGRAM_FILE, "exec"), namespace)
     if "build" in namespace:
         namespace["build"] = functools.cache(namespace["build"])
@@ -96,6 +98,7 @@ class _Job:
         with self._watched():
             load = _kept_program if self._request.get("keep") else _loaded_program
             self._program = load(self._source, self._captured)
+            PROGRAM.__dict__ = self._program
             if "build" in self._program:
                 self._program["build"]()
 
@@ -117,6 +120,7 @@ class _Job:
     def _watched(self) -> Iterator[None]:
         # Tracebacks, and compilers that read a function's source, find it here.
         linecache.cache[PROGRAM_FILE] = (len(self._source), None, self._source.splitlines(keepends=True), PROGRAM_FILE)
+        PROGRAM.__dict__ = self._program
         probe, modules = Probe(self._request.get("probe", "")), self._request.get("covered_modules")
         if modules:
             probe.guarded(COVERAGE.start, modules, self._request.get("watched", ()))

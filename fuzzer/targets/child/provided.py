@@ -1,4 +1,4 @@
-"""The names that code in a `runtime/` folder finds already defined. Only ruff and mypy read this file."""
+"""The names that a pasted file from a `runtime/` folder finds defined. Only ruff and mypy read this file."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +10,6 @@ build: Callable[[], Callable[..., Any]]
 call: Callable[..., list[Any]]
 to_tensor: Callable[[str, Any], Any]
 to_numpy: Callable[[Any], tuple[str, Any]]
-listing: Callable[..., str]
-is_on_gpu: Callable[[Any], bool]
 
 # With a user's model; see models/importing.py and models/running.py.
 SOURCE: dict[str, Any]
@@ -21,21 +19,11 @@ mode_run: Callable[[], list[Any]]
 starting_values: Callable[[], tuple[list[Any], list[int]]]
 shadow_runs: Callable[..., list[Any]]
 
-# In a probe; see probe.py.
-note: Callable[..., None]
-spy: Callable[..., None]
-current_line: Callable[[], int]
-
-# In the code that limits a runner to its share of a GPU.
-SHARE: float
-MEBIBYTES: int
-
 # In the shims that interpret Triton; see frameworks/torch/triton.
 COMPILE_SERVER: str
 
-# In a harvester; see native/catalogue.py.
+# In an importer.
 tensor_ops: Callable[[], dict[str, Any]]
-harvest: Callable[[], dict[str, list[str]]]
 
 # In a framework's shadows.py; see native/shadows.py.
 plain_run: Callable[[list[Any]], tuple[list[Any], dict[str, Any]]]

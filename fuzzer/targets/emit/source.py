@@ -1,7 +1,7 @@
-"""Reads the code that runs inside runners, and picks the parts of it that one program needs.
+"""Gets code from the `runtime/` folders into a runner, and picks the helpers that one program needs.
 
-Such code lives in `runtime/` folders as ordinary Python, so that ruff and mypy check it. misfuse never imports those
-files. It sends their text to a runner, and puts the same text into exported reproducers.
+That code is ordinary Python, which ruff and mypy check, but only runners run it. What a reproducer needs is pasted into
+the program, by `runtime_file`. All other code is imported by the runner, through `runtime_module`.
 """
 
 import ast
@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-# What a runtime file imports from these is only there for the checkers. A runner has no misfuse to import.
+from fuzzer.targets.child.start import private_name
+
+# What a pasted file imports from these is only there for the checkers. A reproducer has no misfuse to import.
 _FOR_CHECKERS = ("fuzzer", "typing", "collections.abc")
 
 
@@ -25,13 +27,23 @@ class RuntimeFile:
         return f"{self.imports}\n\n{self.body}"
 
     def then(self, statement: str) -> str:
-        """Its text, followed by a statement that uses it."""
+        """Gives its text, followed by a statement that uses it."""
         return f"{self.text}\n{statement}"
+
+
+def runtime_module(package: str, name: str) -> str:
+    """Gives an expression that imports `runtime/NAME.py` of a package in a runner, and whose value is that module."""
+    return f"__import__('importlib').import_module({private_name(f'{package}.runtime.{name}')!r})"
+
+
+def in_place_of_run(expression: str) -> str:
+    """Gives text to add to a program, so that the runner evaluates this expression of `calls` and of `own_run`."""
+    return f"\n\nrun = lambda calls, own_run=run: {expression}\n"
 
 
 @cache
 def runtime_file(package: str, name: str) -> RuntimeFile:
-    """`runtime/NAME.py` of a package, without its docstring and its annotations. A reproducer has no use for those."""
+    """Gives the text of `runtime/NAME.py` of a package, without the docstring and annotations that would clutter it."""
     source = (files(package) / "runtime" / f"{name}.py").read_text(encoding="utf-8")
     tree, lines = ast.parse(source), source.splitlines()
     _docstring, *statements = tree.body

@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 import subprocess
+from importlib.resources import files
 from pathlib import Path
 
 from fuzzer.errors import MachineError, MisfuseError
 from fuzzer.targets import faults
+from fuzzer.targets.child import start
 from fuzzer.targets.emit.program import environment_of
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.framework import NativeSupport
 from fuzzer.targets.install.environments import cache_folder
 from fuzzer.targets.native.names import catalogue_folder
@@ -26,26 +28,22 @@ def _native(session: Session) -> NativeSupport:
     return session.framework.native
 
 
-def _names_source(native: NativeSupport) -> str:
-    return runtime_file(native.package, "names").text
-
-
-def _harvest_source(native: NativeSupport) -> str:
-    files = [(__package__, "skipping"), (native.package, "harvest"), (__package__, "store_catalogue")]
-    return _names_source(native) + "".join(runtime_file(*file).text for file in files)
+def _harvester_text(native: NativeSupport) -> str:
+    paths = [files(native.package) / "runtime" / name for name in ("names.py", "harvest.py")]
+    return "".join(path.read_text(encoding="utf-8") for path in paths if path.is_file())
 
 
 def _path(session: Session, suffix: str) -> Path:
     """Another release, commit or harvester gets other files."""
     native, version = _native(session), session.version()
-    key = hashlib.sha256(f"{version} {session.commit()} {_harvest_source(native)}".encode()).hexdigest()[:16]
+    key = hashlib.sha256(f"{version} {session.commit()} {_harvester_text(native)}".encode()).hexdigest()[:16]
     with faults.machine_errors(cache_folder()):
         catalogue_folder(native).mkdir(parents=True, exist_ok=True)
     return catalogue_folder(native) / f"{key}{suffix}"
 
 
 def live_names(session: Session) -> list[str]:
-    source = f"{_names_source(_native(session))}\nanswer = sorted(tensor_ops())"
+    source = f"answer = sorted({runtime_module(_native(session).package, 'names')}.tensor_ops())"
     return list(session.start(session.framework.baseline).prepare(source))
 
 
@@ -73,10 +71,12 @@ class Catalogue:
 
     def _start_harvester(self, session: Session) -> "subprocess.Popen[bytes]":
         framework = session.framework
+        store = f"{runtime_module(__package__, 'store_catalogue')}.store"
+        harvest = f"{runtime_module(_native(session).package, 'harvest')}.harvest"
         with faults.machine_errors(cache_folder()), self._path.with_suffix(".log").open("ab") as log:
             self._log_start = log.tell()  # what is before it comes from earlier harvests
             return subprocess.Popen(
-                [session.target.python, "-c", _harvest_source(_native(session)), self._path],
+                [session.target.python, start.__file__, f"{store}({harvest}, {str(self._path)!r})"],
                 env=environment_for(environment_of(framework, framework.baseline, "cpu")),
                 cwd=self._path.parent,
                 stdin=subprocess.DEVNULL,

@@ -12,13 +12,13 @@ from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer
 from fuzzer.graph.operation import Returned
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, DTYPES, Array, GraphError, TensorType
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.native.catalogue import learn_names
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 
-_RESULT_TYPES = runtime_file(__package__, "result_types").text
+_RESULT_TYPES = in_place_of_run(f"{runtime_module(__package__, 'result_types')}.result_types(calls)")
 
 
 class SessionEager:
@@ -68,7 +68,6 @@ class SessionEager:
 
     def _run(self, graph: Graph, what: str, addition: str = "") -> Outcome:
         session, baseline = self._session, self._session.framework.baseline
-        addition = addition and f"\n\n{addition}"
         outcome = session.run(graph, baseline, addition=addition)
         if outcome.status == "crash":  # an earlier program may have damaged that runner, and the next one is fresh
             outcome = session.run(graph, baseline, addition=addition)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fuzzer.errors import InputError
 from fuzzer.targets.child.blocks import Span
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.patches.code import code_of, differences, is_test_or_documentation
 from fuzzer.targets.patches.hunks import Hunk
 from fuzzer.targets.patches.outline import Function, Owner, owners_in
@@ -18,7 +18,7 @@ NOT_PYTHON = "coverage sees only Python"
 NOT_INSTALLED = "the framework's package has no such file"
 NOT_COMPILER = "coverage sees only the compiler's modules"
 ON_IMPORT = "it runs on import, where coverage does not see it"
-_SOURCES = runtime_file(__package__, "sources")
+_SOURCES = runtime_module(__package__, "sources")
 # How far a function's name or a table's key may be above a line that runs on import.
 _LINES_ABOVE = 6
 
@@ -92,7 +92,7 @@ def source_in(session: Session, file: str) -> tuple[str, str] | None:
 
 
 def _ask_for(session: Session, file: str) -> list[dict]:
-    question = _SOURCES.then(f"answer = copies_of({session.framework.module!r}, {file!r})")
+    question = f"answer = {_SOURCES}.copies_of({session.framework.module!r}, {file!r})"
     return list(session.start(session.framework.baseline).prepare(question))
 
 

@@ -17,6 +17,7 @@ from fuzzer.targets.pulse import PULSE
 from fuzzer.targets.run.scratch import Scratch
 
 PREPARE_SECONDS = 600
+_SERVE = f"from {start.PRIVATE}.targets.child.server import main; main()"
 # Each of these makes a compiler step aside. Left over in a user's shell, it would have eager compared with eager.
 _TURNS_A_COMPILER_OFF = (
     *("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE", "TORCHDYNAMO_SUPPRESS_ERRORS", "PYTORCH_JIT"),
@@ -58,7 +59,7 @@ class ForkServer:
         folders = {"MISFUSE_SCRATCH": str(self._work), "MISFUSE_CACHE": str(cache_dir())}
         with theirs, self.log.open("ab") as log:
             self._process = subprocess.Popen(
-                [python, start.__file__, str(theirs.fileno()), str(self._scratch.path)],
+                [python, start.__file__, _SERVE, str(theirs.fileno()), str(self._scratch.path)],
                 env=environment_for({**folders, **environment}),
                 cwd=self._scratch.path,
                 stdin=subprocess.DEVNULL,

@@ -2,7 +2,7 @@
 
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.emit.script import function_text
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
 
@@ -14,5 +14,6 @@ def generated_code(session: Session, graph: Graph, mode: Mode) -> str:
     if not mode.listing:
         return ""
     listing = function_text("listing", ["compiled", "*arguments"], [mode.listing.strip()])
-    outcome = session.run(graph, mode, addition=f"\n\n{listing}\n\n{runtime_file(__package__, 'list_code').text}")
+    running = in_place_of_run(f"{runtime_module(__package__, 'list_code')}.listed_code(calls)")
+    outcome = session.run(graph, mode, addition=f"\n\n{listing}{running}")
     return outcome.calls[0][0].tobytes().decode()[:MAX_CHARACTERS].strip() if outcome.status == "ran" else ""

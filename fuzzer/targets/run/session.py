@@ -15,7 +15,7 @@ from fuzzer.targets.child.blocks import Span, is_within
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import UnreadAttribute, emit, environment_of
 from fuzzer.targets.emit.script import Script, imports_for
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.faults import fault_of_tools
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.install.machine import gpu_mebibytes
@@ -26,7 +26,7 @@ from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import Installed, Target, find_builds
 
-_DESCRIBE = runtime_file(__package__, "describe")
+_DESCRIBE = runtime_module(__package__, "describe")
 # Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
 _ALLOCATED_SHARE = 0.8
 
@@ -96,8 +96,8 @@ class Session:
         """The one that the framework says it was built from, or else that of the checkout which it is imported from."""
         framework = self.framework
         module, commit = framework.module, framework.installation.commit
-        question = f"import {module}\nanswer = commit_of({module}, lambda: {commit})"
-        source = _DESCRIBE.then(f"{framework.imports}\n{question}")
+        question = f"import {module}\nanswer = {_DESCRIBE}.commit_of({module}, lambda: {commit})"
+        source = f"{framework.imports}\n{question}"
         return str(self.start(self.framework.baseline).prepare(source))
 
     def version(self) -> str:
@@ -106,7 +106,7 @@ class Session:
 
     def system(self) -> str:
         """What else a bug report must name."""
-        return str(self.start(self.framework.baseline).prepare(_DESCRIBE.then("answer = system()")))
+        return str(self.start(self.framework.baseline).prepare(f"answer = {_DESCRIBE}.system()"))
 
     def check_device(self) -> None:
         if self.target.device == "cuda" and (problem := self._why_no_gpu()):
@@ -325,8 +325,8 @@ def _gpu_limit(framework: Framework, share: float) -> str:
 def _device_proof(framework: Framework) -> str:
     if not framework.cuda.is_on_gpu:
         return ""
-    proving = f"is_on_gpu = lambda tensor: {framework.cuda.is_on_gpu}\ncall = proving_device(call)\n"
-    return runtime_file(__package__, "prove_device").then(proving)
+    proving_device = f"{runtime_module(__package__, 'prove_device')}.proving_device"
+    return f"call = {proving_device}(call, lambda tensor: {framework.cuda.is_on_gpu})\n"
 
 
 def check_build(target: Target, builds: Mapping[str, str]) -> None:

@@ -16,6 +16,7 @@ from fuzzer.graph.types import GraphError, TensorType
 from fuzzer.targets.emit.common import from_template
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.program import UnreadAttribute, emit
+from fuzzer.targets.emit.script import imports_for
 from fuzzer.targets.emit.source import runtime_file, used_helpers
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
 from fuzzer.targets.target import find_mode
@@ -148,12 +149,25 @@ def test_a_program_gets_only_the_helpers_that_it_needs():
     ]
 
 
-def test_runtime_files_need_nothing_from_misfuse_or_from_typing():
-    paths = list(ROOT.glob("fuzzer/**/runtime/*.py"))
-    assert paths
-    for path in paths:
-        text = runtime_file(".".join(path.relative_to(ROOT).parts[:-2]), path.stem).text
-        assert not {"fuzzer", "Any", "Callable"} & set(compile(text, path.name, "exec").co_names), path
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_what_is_pasted_into_programs_needs_nothing_from_misfuse_or_from_typing(name):
+    framework = find_framework(name)
+    for mode in framework.modes:
+        api, code = mode.api or framework, mode.compilation.code(with_x("output(-x)"))
+        text = "\n".join(
+            [
+                imports_for(api, "cuda"),
+                api.helpers,
+                code.statements.replace("\nreturn ", "\n").removeprefix("return "),
+                *script_endings(),
+            ]
+        )
+        assert "_misfuse" not in text
+        assert not {"fuzzer", "Any", "Callable"} & set(compile(text, mode.name, "exec").co_names), mode.name
+
+
+def script_endings():
+    return [runtime_file("fuzzer.targets.emit", path.stem).text for path in ROOT.glob("fuzzer/*/emit/runtime/*.py")]
 
 
 def test_a_missing_op_whose_definition_does_not_fit_its_dtype_is_unsupported():

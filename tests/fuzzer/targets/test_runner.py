@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from corpus.triage.format_1 import old_signature
+from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.install.pip_settings import pip_settings, uv_environment
 from fuzzer.targets.run.runner import Died, OutOfTime, Runners
 from fuzzer.targets.run.session import Session
@@ -121,3 +122,11 @@ def test_a_variable_that_turns_a_compiler_off_is_not_inherited_unless_a_mode_set
         mode = replace(session.framework.baseline, environment={"JAX_DISABLE_JIT": "1"})
         seen = session.start(mode).prepare("import os\nanswer = list(os.environ)")
     assert [name in seen for name in ("TORCHDYNAMO_DISABLE", "JAX_DISABLE_JIT", "A_USERS_OWN")] == [False, True, True]
+
+
+def test_a_runner_imports_our_modules_beside_a_users_own_of_the_same_name(runner, tmp_path):
+    (tmp_path / "fuzzer.py").write_text("OWNER = 'user'")
+    ours = runtime_module("fuzzer.targets.native", "result_types")  # which imports another of our modules
+    users = f"import sys\nsys.path.insert(0, {str(tmp_path)!r})\nimport fuzzer"
+    question = f"{users}\nanswer = [{ours}.type_of(1), fuzzer.OWNER, [name for name in sys.modules if 'graph' in name]]"
+    assert runner.prepare(question) == ["int", "user", []]

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import sys
 import traceback
 from pathlib import Path
 
@@ -13,3 +14,7 @@ def try_snippet(path: str, ending: str) -> None:
         line = next((frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path), 0)
         found = {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc(), "line": line}
         Path(ending).write_text(json.dumps(found))
+
+
+if __name__ == "__main__":
+    try_snippet(*sys.argv[1:])

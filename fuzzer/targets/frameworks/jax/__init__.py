@@ -5,9 +5,12 @@ from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module as runtime_module
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process
 from fuzzer.targets.framework import Writing as Writing
 from fuzzer.targets.frameworks import xla
+from fuzzer.targets.frameworks.instruments import listing_in as listing_in
+from fuzzer.targets.frameworks.instruments import probe_in
 from fuzzer.targets.frameworks.jax.idiom import IDIOM
 from fuzzer.targets.frameworks.jax.table import TABLE
 from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Instruments, Mode, Options, Scheduling
@@ -16,7 +19,7 @@ _HELPERS = runtime_file(__name__, "helpers")
 
 
 _HLO = "return compiled.lower(*arguments).compile().as_text()"
-_PROBE = xla.NOTE_HLO + runtime_file(__name__, "probe").text
+_PROBE = probe_in(__name__)
 
 
 def _jit(options: Options, _graph: Graph) -> Code:

@@ -9,8 +9,8 @@ from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process, Writing
+from fuzzer.targets.frameworks.instruments import check_name_in_libraries
 from fuzzer.targets.frameworks.mxnet import legacy, table
-from fuzzer.targets.frameworks.switches import check_name_in_libraries
 from fuzzer.targets.mode import Code, Compilation, Contract, Mode, Options, Scheduling, Switch
 
 _HELPERS = runtime_file(__name__, "helpers")

@@ -4,16 +4,17 @@ from fuzzer.graph.graph import Graph
 from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module as runtime_module
 from fuzzer.targets.framework import CudaSupport, Framework, IssueForm, Process, Writing
 from fuzzer.targets.framework import Installation as Installation
+from fuzzer.targets.frameworks.instruments import check_name_in_libraries, listing_in, probe_in
 from fuzzer.targets.frameworks.onnxruntime.native import NATIVE
 from fuzzer.targets.frameworks.onnxruntime.table import LACKS, TABLE
-from fuzzer.targets.frameworks.switches import check_name_in_libraries
 from fuzzer.targets.mode import Code, Compilation, Instruments, Mode, Options, Scheduling, Switch
 
 _HELPERS = runtime_file(__name__, "helpers")
-_LISTING = runtime_file(__name__, "listing").then("return generated_code(compiled, *arguments)")
-_PROBE = runtime_file(__name__, "probe").text
+_LISTING = listing_in(__name__)
+_PROBE = probe_in(__name__)
 
 
 _BASIC = """NoopElimination DivMulFusion FuseReluClip CastElimination ExpandElimination EliminateSlice

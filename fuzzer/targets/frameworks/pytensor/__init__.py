@@ -10,15 +10,16 @@ from fuzzer.graph.types import HALVES, Scalar, dtype_of
 from fuzzer.targets.emit.common import NUMPY_VIEWS
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.lowering import Call
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_file, runtime_module
 from fuzzer.targets.framework import Autodiff, Framework, Installation, IssueForm, Process, Writing
+from fuzzer.targets.frameworks.instruments import listing_in, probe_in
 from fuzzer.targets.frameworks.pytensor.table import TABLE
 from fuzzer.targets.mode import Code, Compilation, Execution, Instruments, Mode, Needs, Options, Scheduling, Switch
 
 _API = runtime_file(__name__, "api")
 SHARED_HELPERS = runtime_file(__name__, "helpers").body
-_LISTING = runtime_file(__name__, "listing").then("return generated_code(compiled, *arguments)")
-_PROBE = runtime_file(__name__, "probe").text
+_LISTING = listing_in(__name__)
+_PROBE = probe_in(__name__)
 
 
 # A rewrite that fails would otherwise only be logged. The default mode is for ops that hold a graph of their own.
@@ -60,7 +61,7 @@ def rewriting(
     mode = Mode(name, about, build, devices=("cpu",), listing=_LISTING, **fields)
 
     def without_phase(tag: str) -> Switch:
-        check = runtime_file(__name__, "check_tag").then(f"require_tag({tag!r})")
+        check = f"{runtime_module(__name__, 'check_tag')}.require_tag({tag!r})"
         return Switch(f"rewrites.{tag}", f"the {tag} rewrites", mode.with_options({tag: False}), check)
 
     on_python = Switch(f"linker.{linker}", f"the {linker} linker", mode.with_options({"linker": "py"}))
@@ -70,7 +71,9 @@ def rewriting(
 def shared_modes(library: str, imports: str, flags: str) -> tuple[Mode, ...]:
     # With a C++ compiler in sight, even the Python linker would compile each constant that it folds.
     python: dict[str, Any] = {"environment": {f"{library.upper()}_FLAGS": f"{flags},cxx="}}
-    execution = Execution(f"{imports}\n{runtime_file(__name__, 'warmup').text}", timeout=180)
+    # The first function that is compiled as C also compiles the virtual machine.
+    warmup = f'{imports}\nx = pt.vector()\ncompile_function([x], x + 1, mode=Mode("cvm", None))'
+    execution = Execution(warmup, timeout=180)
     plain = 'return function(Mode("py", None))'
     return (
         Mode("plain", "no rewrites, on the Python linker", plain, devices=("cpu",), **python),
@@ -122,7 +125,7 @@ FRAMEWORK = Framework(
     ),
     process=Process(
         environment={"PYTENSOR_FLAGS": _FLAGS, "NUMBA_NUM_THREADS": "1"},
-        before_import=runtime_file(__name__, "private_cache").text,
+        before_import=runtime_module(__name__, "private_cache") + "\n",
         gibibytes=0.8,
     ),
 )

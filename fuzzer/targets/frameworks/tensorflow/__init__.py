@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import NEGATIVE, Allowance, either_sign
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_file, runtime_module
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process
 from fuzzer.targets.framework import Writing as Writing
 from fuzzer.targets.frameworks import xla
+from fuzzer.targets.frameworks.instruments import listing_in as listing_in
+from fuzzer.targets.frameworks.instruments import probe_in as probe_in
 from fuzzer.targets.frameworks.tensorflow.idiom import IDIOM
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
@@ -66,7 +68,7 @@ FRAMEWORK = Framework(
         # The search for the quickest convolution may pick Winograd's or an FFT, which round otherwise than a sum.
         environment={"TF_CUDNN_USE_AUTOTUNE": "0", "TF_ENABLE_WINOGRAD_NONFUSED": "0"},
         is_on_gpu='"GPU" in tensor.device',
-        limit=runtime_file(__name__, "limit_gpu").text,
+        limit=f"{runtime_module(__name__, 'limit_gpu')}.limit(SHARE * MEBIBYTES)",
     ),
     idiom=IDIOM,
     issue_form=IssueForm(

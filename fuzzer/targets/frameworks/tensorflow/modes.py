@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.frameworks.xla import NOTE_HLO, with_xla_switches
+from fuzzer.targets.emit.source import runtime_module
+from fuzzer.targets.frameworks.instruments import probe_in
+from fuzzer.targets.frameworks.xla import with_xla_switches
 from fuzzer.targets.mode import (
     UNCOMPILED,
     Code,
@@ -34,7 +35,7 @@ _THREADED = (
     f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})"
 )
 _HLO = 'return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")'
-_GRAPPLER_PROBE = runtime_file(__package__, "grappler_probe").text
+_GRAPPLER_PROBE = probe_in(__package__, "grappler_probe")
 _PLAIN_LITERT = """def converted(*xs):
     function = tf.function(model).get_concrete_function(*xs)
     lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_concrete_functions([function]).convert())
@@ -99,7 +100,7 @@ def _grappler(name: str, about: str, weight: float, setup: str = "", **fields: A
 
     def switch(optimizer: str) -> Switch:
         without = mode.with_options({optimizer: False}, are_lasting=True)
-        check = runtime_file(__package__, "check_optimizer").then(f"require_optimizer({optimizer!r})")
+        check = f"{runtime_module(__package__, 'check_optimizer')}.require_optimizer({optimizer!r})"
         return Switch(f"grappler.{optimizer}", f"Grappler's {optimizer}", without, check)
 
     return mode.with_switches(map(switch, _GRAPPLER_OPTIMIZERS))
@@ -127,9 +128,9 @@ MODES = (
             "tf.function(jit_compile=True)",
             _function({}, xla=True),
             listing=_HLO,
-            execution=Execution(runtime_file(__package__, "dump_hlo").text),
+            execution=Execution(runtime_module(__package__, "dump_hlo")),
             scheduling=Scheduling(4, pack=1),  # XLA compiles each kernel by itself, so a pack saves nothing
-            instruments=Instruments(NOTE_HLO + runtime_file(__package__, "xla_probe").text),
+            instruments=Instruments(probe_in(__package__, "xla_probe")),
         )
     ),
     _grappler(

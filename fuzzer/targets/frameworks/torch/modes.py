@@ -5,7 +5,8 @@ from typing import Any
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_file, runtime_module
+from fuzzer.targets.frameworks.instruments import listing_in, probe_in
 from fuzzer.targets.frameworks.torch.backends import EXPORTED, TRACED, has_break, torch_compile
 from fuzzer.targets.mode import (
     UNCOMPILED,
@@ -60,10 +61,16 @@ _PART_KINDS = {
     "bisector.decomposition": ("decomposition",),
 }
 THREADS = 4
-_LISTING = runtime_file(__package__, "listing").then("return generated_code(compiled, *arguments)")
-_PROBE = runtime_file(__package__, "probe").text
-WARMUP = runtime_file(__package__, "warmup").text
-_SHORT_CUTS = "".join(runtime_file(__package__, name).text for name in ("joint_compile", "cheap_cpp", "less_python"))
+_LISTING = listing_in(__package__)
+_PROBE = probe_in(__package__)
+WARMUP = runtime_module(__package__, "warmup")
+_SHORT_CUTS = "\n".join(
+    [
+        f"joint_compile = {runtime_module(__package__, 'joint_compile')}",
+        "Deferred, catch_up = joint_compile.Deferred, joint_compile.catch_up",
+        *(runtime_module(__package__, name) for name in ("cheap_cpp", "less_python")),
+    ]
+)
 _INDUCTOR = Mode(
     "",
     "",
@@ -72,7 +79,7 @@ _INDUCTOR = Mode(
     needs=Needs(cpp_compiler=True),
     execution=Execution(WARMUP, timeout=180),
     screening=Screening(_SHORT_CUTS, defers=True),
-    instruments=Instruments(_PROBE, runtime_file(__package__, "parts").text),
+    instruments=Instruments(_PROBE, runtime_module(__package__, "parts")),
 )
 
 
@@ -98,7 +105,7 @@ def _without_options(mode: Mode, id_: str, label: str, off: Options) -> Switch:
 
 
 def _without_subsystem(mode: Mode, backend: str, subsystem: str) -> Switch:
-    disable = runtime_file(__package__, "bisector").then(f"disable_subsystem({backend!r}, {subsystem!r})")
+    disable = f"{runtime_module(__package__, 'bisector')}.disable_subsystem({backend!r}, {subsystem!r})"
     return Switch(f"bisector.{subsystem}", f"CompilerBisector's {subsystem}", mode.with_setup(disable))
 
 

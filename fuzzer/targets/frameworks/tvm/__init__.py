@@ -7,14 +7,16 @@ from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import NEGATIVE, SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
 from fuzzer.targets.emit.constants import numpy_constant
 from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module as runtime_module
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, IssueForm, Process, Writing
 from fuzzer.targets.framework import Installation as Installation
+from fuzzer.targets.frameworks.instruments import listing_in, probe_in
 from fuzzer.targets.frameworks.tvm.table import LACKS, TABLE
 from fuzzer.targets.mode import Code, Compilation, Instruments, Mode, Options, Scheduling, Switch
 
 _HELPERS = runtime_file(__name__, "helpers")
-_LISTING = runtime_file(__name__, "listing").then("return generated_code(compiled, *arguments)")
-_PROBE = runtime_file(__name__, "probe").text
+_LISTING = listing_in(__name__)
+_PROBE = probe_in(__name__)
 
 
 _FUSION = ("LegalizeOps", "AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR")

@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 from fuzzer.targets.allowances import Allowance, either_sign
-from fuzzer.targets.emit.source import runtime_file
-from fuzzer.targets.frameworks.switches import check_name_in_libraries
+from fuzzer.targets.emit.source import runtime_file as runtime_file
+from fuzzer.targets.emit.source import runtime_module as runtime_module
+from fuzzer.targets.frameworks.instruments import check_name_in_libraries
+from fuzzer.targets.frameworks.instruments import listing_in as listing_in
+from fuzzer.targets.frameworks.instruments import probe_in as probe_in
 from fuzzer.targets.mode import Mode, Screening, Switch
 
 _HALVED = "It takes exp(x + ln 1/2) so as not to overflow early, and that sum rounds by up to x / 2 eps."
@@ -14,7 +17,6 @@ ALLOWANCES = (
     Allowance("log1p", _RATIONAL, ("float64",), ranges=((-0.42, -0.3),), relative=152),
     Allowance("atanh", _RATIONAL, ("float64",), ranges=either_sign(0.3, 0.42), relative=152),
 )
-NOTE_HLO = runtime_file(__name__, "note_hlo").text
 # XLA reads its flags when it first compiles. Its own passes all still run, but LLVM's do not.
 _SHORT_CUTS = 'import os\nos.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.getenv("XLA_FLAGS", "")'
 _PASSES = ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion")

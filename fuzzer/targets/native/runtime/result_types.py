@@ -1,10 +1,8 @@
-"""Takes the place of a program's own `run`, and answers with the types of its outputs."""
+"""Runs a program, and answers with the types of its outputs."""
 
 from typing import Any
 
-from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
-
-ANSWER: list[object] = []
+from fuzzer.targets.child.current import PROGRAM
 
 
 def type_of(value: Any) -> Any:
@@ -12,10 +10,11 @@ def type_of(value: Any) -> Any:
         return [type_of(item) for item in value]
     if value is None or type(value) in (bool, int, float):
         return type(value).__name__
-    dtype, array = to_numpy(value)
+    dtype, array = PROGRAM.to_numpy(value)
     return {"dtype": dtype, "shape": array.shape}
 
 
-def run(calls: list[Any]) -> list[Any]:
-    ANSWER.extend(map(type_of, call(build(), *[to_tensor(*argument) for argument in calls[0]])))
+def result_types(calls: list[Any]) -> list[Any]:
+    results = PROGRAM.call(PROGRAM.build(), *[PROGRAM.to_tensor(*argument) for argument in calls[0]])
+    PROGRAM.ANSWER = [type_of(result) for result in results]
     return []

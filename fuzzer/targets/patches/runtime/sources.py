@@ -1,7 +1,5 @@
 """Finds a patch's files in the install, without importing them."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import tokenize

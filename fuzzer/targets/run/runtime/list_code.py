@@ -1,21 +1,21 @@
-"""Takes the place of a program's own `run`. The listing travels as an array, as every result does."""
+"""Runs a program to get the code that its compiler generates. The listing travels as an array, as every result does."""
 
 from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import build, call, listing, to_tensor
+from fuzzer.targets.child.current import PROGRAM
 
 
-def run(calls: list[Any]) -> list[Any]:
-    compiled, texts = build(), []
+def listed_code(calls: list[Any]) -> list[Any]:
+    compiled, texts = PROGRAM.build(), []
 
     def listed(*arguments: Any) -> Any:
-        texts.append(listing(compiled, *arguments))
+        texts.append(PROGRAM.listing(compiled, *arguments))
         return compiled(*arguments)
 
     try:
-        call(listed, *[to_tensor(*argument) for argument in calls[0]])
+        PROGRAM.call(listed, *[PROGRAM.to_tensor(*argument) for argument in calls[0]])
     except Exception:
         if not texts:
             raise

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fuzzer.graph.text.parser import parse
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.generated_code import generated_code
 from fuzzer.targets.target import find_mode
@@ -49,8 +49,8 @@ def test_a_graph_that_fails_to_run_spoils_no_other(torch, fault, verdict):
 def test_the_short_cuts_in_python_leave_inductors_code_as_it_is(torch):
     graph = with_x("u = reshape(roll(x, 2).mT, (3, 5))\noutput(sum(tile(u, (4, 4)), axis=0), repeat(u, 7)[1::2] + 1)")
     stock = find_mode(torch.framework, "inductor")
-    short_cuts = runtime_file("fuzzer.targets.frameworks.torch", "less_python").text
-    quick = stock.with_setup(f"exec({short_cuts!r}, {{}})")
+    short_cuts = runtime_module("fuzzer.targets.frameworks.torch", "less_python")
+    quick = stock.with_setup(short_cuts)
 
     def kernels(mode):
         torch.session.refresh(mode)

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
-from fuzzer.targets.child.provided import tensor_ops
+from fuzzer.targets.frameworks.onnxruntime.runtime.names import tensor_ops
 from fuzzer.targets.native.runtime.skipping import skipping_errors
 
 MOST_LISTED, MOST_SEEDED = 400, 20_000

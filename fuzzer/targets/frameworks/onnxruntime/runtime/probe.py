@@ -6,10 +6,9 @@ from typing import Any
 import onnx
 import onnxruntime as ort
 
-from fuzzer.targets.child.provided import note, spy
+from fuzzer.targets.child.probe import Probe
 
 path = os.path.join(os.environ["MISFUSE_SCRATCH"], "probed.onnx")
-written: set[str] = set()
 
 
 def kind_of(node: onnx.NodeProto) -> str:
@@ -17,15 +16,16 @@ def kind_of(node: onnx.NodeProto) -> str:
     return " ".join([node.op_type, *activations])
 
 
-def starting(session: Any, model: bytes, options: Any, *_: Any, **__: Any) -> None:
-    options.optimized_model_filepath = path
-    written.update(map(kind_of, onnx.load_from_string(model).graph.node))
+def start(probe: Probe) -> None:
+    written: set[str] = set()
 
+    def starting(session: Any, model: bytes, options: Any, *_: Any, **__: Any) -> None:
+        options.optimized_model_filepath = path
+        written.update(map(kind_of, onnx.load_from_string(model).graph.node))
 
-def started(*_: Any, **__: Any) -> None:
-    optimized = set(map(kind_of, onnx.load(path).graph.node))
-    for kind in written ^ optimized:
-        note(f"fused {kind}" if kind in optimized else f"removed {kind}")
+    def started(*_: Any, **__: Any) -> None:
+        optimized = set(map(kind_of, onnx.load(path).graph.node))
+        for kind in written ^ optimized:
+            probe.note(f"fused {kind}" if kind in optimized else f"removed {kind}")
 
-
-spy(ort.InferenceSession, "__init__", starting, started)
+    probe.spy(ort.InferenceSession, "__init__", starting, started)

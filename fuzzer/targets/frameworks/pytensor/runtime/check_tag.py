@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from fuzzer.targets.frameworks.pytensor.runtime.api import Mode
+from fuzzer.targets.child.current import PROGRAM
 
 
 def has_tag(database: Any, tag: str) -> bool:
@@ -13,5 +13,5 @@ def has_tag(database: Any, tag: str) -> bool:
 
 
 def require_tag(tag: str) -> None:
-    if not has_tag(sys.modules[Mode.__module__].optdb, tag):
+    if not has_tag(sys.modules[PROGRAM.Mode.__module__].optdb, tag):
         raise LookupError(f"no rewrite has the tag {tag}")

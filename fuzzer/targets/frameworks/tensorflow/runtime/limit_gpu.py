@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from fuzzer.targets.child.provided import MEBIBYTES, SHARE
 
-for gpu in tf.config.list_physical_devices("GPU"):
-    tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(SHARE * MEBIBYTES)])
+def limit(mebibytes: float) -> None:
+    for gpu in tf.config.list_physical_devices("GPU"):
+        tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(mebibytes)])

@@ -2,14 +2,19 @@
 
 import os
 import pathlib
+from collections.abc import Callable
 
+from fuzzer.targets.child.probe import Probe
 from fuzzer.targets.frameworks.xla.runtime.note_hlo import note_hlo
 
-dumps = pathlib.Path(os.environ["MISFUSE_SCRATCH"], "hlo")
-for path in dumps.glob("*"):
-    path.unlink()
 
+def start(probe: Probe) -> Callable[[], None]:
+    dumps = pathlib.Path(os.environ["MISFUSE_SCRATCH"], "hlo")
+    for path in dumps.glob("*"):
+        path.unlink()
 
-def done() -> None:
-    for path in dumps.glob("*after_optimizations.txt"):
-        note_hlo(path.read_text())
+    def done() -> None:
+        for path in dumps.glob("*after_optimizations.txt"):
+            note_hlo(probe, path.read_text())
+
+    return done

@@ -12,7 +12,7 @@ import torch
 import torch.testing
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fuzzer.targets.child.provided import tensor_ops
+from fuzzer.targets.frameworks.torch.runtime.names import tensor_ops
 from fuzzer.targets.native.runtime.skipping import skipping_errors
 
 SAMPLES_READ, SAMPLES_KEPT = 150, 24

@@ -1,11 +1,14 @@
 """Notes the patterns, decompositions and lowerings that Inductor uses, and leaves out one of them."""
 
+import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._inductor import decomposition, graph, lowering, pattern_matcher
+
+from fuzzer.targets.child.current import PROGRAM
 
 
 def around_patterns(applies: Callable[[str], bool]) -> None:
@@ -33,8 +36,8 @@ def around_decompositions(applies: Callable[[str], bool]) -> None:
     decomposition.fast_random_decomps.cache_clear()
 
 
-def watch_parts() -> list[list[str]]:
-    """The list fills as programs compile."""
+def watched(run: Callable[..., Any], calls: list[Any]) -> list[Any]:
+    """Runs a program, and answers with the kind and name of each part that its compile used."""
     used: list[list[str]] = []
     stock = graph.GraphLowering.call_function
 
@@ -50,7 +53,10 @@ def watch_parts() -> list[list[str]]:
     around_patterns(lambda name: note("pattern", name))
     around_decompositions(lambda name: note("decomposition", f"of {name}"))
     graph.GraphLowering.call_function = call_function
-    return used
+    PROGRAM.ANSWER = used
+    with contextlib.suppress(Exception):  # the parts are wanted even if the program raises
+        run(calls)
+    return []
 
 
 def leave_out(kind: str, name: str) -> None:

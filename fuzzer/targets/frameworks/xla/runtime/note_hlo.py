@@ -2,11 +2,11 @@
 
 import re
 
-from fuzzer.targets.child.provided import note
+from fuzzer.targets.child.probe import Probe
 
 
-def note_hlo(text: str) -> None:
+def note_hlo(probe: Probe, text: str) -> None:
     for name, dtype in re.findall(r"%?([a-z_-]+)[.\d]* = \(?(\w+)\S* .*\b(?:fusion|custom-call)\(", text):
-        note(f"fusion {name} {dtype}")
+        probe.note(f"fusion {name} {dtype}")
     for kind in re.findall(r'(?:custom_call_target=|"kind":)"(\w+)"', text):
-        note(f"library {kind}")
+        probe.note(f"library {kind}")
