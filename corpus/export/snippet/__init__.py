@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from corpus.export.snippet.draft import Draft
+from corpus.export.snippet.draft import SnippetWriter
 from corpus.store.finding import Finding
 from corpus.store.private_text import without_paths, without_source_lines
 from fuzzer.errors import InputError
@@ -58,7 +58,9 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
     reason = "its values or its set-up take too many lines"
     for has_eager, is_plain in product(_with_eager_or_not(finding, mode), (True, False)):
         try:
-            text = Draft(finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager).text()
+            text = SnippetWriter(
+                finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager
+            ).text()
         except (Unsupported, LookupError, StopIteration):
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:

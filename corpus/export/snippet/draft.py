@@ -25,10 +25,11 @@ _MOST_EXPECTED_ELEMENTS = 24
 _ATTRIBUTES = {"wrong-shape": "shape", "wrong-dtype": "dtype"}
 
 
-class Draft:
+class SnippetWriter:
     """One way to write a finding as a snippet, whose last line is the one that fails.
 
-    A plain draft leaves out the settings that only a fuzzer needs. A draft without eager spells out the right answer.
+    A plain snippet leaves out the settings that only a fuzzer needs.
+    Without eager, a snippet spells out the right answer.
     """
 
     def __init__(

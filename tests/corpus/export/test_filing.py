@@ -11,7 +11,7 @@ import misfuse as api
 from corpus.export.bug_report import MOST_CHARACTERS
 from corpus.export.formats import Exporter
 from corpus.export.snippet import NoSnippet, snippet_of
-from corpus.export.snippet.draft import Draft
+from corpus.export.snippet.draft import SnippetWriter
 from corpus.export.snippet.inputs import tensor_text
 from corpus.replay.bisect import Trial
 from corpus.store.corpus import Corpus
@@ -67,7 +67,7 @@ def test_no_snippet_is_offered_unless_it_fails_in_jax(examiner_of):
 def test_a_snippet_for_a_gpu_turns_reduced_precision_off(name, planted_findings):
     framework, finding = find_framework(name), replace(planted_findings("error")[-1], framework=name)
     cpu, gpu = (
-        Draft(
+        SnippetWriter(
             replace(finding, device=device),
             framework,
             framework.idiom,

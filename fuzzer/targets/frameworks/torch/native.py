@@ -1,5 +1,7 @@
 """PyTorch's own calls, as its users write them."""
 
+from dataclasses import replace
+
 from fuzzer.graph.operation import Slot
 from fuzzer.targets.emit.lowering import Call, number_text
 from fuzzer.targets.framework import NativeSupport
@@ -12,13 +14,12 @@ output(torch.exp(torch.tanh(x)))
 
 
 def _text(call: Call) -> str:
-    node = call.node
-    text, args = DIALECT.expression(node, number_text), node.operation.args
+    """Spells a method as `x.method(...)`, where graph text has `torch.Tensor.method(x, ...)`."""
+    node, args = call.node, call.node.operation.args
     if node.op.startswith(DIALECT.methods) and args and isinstance(args[0], Slot):
-        owner = node.reads[args[0].at]
-        rest = text.removeprefix(f"{node.op}({owner}").removeprefix(", ")
-        return f"{owner}.{DIALECT.function(node.op)}({rest}"
-    return text
+        method = f"{node.reads[args[0].at]}.{DIALECT.function(node.op)}"
+        node = replace(node, operation=replace(node.operation, name=method, args=args[1:]))
+    return DIALECT.expression(node, number_text)
 
 
 NATIVE = NativeSupport(
