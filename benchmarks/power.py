@@ -68,7 +68,7 @@ def outputs_of(graph: Graph) -> list[list[Array]]:
 def with_fault(graph: Graph, target: Node, fault: Fault) -> Graph:
     builder = Builder()
     names = copy_into(builder, graph, lambda _, node, args: fault(builder, node, args) if node is target else None)
-    return builder.finish([names[name] for name in graph.outputs], graph.further_calls)
+    return builder.finish([names[name] for name in graph.outputs], graph.steps)
 
 
 def pairs(clean: list[list[Array]], faulty: list[list[Array]]) -> Iterator[tuple[Array, Array]]:

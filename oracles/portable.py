@@ -9,6 +9,7 @@ import numpy as np
 
 from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.regions import final_gradients
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import FLOATS, Array, TensorType
 from fuzzer.targets.allowances import EVERYWHERE, USUAL, Allowance
@@ -18,7 +19,7 @@ from oracles.envelope.interval import CAST_OUT_OF_RANGE, SIGNED_OVERFLOW, UNDEFI
 from oracles.envelope.masks import finite_twin, masks_only
 from oracles.reference import Observed, Sharpness, excused, observed_in
 from oracles.resolution import BLIND, relative_errors, resolution_of, wide_elements, wide_share
-from oracles.statistical import simulate
+from oracles.statistical import Ensemble, simulate
 from oracles.statistical.summation import long_products
 from oracles.verdicts import FAILED_TO_RUN, Judgement, Place
 
@@ -178,12 +179,22 @@ class PortableReference:
         functional = self._functional[self._typed[call]]
         return [*functional.graph.outputs, *(functional.updated.get(node.name) for node in self.graph.inputs)]
 
+    def _carried_into(self, call: int) -> dict[str, int]:
+        """The states that begin this call as the previous call left them, with their positions among the observed."""
+        inputs = [node.name for node in self.graph.inputs]
+        return {name: len(self.graph.outputs) + inputs.index(name) for name in self.graph.carried_into(call)}
+
     def _envelope(self, call: int, *, rewrites: bool) -> Permitted:
         if (call, rewrites) not in self._permitted:
             context = Context(rewrites, self._allowances)
             graph = self._functional[self._typed[call]].graph
-            intervals = envelope(graph, self.graph.calls[call], context)
-            if graph.gradients and masks_only(graph, intervals):
+            carried = {}
+            if positions := self._carried_into(call):
+                before = self._envelope(call - 1, rewrites=rewrites)
+                carried = {name: left for name, at in positions.items() if (left := before.intervals[at])}
+                context.undefined += before.context.undefined
+            intervals = envelope(graph, self.graph.calls[call], context, carried)
+            if final_gradients(graph) and not carried and masks_only(graph, intervals):
                 self._masked_calls.add(call)
                 context.undefined.clear()
                 of_twin = envelope(*finite_twin(graph, self.graph.calls[call]), context)
@@ -210,13 +221,22 @@ class PortableReference:
         return calls
 
     def _simulated(self, call: int, trial: int) -> list[Likely | None]:
+        return [Likely(one.band, one.centre.copy()) if one else None for one in self._ensembles(call, trial)]
+
+    def _ensembles(self, call: int, trial: int) -> list[Ensemble | None]:
+        """Simulates a call, after the earlier calls that its states come from."""
+        carried = {}
+        if positions := self._carried_into(call):
+            before = self._ensembles(call - 1, trial)
+            carried = {name: left for name, at in positions.items() if (left := before[at])}
+            trial += TRIALS * call  # so that this call's random errors are not those of the last
         names, graph = self._observed_names(call), self._functional[self._typed[call]].graph
         context = Context(True, self._allowances, exact_wholes=False)
-        values = simulate(graph, self.graph.calls[call], context, [name for name in names if name], trial)
+        values = simulate(graph, self.graph.calls[call], context, [name for name in names if name], trial, carried)
         if call in self._masked_calls:
             gradients = [node.name for node in graph.gradients]
             values |= simulate(*finite_twin(graph, self.graph.calls[call]), context, gradients, trial)
-        return [Likely(values[name].band, values[name].centre.copy()) if name else None for name in names]
+        return [values[name] if name else None for name in names]
 
     def _sharpness(self, place: Place) -> Sharpness:
         permitted = self.rewritten(place.call).intervals[place.position]

@@ -17,6 +17,7 @@ from cluster.worker.triage import OUT_OF_TIME, Triage, trouble_in
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.regions import final_gradients
 from fuzzer.graph.rewrite.windows import is_deep
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
@@ -280,6 +281,6 @@ def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
         graph = run.graph
         has_break = any(node.op == "graph_break" for node in graph.ops)
         is_large = sum(node.type.size for node in graph.nodes) * len(graph.calls) > _MOST_ELEMENTS_IN_MEMBER
-        kind = (bool(graph.gradients), changes_shapes(graph), has_break, graph.dialect)
+        kind = (bool(graph.gradients), bool(final_gradients(graph)), changes_shapes(graph), has_break, graph.dialect)
         groups.setdefault(graph if is_large else kind, []).append(run)
     return list(groups.values())

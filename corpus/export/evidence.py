@@ -10,7 +10,7 @@ import numpy as np
 from corpus.export.recorded import RecordedReference
 from corpus.store.finding import WITHHELD, Finding, array_named
 from fuzzer.errors import InputError
-from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.evaluate import evaluate, evaluated_calls
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.text.printer import shortest_values
 from fuzzer.graph.types import FLOATS, Array, GraphError, cast
@@ -105,7 +105,7 @@ class Evidence:
                 graph = with_dtype(graph, dtype, "float64")
         except GraphError:
             return None
-        values = evaluate(graph, graph.calls[self.place.call % len(graph.calls)])
+        values = evaluate(graph, evaluated_calls(graph)[self.place.call % len(graph.calls)])
         return values[graph.observed[self.place.position]] if narrow else None
 
     def table(self) -> tuple[list[str], list[list[str]]]:

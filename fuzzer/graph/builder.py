@@ -7,10 +7,11 @@ from typing import Any
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.dialect import Dialect
-from fuzzer.graph.graph import Arg, Graph, Node, Value
+from fuzzer.graph.graph import Arg, CallerStep, Graph, Node, Value
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Operation, Returned, Style
-from fuzzer.graph.portable import CONSTANT, INPUT, PORTABLE
+from fuzzer.graph.portable import CONSTANT, INPUT, PORTABLE, STATE
+from fuzzer.graph.regions import check_first_order, settled
 from fuzzer.graph.types import (
     MAX_ELEMENTS,
     MAX_ELEMENTS_IN_MODEL,
@@ -40,6 +41,8 @@ class Builder:
         self.memory = Memory()
         self.is_model = False  # once it has a stored value. It may then be larger, if it has native calls too.
         self.fatal_call: Node | None = None  # once there is one, no node can follow
+        self.within: tuple[int, ...] = ()  # the bodies that new nodes go into
+        self._last_body = 0
         self._elements = 0
         self._dialect: Dialect = PORTABLE  # as Graph.dialect
 
@@ -51,6 +54,25 @@ class Builder:
 
     def constant(self, data: Data, name: str | None = None) -> str:
         return self._add_leaf(CONSTANT, self._unused(name, "c"), data)
+
+    def state(self, data: Data, name: str | None = None) -> str:
+        return self._add_leaf(STATE, self._unused(name, "x"), data)
+
+    def leaf_like(self, leaf: Node, data: Data) -> str:
+        """Adds an input, a state or a constant, as `leaf` is, with other values."""
+        return self._add_leaf(leaf.operation, self._unused(leaf.name, ""), data)
+
+    def new_body(self) -> int:
+        """Gives a number for a body, to add to `within` while its nodes are made."""
+        self._last_body += 1
+        return self._last_body
+
+    def parameter(self, passed: str, name: str | None = None) -> str:
+        return self.apply("copy", [passed], {}, Style.PARAMETER, name)
+
+    def take_body(self, op_name: str, body: int, args: Sequence[Arg], name: str | None = None) -> str:
+        """Adds one result of an op that takes a body."""
+        return self.add(Operation(PORTABLE, op_name, body=body), args, [name]).name
 
     def call(self, op: str, *args: Arg, **attrs: Any) -> str:
         return self.apply(op, args, attrs)
@@ -81,25 +103,25 @@ class Builder:
     ) -> Node:
         """Adds an op of any dialect, which types it. `returned` spares a framework's dialect from running it."""
         self._check_open()
-        return self._add(operation.dialect.typed(self, operation.not_fatal(), args, names, returned))
+        return self._add(operation.dialect.typed(self, operation.not_fatal(), args, names, returned), self.within)
 
     def add_fatal(self, operation: Operation, args: Sequence[Arg], names: Sequence[str | None] = ()) -> Node:
         """Adds an op in which the baseline crashes or hangs, without asking for its types."""
-        return self._add(operation.dialect.typed(self, replace(operation, is_fatal=True), args, names, None))
+        node = operation.dialect.typed(self, replace(operation, is_fatal=True), args, names, None)
+        return self._add(node, self.within)
 
     def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:
-        """Adds a node of another graph, under its own names where they are free."""
+        """Adds a node of another graph. It stays in its body, and keeps its names where they are free."""
         if node.data is not None:
-            return (self.input if node.op == "input" else self.constant)(node.data, node.name)
+            return self.leaf_like(node, node.data)
         self._check_open()
         operation = node.operation if attrs is None else replace(node.operation, attrs=attrs)
-        return self._add(node.dialect.retyped(self, node, operation, node.args if args is None else args)).name
+        new = node.dialect.retyped(self, node, operation, node.args if args is None else args)
+        return self._add(new, node.within).name
 
     def operand(self, name: str) -> Value:
         """The value of this name, for an op to read. Raises GraphError if there is none."""
         self._value_type(name)
-        if self.by_name[name].is_gradient:
-            raise GraphError("a gradient may only be output")
         return self.by_name[name].results[0]
 
     def new_values(
@@ -114,41 +136,50 @@ class Builder:
 
     def adopt(self, node: Node) -> None:
         """Adds a node of a valid graph as it is. All that it reads must have been adopted too."""
-        self._add(node)
+        self._add(node, node.within)
 
-    def finish(self, outputs: Sequence[str], further_calls: Sequence[Mapping[str, Data]] = ()) -> Graph:
+    def finish(self, outputs: Sequence[str], steps: Sequence[CallerStep] = ()) -> Graph:
         if not outputs:
             raise GraphError("a graph needs at least one output")
         for name in outputs:
             self._value_type(name)
         # A value that is output twice comes back twice.
         repeated = sum(self.type_of(name).size * (count - 1) for name, count in Counter(outputs).items())
-        self._check_total((self._elements + repeated) * (1 + len(further_calls)))
+        self._check_total((self._elements + repeated) * _call_count(steps))
         if self.is_model and self._dialect.is_portable:
             self._check_as_portable()
-        self.check_call_count(1 + len(further_calls))
-        self.check_calls(further_calls)
-        return Graph(tuple(self.nodes.values()), tuple(outputs), tuple(further_calls))
+        self.check_steps(steps)
+        if steps and steps[-1].kind != "again" and steps[-1].values:
+            raise GraphError(f"no call would see what {steps[-1].kind} does; follow it with again()")
+        kept = tuple(step for step in steps if step.values or step.kind == "again")
+        graph = Graph(tuple(self.nodes.values()), tuple(outputs), kept)
+        check_first_order(graph, self.memory)
+        return settled(graph)
 
-    def check_call_count(self, count: int) -> None:
-        if count > MAX_CALLS:
-            raise GraphError(f"the graph is past the limit of {MAX_CALLS} calls")
-        self._check_total(self._elements * count)
-
-    def check_given(self, call: Mapping[str, Data]) -> None:
-        self._check_total(sum(data.type.size for data in call.values()))
-        for name, data in call.items():
+    def check_step(self, step: CallerStep) -> None:
+        self._check_total(sum(data.type.size for data in step.values.values()))
+        for name, data in step.values.items():
             if name not in self.nodes or self.nodes[name].op != "input":
                 raise GraphError(f"{name} is not an input")
-            if (
-                data.type.rank != self.type_of(name).rank
-                or replace(self.type_of(name), shape=data.type.shape) != data.type
-            ):
-                raise GraphError(f"{name} is {self.type_of(name)}, and a further call may change only its sizes")
+            type_, is_state = self.type_of(name), self.nodes[name].style is Style.STATE
+            if is_state != (step.kind == "overwrite"):
+                raise GraphError(
+                    f"again replaces inputs, and overwrite writes to states, so {step.kind} cannot take {name}"
+                )
+            if is_state and data.type != type_:
+                raise GraphError(f"{name} is {type_}, and a state keeps its type")
+            if data.type.rank != type_.rank or replace(type_, shape=data.type.shape) != data.type:
+                raise GraphError(f"{name} is {type_}, and a further call may change only its sizes")
 
-    def check_calls(self, calls: Sequence[Mapping[str, Data]]) -> None:
-        for call in calls:
-            self.check_given(call)
+    def check_steps(self, steps: Sequence[CallerStep]) -> None:
+        if _call_count(steps) > MAX_CALLS:
+            raise GraphError(f"the graph is past the limit of {MAX_CALLS} calls")
+        if len(steps) >= 2 * MAX_CALLS:
+            raise GraphError(f"the graph is past the limit of {2 * MAX_CALLS} steps")
+        self._check_total(self._elements * _call_count(steps))
+        for step in steps:
+            self.check_step(step)
+        calls = [step.values for step in steps]
         resized = list(filter(self._resizes, calls))
         if len(resized) > MAX_RESIZED_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")
@@ -182,7 +213,9 @@ class Builder:
 
     def _add_leaf(self, kind: Operation, name: str, data: Data) -> str:
         self._check_shape(data.type.shape, is_stored=data.is_stored)
-        if data.is_python and (kind is not INPUT or data.type.rank or not data.type.dtype.python):
+        if data.is_python and (
+            kind.name != "input" or kind.style is Style.STATE or data.type.rank or not data.type.dtype.python
+        ):
             raise GraphError("a Python number is an input of bool, int or float")
         return self._add(Node(kind, (Value(name, data.type),), data.type.dtype, data=data)).name
 
@@ -190,8 +223,12 @@ class Builder:
         if self.fatal_call:
             raise GraphError(f"nothing can follow {self.fatal_call.op}, since it does not return")
 
-    def _add(self, node: Node) -> Node:
+    def _add(self, node: Node, within: tuple[int, ...] = ()) -> Node:
         self._check_open()
+        if within or node.within:
+            node = replace(node, within=within)
+            self._check_write_in_body(node)
+        self._last_body = max(self._last_body, node.operation.body, *within)
         if self._limited and len(self.nodes) >= MAX_NODES:
             raise GraphError(f"the graph is past the limit of {MAX_NODES:,} nodes")
         is_stored = node.data is not None and node.data.is_stored
@@ -209,6 +246,12 @@ class Builder:
             self.fatal_call = node
         return node
 
+    def _check_write_in_body(self, node: Node) -> None:
+        """A framework may run a body twice, or not at all."""
+        for owner in (self.by_name[self.memory.owner[name]] for name in node.targets if node.is_write):
+            if owner.within != node.within or owner.is_parameter:
+                raise GraphError(f"a body may write only to values that it makes, and {owner.name} is not one")
+
     def _value_type(self, name: str) -> TensorType:
         if name not in self.by_name or self.by_name[name].is_write:
             raise GraphError(f"{name} is not a value of this graph")
@@ -220,10 +263,14 @@ def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]
     builder = Builder(limited=False)
     for node in nodes:
         if node.name in call:
-            builder.input(call[node.name], node.name)
+            builder.leaf_like(node, call[node.name])
         else:
             builder.copy(node)
     return tuple(builder.nodes.values())
+
+
+def _call_count(steps: Sequence[CallerStep]) -> int:
+    return 1 + sum(step.kind == "again" for step in steps)
 
 
 def _size_of(node: Node) -> int:

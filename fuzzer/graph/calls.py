@@ -1,11 +1,12 @@
 """The same program on other values, which may have other shapes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from fuzzer.graph.builder import retyped
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import Graph
+from fuzzer.graph.graph import CallerStep, Graph
 
 
 def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
@@ -14,12 +15,22 @@ def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
         nodes = tuple(replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in graph.nodes)
     else:
         nodes = retyped(graph.nodes, calls[0])
-    return Graph(nodes, graph.outputs, tuple(calls[1:]) if graph.inputs else ())
+    return Graph(nodes, graph.outputs, steps_for(calls, graph.states) if graph.inputs else ())
+
+
+def steps_for(calls: Sequence[Mapping[str, Data]], states: Collection[str]) -> tuple[CallerStep, ...]:
+    """The steps that give these calls. A state is overwritten where its Data is not that of the call before."""
+    steps = []
+    for before, call in pairwise(calls):
+        if written := {name: call[name] for name in states if call[name] is not before[name]}:
+            steps.append(CallerStep("overwrite", written))
+        steps.append(CallerStep("again", {name: data for name, data in call.items() if name not in states}))
+    return tuple(steps)
 
 
 def first_call(graph: Graph) -> Graph:
     """For a rewrite that spells out sizes, which the graph's other calls may not have."""
-    return Graph(graph.nodes, graph.outputs) if graph.further_calls else graph
+    return Graph(graph.nodes, graph.outputs) if graph.steps else graph
 
 
 def keeps_shapes(graph: Graph, call: Mapping[str, Data]) -> bool:
@@ -27,7 +38,7 @@ def keeps_shapes(graph: Graph, call: Mapping[str, Data]) -> bool:
 
 
 def changes_shapes(graph: Graph) -> bool:
-    return not all(keeps_shapes(graph, call) for call in graph.further_calls)
+    return not all(keeps_shapes(graph, step.values) for step in graph.steps)
 
 
 def typed_for(graph: Graph, call: Mapping[str, Data]) -> Graph:

@@ -13,10 +13,22 @@ from fuzzer.graph.types import Array
 
 
 def _gradients(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
-    names = tuple(node.name for node in graph.gradients)
-    backward = decomposed(without_writes(Graph(graph.nodes, names)).graph)
-    values = evaluate(backward, call)
-    return {name: values[output] for name, output in zip(names, backward.outputs, strict=True)}
+    """Gives each gradient as it is when it is made, before any write to it."""
+    functional = without_writes(Graph(graph.nodes, (graph.gradients[0].name,))).graph
+    values = evaluate(decomposed(functional), call)
+    return {old.name: values[new.name] for old, new in zip(graph.gradients, functional.gradients, strict=True)}
+
+
+def evaluated_calls(graph: Graph) -> list[dict[str, Data]]:
+    """As `Graph.calls`, with each carried state as the evaluator leaves it after the call before."""
+    calls = graph.calls[:1]
+    for at, call in enumerate(graph.calls[1:], start=1):
+        if graph.is_portable and (carried := graph.carried_into(at)):
+            left = evaluate(graph, calls[-1])
+            calls.append({**call, **{name: Data(left[name]) for name in carried}})
+        else:
+            calls.append(call)
+    return calls
 
 
 def recorded_values(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:

@@ -1,10 +1,10 @@
 """The immutable typed graph. Only the Builder makes nodes, so every Graph is valid."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.dialect import Dialect, python_dialect
@@ -50,6 +50,7 @@ class Node:
     dtype: DType
     operands: tuple[Operand, ...] = ()
     data: Data | None = None
+    within: tuple[int, ...] = ()  # the numbers of the bodies that it is in, the outermost first. A leaf is in none.
 
     @property
     def op(self) -> str:
@@ -116,6 +117,10 @@ class Node:
         return self.operation.name == "grad"
 
     @property
+    def is_parameter(self) -> bool:
+        return self.operation.style is Style.PARAMETER
+
+    @property
     def tensors(self) -> list[Value]:
         return [operand for operand in self.operands if isinstance(operand, Value)]
 
@@ -176,7 +181,23 @@ class Node:
     @property
     def digest_text(self) -> str:
         arguments = self.dialect.digest_text(self.operation)
-        return f"({self.op!r}, {self.results}, {self.args}, {arguments}, {self.style!r})"
+        region = f", {self.within}, {self.operation.body}" if self.within or self.operation.body else ""
+        return f"({self.op!r}, {self.results}, {self.args}, {arguments}, {self.style!r}{region})"
+
+
+@dataclass(frozen=True)
+class CallerStep:
+    """One thing that the caller does after the first call.
+
+    `again` calls the same compiled function once more, with some inputs replaced, perhaps by tensors of other sizes.
+    `overwrite` writes new values into the tensors of some states.
+    """
+
+    kind: Literal["again", "overwrite"]
+    values: Mapping[str, Data]
+
+    def only(self, names: Container[str]) -> "CallerStep":
+        return CallerStep(self.kind, {name: data for name, data in self.values.items() if name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +206,7 @@ class Graph:
 
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
-    # Further calls of the same compiled function. Each replaces some inputs, perhaps with other sizes.
-    further_calls: tuple[Mapping[str, Data], ...] = ()
+    steps: tuple[CallerStep, ...] = ()
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
@@ -206,9 +226,32 @@ class Graph:
 
     @cached_property
     def calls(self) -> list[dict[str, Data]]:
-        """The value of every input, for each call in order."""
-        first = {node.name: node.data for node in self.inputs if node.data is not None}
-        return [first, *({**first, **changed} for changed in self.further_calls)]
+        """The value of every input, for each call in order. For a state, it is the value that the caller last set."""
+        given = {node.name: node.data for node in self.inputs if node.data is not None}
+        calls = [given]
+        for step in self.steps:
+            if step.kind == "again":
+                calls.append({**given, **step.values})
+            else:
+                given = {**given, **step.values}
+        return calls
+
+    @cached_property
+    def states(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.inputs if node.style is Style.STATE)
+
+    def carried_into(self, call: int) -> list[str]:
+        """The states that begin this call as the previous call left them, since the caller set no value in between."""
+        if not 0 < call < len(self.calls):
+            return []
+        return [name for name in self.states if self.calls[call][name] is self.calls[call - 1][name]]
+
+    def changed_steps(self, changed: Callable[[Node, Data], Data]) -> tuple[CallerStep, ...]:
+        """Gives its steps, with each value changed."""
+        return tuple(
+            CallerStep(step.kind, {name: changed(self.by_name[name], data) for name, data in step.values.items()})
+            for step in self.steps
+        )
 
     @cached_property
     def observed(self) -> tuple[str, ...]:
@@ -220,7 +263,8 @@ class Graph:
         """A digest of all but the values of the inputs."""
         nodes = ", ".join(node.digest_text for node in self.nodes)
         constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
-        return _digest(f"([{nodes}], {self.outputs!r})", constants)
+        carried = list(map(self.carried_into, range(len(self.calls)))) if self.states else ""
+        return _digest(f"([{nodes}], {self.outputs!r}){carried}", constants)
 
     @cached_property
     def digest(self) -> str:
@@ -302,14 +346,17 @@ class Graph:
                 for node in self.nodes
             ),
             tuple(names.get(name, name) for name in self.outputs),
-            tuple({names.get(name, name): data for name, data in call.items()} for call in self.further_calls),
+            tuple(
+                CallerStep(step.kind, {names.get(name, name): data for name, data in step.values.items()})
+                for step in self.steps
+            ),
         )
 
     def split_results(self, should_split: Callable[[Node], bool] = lambda _: True) -> "Graph":
         """The same values, from a separate node for each result."""
         split = (node.parts if node.is_separable and should_split(node) else [node] for node in self.nodes)
         nodes = tuple(part for parts in split for part in parts)
-        return self if len(nodes) == len(self.nodes) else Graph(nodes, self.outputs, self.further_calls)
+        return self if len(nodes) == len(self.nodes) else Graph(nodes, self.outputs, self.steps)
 
 
 def _digest(text: str, values: list[Data]) -> str:

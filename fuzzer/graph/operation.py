@@ -21,6 +21,8 @@ class Style(Enum):
     NAMED = "add(a, b)"
     OPERATOR = "a + b"
     IN_PLACE = "a += b"
+    PARAMETER = "def body(a)"  # a `copy`, by which a value enters a body
+    STATE = "state(...)"  # an input that keeps its tensor from one call to the next
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Operation:
     args: tuple[Any, ...] = ()  # by position. A portable op has none, since its record says where its operands go.
     attrs: Mapping[str, Any] = field(default_factory=dict)  # by keyword. A portable op has its defaults filled in.
     style: Style = Style.NAMED
+    body: int = 0  # the number of the body that it takes, or 0. See regions.py.
     returns: tuple[bool, ...] | None = None  # for a sequence that may have gaps, which of its places hold a value
     # The running framework, if the dialect asks one for types. Without it, no operand may change its type.
     eager: "Eager | None" = field(default=None, repr=False)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from fuzzer.graph.graph import Graph
+from fuzzer.graph.calls import steps_for
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.regions import with_bodies_after
 
 T = TypeVar("T")
 
@@ -15,12 +17,15 @@ def pack(graphs: Sequence[Graph]) -> Graph:
     parts = [
         graph.renamed({name: f"g{number}_{name}" for name in graph.by_name}) for number, graph in enumerate(graphs)
     ]
-    further_calls = tuple(
-        {name: data for part in parts for call in part.further_calls[at : at + 1] for name, data in call.items()}
-        for at in range(max(len(part.further_calls) for part in parts))
-    )
-    nodes = tuple(node for part in parts for node in part.nodes)
-    return Graph(nodes, tuple(name for part in parts for name in part.outputs), further_calls)
+    calls = [
+        {name: data for part in parts for name, data in part.calls[at if at < len(part.calls) else 0].items()}
+        for at in range(max(len(part.calls) for part in parts))
+    ]
+    nodes: list[Node] = []
+    for part in parts:
+        nodes += with_bodies_after(len(nodes), part.nodes)
+    states = [name for part in parts for name in part.states]
+    return Graph(tuple(nodes), tuple(name for part in parts for name in part.outputs), steps_for(calls, states))
 
 
 def is_of_member(statement: str, number: int) -> bool:

@@ -46,9 +46,12 @@ class PortableDialect(Dialect):
             types = [maker.infer_type(*(operand and operand.type for operand in operands), **attrs) for maker in makers]
             results = builder.new_values(names, types, is_write=style is Style.IN_PLACE)
             _check_style(builder, op, style, operands, types[0])
+            _check_body(builder, op, operation.body, args)
         except GraphError as error:
             raise GraphError(f"{op.name}: {error}") from None
-        return Node(Operation(self, op.name, (), attrs, style), results, dtype or types[0].dtype, operands)
+        return Node(
+            Operation(self, op.name, (), attrs, style, operation.body), results, dtype or types[0].dtype, operands
+        )
 
     def evaluate(self, node: Node, values: dict[str, Array]) -> None:
         op = node.record
@@ -128,6 +131,7 @@ class PortableDialect(Dialect):
 
 PORTABLE = PortableDialect()
 INPUT, CONSTANT = Operation(PORTABLE, "input"), Operation(PORTABLE, "constant")
+STATE = Operation(PORTABLE, "input", style=Style.STATE)
 
 
 def _typed_operands(builder: "Builder", op: Op, args: Sequence[Arg]) -> tuple[tuple[Operand, ...], DType | None]:
@@ -156,8 +160,6 @@ def _check_operand(builder: "Builder", param: Param, arg: Arg) -> None:
         raise GraphError(f"{param.name} must be a number, not a tensor")
     elif builder.operand(arg).type.is_python:
         raise GraphError(f"{arg} is a Python number, which only operators and native calls take")
-    elif param.kind == "source" and builder.by_name[arg].op != "input":
-        raise GraphError(f"{param.name} must be an input")
     elif (dtype := builder.type_of(arg).dtype) not in OWN_DTYPES.get(param.kind, (dtype,)):
         raise GraphError(f"{param.name} must be {' or '.join(OWN_DTYPES[param.kind])}, not {dtype}")
 
@@ -188,6 +190,16 @@ def _check_style(builder: "Builder", op: Op, style: Style, operands: Sequence[Op
         raise GraphError(f"the result is {result}, which does not fit in place of {target.type}")
     if not builder.memory.is_writable(target.name):
         raise GraphError("a broadcast view is read-only; write to a copy of it")
+
+
+def _check_body(builder: "Builder", op: Op, body: int, args: Sequence[Arg]) -> None:
+    if body or op.body == "never":
+        return
+    if op.body == "required" or builder.within:
+        raise GraphError(f"needs a body here, as in {op.name}(body, x) after `def body(a):`")
+    for param, arg in zip(op.operands, args, strict=True):
+        if param.kind == "source" and builder.by_name[str(arg)].op != "input":
+            raise GraphError(f"{param.name} must be an input")
 
 
 def describe_dtypes(dtypes: Sequence[str]) -> str:

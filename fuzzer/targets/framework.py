@@ -89,6 +89,8 @@ class Writing:
     immutable: Callable[[Graph, Memory], set[str]] = lambda _graph, memory: memory.written
     # Wraps the text of a call's result, so that it shares memory only where the graph says so.
     wrap_result: Callable[[Call, str], str] = lambda _call, text: text
+    # A statement by which the caller gives the state {0} the values of the tensor {1}: in place, if tensors can change.
+    overwrite: str = "{0} = {1}"
     has_strides: bool = False  # whether an argument can be a view
     outside_table: Mapping[str, Lowering] | None = None  # for those views, if `model` works on symbols and not arrays
     check_support: Callable[[Call], None] = lambda _: None  # raises Unsupported for limits that hold for every op

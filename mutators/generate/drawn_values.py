@@ -32,7 +32,7 @@ def has_telling_values(graph: Graph) -> bool:
     """Whether some leaf could tell a reader about the model or the data that it came from."""
     sizes = _size_leaves(graph)
     leaves = [(node.name, node.data) for node in graph.nodes if node.data]
-    leaves += [item for call in graph.further_calls for item in call.items()]
+    leaves += [item for step in graph.steps for item in step.values.items()]
     return any(name not in sizes and _is_telling(data) for name, data in leaves)
 
 
@@ -56,8 +56,7 @@ def without_telling_values(graph: Graph, attempt: int = 0) -> Graph:
 
 def _with_leaves(graph: Graph, changed: Callable[[Node, Data], Data]) -> Graph:
     nodes = tuple(replace(node, data=changed(node, node.data)) if node.data else node for node in graph.nodes)
-    calls = [{name: changed(graph.by_name[name], data) for name, data in call.items()} for call in graph.further_calls]
-    return replace(graph, nodes=nodes, further_calls=tuple(calls))
+    return replace(graph, nodes=nodes, steps=graph.changed_steps(changed))
 
 
 def _size_leaves(graph: Graph) -> set[str]:

@@ -95,7 +95,9 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
         call = {}
         for name, data in calls[0].items():
             kind = ordinary if picks.chance(rng, 0.2) else kinds[number % len(kinds)]
-            if data.is_python:
+            if name in graph.states:
+                call[name] = data
+            elif data.is_python:
                 call[name] = _next_number(data) if number % 2 == 0 else data
             elif name in constrained and not graph.is_portable and data.seed is None:
                 call[name] = data  # it may have to be sorted, or positive definite

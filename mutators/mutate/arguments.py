@@ -4,7 +4,7 @@ from dataclasses import replace
 from random import Random
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.graph import Arg, Graph, Node
+from fuzzer.graph.graph import Arg, CallerStep, Graph, Node
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.rewrite.editing import copy_into, rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType
@@ -103,4 +103,4 @@ def with_resized_call(graph: Graph) -> Graph:
         raise GraphError("no input has a size to change")
     builder = Builder()
     copy_into(builder, graph)
-    return builder.finish(graph.outputs, [*graph.further_calls, call])
+    return builder.finish(graph.outputs, [*graph.steps, CallerStep("again", call)])

@@ -8,14 +8,14 @@ from fuzzer.graph.rewrite.editing import replaced
 from fuzzer.graph.types import NUMBERS, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
-from mutators.mutate.sites import free_leaf, leaf_like
+from mutators.mutate.sites import free_leaf
 
 
 def broadcast_operand(rng: Random, graph: Graph, _options: Options) -> Graph:
     """A leaf gets another shape that broadcasts with its old one, on either side or to a higher rank."""
     leaf = free_leaf(rng, graph)
     data = values.ordinary(rng, TensorType(picks.broadcastable(rng, leaf.type.shape), leaf.type.dtype))
-    return replaced(graph, leaf, lambda builder, _: leaf_like(builder, leaf, data))
+    return replaced(graph, leaf, lambda builder, _: builder.leaf_like(leaf, data))
 
 
 def broadcast_view(rng: Random, graph: Graph, options: Options) -> Graph:

@@ -20,8 +20,8 @@ def fuse_slices(rng: Random, graph: Graph, options: Options) -> Graph:
 
 def expose_intermediate(rng: Random, graph: Graph, _options: Options) -> Graph:
     """One more output, which a fused loop must now store on its way."""
-    node = pick_node(rng, graph, lambda node: not node.is_write and node.name not in graph.outputs)
-    return Graph(graph.nodes, (*graph.outputs, node.name), graph.further_calls)
+    node = pick_node(rng, graph, lambda node: not (node.is_write or node.within) and node.name not in graph.outputs)
+    return Graph(graph.nodes, (*graph.outputs, node.name), graph.steps)
 
 
 def with_graph_break(rng: Random, graph: Graph, _options: Options) -> Graph:

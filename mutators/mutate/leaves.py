@@ -9,7 +9,7 @@ from fuzzer.graph.rewrite.editing import rebuilt, replaced
 from fuzzer.graph.types import NUMBERS, GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import MAX_GENERATED_ELEMENTS, Draft, Options
-from mutators.mutate.sites import free_leaf, has_constrained_operand, leaf_like, pick_node
+from mutators.mutate.sites import free_leaf, has_constrained_operand, pick_node
 
 MAX_LENGTHENED_ELEMENTS = 160_000
 
@@ -21,7 +21,7 @@ def change_dtype(rng: Random, graph: Graph, options: Options) -> Graph:
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
         if node.data is not None and node.type.dtype == old:
             kept = Data.of(node.data.array, new)
-            return leaf_like(builder, node, kept if node.name in constrained else values.ordinary(rng, kept.type))
+            return builder.leaf_like(node, kept if node.name in constrained else values.ordinary(rng, kept.type))
         if node.attrs.get("dtype") == old:
             return builder.copy(node, args, {**node.attrs, "dtype": new})
         return None
@@ -49,7 +49,7 @@ def _resized(rng: Random, graph: Graph, new: int, most_elements: int) -> Graph:
         type_ = TensorType(tuple(new if size == old else size for size in node.type.shape), node.type.dtype)
         if type_.size > most_elements:
             raise GraphError("too large to be worth its time")
-        return leaf_like(builder, node, values.ordinary(rng, type_))
+        return builder.leaf_like(node, values.ordinary(rng, type_))
 
     return rebuilt(graph, edit)
 
@@ -61,7 +61,7 @@ def input_to_constant(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 def change_values(rng: Random, graph: Graph, _options: Options) -> Graph:
     leaf = free_leaf(rng, graph)
-    return replaced(graph, leaf, lambda builder, _: leaf_like(builder, leaf, values.any_values(rng, leaf.type)))
+    return replaced(graph, leaf, lambda builder, _: builder.leaf_like(leaf, values.any_values(rng, leaf.type)))
 
 
 def change_scalar(rng: Random, graph: Graph, options: Options) -> Graph:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from random import Random
 
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.rewrite.editing import replaced
 from fuzzer.graph.types import GraphError
@@ -34,10 +33,6 @@ def followed_by(rng: Random, graph: Graph, options: Options, step: Callable[[Dra
 def free_leaf(rng: Random, graph: Graph, fits: Callable[[Node], object] = lambda _: True) -> Node:
     constrained = values.constrained_leaves(graph)
     return pick_node(rng, graph, lambda node: node.is_leaf and node.name not in constrained and fits(node))
-
-
-def leaf_like(builder: Builder, leaf: Node, data: Data) -> str:
-    return (builder.input if leaf.op == "input" else builder.constant)(data, leaf.name)
 
 
 def has_constrained_operand(node: Node) -> bool:

@@ -12,6 +12,7 @@ PASSES: tuple[Pass, ...] = (
     structure.fewer_calls,
     structure.fewer_outputs,
     structure.fewer_results,
+    structure.inlined_bodies,
     structure.fragments,
     structure.earlier_gradients,
     structure.cuts,

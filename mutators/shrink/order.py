@@ -24,10 +24,11 @@ _SEED_COST = 100  # more than any one number costs
 def complexity(graph: Graph) -> tuple[float, ...]:
     leaves = [node for node in graph.nodes if node.is_leaf]
     values = [node.data for node in leaves if node.data]
-    values += [data for call in graph.further_calls for data in call.values()]
+    values += [data for step in graph.steps for data in step.values.values()]
     return (
         len(graph.ops),
-        len(graph.calls),
+        sum(len(node.within) for node in graph.ops),
+        len(graph.steps) + len(graph.states),
         sum(node.is_write for node in graph.ops),
         len(graph.outputs),
         sum(map(_op_cost, graph.ops)),

@@ -32,12 +32,11 @@ def with_data(graph: Graph, changed: DataEdit, attributes: AttributeEdit = lambd
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str:
         if node.data is None:
             return builder.copy(node, args, attributes(node))
-        return (builder.input if node.op == "input" else builder.constant)(changed(node, node.data), node.name)
+        return builder.leaf_like(node, changed(node, node.data))
 
     builder = Builder()
     copy_into(builder, graph, edit)
-    calls = [{name: changed(graph.by_name[name], data) for name, data in call.items()} for call in graph.further_calls]
-    return pruned(builder.finish(graph.outputs, calls))
+    return pruned(builder.finish(graph.outputs, graph.changed_steps(changed)))
 
 
 def _windows(size: int) -> Iterator[slice]:

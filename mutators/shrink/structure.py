@@ -7,10 +7,10 @@ from typing import Any
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.data import Data
-from fuzzer.graph.evaluate import recorded_values
+from fuzzer.graph.evaluate import evaluated_calls, recorded_values
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.native import EagerDied, NoAnswer
-from fuzzer.graph.rewrite.editing import DROPPED, pruned, rebuilt, replaced
+from fuzzer.graph.rewrite.editing import DROPPED, inlined, pruned, rebuilt, replaced
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import Array, GraphError
 
@@ -27,13 +27,25 @@ def tried(edit: Callable[..., Graph], *args: Any) -> list[Graph]:
 
 def with_outputs(graph: Graph, outputs: Collection[str]) -> Graph:
     """Writes to inputs that the outputs do not depend on go too."""
-    return pruned(Graph(graph.nodes, tuple(outputs), graph.further_calls), keep_inputs=False)
+    return pruned(Graph(graph.nodes, tuple(outputs), graph.steps), keep_inputs=False)
 
 
 def fewer_calls(graph: Graph) -> Iterator[Graph]:
-    for count in (1, 2):
-        for calls in combinations(graph.calls, count):
-            yield from tried(with_calls, graph, list(calls))
+    """One or two of its calls. A state then begins with what the earlier calls left, or becomes a plain input."""
+    for call in evaluated_calls(graph):
+        yield from tried(with_calls, graph, [call])
+    for calls in combinations(graph.calls, 2):
+        yield from tried(with_calls, graph, list(calls))
+    if graph.states and len(graph.calls) > 3:  # a failure may need several calls in a row
+        for at in range(len(graph.calls)):
+            yield from tried(with_calls, graph, graph.calls[:at] + graph.calls[at + 1 :])
+    for state in (graph.by_name[name] for name in graph.states):
+        yield from tried(replaced, graph, state, lambda builder, _, node=state: builder.input(node.data, node.name))
+
+
+def inlined_bodies(graph: Graph) -> Iterator[Graph]:
+    for body in dict.fromkeys(node.operation.body for node in graph.ops if node.operation.body):
+        yield from tried(inlined, graph, body)
 
 
 def fewer_outputs(graph: Graph) -> Iterator[Graph]:
@@ -60,8 +72,7 @@ def prefixes(graph: Graph) -> Iterator[Graph]:
 
 def _first_nodes(graph: Graph, count: int) -> Graph:
     nodes = graph.nodes[:count]
-    names = {node.name for node in nodes}
-    return Graph(nodes, (), tuple({name: call[name] for name in call if name in names} for call in graph.further_calls))
+    return Graph(nodes, (), tuple(step.only({node.name for node in nodes}) for step in graph.steps))
 
 
 def fragments(graph: Graph) -> Iterator[Graph]:
@@ -85,11 +96,11 @@ def last_ops(graph: Graph, depth: int) -> Iterator[Graph]:
 def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = None) -> Graph:
     """Each named op becomes an input that holds its recorded value, and each named write is left out."""
     graph = graph.split_results(lambda node: any(name in names for name in node.names))
-    records = [recorded_values(graph, call) for call in graph.calls]
+    records = [recorded_values(graph, call) for call in evaluated_calls(graph)]
     cut_nodes = [node for node in graph.ops if not node.is_write and any(name in names for name in node.names)]
     stand_ins = {name for node in cut_nodes for name in node.names}
     # What a gradient flowed through is gone, so it is taken for the input that now stands there.
-    sources = {node: _new_source(graph, node, stand_ins) for node in graph.gradients}
+    sources = {node: _new_source(graph, node, stand_ins) for node in graph.gradients if not node.operation.body}
 
     def recorded(record: dict[str, Array], name: str) -> Data:
         if name not in record:

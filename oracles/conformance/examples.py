@@ -64,7 +64,9 @@ EXAMPLES = {
     "attention": "attention(x, y, x)",
     "argument": "argument(x[1:])",
     "grad": "grad(x * y, x)",
+    "checkpoint": "checkpoint(body, x)",
 }
+_BEFORE = {"setitem": "x[1] = v\n", "checkpoint": "def body(a):\nreturn a\n"}
 
 
 def _input(name: str, dtype: str) -> str:
@@ -90,7 +92,7 @@ def _from_record(op: Op, dtype: str) -> str:
 def example(op: str, dtype: str) -> Graph:
     fields = {"one": True, "total": ", dtype='int32'"} if dtype == "bool" else {"one": 1, "total": ""}
     expression = EXAMPLES[op].format(op=op, dtype=dtype, **fields) if op in EXAMPLES else _from_record(OPS[op], dtype)
-    body = f"x[1] = v\noutput({expression})" if op == "setitem" else f"output({expression})"
+    body = f"{_BEFORE.get(op, '')}output({expression})"
     used = [name for name in (*VALUES, *INDICES) if re.search(rf"\b{name}\b", body)]
     return parse("".join(f"{name} = {_input(name, dtype)}\n" for name in used) + body)
 

@@ -33,12 +33,16 @@ from oracles.envelope.ranges import in_range
 _RULES: dict[str, Callable[..., Interval]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
 
 
-def envelope(graph: Graph, call: Mapping[str, Data], context: Context) -> dict[str, Interval]:
-    """The interval of every node of a graph that has no writes."""
+def envelope(
+    graph: Graph, call: Mapping[str, Data], context: Context, carried: Mapping[str, Interval] | None = None
+) -> dict[str, Interval]:
+    """The interval of every node of a graph that has no writes. `carried` has the states that an earlier call left."""
     intervals: dict[str, Interval] = {}
     with np.errstate(all="ignore"):
         for node in context.through(graph):
-            if node.data is not None:
+            if carried and node.name in carried:
+                intervals[node.name] = carried[node.name]
+            elif node.data is not None:
                 intervals[node.name] = exactly(call.get(node.name, node.data).array, node.type.dtype)
             elif node.is_gradient:
                 intervals[node.name] = _gradient(graph, node, intervals, context)

@@ -64,12 +64,18 @@ def _under_other_names(examiner: Examiner, result: JudgedRun) -> str:
 def _find_node(examiner: Examiner, result: JudgedRun, found: Blame) -> None:
     """Exposing a value keeps it from being fused away, which may cure the failure. Then only outputs can be blamed."""
     graph = result.baseline_run.graph
-    hidden = [name for node in graph.ops if not node.is_write for name in node.names if name not in graph.outputs]
+    hidden = [
+        name
+        for node in graph.ops
+        if not (node.is_write or node.within)
+        for name in node.names
+        if name not in graph.outputs
+    ]
     if len(hidden) > _MOST_NODES:
         return
     exposed = result
     if hidden:
-        exposed = examiner.examine(Graph(graph.nodes, (*graph.outputs, *hidden), graph.further_calls), result.mode)
+        exposed = examiner.examine(Graph(graph.nodes, (*graph.outputs, *hidden), graph.steps), result.mode)
     if exposed.outcome.status != "ran":
         found.nodes = _node_rows(result)
         return

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.regions import is_straight
 from mutators.shrink.halving import halved
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
@@ -12,7 +13,7 @@ _MANY_OPS = 12
 
 
 def is_long(graph: Graph) -> bool:
-    return not graph.is_portable and len(graph.ops) > _MANY_OPS and not graph.further_calls
+    return not graph.is_portable and len(graph.ops) > _MANY_OPS and not graph.steps and is_straight(graph)
 
 
 def narrowed(examiner: Examiner, failure: JudgedRun) -> Iterator[JudgedRun]:

@@ -56,7 +56,12 @@ class Ensemble:
 
 
 def simulate(
-    graph: Graph, call: Mapping[str, Data], context: Context, wanted: Sequence[str], trial: int
+    graph: Graph,
+    call: Mapping[str, Data],
+    context: Context,
+    wanted: Sequence[str],
+    trial: int,
+    carried: Mapping[str, Ensemble] | None = None,
 ) -> dict[str, Ensemble]:
     """The wanted values of a graph that has no writes. Each trial has its own random errors, and the same each time."""
     xp = Simulation(context, np.random.default_rng(trial), is_thorough=trial > 0)
@@ -64,7 +69,9 @@ def simulate(
     last_reader = {name: node.name for node in graph.split_results().nodes for name in node.reads}
     with np.errstate(all="ignore"):
         for node in context.through(graph):
-            if node.data is not None:
+            if carried and node.name in carried:
+                values[node.name] = carried[node.name]
+            elif node.data is not None:
                 values[node.name] = xp.constant(call.get(node.name, node.data).array, node.type.dtype)
             elif node.is_gradient:
                 values[node.name] = gradient(xp.under(context.backward()), graph, node, values)

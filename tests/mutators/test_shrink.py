@@ -21,7 +21,9 @@ PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in N
 INTRICATE = parse("""
 x = input((3, 5), "float16", seed=1)
 values, indices = top_k(tanh(x) * 7, 2)
-y = sum(x[:, ::2], axis=-1)
+def body(a):
+    return a[:, ::2]
+y = sum(checkpoint(body, x), axis=-1)
 output(values, y, grad(y, x))
 again(x=input((3, 5), "float16", seed=2))
 """)

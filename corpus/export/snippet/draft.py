@@ -11,7 +11,7 @@ from corpus.export.snippet.printer import SnippetPrinter
 from corpus.store.finding import Finding
 from corpus.triage.caveats import TOLERATED, caveats_of, relative_error
 from fuzzer.graph.data import Data
-from fuzzer.graph.evaluate import evaluate
+from fuzzer.graph.evaluate import evaluate, evaluated_calls
 from fuzzer.graph.types import Array
 from fuzzer.targets.emit.program import environment_of, program_for
 from fuzzer.targets.emit.script import function_text, imports_for
@@ -83,7 +83,7 @@ class SnippetWriter:
             if len(shown) > 1:
                 return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)})"
             return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)}){printer.selector(first)}"
-        lines = [line for call in calls for line in (*self._inputs(call), printer.text(steps))]
+        lines = [line for at, call in enumerate(calls) for line in (*self._inputs(call, at), printer.text(steps))]
         lines.append(f"return {', '.join(map(printer.operand, shown))}")
         return [function_text("run", [printer.compiled], lines), ""], "run({})"
 
@@ -92,9 +92,18 @@ class SnippetWriter:
         calls, wrong = [*self._graph.calls, self._graph.calls[0]], self._finding.call
         return calls[: len(self._graph.calls) + (not self._is_plain) if wrong is None else wrong + 1]
 
-    def _inputs(self, call: Mapping[str, Data]) -> list[str]:
-        texts = (input_text(data, self._idiom, self._finding.device) for data in call.values())
-        return [f"{name} = {text}" for name, text in zip(self._program.caller.inputs, texts, strict=True)]
+    def _inputs(self, call: Mapping[str, Data], number: int = 0) -> list[str]:
+        """Gives the lines that set a call's inputs. A state keeps its tensor after the first call."""
+        graph, caller, lines = self._program.graph, self._program.caller, []
+        for name, data, final in zip(caller.inputs, call.values(), caller.observed[len(graph.outputs) :], strict=True):
+            values = input_text(data, self._idiom, self._finding.device)
+            if number == 0 or name not in graph.states:
+                lines.append(f"{name} = {values}")
+            elif name not in graph.carried_into(number):
+                lines.append(self._framework.writing.overwrite.format(name, values))
+            elif final != name:  # its write became a functional update
+                lines.append(self._framework.writing.overwrite.format(name, self._printer.operand(final)))
+        return lines
 
     def _shown(self) -> Sequence[Operand]:
         """Gives the value that is wrong. If the program failed to run, it gives all of the outputs."""
@@ -129,7 +138,7 @@ class SnippetWriter:
         if finding.native or not graph.is_portable or finding.verdict == "clobbered-input":
             evidence = evidence_for(finding, graph, ())
             return evidence.bounds.low
-        return evaluate(graph, graph.calls[(finding.call or 0) % len(graph.calls)])[self._observed]
+        return evaluate(graph, evaluated_calls(graph)[(finding.call or 0) % len(graph.calls)])[self._observed]
 
     def _assertion(self, actual: str, expected: str) -> str:
         finding = self._finding

@@ -40,7 +40,7 @@ OperandKind = Literal[
     "scalar",  # a Python scalar only
     "condition",
     "indices",
-    "source",  # an input that a gradient is taken for
+    "source",  # what a gradient is taken for: an input, or a parameter of the op's body
 ]
 # attributes.py says what each accepts. An "axis" counts the operand's axes, and a "new_axis" those of the result.
 AttributeKind = Literal[
@@ -177,6 +177,9 @@ class Op:
     # For an op that multiplies matrices, from the types of its result and operands: for each such product, how many
     # sums it has and how many terms each of those has.
     products: Callable[..., list[tuple[int, int]]] = lambda *_: []
+    # Whether it takes a body. Its first operand is then a value that the body returns. If it has a "source" operand, it
+    # gives a result for each parameter of the body, and otherwise for each value that the body returns.
+    body: Literal["never", "optional", "required"] = "never"
     about: str = ""  # for docs/ops.md, if neither the array API standard nor NumPy defines it
 
     @cached_property

@@ -62,9 +62,11 @@ def can_decompose(op: str) -> bool:
 
 def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, limited: bool = False) -> Graph:
     """Every node keeps its name, and the ops in `kept` stay. No write may come near a gradient."""
+    if graph.gradients and "grad" not in kept:  # a spelled-out backward pass reads values from inside every body
+        kept = {op for op in kept if OPS[op].body == "never"}
     xp, values = _Nodes(graph, kept, limited), dict[str, Any]()
     for node in graph.split_results(lambda node: any(part.op not in kept for part in node.parts)).nodes:
-        xp.stem = PART
+        xp.stem, xp.builder.within = PART, node.within
         if node.is_gradient and "grad" not in kept:
             result = gradient(xp, graph, node, values)
         elif node.is_leaf or node.op in kept or not can_decompose(node.op):
@@ -74,4 +76,4 @@ def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, l
         if result.name != node.name:
             xp.builder.apply("copy", [result.name], {}, name=node.name)
         values.update((name, xp.value(name)) for name in node.names)
-    return xp.builder.finish(graph.outputs, graph.further_calls)
+    return xp.builder.finish(graph.outputs, graph.steps)

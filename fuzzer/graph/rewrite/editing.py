@@ -6,6 +6,7 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Operation
+from fuzzer.graph.regions import settled
 
 # Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
 # For a node with several results it may give a name for each.
@@ -17,18 +18,17 @@ def rebuilt(graph: Graph, edit: Edit, outputs: Sequence[str] | None = None) -> G
     """Raises GraphError if the nodes after an edit no longer fit it."""
     builder = Builder()
     names = copy_into(builder, graph, edit)
-    calls = [
-        {names[name]: data for name, data in call.items() if _still_takes(builder, names[name], graph.by_name[name])}
-        for call in graph.further_calls
-    ]
-    return pruned(builder.finish([names[name] for name in outputs or graph.outputs], calls))
+    kept = {node.name for node in graph.inputs if _is_alike(builder.by_name[names[node.name]], node)}
+    steps = [step.only(kept) for step in graph.steps]
+    return pruned(builder.finish([names[name] for name in outputs or graph.outputs], steps))
 
 
 def copy_into(builder: Builder, graph: Graph, edit: Edit = lambda *_: None) -> dict[str, str]:
-    """Returns each value's new name."""
+    """Returns each value's new name. What an edit adds goes into the body that the edited node is in."""
     names: dict[str, str] = {}
     for node in graph.nodes:
         args: list[Arg] = node.map_operands(names.__getitem__)
+        builder.within = node.within
         replacement = edit(builder, node, args)
         if not isinstance(replacement, list):
             first = builder.copy(node, args) if replacement is None else replacement
@@ -47,10 +47,9 @@ def _further_results(builder: Builder, old: Node, args: Sequence[Arg], first: st
     return [builder.copy(part, args) for part in old.parts[1:]]
 
 
-def _still_takes(builder: Builder, name: str, old: Node) -> bool:
-    """Whether the old input's values in further calls fit what now stands in its place."""
-    new = builder.by_name[name]
-    return new.op == "input" and new.results == old.results
+def _is_alike(new: Node, old: Node) -> bool:
+    """Whether what the caller's steps give an input also fits the node that now stands in its place."""
+    return (new.op, new.style, new.results) == (old.op, old.style, old.results)
 
 
 def replaced(graph: Graph, target: Node, make: Callable[[Builder, list[Arg]], str]) -> Graph:
@@ -68,12 +67,25 @@ def with_operation(
     return replaced(graph, target, make)
 
 
+def inlined(graph: Graph, body: int) -> Graph:
+    """Without the op that takes this body, but with the body's own ops. A gradient goes into its short form."""
+
+    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
+        if node.operation.body == body and node.is_gradient:
+            return builder.apply("grad", args, {}, name=node.name)
+        if node.operation.body == body or (node.is_parameter and node.within[-1] == body):
+            return str(args[0])
+        return None
+
+    return rebuilt(graph, edit)
+
+
 def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
     """Without the nodes that nothing observed depends on. `keep_inputs` counts every write to an input as observed."""
     has_writes = any(node.is_write for node in graph.nodes)
     owner = Memory(graph.nodes).owner if has_writes else {name: name for name in graph.by_name}
     live = set(graph.outputs)
-    live_memory = {owner[name] for name in (graph.observed if keep_inputs else graph.outputs)}
+    live_memory = {owner[name] for name in (graph.observed if keep_inputs else (*graph.outputs, *graph.states))}
     for node in reversed(graph.nodes):
         if not live.isdisjoint(node.names) or (
             node.is_write and any(owner[name] in live_memory for name in node.targets)
@@ -81,7 +93,7 @@ def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
             live.update((*node.names, *node.reads))
             live_memory.update(owner[name] for name in node.reads)
     if len(live) == len(graph.by_name):
-        return graph
+        return settled(graph)
     nodes = tuple(node for node in graph.nodes if node.name in live)
-    calls = tuple({name: data for name, data in call.items() if name in live} for call in graph.further_calls)
-    return Graph(nodes, graph.outputs, calls if any(node.op == "input" for node in nodes) else ())
+    steps = tuple(step.only(live) for step in graph.steps if step.kind == "again" or live.intersection(step.values))
+    return settled(Graph(nodes, graph.outputs, steps if any(node.op == "input" for node in nodes) else ()))

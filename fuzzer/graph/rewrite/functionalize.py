@@ -30,13 +30,14 @@ def without_writes(graph: Graph, owners: Collection[str] | None = None) -> Funct
         return Functional(graph, {})
     rewriter = _Rewriter(graph, memory)
     for node in graph.nodes:
+        rewriter.builder.within = node.within
         if node.is_write and memory.owner[node.reads[0]] in owners:
             rewriter.write(node)
         else:
             rewriter.keep(node)
     outputs = [rewriter.read(name) for name in graph.outputs]
     updated = {node.name: rewriter.read(node.name) for node in graph.inputs if node.name in owners}
-    return Functional(rewriter.builder.finish(outputs, graph.further_calls), updated)
+    return Functional(rewriter.builder.finish(outputs, graph.steps), updated)
 
 
 class _Rewriter:
@@ -59,8 +60,9 @@ class _Rewriter:
 
     def operands(self, node: Node) -> list[Arg]:
         args: list[Arg] = node.map_operands(self.read)
-        # A gradient is taken for the input as it was passed in.
-        return [args[0], node.args[1], args[2]] if node.is_gradient else args
+        if node.is_gradient and not node.operation.body:  # it is taken for the input as it was passed in
+            args[1] = node.args[1]
+        return args
 
     def keep(self, node: Node) -> None:
         if node.is_leaf:
@@ -69,7 +71,9 @@ class _Rewriter:
         self.current.update(zip(node.names, self.builder.nodes[name].names, strict=True))
         # A reshape that had to copy may be a view of the new version, whose layout can differ.
         if not node.is_write and self.builder.memory.is_view(name) and not self.memory.is_view(node.name):
+            outer, self.builder.within = self.builder.within, node.within
             self.current[node.name] = self.builder.call("copy", name)
+            self.builder.within = outer
 
     def write(self, node: Node) -> None:
         op, style = ("slice_update", Style.NAMED) if node.op == "setitem" else (node.op, Style.OPERATOR)

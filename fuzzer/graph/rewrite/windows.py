@@ -7,6 +7,8 @@ from fuzzer.graph.calls import first_call
 from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.regions import is_straight
+from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import FLOATS, Array
 
@@ -22,6 +24,8 @@ def is_deep(graph: Graph) -> bool:
 def windows(graph: Graph) -> list[Graph]:
     """For the first call. If the graph takes gradients, each window takes its own."""
     plain = without_writes(first_call(graph)).graph
+    if not is_straight(plain):
+        plain = decomposed(plain)
     forward = Graph(tuple(node for node in plain.nodes if not node.is_gradient), ())
     values = evaluate(forward)
     starts = range(0, max(len(forward.ops) - STEP, 1), STEP)

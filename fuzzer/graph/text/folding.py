@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from fuzzer.graph.text.literals import is_number, literal_of
@@ -18,16 +18,19 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Pow: operator.pow,
 }
 _MOST_BITS = 1000
+MAX_NESTING = 100
+TOO_DEEP = f"an expression is nested past the limit of {MAX_NESTING} levels; give its parts names"
 
 
 class Folder(ast.NodeTransformer):
     """Takes a graph's statements in order."""
 
-    def __init__(self) -> None:
-        self._literals: dict[str, ast.expr] = {}
+    def __init__(self, literals: dict[str, ast.expr] | None = None) -> None:
+        self._literals = literals or {}
 
     def folded(self, statement: ast.stmt) -> ast.stmt | None:
-        """None if it only gives a name to a shape or a dtype."""
+        """Gives None if it only names a shape or a dtype. Raises GraphError if it is nested too deeply to be read."""
+        _check_nesting(statement)
         statement = self.visit(statement)
         for node in ast.walk(statement) if isinstance(statement, ast.Assign) else ():
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -37,6 +40,10 @@ class Folder(ast.NodeTransformer):
                 self._literals[name] = value
                 return statement if is_number(value) else None
         return statement
+
+    def inside(self, parameters: Collection[str]) -> "Folder":
+        """Gives a folder for a body. It knows the names from outside, unless a parameter hides them."""
+        return Folder({name: value for name, value in self._literals.items() if name not in parameters})
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._literals.get(node.id, node) if isinstance(node.ctx, ast.Load) else node
@@ -67,3 +74,13 @@ def _is_short_literal(node: ast.expr) -> bool:
     if isinstance(node, ast.Tuple | ast.List):
         return len(node.elts) <= MAX_RANK and all(map(is_number, node.elts))
     return isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) <= 20
+
+
+def _check_nesting(statement: ast.stmt) -> None:
+    level: list[ast.AST] = [statement]
+    # The statement and the context of the innermost name are levels of the tree, but not of the expression.
+    for _ in range(MAX_NESTING + 3):
+        level = [child for node in level if not isinstance(node, ast.Constant) for child in ast.iter_child_nodes(node)]
+        if not level:
+            return
+    raise GraphError(TOO_DEEP)

@@ -1,6 +1,7 @@
 """Text to graph. The text is a subset of Python's syntax; it is parsed and never executed."""
 
 import ast
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +10,16 @@ from fuzzer.errors import InputError
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.operation import Operation
+from fuzzer.graph.regions import settled
 from fuzzer.graph.stored import Lookup, beside, nowhere
-from fuzzer.graph.text.folding import Folder
+from fuzzer.graph.text.folding import TOO_DEEP
 from fuzzer.graph.text.reader import EagerFor, Reader
 from fuzzer.graph.types import GraphError
 from fuzzer.text_files import read_text
 
 MAX_TEXT_BYTES = 2 * 2**20
-MAX_NESTING = 100
+MAX_BODY_DEPTH = 8
 
-_TOO_DEEP = f"an expression is nested past the limit of {MAX_NESTING} levels; give its parts names"
 _TOO_LONG = "the text is past the limit of {} MiB"
 
 
@@ -49,16 +50,15 @@ def parse(
     """
     if len(text) > max_bytes:
         raise GraphError(f"{source}: {_TOO_LONG.format(max_bytes // 2**20)}")
-    # There are no blocks, so indentation means nothing. Editors and web pages add it, and no-break spaces too.
+    # Indentation means nothing, since editors and web pages add it, and no-break spaces too.
     lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     lines = [line.replace("\xa0", " ").strip() for line in lines]
-    reader, folder = Reader(lines, eager_for, stored), Folder()
-    for statement in _syntax_tree("\n".join(lines).rstrip("\x1a"), source).body:
-        reader.line = statement.lineno
+    reader = Reader(lines, eager_for, stored)
+    for statement in _syntax_tree(_indented(lines, source).rstrip("\x1a"), source).body:
         try:
-            _check_nesting(statement)
-            if folded := folder.folded(statement):
-                reader.statement(folded)
+            reader.read(statement)
+        except RecursionError:
+            raise GraphError(f"{source}:{reader.line}: {TOO_DEEP}") from None
         except GraphError as error:
             if reader.builder.fatal_call:
                 return _up_to_fatal_call(reader.builder)
@@ -66,15 +66,31 @@ def parse(
     if not reader.outputs:
         raise GraphError(f"{source}:{reader.line}: the graph has no outputs; end it with a line such as output(y)")
     try:
-        return reader.builder.finish(reader.outputs, reader.further_calls)
+        return reader.builder.finish(reader.outputs, reader.steps)
     except GraphError as error:
         raise GraphError(f"{source}:{reader.line}: {error}") from None
+
+
+def _indented(lines: list[str], source: str) -> str:
+    """Indents the lines as Python would have them. A body runs from its `def` to its `return`."""
+    indented, opened = [], list[int]()
+    for number, line in enumerate(lines, start=1):
+        indented.append("    " * len(opened) + line)
+        if re.match(r"def\s", line):
+            opened.append(number)
+        if len(opened) > MAX_BODY_DEPTH:
+            raise GraphError(f"{source}:{number}: bodies are nested past the limit of {MAX_BODY_DEPTH} levels")
+        if opened and re.search(r"\breturn\b", line.partition("#")[0]):
+            opened.pop()
+    if opened:
+        raise GraphError(f"{source}:{opened[-1]}: this body has no `return` to end it")
+    return "\n".join(indented)
 
 
 def _up_to_fatal_call(builder: Builder) -> Graph:
     *before, last = builder.nodes.values()
     last = replace(last, operation=replace(last.operation, hides_rest=True))
-    return Graph((*before, last), tuple(last.reads[:1] if last.is_write else last.names))
+    return settled(Graph((*before, last), tuple(last.reads[:1] if last.is_write else last.names)))
 
 
 def _syntax_tree(text: str, source: str) -> ast.Module:
@@ -84,19 +100,9 @@ def _syntax_tree(text: str, source: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
     except SyntaxError as error:
-        message = _TOO_DEEP if "too many nested" in error.msg else error.msg
+        message = TOO_DEEP if "too many nested" in error.msg else error.msg
         raise GraphError(f"{source}:{error.lineno or 1}: {message}") from None
     except (RecursionError, MemoryError):
-        raise GraphError(f"{source}: {_TOO_DEEP}") from None
+        raise GraphError(f"{source}: {TOO_DEEP}") from None
     except ValueError as error:
         raise GraphError(f"{source}: this is not graph text: {error}") from None
-
-
-def _check_nesting(statement: ast.stmt) -> None:
-    level: list[ast.AST] = [statement]
-    # The statement and the context of the innermost name are levels of the tree, but not of the expression.
-    for _ in range(MAX_NESTING + 3):
-        level = [child for node in level if not isinstance(node, ast.Constant) for child in ast.iter_child_nodes(node)]
-        if not level:
-            return
-    raise GraphError(_TOO_DEEP)

@@ -2,13 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.operation import Style
 from fuzzer.graph.ops.record import REQUIRED, Op
+from fuzzer.graph.regions import Region, nested
 from fuzzer.graph.types import FLOATS, Array, cast
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
@@ -18,16 +20,33 @@ MAX_LISTED_ELEMENTS = 64
 def to_text(graph: Graph, remarks: Mapping[str, str] | None = None) -> str:
     """A node's remark is written above it, where it differs from the one before."""
     lines, last = [], ""
-    for node in graph.nodes:
+    for node, line in _lines(graph, nested(graph.nodes)):
         if (remark := " ".join((remarks or {}).get(node.name, last).replace("\0", "").split())) != last:
             lines.append(f"# {remark}".rstrip())
-        lines.append(statement(node))
+        lines.append(line)
         last = remark
     lines.append(f"output({', '.join(graph.outputs)})")
-    for call in graph.further_calls:
-        arguments = ", ".join(f"{name}={_leaf('input', data)}" for name, data in call.items())
-        lines.append(f"again({arguments})")
+    for step in graph.steps:
+        arguments = ", ".join(f"{name}={_leaf('input', data)}" for name, data in step.values.items())
+        lines.append(f"{step.kind}({arguments})")
     return "\n".join(lines) + "\n"
+
+
+def _lines(graph: Graph, items: Sequence[Node | Region], indent: str = "") -> Iterator[tuple[Node, str]]:
+    """Yields each line, with the node that it belongs to."""
+    for item in items:
+        if isinstance(item, Node):
+            yield item, indent + statement(item)
+            continue
+        end, function = item.ends[0], item.function_name(graph.by_name)
+        others = [
+            f"{param.name}={arg}" for param, arg in zip(end.record.operands[2:], end.args[2:], strict=True) if arg
+        ]
+        call = f"{end.op}({', '.join([function, *item.passed, *others])})"
+        yield end, f"{indent}def {function}({', '.join(node.name for node in item.parameters)}):"
+        yield from _lines(graph, item.body, indent + "    ")
+        yield end, f"{indent}    return {', '.join(item.returned)}"
+        yield end, f"{indent}{', '.join(node.name for node in item.ends)} = {call}"
 
 
 def literal(value: Any) -> str:
@@ -109,7 +128,8 @@ def _source_of(data: Data) -> str:
 
 def statement(node: Node) -> str:
     if node.data is not None:
-        return f"{node.name} = {_leaf(node.op, node.data)}"
+        kind = "state" if node.style is Style.STATE else node.op
+        return f"{node.name} = {_leaf(kind, node.data)}"
     return node.dialect.statement(node)
 
 
@@ -117,5 +137,7 @@ def signature_of(op: Op) -> str:
     """How the op is written, for users."""
     if op.name in ("getitem", "setitem"):
         return "x[index]" if op.name == "getitem" else "x[index] = value"
+    if op.body == "required":
+        return f"{op.name}(body, x, ...)"
     params = [param.name + ("" if param.default is REQUIRED else f"={literal(param.default)}") for param in op.params]
     return f"{op.name}({', '.join(params)})" + (f" or {op.symbol}" if op.symbol else "")

@@ -7,14 +7,15 @@ from typing import Any
 
 from fuzzer.errors import suggest
 from fuzzer.graph.builder import Builder
-from fuzzer.graph.data import Data
 from fuzzer.graph.dialect import native_dialects, python_dialect
-from fuzzer.graph.graph import Arg, Node
+from fuzzer.graph.graph import Arg, CallerStep, Node
 from fuzzer.graph.native import GETITEM, SETITEM, Eager, EagerDied
 from fuzzer.graph.operation import Operation, Slot, Style
 from fuzzer.graph.ops import OPS, find_op, ops_called
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
 from fuzzer.graph.stored import Lookup
+from fuzzer.graph.text.bodies import results_over_body
+from fuzzer.graph.text.folding import Folder
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
 from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
 from fuzzer.graph.types import GraphError
@@ -55,18 +56,59 @@ class Reader:
         self.builder = Builder()
         self.variables: dict[str, Meaning] = {}
         self.outputs: list[str] = []
-        self.further_calls: list[dict[str, Data]] = []
+        self.steps: list[CallerStep] = []
         self.line = 1
         self._lines, self._eager_for, self._stored = lines, eager_for, stored
+        self._folder = Folder()
+        self._bodies: dict[str, ast.FunctionDef] = {}  # those of this block that no op has taken yet
 
-    def statement(self, node: ast.stmt) -> None:
+    def read(self, statement: ast.stmt) -> None:
+        """A body is kept unread until an op takes it, since only then do its parameters have types."""
+        self.line = statement.lineno
+        if isinstance(statement, ast.FunctionDef) and not self.outputs:
+            if self._bodies.setdefault(statement.name, statement) is not statement:
+                raise GraphError(f"no op took the earlier body {statement.name}")
+        elif folded := self._folder.folded(statement):
+            self._statement(folded)
+
+    def read_body(self, statements: Sequence[ast.stmt], parameters: dict[str, str]) -> list[str]:
+        """Gives the values that the body returns."""
+        outer = self.variables, self._folder, self._bodies
+        self.variables = {**self.variables, **{_assignable(name): value for name, value in parameters.items()}}
+        self._folder, self._bodies = self._folder.inside(parameters), {}
+        for statement in statements[:-1]:
+            self.read(statement)
+        self.line = statements[-1].lineno
+        match self._folder.folded(statements[-1]):
+            case ast.Return(value=ast.Tuple(elts=[_, *_] as values)):
+                returned = self._results(values)
+            case ast.Return(value=ast.expr() as value):
+                returned = self._results([value])
+            case _:
+                raise GraphError("a body ends as in `return y`")
+        self.variables, self._folder, self._bodies = outer
+        return returned
+
+    def _results(self, values: Sequence[ast.expr]) -> list[str]:
+        """Reads what ends a block, which is `return` or `output`."""
+        names = [name for value in values for name in self._tensors(value)]
+        for name, definition in self._bodies.items():
+            self.line = definition.lineno
+            raise GraphError(f"no op takes the body {name}; pass it to one, as in checkpoint({name}, x)")
+        return names
+
+    def _statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Expr(value=ast.Call(func=ast.Name(id="again"), args=[]) as call) if self.outputs:
-                self._again(call)
+            case ast.Expr(value=ast.Call(func=ast.Name(id="again" | "overwrite" as kind), args=[]) as call) if (
+                self.outputs
+            ):
+                self._step(CallerStep(kind, {}), call)
             case _ if self.outputs:
-                raise GraphError("only again(name=input(...)) may follow output(...)")
+                raise GraphError("only again(name=input(...)) and overwrite(name=input(...)) may follow output(...)")
             case ast.Expr(value=ast.Call(func=ast.Name(id="output"), args=[_, *_] as args, keywords=[])):
-                self.outputs = [name for arg in args for name in self._tensors(arg)]
+                if self.builder.within:
+                    raise GraphError("a body has no outputs; return its values")
+                self.outputs = self._results(args)
             case ast.Expr(value=ast.Call(func=ast.Attribute()) as call):
                 self._meaning(call)
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
@@ -74,35 +116,44 @@ class Reader:
             case ast.Assign(targets=[ast.Tuple(elts=names)], value=value):
                 self._several_results(names, value)
             case ast.Assign(targets=[ast.Subscript(value=target, slice=index)], value=value):
-                self._store(self._operand(value), self._tensor(target), index)
+                self._store(self._operand(value), self.tensor(target), index)
             case ast.AugAssign(target=target, op=operator, value=value):
                 self._in_place(target, OPERATORS[type(operator)], value)
             case _:
                 raise GraphError("expected `name = ...`, a write such as `x[1:] = y` or `x *= 2`, or `output(y, ...)`")
 
-    def _again(self, call: ast.Call) -> None:
-        self.builder.check_call_count(len(self.further_calls) + 2)
-        changed: dict[str, Data] = {}
+    def _step(self, step: CallerStep, call: ast.Call) -> None:
+        self.builder.check_steps([*self.steps, step])
         for keyword in call.keywords:
-            # Each is checked before the next is made, since a few bytes of text can ask for 32 MiB.
-            self.builder.check_given(changed)
-            if keyword.arg in changed:
-                raise GraphError(f"again: {keyword.arg} is given twice")
+            if keyword.arg in step.values:
+                raise GraphError(f"{step.kind}: {keyword.arg} is given twice")
             match keyword.value:
                 case ast.Call(func=ast.Name(id="input")) as leaf if keyword.arg:
-                    changed[keyword.arg] = data_of(leaf, "input")
+                    data = data_of(leaf, "input")
                 case ast.Call(func=ast.Name(id="scalar")) as leaf if keyword.arg:
-                    changed[keyword.arg] = number_of(leaf)
+                    data = number_of(leaf)
                 case _:
-                    raise GraphError('again takes arguments such as x=input((3,), "float32", seed=2)')
-        self.further_calls.append(changed)
-        self.builder.check_calls(self.further_calls)
+                    raise GraphError(f'{step.kind} takes arguments such as x=input((3,), "float32", seed=2)')
+            step = replace(step, values={**step.values, keyword.arg: data})
+            # Each is checked before the next is made, since a few bytes of text can ask for 32 MiB.
+            self.builder.check_step(step)
+        self.steps.append(step)
+        self.builder.check_steps(self.steps)
+
+    def _over_body(self, op_name: str, call: ast.Call, names: list[str]) -> Meaning:
+        definition = self._bodies.pop(ast.unparse(call.args[0]))
+        if (op := find_op(op_name)).body == "never":
+            raise GraphError(f"{op_name} takes no body")
+        results = results_over_body(self, op, call, definition, names)
+        return results[0] if len(results) == 1 else tuple(results)
 
     def _several_results(self, targets: list[ast.expr], value: ast.expr) -> None:
         names = [_assignable(target.id) for target in targets if isinstance(target, ast.Name)]
         counts = {name: 1 + len(record.further_results) for name, record in OPS.items() if record.further_results}
         results: Any = None
         match value:
+            case ast.Call(func=ast.Name(id=op), args=[ast.Name(id=body), *_]) if body in self._bodies:
+                results = self._over_body(op, value, names)
             case ast.Call(func=ast.Name(id=op)) if len(names) == len(targets) == counts.get(op):
                 results = tuple(self.builder.apply_for_all_results(op, *self._arguments(op, value), names))
             case ast.Call(func=ast.Attribute()) if len(names) == len(targets):
@@ -110,7 +161,7 @@ class Reader:
             case ast.Name():
                 results = self._meaning(value)
         if not (isinstance(results, tuple) and len(results) == len(names) == len(targets)):
-            having = f"{', '.join(counts)} and some native calls"
+            having = f"{', '.join(counts)}, ops with a body and some native calls"
             raise GraphError(f"only {having} have several results: values, indices = top_k(x, 2)")
         self.variables.update(zip(names, results, strict=True))
 
@@ -121,7 +172,7 @@ class Reader:
             self._indexing(SETITEM, target, index, value)
 
     def _in_place(self, target: ast.expr, op: str, value: ast.expr) -> None:
-        name = self._tensor(target)
+        name = self.tensor(target)
         operands = [name, self._operand(value)]
         if self._is_python(name):
             raise GraphError("a Python number cannot be changed in place; give the result a name of its own")
@@ -145,7 +196,7 @@ class Reader:
         meaning = self._meaning(node)
         return [_as_tensor(arg) for arg in meaning if arg] if isinstance(meaning, tuple) else [_as_tensor(meaning)]
 
-    def _tensor(self, node: ast.expr) -> str:
+    def tensor(self, node: ast.expr) -> str:
         return _as_tensor(self._operand(node))
 
     def _operand(self, node: ast.expr) -> Arg:
@@ -172,15 +223,17 @@ class Reader:
             case ast.Subscript(value=value, slice=index):
                 return self._subscript(self._meaning(value), index, name)
             case ast.Attribute(value=value, attr="mT"):
-                return self.builder.apply("matrix_transpose", [self._tensor(value)], {}, name=name)
+                return self.builder.apply("matrix_transpose", [self.tensor(value)], {}, name=name)
             case ast.Attribute(value=value, attr="T"):
-                tensor = self._tensor(value)
+                tensor = self.tensor(value)
                 axes = tuple(reversed(range(self.builder.type_of(tensor).rank)))
                 return self.builder.apply("permute_dims", [tensor], {"axes": axes}, name=name)
-            case ast.Call(func=ast.Name(id="input" | "constant" as kind)):
+            case ast.Call(func=ast.Name(id="input" | "state" | "constant" as kind)):
                 return getattr(self.builder, kind)(data_of(node, kind, self._stored), name)
             case ast.Call(func=ast.Name(id="scalar")):
                 return self.builder.input(number_of(node), name)
+            case ast.Call(func=ast.Name(id=op), args=[ast.Name(id=body), *_]) if body in self._bodies:
+                return self._over_body(op, node, [name] if name else [])
             case ast.Call(func=ast.Name(id=op)):
                 return self.builder.apply(op, *self._arguments(op, node), name=name)
             case ast.Call(func=ast.Attribute()):
@@ -260,6 +313,10 @@ class Reader:
         op = find_op(op_name)
         if op.family == "write":
             raise GraphError(f"{op_name} is written as a statement: x[1:] = y")
+        if op.body == "required":
+            raise GraphError(
+                f"{op_name}: needs a body that is defined in the same block, and that no other op has taken"
+            )
         bound = bind(call, op_name, [param.name for param in op.params])
         args: list[Arg] = []
         attrs: dict[str, Any] = {}
@@ -270,7 +327,7 @@ class Reader:
             if param.kind == "tensors":
                 if not isinstance(given, ast.List | ast.Tuple):
                     raise GraphError(f"{op_name}: takes a list of tensors, as in {op_name}([a, b])")
-                args += map(self._tensor, given.elts)
+                args += map(self.tensor, given.elts)
             elif param.kind in OPERAND_KINDS:
                 args.append(None if given is None else self._operand(given))
             elif given is not None:

@@ -11,6 +11,11 @@ call: Callable[..., list[Any]]
 to_tensor: Callable[[str, Any], Any]
 to_numpy: Callable[[Any], tuple[str, Any]]
 
+# In a program that has state; see emit/script.py.
+STATES: list[int]
+CARRIED: list[list[int]]
+overwritten: Callable[[Any, Any], Any]
+
 # With a user's model; see models/importing.py and models/running.py.
 SOURCE: dict[str, Any]
 surveyed: Callable[[list[str]], dict[str, Any]]

@@ -27,6 +27,22 @@ def joined(text: str, name: str = "") -> Lowering:
     return Lowering(name or text.partition("(")[0], lambda call: text.format(", ".join(call.args), axis=call.axis))
 
 
+def over_body(name: str, template: str, copied: str = "") -> Lowering:
+    """For an op that takes a body. The field `call` is the body's name and its arguments, and `dy` is that of grad.
+
+    A result may share memory with any value that the body can read. If the graph writes, `copied` is applied to each.
+    """
+
+    def emit(call: Call) -> str:
+        assert call.region is not None
+        if copied and call.memory.written:
+            call.afterwards += [f"{end.name} = {copied.format(end.name)}" for end in call.region.ends]
+        function = call.region.function_name(call.graph.by_name)
+        return template.format(call=", ".join([function, *call.region.passed]), dy=call.args[-1])
+
+    return Lowering(name, emit)
+
+
 def named_only(lowering: Lowering) -> Lowering:
     """For an op whose Python operator means something else in the framework, or nothing."""
     return replace(lowering, operator=False)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzer.graph.graph import Graph, Node, Number
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.regions import Region
 from fuzzer.graph.types import Scalar, TensorType
 
 if TYPE_CHECKING:
@@ -45,7 +46,10 @@ class Call:
     framework would get the blame.
     """
 
-    def __init__(self, framework: "Framework", graph: Graph, memory: Memory, node: Node) -> None:
+    def __init__(
+        self, framework: "Framework", graph: Graph, memory: Memory, node: Node, region: Region | None = None
+    ) -> None:
+        self.region = region  # for an op that takes a body. Its expression gives a sequence of all its results.
         self.framework, self.graph, self.memory, self.node = framework, graph, memory, node
         self.attrs = _WatchedAttributes(node.attrs)
         self.afterwards: list[str] = []  # statements that follow `name = expression`

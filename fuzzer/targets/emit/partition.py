@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.regions import final_gradients, has_regions
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.types import GraphError
@@ -20,7 +21,7 @@ class Partition:
     outside: list[Node]  # views that are taken before the call
     inside: list[Node]
     parameters: list[str]
-    backward_passes: list[list[Node]]  # the grad nodes that each pass gives
+    backward_passes: list[list[Node]]  # the final gradients that each pass gives. Any others are among `inside`.
 
 
 def partition(graph: Graph, framework: Framework) -> Partition:
@@ -34,25 +35,27 @@ def partition(graph: Graph, framework: Framework) -> Partition:
             "decomposition", f"it lacks one of these ops, whose definition does not fit here: {error}"
         ) from None
     # A gradient that is taken inside cannot pass through a view that was taken outside.
-    is_cut_off = graph.gradients and framework.autodiff and framework.autodiff.style != "around"
+    final = final_gradients(graph)
+    is_around = final and framework.autodiff and framework.autodiff.style == "around"
+    is_cut_off = graph.gradients and not is_around
     passed = _passed_views(graph) if framework.writing.has_strides and not is_cut_off else set()
     before = graph.ancestors(*passed)
     # A view that is taken outside is taken again inside if something there reads it.
     needed = {
         *graph.outputs,
         *functional.updated.values(),
-        *(node.reads[1] for node in graph.gradients if framework.autodiff and framework.autodiff.style != "around"),
         *(name for name in graph.by_name if name not in before),
     }
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.names) and node.name not in passed:
             needed.add(node.name)
-            needed.update(node.reads[:1] + node.reads[2:] if node.is_gradient else node.reads)
+            needed.update(node.reads[::2] if node.is_gradient and is_around else node.reads)
+    inside = [node for node in graph.nodes if node.name in needed - passed and node.op != "input"]
     return Partition(
         graph,
         functional.updated,
         outside=[node for node in graph.ops if not before.isdisjoint(node.names)],
-        inside=[node for node in graph.nodes if node.name in needed - passed and node.op not in ("input", "grad")],
+        inside=[node for node in inside if node not in final],
         parameters=[
             node.name for node in graph.nodes if node.name in needed and (node.op == "input" or node.name in passed)
         ],
@@ -82,8 +85,12 @@ def _reached_by_native_calls(graph: Graph, memory: Memory) -> set[str]:
 
 def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:
     """Autograd refuses writes to its leaves and to what it saved, so such writes become functional updates."""
-    if not graph.gradients or len(_backward_passes(graph)) > 1:
-        return memory.written if graph.gradients else set()
+    if not graph.gradients or not memory.written:
+        return set()
+    if not final_gradients(graph):  # a write that follows the last gradient, such as an optimizer's, can stay
+        return Memory(graph.nodes[: graph.nodes.index(graph.gradients[-1])]).written
+    if len(_backward_passes(graph)) > 1 or has_regions(graph.nodes):
+        return memory.written
     linked, count = {node.name for node in graph.gradients}, 0
     while count < len(linked):
         count = len(linked)
@@ -99,7 +106,7 @@ def _backward_passes(graph: Graph) -> list[list[Node]]:
     def fit(a: Node, b: Node) -> bool:
         return a.args[::2] == b.args[::2] or (a.args[1] not in reach[b] and b.args[1] not in reach[a])
 
-    for node in graph.gradients:
+    for node in final_gradients(graph):
         shared = next(
             (backward_pass for backward_pass in passes if all(fit(node, other) for other in backward_pass)), None
         )

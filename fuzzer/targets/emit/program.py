@@ -1,7 +1,8 @@
 """Writes a graph as a Program, for one mode of one framework."""
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,11 +13,12 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.regions import Region, final_gradients, implied_region, nested
 from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import is_uniform, operator_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
-from fuzzer.targets.emit.script import Script, imports_for, script_of
+from fuzzer.targets.emit.script import Script, imports_for, listed, script_of
 from fuzzer.targets.emit.source import global_names
 from fuzzer.targets.emit.structure import (
     AsNumber,
@@ -69,6 +71,10 @@ def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> 
         raise Unsupported(mode.name, reason)
     framework, device = mode.api or framework, mode.runs_on(device)
     check_native_calls(graph, framework)
+    if graph.states and not graph.is_portable:
+        raise Unsupported(
+            "state", "the reference for native calls begins each call afresh, so it cannot follow a state"
+        )
     program = _program(graph, framework, mode, device)
     for call in graph.calls[1:]:
         typed = typed_for(graph, call)
@@ -80,8 +86,8 @@ def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> 
 def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
     imports = imports_for(framework, device)
     reserved = _RESERVED.union(global_names(f"{imports}\n{framework.helpers}"), framework.context)
-    graph = _with_safe_names(first_call(graph), reserved)
-    writer = _Writer(partition(graph, framework), framework, mode)
+    graph = _with_safe_names(graph, reserved)
+    writer = _Writer(partition(first_call(graph), framework), framework, mode)
     return Program(writer.model(), writer.caller(), graph, framework, mode, device, writer.captured)
 
 
@@ -92,20 +98,22 @@ class _Writer:
         self.partition, self.framework, self.mode = partition, framework, mode
         self.graph, self.memory = partition.graph, Memory(partition.graph.nodes)
         self.captured: dict[str, Data] = {}
-        self.sources = list(dict.fromkeys(node.reads[1] for node in self.graph.gradients))
+        self.gradients = final_gradients(self.graph)
+        self.sources = list(dict.fromkeys(node.reads[1] for node in self.gradients))
         self.autodiff = framework.autodiff if self.sources else None
         self.style = self.autodiff.style if self.autodiff else None
         self.returned = [*self.graph.outputs, *partition.updated.values()]
         # What the forward pass must give, where the backward pass is not in its scope.
-        needs = [node.reads[0] for node in self.graph.gradients]
-        needs += [dy for node in self.graph.gradients for dy in node.reads[2:] if dy not in partition.parameters]
-        self.forward = [name for name in self.returned if not self.graph.by_name[name].is_gradient]
+        needs = [node.reads[0] for node in self.gradients]
+        needs += [dy for node in self.gradients for dy in node.reads[2:] if dy not in partition.parameters]
+        self.forward = [name for name in self.returned if self.graph.by_name[name] not in self.gradients]
         self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward]
         if self.style == "around":
             self.returned = self.forward
 
     def model(self) -> Function:
-        body, returned = self._statements(self.partition.inside, self.framework), self.returned
+        items = [*self.graph.inputs, *nested(self.partition.inside), *self.gradients]
+        body, returned = self._statements(items, self.framework), self.returned
         parameters, passes = tuple(self.partition.parameters), self.partition.backward_passes
         if self.autodiff and self.style == "inside":
             body = [*self._tracking(), *body]
@@ -121,7 +129,7 @@ class _Writer:
             returned = list(map(self._from_forward, returned))
         elif self.autodiff:
             # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
-            others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.graph.gradients}
+            others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.gradients}
             others = {name for name in others if not self.graph.type_of(name).is_python}
             returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
         return Function("model", (*self.framework.context, *parameters), tuple(body), tuple(returned))
@@ -163,16 +171,36 @@ class _Writer:
         dys = tuple(operand_for(str(dy)) if dy else "None" for _, dy in pairs)
         return Backward(tuple(node.name for node in nodes), ys, xs, dys, tuple(parameters))
 
-    def _statements(self, nodes: Sequence[Node], framework: Framework) -> list[Step]:
+    def _statements(self, items: Sequence[Node | Region], framework: Framework) -> list[Step]:
         statements: list[Step] = []
-        for node in [*self.graph.inputs, *nodes, *self.graph.gradients]:
-            try:
-                _check_support(Call(framework, self.graph, self.memory, node))
-                if node.op not in ("input", "grad"):
-                    statements += self._lower(node, framework)
-            except Unsupported as reason:
-                raise Unsupported(label_of(node), str(reason)) from None
+        for item in items:
+            if isinstance(item, Node) and item.is_gradient and item not in self.gradients:
+                statements += self._region(implied_region(self.graph, item))
+            elif isinstance(item, Region):
+                statements += self._region(item)
+            else:
+                with _refusing(item):
+                    _check_support(Call(framework, self.graph, self.memory, item))
+                    if item.op not in ("input", "grad"):
+                        statements += self._lower(item, framework)
         return statements
+
+    def _region(self, region: Region) -> list[Step]:
+        """Gives the body as an inner function, and then the op's call of it."""
+        end, name = region.ends[0], region.function_name(self.graph.by_name)
+        call = Call(self.framework, self.graph, self.memory, end, region)
+        with _refusing(end):
+            _check_support(call)
+            if self.framework.table[end.op].emit is None:
+                raise Unsupported("misfuse can take its gradients only as outputs, and without a body")
+            text = self._lowered_text(call, self.framework.table[end.op])
+        body = self._statements(region.body, self.framework)
+        parameters, label = tuple(node.name for node in region.parameters), label_of(end)
+        return [
+            Function(name, parameters, tuple(body), tuple(region.returned), label),
+            Statement(text, listed(node.name for node in region.ends), label),
+            *(Statement(line, op=label) for line in call.afterwards),
+        ]
 
     def _lower(self, node: Node, framework: Framework) -> list[Statement]:
         call, label = Call(framework, self.graph, self.memory, node), label_of(node)
@@ -226,6 +254,15 @@ class _Writer:
             names = ", ".join(unread)
             raise UnreadAttribute(f"the lowering of {call.node.op} in {call.framework.name} does not read {names}")
         return text
+
+
+@contextmanager
+def _refusing(node: Node) -> Iterator[None]:
+    """Gives a refusal the label of the node that it is about."""
+    try:
+        yield
+    except Unsupported as reason:
+        raise Unsupported(label_of(node), str(reason)) from None
 
 
 def label_of(node: Node) -> str:

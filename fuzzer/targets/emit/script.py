@@ -115,7 +115,7 @@ def script_of(program: Program) -> Script:
         _build_text(program),
         _call_text(printer),
     ]
-    ending = [runtime_file(__package__, "run").body.strip()]
+    ending = _run_with_state(program) if program.graph.states else [runtime_file(__package__, "run").body.strip()]
     if program.captured:
         ending.append(_WEIGHTS)
     definitions = [*own, *used_helpers(program.framework.helpers, "\n".join([*own, *ending])), *ending]
@@ -130,6 +130,18 @@ def _build_text(program: Program) -> str:
     if function:
         lines.append(f"return {function}")
     return function_text("build", [], lines)
+
+
+def _run_with_state(program: Program) -> list[str]:
+    graph, position = program.graph, program.caller.inputs.index
+    carried = [list(map(position, graph.carried_into(call))) for call in range(len(graph.calls))]
+    write = program.framework.writing.overwrite.format("state", "values")
+    return [
+        "# The positions of the inputs that are states, and for each call, of those that the caller does not set.\n"
+        f"STATES, CARRIED = {list(map(position, graph.states))}, {carried}",
+        function_text("overwritten", ["state", "values"], [write, "return state"]),
+        runtime_file(__package__, "run_with_state").body.strip(),
+    ]
 
 
 def _call_text(printer: Printer) -> str:

@@ -10,6 +10,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Value
 from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer
 from fuzzer.graph.operation import Returned
+from fuzzer.graph.regions import final_gradients
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, DTYPES, Array, GraphError, TensorType
 from fuzzer.targets.emit.source import in_place_of_run, runtime_module
@@ -41,8 +42,7 @@ class SessionEager:
         # If the baseline dies, this very graph is the finding.
         call = replace(node.operation, returns=node.operation.returns and (True,) * count, is_fatal=True)
         untyped = replace(node, results=node.results if node.is_write else results, operation=call)
-        forward = [earlier for earlier in before if not earlier.is_gradient]
-        graph = pruned(Graph((*forward, untyped), tuple(node.reads if node.is_write else untyped.names)))
+        graph = pruned(Graph((*before, untyped), tuple(node.reads if node.is_write else untyped.names)))
         answer = self._run(graph, node.op, _RESULT_TYPES).answer
         if node.is_write:
             return None
@@ -57,10 +57,11 @@ class SessionEager:
     def recorded_values(self, graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
         builder, copies = Builder(limited=False), {}
         leaves = {node.name: call.get(node.name, node.data).array for node in graph.nodes if node.data}
+        final = final_gradients(graph)
         returning = graph.nodes[:-1] if graph.fatal_call else graph.nodes
-        for node in (node for node in returning if not node.is_gradient):
+        for node in (node for node in returning if node not in final):
             builder.adopt(replace(node, data=call.get(node.name, node.data)))
-            for value in [] if node.is_write or node.is_leaf else node.results:
+            for value in [] if node.is_write or node.is_leaf or node.within else node.results:
                 name, unused = value.name, f"{value.name}_as_made"
                 copies[name] = name if value.type.is_python else builder.apply("copy", [name], {}, name=unused)
         made = self.outputs_of(Graph(tuple(builder.nodes.values()), tuple(copies.values()))) if copies else []

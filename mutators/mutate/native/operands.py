@@ -11,7 +11,7 @@ from fuzzer.graph.rewrite.editing import rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType, dtype_of
 from mutators.generate import picks, values
 from mutators.generate.draft import Options
-from mutators.mutate.sites import free_leaf, leaf_like, pick_node
+from mutators.mutate.sites import free_leaf, pick_node
 
 _SIZES = (1, 1, 2, 3, *picks.VECTOR_SIZES, 130)
 
@@ -25,7 +25,7 @@ def _data_leaf(rng: Random, graph: Graph) -> Node:
 
 def _with_dtype(graph: Graph, leaves: list[Node], dtype: str) -> Graph:
     def edit(builder: Builder, node: Node, _: list[Arg]) -> str | None:
-        return leaf_like(builder, node, _converted(node.data, dtype)) if node.data and node in leaves else None
+        return builder.leaf_like(node, _converted(node.data, dtype)) if node.data and node in leaves else None
 
     return rebuilt(graph, edit)
 
@@ -70,7 +70,7 @@ def other_sizes(rng: Random, graph: Graph, options: Options) -> Graph:
         type_ = TensorType(tuple(new if size == old else size for size in node.type.shape), node.dtype)
         if node.data.seed is None or type_.size > options.max_elements:
             raise GraphError("this leaf cannot be resized")
-        return leaf_like(builder, node, Data.seeded(type_, node.data.seed, node.data.distribution))
+        return builder.leaf_like(node, Data.seeded(type_, node.data.seed, node.data.distribution))
 
     return rebuilt(graph, edit)
 
@@ -102,7 +102,7 @@ def rank_0_operand(rng: Random, graph: Graph, _options: Options) -> Graph:
     """Such a tensor has type promotion rules of its own."""
     leaf = free_leaf(rng, graph, lambda node: node.type.rank)
     data = values.ordinary(rng, TensorType((), leaf.dtype))
-    return replaced(graph, leaf, lambda builder, _: leaf_like(builder, leaf, data))
+    return replaced(graph, leaf, lambda builder, _: builder.leaf_like(leaf, data))
 
 
 def same_operand_twice(rng: Random, graph: Graph, _options: Options) -> Graph:

@@ -32,5 +32,7 @@ FRAMEWORK = Framework(
     ),
     lacks={"bfloat16": "NumPy has no bfloat16"},
     planted=True,
-    writing=Writing(immutable=lambda _graph, _memory: set(), wrap_result=wrap_result, has_strides=True),
+    writing=Writing(
+        immutable=lambda _graph, _memory: set(), wrap_result=wrap_result, has_strides=True, overwrite="{0}[...] = {1}"
+    ),
 )

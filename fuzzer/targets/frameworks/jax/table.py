@@ -5,7 +5,7 @@ from dataclasses import replace
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.text.printer import index_text
-from fuzzer.targets.emit.common import arange_bounds, from_template, joined, permutation_of, rounding
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, over_body, permutation_of, rounding
 from fuzzer.targets.emit.lowering import Call, Lowering, number_text, with_attributes
 
 
@@ -111,5 +111,6 @@ TABLE: dict[str, Lowering] = {
     "max_pool2d": Lowering("lax.reduce_window", lambda call: _windowed(call, number_text(float("-inf")), "lax.max")),
     "avg_pool2d": Lowering("lax.reduce_window", _average_pool),
     "linear": Lowering("jnp.inner", _linear),
-    "grad": Lowering("jax.vjp"),
+    "grad": over_body("jax.vjp", "body_gradients({call}, dy={dy})"),
+    "checkpoint": over_body("jax.checkpoint", "checkpoint({call})"),
 }

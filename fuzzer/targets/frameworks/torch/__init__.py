@@ -68,7 +68,7 @@ _PLAIN = Framework(
     modes=MODES,
     native=NATIVE,
     not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented"
-    r"|is not differentiable with respect to",
+    r"|is not differentiable with respect to|don't yet support saved tensor hooks",
     allowances=_ALLOWANCES,
     autodiff=Autodiff(
         style="around",
@@ -76,7 +76,13 @@ _PLAIN = Framework(
         take="gradients({ys}, {xs}, {dys})",
         detached="{}.detach()",
     ),
-    writing=Writing(captured=lambda tensor: tensor, immutable=immutable, wrap_result=wrap_result, has_strides=True),
+    writing=Writing(
+        captured=lambda tensor: tensor,
+        immutable=immutable,
+        wrap_result=wrap_result,
+        has_strides=True,
+        overwrite="{0}.detach().copy_({1})",
+    ),
     installation=Installation(
         commit="torch.version.git_version",
         # Not the parts of Dynamo that run while it watches for frames, nor those that it traces into.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fuzzer.graph.ops.movement import pad_pairs
 from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
-from fuzzer.targets.emit.common import arange_bounds, from_template, joined
+from fuzzer.targets.emit.common import arange_bounds, from_template, joined, over_body
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
@@ -203,7 +203,10 @@ TABLE: dict[str, Lowering] = {
     "argtop_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[1]"),
     "argument": Lowering("(a view, passed in)"),
     "graph_break": Lowering("torch._dynamo.graph_break", _graph_break),
-    "grad": Lowering("torch.autograd.grad"),
+    "grad": over_body("torch.autograd.grad", "body_gradients({call}, dy={dy})", "{}.clone()"),
+    "checkpoint": over_body(
+        "torch.utils.checkpoint", "torch.utils.checkpoint.checkpoint({call}, use_reentrant=False)", "{}.clone()"
+    ),
     "reshape": with_attributes("torch.reshape", shape="shape"),
     "expand_dims": with_attributes("torch.unsqueeze", dim="axis"),
     "squeeze": Lowering(

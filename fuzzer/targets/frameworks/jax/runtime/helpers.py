@@ -18,6 +18,15 @@ def to_numpy(tensor: jax.Array) -> tuple[str, np.ndarray]:
     return array.dtype.name, array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
 
 
+def checkpoint(body: Callable[..., Any], *xs: Any) -> Any:
+    return jax.checkpoint(body)(*xs)
+
+
+def body_gradients(body: Callable[..., Any], *xs: Any, dy: Any) -> Any:
+    [y], backward = jax.vjp(body, *xs)
+    return backward([jnp.ones_like(y) if dy is None else dy])
+
+
 def gradients(
     forward: Callable[..., Any], arguments: list[Any], ys: list[int], xs: list[int], dys: list[Any]
 ) -> list[Any]:

@@ -30,6 +30,11 @@ def gradients(ys: list[Any], xs: list[Any], dys: list[Any]) -> Any:
     return torch.autograd.grad([y for y, _ in pairs], xs, [dy for _, dy in pairs], materialize_grads=True)
 
 
+def body_gradients(body: Callable[..., Any], *xs: torch.Tensor, dy: Any) -> Any:
+    [y], backward = torch.func.vjp(body, *xs)
+    return backward([torch.ones_like(y) if dy is None else dy])
+
+
 def recorded_per_shape(record: Callable[..., Any]) -> Callable[..., Any]:
     from copy import deepcopy
 

@@ -1,0 +1,48 @@
+"""Reads `def body(a): ... return v`, and the op that takes it."""
+
+import ast
+from typing import TYPE_CHECKING
+
+from fuzzer.graph.graph import Arg
+from fuzzer.graph.ops.record import Op
+from fuzzer.graph.text.literals import bind
+from fuzzer.graph.types import GraphError
+
+if TYPE_CHECKING:
+    from fuzzer.graph.text.reader import Reader
+
+
+def parameters_of(definition: ast.FunctionDef) -> list[str]:
+    names = [one.arg for one in definition.args.args]
+    is_plain = ast.unparse(definition.args) == ", ".join(dict.fromkeys(names))
+    if not is_plain or definition.decorator_list or definition.returns:
+        raise GraphError("a body begins as in `def body(a, b):`, with plain names that differ")
+    return names
+
+
+def results_over_body(
+    reader: "Reader", op: Op, call: ast.Call, definition: ast.FunctionDef, names: list[str]
+) -> list[str]:
+    """Adds the body's nodes, and then the op's. The call passes the body, a value for each parameter, and the rest."""
+    builder, parameters, line = reader.builder, parameters_of(definition), reader.line
+    passed = [reader.tensor(arg) for arg in call.args[1 : 1 + len(parameters)]]
+    if len(passed) < len(parameters):
+        raise GraphError(f"{op.name}: {definition.name} needs a value for each of {', '.join(parameters)}")
+    other_names = [param.name for param in op.operands[2:]]
+    bound = bind(ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords), op.name, other_names)
+    others: list[Arg] = [reader.tensor(bound[name]) if name in bound else None for name in other_names]
+
+    body, outer = builder.new_body(), builder.within
+    builder.within = (*outer, body)
+    sources = [builder.parameter(value, name) for value, name in zip(passed, parameters, strict=True)]
+    returned = reader.read_body(definition.body, dict(zip(parameters, sources, strict=True)))
+    builder.within, reader.line = outer, line
+
+    if not any(param.kind == "source" for param in op.operands):
+        operands = [[value, *others] for value in returned]
+    elif len(returned) == 1 and sources:
+        operands = [[returned[0], source, *others] for source in sources]
+    else:
+        raise GraphError(f"{op.name}: its body must have a parameter, and return one value")
+    wanted = names if len(names) == len(operands) else [None] * len(operands)
+    return [builder.take_body(op.name, body, args, name) for args, name in zip(operands, wanted, strict=True)]
