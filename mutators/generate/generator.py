@@ -23,6 +23,7 @@ from mutators.generate.grow import grown
 from mutators.generate.values import with_further_calls
 from mutators.mutate import MUTATORS, Mutator
 from mutators.mutate.arguments import strided_argument, with_gradients
+from mutators.mutate.bodies import with_checkpoint
 from mutators.mutate.fusion import with_graph_break
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 
@@ -38,7 +39,11 @@ SOURCES: dict[Source, float] = {
     chains.chain_of_moves: 3,
 }
 # What puts these into a graph for --focus. They cannot be grown like other ops.
-_BOUNDARIES: dict[str | None, Mutator] = {"argument": strided_argument, "graph_break": with_graph_break}
+_BOUNDARIES: dict[str | None, Mutator] = {
+    "argument": strided_argument,
+    "graph_break": with_graph_break,
+    "checkpoint": with_checkpoint,
+}
 GRADIENTS_EVERY = 4
 _TRIES = 200
 # Past this many in all, the reference of one graph's gradients can cost as much as hundreds of other graphs.
@@ -97,9 +102,20 @@ def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool)
                 if sum(node.type.size for node in graph.nodes) > _MOST_ELEMENTS_WITH_GRADIENTS:
                     continue
                 graph = with_gradients(rng, graph)
-            if chosen is None or any(node.op == chosen for node in graph.ops):
+            if chosen is None:
+                return _sometimes_with_checkpoint(graph, inner)
+            if any(node.op == chosen for node in graph.ops):
                 return graph
     raise InputError(f"no graph can be made with {chosen} and the dtypes {', '.join(options.dtypes)}")
+
+
+def _sometimes_with_checkpoint(graph: Graph, options: Options) -> Graph:
+    """A checkpoint changes what a backward pass saves, so it mostly goes into graphs that have gradients."""
+    rng = Random(graph.structure_digest)
+    if picks.chance(rng, 0.12 if graph.gradients else 0.005):
+        with suppress(GraphError):
+            return with_checkpoint(rng, graph, options)
+    return graph
 
 
 def _mutant(rng: Random, options: Options, source: Source) -> Graph:
