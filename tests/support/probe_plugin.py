@@ -18,8 +18,12 @@ FRAMEWORK = replace(
     CANARY,
     name="probe",
     has_cuda="True",
-    limit_gpu='os.environ["PROBE_SHARE"] = str(SHARE)',
+    cuda=replace(CANARY.cuda, limit='os.environ["PROBE_SHARE"] = str(SHARE)'),
     modes=(Mode("plain", "notes its devices", BUILD), Mode("again", "the same", BUILD)),
 )
-UNLOADABLE = replace(FRAMEWORK, name="unloadable", before_import="raise ImportError('libcudnn.so.8: no such file')\n")
+UNLOADABLE = replace(
+    FRAMEWORK,
+    name="unloadable",
+    process=replace(CANARY.process, before_import="raise ImportError('libcudnn.so.8: no such file')\n"),
+)
 CPU_BUILD = replace(FRAMEWORK, name="cpu_build", has_cuda="exec('raise OSError(\"not compiled with CUDA\")')")
