@@ -136,6 +136,10 @@ def disturbances(tensors: Any, kind: str, seed: int) -> list[Any]:
     return [Noise(tensors, seed), Noise(tensors, seed, moves_results=False)]
 
 
+def have_equal_bits(ours: list[Any], theirs: list[Any]) -> bool:
+    return [array.tobytes() for _, array in ours] == [array.tobytes() for _, array in theirs]
+
+
 def runs_that_end(run: Callable[[Any], Any], attempts: list[list[Any]]) -> list[Any]:
     """Gives one run for each list of attempts, from the first attempt that does not raise. Raises if there is none."""
     runs, errors = [], []

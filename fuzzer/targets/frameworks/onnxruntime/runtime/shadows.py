@@ -11,7 +11,7 @@ import onnxruntime as ort
 from fuzzer.targets.child.provided import build, call, model, to_numpy, to_tensor
 from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import Graph, element_type, opset_for
 from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_out_of_range, left_open
-from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, runs_that_end
+from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, have_equal_bits, runs_that_end
 
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
 EXACT_OPS = """Abs Concat Expand Flatten Gather Identity Max Min Neg ReduceMax ReduceMin Relu Reshape Shape Slice Split
@@ -148,7 +148,7 @@ def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     except Exception:
         raise_if_refused(arguments)
         raise
-    if [array.tobytes() for _, array in first] != [array.tobytes() for _, array in second]:
+    if not have_equal_bits(first, second):
         remarks["undefined"] = "it draws random numbers"
     return first, remarks
 

@@ -17,19 +17,30 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
+    Invalid,
     broken_promise,
     by_name,
     casts_out_of_range,
     has_memory,
+    is_random,
+    made_by,
     name_of,
     overlaps_itself,
+    random_state,
     scatters_into_overlap,
     tensors_in,
     writes_an_operand,
     writes_twice,
     written_by,
 )
-from fuzzer.targets.native.runtime.noise import NOISE_IN_EPS, Noise, Refused, disturbances, runs_that_end
+from fuzzer.targets.native.runtime.noise import (
+    NOISE_IN_EPS,
+    Noise,
+    Refused,
+    disturbances,
+    have_equal_bits,
+    runs_that_end,
+)
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
 # Signed overflow has no defined result, and shows as a difference from the run in int64.
@@ -89,22 +100,6 @@ def selects(op: Any, args: Any, kwargs: Any) -> bool:
     return name == "linalg_vector_norm" and abs(by_name(op, args, kwargs).get("ord", 2)) == math.inf
 
 
-def made_by(op: Any, args: Any, kwargs: Any, result: Any) -> list[torch.Tensor]:
-    """The tensors that the op computed or wrote, as against views."""
-    given = {operand.untyped_storage().data_ptr() for operand in tensors_in(args, kwargs)}
-    new = [tensor for tensor in tensors_in(result) if tensor.untyped_storage().data_ptr() not in given]
-    return [*new, *written_by(op, args, kwargs)]
-
-
-def is_random(op: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in op.tags
-
-
-def random_state() -> list[bytes]:
-    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpus)]
-
-
 class Contiguous(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.apply(op, args, kwargs or {})
@@ -124,10 +119,6 @@ class Contiguous(TorchDispatchMode):
 
     def contiguous_copy(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.clone(memory_format=torch.contiguous_format) if has_memory(tensor) else tensor
-
-
-class Invalid(Exception):
-    """A call breaks a condition that eager does not check. It is not run, since it may read stray memory."""
 
 
 class Watched(Contiguous):
@@ -344,10 +335,6 @@ def deterministic_results(mode: Any, arguments: list[Any], fills: bool) -> list[
     finally:
         torch.use_deterministic_algorithms(False)
         torch.utils.deterministic.fill_uninitialized_memory = True
-
-
-def have_equal_bits(ours: list[Any], theirs: list[Any]) -> bool:
-    return [array.tobytes() for _, array in ours] == [array.tobytes() for _, array in theirs]
 
 
 def raise_if_refused(arguments: list[Any]) -> None:

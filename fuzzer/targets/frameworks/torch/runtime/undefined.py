@@ -11,6 +11,10 @@ RUNNING_STATISTICS = ("running_mean", "running_var")
 FUNCTIONAL_WRITES = ("copy", "slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
 
 
+class Invalid(Exception):
+    """A call breaks a condition that eager does not check. It is not run, since it may read stray memory."""
+
+
 def has_memory(value: Any) -> bool:
     """Whether it is an ordinary tensor. Autograd also makes tensors of zeros that have no memory."""
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value._is_zerotensor()
@@ -39,6 +43,22 @@ def written_by(op: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     if given.get("training", True) and "backward" not in op._schema.name and "no_training" not in op._schema.name:
         names += [name for name in RUNNING_STATISTICS if name not in names]
     return tensors_in([given.get(name) for name in names])
+
+
+def made_by(op: Any, args: Any, kwargs: Any, result: Any) -> list[torch.Tensor]:
+    """The tensors that the op computed or wrote, as against views."""
+    given = {operand.untyped_storage().data_ptr() for operand in tensors_in(args, kwargs)}
+    new = [tensor for tensor in tensors_in(result) if tensor.untyped_storage().data_ptr() not in given]
+    return [*new, *written_by(op, args, kwargs)]
+
+
+def is_random(op: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in op.tags
+
+
+def random_state() -> list[bytes]:
+    on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return [state.numpy().tobytes() for state in (torch.get_rng_state(), *on_gpus)]
 
 
 def broken_promise(op: Any, args: Any, kwargs: Any) -> str:
