@@ -51,10 +51,8 @@ class BucketIndex:
             if name in self._latest:
                 self._latest[name] = self._latest[name]._replace(bucket=bucket, title=title, caveats=caveats)
                 self._first_in.setdefault(bucket, name)
-        self._old_ids = OldIds(self.load)
-        for name in self._first_in.values():
-            if self._latest[name].verdict in _MAY_HAVE_SIGNATURE:
-                self._old_ids.note(name)
+        errors = [name for name in self._first_in.values() if self._latest[name].verdict in _MAY_HAVE_SIGNATURE]
+        self._old_ids = OldIds(self.load, errors)
         self._sizes = Counter(one.bucket for one in self._latest.values())
 
     def add(self, finding: Finding) -> None:
@@ -65,7 +63,7 @@ class BucketIndex:
             self._latest[finding.id] = Summary._make(fields)
             self._sizes[finding.bucket] += 1
         if self._first_in.setdefault(finding.bucket, finding.id) == finding.id and finding.signature:
-            self._old_ids.note(finding.id)
+            self._old_ids.add(finding)
 
     def move(self, finding: str, bucket: str) -> None:
         """Files a finding that is not shrunk under the bucket whose bug it has turned out to be."""
@@ -96,7 +94,7 @@ class BucketIndex:
             aliases[self.current(name)].append(name)
         for name, findings in self._old_ids.findings().items():
             if name not in self._first_in:
-                aliases[self.current(findings[0].id)].append(name)
+                aliases[self.current(next(iter(findings)))].append(name)
         return aliases
 
     def buckets_of(self, issue: KnownIssue) -> set[str]:
@@ -182,7 +180,7 @@ class BucketIndex:
         given = given.strip().lower()
         if given in self._latest or given in self._first_in:
             return given
-        ids = {name: findings[0].id for name, findings in self._old_ids.findings().items()}
+        ids = {name: next(iter(findings)) for name, findings in self._old_ids.findings().items()}
         ids.update((name, name) for name in [*self._latest, *self._first_in])
         matches = [name for name in ids if len(given) >= _SHORTEST_PREFIX and name.startswith(given)]
         if not matches:

@@ -6,8 +6,7 @@ This module works out which of today's buckets an old id stands for, and does so
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from corpus.store.finding import Finding
 from corpus.triage.keys import bucket_id
@@ -24,36 +23,36 @@ def old_signature(message: str, trace: str) -> str:
 
 def old_bucket(finding: Finding) -> str:
     if not finding.signature:
-        return bucket_id(finding, "")
+        return finding.bucket
     return bucket_id(finding, old_signature(finding.error_message, finding.log))
 
 
 class OldIds:
     """Maps the ids that format 1 would have given to findings that have another id today."""
 
-    def __init__(self, load: Callable[[Iterable[str]], list[Finding]]) -> None:
-        self._load = load
-        self._unread: set[str] = set()
-        self._by_old_id: dict[str, dict[str, Finding]] = defaultdict(dict)
+    def __init__(self, load: Callable[[Iterable[str]], list[Finding]], stored_ids: list[str]) -> None:
+        """`stored_ids` names a finding of each bucket of errors. They are read when an old id is first asked for."""
+        self._load, self._unread = load, stored_ids
+        self._added: list[Finding] = []
+        self._by_old_id: dict[str, dict[str, Finding]] = {}
 
-    def note(self, finding_id: str) -> None:
-        """Notes a finding that stands for its bucket. It is read when an old id is next asked for."""
-        self._unread.add(finding_id)
+    def add(self, finding: Finding) -> None:
+        self._added.append(finding)
 
-    def findings(self) -> dict[str, list[Finding]]:
-        """Gives the findings that each old id would have held."""
-        if self._unread:
-            for finding in self._load(self._unread):
-                self._unread.discard(finding.id)
-                if finding.signature and old_bucket(finding) != finding.bucket:
-                    self._by_old_id[old_bucket(finding)][finding.id] = finding
-        return {old_id: list(found.values()) for old_id, found in self._by_old_id.items()}
+    def findings(self) -> Mapping[str, Mapping[str, Finding]]:
+        """Gives the findings that each old id would have held, by their ids."""
+        stored = self._load(self._unread) if self._unread else []
+        for finding in [*stored, *self._added]:
+            if (old_id := old_bucket(finding)) != finding.bucket:
+                self._by_old_id.setdefault(old_id, {})[finding.id] = finding
+        self._unread, self._added = [], []
+        return self._by_old_id
 
     def silenced_by(self, issue: KnownIssue) -> list[str]:
         """Gives the ids of the findings that have the entry's id by format 1's rules, and are its bug too."""
         if issue.graph and not issue.signature:
             return []  # only the ids of errors have changed
-        return [finding.id for finding in self.findings().get(issue.bucket, []) if _is_bug_of(issue, finding)]
+        return [name for name, finding in self.findings().get(issue.bucket, {}).items() if _is_bug_of(issue, finding)]
 
 
 def _is_bug_of(issue: KnownIssue, finding: Finding) -> bool:
