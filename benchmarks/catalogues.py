@@ -29,7 +29,7 @@ def row(framework):
     with Session(install([parse_target(framework)], {}, "cpu")[0]) as session:
         names, started = live_names(session), time.monotonic()
         files(session.framework.native.package).joinpath("names.txt").write_text(names_text(names))
-        entries = Catalogue(session).entries()
+        entries = Catalogue(session).entries() if session.framework.native.has_catalogue else {}
     return [framework, len(names), len(entries), sum(map(len, entries.values())), f"{time.monotonic() - started:.0f}"]
 
 

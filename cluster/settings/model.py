@@ -182,7 +182,7 @@ class Settings(TomlModel):
         for target in self.wanted if self._is_native_only else ():
             if not self.native_share(target.framework):
                 lacking = f"none of the calls {', '.join(self.focus)}" if self.focus else "no native calls"
-                raise InputError(f"{target.label} has {lacking}; leave it out, or ask for portable ops too")
+                raise InputError(f"{target.label} has {lacking} to start from; leave it out, or ask for portable ops")
 
     @property
     def _focus(self) -> list[Named]:
@@ -195,9 +195,13 @@ class Settings(TomlModel):
     def native_focus(self, framework: Framework) -> tuple[str, ...]:
         return tuple(meaning.native for meaning in self._focus if meaning.framework == framework.name)
 
+    @property
+    def is_portable_only(self) -> bool:
+        return self.catalogue == "portable" or bool(self.hunt_drift)
+
     def native_share(self, framework: Framework) -> float:
         """Of this framework's new graphs, those that start from its own catalogue."""
-        if framework.native is None or self.catalogue == "portable" or self.hunt_drift:
+        if self.is_portable_only or not (framework.native and framework.native.has_catalogue):
             return 0
         if self.focus and not self.native_focus(framework):
             return 0

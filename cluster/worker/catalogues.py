@@ -20,8 +20,10 @@ class Catalogues:
     def share_for(self, examiner: Examiner, mode: Mode) -> NativeShare | None:
         """A timed campaign that has portable graphs to go on with does not wait for a harvest."""
         settings, label = self._settings, examiner.session.target.label
-        if not (share := settings.native_share(examiner.framework)):
+        if settings.is_portable_only or examiner.eager is None:
             return None
+        if not (share := settings.native_share(examiner.framework)):  # the native calls in seeds are still mutated
+            return NativeShare(Samples({}, examiner.eager, examiner.parse), 0)
         if label not in self._catalogues:
             self._catalogues[label] = Catalogue(examiner.session)
         is_needed = bool(share == 1 or settings.graphs or settings.focus)

@@ -177,6 +177,8 @@ def _with_results(builder: "Builder", node: Node, returned: Returned | None, nam
     places = returned if isinstance(returned, tuple) else (returned,)
     if not any(places):
         raise GraphError(f"{node.op} gives no tensor")
+    if not node.dialect.operators and any(type_ and type_.is_python for type_ in places):
+        raise GraphError(f"{node.op} gives a Python number, which a graph for {node.dialect.name} cannot hold")
     if operation.returns is not None and (len(operation.returns) != len(places) or not isinstance(returned, tuple)):
         raise GraphError(f"{node.op} does not give a sequence of {len(operation.returns)} results")
     if len(names) != len(places):

@@ -49,8 +49,10 @@ def new_native_graph(rng: Random, options: Options, *, gradients: bool) -> tuple
 
 def native_offspring(rng: Random, parent: Graph, options: Options, *, gradients: bool) -> Graph:
     """Raises GraphError if there is none that the options allow."""
-    if options.samples is None or options.native_focus or len(parent.ops) > options.max_ops:
+    if options.samples is None or options.focus or options.native_focus or len(parent.ops) > options.max_ops:
         raise GraphError("not what was asked for")
+    if parent.dialect is not options.samples.eager.dialect:
+        raise GraphError("it has another framework's calls")
     parent = forward_part(parent).with_eager(options.samples.eager)
     try:
         return _mutant(rng, parent, options, rng.choice((1, 1, 2)), gradients=gradients)

@@ -20,6 +20,8 @@ class Samples:
 
     def pick(self, rng: Random, op: str | None = None) -> tuple[str, Graph]:
         """An entry's name and one of its samples, which has `op` if that is given. Raises GraphError."""
+        if not self.entries:
+            raise GraphError("there is no catalogue")
         if op is None:
             entry = rng.choice(self._names)
             return entry, self._graph(rng.choice(self.entries[entry]))
