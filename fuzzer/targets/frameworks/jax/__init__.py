@@ -12,6 +12,7 @@ from fuzzer.targets.frameworks import xla
 from fuzzer.targets.frameworks.instruments import listing_in as listing_in
 from fuzzer.targets.frameworks.instruments import probe_in
 from fuzzer.targets.frameworks.jax.idiom import IDIOM
+from fuzzer.targets.frameworks.jax.native import NATIVE
 from fuzzer.targets.frameworks.jax.table import TABLE
 from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Instruments, Mode, Options, Scheduling
 
@@ -66,6 +67,7 @@ FRAMEWORK = Framework(
         collect='python -c "import jax; jax.print_environment_info()"',
     ),
     table=TABLE,
+    native=NATIVE,
     constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
     modes=(Mode("eager", "op by op", UNCOMPILED), xla.with_xla_switches(_JIT)),
