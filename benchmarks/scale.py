@@ -29,8 +29,8 @@ from corpus.triage.bucket_index import BucketIndex
 
 FIXTURE = Path(__file__).parents[1] / "tests" / "corpora" / "v1"
 WORKERS, SECONDS = 1000, 60
-# Each is busier than a real one: a block takes it 4 seconds, and it has a new finding every 100.
-BLOCK_SECONDS, FINDING_EVERY_SECONDS = 4, 100
+# Each is busier than a real one: a job takes it 4 seconds, and it has a new finding every 100.
+JOB_SECONDS, FINDING_EVERY_SECONDS = 4, 100
 BUCKETS = 2000
 
 
@@ -44,28 +44,28 @@ class SyntheticPool:
         self.stages, self.rng = [replace(one, **where) for one in Corpus(FIXTURE).findings()[:2]], random.Random(0)
         self.due, self.delays, self.count = [], [], 0
         for worker in range(WORKERS):
-            self.send(self.rng.uniform(0, BLOCK_SECONDS), worker, ready)
+            self.send(self.rng.uniform(0, JOB_SECONDS), worker, ready)
 
     def send(self, after, worker, event):
         self.count += 1
         heapq.heappush(self.due, (time.monotonic() + after, self.count, worker, pickle.dumps(event)))
 
-    def submit(self, worker, block, _seconds_left):
-        pickle.dumps(block)
-        if not isinstance(block, FuzzJob):  # a finding, whose shrunk stage is on its way already
-            self.send(BLOCK_SECONDS, worker, Done())
+    def submit(self, worker, job, _seconds_left):
+        pickle.dumps(job)
+        if not isinstance(job, FuzzJob):  # a finding, whose shrunk stage is on its way already
+            self.send(JOB_SECONDS, worker, Done())
             return
-        parts = BLOCK_SECONDS // SEND_EVERY_SECONDS
+        parts = JOB_SECONDS // SEND_EVERY_SECONDS
         for part in range(parts):
-            judged = BatchStats(graphs=set(block.indices[part::parts]))
-            judged.verdicts["torch", block.targets[0].modes[0], "ok"] = len(judged.graphs)
+            judged = BatchStats(graphs=set(job.indices[part::parts]))
+            judged.verdicts["torch", job.targets[0].modes[0], "ok"] = len(judged.graphs)
             judged.hits[self.stages[1].bucket, "inductor"] = 1
             self.send((part + 1) * SEND_EVERY_SECONDS, worker, judged)
-        if self.rng.random() < BLOCK_SECONDS / FINDING_EVERY_SECONDS:
+        if self.rng.random() < JOB_SECONDS / FINDING_EVERY_SECONDS:
             names = {"id": f"f{self.count:x}", "bucket": f"b{self.rng.randrange(BUCKETS):x}"}
             for after, stage in enumerate(self.stages):
                 self.send(after + 1, worker, replace(stage, **names))
-        self.send(BLOCK_SECONDS, worker, Done())
+        self.send(JOB_SECONDS, worker, Done())
 
     def teach(self, known):
         pickle.dumps(known)

@@ -105,7 +105,7 @@ class _Budget:
 def _opened(framework: Framework, settings: Settings) -> dict[str, _Budget]:
     """A mode that has not run is the surest to reach new lines, so it must not wait behind those that earn by them."""
     paid = 1 if settings.feedback and framework.installation.covered_modules else 0
-    return {mode.name: _Budget(mode.scheduling.first_block_seconds, paid) for mode in framework.modes}
+    return {mode.name: _Budget(mode.scheduling.first_job_seconds, paid) for mode in framework.modes}
 
 
 class TimeShares:

@@ -80,7 +80,7 @@ class Scheduling:
 
     weight: float = 1  # its share of the time
     pack: int = 32  # the most graphs in one program
-    first_block_seconds: float = 5  # a guess, by which a costly mode is put off until the campaign can afford it
+    first_job_seconds: float = 5  # a guess, by which a costly mode is put off until the campaign can afford it
     is_cheap: bool = False  # it costs less than the reference and the baseline, so such modes share their graphs
     is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
     is_for_native_calls: bool = False  # a campaign gives it no portable graph

@@ -1,4 +1,4 @@
-"""A worker's side of the search: makes the graphs of a block, and reports which of them reached something new."""
+"""A worker's side of the search: makes the graphs of a job, and reports which of them reached something new."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -51,7 +51,7 @@ SkipProbability = Callable[[Graph], float]
 
 @dataclass(frozen=True)
 class Guidance:
-    """What the seed pool contributes to a block of graphs."""
+    """What the seed pool contributes to the graphs of a job."""
 
     parents: Mapping[int, str] = field(default_factory=dict)  # for some graph indices, the seed to mutate
     mutator_weights: Mapping[str, float] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Guidance:
 
 
 class Observation(NamedTuple):
-    """What became of one graph of the current block in an optimised mode."""
+    """What became of one graph of the current job in an optimised mode."""
 
     graph_index: int
     passed: bool
@@ -75,7 +75,7 @@ class _Candidate:
 
 @dataclass(frozen=True)
 class NativeShare:
-    """How many of a block's new graphs start from a framework's own samples."""
+    """How many of a job's new graphs start from a framework's own samples."""
 
     samples: Samples
     share: float
@@ -88,23 +88,23 @@ class GraphChooser:
         self._feature_runs: dict[str, Counter[str]] = defaultdict(Counter)  # by mode, how often each feature has run
         self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
-        self._block: dict[int, _Candidate] = {}  # by graph index
-        self.natives: NativeShare | None = None  # for the blocks that follow
+        self._candidates: dict[int, _Candidate] = {}  # by graph index
+        self.natives: NativeShare | None = None  # for the jobs that follow
         self.hints: Sequence[str] = ()  # likewise: the ops that a patch seems to be about
 
     def reproducible(
         self, indices: Sequence[int], guidance: Guidance, can_run: Callable[[Graph], bool] = lambda _: True
     ) -> list[Graph]:
-        """Starts a block whose graphs depend only on the campaign's seed, their indices and their parents."""
-        self._block = {}
+        """Starts a job whose graphs depend only on the campaign's seed, their indices and their parents."""
+        self._candidates = {}
         for index in indices:
             candidate = self._fixed_candidate(guidance, index)
             if not can_run(candidate.graph):
                 rng = Random(f"{self._seed}:{index}:again")
                 [other] = self._candidates(rng, guidance, index, 1, lambda graph: 0 if can_run(graph) else 1)
                 candidate = replace(other, graph=with_inputs(rng, other.graph, self._options))
-            self._block[index] = candidate
-        return [candidate.graph for candidate in self._block.values()]
+            self._candidates[index] = candidate
+        return [candidate.graph for candidate in self._candidates.values()]
 
     def _fixed_candidate(self, guidance: Guidance, index: int) -> _Candidate:
         rng, gradients = Random(f"{self._seed}:{index}"), has_gradients(index)
@@ -115,13 +115,13 @@ class GraphChooser:
     def guided(
         self, indices: Sequence[int], guidance: Guidance, mode: str, seconds_per_graph: float, skip: SkipProbability
     ) -> list[Graph]:
-        """Starts a block. For each index, makes several candidates and keeps the one whose features have run least."""
-        self._block, graphs, runs = {}, [], self._feature_runs[mode]
+        """Starts a job. For each index, makes several candidates and keeps the one whose features have run least."""
+        self._candidates, graphs, runs = {}, [], self._feature_runs[mode]
         count = min(1 + int(seconds_per_graph * _CANDIDATES_PER_SECOND), _MAX_CANDIDATES)
         for index in indices:
             rng = Random(f"{self._seed}:{index}")
             candidates = self._candidates(rng, guidance, index, count, skip)
-            best = self._block[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
+            best = self._candidates[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
             runs.update(features(best.graph))
             graphs.append(with_inputs(rng, best.graph, self._options))
         return graphs
@@ -183,7 +183,7 @@ class GraphChooser:
         return replace(self._options, samples=natives.samples, native_focus=natives.focus)
 
     def entry_of(self, graph_index: int) -> str:
-        return self._block[graph_index].entry
+        return self._candidates[graph_index].entry
 
     def _mutant(self, rng: Random, guidance: Guidance, index: int, *, gradients: bool) -> _Candidate | None:
         if index not in guidance.parents:
@@ -205,7 +205,7 @@ class GraphChooser:
         """Only a graph that passed can become a seed: the mutants of one that fails mostly fail for the same cause."""
         report, reported, passed = self._reports[framework], self._reported[framework], []
         for observation in batch:
-            candidate = self._block[observation.graph_index]
+            candidate = self._candidates[observation.graph_index]
             report.mutations.update(candidate.mutators)
             if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS:
                 passed.append((candidate, replace(observation.signal, features=features(candidate.graph))))
@@ -224,13 +224,13 @@ class GraphChooser:
 
     def observe_near(self, framework: str, batch: Sequence[Observation], watched: Sequence[Span]) -> None:
         for observation in batch:
-            graph = self._block[observation.graph_index].graph
+            graph = self._candidates[observation.graph_index].graph
             blocks = frozenset(block for block in observation.signal.blocks if is_within(block, watched))
             if blocks and observation.passed and len(graph.ops) <= _MAX_SEED_OPS and (text := _seed_text(graph)):
                 self._reports[framework].near.append((text, blocks))
 
     def observe_finding(self, framework: str, graph_index: int) -> None:
-        self._reports[framework].findings.update(self._block[graph_index].mutators)
+        self._reports[framework].findings.update(self._candidates[graph_index].mutators)
 
     def take_reports(self) -> dict[str, SearchReport]:
         reports = dict(self._reports)

@@ -21,7 +21,7 @@ from mutators.search.features import features
 from mutators.search.signal import Signal
 from tests.support.helpers import CORPORA, campaign_without_ray, fault_graph, json_lines, misfuse, with_x
 
-BLOCK = FuzzJob(range(0, 64, 4), (TargetModes(0, ("clean",)),))
+JOB = FuzzJob(range(0, 64, 4), (TargetModes(0, ("clean",)),))
 TIMED = Settings(seed=0, targets=["canary:clean"], limits={"max_ops": 3})
 PLAIN = to_text(with_x("output(hypot(erf(x), x))"))
 
@@ -31,10 +31,10 @@ def test_the_next_campaign_starts_from_the_graphs_that_one_kept(tmp_path):
     kept = Corpus(tmp_path).seeds()
     assert len(kept) == first.kept > 0
     assert all(set(one.features) <= features(parse(one.graph)) for one in kept if "grad" not in str(one.features))
-    parents = Feedback(TIMED, "next", kept).with_seeds(BLOCK).guidance.parents
-    assert parents.keys() == set(BLOCK.indices[::MUTANT_EVERY])
+    parents = Feedback(TIMED, "next", kept).with_seeds(JOB).guidance.parents
+    assert parents.keys() == set(JOB.indices[::MUTANT_EVERY])
     assert set(parents.values()) <= {one.graph for one in kept}
-    assert not Feedback(TIMED.model_copy(update={"feedback": False}), "next", kept).with_seeds(BLOCK).guidance.parents
+    assert not Feedback(TIMED.model_copy(update={"feedback": False}), "next", kept).with_seeds(JOB).guidance.parents
 
 
 def test_a_count_of_graphs_does_not_depend_on_what_the_corpus_holds(tmp_path):
@@ -55,11 +55,11 @@ def test_a_campaign_adds_seeds_to_a_corpus_that_has_no_table_for_them(tmp_path):
     assert not progress.internal_errors
 
 
-def test_a_guided_block_runs_mutants_and_reports_them_to_their_frameworks_pool():
+def test_a_guided_job_runs_mutants_and_reports_them_to_their_frameworks_pool():
     feedback = Feedback(TIMED, "this", [new_seed("canary", PLAIN, "earlier", Signal({"a feature"}))])
     with closing(Worker(TIMED, "this")) as worker:
         list(worker.prepare())
-        events = [event for event in worker.work(feedback.with_seeds(BLOCK), 600) if not isinstance(event, Activity)]
+        events = [event for event in worker.work(feedback.with_seeds(JOB), 600) if not isinstance(event, Activity)]
     assert all(isinstance(event, BatchStats) for event in events)
     assert sum(report.mutations.total() for event in events for report in event.search.values()) > 0
     assert {seed.framework for event in events for seed in feedback.learn(event.search)} == {"canary"}
@@ -68,8 +68,8 @@ def test_a_guided_block_runs_mutants_and_reports_them_to_their_frameworks_pool()
 def test_each_mode_gets_every_user_seed_once():
     given = [new_seed(USER_SEED, str(number), "this") for number in range(40)]
     feedback = Feedback(TIMED, "this", [*given, new_seed(USER_SEED, "an earlier campaign's", "that")])
-    for block in (BLOCK, replace(BLOCK, targets=(TargetModes(0, ("error",)),))):
-        assert [text for _ in range(3) for text in feedback.with_seeds(block).shared] == [one.graph for one in given]
+    for job in (JOB, replace(JOB, targets=(TargetModes(0, ("error",)),))):
+        assert [text for _ in range(3) for text in feedback.with_seeds(job).shared] == [one.graph for one in given]
 
 
 def test_run_starts_from_a_folder_of_graphs_as_people_save_them(tmp_path):

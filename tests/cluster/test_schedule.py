@@ -19,14 +19,14 @@ def schedule_for(*targets):
     return TimeShares(settings, settings.wanted, 0)
 
 
-def shares(blocks, on_block=lambda *_: None):
+def shares(jobs, on_job=lambda *_: None):
     schedule, spent, taken = schedule_for("torch", "jax"), Counter(), []
-    for _ in range(blocks):
-        taken.append(block := schedule.take(TORCH_AND_JAX, (0, 1), 0, 1))
-        [mode] = block.targets[0].modes
-        schedule.give_back(block, 10 if mode == "inductor" else 1)
+    for _ in range(jobs):
+        taken.append(job := schedule.take(TORCH_AND_JAX, (0, 1), 0, 1))
+        [mode] = job.targets[0].modes
+        schedule.give_back(job, 10 if mode == "inductor" else 1)
         spent[mode] += 10 if mode == "inductor" else 1
-        on_block(schedule, block)
+        on_job(schedule, job)
     return spent, taken
 
 
@@ -34,10 +34,10 @@ def test_time_is_shared_by_weight_and_every_framework_starts_from_the_same_graph
     spent, taken = shares(900)
     assert spent["inductor"] / spent["aot_eager"] == pytest.approx(16, rel=0.05)
     assert spent["jit"] == pytest.approx(spent["inductor"] + spent["aot_eager"], rel=0.05)
-    ours, theirs = ([at for block in taken if block.targets[0].target == own for at in block.indices] for own in (0, 1))
+    ours, theirs = ([at for job in taken if job.targets[0].target == own for at in job.indices] for own in (0, 1))
     assert len(set(ours)) == len(ours)
     assert set(ours) >= set(theirs[:32])
-    assert sum(block.stock for block in taken) == pytest.approx(900 / STOCK_EVERY, abs=3)
+    assert sum(job.stock for job in taken) == pytest.approx(900 / STOCK_EVERY, abs=3)
 
 
 def test_every_target_is_served_at_once_and_its_main_compiler_first():
@@ -59,47 +59,47 @@ def test_cheap_modes_share_their_graphs():
 
 
 def test_a_mode_that_finds_bugs_gets_more_time_and_its_graphs_go_to_the_other_targets():
-    def reward_jit(schedule, block):
-        if block.targets[0].modes == ("jit",):
+    def reward_jit(schedule, job):
+        if job.targets[0].modes == ("jit",):
             schedule.reward_bucket(SimpleNamespace(minimal=True, target="jax", mode="jit", graph="text"))
 
     spent, taken = shares(900, reward_jit)
     assert spent["jit"] == pytest.approx(4 * (spent["inductor"] + spent["aot_eager"]), rel=0.1)
-    assert {block.targets[0].target for block in taken if block.shared} == {0}
+    assert {job.targets[0].target for job in taken if job.shared} == {0}
 
 
-def reached(block, mode, count):
-    return [Signal(blocks=set(map(str, range(count))))] if block.targets[0].modes == (mode,) else []
+def reached(job, mode, count):
+    return [Signal(blocks=set(map(str, range(count))))] if job.targets[0].modes == (mode,) else []
 
 
-def test_what_a_first_block_reaches_pays_for_that_block_alone():
+def test_what_a_first_job_reaches_pays_for_that_job_alone():
     counts = iter([100_000])
 
-    def reward_once(schedule, block):
-        if block.targets[0].modes == ("jit",):
-            schedule.reward_seeds(block, reached(block, "jit", next(counts, 0)))
+    def reward_once(schedule, job):
+        if job.targets[0].modes == ("jit",):
+            schedule.reward_seeds(job, reached(job, "jit", next(counts, 0)))
 
     assert shares(300, reward_once)[0]["jit"] == pytest.approx(shares(300)[0]["jit"], rel=0.1)
 
 
 def test_a_mode_that_reaches_new_code_gets_more_time():
     plain, _ = shares(300)
-    rewarded, _ = shares(300, lambda schedule, block: schedule.reward_seeds(block, reached(block, "jit", 100)))
+    rewarded, _ = shares(300, lambda schedule, job: schedule.reward_seeds(job, reached(job, "jit", 100)))
     assert rewarded["jit"] / rewarded["inductor"] > 1.5 * plain["jit"] / plain["inductor"]
 
 
 def test_a_mode_that_has_not_run_does_not_wait_behind_one_that_earns():
-    def blocks_before_aot_eager(*, feedback):
+    def jobs_before_aot_eager(*, feedback):
         settings = Settings(seed=0, targets=("torch",), feedback=feedback)
         schedule, worker = TimeShares(settings, settings.wanted, 0), Ready("cpu", TORCH_AND_JAX.targets[:1])
         count = 0
-        while (block := schedule.take(worker, (0,), 0, 1)).targets[0].modes != ("aot_eager",):
-            schedule.reward_seeds(block, reached(block, "inductor", 1000) if feedback else [])
-            schedule.give_back(block, 7)
+        while (job := schedule.take(worker, (0,), 0, 1)).targets[0].modes != ("aot_eager",):
+            schedule.reward_seeds(job, reached(job, "inductor", 1000) if feedback else [])
+            schedule.give_back(job, 7)
             count += 1
         return count
 
-    assert blocks_before_aot_eager(feedback=True) == blocks_before_aot_eager(feedback=False) > 1
+    assert jobs_before_aot_eager(feedback=True) == jobs_before_aot_eager(feedback=False) > 1
 
 
 def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findings):

@@ -94,9 +94,9 @@ def inductor(name: str, about: str, options: Options, scheduling: Scheduling, se
     return mode.with_switches(replace(one, part_kinds=_PART_KINDS.get(one.id, ())) for one in switches)
 
 
-def scheduled(weight: float, first_block_seconds: float = 15, **fields: Any) -> Scheduling:
-    """Inductor's first block takes longer than other modes'."""
-    return Scheduling(weight, first_block_seconds=first_block_seconds, **fields)
+def scheduled(weight: float, first_job_seconds: float = 15, **fields: Any) -> Scheduling:
+    """Inductor's first job takes longer than other modes'."""
+    return Scheduling(weight, first_job_seconds=first_job_seconds, **fields)
 
 
 def _without_options(mode: Mode, id_: str, label: str, off: Options) -> Switch:
@@ -177,7 +177,7 @@ MODES = (
         "inductor_dynamic",
         "Inductor with symbolic sizes",
         {},
-        scheduled(1.5, first_block_seconds=30),
+        scheduled(1.5, first_job_seconds=30),
         build=torch_compile(dynamic=True),
         contract=Contract(is_dynamic=True),
     ),
@@ -214,7 +214,7 @@ MODES = (
         "max_autotune",
         "Inductor, choosing among its own and library kernels",
         {"max_autotune": True},
-        scheduled(0.25, first_block_seconds=30),
+        scheduled(0.25, first_job_seconds=30),
     ),
     _cuda_graphs(),
     Mode(

@@ -48,7 +48,7 @@ MODES = (
         "inductor_automatic",
         "torch.compile with no arguments: a size or a number becomes symbolic once it has changed",
         {},
-        scheduled(1, first_block_seconds=30, is_extra=True),
+        scheduled(1, first_job_seconds=30, is_extra=True),
         build=torch_compile(dynamic=None),
         contract=Contract(is_dynamic=True),
     ),
