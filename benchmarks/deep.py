@@ -18,7 +18,7 @@ from harness import table
 from networks import FAMILIES, network
 from power import moves, outputs_of, pairs, scaled, with_fault
 
-from fuzzer.graph.rewrite.windows import windows
+from fuzzer.graph.rewrite.subgraphs import windows
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import cast
 from fuzzer.targets.allowances import EVERYWHERE

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import is_of_member, pack, unpack
 from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
-from fuzzer.graph.rewrite.windows import is_deep, windows
+from fuzzer.graph.rewrite.subgraphs import is_deep, windows
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.eager import SessionEager

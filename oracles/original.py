@@ -177,8 +177,8 @@ class OriginalCheck:
         if remarks.get("refusal"):
             return f"{self._name} raises {' '.join(remarks['refusal'].split())[:300]}"
         why = str(remarks.get("invalid") or remarks.get("undefined") or "")
-        if why == _RANDOM and self._original.model.file.library == "torch":
-            return f"{why}; if dropout does that, call eval() on the model or set its probability to 0"
+        if why == _RANDOM and (advice := self._original.model.file.advice_on_randomness):
+            return f"{why}; {advice}"
         return why
 
     def _structural_faults(self, seen: Seen) -> Iterator[Judgement]:

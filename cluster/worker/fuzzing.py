@@ -18,7 +18,7 @@ from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.regions import final_gradients
-from fuzzer.graph.rewrite.windows import is_deep
+from fuzzer.graph.rewrite.subgraphs import is_deep
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from fuzzer.errors import CouldNotTell, InputError, MisfuseError
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.rewrite.stretches import with_gradients_for
+from fuzzer.graph.rewrite.subgraphs import with_gradients_for
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.model import Imported, Model, Origin, Plan

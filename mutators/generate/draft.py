@@ -52,7 +52,7 @@ class Draft:
         self.rng = rng
         self.options = options
         self.builder = builder or Builder()
-        self.pool = [name for name, node in self.builder.by_name.items() if not node.is_write]
+        self.pool = [name for name, node in self.builder.by_name.items() if not (node.is_write or node.type.is_python)]
 
     def type(self, name: str) -> TensorType:
         return self.builder.type_of(name)

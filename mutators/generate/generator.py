@@ -21,7 +21,7 @@ from mutators.generate.families.near_miss import near_miss
 from mutators.generate.families.vectors import vector_graph
 from mutators.generate.grow import grown
 from mutators.generate.values import with_further_calls
-from mutators.mutate import MUTATORS, Mutator
+from mutators.mutate import Mutator, weights_for
 from mutators.mutate.arguments import strided_argument, with_gradients
 from mutators.mutate.bodies import with_checkpoint
 from mutators.mutate.fusion import with_graph_break
@@ -130,24 +130,41 @@ def _mutant(rng: Random, options: Options, source: Source) -> Graph:
 
 
 def offspring(
-    rng: Random, parent: Graph, options: Options, weights: Mapping[Mutator, float], *, gradients: bool
+    rng: Random, parent: Graph, options: Options, learned: Mapping[str, float], *, gradients: bool
 ) -> tuple[Graph, list[Mutator]]:
-    """A mutant with one call, and what made it. Raises GraphError if there is none that the options allow."""
-    if not parent.is_portable:
-        raise GraphError("native calls have mutators of their own")
-    inner = replace(options, focus=tuple(op for op in options.focus if op != "grad"))
-    graph, used = forward_part(parent), []
-    for _ in range(rng.choice((1, 1, 2, 2, 3))):
-        graph, mutator = mutated(rng, graph, inner, weights)
-        used += [mutator] if mutator else []
-    allowed = {*options.dtypes, "bool", "int32", "int64"}  # conditions and indices are not data
+    """A mutant with one call, and what made it. Raises GraphError if there is none that the options allow.
+
+    If the baseline crashes or hangs on the way, the graph that made it do so is the result, and will be a finding.
+    """
+    eager = options.samples.eager if options.samples else None
+    if not parent.is_portable and not (eager and eager.dialect is parent.dialect):
+        raise GraphError("its native calls cannot run here")
+    inner = replace(options, focus=tuple(op for op in (*options.focus, *options.native_focus) if op != "grad"))
+    graph, used = forward_part(parent).with_eager(eager), []
+    try:
+        for _ in range(rng.choice((1, 1, 2, 2, 3))):
+            graph, mutator = mutated(rng, graph, inner, learned)
+            used += [mutator] if mutator else []
+    except EagerDied as death:
+        return death.graph, used
     # Else each generation would be larger than the last.
     most_ops = max(len(parent.ops) + 1, options.max_ops)
-    if not used or len(graph.ops) > most_ops or any(node.type.dtype not in allowed for node in graph.nodes):
+    if not used or len(graph.ops) > most_ops or not has_wanted_dtypes(graph, options):
         raise GraphError("not what was asked for")
-    if "grad" in options.focus or (gradients and options.gradients):
+    if "grad" in options.focus or (gradients and options.gradients and can_take_gradients(graph)):
         graph = with_gradients(rng, graph)
     return graph, used
+
+
+def has_wanted_dtypes(graph: Graph, options: Options) -> bool:
+    allowed = {*options.dtypes, "bool", "int32", "int64"}  # conditions and indices are not data
+    return all(node.type.dtype in allowed or node.type.is_python for node in graph.nodes)
+
+
+def can_take_gradients(graph: Graph) -> bool:
+    """Autograd refuses writes to its leaves, and no rewrite can take out a write near an op that may alias."""
+    has_fixed_write = any(node.is_write for node in graph.ops) and any(node.may_alias for node in graph.ops)
+    return graph.dialect.has_gradients and not has_fixed_write
 
 
 def forward_part(graph: Graph) -> Graph:
@@ -157,9 +174,10 @@ def forward_part(graph: Graph) -> Graph:
 
 
 def mutated(
-    rng: Random, graph: Graph, options: Options, weights: Mapping[Mutator, float] = MUTATORS
+    rng: Random, graph: Graph, options: Options, learned: Mapping[str, float] | None = None
 ) -> tuple[Graph, Mutator | None]:
     """The graph itself, if several mutators in a row do not apply. Raises EagerDied if a mutant kills the baseline."""
+    weights = weights_for(graph, learned or {})
     for _ in range(6):
         mutator = picks.weighted(rng, weights)
         try:

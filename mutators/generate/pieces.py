@@ -1,6 +1,5 @@
 """Cuts a model into short graphs to fuzz from. They keep its shapes and dtypes, and hold none of its values."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fuzzer.graph.data import Data
@@ -8,7 +7,9 @@ from fuzzer.graph.evaluate import recorded_values
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
-from fuzzer.graph.rewrite.stretches import on_values
+from fuzzer.graph.rewrite.subgraphs import overlapping_runs, subgraph
+from fuzzer.graph.stored import with_stored_values
+from fuzzer.graph.text.printer import MAX_LISTED_ELEMENTS
 from mutators.generate.drawn_values import drawn_like, without_telling_values
 from mutators.shrink.shapes import with_data
 from mutators.shrink.structure import tried
@@ -21,14 +22,10 @@ _MOST_LISTED = 256
 def pieces_of(graph: Graph) -> list[Graph]:
     """Repeated layers give a piece only once. One that is past the limits of a graph is left out."""
     values, distinct = recorded_values(graph, graph.calls[0]), dict[str, Graph]()
-    for ops in _runs_of(graph.ops):
-        piece = with_plain_names(pruned(on_values(graph, ops, values)))
+    for ops in overlapping_runs(graph.ops, PIECE_OPS, _STEP):
+        piece = with_plain_names(pruned(with_stored_values(subgraph(graph, ops, [values]), MAX_LISTED_ELEMENTS)))
         distinct.setdefault(_likeness(piece), piece)
     return [drawn for piece in distinct.values() for drawn in tried(with_drawn_values, without_telling_values(piece))]
-
-
-def _runs_of(ops: Sequence[Node]) -> Iterator[Sequence[Node]]:
-    yield from (ops[at : at + PIECE_OPS] for at in range(0, max(len(ops) - _STEP, 1), _STEP))
 
 
 def _likeness(piece: Graph) -> str:

@@ -18,19 +18,19 @@ _MANY_ELEMENTS = 50_000
 _MANY_ELEMENTS_BACKWARD = 2**16
 
 
-def _seeded(rng: Random, type_: TensorType, distribution: Distribution) -> Data:
+def seeded(rng: Random, type_: TensorType, distribution: Distribution) -> Data:
     return Data.seeded(type_, rng.randrange(10_000), distribution)
 
 
 def ordinary(rng: Random, type_: TensorType) -> Data:
-    return _seeded(rng, type_, NORMAL)
+    return seeded(rng, type_, NORMAL)
 
 
 def between(rng: Random, type_: TensorType, least: int, most: int) -> Data:
     """Whole numbers, with both ends included as far as the dtype holds them."""
     if not type_.dtype.is_float:
         least, most = max(least, int_range(type_.dtype)[0]), min(most, int_range(type_.dtype)[1])
-    return _seeded(rng, type_, Distribution("integers", least, most))
+    return seeded(rng, type_, Distribution("integers", least, most))
 
 
 def small_integers(rng: Random, type_: TensorType) -> Data:
@@ -45,7 +45,7 @@ def sparse_integers(rng: Random, type_: TensorType) -> Data:
 
 def scattered(rng: Random, type_: TensorType) -> Data:
     """Magnitudes far apart, so that no element can pass for its neighbour."""
-    return _seeded(rng, type_, Distribution("powers_of_two") if type_.dtype.is_float else NORMAL)
+    return seeded(rng, type_, Distribution("powers_of_two") if type_.dtype.is_float else NORMAL)
 
 
 def one_signed(rng: Random, type_: TensorType) -> Data:
@@ -53,7 +53,7 @@ def one_signed(rng: Random, type_: TensorType) -> Data:
     sign = -1 if picks.chance(rng, 0.35) and type_.dtype.is_signed else 1
     if not type_.dtype.is_float:
         return between(rng, type_, *sorted((sign, sign * 20)))
-    return _seeded(rng, type_, Distribution("uniform", *sorted((sign * 0.05, sign * rng.choice((1, 1, 4))))))
+    return seeded(rng, type_, Distribution("uniform", *sorted((sign * 0.05, sign * rng.choice((1, 1, 4))))))
 
 
 def special(rng: Random, type_: TensorType) -> Data:
@@ -66,11 +66,11 @@ def filled(type_: TensorType, number: Scalar) -> Data:
 
 
 def edge_cases(rng: Random, type_: TensorType) -> Data:
-    return special(rng, type_) if type_.dtype == "bool" else _seeded(rng, type_, Distribution("edge_cases"))
+    return special(rng, type_) if type_.dtype == "bool" else seeded(rng, type_, Distribution("edge_cases"))
 
 
 def probabilities(rng: Random, type_: TensorType) -> Data:
-    return _seeded(rng, type_, Distribution("probabilities"))
+    return seeded(rng, type_, Distribution("probabilities"))
 
 
 def any_values(rng: Random, type_: TensorType) -> Data:
@@ -125,7 +125,7 @@ def other_small_integer(value: int) -> int | None:
 def _other_valid_values(rng: Random, data: Data) -> Data:
     """Values without a seed are shuffled along their last axis only, so that probabilities still add up to one."""
     if data.seed is not None:
-        return _seeded(rng, data.type, data.distribution)
+        return seeded(rng, data.type, data.distribution)
     if data.type.rank == 0:
         return data
     length = data.type.shape[-1]

@@ -4,12 +4,14 @@ from dataclasses import replace
 from random import Random
 
 from fuzzer.graph.builder import Builder
+from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, CallerStep, Graph, Node
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.rewrite.editing import copy_into, rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import MAX_GENERATED_ELEMENTS, Options
+from mutators.mutate.sites import pick_node
 
 
 def with_gradients(rng: Random, graph: Graph) -> Graph:
@@ -60,6 +62,19 @@ def strided_argument(rng: Random, graph: Graph, _options: Options) -> Graph:
         raise GraphError("no input fits")
     leaf = rng.choice(inputs)
     return replaced(graph, leaf, lambda builder, _: builder.call("argument", _strided_view(rng, builder, leaf.type)))
+
+
+def stored_transposed(rng: Random, graph: Graph, _options: Options) -> Graph:
+    """The same values with their axes in another order in memory, so this suits a constrained input too."""
+    leaf = pick_node(rng, graph, lambda node: node.op == "input" and node.type.rank > 1 and node.type.size < 1500)
+    order = rng.sample(range(leaf.type.rank), leaf.type.rank)
+    stored = Data(graph.calls[0][leaf.name].array.transpose(order).copy())
+    back = tuple(order.index(axis) for axis in range(leaf.type.rank))
+
+    def make(builder: Builder, _: list[Arg]) -> str:
+        return builder.call("argument", builder.call("permute_dims", builder.input(stored), axes=back))
+
+    return replaced(graph, leaf, make)
 
 
 def shared_arguments(rng: Random, graph: Graph, _options: Options) -> Graph:

@@ -81,6 +81,8 @@ def redraw_op(rng: Random, graph: Graph, options: Options) -> Graph:
 
 def write_afterwards(rng: Random, graph: Graph, options: Options) -> Graph:
     """A last write to some value, which nothing that was computed from it may see."""
+    if not graph.dialect.has_writes:
+        raise GraphError("its framework has no writes")
     constrained = values.constrained_leaves(graph)
     target = pick_node(rng, graph, lambda node: not node.is_write and node.name not in constrained).name
     builder = Builder()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.native import NoAnswer
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.text.parser import parse
@@ -29,9 +30,8 @@ from mutators.generate.generator import (
     with_inputs,
 )
 from mutators.generate.grow import grown
-from mutators.generate.native import native_offspring, new_native_graph
+from mutators.generate.native import new_native_graph
 from mutators.generate.samples import Samples
-from mutators.mutate import MUTATORS
 from mutators.search.features import features
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
 
@@ -188,17 +188,15 @@ class GraphChooser:
     def _mutant(self, rng: Random, guidance: Guidance, index: int, *, gradients: bool) -> _Candidate | None:
         if index not in guidance.parents:
             return None
-        weights = {
-            mutator: guidance.mutator_weights.get(mutator.__name__, weight) for mutator, weight in MUTATORS.items()
-        }
         # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
-        with suppress(GraphError):
+        with suppress(GraphError, NoAnswer):
             parent = parse(guidance.parents[index])
-            if not parent.is_portable and self.natives:
-                return _Candidate(native_offspring(rng, parent, self._with(self.natives), gradients=gradients))
-            if not self.natives or self.natives.share < 1:
-                graph, used = offspring(rng, parent, self._options, weights, gradients=gradients)
-                return _Candidate(graph, tuple(mutator.__name__ for mutator in used))
+            if parent.is_portable and self.natives and self.natives.share == 1:
+                return None
+            options = self._with(self.natives) if self.natives else self._options
+            graph, used = offspring(rng, parent, options, guidance.mutator_weights, gradients=gradients)
+            # Feedback scales only the weights for portable graphs.
+            return _Candidate(graph, tuple(mutator.__name__ for mutator in used if parent.is_portable))
         return None
 
     def observe(self, framework: str, batch: Sequence[Observation]) -> None:

@@ -92,7 +92,7 @@ class SeedPool:
             own = (self._rewards[name] + _PRIOR_MUTANTS * mean) / (self._mutants[name] + _PRIOR_MUTANTS)
             return min(max(own / mean, 1 / _MAX_WEIGHT_FACTOR), _MAX_WEIGHT_FACTOR)
 
-        return {mutator.__name__: weight * factor(mutator.__name__) for mutator, weight in MUTATORS.items()}
+        return {mutator.__name__: own.portable * factor(mutator.__name__) for mutator, own in MUTATORS.items()}
 
 
 def _reward(new: Signal) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from fuzzer.graph.graph import Graph
-from mutators.shrink import details, native_calls, shapes, structure
+from mutators.shrink import details, shapes, structure
 
 Pass = Callable[[Graph], Iterator[Graph]]
 
@@ -18,9 +18,8 @@ PASSES: tuple[Pass, ...] = (
     structure.cuts,
     structure.bypasses,
     details.plainer_ops,
-    native_calls.literal_numbers,
-    native_calls.plainer_calls,
-    native_calls.smaller_spelled_sizes,
+    details.literal_numbers,
+    details.fewer_arguments,
     shapes.smaller_sizes,
     shapes.fewer_axes,
     details.plainer_attributes,

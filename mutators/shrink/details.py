@@ -1,6 +1,7 @@
 """Shrink passes that make attributes, dtypes and values plain, so that what is left odd is what matters."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import Distribution
 from fuzzer.graph.graph import Arg, Graph, Node
-from fuzzer.graph.operation import Style
+from fuzzer.graph.operation import Operation, Slot, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
-from fuzzer.graph.rewrite.editing import replaced
+from fuzzer.graph.rewrite.editing import replaced, with_operation
 from fuzzer.graph.types import FLOATS, Array, cast, dtype_of, float_format
 from mutators.shrink.order import PLAIN_OPS, SEEDED
-from mutators.shrink.shapes import with_data, with_leaves
+from mutators.shrink.shapes import with_attributes, with_data, with_leaves
 from mutators.shrink.structure import tried
 
 _WHOLE = slice(None)
@@ -82,6 +83,40 @@ def _plainer(value: Any, rank: int) -> Iterator[Any]:
             yield from ((*value[:at], plainer, *value[at + 1 :]) for plainer in _plainer(entry, rank))
 
 
+def fewer_arguments(graph: Graph) -> Iterator[Graph]:
+    for node in graph.native_calls:
+        for call in _with_fewer_arguments(node.operation):
+            yield from tried(with_operation, graph, node, call)
+
+
+def _with_fewer_arguments(call: Operation) -> Iterator[Operation]:
+    """No number is changed, since eager may take by accident what no user could mean."""
+    if call.name in call.dialect.operators.values():
+        return
+    yield replace(call, attrs={})
+    for dropped in call.attrs:
+        yield replace(call, attrs={key: value for key, value in call.attrs.items() if key != dropped})
+    if len(call.args) > 1:
+        yield replace(call, args=call.args[:-1])
+    for at, arg in enumerate(call.args):
+        is_list_of_tensors = isinstance(arg, list | tuple) and len(arg) > 1 and isinstance(arg[0], Slot)
+        for shorter in (arg[1:], arg[:-1]) if is_list_of_tensors else ():
+            yield replace(call, args=(*call.args[:at], shorter, *call.args[at + 1 :]))
+
+
+def literal_numbers(graph: Graph) -> Iterator[Graph]:
+    """A Python number that is passed in is written into the call instead.
+
+    A float with many digits is left as an input. It may be a user's own value, and only inputs are drawn anew.
+    """
+    for node in graph.native_calls:
+        for at, operand in enumerate(node.tensors):
+            if (data := graph.by_name[operand.name].data) and data.is_python:
+                value = data.array.item()
+                if not isinstance(value, float) or repr(float(f"{value:.2g}")) == repr(value):
+                    yield from tried(with_operation, graph, node, node.operation.replacing(Slot(at), value))
+
+
 def plainer_dtypes(graph: Graph) -> Iterator[Graph]:
     for old in dict.fromkeys(node.type.dtype for node in graph.nodes):
         for new in ("float32",) if old in FLOATS else ("float32", "int32"):
@@ -99,7 +134,7 @@ def with_dtype(graph: Graph, old: str, new: str) -> Graph:
     return with_leaves(
         graph,
         lambda node, array: cast(array, new) if node.type.dtype == old and not node.type.is_python else array,
-        lambda node: {**node.attrs, "dtype": new} if node.attrs.get("dtype") == old else node.attrs,
+        lambda node: with_attributes(node, {"dtype": new} if node.attrs.get("dtype") == old else {}),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.rewrite.stretches import stretch
+from fuzzer.graph.rewrite.subgraphs import stretch
 from mutators.shrink.structure import tried
 
 

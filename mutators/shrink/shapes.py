@@ -1,6 +1,7 @@
 """Shrink passes that make tensors smaller. They crop the leaves, and let the builder work out the rest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, Graph, Node
+from fuzzer.graph.operation import Operation
 from fuzzer.graph.ops.indexing import expand_ellipsis
 from fuzzer.graph.rewrite.editing import copy_into, pruned
 from fuzzer.graph.types import Array
@@ -15,24 +17,32 @@ from mutators.shrink.structure import tried
 
 LeafEdit = Callable[[Node, Array], Array]
 DataEdit = Callable[[Node, Data], Data]
-AttributeEdit = Callable[[Node], Mapping[str, Any]]
+OperationEdit = Callable[[Node], Operation]
+# A number up to this in a list is more likely to be an axis, a stride or a padding than a size.
+_MOST_LIKE_AN_AXIS = 4
 
 
-def with_leaves(graph: Graph, change: LeafEdit, attributes: AttributeEdit = lambda node: node.attrs) -> Graph:
-    """Changes every leaf's values in every call, and the attributes that must follow."""
+def with_attributes(node: Node, changed: Mapping[str, Any]) -> Operation:
+    return replace(node.operation, attrs={**node.attrs, **changed}) if changed else node.operation
+
+
+def with_leaves(graph: Graph, change: LeafEdit, operation_of: OperationEdit = lambda node: node.operation) -> Graph:
+    """Changes every leaf's values in every call, and the arguments that must follow."""
 
     def changed(node: Node, data: Data) -> Data:
         array = change(node, data.array)
         return data if array is data.array else Data(np.array(array, order="C"), is_python=data.is_python)
 
-    return with_data(graph, changed, attributes)
+    return with_data(graph, changed, operation_of)
 
 
-def with_data(graph: Graph, changed: DataEdit, attributes: AttributeEdit = lambda node: node.attrs) -> Graph:
+def with_data(graph: Graph, changed: DataEdit, operation_of: OperationEdit = lambda node: node.operation) -> Graph:
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str:
-        if node.data is None:
-            return builder.copy(node, args, attributes(node))
-        return builder.leaf_like(node, changed(node, node.data))
+        if node.data is not None:
+            return builder.leaf_like(node, changed(node, node.data))
+        if (operation := operation_of(node)) is node.operation:
+            return builder.copy(node, args)
+        return builder.add(operation, args, node.place_names).name
 
     builder = Builder()
     copy_into(builder, graph, edit)
@@ -50,7 +60,8 @@ def smaller_sizes(graph: Graph) -> Iterator[Graph]:
     leaves = [node for node in graph.nodes if node.is_leaf]
     for count in (1, 2):
         yield from tried(with_leaves, graph, lambda _, array, count=count: array[(slice(count),) * array.ndim + (...,)])
-    for size in sorted({size for node in leaves for size in node.type.shape}, reverse=True):
+    sizes = {size for node in leaves for size in node.type.shape}
+    for size in sorted(sizes.union(*map(_spelled_sizes, graph.ops)), reverse=True):
         for window in _windows(size):
             yield from tried(_with_size_cropped, graph, size, window)
     for leaf in leaves:
@@ -59,8 +70,20 @@ def smaller_sizes(graph: Graph) -> Iterator[Graph]:
                 yield from tried(_with_axis_cropped, graph, leaf, axis, window)
 
 
+def _is_list_of_sizes(arg: Any) -> bool:
+    return isinstance(arg, list | tuple) and all(type(item) is int for item in arg)
+
+
+def _spelled_sizes(node: Node) -> set[int]:
+    """The sizes among an op's positional arguments, as in `view(x, [2, 8, 32])`."""
+    return {size for arg in filter(_is_list_of_sizes, node.operation.args) for size in arg if size > _MOST_LIKE_AN_AXIS}
+
+
 def _with_size_cropped(graph: Graph, size: int, window: slice) -> Graph:
-    """Axes of one size usually have to stay equal."""
+    """Axes of one size usually have to stay equal, to each other and to the sizes that ops spell out."""
+
+    def resized(sizes: Sequence[int]) -> list[int]:
+        return [len(range(size)[window]) if one == size else one for one in sizes]
 
     def crop(_: Node, array: Array) -> Array:
         return (
@@ -69,13 +92,16 @@ def _with_size_cropped(graph: Graph, size: int, window: slice) -> Graph:
             else array
         )
 
-    def attributes(node: Node) -> Mapping[str, Any]:
+    def attributes(node: Node) -> Operation:
+        if size in _spelled_sizes(node):
+            args = (type(arg)(resized(arg)) if _is_list_of_sizes(arg) else arg for arg in node.operation.args)
+            return replace(node.operation, args=tuple(args))
         if "shape" not in node.attrs:
-            return node.attrs
-        shape = [len(range(size)[window]) if one == size else one for one in node.type.shape]
+            return node.operation
+        shape = resized(node.type.shape)
         if node.op == "reshape" and size not in node.type.shape and shape:
             shape[shape.index(max(shape))] = -1
-        return {**node.attrs, "shape": tuple(shape)}
+        return with_attributes(node, {"shape": tuple(shape)})
 
     return with_leaves(graph, crop, attributes)
 
@@ -106,14 +132,15 @@ def _without_axis_of(graph: Graph, leaf: Node, axis: int) -> Graph:
 def _without_axis(graph: Graph, axis: int) -> Graph:
     """Takes one axis, counted from the end, out of every leaf and every attribute that counts axes."""
 
-    def attributes(node: Node) -> Mapping[str, Any]:
+    def attributes(node: Node) -> Operation:
         rank = node.tensors[0].type.rank if node.reads else node.type.rank
         if rank < -axis:
-            return node.attrs
-        return dict(node.attrs) | {
+            return node.operation
+        changed = {
             param.name: _attribute_without(param.kind, node.attrs[param.name], rank + axis, rank)
             for param in node.dialect.attribute_params(node)
         }
+        return with_attributes(node, changed)
 
     return with_leaves(graph, lambda _, array: _first_along(array, axis), attributes)
 

@@ -10,9 +10,10 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluated_calls, recorded_values
 from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.native import EagerDied, NoAnswer
-from fuzzer.graph.rewrite.editing import DROPPED, inlined, pruned, rebuilt, replaced
+from fuzzer.graph.rewrite.editing import inlined, pruned, replaced
 from fuzzer.graph.rewrite.functionalize import without_writes
-from fuzzer.graph.types import Array, GraphError
+from fuzzer.graph.rewrite.subgraphs import cut
+from fuzzer.graph.types import GraphError
 
 
 def tried(edit: Callable[..., Graph], *args: Any) -> list[Graph]:
@@ -91,45 +92,6 @@ def last_ops(graph: Graph, depth: int) -> Iterator[Graph]:
         for _ in range(depth - 1):
             near |= {name for one in near for name in head.by_name[one].reads}
         yield from tried(cut, head, {name for node in head.ops if near.isdisjoint(node.names) for name in node.names})
-
-
-def cut(graph: Graph, names: Collection[str], outputs: Collection[str] | None = None) -> Graph:
-    """Each named op becomes an input that holds its recorded value, and each named write is left out."""
-    graph = graph.split_results(lambda node: any(name in names for name in node.names))
-    records = [recorded_values(graph, call) for call in evaluated_calls(graph)]
-    cut_nodes = [node for node in graph.ops if not node.is_write and any(name in names for name in node.names)]
-    stand_ins = {name for node in cut_nodes for name in node.names}
-    # What a gradient flowed through is gone, so it is taken for the input that now stands there.
-    sources = {node: _new_source(graph, node, stand_ins) for node in graph.gradients if not node.operation.body}
-
-    def recorded(record: dict[str, Array], name: str) -> Data:
-        if name not in record:
-            raise GraphError(f"{name} has no recorded value")
-        return Data(record[name], is_python=graph.type_of(name).is_python)
-
-    def edit(builder: Builder, node: Node, args: list[Arg]) -> str | list[str] | None:
-        if node.name in stand_ins:
-            return [builder.input(recorded(records[0], name), name) for name in node.names]
-        if node in sources:
-            return builder.copy(node, [args[0], sources[node], args[2]])
-        return DROPPED if node.is_write and node.name in names else None
-
-    result = rebuilt(graph, edit, list(outputs or graph.outputs))
-    # The graph's own inputs keep their seeds.
-    calls = [
-        {node.name: call.get(node.name) or recorded(record, node.name) for node in result.inputs}
-        for call, record in zip(graph.calls, records, strict=True)
-    ]
-    return with_calls(result, calls)
-
-
-def _new_source(graph: Graph, gradient: Node, stand_ins: Collection[str]) -> str:
-    y, x = gradient.reads[:2]
-    reached, on_the_way = {y}, graph.descendants(x)
-    for node in reversed(graph.by_name.values()):
-        if node.name in reached and node.name not in stand_ins:
-            reached.update(node.reads)
-    return x if x in reached else max(reached & on_the_way & {*stand_ins}, default=x)
 
 
 def earlier_gradients(graph: Graph) -> Iterator[Graph]:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import Pattern, ends_of
-from mutators.shrink.structure import cut, tried
+from fuzzer.graph.rewrite.subgraphs import cut
+from mutators.shrink.structure import tried
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
 

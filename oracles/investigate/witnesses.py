@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
-from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.frameworks import QUICKEST_FIRST, real_frameworks
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, device_for, existing_python
 from oracles.examiner import Examiner
 
 # Starting a framework takes seconds, and two opinions settle who is wrong.
 MOST_WITNESSES = 2
-_QUICKEST_FIRST = ("onnxruntime", "jax", "torch")
 
 
 def witnesses(accused: Examiner) -> Iterator[Examiner]:
@@ -31,7 +30,7 @@ def _session(target: Installed) -> Session:
 
 
 def _peers(accused: Installed) -> Iterator[Installed]:
-    names = dict.fromkeys([*_QUICKEST_FIRST, *(framework.name for framework in real_frameworks())])
+    names = dict.fromkeys([*QUICKEST_FIRST, *(framework.name for framework in real_frameworks())])
     for target in () if accused.framework.planted else map(Target, names):
         device = device_for(target.framework, accused.device)
         if target.name != accused.name and (python := existing_python(target, device)):

@@ -128,7 +128,9 @@ def test_a_focus_that_no_dtype_fits_is_refused():
         check_options(Options(focus=("sin",), dtypes=("int8",)))
 
 
-@pytest.mark.parametrize("mutator", MUTATORS, ids=lambda mutator: mutator.__name__)
+@pytest.mark.parametrize(
+    "mutator", [mutator for mutator in MUTATORS if MUTATORS[mutator].portable], ids=lambda mutator: mutator.__name__
+)
 def test_every_mutator_changes_some_graphs(mutator):
     def mutants():
         for number, graph in enumerate(drawn()):
@@ -179,12 +181,12 @@ def test_a_mutant_of_a_kept_graph_keeps_to_the_options():
     options, made = Options(focus=("tanh",), dtypes=("float32",), max_ops=4), []
     for seed in range(60):
         with suppress(GraphError):
-            made.append(offspring(Random(seed), parent, options, MUTATORS, gradients=False)[0])
+            made.append(offspring(Random(seed), parent, options, {}, gradients=False)[0])
     assert len({graph.structure_digest for graph in made}) > 1
     assert all("tanh" in {node.op for node in graph.ops} and len(graph.ops) <= 4 for graph in made)
     assert not any(graph.gradients for graph in made)
     with pytest.raises(GraphError):
-        offspring(Random(0), with_x('output(astype(x, "int8"), x)'), options, MUTATORS, gradients=False)
+        offspring(Random(0), with_x('output(astype(x, "int8"), x)'), options, {}, gradients=False)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from mutators.search.seed_pool import SeedPool
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
 from tests.support.helpers import with_x
 
-DEFAULT_WEIGHTS = {mutator.__name__: weight for mutator, weight in MUTATORS.items()}
+DEFAULT_WEIGHTS = {mutator.__name__: weights.portable for mutator, weights in MUTATORS.items()}
 PARENT = to_text(with_x("output(hypot(erf(x), x))"))
 
 
@@ -60,7 +60,7 @@ def test_mutators_are_weighted_by_their_yield():
     assert pool.mutator_weights() == DEFAULT_WEIGHTS
     gains = [candidate(str(at), activity=[str(at)], mutators=("rewire",)) for at in range(20)]
     pool.learn(SearchReport(gains, Counter(dict.fromkeys(DEFAULT_WEIGHTS, 100)), Counter({"splice": 1})))
-    factors = {name: weight / DEFAULT_WEIGHTS[name] for name, weight in pool.mutator_weights().items()}
+    factors = {name: weight / DEFAULT_WEIGHTS[name] for name, weight in pool.mutator_weights().items() if weight}
     assert (factors["rewire"], factors["change_dtype"]) == (4, 1 / 4)
     assert factors["splice"] > 1
 

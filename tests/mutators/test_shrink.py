@@ -10,12 +10,13 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.generate.strategies import graphs
 from mutators.shrink import PASSES
-from mutators.shrink.native_calls import literal_numbers, plainer_calls, smaller_spelled_sizes
+from mutators.shrink.details import fewer_arguments, literal_numbers
 from mutators.shrink.order import complexity
+from mutators.shrink.shapes import smaller_sizes
 from mutators.shrink.shrinker import shrink
 from tests.support.helpers import with_x
 
-NATIVE_PASSES = (plainer_calls, literal_numbers, smaller_spelled_sizes)
+NATIVE_PASSES = (fewer_arguments, literal_numbers)
 PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in NATIVE_PASSES]
 # Every portable pass has something to simplify here.
 INTRICATE = parse("""
@@ -40,7 +41,7 @@ def test_every_pass_finds_a_simpler_graph(shrink_pass):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("shrink_pass", NATIVE_PASSES, ids=lambda shrink_pass: shrink_pass.__name__)
+@pytest.mark.parametrize("shrink_pass", [*NATIVE_PASSES, smaller_sizes], ids=lambda shrink_pass: shrink_pass.__name__)
 def test_every_pass_for_native_calls_finds_a_simpler_graph(torch, shrink_pass):
     graph = torch.parse("""
 x = input((32,), "float32", seed=1)

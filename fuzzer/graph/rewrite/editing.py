@@ -11,7 +11,6 @@ from fuzzer.graph.regions import settled
 # Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
 # For a node with several results it may give a name for each.
 Edit = Callable[[Builder, Node, list[Arg]], str | list[str] | None]
-DROPPED = ""  # what an Edit gives for a write that it leaves out
 
 
 def rebuilt(graph: Graph, edit: Edit, outputs: Sequence[str] | None = None) -> Graph:

@@ -11,6 +11,8 @@ from fuzzer.targets.framework import Framework
 
 ENTRY_POINTS = "misfuse.frameworks"
 BUILT_IN = ("torch", "tensorflow", "mxnet", "tvm", "pytensor", "theano", "jax", "onnxruntime", "canary")
+# Those that give a second opinion on a graph soonest.
+QUICKEST_FIRST = ("onnxruntime", "jax", "torch")
 
 
 @cache

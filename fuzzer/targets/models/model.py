@@ -29,6 +29,11 @@ class ModelFile:
     def library(self) -> str:
         return _LIBRARIES[self.path.suffix.lower()]
 
+    @property
+    def advice_on_randomness(self) -> str:
+        advice = "if dropout does that, call eval() on the model or set its probability to 0"
+        return advice if self.library == "torch" else ""
+
     def __str__(self) -> str:
         return f"{self.path}:{self.function}" if self.function else str(self.path)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
-from fuzzer.graph.dialect import python_dialect
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.native import GETITEM, SETITEM
 from fuzzer.graph.operation import Operation, Slot
@@ -19,7 +18,7 @@ from mutators.generate.draft import Draft, Options
 
 def indexing_graph(rng: Random, options: Options) -> Graph:
     assert options.samples is not None
-    builder, dialect, eager = Builder(), python_dialect(), options.samples.eager
+    builder, dialect, eager = Builder(), options.samples.eager.dialect, options.samples.eager
     shape = tuple(size or 2 for size in picks.shape(rng, rng.randint(1, 4)))
     dtype = Draft(rng, options).dtype()
     operands = [builder.input(values.ordinary(rng, TensorType(shape, dtype)))]

@@ -13,7 +13,7 @@ from fuzzer.graph.rewrite.editing import rebuilt, replaced, with_operation
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import values
 from mutators.generate.draft import Options
-from mutators.mutate.native.calls import pick_call, with_one_literal
+from mutators.mutate.calls import pick_call, with_one_literal
 from mutators.mutate.sites import free_leaf
 
 

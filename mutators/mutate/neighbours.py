@@ -7,12 +7,11 @@ from fuzzer.graph.builder import Builder
 from fuzzer.graph.graph import Arg, Graph
 from fuzzer.graph.rewrite.editing import copy_into, pruned, replaced
 from fuzzer.graph.types import GraphError
-from mutators.generate import motifs, values
+from mutators.generate import motifs
 from mutators.generate.draft import Draft, Options
 from mutators.generate.grow import random_op
-from mutators.generate.recipes import grow, write_in_place
-from mutators.mutate.native.calls import pick_call
-from mutators.mutate.sites import free_leaf, pick_node
+from mutators.generate.recipes import grow
+from mutators.mutate.sites import free_leaf
 from mutators.mutate.structure import fitted
 
 _POINTWISE = (*motifs.ARITHMETIC, *motifs.ACTIVATIONS, "where", "abs", "negative", "flip", "roll", "logical_not")
@@ -30,13 +29,6 @@ def _moved(draft: Draft, x: str) -> str:
     return grow(draft, motifs.one_of(draft, motifs.MOVES, x), x)
 
 
-def _draft_on(rng: Random, options: Options, builder: Builder, x: str) -> Draft:
-    """Of the graph's values it offers only this one, since another may be a Python number."""
-    draft = Draft(rng, options, builder)
-    draft.pool = [x]
-    return draft
-
-
 def producer(rng: Random, graph: Graph, options: Options) -> Graph:
     """A free operand is computed inside the graph, perhaps with transposed strides."""
     leaf = free_leaf(rng, graph)
@@ -47,7 +39,7 @@ def producer(rng: Random, graph: Graph, options: Options) -> Graph:
             x = builder.call("matrix_transpose", Draft(rng, options, builder).fresh(stored, leaf.dtype))
         else:
             x = builder.copy(leaf)
-        return _pointwise(_draft_on(rng, options, builder, x), x)
+        return _pointwise(Draft(rng, options, builder), x)
 
     return replaced(graph, leaf, make)
 
@@ -67,7 +59,7 @@ def consumer(rng: Random, graph: Graph, options: Options) -> Graph:
     steps: tuple[Callable[[Draft, str], str], ...] = (_pointwise, _reduced, _moved, motifs.neighbours, random_op)
     builder, x = Builder(), _pick_output(rng, graph)
     copy_into(builder, graph)
-    return _ending_with(rng, graph, builder, x, [rng.choice(steps)(_draft_on(rng, options, builder, x), x)])
+    return _ending_with(rng, graph, builder, x, [rng.choice(steps)(Draft(rng, options, builder), x)])
 
 
 def second_call(rng: Random, graph: Graph, options: Options) -> Graph:
@@ -90,15 +82,3 @@ def second_call(rng: Random, graph: Graph, options: Options) -> Graph:
         same_dtype = x if graph.type_of(x).dtype == entry.dtype else builder.call("astype", x, dtype=entry.dtype)
         outputs = joined(fitted(builder, same_dtype, entry.type))
     return _ending_with(rng, graph, builder, x, outputs)
-
-
-def later_write(rng: Random, graph: Graph, options: Options) -> Graph:
-    """A last write to a call's operand or result, which shows whether the two share memory as they do in eager."""
-    node, _ = pick_call(rng, graph, lambda node: not node.is_write and node.dialect.has_writes)
-    constrained = values.constrained_leaves(graph)
-    sides = [name for name in (*node.names, *node.reads[:1]) if not graph.type_of(name).is_python]
-    target = pick_node(rng, graph, lambda one: one.name in sides and one.name not in constrained).name
-    builder = Builder()
-    copy_into(builder, graph)
-    write_in_place(_draft_on(rng, options, builder, target), target)
-    return pruned(builder.finish(list(dict.fromkeys([*graph.outputs, *sides]))))
