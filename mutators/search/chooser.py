@@ -88,7 +88,7 @@ class GraphChooser:
         self._feature_runs: dict[str, Counter[str]] = defaultdict(Counter)  # by mode, how often each feature has run
         self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
-        self._candidates: dict[int, _Candidate] = {}  # by graph index
+        self._chosen: dict[int, _Candidate] = {}  # by graph index
         self.natives: NativeShare | None = None  # for the jobs that follow
         self.hints: Sequence[str] = ()  # likewise: the ops that a patch seems to be about
 
@@ -96,15 +96,15 @@ class GraphChooser:
         self, indices: Sequence[int], guidance: Guidance, can_run: Callable[[Graph], bool] = lambda _: True
     ) -> list[Graph]:
         """Starts a job whose graphs depend only on the campaign's seed, their indices and their parents."""
-        self._candidates = {}
+        self._chosen = {}
         for index in indices:
             candidate = self._fixed_candidate(guidance, index)
             if not can_run(candidate.graph):
                 rng = Random(f"{self._seed}:{index}:again")
                 [other] = self._candidates(rng, guidance, index, 1, lambda graph: 0 if can_run(graph) else 1)
                 candidate = replace(other, graph=with_inputs(rng, other.graph, self._options))
-            self._candidates[index] = candidate
-        return [candidate.graph for candidate in self._candidates.values()]
+            self._chosen[index] = candidate
+        return [candidate.graph for candidate in self._chosen.values()]
 
     def _fixed_candidate(self, guidance: Guidance, index: int) -> _Candidate:
         rng, gradients = Random(f"{self._seed}:{index}"), has_gradients(index)
@@ -116,12 +116,12 @@ class GraphChooser:
         self, indices: Sequence[int], guidance: Guidance, mode: str, seconds_per_graph: float, skip: SkipProbability
     ) -> list[Graph]:
         """Starts a job. For each index, makes several candidates and keeps the one whose features have run least."""
-        self._candidates, graphs, runs = {}, [], self._feature_runs[mode]
+        self._chosen, graphs, runs = {}, [], self._feature_runs[mode]
         count = min(1 + int(seconds_per_graph * _CANDIDATES_PER_SECOND), _MAX_CANDIDATES)
         for index in indices:
             rng = Random(f"{self._seed}:{index}")
             candidates = self._candidates(rng, guidance, index, count, skip)
-            best = self._candidates[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
+            best = self._chosen[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
             runs.update(features(best.graph))
             graphs.append(with_inputs(rng, best.graph, self._options))
         return graphs
@@ -183,7 +183,7 @@ class GraphChooser:
         return replace(self._options, samples=natives.samples, native_focus=natives.focus)
 
     def entry_of(self, graph_index: int) -> str:
-        return self._candidates[graph_index].entry
+        return self._chosen[graph_index].entry
 
     def _mutant(self, rng: Random, guidance: Guidance, index: int, *, gradients: bool) -> _Candidate | None:
         if index not in guidance.parents:
@@ -203,7 +203,7 @@ class GraphChooser:
         """Only a graph that passed can become a seed: the mutants of one that fails mostly fail for the same cause."""
         report, reported, passed = self._reports[framework], self._reported[framework], []
         for observation in batch:
-            candidate = self._candidates[observation.graph_index]
+            candidate = self._chosen[observation.graph_index]
             report.mutations.update(candidate.mutators)
             if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS:
                 passed.append((candidate, replace(observation.signal, features=features(candidate.graph))))
@@ -222,13 +222,13 @@ class GraphChooser:
 
     def observe_near(self, framework: str, batch: Sequence[Observation], watched: Sequence[Span]) -> None:
         for observation in batch:
-            graph = self._candidates[observation.graph_index].graph
+            graph = self._chosen[observation.graph_index].graph
             blocks = frozenset(block for block in observation.signal.blocks if is_within(block, watched))
             if blocks and observation.passed and len(graph.ops) <= _MAX_SEED_OPS and (text := _seed_text(graph)):
                 self._reports[framework].near.append((text, blocks))
 
     def observe_finding(self, framework: str, graph_index: int) -> None:
-        self._reports[framework].findings.update(self._candidates[graph_index].mutators)
+        self._reports[framework].findings.update(self._chosen[graph_index].mutators)
 
     def take_reports(self) -> dict[str, SearchReport]:
         reports = dict(self._reports)
