@@ -87,7 +87,8 @@ def self_test_reference(examiner: Examiner) -> None:
     if examiner.framework.native is None:
         return
     try:
-        problem = _reference_problem(examiner, examiner.parse(examiner.framework.native.control))
+        x = 'x = input((2, 3), "float32", values=[0.3, -1.2, 2.1, 0.7, 1.6, -0.4])'
+        problem = _reference_problem(examiner, examiner.parse(f"{x}\noutput({examiner.framework.native.control})"))
     except GraphError as error:
         problem = str(error)
     if problem:

@@ -9,7 +9,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.dialect import Dialect
 from fuzzer.graph.graph import Arg, CallerStep, Graph, Node, Value
 from fuzzer.graph.memory import Memory
-from fuzzer.graph.operation import Operation, Returned, Style
+from fuzzer.graph.operation import Operation, Style
 from fuzzer.graph.portable import CONSTANT, INPUT, PORTABLE, STATE
 from fuzzer.graph.regions import check_first_order, settled
 from fuzzer.graph.types import (
@@ -94,20 +94,14 @@ class Builder:
         """Adds a portable op with every result that it has, as in `values, indices = top_k(x, 2)`."""
         return self.add(Operation(PORTABLE, op_name, (), attrs), args, names).names
 
-    def add(
-        self,
-        operation: Operation,
-        args: Sequence[Arg],
-        names: Sequence[str | None] = (),
-        returned: Returned | None = None,
-    ) -> Node:
-        """Adds an op of any dialect, which types it. `returned` spares a framework's dialect from running it."""
+    def add(self, operation: Operation, args: Sequence[Arg], names: Sequence[str | None] = ()) -> Node:
+        """Adds an op of any dialect, which types it."""
         self._check_open()
-        return self._add(operation.dialect.typed(self, operation.not_fatal(), args, names, returned), self.within)
+        return self._add(operation.dialect.typed(self, operation.not_fatal(), args, names), self.within)
 
     def add_fatal(self, operation: Operation, args: Sequence[Arg], names: Sequence[str | None] = ()) -> Node:
         """Adds an op in which the baseline crashes or hangs, without asking for its types."""
-        node = operation.dialect.typed(self, replace(operation, is_fatal=True), args, names, None)
+        node = operation.dialect.typed(self, replace(operation, is_fatal=True), args, names)
         return self._add(node, self.within)
 
     def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:

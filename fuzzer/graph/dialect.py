@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from fuzzer.graph.operation import Operation, Returned, Slot
+from fuzzer.graph.operation import Operation, Slot
 from fuzzer.graph.ops.record import Param
 from fuzzer.graph.types import Array, GraphError
 
@@ -30,23 +30,19 @@ class Dialect(ABC):
     # Python's own syntax, such as "{} + {}" or "{}[{}]", and the op that it calls in this dialect.
     operators: Mapping[str, str] = {}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return find_dialect, (self.name,)
+    def __reduce__(self) -> str:
+        """It is pickled as the name of the one instance in its module."""
+        return "PORTABLE" if self.is_portable else "DIALECT"
 
     @abstractmethod
     def typed(
-        self,
-        builder: "Builder",
-        operation: Operation,
-        args: Sequence["Arg"],
-        names: Sequence[str | None],
-        returned: Returned | None,
+        self, builder: "Builder", operation: Operation, args: Sequence["Arg"], names: Sequence[str | None]
     ) -> "Node":
         """Returns the node that Builder.add adds. Raises GraphError if the op does not take these operands."""
 
     def retyped(self, builder: "Builder", node: "Node", operation: Operation, args: Sequence["Arg"]) -> "Node":
         """Returns the node that Builder.copy adds, for a node of another graph with perhaps other attributes."""
-        return self.typed(builder, operation, args, node.names, None)
+        return self.typed(builder, operation, args, node.names)
 
     def evaluate(self, node: "Node", values: dict[str, Array]) -> None:
         """Adds the node's results to `values`, or carries out its write there."""
@@ -120,12 +116,6 @@ def native_dialects() -> Mapping[str, "NativeDialect"]:
     """
     frameworks = import_module("..targets.frameworks", __package__).real_frameworks()
     return {framework.native.dialect.name: framework.native.dialect for framework in frameworks if framework.native}
-
-
-def find_dialect(name: str) -> Dialect:
-    from fuzzer.graph.portable import PORTABLE
-
-    return PORTABLE if name == PORTABLE.name else native_dialects()[name]
 
 
 def python_dialect() -> "NativeDialect":

@@ -91,18 +91,15 @@ class Node:
         return [result.name for result in self.results]
 
     @property
-    def places(self) -> list[Value | None]:
-        """Its results, with None for each gap in the sequence that its op returns."""
-        results = iter(self.results)
-        return [next(results) if is_value else None for is_value in self.operation.returns or self.results]
-
-    @property
     def place_names(self) -> list[str | None]:
-        return [value.name if value else None for value in self.places]
+        """The names of its results, with None for each gap in the sequence that its op returns."""
+        names = iter(self.names)
+        return [next(names) if is_value else None for is_value in self.operation.returns or self.results]
 
     @property
     def returned(self) -> Returned:
-        return tuple(value.type if value else None for value in self.places) if self.operation.returns else self.type
+        types = {result.name: result.type for result in self.results}
+        return tuple(types.get(name or "") for name in self.place_names) if self.operation.returns else self.type
 
     @property
     def is_leaf(self) -> bool:

@@ -9,7 +9,8 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.dialect import Dialect
 from fuzzer.graph.graph import Arg, Graph, Node, Value
 from fuzzer.graph.operation import Operation, Returned, Slot, Style
-from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, argument_text, targets_text, types_comment
+from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, targets_text, types_comment
+from fuzzer.graph.text.printer import literal
 from fuzzer.graph.types import Array, GraphError, TensorType
 
 if TYPE_CHECKING:
@@ -86,19 +87,13 @@ class NativeDialect(Dialect):
         """The name by which the samples of the catalogue mention the op."""
         return name
 
-    def typed(
-        self,
-        builder: "Builder",
-        operation: Operation,
-        args: Sequence[Arg],
-        names: Sequence[str | None],
-        returned: Returned | None,
-    ) -> Node:
+    def typed(self, builder: "Builder", operation: Operation, args: Sequence[Arg], names: Sequence[str | None]) -> Node:
         is_write = self.written(operation) is not None
         operation, operands = _with_slots_in_order(operation, _operands(builder, operation, args))
         if is_write and not operands:
             raise GraphError(f"{operation.name} needs tensors as its operands")
-        operation = replace(operation, style=Style.IN_PLACE if is_write else Style.NAMED)
+        returned = operation.known_types
+        operation = replace(operation, style=Style.IN_PLACE if is_write else Style.NAMED, known_types=None)
         if operation.is_fatal:
             returned = (UNKNOWN_TYPE,) * len(operation.returns) if operation.returns else UNKNOWN_TYPE
         # Until its types are known, a node has one result that stands for them all.
@@ -114,12 +109,14 @@ class NativeDialect(Dialect):
         if not is_alike and operation.eager is None:
             raise UntypedCall(operation.name)
         if operation.is_fatal and operation.eager:  # it may return on other values, so the framework is asked again
-            return self.typed(builder, operation.not_fatal(), args, node.place_names, None)
-        return self.typed(builder, operation, args, node.place_names, node.returned if is_alike else None)
+            operation = operation.not_fatal()
+        elif is_alike:
+            operation = replace(operation, known_types=node.returned)
+        return self.typed(builder, operation, args, node.place_names)
 
     def expression(self, node: Node, number: Callable[[Any], str] = repr) -> str:
-        args = [argument_text(arg, node.reads, number) for arg in node.operation.args]
-        keywords = [f"{key}={argument_text(value, node.reads, number)}" for key, value in node.attrs.items()]
+        args = [literal(arg, node.reads, number) for arg in node.operation.args]
+        keywords = [f"{key}={literal(value, node.reads, number)}" for key, value in node.attrs.items()]
         return f"{node.op}({', '.join([*args, *keywords])})"
 
     def statement(self, node: Node) -> str:

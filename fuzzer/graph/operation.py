@@ -50,6 +50,8 @@ class Operation:
     style: Style = Style.NAMED
     body: int = 0  # the number of the body that it takes, or 0. See regions.py.
     returns: tuple[bool, ...] | None = None  # for a sequence that may have gaps, which of its places hold a value
+    # The types of its results, if its text or an earlier node tells them. The node that is made from it drops them.
+    known_types: Returned | None = None
     # The running framework, if the dialect asks one for types. Without it, no operand may change its type.
     eager: "Eager | None" = field(default=None, repr=False)
     # The baseline crashed or hung in this op. So its results have no known types, and it is its graph's last node.

@@ -9,7 +9,7 @@ from fuzzer.errors import suggest
 from fuzzer.graph.algebra import Algebra
 from fuzzer.graph.dialect import Dialect
 from fuzzer.graph.graph import Arg, Node, Number, Operand, Value
-from fuzzer.graph.operation import Operation, Returned, Style
+from fuzzer.graph.operation import Operation, Style
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
 from fuzzer.graph.ops.record import OPERAND_KINDS, OWN_DTYPES, REQUIRED, Composite, Op, Param
@@ -27,14 +27,7 @@ class PortableDialect(Dialect):
     name = "portable"
     is_portable = has_writes = has_gradients = has_graph_breaks = True
 
-    def typed(
-        self,
-        builder: "Builder",
-        operation: Operation,
-        args: Sequence[Arg],
-        names: Sequence[str | None],
-        returned: Returned | None,
-    ) -> Node:
+    def typed(self, builder: "Builder", operation: Operation, args: Sequence[Arg], names: Sequence[str | None]) -> Node:
         """The node has one result for each name. With no names, it has all the results of its op."""
         op = find_op(operation.name)
         names = names or [None] * (1 + len(op.further_results))

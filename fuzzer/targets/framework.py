@@ -41,7 +41,7 @@ class NativeSupport:
     dialect: NativeDialect
     package: str
     text: Callable[[Call], str]  # an expression, or for one of Python's own writes a statement
-    control: str  # a graph for the self-test of the reference: a few calls that round, on one float32 input
+    control: str  # for the self-test of the reference: an expression with a few calls that round, on a float32 `x`
     refusals: str = r"(?!)"  # a regular expression for the documented limits of its optimised modes
     has_catalogue: bool = True  # without one, native calls come only from the graphs that a user gives
 

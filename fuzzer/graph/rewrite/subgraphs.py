@@ -76,7 +76,7 @@ def overlapping_runs(ops: Sequence[Node], length: int, step: int) -> list[Sequen
 def cut(graph: Graph, names: Collection[str], outputs: Collection[str] = ()) -> Graph:
     """Each named op becomes an input that holds its recorded value, and each named write is left out."""
     graph = graph.split_results(lambda node: any(name in names for name in node.names))
-    kept = [node for node in graph.ops if not any(name in names for name in node.names)]
+    kept = {node for node in graph.ops if not any(name in names for name in node.names)}
     stand_ins = {name for node in graph.ops if node not in kept for name in node.names}
     records = [recorded_values(graph, call) for call in evaluated_calls(graph)]
     records = [{name: record[name] for name in stand_ins & record.keys()} for record in records]

@@ -2,11 +2,11 @@
 
 import ast
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
 from fuzzer.graph.graph import Node
-from fuzzer.graph.operation import Returned, Slot, Symbol
+from fuzzer.graph.operation import Returned, Symbol
 from fuzzer.graph.text.literals import is_number, literal_of
 from fuzzer.graph.types import DTYPE_OF_PYTHON_TYPE, GraphError, TensorType, dtype_of
 
@@ -69,27 +69,6 @@ def _type_of(word: str, sizes: str | None) -> TensorType | None:
 
 def types_comment(returned: Returned) -> str:
     return f"  # -> {', '.join(map(str, returned if isinstance(returned, tuple) else [returned]))}"
-
-
-def argument_text(value: Any, operands: Sequence[str], number: Callable[[Any], str] = repr) -> str:
-    def text(part: Any) -> str:
-        return argument_text(part, operands, number)
-
-    match value:
-        case Slot(at):
-            return operands[at]
-        case Symbol(name):
-            return name
-        case list():
-            return f"[{', '.join(map(text, value))}]"
-        case tuple():
-            return f"({', '.join(map(text, value))}{',' if len(value) == 1 else ''})"
-        case slice():
-            parts = (value.start, value.stop) if value.step is None else (value.start, value.stop, value.step)
-            return ":".join("" if part is None else text(part) for part in parts)
-        case str():
-            return f'"{value}"'
-    return "..." if value is ... else number(value)
 
 
 def targets_text(node: Node) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node
-from fuzzer.graph.operation import Style
+from fuzzer.graph.operation import Slot, Style, Symbol
 from fuzzer.graph.ops.record import REQUIRED, Op
 from fuzzer.graph.regions import Region, nested
 from fuzzer.graph.types import FLOATS, Array, cast
@@ -49,22 +49,32 @@ def _lines(graph: Graph, items: Sequence[Node | Region], indent: str = "") -> It
         yield end, f"{indent}{', '.join(node.name for node in item.ends)} = {call}"
 
 
-def literal(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
-    return json.dumps(value) if isinstance(value, str) else repr(value)
+def literal(value: Any, operands: Sequence[str] = (), number: Callable[[Any], str] = repr) -> str:
+    """The text of an argument. A Slot is written as the name of its operand."""
+
+    def text(part: Any) -> str:
+        return literal(part, operands, number)
+
+    match value:
+        case Slot(at):
+            return operands[at]
+        case Symbol(name):
+            return name
+        case list():
+            return f"[{', '.join(map(text, value))}]"
+        case tuple():
+            return f"({', '.join(map(text, value))}{',' if len(value) == 1 else ''})"
+        case slice():
+            parts = (value.start, value.stop) if value.step is None else (value.start, value.stop, value.step)
+            return ":".join("" if part is None else text(part) for part in parts)
+        case str():
+            return json.dumps(value)
+    return "..." if value is ... else number(value)
 
 
-def index_text(index: Sequence[Any]) -> str:
+def index_text(index: Sequence[Any], operands: Sequence[str] = (), number: Callable[[Any], str] = repr) -> str:
     """What stands between the brackets."""
-    return ", ".join(map(_index_entry, index)) or "()"
-
-
-def _index_entry(entry: Any) -> str:
-    if not isinstance(entry, slice):
-        return "..." if entry is ... else repr(entry)
-    parts = (entry.start, entry.stop) if entry.step is None else (entry.start, entry.stop, entry.step)
-    return ":".join("" if part is None else str(part) for part in parts)
+    return ", ".join(literal(entry, operands, number) for entry in index) or "()"
 
 
 def operator_text(symbol: str, operands: Sequence[str]) -> str:

@@ -301,11 +301,11 @@ class Reader:
         if eager and self.builder.is_model and (returned or call.dialect.written(call)):
             eager.check_name(call.name)
             eager = None
-        call = replace(call, eager=eager)
+        call = replace(call, eager=eager, known_types=returned)
         if eager is None and self._lines[self.line - 1].endswith(UNKNOWN_TYPES.strip()):
             return _meaning_of(self.builder.add_fatal(call, operands, names))
         try:
-            return _meaning_of(self.builder.add(call, operands, names, returned))
+            return _meaning_of(self.builder.add(call, operands, names))
         except EagerDied:
             return _meaning_of(self.builder.add_fatal(call, operands, names))
 

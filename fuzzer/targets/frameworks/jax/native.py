@@ -6,11 +6,6 @@ from fuzzer.graph.types import DTYPES
 from fuzzer.targets.emit.lowering import number_text
 from fuzzer.targets.framework import NativeSupport
 
-_CONTROL = """
-x = input((2, 3), "float32", values=[0.3, -1.2, 2.1, 0.7, 1.6, -0.4])
-output(jax.lax.exp(jax.lax.tanh(x)))
-"""
-
 
 class JaxDialect(NativeDialect):
     name = "jax"
@@ -27,6 +22,6 @@ NATIVE = NativeSupport(
     DIALECT,
     __package__,
     lambda call: DIALECT.expression(call.node, number_text),
-    _CONTROL,
+    "jax.lax.exp(jax.lax.tanh(x))",
     has_catalogue=False,
 )

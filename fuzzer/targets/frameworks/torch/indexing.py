@@ -84,7 +84,7 @@ def immutable(graph: Graph, memory: Memory) -> set[str]:
     owners = set()
     keeps_layout = False  # torch's results follow their operands' strides, and the graph's are row-major
     for node in graph.ops:
-        if node.is_write or node in graph.native_calls:
+        if node.is_write or not node.dialect.is_portable:
             continue
         view = node.record.view
         if memory.is_view(node.name) and memory.is_written(node.name):

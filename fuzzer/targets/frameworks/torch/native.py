@@ -1,16 +1,85 @@
-"""PyTorch's own calls, as its users write them."""
+"""PyTorch's dialect: its own calls, and Python's operators on its tensors and on Python numbers."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from fuzzer.graph.operation import Slot
+from fuzzer.graph.graph import Node
+from fuzzer.graph.native import GETITEM, SETITEM, NativeDialect
+from fuzzer.graph.operation import Operation, Slot
+from fuzzer.graph.text.printer import index_text, literal
+from fuzzer.graph.types import DTYPES
 from fuzzer.targets.emit.lowering import Call, number_text
 from fuzzer.targets.framework import NativeSupport
-from fuzzer.targets.frameworks.torch.dialect import DIALECT
+from fuzzer.targets.frameworks.torch.equals import EQUALS
 
-_CONTROL = """
-x = input((2, 3), "float32", values=[0.3, -1.2, 2.1, 0.7, 1.6, -0.4])
-output(torch.exp(torch.tanh(x)))
-"""
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
+_BITWISE = {"and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
+_OTHERS = {"matmul": "@", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+# From the name of each of Python's operators to its syntax.
+_WRITES = {
+    "operator.setitem": SETITEM,
+    **{f"operator.i{name.rstrip('_')}": f"{{}} {symbol}= {{}}" for name, symbol in (_ARITHMETIC | _BITWISE).items()},
+}
+_SYNTAX = {
+    "operator.getitem": GETITEM,
+    **{f"operator.{name}": f"{symbol}{{}}" for name, symbol in {"neg": "-", "pos": "+", "invert": "~"}.items()},
+    **{f"operator.{name}": f"{{}} {symbol} {{}}" for name, symbol in (_ARITHMETIC | _BITWISE | _OTHERS).items()},
+    **_WRITES,
+}
+_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d", "strided")
+_DTYPE_ALIASES = ("float", "double", "half", "int", "long", "short")
+
+
+class TorchDialect(NativeDialect):
+    name = "torch"
+    has_views = has_writes = has_gradients = has_graph_breaks = True
+    dtype_symbols = {dtype: f"torch.{dtype}" for dtype in DTYPES}
+    operators = {syntax: name for name, syntax in _SYNTAX.items()}
+    # DEVICE is the device that the graph runs on, as in torch.zeros(3, device=DEVICE).
+    symbols = frozenset(["DEVICE", *(f"torch.{name}" for name in (*DTYPES, *_DTYPE_ALIASES, *_FORMATS))])
+    methods = "torch.Tensor."
+    item = "torch.Tensor.item"
+    equals = EQUALS
+
+    def function(self, name: str) -> str:
+        return super().function(self.listed_name(name))
+
+    def listed_name(self, name: str) -> str:
+        return ".".join(name.split(".")[:4]) if name.startswith("torch.ops.") else name
+
+    def full_name(self, name: str) -> str:
+        return f"torch.ops.{name}" if name.startswith("aten.") else name
+
+    def short_name(self, name: str) -> str:
+        return re.sub(r"^torch\.ops\.(aten\.\w+).*", r"\1", name)
+
+    def written(self, operation: Operation) -> Slot | None:
+        if operation.name in _SYNTAX:
+            return Slot(0) if operation.name in _WRITES else None
+        if isinstance(out := operation.attrs.get("out"), Slot):
+            return out
+        is_in_place = self.function(operation.name).endswith("_") or operation.attrs.get("inplace") is True
+        return Slot(0) if is_in_place else None
+
+    def in_place(self, operation: Operation) -> Operation:
+        if operation.name.startswith("torch.nn.functional."):
+            return replace(operation, attrs={**operation.attrs, "inplace": True})
+        return replace(operation, name=f"{self.methods}{self.function(operation.name)}_")
+
+    def expression(self, node: Node, number: Callable[[Any], str] = repr) -> str:
+        if node.op not in _SYNTAX:
+            return super().expression(node, number)
+        syntax, args = _SYNTAX[node.op], [literal(arg, node.reads, number) for arg in node.operation.args]
+        if syntax in (GETITEM, SETITEM):
+            args[1] = index_text(node.operation.args[1], node.reads, number)
+        elif len(args) == 2 and args[0].startswith("-"):
+            args[0] = f"({args[0]})"
+        return syntax.format(*args)
+
+
+DIALECT = TorchDialect()
 
 
 def _text(call: Call) -> str:
@@ -26,7 +95,7 @@ NATIVE = NativeSupport(
     DIALECT,
     __package__,
     _text,
-    _CONTROL,
+    "torch.exp(torch.tanh(x))",
     # Without fullgraph, each of these would be a graph break, and the op would run eagerly.
     refusals=r"^(Unsupported|UserError|GuardOnDataDependentSymNode|DataDependentOutputException|FailOnRecompileLimitHit"
     r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent",
