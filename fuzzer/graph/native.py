@@ -42,24 +42,24 @@ class NoAnswer(MisfuseError):
 
 
 class Eager(Protocol):
-    """A framework's baseline, which is asked for all that a record would tell of a portable op.
+    """A framework's running baseline, which tells the types and values of its own ops.
 
-    Whatever runs a graph raises GraphError for a refusal, and else EagerDied, NoAnswer or MachineError.
+    A method that runs a graph raises GraphError for a refusal, and EagerDied, NoAnswer or MachineError for a failure.
     """
 
     dialect: "NativeDialect"
 
     def check_name(self, name: str) -> None:
-        """Raises GraphError if it is no tensor op."""
+        """Raises GraphError unless this is the name of a tensor op."""
 
     def outputs_of(self, graph: Graph) -> list[Array]:
-        """Of its first call."""
+        """Returns the outputs of the graph's first call."""
 
     def result_types(self, before: Sequence[Node], node: Node) -> Returned | None:
         """Runs the nodes on their first call. Raises GraphError if the last is no tensor op, or is refused."""
 
     def recorded_values(self, graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
-        """Each value as it was when it was made."""
+        """Returns each value as it was when it was made."""
 
 
 class NativeDialect(Dialect):

@@ -147,7 +147,7 @@ def offspring(
             used += [mutator] if mutator else []
     except EagerDied as death:
         return death.graph, used
-    # Else each generation would be larger than the last.
+    # Without a limit, each generation would be larger than the last.
     most_ops = max(len(parent.ops) + 1, options.max_ops)
     if not used or len(graph.ops) > most_ops or not has_wanted_dtypes(graph, options):
         raise GraphError("not what was asked for")

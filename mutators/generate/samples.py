@@ -10,7 +10,7 @@ from fuzzer.graph.types import GraphError
 
 
 class Samples:
-    """Each is the text of a graph with one call. A comment in it may name the ops that the call is made of."""
+    """A sample is the text of a graph with one native call. A comment in it may name the ops that the call runs."""
 
     def __init__(self, entries: Mapping[str, Sequence[str]], eager: Eager, parse: Callable[[str], Graph]) -> None:
         self.entries, self.eager = entries, eager
@@ -19,7 +19,7 @@ class Samples:
         self._having: dict[str, list[tuple[str, str]]] = {}
 
     def pick(self, rng: Random, op: str | None = None) -> tuple[str, Graph]:
-        """An entry's name and one of its samples, which has `op` if that is given. Raises GraphError."""
+        """Returns an entry's name and one of its samples, which has `op` if that is given. Raises GraphError."""
         if not self.entries:
             raise GraphError("there is no catalogue")
         if op is None:
@@ -31,7 +31,7 @@ class Samples:
         return entry, self._graph(text)
 
     def having(self, op: str) -> list[tuple[str, str]]:
-        """The samples that call the op or are made of it. Failing that, those of its namesakes, such as its method."""
+        """Returns the samples that call or run the op. If there are none, any op with its function name will do."""
         if op not in self._having:
             short = self.eager.dialect.short_name(op)
             function = short.rpartition(".")[2].rstrip("_")

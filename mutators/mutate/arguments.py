@@ -65,7 +65,7 @@ def strided_argument(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 
 def stored_transposed(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """The same values with their axes in another order in memory, so this suits a constrained input too."""
+    """An input's axes get another order in memory. Its values stay, so this suits a constrained input too."""
     leaf = pick_node(rng, graph, lambda node: node.op == "input" and node.type.rank > 1 and node.type.size < 1500)
     order = rng.sample(range(leaf.type.rank), leaf.type.rank)
     stored = Data(graph.calls[0][leaf.name].array.transpose(order).copy())

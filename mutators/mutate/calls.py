@@ -36,7 +36,7 @@ def with_one_literal(rng: Random, call: Operation, kinds: tuple[type, ...], chan
 
 
 def other_literal(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """Eager accepts some nonsense, such as a negative kernel size. So no number changes its sign, or becomes zero."""
+    """One literal changes. It never changes sign or becomes zero, since eager takes some nonsense without an error."""
 
     def near(value: Any) -> Any:
         if isinstance(value, bool):

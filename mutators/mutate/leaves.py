@@ -62,7 +62,7 @@ def change_shape(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 
 def lengthen_axis(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """Past the sizes at which compilers split loops, tile them, or hand them to a library."""
+    """An axis grows past the sizes at which compilers split loops, tile them, or hand them to a library."""
     return _resized(rng, graph, rng.choice(picks.LONG_SIZES), MAX_LENGTHENED_ELEMENTS)
 
 
@@ -92,13 +92,13 @@ def _resized(rng: Random, graph: Graph, new: int, most_elements: int) -> Graph:
 
 
 def filled_operand(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """One number throughout, which the compiler can see."""
+    """A free leaf becomes a constant that holds one number throughout, which the compiler can see."""
     leaf = free_leaf(rng, graph)
     return replaced(graph, leaf, lambda builder, _: builder.constant(values.special(rng, leaf.type)))
 
 
 def rank_0_operand(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """Such a tensor has type promotion rules of its own."""
+    """A free leaf gets rank 0, since such a tensor has its own rules of type promotion."""
     leaf = free_leaf(rng, graph, lambda node: node.type.rank)
     data = values.ordinary(rng, TensorType((), leaf.dtype))
     return replaced(graph, leaf, lambda builder, _: builder.leaf_like(leaf, data))

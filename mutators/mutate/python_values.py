@@ -35,7 +35,7 @@ def literal_to_argument(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 
 def literal_to_item(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """The number comes out of a tensor, so the compiler knows nothing of its value."""
+    """A literal becomes a number that is read from a tensor, so that the compiler does not know its value."""
     node, call, number = _with_slot_for_a_number(rng, graph)
     item = Operation(python_dialect(), python_dialect().item, (Slot(0),), eager=call.eager)
     return with_operation(
@@ -57,7 +57,7 @@ def _is_small_input(node: Node) -> bool:
 
 
 def changing_layout(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """An argument that is contiguous in one call, and stepped in the next."""
+    """An argument becomes contiguous in one call, and stepped in the next."""
     leaf = free_leaf(rng, graph, _is_small_input)
 
     def make(builder: Builder, _: list[Arg]) -> str:
@@ -70,7 +70,7 @@ def changing_layout(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 
 def changing_overlap(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """Two arguments that lie side by side in one call, and overlap in the next."""
+    """Two arguments come to lie side by side in one call, and overlap in the next."""
     first, second = sorted((free_leaf(rng, graph, _is_small_input) for _ in range(2)), key=graph.nodes.index)
     if first is second or first.dtype != second.dtype:
         raise GraphError("no two inputs fit")

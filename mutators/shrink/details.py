@@ -90,7 +90,7 @@ def fewer_arguments(graph: Graph) -> Iterator[Graph]:
 
 
 def _with_fewer_arguments(call: Operation) -> Iterator[Operation]:
-    """No number is changed, since eager may take by accident what no user could mean."""
+    """Leaves out arguments. No number is changed, since eager may accept one that no user could mean."""
     if call.name in call.dialect.operators.values():
         return
     yield replace(call, attrs={})

@@ -9,7 +9,7 @@ from fuzzer.graph.operation import Style
 from fuzzer.graph.rewrite.editing import rebuilt
 from fuzzer.graph.types import GraphError
 
-# From the builder, the node, and the call's own arguments. One that it does not name has no equal.
+# Takes the builder, the node and the call's own arguments. A call with arguments that it does not take has no equal.
 Equal = Callable[..., str]
 
 

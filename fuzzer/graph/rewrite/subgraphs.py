@@ -133,7 +133,7 @@ def stretch(graph: Graph, start: int, stop: int) -> Graph:
 
 
 def _made_before(graph: Graph, ops: Sequence[Node]) -> list[str]:
-    """A leaf that something writes is among them, since it may no longer hold its first values."""
+    """The values that these ops need from earlier ones. That includes a leaf that some op writes to."""
     made = {name for node in ops for name in node.names}
     written = {node.reads[0] for node in graph.ops if node.is_write}
     read = dict.fromkeys(name for node in ops for name in node.reads if name not in made)
@@ -169,7 +169,7 @@ def _sources(graph: Graph, trainable: Collection[str]) -> list[str]:
 
 
 def _feeding(graph: Graph, name: str) -> set[str]:
-    """As Graph.ancestors, and through writes too, as a residual `out += x` needs."""
+    """The values that this one is computed from, also by way of writes such as a residual `out += x`."""
     found = {name}
     for node in reversed(graph.ops):
         if not found.isdisjoint(node.reads[:1] if node.is_write else node.names):

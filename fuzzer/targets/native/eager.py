@@ -47,9 +47,9 @@ class SessionEager:
         if node.is_write:
             return None
         found = answer[:count] if node.operation.returns else answer[0]
-        return (
-            tuple(_type_of(node.op, place) for place in found) if isinstance(found, list) else _type_of(node.op, found)
-        )
+        if isinstance(found, list):
+            return tuple(_type_of(node.op, place) for place in found)
+        return _type_of(node.op, found)
 
     def outputs_of(self, graph: Graph) -> list[Array]:
         return self._run(graph, "the graph").calls[0][: len(graph.outputs)]

@@ -38,7 +38,7 @@ def no_tensor_op(native: NativeSupport, name: str) -> str:
 
 
 def check_native_calls(graph: Graph, framework: Framework) -> None:
-    """Raises Unsupported."""
+    """Raises Unsupported unless each native call is one of this framework's tensor ops."""
     if graph.is_portable:
         return
     if framework.native is None or framework.native.dialect is not graph.dialect:

@@ -72,12 +72,8 @@ def _text(call: Call) -> str:
     inputs = ['""' if arg is None else literal(arg, reads, number_text) for arg in operation.args]
     attributes = [f"{key}={literal(value, reads, number_text)}" for key, value in operation.attrs.items()]
     count = len(operation.returns or [True])
-    parts = [
-        f'"{DIALECT.function(operation.name)}"',
-        *inputs,
-        *([f"results={count}"] if count > 1 else []),
-        *attributes,
-    ]
+    results = [f"results={count}"] if count > 1 else []
+    parts = [f'"{DIALECT.function(operation.name)}"', *inputs, *results, *attributes]
     return f"[g({', '.join(parts)})]" if operation.returns == (True,) else f"g({', '.join(parts)})"
 
 
