@@ -71,7 +71,7 @@ def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> 
         raise Unsupported(mode.name, reason)
     framework, device = mode.api or framework, mode.runs_on(device)
     check_native_calls(graph, framework)
-    if graph.states and not graph.is_portable:
+    if graph.states and graph.steps and not graph.is_portable:
         raise Unsupported(
             "state", "the reference for native calls begins each call afresh, so it cannot follow a state"
         )
