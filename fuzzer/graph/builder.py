@@ -169,7 +169,7 @@ class Builder:
         if _call_count(steps) > MAX_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_CALLS} calls")
         if len(steps) >= 2 * MAX_CALLS:
-            raise GraphError(f"the graph is past the limit of {2 * MAX_CALLS} steps")
+            raise GraphError(f"the graph is past the limit of {2 * MAX_CALLS - 1} steps")
         self._check_total(self._elements * _call_count(steps))
         for step in steps:
             self.check_step(step)
