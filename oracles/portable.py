@@ -11,7 +11,7 @@ from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.regions import final_gradients
 from fuzzer.graph.rewrite.functionalize import without_writes
-from fuzzer.graph.types import FLOATS, Array, TensorType
+from fuzzer.graph.types import Array, TensorType
 from fuzzer.targets.allowances import EVERYWHERE, USUAL, Allowance
 from fuzzer.targets.framework import Mode
 from oracles.envelope import envelope
@@ -68,6 +68,7 @@ class PortableReference:
         self._functional = {typed: without_writes(first_call(typed)) for typed in dict.fromkeys(self._typed)}
         self._permitted: dict[tuple[int, bool], Permitted] = {}
         self._likely: dict[tuple[int, int], list[Likely | None]] = {}
+        self._kept_ensembles: dict[tuple[int, int], list[Ensemble | None]] = {}  # the latest, for the call after it
         self._under_others: dict[tuple[Allowance, ...], PortableReference] = {}
 
     def serves(self, baseline: Mode) -> bool:
@@ -141,13 +142,14 @@ class PortableReference:
         """It does not depend on `actual`, since there is no one value to compare that with.
 
         A generated graph has calls on edge cases, where a value may be ill-conditioned or undefined. Those do not make
-        an output unchecked if at least two calls, and at least half of them, check it sharply.
+        an output unchecked if at least two calls, and at least half of them, check it sharply. With a state, no call
+        can stand in for another.
         """
         if place.position not in self._sharpnesses:
             with np.errstate(all="ignore"):
                 found = [self._sharpness(Place(call, place.position)) for call in range(self.call_count)]
             is_sharp = [not one.left_out and (one.resolution or 0) <= BLIND for one in found]
-            if sum(is_sharp) >= max(2, self.call_count / 2):
+            if sum(is_sharp) >= max(2, self.call_count / 2) and not self.graph.states:
                 found = [
                     one if sharp else Sharpness(is_edge_case=True) for one, sharp in zip(found, is_sharp, strict=True)
                 ]
@@ -207,7 +209,7 @@ class PortableReference:
     def _simulated_calls(self) -> set[int]:
         """A simulation costs several envelopes. So a few cancellations, or one call on edge cases, do not get one."""
         size = max(sum(node.type.size for node in typed.nodes) for typed in self._typed)
-        has_floats = any(node.type.dtype in FLOATS for node in self.graph.nodes)
+        has_floats = any(node.type.dtype.is_float for node in self.graph.nodes)
         if not has_floats or (self.graph.gradients and size > _MOST_ELEMENTS_WITH_GRADIENTS):
             return set()
         if sum(map(long_products, self._typed)) > _MOST_PRODUCTS:
@@ -227,16 +229,19 @@ class PortableReference:
         """Simulates a call, after the earlier calls that its states come from."""
         carried = {}
         if positions := self._carried_into(call):
-            before = self._ensembles(call - 1, trial)
+            before = self._kept_ensembles.get((call - 1, trial)) or self._ensembles(call - 1, trial)
             carried = {name: left for name, at in positions.items() if (left := before[at])}
-            trial += TRIALS * call  # so that this call's random errors are not those of the last
         names, graph = self._observed_names(call), self._functional[self._typed[call]].graph
         context = Context(True, self._allowances, exact_wholes=False)
-        values = simulate(graph, self.graph.calls[call], context, [name for name in names if name], trial, carried)
+        seed = trial + TRIALS * call if carried else trial  # its random errors must not be those of the call before
+        values = simulate(graph, self.graph.calls[call], context, [name for name in names if name], seed, carried)
         if call in self._masked_calls:
             gradients = [node.name for node in graph.gradients]
             values |= simulate(*finite_twin(graph, self.graph.calls[call]), context, gradients, trial)
-        return [values[name] if name else None for name in names]
+        ensembles = [values[name] if name else None for name in names]
+        if self.graph.states:
+            self._kept_ensembles = {(call, trial): ensembles}
+        return ensembles
 
     def _sharpness(self, place: Place) -> Sharpness:
         permitted = self.rewritten(place.call).intervals[place.position]

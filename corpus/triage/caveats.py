@@ -8,7 +8,7 @@ import numpy as np
 from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph, Number
-from fuzzer.graph.types import FLOATS, Array, cast, float_format
+from fuzzer.graph.types import Array, cast, float_format, holds_floats
 from fuzzer.targets.frameworks import frameworks
 from fuzzer.targets.idiom import Idiom
 
@@ -77,7 +77,7 @@ def _has_extreme_value(graph: Graph) -> bool:
 def _is_extreme(array: Array) -> bool:
     """A float whose square overflows or vanishes in float32, or that is near an end of float16. Or a huge integer."""
     sizes = np.abs(array.astype(np.float64))
-    if array.dtype.name not in FLOATS:
+    if not holds_floats(array):
         return bool((sizes >= 2**31 - 2).any())
     most, least = (float_format("float16").max / 2, 2**-14) if array.dtype.name == "float16" else (1e19, 1e-19)
     return bool((~(sizes <= most) | ((sizes > 0) & (sizes < least))).any())

@@ -53,7 +53,8 @@ def _released_keys() -> dict[str, dict[str, str]]:
 def _essence(finding: Finding) -> set[str]:
     """Gives the ops and circumstances that the shrinker could not take away."""
     graph = finding.parsed
-    essential = [node for node in graph.ops if node.name not in finding.incidental and not node.is_gradient]
+    ops = [node for node in graph.ops if not (node.is_gradient or node.is_parameter)]
+    essential = [node for node in ops if node.name not in finding.incidental]
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type
         return {node.dialect.type_group(node) for node in essential or graph.ops}
     names = {node.dialect.bug_group(node) for node in essential} or {node.family for node in graph.ops}

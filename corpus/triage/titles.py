@@ -42,12 +42,12 @@ def title_of(finding: Finding) -> str:
 
 
 def op_names(finding: Finding) -> list[str]:
-    return list(dict.fromkeys(_name_of(node, finding) for node in finding.parsed.ops))
+    return list(dict.fromkeys(_name_of(node, finding) for node in finding.parsed.ops if not node.is_parameter))
 
 
 def _op_names(finding: Finding) -> str:
     ops = [node for node in finding.parsed.ops if not (node.is_gradient and finding.verdict == "wrong-gradient")]
-    names = list(dict.fromkeys(_described(node, finding) for node in ops))
+    names = list(dict.fromkeys(_described(node, finding) for node in ops if not node.is_parameter))
     more = f" and {len(names) - _MOST_OPS} more" if len(names) > _MOST_OPS else ""
     return (", ".join(names[:_MOST_OPS]) or "no op") + more
 

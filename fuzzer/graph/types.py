@@ -111,6 +111,11 @@ def check_shape(shape: Shape, limit: int = MAX_ELEMENTS) -> Shape:
     return shape
 
 
+def holds_floats(array: Array) -> bool:
+    """Whether it has one of the float dtypes. An array from a framework may have a dtype that is not in the table."""
+    return array.dtype.name in FLOATS
+
+
 @cache
 def int_range(dtype: str) -> tuple[int, int]:
     if dtype == "bool":

@@ -11,7 +11,7 @@ import numpy as np
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.text.printer import to_text
-from fuzzer.graph.types import FLOATS, Array, GraphError
+from fuzzer.graph.types import Array, GraphError, holds_floats
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
 from mutators.shrink.shapes import with_leaves
@@ -91,7 +91,7 @@ def _shorter(_node: Node, array: Array) -> Array:
 
 
 def _smaller(_node: Node, array: Array) -> Array:
-    return array if array.dtype.name not in FLOATS else np.array(array / 8, array.dtype)
+    return np.array(array / 8, array.dtype) if holds_floats(array) else array
 
 
 def _of_one_sign(_node: Node, array: Array) -> Array:

@@ -13,7 +13,6 @@ import numpy as np
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Number
 from fuzzer.graph.ops.record import DataMovement
-from fuzzer.graph.types import FLOATS
 from oracles.envelope.interval import INF, Interval
 
 # It fits in float16, also when a few masks are added up.
@@ -42,7 +41,7 @@ def masks_only(graph: Graph, intervals: Mapping[str, Interval]) -> bool:
         return False
     readers = [node for node in graph.ops if masked.intersection(node.reads) or _has_infinite_number(node)]
     has_softmax = any(node.op in ("softmax", "log_softmax") for node in readers)
-    return has_softmax and all(node.type.dtype in FLOATS for node in readers)
+    return has_softmax and all(node.type.dtype.is_float for node in readers)
 
 
 def _has_infinite_number(node: Node) -> bool:

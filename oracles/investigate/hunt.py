@@ -16,6 +16,7 @@ from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS, ops_with
 from fuzzer.graph.ops.record import Trait
+from fuzzer.graph.regions import settled
 from fuzzer.graph.types import Array
 from fuzzer.targets.framework import Mode
 from mutators.generate.values import constrained_leaves
@@ -96,7 +97,7 @@ def _near_an_edge(graph: Graph, start: Inputs, end: Inputs, rng: np.random.Gener
         return start
     node = crossing[max(rng.integers(len(crossing), size=2))]
     at = rng.choice(np.flatnonzero(sides[0][node] * sides[1][node] < 0))
-    head = Graph(graph.nodes[: graph.nodes.index(node) + 1], (node.name,))
+    head = settled(Graph(graph.nodes[: graph.nodes.index(node) + 1], (node.name,)))
     low, high = 0.0, 1.0
 
     def point(share: float) -> Inputs:

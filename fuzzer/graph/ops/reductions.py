@@ -8,7 +8,7 @@ import numpy as np
 
 from fuzzer.graph.ops.record import KEEPDIMS, Composite, CustomRule, Op, Param, Trait, X
 from fuzzer.graph.ops.shapes import Axes, broadcast, normal_axes, only_axis, reduced, with_size
-from fuzzer.graph.types import DTYPES, FLOATS, NUMBERS, Array, GraphError, TensorType, cast
+from fuzzer.graph.types import DTYPES, FLOATS, NUMBERS, Array, GraphError, TensorType, cast, holds_floats
 
 AXES = Param("axis", "axes", None)
 ONE_AXIS = Param("axis", "axis", None)
@@ -53,7 +53,7 @@ def _in_dtype(function: Callable[..., Array]) -> Callable[..., Array]:
 
     def meaning(x: Array, dtype: str | None, **attrs: Any) -> Array:
         x = x if dtype is None else cast(x, dtype)
-        return function(x.astype(np.float64) if x.dtype.name in FLOATS else x, **attrs)
+        return function(x.astype(np.float64) if holds_floats(x) else x, **attrs)
 
     return meaning
 

@@ -11,7 +11,7 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.operation import Slot, Style, Symbol
 from fuzzer.graph.ops.record import REQUIRED, Op
 from fuzzer.graph.regions import Region, nested
-from fuzzer.graph.types import FLOATS, Array, cast
+from fuzzer.graph.types import Array, cast, holds_floats
 
 # Up to this size, a tensor is printed in full unless it is plain normal data, so that a reader sees its odd values.
 MAX_LISTED_ELEMENTS = 64
@@ -89,7 +89,7 @@ def shortest_values(array: Array) -> list[Any]:
     """The elements as Python numbers, each float with the fewest digits that still give it in its dtype."""
     flat = array.ravel()
     dtype = array.dtype.name
-    if dtype not in FLOATS or dtype == "float64":
+    if not holds_floats(array) or dtype == "float64":
         return list(flat.tolist())
     exact = flat.astype("float64").tolist()
     shortest = list(exact)

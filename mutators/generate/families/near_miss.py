@@ -10,7 +10,7 @@ from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.text.reader import OPERATORS
-from fuzzer.graph.types import INTS, NUMBERS, GraphError, Scalar, Shape, TensorType, dtype_of
+from fuzzer.graph.types import NUMBERS, GraphError, Scalar, Shape, TensorType, dtype_of
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
 from mutators.generate.families.rules import CLASSES, RULES
@@ -193,7 +193,7 @@ class _Instance:
     def _divisor(self, name: str, at: int, tree: ast.expr, like: str | None) -> Arg:
         """A second operand for which an op on integers is defined, if the form leaves it open."""
         op = OPS["floor_divide" if name == "divide" else name]  # which is what a form's `/` becomes on integers
-        is_constrained = at == 1 and op.operands[-1].safe_integers and self._dtype in INTS
+        is_constrained = at == 1 and op.operands[-1].safe_integers and dtype_of(self._dtype).is_int
         if not (is_constrained and isinstance(tree, ast.Name) and tree.id not in ("x", *self._bound)):
             return None
         like = like or self._input(picks.shape(self._rng))

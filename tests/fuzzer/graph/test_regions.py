@@ -175,6 +175,13 @@ def test_a_lost_state_update_and_a_lost_overwrite_are_caught():
     assert verdict([*right[:2], {**right[2], **left}, right[3]]).place.call == 2
 
 
+def test_a_late_call_that_rounding_blinds_is_not_excused_by_the_earlier_ones():
+    graph = with_x('s = state((), "float32", values=0.3)\ns[...] = sin(s * 90)\noutput(x)' + "\nagain()" * 3)
+    results = [[evaluate(graph, call)[name] for name in graph.observed] for call in evaluated_calls(graph)]
+    judgement = judge(PortableReference(graph), Outcome("ran", results))
+    assert judgement.verdict == "inconclusive" and judgement.unchecked[-1].what == "input s in call 4"
+
+
 def test_a_fault_that_needs_state_is_shrunk_and_exported(canary, tmp_path):
     # The fault needs a root that float16 cannot invert, and the first call has none.
     graph = with_x('s = state((), "float32", values=4.0)\ny = x / sqrt(s)\ns -= 1\noutput(y)\nagain()\nagain()')
