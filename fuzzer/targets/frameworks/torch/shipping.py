@@ -33,9 +33,7 @@ def _not_for_channels_last(graph: Graph) -> str | None:
 
 
 def _not_for_autocast(graph: Graph) -> str | None:
-    is_cast = any(
-        node.dtype == "float32" and node.record.family in ("matmul", "network", "native") for node in graph.ops
-    )
+    is_cast = any(node.dtype == "float32" and node.family in ("matmul", "network", "native") for node in graph.ops)
     return None if is_cast else "autocast leaves these ops as they are"
 
 
