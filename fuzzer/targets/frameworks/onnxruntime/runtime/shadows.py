@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from fuzzer.targets.child.provided import build, call, model, to_numpy, to_tensor
 from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import Graph, element_type, opset_for
-from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_out_of_range, left_open
+from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_out_of_range, is_random, left_open
 from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, have_equal_bits, runs_that_end
 
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
@@ -134,7 +134,9 @@ def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
                 remarks["meets_nan"] = remarks.get("meets_nan") or bool(np.isnan(array).any())
         if node.op_type in ("Cast", "CastLike") and is_out_of_range(operands[0], results[0].dtype):
             remarks["undefined"] = "a cast from float that is out of range"
-        if reason := left_open(node, feeds, results[0]):
+        if is_random(node, feeds):
+            remarks["undefined"] = "it draws random numbers"
+        if reason := left_open(node, results[0]):
             remarks["invalid"] = reason
         if node.op_type == "DequantizeLinear":
             quantized[node.output[0]] = operands[0]

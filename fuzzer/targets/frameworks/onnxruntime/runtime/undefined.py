@@ -21,17 +21,17 @@ def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
     return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
 
 
-def left_open(node: onnx.NodeProto, feeds: dict[str, np.ndarray], result: Any) -> str:
+def left_open(node: onnx.NodeProto, result: Any) -> str:
     """Why the standard gives this node no one result, or none that NumPy can hold."""
     numbers = {attribute.name: attribute.i for attribute in node.attribute}
     if flags := [name for name in FLAGS.split() if numbers.get(name, 0) not in (0, 1)]:
         return f"{flags[0]} must be 0 or 1"
     if any(numbers.get(name) not in (None, 0, element_type(result.dtype)) for name in ("to", "output_dtype")):
         return "a value has a type that graphs lack, and comes back as its bits"
-    # A small draw often comes out the same twice.
+    return ""
+
+
+def is_random(node: onnx.NodeProto, feeds: dict[str, np.ndarray]) -> bool:
+    """Whether the node draws random numbers. Two runs cannot always tell, since a small draw often repeats."""
     is_training = node.op_type == "Dropout" and any(feeds[name].any() for name in node.input[2:] if name)
-    return (
-        "it draws random numbers"
-        if is_training or node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
-        else ""
-    )
+    return is_training or node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
