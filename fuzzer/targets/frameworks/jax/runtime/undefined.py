@@ -30,8 +30,6 @@ def left_open(name: str, params: dict[str, Any], operands: list[np.ndarray]) -> 
         overflows = (operands[0] == np.iinfo(operands[0].dtype).min) & (operands[1].astype(np.int64) == -1)
         if (overflows | (operands[1] == 0)).any():
             return "an integer division by zero, or one that overflows"
-    if name == "pow" and operands[1].dtype.kind == "i" and operands[0].dtype.kind in "iu" and (operands[1] < 0).any():
-        return "a negative power of an integer"
     if name == "sort" and len(operands) > 1 and not params["is_stable"] and may_tie(operands[0], params["dimension"]):
         return "an unstable sort of equal keys"
     if name == "scatter" and operands[1].size and has_equal_rows(operands[1].reshape(-1, operands[1].shape[-1])):
