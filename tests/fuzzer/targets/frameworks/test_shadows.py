@@ -13,11 +13,12 @@ from tests.support.helpers import result_in
 pytestmark = pytest.mark.frameworks
 X = 'x = input((4, 4), "float32", seed=1)\nhidden = constant((4,), "bool", values=[False, True, False, True])\n'
 ERROR = Outcome("error", message="planted")
+CRASH = Outcome("crash", message="SIGSEGV")
 
 
-def with_fault(examiner, text, change, position=0):
+def with_fault(examiner, text, change, position=0, mode=None):
     """The judgement on the baseline's own results, once `change` has been applied to one output of the first call."""
-    run = examiner.run_baseline(examiner.parse(X + text))
+    run = examiner.run_baseline(examiner.parse(X + text), mode)
     calls = [list(call) for call in run.outcome.calls[:-1]]
     calls[0][position] = np.asarray(change(calls[0][position].copy()), calls[0][position].dtype)
     return judge(run.reference, Outcome("ran", calls))
@@ -74,6 +75,24 @@ def test_only_the_gradients_that_depend_on_a_nan_are_left_out(torch):
     judgement = with_fault(torch, text, with_element(0, 5))
     assert (judgement.result, "1 of 3 elements differ from eager" in judgement.detail) == (Result.NOT_CHECKED, True)
     assert with_fault(torch, text, with_element(1, 5)).verdict == "wrong-gradient"
+
+
+def test_a_nan_may_spread_in_a_gradient_only_once_one_takes_part(torch):
+    text = "z = input((3,), 'float32', values=[{}, 1, 2])\noutput(grad(torch.nn.functional.hardtanh(z, -3.0, 3.0), z))"
+    assert not with_fault(torch, text.format("nan"), with_element(1, np.nan)).is_finding
+    assert with_fault(torch, text.format(0.5), with_element(1, np.nan)).verdict == "wrong-gradient"
+
+
+def test_only_an_element_at_a_kink_may_have_either_derivative(torch):
+    text = "z = input((3,), 'float32', values=[0, 1, 2])\noutput(grad(sum(torch.relu(z)), z))"
+    assert not with_fault(torch, text, with_element(0, 1)).is_finding
+    assert with_fault(torch, text, with_element(1, 0)).verdict == "wrong-gradient"
+
+
+def test_only_an_element_that_overflows_a_signed_integer_is_left_out(torch):
+    text = "output(torch.mul(input((2,), 'int32', values=[9, 1]), 400000000))"
+    assert with_fault(torch, text, with_element(0, 2**31 - 1)).result is Result.NOT_CHECKED
+    assert with_fault(torch, text, with_element(1, 2**31 - 1)).verdict == "wrong-value"
 
 
 def test_only_a_nan_that_comes_from_infinities_is_left_out(torch):
@@ -138,7 +157,7 @@ def test_a_lost_update_of_running_statistics_is_caught(torch):
 def test_a_call_that_eager_takes_by_luck_may_raise_but_may_not_crash_or_be_wrong(torch, lucky, sound):
     reference = torch.reference(torch.parse(X + lucky))
     assert judge(reference, ERROR).verdict == "undefined"
-    assert judge(reference, Outcome("crash", message="SIGSEGV")).verdict == "crash"
+    assert judge(reference, CRASH).verdict == "crash"
     assert with_fault(torch, lucky, lambda y: y + 1).verdict == "wrong-value"
     assert judge(torch.reference(torch.parse(X + sound)), ERROR).verdict == "error"
 
@@ -163,6 +182,7 @@ SELF_OVERLAP = "a write to a tensor that overlaps itself"
             "float32",
         ),
         ("overlaps another operand", "torch.Tensor.add_(x[:, :2], x[:, {}])\noutput(x)", "1:3", "2:"),
+        ("does not converge", "output(torch.linalg.svdvals(x * {}), exp(x))", "inf", 2),
         (SELF_OVERLAP, f"torch.Tensor.mul_({WINDOWS}, 2)\noutput(x)", 1, 2),
         (SELF_OVERLAP, "torch.Tensor.fill_(torch.as_strided(x, (2, 2), ({}, 1)), 2)\noutput(x)", 1, 2),
         (SELF_OVERLAP, "torch.Tensor.add_(torch.select(torch.Tensor.expand(x, ({}, 4, 4)), 0, 0), 1)\noutput(x)", 2, 1),
@@ -171,9 +191,55 @@ SELF_OVERLAP = "a write to a tensor that overlaps itself"
     ],
 )
 def test_a_call_is_undefined_only_for_its_reason(torch, reason, text, bad, good):
-    judgement = torch.run_baseline(torch.parse(X + text.format(bad))).judgement
+    assert_undefined_only_for(torch, reason, text.format(bad), text.format(good))
+
+
+def assert_undefined_only_for(examiner, reason, bad, good, mode=None):
+    """Another value in the bad call is neither blamed nor passed. The same change in the good call is caught."""
+    judgement = with_fault(examiner, bad, lambda y: y + 3, mode=mode)
     assert (judgement.verdict, reason in judgement.detail) == ("undefined", True), judgement
-    assert with_fault(torch, text.format(good), lambda y: y + 3).verdict == "wrong-value"
+    assert judgement.result is Result.NOT_CHECKED
+    assert with_fault(examiner, good, lambda y: y + 3, mode=mode).verdict == "wrong-value"
+
+
+def test_autocast_leaves_only_an_op_that_it_changes_from_inside_unchecked(torch):
+    bad, good = "output(torch.linalg.pinv(x))", "output(torch.mm(x, x))"
+    assert_undefined_only_for(torch, "autocast acts inside", bad, good, torch.framework.mode_named("eager_autocast"))
+
+
+DROPOUT = "output(onnx.Dropout(x, input((), 'float32', values=0.5), input((), 'bool', values={})))"
+SORT = "keys, values = jax.lax.sort_key_val(jax.lax.sign(x), x, is_stable={})\noutput(values)"
+SCATTER = "output(jax.lax.neg(scatter(x, input((2,), 'int32', values={}), x[:2])))"
+DIVISION = "output(jax.lax.div(input((2,), 'int32', values=[-2147483648, 7]), input((2,), 'int32', values={})))"
+
+
+@pytest.mark.parametrize(
+    ("target", "reason", "text", "bad", "good"),
+    [
+        ("onnxruntime", "keepdims must be 0 or 1", "output(onnx.ReduceL2(x, keepdims={}))", 2, 1),
+        ("onnxruntime", "a type that graphs lack", "output(astype(onnx.Cast(x, to={}), 'float32'))", 17, 10),
+        ("onnxruntime", "it draws random numbers", DROPOUT, True, False),
+        ("onnxruntime", "out of range", "output(onnx.Cast(x * {}, to=3))", 1e30, 10),
+        ("jax", "out of range", "output(jax.lax.convert_element_type(x * {}, 'int8'))", 1e30, 10),
+        ("jax", "an integer division", DIVISION, [2, 0], [2, 1]),
+        ("jax", "an integer division", DIVISION, [-1, 2], [2, -1]),
+        ("jax", "an unstable sort", SORT, False, True),
+        ("jax", "two writes to one element", SCATTER, [3, 3], [2, 3]),
+        ("jax", "needs a Python value", "output(jax.lax.index_in_dim(x, {}))", "astype(x[0, 0] > 9, 'int32')", 0),
+    ],
+)
+def test_a_call_of_another_framework_is_undefined_only_for_its_reason(examiner_of, target, reason, text, bad, good):
+    assert_undefined_only_for(examiner_of(target), reason, text.format(bad), text.format(good))
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [("torch", "output(torch.nn.functional.dropout(x, 0.5, True))"), ("onnxruntime", DROPOUT.format(True))],
+)
+def test_a_random_call_may_not_raise_or_crash(examiner_of, target, text):
+    examiner = examiner_of(target)
+    reference = examiner.reference(examiner.parse(X + text))
+    assert [judge(reference, outcome).verdict for outcome in (ERROR, CRASH)] == ["error", "crash"]
 
 
 def test_a_later_call_that_eager_refuses_is_named(torch):
