@@ -13,7 +13,7 @@ from random import Random
 import numpy as np
 
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.native.shadows import ShadowKind
+from fuzzer.targets.native.shadows import ShadowKind, shadows_module
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from oracles.examiner import Examiner
@@ -39,13 +39,17 @@ Rule = tuple[str, NativeReference | None]  # its name, and the reference without
 
 
 class WithEnding:
-    """A session whose programs end with some more source text."""
+    """A session whose module of shadows ends with some more source text."""
 
     def __init__(self, session: Session, ending: str) -> None:
         self._session, self._ending, self.framework = session, ending, session.framework
 
     def run(self, graph: Graph, mode: object, addition: str) -> Outcome:
-        return self._session.run(graph, mode, addition=f"{addition}\n{self._ending}\n")
+        changing = f"exec({self._ending!r}, vars({shadows_module(self.framework)}))"
+        outcome = self._session.run(graph, mode, addition=f"{addition}\n{changing}\n")
+        if self._ending:
+            self._session.refresh(mode)  # the module stays changed in that runner
+        return outcome
 
 
 def rules_that_apply(examiner: Examiner, reference: NativeReference) -> Iterator[Rule]:

@@ -16,7 +16,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import MAX_LISTED_ELEMENTS
 from fuzzer.graph.types import DTYPES, MAX_ELEMENTS_IN_MODEL, GraphError
 from fuzzer.targets.emit.program import MAX_SPELLED_ELEMENTS
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.models.model import Imported, Model, ModelFile, Origin, Plan
 from fuzzer.targets.native.catalogue import learn_names
 from fuzzer.targets.run.outcome import Outcome
@@ -39,8 +39,9 @@ def import_model(session: Session, file: ModelFile) -> Model:
     """Raises InputError, which names the file. A model that only cannot be made a graph is no such error."""
     learn_names(session)
     baseline = session.framework.baseline.with_timeout(LOADING_SECONDS)
-    source = source_for(session, file, {"task": "import", "wanted": []}, "survey", "names", "importer")
-    outcome = session.run(ANY_GRAPH, baseline, addition=source + runtime_file(__package__, "writer").text)
+    survey, importer = own_module(session, "survey"), own_module(session, "importer")
+    running = in_place_of_run(f"{runtime_module(__package__, 'writer')}.run({survey}, {importer})")
+    outcome = session.run(ANY_GRAPH, baseline, addition=source_for(file, {"task": "import", "wanted": []}) + running)
     session.refresh(baseline)  # the user's code has run in that process
     outcome.check_machine()
     if outcome.status != "ran":
@@ -66,9 +67,14 @@ def _imported(file: ModelFile, outcome: Outcome) -> Imported:
     return Imported(with_stored_values(graph, MAX_LISTED_ELEMENTS), answer["outputs"], origins, answer["trainable"])
 
 
-def source_for(session: Session, file: ModelFile, settings: Mapping[str, Any], *names: str) -> str:
-    """The text that loads the model in a program, followed by these files from the framework's `runtime/` folder."""
+def own_module(session: Session, name: str) -> str:
+    """Gives an expression for a module in the `runtime/` folder of the session's framework."""
     assert session.framework.native is not None
+    return runtime_module(session.framework.native.package, name)
+
+
+def source_for(file: ModelFile, settings: Mapping[str, Any]) -> str:
+    """Gives text to add to a program, which tells the runner about the model."""
     source = {
         "path": str(file.path.absolute()),
         "function": file.function,
@@ -80,6 +86,4 @@ def source_for(session: Session, file: ModelFile, settings: Mapping[str, Any], *
         "limits": LIMITS,
         **settings,
     }
-    shared = (runtime_file(__package__, name).text for name in ("problems", "observation"))
-    own = (runtime_file(session.framework.native.package, name).text for name in ("loader", "calling", *names))
-    return "".join([f"\n\nSOURCE = {source!a}\n", *shared, *own])
+    return f"\n\n{runtime_module(__package__, 'source')}.configure({source!a})\n"

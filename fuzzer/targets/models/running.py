@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from fuzzer.graph.types import Array
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.models.importing import ANY_GRAPH, LOADING_SECONDS, source_for
+from fuzzer.targets.models.importing import ANY_GRAPH, LOADING_SECONDS, own_module, source_for
 from fuzzer.targets.models.model import Model, Plan
-from fuzzer.targets.native.shadows import ShadowKind, shadows_source
+from fuzzer.targets.native.shadows import ShadowKind, shadows_module
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session, timeout_for
 
@@ -75,9 +75,10 @@ class Original:
     def _run(self, mode: Mode, task: str, wanted: Sequence[Key] | None, **more: Any) -> Outcome:
         keys = None if wanted is None else [key.text for key in wanted]
         settings = {"task": task, "wanted": keys, "plan": asdict(self.plan), "on_tensors": False, **more}
-        source = shadows_source(self.session.framework)
-        source += source_for(self.session, self.model.file, settings, "original")
-        source += runtime_file(__package__, "tasks").text
+        # original.py is imported as the program loads, since it must replace `model` before the mode compiles that.
+        source = f"{source_for(self.model.file, settings)}original = {own_module(self.session, 'original')}"
+        shadows = shadows_module(self.session.framework)
+        source += in_place_of_run(f"{runtime_module(__package__, 'tasks')}.run(original, {shadows})")
         # The program's own graph never runs, so the mode's conditions and its time limit must not go by it.
         seconds: float = LOADING_SECONDS * max(len(more.get("seeds", ())), 1)
         if task == "mode" and self.model.imported:

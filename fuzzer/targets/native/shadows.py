@@ -5,7 +5,7 @@ from typing import Literal
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
@@ -13,7 +13,6 @@ from fuzzer.targets.run.session import Session
 # noisy: every op that rounds gets noise. decomposed: it also gets the noise of the steps that it is made of.
 # wide: floats and integers have 64 bits. The other two put a finite number in place of each NaN or infinity.
 ShadowKind = Literal["noisy", "decomposed", "wide", "without_nans", "without_infinities"]
-PLAIN_RUNS = runtime_file(__package__, "plain_runs").text
 
 
 @dataclass(frozen=True)
@@ -37,15 +36,14 @@ class ShadowRuns:
     failure: str = ""  # what the last of the others raised
 
 
-def shadows_source(framework: Framework) -> str:
-    """Source text that defines `plain_run` and `shadow_runs` for the program that it follows."""
+def shadows_module(framework: Framework) -> str:
+    """Gives an expression for the framework's `runtime/shadows.py`, which has `plain_run` and `shadow_runs`."""
     assert framework.native is not None
-    files = [(__package__, "noise"), *((framework.native.package, name) for name in ("undefined", "shadows"))]
-    return "\n\n" + "\n".join(runtime_file(*file).text for file in files)
+    return runtime_module(framework.native.package, "shadows")
 
 
 def plain_runs_of(outcome: Outcome, count: int) -> list[PlainRun]:
-    """Reads the outcome of a program that ends with PLAIN_RUNS, and that had this many calls."""
+    """Reads the outcome of a program that was run by runtime/plain_runs.py, and that had this many calls."""
     if outcome.status != "ran":
         is_fatal = outcome.status in ("crash", "hang")
         return [PlainRun([], failure=outcome.message or outcome.status, is_fatal=is_fatal)] * count
@@ -58,7 +56,8 @@ def shadow_runs_of(outcome: Outcome) -> ShadowRuns:
 
 
 def plain_runs(session: Session, graph: Graph, baseline: Mode) -> list[PlainRun]:
-    outcome = session.run(graph, baseline, addition=f"{shadows_source(session.framework)}\n{PLAIN_RUNS}")
+    running = f"{runtime_module(__package__, 'plain_runs')}.plain_runs({shadows_module(session.framework)}, calls)"
+    outcome = session.run(graph, baseline, addition=in_place_of_run(running))
     return plain_runs_of(outcome, len(graph.calls))
 
 
@@ -68,5 +67,6 @@ def shadow_runs(
     numbers = [at for at, node in enumerate(graph.inputs) if node.type.is_python]
     differentiated = {node.reads[1] for node in graph.gradients}
     sources = [at for at, node in enumerate(graph.inputs) if node.name in differentiated]
-    ending = f"def run(calls):\n    return shadow_runs(calls[{call}], {seeds}, {sources}, {numbers}, {kind!r})"
-    return shadow_runs_of(session.run(graph, baseline, addition=f"{shadows_source(session.framework)}\n{ending}"))
+    shadows = shadows_module(session.framework)
+    running = f"{shadows}.shadow_runs(calls[{call}], {seeds}, {sources}, {numbers}, {kind!r})"
+    return shadow_runs_of(session.run(graph, baseline, addition=in_place_of_run(running)))

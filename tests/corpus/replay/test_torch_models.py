@@ -145,7 +145,7 @@ def test_a_large_gradient_is_judged_in_slices_and_groups(torch_aot, net):
     last_row_is_wrong = """import torch
 scale = torch.ones(80, 1)
 scale[79] = 1.05
-CALLER.module.first.weight.register_hook(lambda gradient: gradient * scale)
+original.CALLER.module.first.weight.register_hook(lambda gradient: gradient * scale)
 return model"""
     mode = replace(find_mode(torch_aot.framework, "aot_eager"), build=last_row_is_wrong)
     with mock.patch.multiple(original, _SLICE_VALUES=1600, _GROUP_VALUES=4000):
@@ -216,7 +216,9 @@ def test_an_exported_program_takes_the_users_inputs_and_has_its_buffers_checked(
     assert len(model.imported.graph.outputs) == model.imported.outputs + 3
     check = check_of(torch_aot, model, model.forward)
     assert check.judge(find_mode(torch_aot.framework, "aot_eager"))[0].passed
-    build = "return lambda *xs, **keywords: (model(*xs, **keywords), CALLER.module.norm.running_mean.zero_())[0]"
+    build = (
+        "return lambda *xs, **keywords: (model(*xs, **keywords), original.CALLER.module.norm.running_mean.zero_())[0]"
+    )
     judgement, _ = check.judge(replace(find_mode(torch_aot.framework, "aot_eager"), build=build))
     assert judgement.detail.startswith("buffer norm.running_mean[")
     (tmp_path / "cut.pt2").write_bytes((tmp_path / "net.pt2").read_bytes()[:3000])

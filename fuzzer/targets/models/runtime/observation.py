@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import SOURCE
+from fuzzer.targets.models.runtime.source import SOURCE
 
 ANSWER: dict[str, Any] = {}
 PLAIN_VALUES = (type(None), bool, int, float, complex, str, bytes, enum.Enum, np.generic, np.ndarray)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import SOURCE
+from fuzzer.targets.models.runtime.source import SOURCE
 
 
 class Problem(Exception):

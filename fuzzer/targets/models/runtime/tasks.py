@@ -1,29 +1,32 @@
-"""Takes the place of a program's `run`, and runs the user's model in the mode, plainly, or as shadows."""
+"""Runs the user's model in the mode, plainly, or as shadows."""
 
 from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import SOURCE, mode_run, plain_run, shadow_runs, starting_values
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.observation import ANSWER
+from fuzzer.targets.models.runtime.source import SOURCE
 from fuzzer.targets.native.runtime.noise import Refused
 
 
-def run(_calls: list[Any]) -> list[Any]:
+def run(original: Any, shadows: Any) -> list[Any]:
+    """Takes the framework's modules of those names."""
+    PROGRAM.ANSWER = ANSWER
     if SOURCE["task"] == "mode":
-        return [mode_run()]
-    arguments, sources = starting_values()
+        return [original.mode_run()]
+    arguments, sources = original.starting_values()
     if SOURCE["task"] == "shadows":
-        return extremes_of_shadows(arguments, sources)
+        return extremes_of_shadows(shadows, arguments, sources)
     try:
-        results, remarks = plain_run(arguments)
+        results, remarks = shadows.plain_run(arguments)
     except Refused as refusal:
         results, remarks = [], {"refusal": str(refusal)}
     ANSWER["remarks"] = {**ANSWER.get("remarks", {}), **remarks}
     return [results] if "keys" in ANSWER and len(results) == len(ANSWER["keys"]) else []
 
 
-def extremes_of_shadows(arguments: list[Any], sources: list[int]) -> list[Any]:
+def extremes_of_shadows(shadows: Any, arguments: list[Any], sources: list[int]) -> list[Any]:
     """Gives two runs, with the least and the greatest value of each element.
 
     A band depends on no other values, and so any number of shadows takes the memory of two. The greatest is a NaN if
@@ -33,7 +36,7 @@ def extremes_of_shadows(arguments: list[Any], sources: list[int]) -> list[Any]:
     error = None
     for seed in SOURCE["seeds"]:
         try:
-            runs = shadow_runs(arguments, range(seed, seed + 1), sources, [], SOURCE["kind"])
+            runs = shadows.shadow_runs(arguments, range(seed, seed + 1), sources, [], SOURCE["kind"])
         except Exception as its_error:  # the other shadows then give a narrower band, so nothing wrong can pass
             runs, error = [], its_error
         for results in runs:

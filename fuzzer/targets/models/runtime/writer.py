@@ -1,14 +1,13 @@
-"""Ends an importer: collects a model's leaves and calls as graph text, and answers with that."""
+"""Runs an importer. It collects a model's leaves and calls as graph text, and answers with that."""
 
 import collections
 from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import SOURCE, imported, surveyed
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.problems import NoGraph, Problem, check_size
-
-ANSWER: dict[str, object] = {}
+from fuzzer.targets.models.runtime.source import SOURCE
 
 
 class Writer:
@@ -69,14 +68,16 @@ class Writer:
         return {"text": text, "outputs": len(outputs), "origins": self.origins, "trainable": self.trainable}
 
 
-def run(_calls: list[Any]) -> list[Any]:
+def run(survey: Any, importer: Any) -> list[Any]:
+    """Takes the framework's modules of those names."""
     writer = Writer()
-    ANSWER["remarks"] = writer.remarks
+    answer: dict[str, Any] = {"remarks": writer.remarks}
     try:
-        ANSWER["plans"] = surveyed(writer.remarks)
-        ANSWER["graph"] = writer.answer(imported(writer))
+        answer["plans"] = survey.surveyed(writer.remarks)
+        answer["graph"] = writer.answer(importer.imported(writer))
     except NoGraph as problem:
-        ANSWER["why_no_graph"] = str(problem)
+        answer["why_no_graph"] = str(problem)
     except Problem as problem:
-        ANSWER["problem"] = str(problem)
-    return [writer.arrays] if "graph" in ANSWER else []
+        answer["problem"] = str(problem)
+    PROGRAM.ANSWER = answer
+    return [writer.arrays] if "graph" in answer else []

@@ -252,10 +252,12 @@ def test_a_later_call_that_eager_refuses_is_named(torch):
     ("target", "op", "broken"),
     [("torch", "torch.exp", "made_by"), ("onnxruntime", "onnx.Exp", "run_node")],
 )
-def test_a_fault_of_the_shadows_is_no_refusal_and_no_pass(examiner_of, monkeypatch, target, op, broken):
-    examiner, source = examiner_of(target), shadows.shadows_source
+def test_a_fault_of_the_shadows_is_no_refusal_and_no_pass(examiner_of, monkeypatch, request, target, op, broken):
+    examiner = examiner_of(target)
+    module = shadows.shadows_module(examiner.framework)
     graph = examiner.parse(f"{X}output({op}(x))")
-    monkeypatch.setattr(shadows, "shadows_source", lambda framework: f"{source(framework)}\n{broken} = None\n")
+    monkeypatch.setattr(shadows, "shadows_module", lambda _: f"(setattr({module}, {broken!r}, None) or {module})")
+    request.addfinalizer(lambda: examiner.session.refresh(examiner.baseline))
     judgement = examiner.run_baseline(graph).judgement
     assert (judgement.verdict, "the reference did not run: TypeError" in judgement.detail) == ("aborted", True)
     assert prepared(examiner, examiner.baseline, graph, resize=False, only_sharp=True).verdict == "aborted"

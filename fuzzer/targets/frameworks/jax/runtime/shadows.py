@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fuzzer.targets.child.provided import call, model, to_numpy, to_tensor
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.jax.runtime.undefined import left_open
 from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, runs_that_end
 
@@ -49,8 +49,8 @@ class Arrays:
 
 def traced(arguments: list[Any]) -> tuple[Any, list[np.ndarray]]:
     """The jaxpr of one call, with its gradients, and the arrays to run it on."""
-    tensors = [to_tensor(*argument) for argument in arguments]
-    return jax.make_jaxpr(lambda *xs: call(model, *xs))(*tensors), list(map(np.asarray, tensors))
+    tensors = [PROGRAM.to_tensor(*argument) for argument in arguments]
+    return jax.make_jaxpr(lambda *xs: PROGRAM.call(PROGRAM.model, *xs))(*tensors), list(map(np.asarray, tensors))
 
 
 def interpreted(closed: Any, arrays: list[np.ndarray], step: Callable[..., list[np.ndarray]]) -> list[np.ndarray]:
@@ -73,7 +73,7 @@ def interpreted(closed: Any, arrays: list[np.ndarray], step: Callable[..., list[
 
 def results_with(step: Callable[..., list[np.ndarray]], closed: Any, arrays: list[np.ndarray]) -> list[Any]:
     with np.errstate(all="ignore"):
-        return [to_numpy(array) for array in interpreted(closed, arrays, step)]
+        return [PROGRAM.to_numpy(array) for array in interpreted(closed, arrays, step)]
 
 
 def applied(equation: Any, operands: list[np.ndarray], **changed: Any) -> list[np.ndarray]:
@@ -84,7 +84,7 @@ def applied(equation: Any, operands: list[np.ndarray], **changed: Any) -> list[n
 def raise_if_refused(arguments: list[Any]) -> None:
     """Tells a refusal by JAX from a fault of the code here, by running the program op by op."""
     try:
-        call(model, *[to_tensor(*argument) for argument in arguments])
+        PROGRAM.call(PROGRAM.model, *[PROGRAM.to_tensor(*argument) for argument in arguments])
     except MemoryError:
         raise
     except Exception as error:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fuzzer.targets.child.provided import SOURCE, to_numpy
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.observation import Observation, leaves
+from fuzzer.targets.models.runtime.source import SOURCE
 
 
 def observed(calls: list[dict[str, Any]]) -> list[Any]:
@@ -20,4 +21,4 @@ def observed(calls: list[dict[str, Any]]) -> list[Any]:
                     seen.keep(key, array, np.array)
                 else:
                     seen.facts[key] = repr(array.tolist())
-    return [to_numpy(array) for array in seen.handed_over()]
+    return [PROGRAM.to_numpy(array) for array in seen.handed_over()]

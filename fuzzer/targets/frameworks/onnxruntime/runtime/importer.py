@@ -8,7 +8,6 @@ import onnx
 import onnx.version_converter
 import onnxruntime as ort
 
-from fuzzer.targets.child.provided import tensor_ops
 from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     STANDARD,
     cpu_session,
@@ -18,6 +17,7 @@ from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     users_model,
     with_weights,
 )
+from fuzzer.targets.frameworks.onnxruntime.runtime.names import tensor_ops
 from fuzzer.targets.models.runtime.problems import NoGraph, explained
 
 OPSET = 21  # that of native calls

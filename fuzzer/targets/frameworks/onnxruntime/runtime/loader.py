@@ -9,8 +9,8 @@ import onnx
 import onnx.inliner
 import onnxruntime as ort
 
-from fuzzer.targets.child.provided import SOURCE
 from fuzzer.targets.models.runtime.problems import Problem, check_size, explained, given_inputs
+from fuzzer.targets.models.runtime.source import SOURCE
 
 STANDARD = ("", "ai.onnx")
 

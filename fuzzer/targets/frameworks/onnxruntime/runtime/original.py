@@ -1,6 +1,6 @@
 """Runs the user's ONNX file itself: whole in a mode, and one node at a time for the shadows.
 
-It follows shadows.py in a program, and takes the place of `session`, and of the functions there that read a program.
+Importing it replaces the program's `session`, and the functions of shadows.py that read a program.
 """
 
 import functools
@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fuzzer.targets.child.provided import DEVICE, SOURCE, build, to_numpy
+from fuzzer.targets.child.current import PROGRAM
+from fuzzer.targets.frameworks.onnxruntime.runtime import shadows
 from fuzzer.targets.frameworks.onnxruntime.runtime.calling import observed
-from fuzzer.targets.frameworks.onnxruntime.runtime.cuda_session import cuda_session
-from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import element_type
 from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     STANDARD,
     cpu_session,
@@ -24,7 +23,7 @@ from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     users_model,
     with_weights,
 )
-from fuzzer.targets.frameworks.onnxruntime.runtime.shadows import plain_session
+from fuzzer.targets.models.runtime.source import SOURCE
 
 FEEDS = feeds_for(users_model().graph, [])
 # These only move values in and out of sequences, maps and text, so they round nothing.
@@ -32,18 +31,18 @@ MOVES_ONLY = re.compile("ToSequence|FromSequence|^Sequence|Optional|ZipMap|^Cons
 
 
 def session(level: Any, disabled: Any = ()) -> Any:
-    start = cuda_session if DEVICE == "cuda" else cpu_session
+    start = PROGRAM.cuda_session if PROGRAM.DEVICE == "cuda" else cpu_session
     return start(SOURCE["path"], options_at(level), disabled)
 
 
 def mode_run() -> list[Any]:
-    started: Any = build()
+    started: Any = PROGRAM.build()
     names = [output.name for output in started.get_outputs()]
     return observed([dict(zip(names, started.run(None, FEEDS))) for _ in range(SOURCE["plan"]["calls"])])
 
 
 def starting_values() -> tuple[list[Any], list[int]]:
-    return [to_numpy(array) for array in FEEDS.values()], []
+    return [PROGRAM.to_numpy(array) for array in FEEDS.values()], []
 
 
 def raise_if_refused(_arguments: list[Any]) -> None:
@@ -57,8 +56,10 @@ def whole_model() -> Any:
 
 def value_info(name: str, value: Any) -> Any:
     if isinstance(value, list):
-        return onnx.helper.make_tensor_sequence_value_info(name, element_type(value[0].dtype) if value else 1, None)
-    return onnx.helper.make_tensor_value_info(name, element_type(value.dtype), value.shape)
+        return onnx.helper.make_tensor_sequence_value_info(
+            name, PROGRAM.element_type(value[0].dtype) if value else 1, None
+        )
+    return onnx.helper.make_tensor_value_info(name, PROGRAM.element_type(value.dtype), value.shape)
 
 
 def run_node(node: onnx.NodeProto, feeds: dict[str, Any], _opset: int) -> list[Any]:
@@ -69,7 +70,7 @@ def run_node(node: onnx.NodeProto, feeds: dict[str, Any], _opset: int) -> list[A
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
     graph = helper.make_graph([node], "g", [value_info(*pair) for pair in fed.items()], outputs, weights)
     proto = helper.make_model(graph, opset_imports=whole_model().opset_import, ir_version=10)
-    return list(plain_session(proto.SerializeToString()).run(None, fed))
+    return list(shadows.plain_session(proto.SerializeToString()).run(None, fed))
 
 
 def results_with(step: Callable[..., list[np.ndarray]], arguments: list[np.ndarray]) -> list[Any]:
@@ -114,3 +115,7 @@ def looped(step: Callable[..., list[np.ndarray]], node: Any, body: Any, values: 
     if not rounds and len(node.output) > len(carried):
         raise NotImplementedError("misfuse cannot tell the shapes that a Loop of no rounds gives")
     return [*carried, *map(np.stack, zip(*rounds))]
+
+
+PROGRAM.session = session
+vars(shadows).update(raise_if_refused=raise_if_refused, run_node=run_node, results_with=results_with)

@@ -8,8 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from fuzzer.targets.child.provided import build, call, model, to_numpy, to_tensor
-from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import Graph, element_type, opset_for
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_out_of_range, is_random, left_open
 from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, have_equal_bits, runs_that_end
 
@@ -64,16 +63,17 @@ def plain_session(proto: bytes) -> Any:
 
 def run_node(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
     helper = onnx.helper
-    inputs = [helper.make_tensor_value_info(name, element_type(x.dtype), x.shape) for name, x in feeds.items()]
+    inputs = [helper.make_tensor_value_info(name, PROGRAM.element_type(x.dtype), x.shape) for name, x in feeds.items()]
     graph = helper.make_graph([node], "g", inputs, map(helper.make_empty_tensor_value_info, node.output))
     proto = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
     return list(plain_session(proto.SerializeToString()).run(None, feeds))
 
 
-@functools.cache
-def nodes_for(count: int) -> tuple[Any, list[str], dict[str, np.ndarray]]:
-    """The program's nodes, outputs and constants, for that many inputs."""
-    g = Graph()
+@functools.lru_cache(1)
+def nodes_for(model: Callable[..., list[str]], count: int) -> tuple[Any, list[str], dict[str, np.ndarray]]:
+    """Gives a program's nodes, outputs and constants, for that many inputs."""
+    plain_session.cache_clear()  # those sessions were for the program before
+    g = PROGRAM.Graph()
     outputs = model(g, *(f"input_{at}" for at in range(count)))
     return g.nodes, outputs, {constant.name: onnx.numpy_helper.to_array(constant) for constant in g.constants}
 
@@ -82,13 +82,13 @@ def results_with(step: Callable[..., list[np.ndarray]], arguments: list[np.ndarr
     """`step(node, feeds, opset)` gives what stands for a node's results."""
 
     def stepwise(*xs: np.ndarray) -> list[np.ndarray]:
-        nodes, outputs, constants = nodes_for(len(xs))
-        values, opset = {**constants, **{f"input_{at}": x for at, x in enumerate(xs)}}, opset_for(nodes)
+        nodes, outputs, constants = nodes_for(PROGRAM.model, len(xs))
+        values, opset = {**constants, **{f"input_{at}": x for at, x in enumerate(xs)}}, PROGRAM.opset_for(nodes)
         for node in nodes:
             values.update(zip(node.output, step(node, {name: values[name] for name in node.input if name}, opset)))
         return [values[name] for name in outputs]
 
-    return [to_numpy(array) for array in call(stepwise, *arguments)]
+    return [PROGRAM.to_numpy(array) for array in PROGRAM.call(stepwise, *arguments)]
 
 
 @functools.cache
@@ -108,13 +108,13 @@ def may_saturate(activations: np.ndarray, weights: np.ndarray) -> bool:
 
 
 def fresh_arrays(arguments: list[Any]) -> list[np.ndarray]:
-    return [to_tensor(*argument) for argument in arguments]
+    return [PROGRAM.to_tensor(*argument) for argument in arguments]
 
 
 def raise_if_refused(arguments: list[Any]) -> None:
     """Tells a refusal by ONNX Runtime from a fault of the code here, by running the whole graph at once."""
     try:
-        call(build(), *fresh_arrays(arguments))
+        PROGRAM.call(PROGRAM.build(), *fresh_arrays(arguments))
     except MemoryError:
         raise
     except Exception as error:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fuzzer.targets.frameworks.onnxruntime.runtime.helpers import element_type
+from fuzzer.targets.child.current import PROGRAM
 
 # ONNX has no boolean attributes. It gives these a meaning for 0 and 1 alone, and ONNX Runtime does not check that.
 FLAGS = """align_corners allowzero antialias ceil_mode center_point_box count_include_pad detect_negative
@@ -26,7 +26,7 @@ def left_open(node: onnx.NodeProto, result: Any) -> str:
     numbers = {attribute.name: attribute.i for attribute in node.attribute}
     if flags := [name for name in FLAGS.split() if numbers.get(name, 0) not in (0, 1)]:
         return f"{flags[0]} must be 0 or 1"
-    if any(numbers.get(name) not in (None, 0, element_type(result.dtype)) for name in ("to", "output_dtype")):
+    if any(numbers.get(name) not in (None, 0, PROGRAM.element_type(result.dtype)) for name in ("to", "output_dtype")):
         return "a value has a type that graphs lack, and comes back as its bits"
     return ""
 

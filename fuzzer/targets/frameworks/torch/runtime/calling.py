@@ -17,13 +17,16 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
-from fuzzer.targets.child.provided import DEVICE, SOURCE
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.torch.runtime.loader import Calling, by_parameter, dtype_of, loaded_model, tensors_among
 from fuzzer.targets.models.runtime.observation import ANSWER, PLAIN_VALUES, Observation, leaves, members
+from fuzzer.targets.models.runtime.source import SOURCE
 
 # Probabilities and positive numbers stay valid when they are scaled by this.
 SECOND_CALL_SCALE = 0.875
 MODULES_OWN = frozenset(vars(torch.nn.Module()))
+# The mode `decomposed` wraps the program's function of this name, to decompose the backward pass too.
+PROGRAM.gradients = torch.autograd.backward
 
 
 def held_by(function: Any) -> dict[str, Any]:
@@ -99,11 +102,6 @@ def other_generators() -> Any:
     return random.getstate(), state[1].tobytes(), state[2]
 
 
-def gradients(ends: list[torch.Tensor], weights: list[torch.Tensor]) -> None:
-    """Runs the backward pass. The mode `decomposed` looks for a function of this name, to decompose that pass too."""
-    torch.autograd.backward(ends, weights)
-
-
 def taken_gradient(x: torch.Tensor) -> torch.Tensor:
     """Gives the tensor's gradient and clears it. To have no gradient is as good as to have zeros."""
     with _disable_current_modes():
@@ -121,7 +119,7 @@ class Caller:
         self.sources: list[torch.Tensor] = []  # of all calls so far
         self.sums: dict[str, torch.Tensor] = {}  # each parameter's gradient, over all calls so far
         self.copied_kinds: tuple[str, ...] = ()  # the kinds of state that the compiled model has its own copies of
-        with _disable_current_modes(), torch.random.fork_rng([0] if DEVICE == "cuda" else []):
+        with _disable_current_modes(), torch.random.fork_rng([0] if PROGRAM.DEVICE == "cuda" else []):
             self.module, self.arguments = loaded_model()
             self.owners = held_by(self.module.function) if isinstance(self.module, Calling) else {"": self.module}
             for part in self.modules().values():
@@ -201,7 +199,7 @@ class Caller:
                 ends.append(y)
                 weights.append(torch.from_numpy(np.asarray(generator.standard_normal(y.shape))).to(y))
         self.note_unknown_leaves(ends)
-        gradients(ends, weights)
+        PROGRAM.gradients(ends, weights)
         # The sums are misfuse's own and need no noise. They are copies, since compiled code may use its memory again.
         with _disable_current_modes():
             for name, x in self.parameters().items():

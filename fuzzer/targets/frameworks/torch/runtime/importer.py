@@ -14,9 +14,11 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fuzzer.targets.child.provided import SOURCE, tensor_ops, to_numpy
+from fuzzer.targets.child.current import PROGRAM, is_ours
 from fuzzer.targets.frameworks.torch.runtime.loader import dtype_of, exported_program, is_mask, loaded_model
+from fuzzer.targets.frameworks.torch.runtime.names import tensor_ops
 from fuzzer.targets.models.runtime.problems import NoGraph, explained
+from fuzzer.targets.models.runtime.source import SOURCE
 
 # Ops that a graph cannot name, and that are only other spellings of ones that it can.
 ALIASES = {
@@ -33,8 +35,8 @@ class NoLiteral(Exception):
 
 def users_line(frames: Any) -> str:
     """The last of these files and lines that is not PyTorch's or misfuse's own."""
-    ours = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.__file__) + os.sep + "contextlib", "<")
-    lines = [f"{file}:{number}" for file, number in frames if not file.startswith(ours)]
+    others = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(os.__file__) + os.sep + "contextlib", "<")
+    lines = [f"{file}:{number}" for file, number in frames if not (file.startswith(others) or is_ours(file))]
     return lines[-1].replace(SOURCE["folder"] + os.sep, "", 1) if lines else ""
 
 
@@ -44,7 +46,7 @@ def noting_lines() -> Any:
 
     def create_node(*args: Any, **kwargs: Any) -> Any:
         frames = ((frame.f_code.co_filename, number) for frame, number in traceback.walk_stack(sys._getframe()))
-        traced = itertools.takewhile(lambda frame: not frame[0].startswith("<misfuse"), list(frames)[1:])
+        traced = itertools.takewhile(lambda frame: not is_ours(frame[0]), list(frames)[1:])
         node = stock(*args, **kwargs)
         node.meta["users_line"] = users_line(reversed(list(traced)))
         return node
@@ -93,7 +95,7 @@ class Importing(torch.fx.Interpreter):
         self.writer.leave_out(str(node.target) if is_op else node.target.__name__, operands)
 
     def recorded(self, tensor: torch.Tensor) -> Any:
-        return self.writer.leaf("input", "r", *to_numpy(tensor.clone())) if self.is_held(tensor) else None
+        return self.writer.leaf("input", "r", *PROGRAM.to_numpy(tensor.clone())) if self.is_held(tensor) else None
 
     def is_held(self, value: Any) -> bool:
         return torch.is_tensor(value) and value.layout == torch.strided and self.writer.holds(dtype_of(value))
@@ -166,7 +168,7 @@ def imported(writer: Any) -> list[str]:
         values[node] = next(given)
         if torch.is_tensor(values[node]):
             with explained(f"a graph cannot hold its input {node.name}", NoGraph):
-                names[node] = writer.argument(node.name, *to_numpy(values[node]))
+                names[node] = writer.argument(node.name, *PROGRAM.to_numpy(values[node]))
             if values[node].is_floating_point() and not is_mask(values[node]):
                 writer.trainable.append(names[node])
     state, written = {**program.constants, **program.state_dict}, written_leaves(program)
@@ -177,7 +179,7 @@ def imported(writer: Any) -> list[str]:
             if node.users and torch.is_tensor(weight) and writer.holds(dtype_of(weight)):
                 # torch.compile takes a parameter as one more input, whether it is passed in or captured.
                 is_captured = weight.numel() > SOURCE["most_spelled"] and node not in written
-                names[node] = writer.leaf("constant" if is_captured else "input", "p", *to_numpy(weight))
+                names[node] = writer.leaf("constant" if is_captured else "input", "p", *PROGRAM.to_numpy(weight))
                 writer.trainable += [names[node]] if spec.kind == InputKind.PARAMETER and weight.requires_grad else []
     return outputs_of(program, Importing(program, writer, names), [values[node] for node, _ in specs])
 

@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_flatten, tree_flatten_with_path, tree_leaves, tree_unflatten
 
-from fuzzer.targets.child.provided import DEVICE, SOURCE
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
+from fuzzer.targets.models.runtime.source import SOURCE
 
 
 class Calling(torch.nn.Module):
@@ -75,10 +76,10 @@ def exported_program() -> Any:
         program = torch.export.load(SOURCE["path"])
     if program.example_inputs is None:
         raise Problem("it was saved without its example inputs; export it again with them")
-    if DEVICE == "cpu":
+    if PROGRAM.DEVICE == "cpu":
         return program
     # Calls such as arange have their device written into them, so `.to()` is not enough.
-    return importlib.import_module("torch.export.passes").move_to_device_pass(program, DEVICE)
+    return importlib.import_module("torch.export.passes").move_to_device_pass(program, PROGRAM.DEVICE)
 
 
 def loaded_model() -> tuple[Any, Any]:
@@ -87,7 +88,7 @@ def loaded_model() -> tuple[Any, Any]:
         raise Problem("a PyTorch model takes its sizes from its inputs, so give those with --inputs and not --size")
     if SOURCE["function"]:
         module, arguments = from_python()
-        module = module.to(DEVICE)
+        module = module.to(PROGRAM.DEVICE)
     else:
         program = exported_program()
         module, arguments = program.module(), program.example_inputs
@@ -97,7 +98,7 @@ def loaded_model() -> tuple[Any, Any]:
     with explained(f"{SOURCE['inputs']} does not fit it"):
         for name, example in zip(names, tensors_among(arguments)):
             x = torch.tensor(given[name]) if name in given else example.detach()
-            tensors.append(x.to(DEVICE, example.dtype).requires_grad_(example.requires_grad))
+            tensors.append(x.to(PROGRAM.DEVICE, example.dtype).requires_grad_(example.requires_grad))
     return module, with_tensors(arguments, tensors)
 
 

@@ -11,10 +11,11 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from fuzzer.targets.child.provided import SOURCE, build, to_numpy
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.torch.runtime.calling import Caller
 from fuzzer.targets.frameworks.torch.runtime.loader import tensors_among, with_tensors
 from fuzzer.targets.models.runtime.observation import ANSWER
+from fuzzer.targets.models.runtime.source import SOURCE
 
 
 def taken_branch(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
@@ -32,8 +33,8 @@ if SOURCE["task"] != "mode":
     importlib.import_module("torch._higher_order_ops.cond").CondOp.__call__ = staticmethod(taken_branch)
 
 CALLER = Caller(SOURCE["plan"])
-IS_PACKAGED = "packaged" in globals()  # a program has that helper only if its mode is AOTInductor
-if "recorded_per_shape" in globals():  # and that one only if its mode exports the model
+IS_PACKAGED = "packaged" in vars(PROGRAM)  # a program has that helper only if its mode is AOTInductor
+if "recorded_per_shape" in vars(PROGRAM):  # and that one only if its mode exports the model
     CALLER.copied_kinds = ("attribute", "buffer", "parameter") if IS_PACKAGED else ("attribute",)
 EXPORTED_NUMBERS: set[int] = set()  # the positions of the outputs that are no tensors
 STOCK_COMPILE = torch.compile
@@ -94,9 +95,9 @@ def as_users_function(compiled: Callable[..., Any]) -> Callable[..., Any]:
 
 def mode_run() -> list[Any]:
     before = graphs_compiled()
-    tensors = CALLER.observed(as_users_function(build()))
+    tensors = CALLER.observed(as_users_function(PROGRAM.build()))
     ANSWER["ran_eagerly"] = bool(COMPILED) and graphs_compiled() == before
-    return [to_numpy(tensor) for tensor in tensors]
+    return [PROGRAM.to_numpy(tensor) for tensor in tensors]
 
 
 def graphs_compiled() -> int:
@@ -111,7 +112,7 @@ def gradient_sources() -> list[torch.Tensor]:
 
 def starting_values() -> tuple[list[Any], list[int]]:
     """The arguments for the shadows, and the positions of those that gradients are taken for, which here are all."""
-    sources = [to_numpy(x.clone()) for x in gradient_sources()]
+    sources = [PROGRAM.to_numpy(x.clone()) for x in gradient_sources()]
     return sources, list(range(len(sources)))
 
 
@@ -129,3 +130,6 @@ def call(compiled: Callable[..., Any], *sources: torch.Tensor) -> list[torch.Ten
                     x.data = x.data.double()
     with register_optimizer_step_pre_hook(note_optimizer):
         return CALLER.observed(compiled)
+
+
+PROGRAM.model, PROGRAM.call, PROGRAM.exported = model, call, exported

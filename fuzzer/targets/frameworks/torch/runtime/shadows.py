@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from fuzzer.targets.child.provided import build, call, to_numpy, to_tensor
+from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
     Invalid,
     broken_promise,
@@ -318,12 +318,12 @@ class Decomposed(Disturbed):
 
 def results_under(mode: Any, tensors: list[torch.Tensor]) -> list[Any]:
     with mode:
-        results = call(build(), *tensors)
-    return [to_numpy(tensor) for tensor in results]
+        results = PROGRAM.call(PROGRAM.build(), *tensors)
+    return [PROGRAM.to_numpy(tensor) for tensor in results]
 
 
 def fresh_tensors(arguments: list[Any]) -> list[torch.Tensor]:
-    return [to_tensor(*argument) for argument in arguments]
+    return [PROGRAM.to_tensor(*argument) for argument in arguments]
 
 
 def deterministic_results(mode: Any, arguments: list[Any], fills: bool) -> list[Any]:
