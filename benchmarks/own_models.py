@@ -23,9 +23,9 @@ from typing import NamedTuple
 import psutil
 from harness import table
 
-from cluster.worker.memory import bytes_with_children
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.emit.program import ONE_THREAD
+from fuzzer.targets.run.resources import bytes_with_children
 from fuzzer.targets.target import install, parse_target
 
 CASES = Path(__file__).parent / "models" / "cases.py"

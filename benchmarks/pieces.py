@@ -43,9 +43,9 @@ def coverage(corpus):
     theirs = lines_in(block for seed in Corpus.for_reading(corpus).seeds() for block in seed.signal.blocks)
     with Session(install([parse_target("torch")], {}, "cpu")[0]) as session:
         inductor = find_mode(session.framework, "inductor")
-        session.run(parse('output(-input((2,), "float32", seed=0))'), inductor, screen=True, probe=True)
+        session.asking(screens=True, probes=True).run(parse('output(-input((2,), "float32", seed=0))'), inductor)
         theirs |= lines_in(session.covered)  # what any first compile runs is put down to no graph
-        session.run_each(graphs, inductor, screen=True, probe=True)
+        session.asking(screens=True, probes=True).run_each(graphs, inductor)
         added = lines_in(session.covered) - theirs
     table(["Pieces", "The campaign's lines", "Lines added"], [[len(graphs), f"{len(theirs):,}", f"{len(added):,}"]])
 

@@ -14,8 +14,8 @@ from statistics import mean
 
 import psutil
 
-from cluster.worker.memory import bytes_with_children
 from corpus.store.corpus import Corpus
+from fuzzer.targets.run.resources import bytes_with_children
 
 SAMPLE_SECONDS = 10
 PARTS = 6

@@ -18,6 +18,7 @@ from mutators.search.chooser import Guidance
 from oracles.drift import DriftRule
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
+from oracles.names import varying_names
 from oracles.verdicts import RANKED
 
 
@@ -83,7 +84,7 @@ class ReplayJob:
 
     def run(self, examiner: Examiner, _known: Sequence[KnownBug] = ()) -> Iterator[Replayed]:
         with Controls(self.builds, self.custom) as controls:
-            yield from Replayer(examiner, controls, rename=self.varies_names).replay(self.entries)
+            yield from Replayer(varying_names(examiner, self.varies_names), controls).replay(self.entries)
 
 
 @dataclass(frozen=True)

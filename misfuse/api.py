@@ -41,8 +41,9 @@ def replay(graphs: Iterable[Graph], target: str, *, device: str = "auto") -> lis
     from fuzzer.targets.run.session import Session
     from fuzzer.targets.target import install, parse_target
     from oracles.examiner import Examiner
+    from oracles.windows import in_every_mode
 
     with Session(install([parse_target(target)], {}, device)[0]) as session:
         session.check_device()
         examiner = Examiner(session)
-        return [{one.mode.name: one.judgement.verdict for one in examiner.in_every_mode(graph)} for graph in graphs]
+        return [{one.mode.name: one.judgement.verdict for one in in_every_mode(examiner, graph)} for graph in graphs]

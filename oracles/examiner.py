@@ -1,33 +1,29 @@
-"""Runs graphs in a framework's modes and judges them. Campaigns, replay and the shrinker all go through here."""
+"""Runs a graph in a framework's baseline and in its other modes, and judges each run.
 
-import copy
+Campaigns, replay and the shrinker all go through here. Packs, screens, windows and other names have files of their own.
+"""
+
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.pack import is_of_member, pack, unpack
-from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED, under_other_names
-from fuzzer.graph.rewrite.subgraphs import is_deep, windows
+from fuzzer.graph.pack import pack
 from fuzzer.graph.text.parser import parse
-from fuzzer.targets.framework import Mode
+from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
-from oracles.isolation import isolate_failures
-from oracles.judge import if_nothing_is_wrong, judge, permitted_at, resolution
+from oracles.judge import judge, permitted_at, resolution
 from oracles.native.reference import NativeReference
+from oracles.packs import PackedOutcome, run_packed
 from oracles.portable import PortableReference
 from oracles.reference import GraphReference
-from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement
-
-# In half types, rounding alone can move a deep graph's outputs by a tenth. Its short windows are checked more sharply.
-_SHARP_ENOUGH = 0.01
-_WRONG_NUMBERS = ("wrong-value", "wrong-gradient", "nonfinite")
-_NOT_SHOWN_WRONG = ("ok", "drift", "inconclusive")
+from oracles.verdicts import ABORTED, Judgement
 
 
 @dataclass
@@ -44,7 +40,7 @@ class BaselineRun:
 
     @property
     def is_sound(self) -> bool:
-        """What the baseline gets wrong would be the same finding again, and what raises would spoil its pack."""
+        """Whether other modes should run it. They would repeat a baseline's failure, or lose their pack to it."""
         return self.outcome.status == "ran" and not self.judgement.is_finding
 
     @property
@@ -83,27 +79,47 @@ class JudgedRun:
         return resolution(self.reference, self.outcome) if self.outcome.status == "ran" else None
 
 
+@dataclass(eq=False)
 class Examiner:
-    def __init__(self, session: Session, drift: DriftRule | None = None) -> None:
-        self.against: Examiner | None = None  # the base of a gate; see investigate/against.py
-        self.switch_problems: dict[str, str | None] = {}  # by id, for the switches that have been checked
-        self.session = session
-        self.framework = session.framework
-        self.baseline = session.framework.baseline
-        self.eager = SessionEager(session) if session.framework.native else None
-        self.drift = drift or DriftRule()
-        self.screens = False  # whether optimised modes take their short cuts
-        self.interrupted = threading.Event()  # once the user wants the best that shrinking has found so far
+    session: Session
+    drift: DriftRule = field(default_factory=DriftRule)
+    # This is set once the user wants the best that shrinking has found so far.
+    interrupted: threading.Event = field(default_factory=threading.Event)
+    # References and graphs go on asking the baseline after the step that made them, so `asking` does not affect these.
+    reference_session: Session | None = None
+    eager: SessionEager | None = None
+
+    def __post_init__(self) -> None:
+        if self.reference_session is None:
+            self.reference_session = self.session
+            self.eager = SessionEager(self.session) if self.session.framework.native else None
+
+    @property
+    def framework(self) -> Framework:
+        return self.session.framework
+
+    @property
+    def baseline(self) -> Mode:
+        return self.framework.baseline
+
+    def until(self, deadline: float) -> "Examiner":
+        """Gives an examiner for one job. Nothing that it does goes on past the deadline."""
+        return Examiner(self.session.asking(deadline=deadline), self.drift)
+
+    def asking(self, **changes: Any) -> Self:
+        """Gives an examiner for one step, with these changes to its `Request`. A baseline takes only the deadline."""
+        return replace(self, session=self.session.asking(**changes))
+
+    def screening(self, screens: bool = True) -> Self:
+        return self.asking(screens=screens)
+
+    def refresh(self, mode: Mode) -> None:
+        """Makes the next stock run in this mode use a process that has run no other program."""
+        self.session.refresh(mode)
 
     def check_interruption(self) -> None:
         if self.interrupted.is_set():
             raise OutOfTime
-
-    def screening(self, screens: bool = True) -> "Examiner":
-        """One with the same session, that takes short cuts or does not."""
-        other = copy.copy(self)
-        other.screens = screens
-        return other
 
     def reference(self, graph: Graph | GraphReference, mode: Mode | None = None) -> GraphReference:
         baseline = self.framework.baseline_of(mode or self.baseline)
@@ -113,7 +129,10 @@ class Examiner:
                 return graph.under(allowances)
             graph = graph.graph
         if not graph.is_portable or baseline.contract.is_own_reference:
-            return NativeReference(graph.with_eager(self.eager) if self.eager else graph, self.session, baseline)
+            assert self.reference_session is not None
+            return NativeReference(
+                graph.with_eager(self.eager) if self.eager else graph, self.reference_session, baseline
+            )
         return PortableReference(graph, allowances)
 
     def _judge(self, reference: GraphReference, outcome: Outcome, mode: Mode, baseline: Outcome | None) -> Judgement:
@@ -133,132 +152,50 @@ class Examiner:
         """Runs the baseline, or the one that `mode` is compared with."""
         baseline = self.framework.baseline_of(mode or self.baseline)
         reference = self.reference(graph, baseline)
-        outcome = self.session.run(reference.graph, baseline)
-        on_cpu = self._on_cpu(reference.graph, baseline) if outcome.status == "ran" else None
+        outcome, twin = self.session.plain().run(reference.graph, baseline), self.session.cpu_twin(baseline)
+        on_cpu = twin.run(reference.graph, baseline) if twin and outcome.status == "ran" else None
         judgement = self._judge(reference, outcome, baseline, on_cpu)
         if judgement.verdict == "drift":
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
         return BaselineRun(reference, outcome, judgement, baseline, on_cpu)
-
-    def skip_baseline(self, reference: GraphReference, baseline: Mode) -> BaselineRun:
-        """As if the baseline had passed, for a graph that runs there only if an optimised mode fails on it."""
-        return BaselineRun(reference, Outcome("ran"), if_nothing_is_wrong(reference), baseline)
 
     def parse(self, text: str) -> Graph:
         """Native calls of this framework are typed by it. Those of another need the types that printed text has."""
         eager = self.eager
         return parse(text, eager_for=lambda call: eager if eager and call.dialect is eager.dialect else None)
 
-    def _on_cpu(self, graph: Graph, baseline: Mode) -> Outcome | None:
-        if self.session.on_cpu is None or "cpu" not in baseline.devices:
-            return None
-        self.session.on_cpu.deadline = self.session.deadline
-        return self.session.on_cpu.run(graph, baseline)
+    def baseline_for(self, baseline_run: BaselineRun, mode: Mode) -> BaselineRun:
+        """Gives this run of a baseline, or a new one if the mode is compared with another baseline."""
+        if baseline_run.mode.api is mode.api:
+            return baseline_run
+        return self.run_baseline(baseline_run.reference, mode)
 
-    def examine(self, graph: Graph, mode: Mode, *, rename: bool = False) -> JudgedRun:
-        return self.run_mode(self.run_baseline(graph, mode), mode, rename=rename)
+    def examine(self, graph: Graph, mode: Mode) -> JudgedRun:
+        return self.run_mode(self.run_baseline(graph, mode), mode)
 
-    def run_mode(self, baseline_run: BaselineRun, mode: Mode, *, rename: bool = False, keep: bool = False) -> JudgedRun:
-        baseline_run = self._for_mode(baseline_run, mode)
+    def run_mode(self, baseline_run: BaselineRun, mode: Mode) -> JudgedRun:
+        baseline_run = self.baseline_for(baseline_run, mode)
         # What the baseline lacks, the framework lacks. And without a baseline no other mode's refusal can be judged.
         if mode is baseline_run.mode or baseline_run.judgement.verdict in ("unsupported", ABORTED):
-            result = JudgedRun(baseline_run, mode, baseline_run.outcome, baseline_run.judgement)
-        else:
-            outcome = self.session.run(baseline_run.graph, mode, keep=keep, screen=self.screens)
-            result = self.judged(baseline_run, mode, outcome)
-        return self.with_other_names([result])[0] if rename else result
+            return JudgedRun(baseline_run, mode, baseline_run.outcome, baseline_run.judgement)
+        return self.judged(baseline_run, mode, self.session.run(baseline_run.graph, mode))
 
-    def _for_mode(self, baseline_run: BaselineRun, mode: Mode) -> BaselineRun:
-        return baseline_run if baseline_run.mode.api is mode.api else self.run_baseline(baseline_run.reference, mode)
-
-    def in_every_mode(self, graph: Graph, *, rename: bool = False) -> Iterator[JudgedRun]:
-        baseline_run = self.run_baseline(graph)
-        for mode in self.session.target.modes:
-            baseline_run = self._for_mode(baseline_run, mode)
-            yield self.in_windows(self.run_mode(baseline_run, mode, rename=rename))
-
-    def in_windows(self, result: JudgedRun) -> JudgedRun:
-        """For a deep graph that could not be checked sharply: the first short window of it that is wrong, if any is."""
-        baseline_run, judgement = result.baseline_run, result.judgement
-        if not is_deep(baseline_run.graph) or judgement.verdict not in _NOT_SHOWN_WRONG:
-            return result
-        if (result.resolution or 0) <= _SHARP_ENOUGH:
-            return result
-        if baseline_run.windows is None:
-            baseline_run.windows = [self.run_baseline(graph, result.mode) for graph in windows(baseline_run.graph)]
-        sound = [window for window in baseline_run.windows if window.outcome.status == "ran"]
-        checked = []
-        for start in range(0, len(sound), result.mode.scheduling.pack):
-            checked += self.run_pack(sound[start : start + result.mode.scheduling.pack], result.mode)
-        for window in checked:
-            if window.judgement.verdict in _WRONG_NUMBERS:
-                ops = window.baseline_run.graph.ops
-                detail = f"with only ops {ops[0].name} to {ops[-1].name}, on recorded values: {window.judgement.detail}"
-                return replace(window, judgement=replace(window.judgement, detail=detail))
-        right = sum(window.judgement.passed for window in checked)
-        remark = f"{right} of {len(baseline_run.windows)} short windows of the graph are right when run alone"
-        return replace(result, judgement=replace(judgement, detail="; ".join(filter(None, [judgement.detail, remark]))))
-
-    def run_pack(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
-        """A result for each graph, from as few compiles as their errors allow.
-
-        If they fail to run together though each half runs, the whole pack is one more result.
-        """
+    def run_pack(self, baseline_runs: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:
+        """Gives a result for each graph. If they fail together though each half runs, the pack is one more result."""
         if mode is self.framework.baseline_of(mode):
             return [self.run_mode(baseline_run, mode) for baseline_run in baseline_runs]
-        return self._split_until_run(
-            [self._for_mode(baseline_run, mode) for baseline_run in baseline_runs], mode, probe=probe
-        )
+        runs = [self.baseline_for(baseline_run, mode) for baseline_run in baseline_runs]
+        return self.judged_pack(runs, mode, run_packed(self.session, [run.graph for run in runs], mode))
 
-    def runs_apart(self, mode: Mode) -> bool:
-        """Whether the graphs of a pack stay programs of their own, so that an error in one costs the others nothing."""
-        return self.screens and mode.screening.defers and self.session.has_short_cuts(mode)
-
-    def renamed(self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, probe: bool = False) -> list[JudgedRun]:
-        """As `run_pack`, under other variable names and another hash seed."""
-        return self._split_until_run(baseline_runs, mode, renamed=True, probe=probe)
-
-    def with_own_names(self, renamed: JudgedRun) -> JudgedRun:
-        """For a result under other names. Only one that is wrong needs a run under the graph's own."""
-        if not renamed.judgement.is_reported:
-            return renamed
-        own = self.run_mode(renamed.baseline_run, renamed.mode)
-        return own if own.judgement.is_finding else _unless_name_dependent(own, renamed)
-
-    def with_other_names(self, results: Sequence[JudgedRun]) -> list[JudgedRun]:
-        """The results of one mode, where each that is right only under its own names becomes `name-dependent`."""
-        right = [
-            result.baseline_run
-            for result in results
-            if result.outcome.status == "ran" and not result.judgement.is_finding
-        ]
-        others = {id(one.baseline_run): one for one in self.renamed(right, results[0].mode)} if right else {}
-        return [_unless_name_dependent(result, others.get(id(result.baseline_run))) for result in results]
-
-    def _split_until_run(
-        self, baseline_runs: Sequence[BaselineRun], mode: Mode, *, renamed: bool = False, probe: bool = False
-    ) -> list[JudgedRun]:
-        hash_seed = OTHER_HASH_SEED if renamed else 0
-
-        def graphs_of(members: Sequence[BaselineRun]) -> list[Graph]:
-            return [under_other_names(member.graph) if renamed else member.graph for member in members]
-
-        def run(members: Sequence[BaselineRun]) -> Outcome:
-            return self.session.run(pack(graphs_of(members)), mode, hash_seed, screen=self.screens, probe=probe)
-
-        if self.runs_apart(mode):
-            outcomes = self.session.run_each(graphs_of(baseline_runs), mode, hash_seed, screen=True, probe=probe)
-            return [self.judged(run, mode, outcome) for run, outcome in zip(baseline_runs, outcomes, strict=True)]
+    def judged_pack(self, runs: Sequence[BaselineRun], mode: Mode, packed: Sequence[PackedOutcome]) -> list[JudgedRun]:
         results = []
-        for members, outcome in isolate_failures(baseline_runs, run):
-            if len(members) == 1:
-                results.append(self.judged(members[0], mode, outcome))
-            elif outcome.status == "ran":
-                parts = zip(members, _parts([member.graph for member in members], outcome), strict=True)
-                results += [self.judged(member, mode, part, members) for member, part in parts]
-            elif outcome.status in FAILED_TO_RUN and not renamed:
+        for one in packed:
+            members = [runs[place] for place in one.company]
+            if one.place is None:
                 whole = self.run_baseline(pack([member.graph for member in members]), mode)
-                results.append(self.judged(whole, mode, outcome))
+                results.append(self.judged(whole, mode, one.outcome))
+            else:
+                results.append(self.judged(runs[one.place], mode, one.outcome, members))
         return results
 
     def judged(
@@ -269,18 +206,3 @@ class Examiner:
         if outcome.logged and judgement.verdict == "error":
             outcome = outcome.logged
         return JudgedRun(baseline_run, mode, outcome, judgement, pack_members, mode_reference=reference)
-
-
-def _parts(graphs: Sequence[Graph], whole: Outcome) -> Iterator[Outcome]:
-    for number, calls in enumerate(unpack(graphs, whole.calls)):
-        activity = [note for note in whole.activity if is_of_member(note[1], number)]
-        yield Outcome("ran", calls, activity=activity, is_screened=whole.is_screened)
-
-
-def _unless_name_dependent(result: JudgedRun, other: JudgedRun | None) -> JudgedRun:
-    if other is None or not other.judgement.is_finding:
-        return result
-    theirs = other.judgement
-    detail = f"right as written, but {theirs.verdict} under other variable names and another hash seed: {theirs.detail}"
-    judgement = replace(theirs, verdict="name-dependent", detail=detail)
-    return replace(result, outcome=other.outcome, judgement=judgement, pack_members=(), renamed=other)

@@ -74,7 +74,9 @@ def self_test(examiner: Examiner, mode: Mode, *, probes: bool = False) -> None:
 
 
 def _run(examiner: Examiner, mode: Mode, expression: str, *, probe: bool) -> JudgedRun:
-    [result] = examiner.run_pack([examiner.run_baseline(control_for(mode, expression), mode)], mode, probe=probe)
+    [result] = examiner.asking(probes=probe).run_pack(
+        [examiner.run_baseline(control_for(mode, expression), mode)], mode
+    )
     result.outcome.check_machine()
     return result
 

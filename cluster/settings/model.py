@@ -255,6 +255,10 @@ class Settings(TomlModel):
     def drift(self) -> DriftRule:
         return DriftRule(self.drift_rtol, self.half_drift)
 
+    @property
+    def wants_drift(self) -> bool:
+        return self.hunt_drift or self.half_drift or self.drift_rtol is not None
+
     def probes(self, framework: Framework) -> bool:
         """Coverage is measured even without feedback, since it says what was tested."""
         return self.feedback or bool(framework.installation.covered_modules)

@@ -8,7 +8,6 @@ from cluster.jobs import ConfirmJob, FuzzJob, Job, QueuedJob, ShrinkJob
 from cluster.messages import Activity, Event, Evicted, InternalError, Located
 from cluster.settings.model import GRACE_SECONDS, Settings
 from cluster.worker.fuzzing import Fuzzer
-from cluster.worker.memory import MemoryKeeper
 from cluster.worker.search import Search
 from cluster.worker.tally import Tally
 from cluster.worker.targets import CannotRun, Targets
@@ -16,7 +15,7 @@ from cluster.worker.triage import Triage
 from corpus.store.finding import Finding
 from fuzzer.errors import DeviceError, InputError, MachineError
 from fuzzer.targets.patches.changes import changes_in, spans_of
-from fuzzer.targets.run.runner import OutOfTime, Runners
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.scratch import remove_abandoned
 from fuzzer.targets.target import find_mode
 from oracles.investigate.records import KnownBug
@@ -26,7 +25,7 @@ class Worker:
     def __init__(self, settings: Settings, campaign: str, gpu_share: float = 0) -> None:
         self._settings = settings
         self._targets, search = Targets(settings, gpu_share), Search(settings)
-        self._search, self._keeper = search, MemoryKeeper(settings.limits.worker_memory_gib * 2**30)
+        self._search = search
         self._tally = Tally(self._targets, search)
         self._triage = Triage(settings, campaign, self._targets, search, self._tally)
         self._fuzzer = Fuzzer(settings, campaign, self._targets, search, self._tally, self._triage)
@@ -34,7 +33,6 @@ class Worker:
     def prepare(self) -> Iterator[Event]:
         """Finds each target's environment. No framework starts until a job or a patch needs it."""
         remove_abandoned()
-        Runners.before_start = self._keeper.make_room
         yield from self._targets.install()
         if self._settings.diff:
             yield from self._locate_patch()
@@ -53,7 +51,6 @@ class Worker:
     def close(self) -> None:
         self._search.catalogues.close()
         self._targets.close()
-        Runners.before_start = None
 
     def learn(self, known: Sequence[KnownBug]) -> None:
         """May be called from another thread, in the middle of a job."""
@@ -62,7 +59,7 @@ class Worker:
     def work(self, job: Job, seconds_left: float) -> Iterator[Event]:
         """Runs a job. `seconds_left` is what remains of the campaign's time."""
         self._tally.holds_graphs = bool(self._settings.graphs)
-        self._keeper.make_room()
+        self._targets.resources.make_room()
         ends_at_finding = self._settings.stop_at_first and self._is_every_finding_new()
         for event in self._run(job, time.monotonic() + seconds_left):
             yield event
@@ -111,8 +108,7 @@ class Worker:
             yield from self._targets.start(at, [target.framework.baseline_of(modes[0]), *modes])
         if not self._targets.has(at, modes[0].name):
             return
-        examiner = self._targets.examiners[at]
-        examiner.session.deadline = ends_at + GRACE_SECONDS
+        examiner = self._targets.examiners[at].until(ends_at + GRACE_SECONDS)
         is_shrink = isinstance(job, ShrinkJob)
         yield Activity("shrinking" if is_shrink else "replaying", str(job))
         with self._tally.timing("shrink" if is_shrink else "replay"):

@@ -14,6 +14,7 @@ from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets
 from cluster.worker.triage import OUT_OF_TIME, Triage, trouble_in
+from cluster.worker.variants import Variant
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
@@ -25,9 +26,11 @@ from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import find_mode
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
-from oracles.investigate.hunt import differs_at_all, hunt
 from oracles.investigate.recognise import steered
+from oracles.packs import runs_apart
+from oracles.screens import skipped_baseline, with_real_baseline
 from oracles.verdicts import ABORTED, Judgement
+from oracles.windows import in_windows
 
 # Against the clock, packs start small, so that a short campaign judges something, and double while they run.
 FIRST_PACK = 16
@@ -48,7 +51,7 @@ class _Batch:
     baseline: Mode
     modes: Sequence[Mode]
     graphs: Sequence[Numbered]
-    rename: bool
+    variant: Variant
 
 
 class Fuzzer:
@@ -65,11 +68,12 @@ class Fuzzer:
         self._ends_at = ends_at
         self._triage.forget_found()
         given: list[Numbered] = [(None, parse(text)) for text in job.shared]
+        variant = Variant(job.varies_names, self._settings.hunt_drift)
         for assigned in job.targets:
             generated = yield from self._generated(job, assigned)
             # A graph that was given is one that somebody cares about, so it gets stock settings.
             for graphs_, screens in ((given, False), (generated, self._settings.screening and not job.stock)):
-                for batch in self._batches(assigned, graphs_, screens=screens, rename=job.varies_names):
+                for batch in self._batches(assigned, graphs_, screens=screens, variant=variant):
                     try:
                         yield from self._run_batch(batch)
                     except OutOfTime:
@@ -82,34 +86,32 @@ class Fuzzer:
     def _is_over(self) -> bool:
         return time.monotonic() > self._ends_at
 
-    @property
-    def _run_deadline(self) -> float:
-        """A gate finishes the compile that it has begun, since it may have seen that compile fail already."""
-        return self._ends_at + (self._settings.grace_seconds if self._settings.gate else 0)
-
     def _generated(self, job: FuzzJob, assigned: TargetModes) -> Generator[Event, None, list[Numbered]]:
         """The baseline starts first, since it is what gives native calls their types."""
         with self._tally.timing("start"):
             yield from self._targets.start(assigned.target, [self._settings.wanted[assigned.target].framework.baseline])
         if (examiner := self._targets.examiners.get(assigned.target)) is None:
             return []
-        examiner.session.deadline = self._ends_at
         with self._tally.timing("generate"):
             graphs = self._search.graphs(job, examiner, find_mode(examiner.framework, assigned.modes[0]))
         return list(zip(job.indices, graphs, strict=True))
 
     def _batches(
-        self, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool, rename: bool
+        self, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool, variant: Variant
     ) -> list[_Batch]:
         if not graphs or assigned.target not in self._targets.examiners:
             return []
-        examiner = self._targets.examiners[assigned.target].screening(screens)
+        examiner = self._targets.examiners[assigned.target].until(self._ends_at + self._settings.grace_seconds)
+        examiner = examiner.screening(screens)
+        # Only a gate finishes the compile that it has begun, since it may have seen that compile fail already.
+        if not self._settings.gate:
+            examiner = examiner.asking(deadline=self._ends_at)
         by_baseline: dict[str, list[Mode]] = {}
         for mode in (find_mode(examiner.framework, name) for name in assigned.modes):
             baseline = examiner.framework.baseline_of(mode)
             by_baseline.setdefault(baseline.name, []).extend([] if mode is baseline else [mode])
         return [
-            _Batch(assigned.target, examiner, find_mode(examiner.framework, baseline), modes, graphs, rename)
+            _Batch(assigned.target, examiner, find_mode(examiner.framework, baseline), modes, graphs, variant)
             for baseline, modes in by_baseline.items()
         ]
 
@@ -122,9 +124,8 @@ class Fuzzer:
                 yield from self._targets.start(batch.target, [mode])
             if not self._targets.has(batch.target, mode.name):
                 continue
-            if batch.examiner.session is not self._targets.examiners[batch.target].session:
+            if batch.examiner.session.target.device != self._targets.examiners[batch.target].session.target.device:
                 return  # the target has moved to the CPU, where the next job runs
-            batch.examiner.session.deadline = self._run_deadline
             yield Activity("fuzzing", key_of(batch.examiner, mode))
             if mode is batch.baseline:
                 baseline_runs = yield from self._baseline_runs(batch)
@@ -140,13 +141,13 @@ class Fuzzer:
             mode.contract.is_dynamic or not mode.needs.cpp_compiler for mode in modes
         )
         # Drift is a gap to the baseline, so whoever looks for it needs every run.
-        wants_drift = settings.hunt_drift or settings.half_drift or settings.drift_rtol is not None
-        is_lazy = bool(modes) and examiner.screens and examiner.framework.process.has_slow_baseline and not wants_drift
+        is_lazy = examiner.framework.process.has_slow_baseline and not settings.wants_drift
+        is_lazy = is_lazy and bool(modes) and examiner.session.request.screens
         baseline_runs = []
         for number, graph in self._steered(batch):
             with self._tally.timing("reference"):
-                # Drift is hunted exactly where rounding is amplified, and a graph that was given runs as it is.
-                only_sharp = number is not None and not settings.hunt_drift
+                # A graph that was given has no number, and runs as it is.
+                only_sharp = number is not None and batch.variant.wants_sharp_outputs
                 if number is not None and modes and all(mode.contract.holds_weights for mode in modes):
                     graph = with_same_weights(graph)
                 reference = prepared(examiner, batch.baseline, graph, resize=resize, only_sharp=only_sharp)
@@ -154,18 +155,18 @@ class Fuzzer:
                 yield from self._count_dropped(batch, reference)
                 continue
             with self._tally.timing_runs("baseline", examiner.session):
-                run = (examiner.skip_baseline if is_lazy else examiner.run_baseline)(reference, batch.baseline)
+                run = (skipped_baseline if is_lazy else examiner.run_baseline)(reference, batch.baseline)
             baseline_runs.append(replace(run, origin=number))
         return baseline_runs
 
     def _count_dropped(self, batch: _Batch, judgement: Judgement) -> Iterator[Event]:
-        """For a graph that has no call worth running."""
+        """Counts a graph that has no call worth running."""
         self._tally.stats.verdicts[batch.examiner.session.target.label, batch.baseline.name, judgement.verdict] += 1
         if judgement.verdict == ABORTED:
             yield InternalError(f"{key_of(batch.examiner, batch.baseline)}: {headline(judgement.detail)}")
 
     def _steered(self, batch: _Batch) -> Iterator[Numbered]:
-        """Away from the known issues that these modes have, unless that would lose the ops of --focus."""
+        """Cuts the known issues of these modes out of most graphs, unless that would lose the ops of --focus."""
         silenced, name = {issue.bucket for issue in self._settings.known}, batch.examiner.framework.name
         here = [bug for bug in self._triage.known if bug.bucket in silenced and bug.framework == name]
         here = [bug for bug in here if any(map(bug.shows_in, (batch.baseline, *batch.modes)))]
@@ -179,18 +180,21 @@ class Fuzzer:
     ) -> Iterator[Event | ConfirmJob]:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
         most = self._settings.pack or mode.scheduling.pack
-        sound = [run for run in baseline_runs if run.is_sound and (self._settings.hunt_drift or not _is_blind(run))]
-        is_apart = examiner.runs_apart(mode)
+        sound = [
+            run for run in baseline_runs if run.is_sound and not (batch.variant.wants_sharp_outputs and _is_blind(run))
+        ]
+        is_apart = runs_apart(examiner.session, mode)
+        probing = examiner.asking(probes=self._settings.probes(examiner.framework))
         for group in [sound] if is_apart else _groups(sound):
             while group and (are_suspects or not self._is_over):
                 size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
                 members, group, started = group[:size], group[size:], time.monotonic()
                 with self._tally.timing_runs("compile", examiner.session):
-                    results = self._run_pack(batch, mode, members)
+                    results = batch.variant.run_pack(probing, members, mode)
                 self._search.seconds_per_graph[key] = (time.monotonic() - started) / len(members)
                 self._pack_sizes[key] = most if is_apart else _next_pack_size(size, most, results)
                 with self._tally.timing_runs("baseline", examiner.session):
-                    results = [_with_real_baseline(examiner, result) for result in results]
+                    results = [with_real_baseline(examiner, result) for result in results]
                 if mode.screening.screens_for:
                     yield from self._pass_on_suspects(batch, mode, results)
                     continue
@@ -200,31 +204,20 @@ class Fuzzer:
     def _pass_on_suspects(
         self, batch: _Batch, screen: Mode, results: Sequence[JudgedRun]
     ) -> Iterator[Event | ConfirmJob]:
-        """Only the whole mode gives a graph a verdict of failure."""
+        """Runs what a screen has failed in the whole mode, since only that can give a verdict of failure."""
         yield from self._report(batch, [result for result in results if not result.judgement.is_reported])
         suspects = [result.baseline_run for result in results if result.judgement.is_reported]
         mode = find_mode(batch.examiner.framework, screen.screening.screens_for)
         if suspects:
             with self._tally.timing("start"):
                 yield from self._targets.start(batch.target, [mode])
-            batch.examiner.session.deadline = self._run_deadline
             yield from self._run_mode(batch, mode, suspects, are_suspects=True)
-
-    def _run_pack(self, batch: _Batch, mode: Mode, members: Sequence[BaselineRun]) -> list[JudgedRun]:
-        examiner, probe = batch.examiner, self._settings.probes(batch.examiner.framework)
-        if batch.rename and members[0].origin is not None:
-            # One set of generated names is as good as another, so one run is enough for a graph that passes.
-            results = list(map(examiner.with_own_names, examiner.renamed(members, mode, probe=probe)))
-        else:
-            results = examiner.run_pack(members, mode, probe=probe)
-            results = examiner.with_other_names(results) if batch.rename else results
-        return [_hunted(examiner, result) for result in results] if self._settings.hunt_drift else results
 
     def _report(self, batch: _Batch, results: Sequence[JudgedRun]) -> Iterator[Event | ConfirmJob]:
         """Counts the results of one mode, learns from them, and makes a job of each failure."""
         examiner = batch.examiner
         with self._tally.timing_runs("compile", examiner.session):
-            results = list(map(examiner.in_windows, results))
+            results = [in_windows(examiner, result) for result in results]
         self._tally.count(examiner.session, [result for result in results if not result.judgement.is_reported])
         with self._tally.timing("generate"):
             self._search.learn_from(examiner, results, self._triage.known)
@@ -234,10 +227,8 @@ class Fuzzer:
         for failure in (result for result in results if result.judgement.is_reported):
             yield ConfirmJob(batch.target, failure)
             yield Activity("fuzzing", key_of(examiner, failure.mode))
-        examiner.session.deadline = self._ends_at
         with self._tally.timing("confirm"), suppress(OutOfTime):  # the sample of passing graphs may be smaller
-            self._tally.stats.passing += list(self._sampler.sample(examiner, results))
-        examiner.session.deadline = self._run_deadline
+            self._tally.stats.passing += list(self._sampler.sample(examiner.asking(deadline=self._ends_at), results))
 
 
 def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:
@@ -248,25 +239,6 @@ def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:
     return size if errors == 1 else max(size // 2, 1)
 
 
-def _with_real_baseline(examiner: Examiner, result: JudgedRun) -> JudgedRun:
-    """Runs the baseline that was skipped, if this result needs it. Where that fails too, the result is its own."""
-    skipped = result.baseline_run
-    if not skipped.is_skipped or (result.outcome.status == "ran" and not result.judgement.is_reported):
-        return result
-    real = replace(examiner.run_baseline(skipped.reference, skipped.mode), origin=skipped.origin)
-    return replace(result, baseline_run=real) if real.is_sound else examiner.run_mode(real, real.mode)
-
-
-def _hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
-    is_promising = result.outcome.status == "ran" and not result.judgement.is_reported and differs_at_all(result)
-    is_promising = is_promising and not result.reference.is_native
-    found = hunt(examiner, result.baseline_run, result.mode) if is_promising else None
-    if found is None:
-        return result
-    found.baseline_run.origin = result.baseline_run.origin
-    return found
-
-
 def _is_blind(baseline_run: BaselineRun) -> bool:
     """Whether a generated graph could not be judged in any mode, whole or in windows."""
     if baseline_run.judgement.verdict != "inconclusive" or baseline_run.origin is None:
@@ -275,7 +247,7 @@ def _is_blind(baseline_run: BaselineRun) -> bool:
 
 
 def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
-    """Those that may share a pack. One gradient, break or change of sizes changes how a whole program is compiled."""
+    """Groups the graphs that may share a pack. One gradient, break or new size changes how a program is compiled."""
     groups: dict[object, list[BaselineRun]] = {}
     for run in baseline_runs:
         graph = run.graph

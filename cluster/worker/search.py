@@ -82,7 +82,11 @@ class Search:
             ]
             self._chooser.observe(framework.name, observations)
             if watched := examiner.session.watched:
-                self._chooser.observe_near(framework.name, observations, watched)
+                # A graph in a pack may not be the one that ran the patch's lines.
+                alone = {result.baseline_run.origin for result in results if not result.pack_members}
+                self._chooser.observe_near(
+                    framework.name, [one for one in observations if one.graph_index in alone], watched
+                )
 
     def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
         if result.baseline_run.origin is not None:

@@ -72,13 +72,13 @@ class Tally:
     @contextmanager
     def timing_runs(self, stage: str, session: Session) -> Iterator[None]:
         """The wait for the framework goes to `stage`, and the rest to judging."""
-        before = session.busy_seconds
+        before = session.resources.busy_seconds
         with self.timing("judge"):
             try:
                 yield
             finally:
-                self._add_seconds(stage, session.busy_seconds - before)
-                self._add_seconds("judge", before - session.busy_seconds)
+                self._add_seconds(stage, session.resources.busy_seconds - before)
+                self._add_seconds("judge", before - session.resources.busy_seconds)
 
     def _add_seconds(self, stage: str, seconds: float) -> None:
         self.stats.seconds[stage] = self.stats.seconds.get(stage, 0) + seconds

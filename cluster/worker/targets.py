@@ -6,14 +6,15 @@ from dataclasses import replace
 from cluster.jobs import TargetModes
 from cluster.messages import Activity, Doubt, Event, Ready
 from cluster.settings.model import Settings
-from cluster.worker.base import SessionWithBase, check_base
+from cluster.worker.base import check_base
 from fuzzer.errors import DeviceError, InputError, NoDevice
 from fuzzer.log import log
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.resources import Resources
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, find_builds, install_for
 from oracles.examiner import Examiner
-from oracles.investigate.against import modes_on_base
+from oracles.investigate.against import SessionWithBase, base_of, modes_on_base
 from oracles.selftest import RemovedMode, WrongResult, self_test, self_test_reference
 
 # A GPU may fail once for a reason that passes, such as another process's memory. Each try has a fresh runner.
@@ -27,8 +28,10 @@ class CannotRun(InputError):
 class Targets:
     def __init__(self, settings: Settings, gpu_share: float) -> None:
         self._settings, self._gpu_share = settings, gpu_share
+        limits = settings.limits
+        self.resources = Resources(int(limits.memory_gib * 2**30), limits.worker_memory_gib * 2**30, gpu_share)
         self.examiners: dict[int, Examiner] = {}  # by each target's place in the campaign
-        self._bases: dict[str, Examiner] = {}  # for --against, by the device of the targets that it is compared with
+        self._bases: dict[str, Session] = {}  # for --against, by the device of the targets that it is compared with
         self.versions: dict[str, str] = {}  # by the label of each target that has started
         self._started: set[tuple[int, str]] = set()
 
@@ -47,10 +50,10 @@ class Targets:
 
     def _check_base(self, at: int) -> None:
         examiner = self.examiners[at]
-        if examiner.against is None:
+        if (base := base_of(examiner)) is None:
             return
         try:
-            check_base(examiner.session, examiner.against.session, self._settings.diff)
+            check_base(examiner.session, base.session, self._settings.diff)
         except NoDevice as error:
             if self._settings.device != "auto":
                 raise CannotRun(str(error)) from None
@@ -58,8 +61,8 @@ class Targets:
             self._check_base(at)
 
     def close(self) -> None:
-        for examiner in [*self.examiners.values(), *self._bases.values()]:
-            examiner.session.close()
+        for session in [*self.sessions, *self._bases.values()]:
+            session.close()
 
     def has(self, at: int, mode: str) -> bool:
         return at in self.examiners and mode in (own.name for own in self.examiners[at].session.target.modes)
@@ -73,7 +76,6 @@ class Targets:
         """Self-tests a mode, on the base too. One that does not work is left out, unless it was asked for by name."""
         examiner = self.examiners[at].screening(self._settings.screening)
         label = examiner.session.target.label
-        examiner.session.deadline = None
         yield Activity("starting", f"{label}:{mode.name}")
         try:
             self._test_on_base(examiner, mode)
@@ -96,10 +98,9 @@ class Targets:
         self._started.add((at, mode.name))
 
     def _test_on_base(self, examiner: Examiner, mode: Mode) -> None:
-        """A base that is broken would share every failure, or none."""
-        if (base := examiner.against) is None:
+        """Self-tests the base, since a broken base would share every failure, or none."""
+        if (base := base_of(examiner)) is None:
             return
-        base.session.deadline = None
         for theirs in modes_on_base(base.session, examiner.framework.name, mode):
             try:
                 check(base, theirs)
@@ -112,7 +113,7 @@ class Targets:
         try:
             check(examiner, mode, probes=self._settings.probes(examiner.framework))
         except InputError as error:
-            if isinstance(error, RemovedMode) and examiner.against:
+            if isinstance(error, RemovedMode) and base_of(examiner):
                 yield Doubt(examiner.session.target.label, f"{mode.name} is gone, although the base has it")
             if not self._is_broken_by_patch(examiner, mode, error):
                 raise
@@ -125,7 +126,7 @@ class Targets:
         """In a gate, a mode that fails its self-test is what was looked for. The base has just passed that test."""
         if isinstance(error, RemovedMode | DeviceError) or mode is examiner.framework.baseline_of(mode):
             return False
-        if examiner.against is not None and examiner.against.framework.name == examiner.framework.name:
+        if (base := base_of(examiner)) and base.framework.name == examiner.framework.name:
             return True
         return bool(self._settings.diff) and isinstance(error, WrongResult)
 
@@ -140,19 +141,15 @@ class Targets:
         return install_for(target, builds, device)
 
     def _examiner_of(self, target: Installed) -> Examiner:
-        memory_limit, drift = int(self._settings.limits.memory_gib * 2**30), self._settings.drift
         if not self._settings.compared:
-            return Examiner(Session(target, memory_limit, self._gpu_share), drift)
+            return Examiner(Session(target, self.resources), self._settings.drift)
         if target.device not in self._bases:
             installed = self._installed(self._settings.compared[0], target.device)
-            self._bases[target.device] = Examiner(Session(installed, memory_limit, self._gpu_share), drift)
-        base = self._bases[target.device]
-        examiner = Examiner(SessionWithBase(target, memory_limit, self._gpu_share, base.session), drift)
-        examiner.against = base
-        return examiner
+            self._bases[target.device] = Session(installed, self.resources)
+        return Examiner(SessionWithBase(target, self._bases[target.device]), self._settings.drift)
 
     def _move_to_cpu(self, at: int, error: NoDevice) -> None:
-        """Its base moves with it."""
+        """Runs a target on the CPU from now on, and its base with it."""
         session = self.examiners[at].session
         session.close()
         self.examiners[at] = self._examiner_of(replace(session.target, device="cpu"))
@@ -201,7 +198,7 @@ def _leave_out_mode(session: Session, removed: Mode, error: InputError) -> Itera
 
 
 def check(examiner: Examiner, mode: Mode, *, probes: bool = False, has_passed: bool = False) -> None:
-    """As `self_test`. Raises DeviceError if the fault is the GPU's, and not the install's.
+    """Runs `self_test`, and raises DeviceError if the fault is the GPU's, and not the install's.
 
     It is the GPU's if the mode `has_passed` on it before, or if it runs there and gets the sums wrong.
     """

@@ -14,7 +14,7 @@ from corpus.store.rows import finding_of
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.signature import headline
 from oracles.examiner import Examiner, JudgedRun
-from oracles.investigate.against import OnBase, is_inherited, on_base
+from oracles.investigate.against import OnBase, base_of, is_inherited, on_base
 from oracles.investigate.confirm import ConfirmedFailure, rerun, shows_when_screened
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
@@ -36,8 +36,8 @@ class Triage:
 
     def confirm(self, job: ConfirmJob, ends_at: float) -> Iterator[Event]:
         """Settles a failure and counts it. A finding is yielded as soon as it is confirmed, and shrunk later."""
-        result, examiner = job.failure, self._targets.examiners[job.target]
-        examiner.session.deadline = ends_at + self._settings.grace_seconds
+        result = job.failure
+        examiner = self._targets.examiners[job.target].until(ends_at + self._settings.grace_seconds)
         yield Activity("confirming", key_of(examiner, result.mode))
         try:
             with self._tally.timing("confirm"):
@@ -56,7 +56,7 @@ class Triage:
 
     def _settle(self, examiner: Examiner, result: JudgedRun) -> Event | None:
         session, stats = examiner.session, self._tally.stats
-        there = on_base(examiner, result) if examiner.against else None
+        there = on_base(examiner, result) if base_of(examiner) else None
         if there is OnBase.NOT_RUN:
             return InternalError(f"{key_of(examiner, result.mode)} failed, and the base could not be run to compare")
         if there is OnBase.SAME_FAILURE:

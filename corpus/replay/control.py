@@ -15,6 +15,7 @@ from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Target, find_mode, install
 from oracles.examiner import Examiner, JudgedRun
+from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import ABORTED
 
 _FLAKY_TRIES = 20
@@ -23,13 +24,14 @@ _FLAKY_TRIES = 20
 def tried_again(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedRun:
     """Runs a finding in one mode. One pass says little of a flaky bug, so that is run in many fresh processes."""
     finding.check_can_run()
-    mode, rename = find_mode(examiner.framework, mode_name), finding.verdict == "name-dependent"
-    result = examiner.examine(finding.parsed, mode, rename=rename)
+    mode = find_mode(examiner.framework, mode_name)
+    examiner = varying_names(examiner, finding.verdict == NAME_DEPENDENT)
+    result = examiner.examine(finding.parsed, mode)
     for _ in range(_FLAKY_TRIES if finding.is_flaky else 0):
         if result.outcome.status != "ran" or result.judgement.is_reported:
             break
-        examiner.session.refresh(mode)
-        result = examiner.examine(finding.parsed, mode, rename=rename)
+        examiner.refresh(mode)
+        result = examiner.examine(finding.parsed, mode)
     return result
 
 

@@ -15,7 +15,9 @@ from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.target import Installed, find_mode, why_unavailable
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
+from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import FAILED_TO_RUN, FINDINGS, REPORTED, Judgement, Result, Unchecked
+from oracles.windows import in_every_mode
 
 CHANGES = ("failing-anew", "still-failing", "fixed", "still-passing", "not-run")
 
@@ -44,8 +46,8 @@ class Replayed:
 class Replayer:
     """Runs entries on one target."""
 
-    def __init__(self, examiner: Examiner, controls: Controls, *, rename: bool) -> None:
-        self._examiner, self._controls, self._rename = examiner, controls, rename
+    def __init__(self, examiner: Examiner, controls: Controls) -> None:
+        self._examiner, self._controls = examiner, controls
         self._target, self._version = examiner.session.target, examiner.session.version()
 
     def replay(self, entries: Sequence[Entry]) -> Iterator[Replayed]:
@@ -70,7 +72,9 @@ class Replayer:
 
     def _of_model(self, entry: Entry) -> Iterator[Replayed]:
         assert entry.model is not None
-        for result in model_results(self._examiner, entry.model, log.info, gradients=entry.with_gradients):
+        for result in model_results(
+            varying_names(self._examiner, False), entry.model, log.info, gradients=entry.with_gradients
+        ):
             replayed = self._replayed(entry, result.mode.name, result.judgement)
             yield replace(replayed, resolution=result.resolution, first_fault=result.first_fault)
 
@@ -105,11 +109,12 @@ class Replayer:
         examiner = self._examiner
         if isinstance(record, Passing) and record.framework == self._target.name:
             if own_mode:
-                yield examiner.examine(graph, own_mode, rename=self._rename)
+                yield examiner.examine(graph, own_mode)
             return
         finding = record if isinstance(record, Finding) else None
-        rename = self._rename or (finding is not None and finding.verdict == "name-dependent")
-        for result in examiner.in_every_mode(graph, rename=rename):
+        if finding and finding.verdict == NAME_DEPENDENT:
+            examiner = varying_names(examiner)
+        for result in in_every_mode(examiner, graph):
             if finding and finding.is_flaky and result.mode is own_mode:
                 yield tried_again(examiner, finding, finding.mode)
             else:

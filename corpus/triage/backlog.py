@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from corpus.store.finding import Finding
 from corpus.store.rows import shrunk_stage
-from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner
 from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
+from oracles.names import NAME_DEPENDENT, varying_names
 
 
 def shrink_stored(
@@ -28,10 +28,11 @@ def shrink_stored(
 
 
 def _shown_again(examiner: Examiner, finding: Finding) -> ConfirmedFailure | None:
-    mode, rename = find_mode(examiner.framework, finding.mode), finding.verdict == "name-dependent"
+    mode = find_mode(examiner.framework, finding.mode)
+    examiner = varying_names(examiner, finding.verdict == NAME_DEPENDENT)
     for attempt in range(CONFIRM_TRIES):
-        examiner.session.refresh(mode, OTHER_HASH_SEED if rename else 0)
-        result = examiner.examine(finding.parsed, mode, rename=rename)
+        examiner.refresh(mode)
+        result = examiner.examine(finding.parsed, mode)
         if result.judgement.is_reported:
             return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
     return None

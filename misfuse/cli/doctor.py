@@ -149,7 +149,7 @@ def _examined(target: Target, builds: Mapping[str, str], device: str, seconds: f
             state = "partly works" if any(problems.values()) else "works"
             row = _row(target, device, state, version=session.version(), python=session.target.python, modes=problems)
             if seconds:
-                session.deadline = started + seconds
+                examiner = examiner.until(started + seconds)
                 conformance = run_conformance(examiner, [mode for mode in modes if problems.get(mode.name, "") is None])
                 row |= vars(conformance) | {"seconds": round(time.monotonic() - started, 1)}
                 if conformance.not_reached:

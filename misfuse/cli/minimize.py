@@ -27,9 +27,11 @@ from misfuse.cli.output import command, counted, note, say, say_json
 from mutators.generate.drawn_values import is_from_a_model
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
-from oracles.investigate.minimize import SHRINK_SECONDS, time_limit
+from oracles.investigate.minimize import SHRINK_SECONDS, with_time_limit
 from oracles.investigate.narrow import is_long, narrowed
+from oracles.names import varying_names
 from oracles.verdicts import ABORTED, REPORTED
+from oracles.windows import in_every_mode
 
 
 def minimize(
@@ -73,7 +75,7 @@ def minimize(
             graph = model.as_graph().graph
         else:
             assert graph is not None
-            failing = _gravest(file, target, list(examiner.in_every_mode(graph, rename=vary_names)))
+            failing = _gravest(file, target, list(in_every_mode(varying_names(examiner, vary_names), graph)))
         with _stopping_gently(examiner):
             suspect = _narrowed(examiner, failing, model, seconds)
             if (failure := confirm(examiner, suspect)) is None:
@@ -107,8 +109,8 @@ def _narrowed(examiner: Examiner, failure: JudgedRun, model: Model | None, secon
     if not (model or is_long(failure.baseline_run.graph)):
         return failure
     shortest = failure
-    with suppress(OutOfTime), time_limit(examiner.session, seconds):
-        for shortest in narrowed(examiner, failure):
+    with suppress(OutOfTime):
+        for shortest in narrowed(with_time_limit(examiner, seconds), failure):
             note(f"It still fails in a stretch of {counted(len(shortest.baseline_run.graph.ops), 'op')}.")
         if model:
             note(f"In the model, {last_op(model, shortest.baseline_run.graph)}.")

@@ -1,14 +1,19 @@
 """Compares a failure with the base: the target of --against, which is usually a build without the user's patch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
 
+from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import Installed
 from oracles.examiner import Examiner, JudgedRun
+from oracles.names import suited_to
 from oracles.verdicts import ABORTED
 
 # For these verdicts, the wrong values themselves tell one failure from another.
@@ -26,8 +31,44 @@ class OnBase(Enum):
     NOT_RUN = auto()  # misfuse or the machine failed
 
 
+class SessionWithBase(Session):
+    """Runs a target that has a base. If the target refuses a graph that the base runs, that is an error."""
+
+    def __init__(self, target: Installed, base: Session) -> None:
+        super().__init__(target, base.resources)
+        self.base = base
+
+    def run_each(self, graphs: Sequence[Graph], mode: Mode, *, addition: str = "") -> list[Outcome]:
+        outcomes = super().run_each(graphs, mode, addition=addition)
+        if addition or not has_mode(self.base, self.target, mode):
+            return outcomes
+        return [self._unless_lost(graph, mode, outcome) for graph, outcome in zip(graphs, outcomes, strict=True)]
+
+    def _unless_lost(self, graph: Graph, mode: Mode, outcome: Outcome) -> Outcome:
+        if outcome.as_error is None:
+            return outcome
+        theirs = self.base.asking(deadline=self.request.deadline).run(graph, mode)
+        if theirs.status == "ran":
+            return replace(outcome.as_error, is_screened=outcome.is_screened)
+        return theirs if theirs.status == "aborted" else outcome
+
+
+def has_mode(base: Session, target: Installed, mode: Mode) -> bool:
+    """Whether the base is compared in this very mode. What another mode supports says nothing of this one."""
+    names = [theirs.name for theirs in modes_on_base(base, target.name, mode)]
+    return base.target.name == target.name and names == [mode.name]
+
+
+def base_of(examiner: Examiner) -> Examiner | None:
+    """Gives an examiner of the base, with the same deadline. Without --against there is none."""
+    session = examiner.session
+    if not isinstance(session, SessionWithBase):
+        return None
+    return Examiner(session.base, examiner.drift).until(session.request.deadline)
+
+
 def modes_on_base(base: Session, framework: str, mode: Mode) -> list[Mode]:
-    """The base's modes that a failure in this mode is compared with.
+    """Gives the base's modes that a failure in this mode is compared with.
 
     That is the same mode, unless the base is another framework or the user has named other modes for it.
     """
@@ -39,16 +80,15 @@ def modes_on_base(base: Session, framework: str, mode: Mode) -> list[Mode]:
 
 def is_inherited(examiner: Examiner, result: JudgedRun) -> bool:
     """Whether there is a base, and it has the same failure."""
-    return examiner.against is not None and on_base(examiner, result) is OnBase.SAME_FAILURE
+    return base_of(examiner) is not None and on_base(examiner, result) is OnBase.SAME_FAILURE
 
 
 def on_base(examiner: Examiner, result: JudgedRun) -> OnBase:
-    base = examiner.against
+    base = base_of(examiner)
     assert base is not None
-    base.session.deadline = examiner.session.deadline
     judgements = []
     for mode in modes_on_base(base.session, examiner.framework.name, result.mode):
-        theirs = base.examine(result.baseline_run.graph, mode, rename=bool(result.renamed))
+        theirs = suited_to(base, result).examine(result.baseline_run.graph, mode)
         if _is_same_failure(examiner, base, result, theirs):
             return OnBase.SAME_FAILURE
         judgements.append(theirs.judgement)

@@ -16,12 +16,13 @@ from fuzzer.targets.run.generated_code import generated_code
 from fuzzer.targets.run.runner import OutOfTime
 from oracles.envelope.interval import UNDEFINED, Interval
 from oracles.examiner import Examiner, JudgedRun
-from oracles.investigate.against import OnBase, on_base
+from oracles.investigate.against import OnBase, base_of, on_base
 from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.parts import find_parts
 from oracles.investigate.records import Blame
 from oracles.investigate.switches import find_switch
 from oracles.judge import permitted_at
+from oracles.names import renamed, suited_to
 from oracles.verdicts import FAILED_TO_RUN, Place
 
 _MOST_NODES = 24
@@ -31,8 +32,8 @@ def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()
     """`others` is gone through only if the baseline is wrong too, so it may start frameworks on demand."""
     found = Blame()
     with suppress(OutOfTime):
-        if examiner.against and on_base(examiner, result) is OnBase.PASSES:
-            found.passes_on = examiner.against.session.target.label
+        if (base := base_of(examiner)) and on_base(examiner, result) is OnBase.PASSES:
+            found.passes_on = base.session.target.label
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
             find_switch(examiner, result, found)
             find_parts(examiner, result, found)
@@ -41,9 +42,9 @@ def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
             _find_node(examiner, result, found)
         found.under_other_names = _under_other_names(examiner, result)
-        if (on_cpu := examiner.session.on_cpu) and "cpu" in result.mode.devices:
-            on_cpu.deadline = examiner.session.deadline
-            found.on_cpu = Examiner(on_cpu).examine(result.baseline_run.graph, result.mode).judgement.verdict
+        if twin := examiner.session.cpu_twin(result.mode):
+            on_cpu = suited_to(Examiner(twin), result).examine(result.baseline_run.graph, result.mode)
+            found.on_cpu = on_cpu.judgement.verdict
         is_portable = result.baseline_run.graph.is_portable
         for other in others if result.baseline_run.judgement.is_finding and is_portable else ():
             with suppress(InputError):  # another framework that does not start is no reason to lose this finding
@@ -54,7 +55,7 @@ def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()
 
 def _under_other_names(examiner: Examiner, result: JudgedRun) -> str:
     """Other names may fail too by chance. A graph that has kept odd names through shrinking gets a second trial."""
-    verdict = (result.renamed or examiner.renamed([result.baseline_run], result.mode)[0]).judgement.verdict
+    verdict = (result.renamed or renamed(examiner, [result.baseline_run], result.mode)[0]).judgement.verdict
     plain = with_plain_names(result.baseline_run.graph)
     if verdict == result.judgement.verdict and plain.digest != result.baseline_run.graph.digest:
         return examiner.examine(plain, result.mode).judgement.verdict

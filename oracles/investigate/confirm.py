@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.pack import pack
-from fuzzer.graph.rewrite.renaming import OTHER_HASH_SEED
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.against import is_inherited
 from oracles.investigate.records import Blame
+from oracles.names import suited_to
 
 CONFIRM_TRIES = 3
 # Reruns of a minimal graph in fresh runners: the few if it shows in each, and else the many.
@@ -36,7 +36,7 @@ class ConfirmedFailure:
 
 
 def is_same_failure(a: JudgedRun, b: JudgedRun) -> bool:
-    """The same verdict and error, and the baseline is as right or as wrong."""
+    """Whether both have one verdict and error, and their baselines are both right or both wrong."""
     return _identity(a) == _identity(b)
 
 
@@ -45,7 +45,7 @@ def _identity(result: JudgedRun) -> tuple[str, str, bool]:
 
 
 def confirm(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
-    """The failure, if it shows again in a fresh runner and the base does not have it too."""
+    """Gives the failure, if it shows again in a fresh runner and the base does not have it too."""
     outcome = rerun(examiner, suspect)
     return outcome if isinstance(outcome, ConfirmedFailure) else None
 
@@ -92,7 +92,7 @@ def _shown_again(examiner: Examiner, graph: Graph, suspect: JudgedRun, tries: in
 def shows_when_screened(examiner: Examiner, failure: JudgedRun) -> bool:
     if not failure.mode.screening.short_cuts or failure.judgement.verdict == "hang":
         return False
-    again = examiner.screening().run_mode(failure.baseline_run, failure.mode, rename=failure.renamed is not None)
+    again = suited_to(examiner, failure).screening().run_mode(failure.baseline_run, failure.mode)
     return is_same_failure(again, failure)
 
 
@@ -109,9 +109,9 @@ def count_hits(examiner: Examiner, failure: ConfirmedFailure) -> None:
 
 
 def rerun_in_fresh_runner(examiner: Examiner, graph: Graph, like: JudgedRun) -> JudgedRun:
-    rename = like.renamed is not None
-    examiner.session.refresh(like.mode, OTHER_HASH_SEED if rename else 0)
-    return examiner.screening(False).examine(graph, like.mode, rename=rename)
+    examiner = suited_to(examiner, like).screening(False)
+    examiner.refresh(like.mode)
+    return examiner.examine(graph, like.mode)
 
 
 def verdicts_of(result: JudgedRun) -> dict[str, str]:

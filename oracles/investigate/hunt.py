@@ -38,6 +38,16 @@ _EDGES: dict[str, Edge] = {
 }
 
 
+def hunted(examiner: Examiner, result: JudgedRun) -> JudgedRun:
+    """Gives a run of the same graph on inputs that make it drift, or else the result as it is."""
+    if result.outcome.status != "ran" or result.judgement.is_reported or result.reference.is_native:
+        return result
+    if not differs_at_all(result) or (found := hunt(examiner, result.baseline_run, result.mode)) is None:
+        return result
+    found.baseline_run.origin = result.baseline_run.origin
+    return found
+
+
 def differs_at_all(result: JudgedRun) -> bool:
     """Where a mode gives the baseline's very bits, it most likely computes the same way, and cannot drift."""
     pairs = zip(result.outcome.calls, result.baseline_run.outcome.calls, strict=False)
@@ -60,7 +70,7 @@ def hunt(examiner: Examiner, baseline_run: BaselineRun, mode: Mode) -> JudgedRun
         trial = examiner.run_baseline(with_calls(graph, calls), mode)
         if trial.outcome.status != "ran" or trial.reference.may_raise_reason:
             continue
-        result = examiner.run_mode(trial, mode, keep=True)
+        result = examiner.asking(keeps_compiled=True).run_mode(trial, mode)
         if result.judgement.is_reported or result.outcome.status != "ran":
             return result
         gaps = [

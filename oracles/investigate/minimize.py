@@ -2,18 +2,18 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
-from fuzzer.targets.run.session import Session
 from mutators.shrink.shrinker import Predicate, shrink
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
-from oracles.investigate.against import is_inherited
+from oracles.investigate.against import base_of, is_inherited
 from oracles.investigate.confirm import ConfirmedFailure, is_same_failure, rerun_in_fresh_runner, verdicts_of
+from oracles.packs import runs_apart
 
 SHRINK_SECONDS = 60
 # Candidates for one compile of an expensive mode. More would mostly be made obsolete by the first that fails.
@@ -23,14 +23,15 @@ _CHECK_SECONDS = 5
 
 
 def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHRINK_SECONDS) -> ConfirmedFailure:
-    """The simplest graph found in that time which fails in the same way, alone and in a fresh runner."""
+    """Gives the simplest graph found in that time which fails in the same way, alone and in a fresh runner."""
     steps: list[Graph] = []
     finished = False
-    with suppress(OutOfTime), time_limit(examiner.session, seconds):
-        examiner.check_interruption()
-        target = _in_cheapest_mode(examiner, failure.result)
-        trial = _in_screen(examiner, target) or target
-        steps.extend(shrink(failure.graph, _preferring_proof(examiner, trial), _batch(examiner, trial)))
+    with suppress(OutOfTime):
+        timed = with_time_limit(examiner, seconds)
+        timed.check_interruption()
+        target = _in_cheapest_mode(timed, failure.result)
+        trial = _in_screen(timed, target) or target
+        steps.extend(shrink(failure.graph, _preferring_proof(timed, trial), _batch(timed, trial)))
         finished = True
     with suppress(OutOfTime):
         for graph in _last_first(steps):
@@ -42,8 +43,8 @@ def minimize(examiner: Examiner, failure: ConfirmedFailure, seconds: float = SHR
 
 
 def _in_screen(examiner: Examiner, target: JudgedRun) -> JudgedRun | None:
-    """The same failure in a screen of its mode, where trials need no code generation."""
-    if not examiner.screens or examiner.against or target.renamed:
+    """Gives the same failure in a screen of its mode, where trials need no code generation."""
+    if not examiner.session.request.screens or base_of(examiner) or target.renamed:
         return None
     screens = (mode for mode in examiner.session.target.modes if mode.screening.screens_for == target.mode.name)
     results = (examiner.run_mode(target.baseline_run, screen) for screen in screens)
@@ -51,9 +52,12 @@ def _in_screen(examiner: Examiner, target: JudgedRun) -> JudgedRun | None:
 
 
 def _batch(examiner: Examiner, target: JudgedRun) -> int:
-    """Only a C++ compiler's start is worth sharing. And unless they run apart, one that raises spoils the others."""
+    """Gives the number of candidates for one compile.
+
+    Only a C++ compiler's start is worth sharing. Unless candidates run apart, one that raises spoils the others.
+    """
     status = target.outcome.status
-    can_share = status == "ran" or (status == "error" and examiner.runs_apart(target.mode))
+    can_share = status == "ran" or (status == "error" and runs_apart(examiner.session, target.mode))
     return SHRINK_PACK if can_share and target.mode.needs.cpp_compiler and not target.mode.screening.screens_for else 1
 
 
@@ -62,21 +66,15 @@ def _last_first(steps: Sequence[Graph]) -> list[Graph]:
     return [with_plain_names(steps[-1]), *reversed(steps)] if steps else []
 
 
-@contextmanager
-def time_limit(session: Session, seconds: float) -> Iterator[None]:
-    outer = session.deadline
-    session.deadline = min(time.monotonic() + seconds, outer - _CHECK_SECONDS if outer else float("inf"))
-    try:
-        yield
-    finally:
-        session.deadline = outer
+def with_time_limit(examiner: Examiner, seconds: float) -> Examiner:
+    return examiner.asking(deadline=min(time.monotonic() + seconds, examiner.session.request.deadline - _CHECK_SECONDS))
 
 
 def _in_cheapest_mode(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
     modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
     for mode in modes[1 : modes.index(result.mode)]:
-        other = examiner.run_mode(result.baseline_run, mode, rename=result.renamed is not None)
+        other = examiner.run_mode(result.baseline_run, mode)
         if is_same_failure(other, result) and not is_inherited(examiner, other):
             return other
     return result
@@ -105,7 +103,6 @@ def _failing_runs(examiner: Examiner, graphs: Sequence[Graph], target: JudgedRun
     candidates = (examiner.run_baseline(graph, target.mode) for graph in graphs)
     baseline_runs = [baseline_run for baseline_run in candidates if _may_fail_like(baseline_run, target)]
     results = _cheaply(examiner, baseline_runs, target.mode)
-    results = examiner.with_other_names(results) if target.renamed else results
     failing = [result for result in results if result.baseline_run.graph in graphs and is_same_failure(result, target)]
     return [result for result in failing if not is_inherited(examiner, result)]
 
@@ -117,7 +114,7 @@ def _cheaply(examiner: Examiner, baseline_runs: Sequence[BaselineRun], mode: Mod
     if count < 3:
         return examiner.run_pack(baseline_runs, mode)
     results = [
-        examiner.run_mode(baseline_run, mode, keep=True)
+        examiner.asking(keeps_compiled=True).run_mode(baseline_run, mode)
         for baseline_run in baseline_runs
         if baseline_run.graph.structure_digest == program
     ]

@@ -7,6 +7,7 @@ from fuzzer.graph.regions import is_straight
 from mutators.shrink.halving import halved
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import is_same_failure
+from oracles.names import suited_to
 
 # The shrinker's own passes try each op in turn, which is quick enough below this.
 _MANY_OPS = 12
@@ -23,7 +24,7 @@ def narrowed(examiner: Examiner, failure: JudgedRun) -> Iterator[JudgedRun]:
     def fails(graph: Graph) -> bool:
         nonlocal latest
         examiner.check_interruption()
-        latest = examiner.examine(graph, failure.mode, rename=failure.renamed is not None)
+        latest = suited_to(examiner, failure).examine(graph, failure.mode)
         return is_same_failure(latest, failure)
 
     for _ in halved(failure.baseline_run.graph, fails):

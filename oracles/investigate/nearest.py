@@ -32,7 +32,7 @@ def nearest_passing(examiner: Examiner, result: JudgedRun) -> str:
         baseline_run = examiner.run_baseline(others[other], result.mode)
         if baseline_run.judgement.verdict != "ok":
             continue
-        if examiner.run_mode(baseline_run, result.mode, rename=result.renamed is not None).judgement.verdict == "ok":
+        if examiner.run_mode(baseline_run, result.mode).judgement.verdict == "ok":
             return other
         if (trials := trials + 1) == _MOST_TRIALS:
             break

@@ -9,6 +9,7 @@ from oracles.investigate.confirm import ConfirmedFailure, count_hits, shows_when
 from oracles.investigate.minimize import minimize
 from oracles.investigate.refine import amplify_error, incidental_ops, root_cause, run_other_modes
 from oracles.investigate.witnesses import witnesses
+from oracles.names import suited_to
 
 
 def investigate(
@@ -17,8 +18,9 @@ def investigate(
     """Shrinks and blames a failure. Returns None if there was no time to make it any smaller.
 
     With `follow_cause`, the verdict may change to that of an earlier fault, which this failure only follows from.
-    When the session's deadline passes, the remaining steps leave their fields empty.
+    When the examiner's deadline passes, the remaining steps leave their fields empty.
     """
+    examiner = suited_to(examiner, failure.result)
     # Trials take short cuts if the failure survives them. Whatever is stored or blamed has run without.
     trials = examiner
     with suppress(OutOfTime):

@@ -8,6 +8,7 @@ from fuzzer.graph.rewrite.subgraphs import cut
 from mutators.shrink.structure import tried
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
+from oracles.names import suited_to
 
 
 def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug]) -> KnownBug | JudgedRun:
@@ -25,7 +26,7 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
         if one.signature or not one.shows_in(suspect.mode) or not _could_cause(one.verdict, judgement.verdict):
             continue
         for graph in _without_pattern(suspect.baseline_run.graph, one.pattern):
-            rest = examiner.examine(graph, suspect.mode, rename=suspect.renamed is not None)
+            rest = suited_to(examiner, suspect).examine(graph, suspect.mode)
             # What is left must be shown right. If it could not be checked, it may hold another bug.
             if rest.judgement.is_right and not judgement.verdict == rest.judgement.verdict == "drift":
                 return one

@@ -85,7 +85,7 @@ def run_other_modes(examiner: Examiner, failure: ConfirmedFailure) -> None:
     with suppress(OutOfTime):
         for mode in modes:
             if mode.name not in failure.verdicts:
-                result = examiner.run_mode(failure.result.baseline_run, mode, rename=failure.result.renamed is not None)
+                result = examiner.run_mode(failure.result.baseline_run, mode)
                 failure.verdicts[mode.name] = result.judgement.verdict
     failure.verdicts = {mode.name: failure.verdicts[mode.name] for mode in modes if mode.name in failure.verdicts}
 

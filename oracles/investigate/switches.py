@@ -16,7 +16,7 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
     for switch in failure.mode.switches:
         if examiner.session.target.device not in switch.mode.devices:
             continue
-        trial = examiner.run_mode(failure.baseline_run, switch.mode, rename=failure.renamed is not None)
+        trial = examiner.run_mode(failure.baseline_run, switch.mode)
         if is_cured(trial, failure):
             found.switches_tried.append(switch.label)
             found.switch, found.switch_id = switch.label, switch.id
@@ -36,7 +36,7 @@ def is_cured(trial: JudgedRun, failure: JudgedRun) -> bool:
 
 def _is_broken(examiner: Examiner, switch: Switch, *, is_suspect: bool) -> bool:
     """Whether this version of the framework rejects the switch, or does not know it. The user is told once."""
-    problems = examiner.switch_problems
+    problems = examiner.session.switch_problems
     if switch.id not in problems:
         problems[switch.id] = unknown_switch_problem(examiner, switch)
     if is_suspect and not problems[switch.id]:

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import islice
 
 from fuzzer.targets.frameworks import QUICKEST_FIRST, real_frameworks
+from fuzzer.targets.run.resources import Resources
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, device_for, existing_python
 from oracles.examiner import Examiner
@@ -15,16 +16,14 @@ MOST_WITNESSES = 2
 
 
 def witnesses(accused: Examiner) -> Iterator[Examiner]:
-    """Some that are installed already. Each starts when it is first asked, and ends with this process."""
+    """Yields some installed frameworks. Each starts when it is first asked, and ends with this process."""
     for target in islice(_peers(accused.session.target), MOST_WITNESSES):
-        session = _session(target)
-        session.deadline = accused.session.deadline
-        yield Examiner(session)
+        yield Examiner(_session(target, accused.session.resources)).until(accused.session.request.deadline)
 
 
 @cache
-def _session(target: Installed) -> Session:
-    session = Session(target)
+def _session(target: Installed, resources: Resources) -> Session:
+    session = Session(target, resources)
     atexit.register(session.close)
     return session
 

@@ -20,7 +20,6 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from misfuse.cli.display import Display
-from oracles.examiner import Examiner
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import Judgement
 from tests.support import builds
@@ -116,7 +115,9 @@ def test_too_few_graphs_give_status_4_unless_that_is_allowed(gate):
 
 @pytest.mark.parametrize("verdict", ["inconclusive", "undefined"])
 def test_graphs_that_could_not_be_judged_do_not_count(gate, monkeypatch, verdict):
-    monkeypatch.setattr(Examiner, "in_windows", lambda _, result: replace(result, judgement=Judgement(verdict)))
+    monkeypatch.setattr(
+        "cluster.worker.fuzzing.in_windows", lambda _, result: replace(result, judgement=Judgement(verdict))
+    )
     done = gate("-t", "canary:clean")
     assert (done.returncode, json_lines(done)[-1]["verdicts"]["canary:clean"]) == (4, {verdict: 6})
     assert verdict in json_lines(done)[-1]["unchecked"][0]["why"]

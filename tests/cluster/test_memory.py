@@ -9,12 +9,10 @@ from cluster.jobs import FuzzJob, TargetModes
 from cluster.messages import BatchStats, Evicted, InternalError
 from cluster.settings.model import Settings
 from cluster.worker import Worker
-from fuzzer.targets.run.runner import Runners
 
 
 @pytest.mark.parametrize(("gibibytes", "evicts"), [(0.25, True), (100, False)])
-def test_idle_fork_servers_are_evicted_and_start_again_when_needed(gibibytes, evicts, monkeypatch):
-    monkeypatch.setattr(Runners, "_all", type(Runners._all)())  # those of other tests are not this worker's
+def test_idle_fork_servers_are_evicted_and_start_again_when_needed(gibibytes, evicts):
     builds = dict.fromkeys("abcd", sys.executable)
     targets = [f"canary@{name}:clean" for name in builds]
     settings = Settings.checked(
@@ -24,6 +22,7 @@ def test_idle_fork_servers_are_evicted_and_start_again_when_needed(gibibytes, ev
         events = list(worker.prepare())
         for at in (0, 1, 2, 3, 0):
             events += worker.work(FuzzJob(range(2), (TargetModes(at, ("clean",)),)), 60)
-        assert (len(Runners.by_last_use()), Evicted(0) in events) == ((3, True) if evicts else (4, False))
+        alive = [runners for runners in worker._targets.resources._started if runners.alive]
+        assert (len(alive), Evicted(0) in events) == ((3, True) if evicts else (4, False))
     assert not any(isinstance(event, InternalError) for event in events)
     assert sum(event.verdicts["canary@a", "clean", "ok"] for event in events if isinstance(event, BatchStats)) == 4

@@ -12,6 +12,8 @@ from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
 from fuzzer.targets.mode import Contract
 from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.runner import OutOfTime
+from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode
 from oracles.investigate.hunt import hunt
 from oracles.judge import judge
@@ -41,6 +43,20 @@ def test_a_deterministic_modes_refusal_is_unsupported(canary):
         ).judgement.verdict
         == "unsupported"
     )
+
+
+def test_the_lines_that_a_pack_reaches_go_to_its_graphs(canary, monkeypatch):
+    run, reached = Session.run, ["compiler.py:1,2"]
+    runs = [canary.run_baseline(with_x(f"output({op}(x))")) for op in ("sin", "cos")]
+    monkeypatch.setattr(Session, "run", lambda *arguments: replace(run(*arguments), blocks=reached))
+    results = canary.run_pack(runs, find_mode(canary.framework, "clean"))
+    assert [(len(result.pack_members), result.outcome.blocks) for result in results] == [(2, reached)] * 2
+
+
+def test_a_request_reaches_the_baseline_and_leaves_its_examiner_as_it_was(canary):
+    with pytest.raises(OutOfTime):
+        canary.asking(deadline=0).run_baseline(with_x("output(-x)"))
+    assert canary.run_baseline(with_x("output(-x)")).judgement.verdict == "ok"
 
 
 def test_a_second_call_must_not_change_the_first_calls_outputs(canary):

@@ -13,6 +13,7 @@ from oracles.judge import judge, resolution
 from oracles.portable import PortableReference
 from oracles.statistical import summation
 from oracles.verdicts import Place
+from oracles.windows import in_windows
 from tests.support.helpers import evaluated, findings_of, json_lines, misfuse, outcome_of, run_script
 
 WIDTH = 24
@@ -128,8 +129,8 @@ def test_short_windows_give_a_deep_graph_in_a_half_type_its_power(canary):
     baseline_run = canary.run_baseline(mlp(14, "float16", middle="abs(h)"))
     right, wrong = (canary.run_mode(baseline_run, with_faulty_abs(canary, factor)) for factor in (1, 1.02))
     assert not wrong.judgement.is_finding
-    assert not canary.in_windows(right).judgement.is_finding
-    assert canary.in_windows(wrong).judgement.verdict == "wrong-value"
+    assert not in_windows(canary, right).judgement.is_finding
+    assert in_windows(canary, wrong).judgement.verdict == "wrong-value"
 
 
 def test_shrinking_turns_a_statistical_finding_into_a_bound_and_both_have_scripts(examiner_of, tmp_path):

@@ -35,6 +35,7 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import find_mode
 from misfuse.cli.main import main
 from oracles.investigate.confirm import confirm
+from oracles.names import varying_names
 
 ROOT = Path(__file__).parents[2]
 CORPORA = ROOT / "tests" / "corpora"
@@ -90,9 +91,7 @@ def check_table(request, page, rows):
 
 
 def result_in(examiner, graph, mode):
-    return examiner.run_mode(
-        examiner.run_baseline(graph), find_mode(examiner.framework, mode), rename=mode == "name_clobber"
-    )
+    return varying_names(examiner, mode == "name_clobber").examine(graph, find_mode(examiner.framework, mode))
 
 
 def findings_of(examiner, graph, mode):

@@ -1,12 +1,12 @@
 """The runners of one fork server: sends them programs, limits them, and replaces them."""
 
+import math
 import select
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
-from weakref import WeakSet
+from typing import Any
 
 import psutil
 
@@ -66,25 +66,13 @@ class Runners:
     warm while failures are confirmed in fresh ones.
     """
 
-    # All of a process's sessions share its memory, so these are for the whole process.
-    before_start: ClassVar[Callable[[], None] | None] = None
-    _all: ClassVar["WeakSet[Runners]"] = WeakSet()
-
     def __init__(self, python: str, environment: Mapping[str, str], memory_limit: int = MEMORY_LIMIT) -> None:
-        if Runners.before_start:
-            Runners.before_start()
-        self._used_at = time.monotonic()
+        self.used_at = time.monotonic()
         self.memory_limit = memory_limit
         self.server = ForkServer(python, environment)
         self._prepared: dict[str, Any] = {}
         self._runners: dict[bool, _Runner] = {}  # by whether it screens
         self._busy_seconds = 0.0
-        self._all.add(self)
-
-    @classmethod
-    def by_last_use(cls) -> list["Runners"]:
-        """Those that are alive. Whoever uses one that was closed meanwhile starts another."""
-        return sorted((one for one in cls._all if one.alive), key=lambda one: one._used_at)
 
     @property
     def alive(self) -> bool:
@@ -92,7 +80,7 @@ class Runners:
 
     def prepare(self, source: str) -> Any:
         """Runs `source` once in the fork server, for all later runners to inherit. Gives its variable `answer`."""
-        self._used_at = time.monotonic()
+        self.used_at = time.monotonic()
         if source not in self._prepared:
             self._retire_all()
             self._prepared[source] = self.server.execute(source)
@@ -104,7 +92,7 @@ class Runners:
         request: dict[str, Any],
         arrays: Sequence[Array],
         timeout: float,
-        deadline: float | None = None,
+        deadline: float = math.inf,
         *,
         screening: bool = False,
         state: str = "",
@@ -157,12 +145,12 @@ class Runners:
         for screening in list(self._runners):
             self.retire(screening=screening)
 
-    def _read(self, runner: _Runner, count: int, hang_at: float, deadline: float | None) -> bytes:
+    def _read(self, runner: _Runner, count: int, hang_at: float, deadline: float) -> bytes:
         poller = select.poll()
         poller.register(runner.channel, select.POLLIN)
         while not poller.poll(POLL_SECONDS * 1000):
             now = time.monotonic()
-            if deadline is not None and now > deadline:
+            if now > deadline:
                 raise OutOfTime
             if runner.memory() > self.memory_limit:
                 raise _Stop("memory")

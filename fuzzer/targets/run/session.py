@@ -1,9 +1,10 @@
 """A framework, ready to run graphs in any of its modes."""
 
+import copy
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +23,9 @@ from fuzzer.targets.install.machine import gpu_mebibytes
 from fuzzer.targets.install.packages import folder_with
 from fuzzer.targets.run.fork_server import ServerKilled
 from fuzzer.targets.run.outcome import Outcome, after_death, machine_fault, outcome_of
-from fuzzer.targets.run.runner import MEMORY_LIMIT, Died, OutOfTime, Runners
+from fuzzer.targets.run.request import Request
+from fuzzer.targets.run.resources import Resources
+from fuzzer.targets.run.runner import Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import Installed, Target, find_builds
 
@@ -44,22 +47,37 @@ def timeout_for(graphs: Sequence[Graph], mode: Mode) -> float:
 class Session:
     """Owns the runners of one installed framework: one for each set of environment variables that its modes need."""
 
-    def __init__(self, target: Installed, memory_limit: int = MEMORY_LIMIT, gpu_share: float = 1) -> None:
+    def __init__(self, target: Installed, resources: Resources | None = None) -> None:
         self.target = target
         self.framework = target.framework
-        self.deadline: float | None = None  # on time.monotonic(); past it, `run` raises OutOfTime
-        self.busy_seconds = 0.0  # spent waiting for programs
+        self.resources = resources or Resources()
+        self.request = Request()
         self.covered: set[str] = set()  # the blocks of the compiler's code that probed programs ran
         self.statements: dict[str, list[int]] = {}  # for each of the compiler's files, the lines that could run
         self.watched: Sequence[Span] = ()  # code whose blocks are reported for every program, and not only the first
         self.reaching_modes: set[str] = set()  # those in which some of that code has run
-        self._memory_limit = memory_limit
+        self.switch_problems: dict[str, str | None] = {}  # by id, for the switches that blame has checked
         self._broken_short_cuts: set[str] = set()
         self._runners: dict[tuple[tuple[str, str], ...], Runners] = {}
-        self._setup = _gpu_limit(self.framework, gpu_share) if target.device == "cuda" else ""
+        self._setup = _gpu_limit(self.framework, self.resources.gpu_share) if target.device == "cuda" else ""
         self._proof = _device_proof(self.framework)
-        # The same install without the GPU, whose results the GPU's are compared with.
-        self.on_cpu = Session(replace(target, device="cpu"), memory_limit) if target.device == "cuda" else None
+        self._cpu_twin = Session(replace(target, device="cpu"), self.resources) if target.device == "cuda" else None
+
+    def asking(self, **changes: Any) -> Self:
+        """Gives a session whose `Request` has these changes. The two share their runners and all that they learn."""
+        other = copy.copy(self)
+        other.request = replace(self.request, **changes)
+        return other
+
+    def plain(self) -> Self:
+        """Gives a session that keeps only the deadline of this one's request."""
+        return self.asking(**vars(Request(self.request.deadline)))
+
+    def cpu_twin(self, mode: Mode) -> "Session | None":
+        """Gives the same install without its GPU, to compare with. There is none on a CPU, or for a GPU-only mode."""
+        if self._cpu_twin is None or "cpu" not in mode.devices:
+            return None
+        return self._cpu_twin.asking(deadline=self.request.deadline)
 
     def __enter__(self) -> "Session":
         return self
@@ -70,8 +88,8 @@ class Session:
     def close(self) -> None:
         while self._runners:
             self._runners.popitem()[1].close()
-        if self.on_cpu:
-            self.on_cpu.close()
+        if self._cpu_twin:
+            self._cpu_twin.close()
 
     @property
     def was_evicted(self) -> bool:
@@ -93,7 +111,7 @@ class Session:
         log.warning(f"{message}: {headline(problem)[:200]}")
 
     def commit(self) -> str:
-        """The one that the framework says it was built from, or else that of the checkout which it is imported from."""
+        """Gives the commit that the framework says it was built from, or else that of the checkout it lies in."""
         framework = self.framework
         module, commit = framework.module, framework.installation.commit
         question = f"import {module}\nanswer = {_DESCRIBE}.commit_of({module}, lambda: {commit})"
@@ -105,7 +123,7 @@ class Session:
         return str(self.start(self.framework.baseline).prepare(f"import {module}\nanswer = {module}.__version__"))
 
     def system(self) -> str:
-        """What else a bug report must name."""
+        """Describes the system, as far as a bug report must name it."""
         return str(self.start(self.framework.baseline).prepare(f"answer = {_DESCRIBE}.system()"))
 
     def check_device(self) -> None:
@@ -114,7 +132,7 @@ class Session:
             raise NoDevice(f"{self.target.label} sees no CUDA device: {problem}.{needs} Or use --device cpu.")
 
     def _why_no_gpu(self) -> str:
-        """Asked of a runner, since a process that has touched CUDA cannot be forked."""
+        """Asks a runner why there is no GPU, since a process that has touched CUDA cannot be forked."""
         question = f"assert {self.framework.has_cuda}, 'it reports none'"
         source = f"{imports_for(self.framework, 'cuda')}\n{question}\ndef run(calls): return []"
         runners = self.start(self.framework.baseline)
@@ -127,9 +145,10 @@ class Session:
         error = answer["replies"][0].get("error", "").removeprefix("AssertionError: ")
         return " ".join(error.split())[:400].rstrip(".")
 
-    def start(self, mode: Mode, hash_seed: int = 0) -> Runners:
-        """The runners for this mode, with the framework imported. Raises MachineError, or else InputError."""
-        environment = {**environment_of(self.framework, mode, self.target.device), "PYTHONHASHSEED": str(hash_seed)}
+    def start(self, mode: Mode) -> Runners:
+        """Gives the runners for this mode, with the framework imported. Raises MachineError, or else InputError."""
+        environment = dict(environment_of(self.framework, mode, self.target.device))
+        environment["PYTHONHASHSEED"] = str(self.request.hash_seed)
         key = tuple(sorted(environment.items()))
         if key not in self._runners or not self._runners[key].alive:
             self._replace_runner(key, environment)
@@ -150,45 +169,22 @@ class Session:
     def _replace_runner(self, key: tuple[tuple[str, str], ...], environment: Mapping[str, str]) -> None:
         if key in self._runners:
             self._runners.pop(key).close()
-        self._runners[key] = Runners(self.target.python, environment, self._memory_limit)
+        self._runners[key] = self.resources.start_runners(self.target.python, environment)
 
-    def refresh(self, mode: Mode, hash_seed: int = 0) -> None:
-        """The next program in this mode runs in a process that has run no other."""
-        self.start(mode, hash_seed).retire()
+    def refresh(self, mode: Mode) -> None:
+        """Makes the next stock run in this mode use a process that has run no other."""
+        self.start(mode).retire()
 
-    def run(
-        self,
-        graph: Graph,
-        mode: Mode,
-        hash_seed: int = 0,
-        *,
-        keep: bool = False,
-        screen: bool = False,
-        probe: bool = False,
-        addition: str = "",
-    ) -> Outcome:
-        """With `keep`, a run of the same program on other values reuses the compiled function.
+    def run(self, graph: Graph, mode: Mode, *, addition: str = "") -> Outcome:
+        """Runs a graph as `self.request` says. `addition` is source text that follows the program's own."""
+        return self.run_each([graph], mode, addition=addition)[0]
 
-        With `screen`, the mode takes its short cuts. `addition` is source text that follows the program's own.
-        """
-        return self.run_each([graph], mode, hash_seed, keep=keep, screen=screen, probe=probe, addition=addition)[0]
-
-    def run_each(
-        self,
-        graphs: Sequence[Graph],
-        mode: Mode,
-        hash_seed: int = 0,
-        *,
-        keep: bool = False,
-        screen: bool = False,
-        probe: bool = False,
-        addition: str = "",
-    ) -> list[Outcome]:
-        """Each as a program of its own, and all in one request, so that short cuts can compile them together."""
-        screen = screen and self.has_short_cuts(mode)
+    def run_each(self, graphs: Sequence[Graph], mode: Mode, *, addition: str = "") -> list[Outcome]:
+        """Runs each graph as its own program. They are sent at once, so that short cuts can compile them together."""
+        screen, probe = self.screens(mode), self.request.probes
         setup = self._setup if self._is_on_gpu(mode) else ""
         options = {
-            "keep": keep,
+            "keep": self.request.keeps_compiled,
             "setup": f"{setup}\n{mode.screening.short_cuts}" if screen else setup,
             "probe": mode.instruments.probe if probe else "",
             "covered_modules": self.framework.installation.covered_modules if probe else "",
@@ -196,22 +192,24 @@ class Session:
         }
         emitted = [self._emit(graph, mode, addition) for graph in graphs]
         outcomes = {at: refusal for at, refusal in enumerate(emitted) if isinstance(refusal, Outcome)}
-        jobs = {at: (graphs[at], program) for at, program in enumerate(emitted) if isinstance(program, Script)}
-        while left := {at: job for at, job in jobs.items() if at not in outcomes}:
-            runners, started = self._ready(mode, hash_seed, options["covered_modules"]), time.monotonic()
+        scripts = {at: (graphs[at], program) for at, program in enumerate(emitted) if isinstance(program, Script)}
+        while left := {at: pair for at, pair in scripts.items() if at not in outcomes}:
+            runners, started = self._ready(mode, options["covered_modules"]), time.monotonic()
             try:
-                ended = self._run_jobs(runners, left, mode, options, screen=screen)
+                ended = self._run_scripts(runners, left, mode, options, screen=screen)
                 if any(outcome.is_machine_fault for outcome in ended.values()):
                     runners.start_afresh()  # a compiler remembers its failures, and trusts its half-written files
             except MisfuseError as error:
                 ended = dict.fromkeys(left, _after_loss(error))
             finally:
-                self.busy_seconds += time.monotonic() - started
+                self.resources.busy_seconds += time.monotonic() - started
             outcomes |= {at: replace(ended[at], is_screened=screen) for at in ended}
         return [outcomes[at] for at in range(len(graphs))]
 
-    def has_short_cuts(self, mode: Mode) -> bool:
-        return bool(mode.screening.short_cuts) and mode.screening.short_cuts not in self._broken_short_cuts
+    def screens(self, mode: Mode) -> bool:
+        """Whether a run in this mode takes short cuts: they were asked for, and the mode has some that work."""
+        short_cuts = mode.screening.short_cuts
+        return self.request.screens and bool(short_cuts) and short_cuts not in self._broken_short_cuts
 
     def _emit(self, graph: Graph, mode: Mode, addition: str) -> Script | Outcome:
         try:
@@ -226,10 +224,10 @@ class Session:
     def _is_on_gpu(self, mode: Mode) -> bool:
         return mode.runs_on(self.target.device) == "cuda"
 
-    def _ready(self, mode: Mode, hash_seed: int, covered_modules: object) -> Runners:
-        if self.deadline is not None and time.monotonic() > self.deadline:
+    def _ready(self, mode: Mode, covered_modules: object) -> Runners:
+        if time.monotonic() > self.request.deadline:
             raise OutOfTime
-        runners = self.start(mode, hash_seed)
+        runners = self.start(mode)
         if covered_modules:
             # Each warm-up imports more. If this fails, so will the runner's own try, which is reported.
             try:
@@ -239,10 +237,10 @@ class Session:
                     raise
         return runners
 
-    def _run_jobs(
+    def _run_scripts(
         self,
         runners: Runners,
-        jobs: Mapping[int, tuple[Graph, Script]],
+        scripts: Mapping[int, tuple[Graph, Script]],
         mode: Mode,
         options: Mapping[str, Any],
         *,
@@ -250,7 +248,7 @@ class Session:
     ) -> dict[int, Outcome]:
         """If the runner dies, only the program that it was running has an outcome."""
         programs, arrays = [], []
-        for graph, program in jobs.values():
+        for graph, program in scripts.values():
             calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
             captured = {key: portable(data.array) for key, data in program.captured.items()}
             programs.append(
@@ -261,22 +259,22 @@ class Session:
                 }
             )
             arrays += [array for call in (*calls, captured.values()) for _, array in call]
-        timeout = timeout_for([graph for graph, _ in jobs.values()], mode)
+        timeout = timeout_for([graph for graph, _ in scripts.values()], mode)
         state = options["setup"] + mode.compilation.process_state
         try:
             answer, arrays = runners.run(
-                {"programs": programs, **options}, arrays, timeout, self.deadline, screening=screen, state=state
+                {"programs": programs, **options}, arrays, timeout, self.request.deadline, screening=screen, state=state
             )
         except Died as death:
-            return {list(jobs)[death.program if len(jobs) > 1 else 0]: after_death(runners, death, timeout)}
+            return {list(scripts)[death.program if len(scripts) > 1 else 0]: after_death(runners, death, timeout)}
         self.statements |= answer.get("statements", {})
-        replies, results = dict(zip(jobs, answer["replies"], strict=True)), iter(arrays)
+        replies, results = dict(zip(scripts, answer["replies"], strict=True)), iter(arrays)
         # Programs may share a compile, and a framework may go on without what its compiler should have made.
         if fault := fault_of_tools(answer["tools"], runners.server.folders):
             return {at: machine_fault(fault, reply.get("traceback", "")) for at, reply in replies.items()}
         outcomes = {}
         for at, reply in replies.items():
-            graph, program = jobs[at]
+            graph, program = scripts[at]
             outcomes[at] = outcome_of(self.target, runners, reply, results, program, mode)
             if graph.fatal_call and graph.fatal_call.hides_rest and mode is self.framework.baseline_of(mode):
                 outcomes[at] = _for_part_of_file(graph.fatal_call.name)
@@ -330,7 +328,7 @@ def _device_proof(framework: Framework) -> str:
 
 
 def check_build(target: Target, builds: Mapping[str, str]) -> None:
-    """That the target's named build is on this machine, and has the framework."""
+    """Raises InputError unless the target's named build is on this machine, and has the framework."""
     python = find_builds({str(target.build): builds[str(target.build)]})[str(target.build)]
     with Session(Installed(target.name, build=target.build, python=python, device="cpu")) as session:
         session.version()

@@ -14,6 +14,7 @@ from mutators.generate.generator import graph_at
 from oracles.envelope.interval import UNDEFINED
 from oracles.judge import judge
 from oracles.portable import PortableReference
+from oracles.windows import in_every_mode
 from tests.support.helpers import evaluated, with_x
 
 NOT_DIFFERENTIATED = ("comparison", "boundary")
@@ -105,7 +106,7 @@ def test_a_misplaced_gradient_is_refused(text, message):
 
 
 def test_labels_that_are_no_distribution_are_undefined(canary):
-    result = next(canary.in_every_mode(with_x("y = softmax_cross_entropy(x, abs(x))\noutput(y, grad(y, x))")))
+    result = next(in_every_mode(canary, with_x("y = softmax_cross_entropy(x, abs(x))\noutput(y, grad(y, x))")))
     assert result.judgement.verdict == "undefined"
     assert "labels must be a distribution" in result.judgement.detail
 

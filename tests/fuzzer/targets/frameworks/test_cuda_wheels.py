@@ -84,7 +84,7 @@ def test_no_warm_up_starts_cuda_and_no_self_test_passes(name, cuda_log):
 @pytest.mark.parametrize("name", ON_GPUS)
 def test_a_cuda_build_still_runs_on_the_cpu_for_comparison(name, cuda_log):
     with session_on_cuda(name) as session:
-        self_test(Examiner(session.on_cpu), session.framework.baseline)
+        self_test(Examiner(session.cpu_twin(session.framework.baseline)), session.framework.baseline)
 
 
 def test_pytorch_is_a_cuda_build_without_tf32(cuda_log):

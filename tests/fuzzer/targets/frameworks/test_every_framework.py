@@ -28,6 +28,7 @@ from oracles.investigate.refine import amplify_error, root_cause
 from oracles.investigate.switches import unknown_switch_problem
 from oracles.judge import judge
 from oracles.selftest import self_test
+from oracles.windows import in_every_mode
 from tests.support.helpers import findings_of, result_in, run_script, with_x
 
 pytestmark = pytest.mark.frameworks
@@ -49,7 +50,7 @@ def examiner(request, examiner_of):
 def test_every_mode_runs_a_pack(examiner, warnings_logged):
     baseline_runs = [examiner.run_baseline(with_x(text)) for text in (NEIGHBOUR_MEAN, "output(relu(x @ x.mT) @ x, x)")]
     for mode in examiner.session.target.modes:
-        results = examiner.screening().run_pack(baseline_runs, mode, probe=True)
+        results = examiner.screening().asking(probes=True).run_pack(baseline_runs, mode)
         assert [result.judgement.verdict for result in results] == ["ok", "ok"], mode.name
     assert not warnings_logged
 
@@ -122,7 +123,7 @@ def test_a_probe_tells_what_the_compiler_did_to_each_graph(examiner_of, target, 
     baseline_runs = [
         examiner.run_baseline(with_x(f"output({one})")) for one in ("sort(x)", text)[mode.scheduling.pack == 1 :]
     ]
-    *others, ours = examiner.run_pack(baseline_runs, mode, probe=True)
+    *others, ours = examiner.asking(probes=True).run_pack(baseline_runs, mode)
     assert any(note.startswith(activity) for note, _ in ours.outcome.activity)
     assert not any(note.startswith(activity) for other in others for note, _ in other.outcome.activity)
 
@@ -140,7 +141,7 @@ def test_a_rank_0_bfloat16_comes_back(examiner):
 
 def test_what_the_baseline_lacks_is_unsupported_in_every_mode(tensorflow):
     graph = parse('x = input((2, 2), "int16", seed=1)\noutput(x @ x)')
-    assert {result.judgement.verdict for result in tensorflow.in_every_mode(graph)} == {"unsupported"}
+    assert {result.judgement.verdict for result in in_every_mode(tensorflow, graph)} == {"unsupported"}
 
 
 def test_a_real_torch_inductor_bug_is_shrunk_and_exported(examiner_of, tmp_path):
@@ -175,7 +176,7 @@ def test_onednn_is_on_in_its_own_mode_only(tensorflow):
 def test_every_mode_runs_on_a_gpu(target):
     with Session(install([parse_target(target)], {}, "cuda")[0]) as session:
         session.check_device()
-        assert {result.judgement.verdict for result in Examiner(session).in_every_mode(with_x(NEIGHBOUR_MEAN))} == {
+        assert {result.judgement.verdict for result in in_every_mode(Examiner(session), with_x(NEIGHBOUR_MEAN))} == {
             "ok"
         }
 

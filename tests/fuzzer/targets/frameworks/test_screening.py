@@ -19,7 +19,7 @@ WRONG_IN_A_PASS = parse('x = input((3,), "float32", values=[1, inf, 3])\noutput(
 
 def screened(torch, mode, *graphs, probe=False):
     mode = mode if isinstance(mode, Mode) else find_mode(torch.framework, mode)
-    return torch.screening().run_pack([torch.run_baseline(graph) for graph in graphs], mode, probe=probe)
+    return torch.screening().asking(probes=probe).run_pack([torch.run_baseline(graph) for graph in graphs], mode)
 
 
 def verdicts(results):
