@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzer.graph.types import FLOATS, HALVES, Array, cast, float_format
+from fuzzer.graph.types import Array, cast, dtype_of, float_format
 from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Interval, least_unflushed, working_eps
 
 # An element that could be off by more than this was not checked. An output with many such elements is `inconclusive`.
@@ -55,10 +55,10 @@ def _has_one_value(permitted: Interval, radius: Array) -> Array:
 
 
 def _width_limit(dtype: str) -> float:
-    if dtype not in FLOATS:
+    if not dtype_of(dtype).is_float:
         return 0
     eps = float_format(dtype).eps
-    return min(16 * eps, BLIND / 2) if dtype in HALVES else 1000 * eps
+    return min(16 * eps, BLIND / 2) if dtype_of(dtype).is_half else 1000 * eps
 
 
 def wide_elements(permitted: Interval) -> Array:
@@ -96,7 +96,7 @@ def resolution_of(errors: Array, permitted: Interval) -> float | None:
 
 def _is_on_step(lo: Array, hi: Array, dtype: str) -> Array:
     """Whether an element has two right values: neighbouring whole numbers, or zero and the slope beside a kink."""
-    if dtype not in FLOATS:
+    if not dtype_of(dtype).is_float:
         return np.asarray((hi - lo == 1) & (dtype != "bool"))
     nearer, further = np.minimum(np.abs(lo), np.abs(hi)), np.maximum(np.abs(lo), np.abs(hi))
     return np.asarray(

@@ -14,7 +14,7 @@ from fuzzer.graph.operation import Operation, Slot, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.rewrite.editing import replaced, with_operation
-from fuzzer.graph.types import FLOATS, Array, cast, dtype_of, float_format
+from fuzzer.graph.types import Array, cast, dtype_of, float_format
 from mutators.shrink.order import PLAIN_OPS, SEEDED
 from mutators.shrink.shapes import with_attributes, with_data, with_leaves
 from mutators.shrink.structure import tried
@@ -119,7 +119,7 @@ def literal_numbers(graph: Graph) -> Iterator[Graph]:
 
 def plainer_dtypes(graph: Graph) -> Iterator[Graph]:
     for old in dict.fromkeys(node.type.dtype for node in graph.nodes):
-        for new in ("float32",) if old in FLOATS else ("float32", "int32"):
+        for new in ("float32",) if old.is_float else ("float32", "int32"):
             if new != old:
                 yield from tried(with_dtype, graph, old, new)
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fuzzer.graph.types import FLOATS, Array, TensorType, float_format
+from fuzzer.graph.types import Array, TensorType, float_format, holds_floats
 from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns
 from oracles.envelope.interval import MAY_NAN, NONFINITE, UNDEFINED, Interval, hull, interval
 from oracles.judge import differs
@@ -130,7 +130,7 @@ class ShadowReference:
         if self.unchanged(place) is not None:
             return None
         plain = self.expected(place)
-        if plain.dtype.name in FLOATS:
+        if holds_floats(plain):
             return interval(np.full(plain.shape, -np.inf), np.inf, MAY_NAN, plain.dtype.name)
         return interval(np.full(plain.shape, np.iinfo(np.int64).min), np.iinfo(np.int64).max, 0, plain.dtype.name)
 
@@ -214,7 +214,7 @@ class ShadowReference:
         if not run.meets_nonfinite:
             return np.zeros(plain.shape, np.uint8)
         kind = self.observed(place.call)[place.position].kind
-        if kind != "gradient" and plain.dtype.name in FLOATS:
+        if kind != "gradient" and holds_floats(plain):
             return np.asarray(NONFINITE | self.is_nan_from_infinity(place) * UNDEFINED)
         # A decomposed backward pass may multiply by zero where eager selects, and so spread a NaN further.
         may_nan = MAY_NAN * (kind == "gradient" and run.meets_nan)
@@ -244,4 +244,4 @@ class ShadowReference:
 
 
 def _eps_of(array: Array) -> float:
-    return float_format(array.dtype.name).eps if array.dtype.name in FLOATS else 0
+    return float_format(array.dtype.name).eps if holds_floats(array) else 0

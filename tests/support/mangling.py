@@ -32,6 +32,11 @@ NATIVE = [
     X + "n = scalar(2)\nv0 = x0 * n  # -> float32[3]\noutput(v0)\nagain(n=scalar(3))",
     X + "v0 = onnx.Elu(x0, alpha=2.0)  # -> float32[3]\noutput(v0)",
 ]
+BODIES = [
+    X + "def f(a):\n v0 = -a\n v0 *= x0\n return v0, a\nv1, v2 = checkpoint(f, x0)\noutput(v1, grad(v2, x0))",
+    X + 's = state((3,), "float32", seed=2)\ndef f(a):\n return a * x0\ns -= grad(f, s, dy=x0)\noutput(s)\n'
+    'overwrite(s=input((3,), "float32", seed=3))\nagain()',
+]
 PATCH = "diff --git a/m.py b/m.py\n--- a/m.py\n+++ b/m.py\n@@ -1,3 +1,3 @@ def f():\n a = 1\n-b = 2\n+b = 3\n c = 4\n"
 KNOWN = (
     '[[issue]]\nbucket = "b01234567"\nframework = "torch"\nverdict = "error"\nmodes = ["eager"]\nincidental = ["v0"]\n'
@@ -69,6 +74,7 @@ def _settings(path):
 PARSERS = {
     "graph": (lambda rng: to_text(generate(rng, Options(max_ops=3, calls=2, max_elements=12), {grown: 1})), _graph),
     "native": (lambda rng: rng.choice(NATIVE), _graph),
+    "bodies": (lambda rng: rng.choice(BODIES), _graph),
     "settings": (lambda _: re.sub("#.*", "", (ROOT / "examples/campaign.toml").read_text()), _file(_settings)),
     "known": (lambda _: KNOWN, _file(read_known_issues)),
     "patch": (lambda _: PATCH, _file(read_patch)),
