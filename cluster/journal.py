@@ -77,11 +77,11 @@ class Journal:
             with suppress(OSError):  # --resume then asks for those settings again
                 keep_privately(f"{seal}.json", private.encode())
         checkpoint = Checkpoint(
-            self.campaign,
-            self.run,
-            settings,
-            seal,
-            state,
+            campaign=self.campaign,
+            run=self.run,
+            settings=settings,
+            seal=seal,
+            state=state,
             graphs=self.graphs_before + progress.done,
             seconds=self.seconds_before + progress.seconds,
             workers=progress.workers,

@@ -8,7 +8,7 @@ from cluster.jobs import replay_plan
 from corpus.export.disclosure import Disclosure
 from corpus.export.formats import Exporter
 from corpus.export.report import html_report
-from corpus.replay.bisect import bisect
+from corpus.replay.bisect import Boundary, bisect
 from corpus.replay.plan import Loader, Plan, entry_of
 from corpus.store.corpus import Corpus as StoredCorpus
 from corpus.store.marks import UNDO, Mark
@@ -34,17 +34,6 @@ class Replayed:
     recorded: str
     change: str
     unchecked: tuple[str, ...] = ()  # each as "what: why"
-
-
-@dataclass(frozen=True)
-class Bisected:
-    """The last line of `misfuse bisect --json`."""
-
-    change: str
-    last: str
-    first: str
-    skipped: tuple[str, ...]
-    assumed: tuple[str, ...]
 
 
 class Corpus:
@@ -95,15 +84,14 @@ class Corpus:
         named = parse_targets([targets] if isinstance(targets, str) else targets)
         loader = Loader(self._store.location)
         entries = loader.with_marks([entry_of(*record) for record in loader.records()])
-        if loader.bucket_index.corpus.damaged:
-            raise InputError(
-                f"{', '.join(loader.bucket_index.corpus.damaged)} cannot be read, so not all can be replayed"
-            )
+        if damaged := loader.bucket_index.corpus.damaged:
+            raise InputError(f"{', '.join(damaged)} cannot be read, so not all can be replayed")
         plan = Plan({}, (), device)
         for target in named:
             plan.add_corpus(entries, target)
-        for entry in () if named else entries:
-            plan.add_where_found(entry)
+        if not named:
+            for entry in entries:
+                plan.add_where_found(entry)
         return [
             Replayed(
                 one.entry.name,
@@ -118,6 +106,5 @@ class Corpus:
             for one in replay_plan(plan, DriftRule())
         ]
 
-    def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisected:
-        found = bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), lambda _: None)
-        return Bisected(found.change, found.last, found.first, found.skipped, found.assumed)
+    def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Boundary:
+        return bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), lambda _: None)

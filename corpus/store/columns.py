@@ -1,9 +1,30 @@
-"""Brings the rows of an older file to today's schema, with empty values for the columns that it lacks."""
+"""The columns of a table: made from its record's fields, and filled in where an older file lacks some."""
 
 from collections.abc import Iterable
+from dataclasses import fields
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
+
+TIME = pa.timestamp("us", "UTC")
+_ARROW_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    bool | None: pa.bool_(),
+    datetime: TIME,
+    list[str]: pa.list_(pa.string()),
+    list[int]: pa.list_(pa.int64()),
+    dict[str, str]: pa.map_(pa.string(), pa.string()),
+}
+
+
+def schema_of(record: Any, **types: pa.DataType) -> pa.Schema:
+    """Gives a column for each field of a dataclass, in order. `types` has those that an annotation cannot give."""
+    annotated = {field.name: _ARROW_TYPES.get(field.type) for field in fields(record)}
+    return pa.schema(annotated | types)
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -15,10 +36,10 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table([_column(stored.get(field.name), field.type, len(table)) for field in schema], schema=schema)
 
 
-def names_in(fields: Iterable[pa.Field]) -> set[str]:
-    """With those of the fields of structs."""
+def names_in(columns: Iterable[pa.Field]) -> set[str]:
+    """Gives the names of these columns, and of the fields of those that are structs."""
     names = set()
-    for field in fields:
+    for field in columns:
         inner = field.type.value_type if pa.types.is_list(field.type) else field.type
         names |= {
             field.name,
@@ -31,8 +52,8 @@ def _column(stored: pa.Array | None, type_: pa.DataType, rows: int) -> pa.Array:
     if stored is None:
         return pa.repeat(pa.scalar(_empty_value(type_), type_), rows)
     if pa.types.is_struct(type_) and pa.types.is_struct(stored.type):
-        fields = dict(zip((field.name for field in stored.type), stored.flatten(), strict=True))
-        arrays = [_column(fields.get(field.name), field.type, rows) for field in type_]
+        inner = dict(zip((field.name for field in stored.type), stored.flatten(), strict=True))
+        arrays = [_column(inner.get(field.name), field.type, rows) for field in type_]
         return pa.StructArray.from_arrays(arrays, fields=list(type_))
     return stored.cast(type_)
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpus.store import marks, passing, seeds, tested
+from corpus.store.columns import TIME, schema_of
 from corpus.store.failures import failure_to, retried
 from corpus.store.files import Files
 from corpus.store.finding import SCHEMA, USERS, WITHHELD, Finding
@@ -33,36 +34,27 @@ from oracles.investigate.records import Blame
 
 DEFAULT_CORPUS = "misfuse-corpus"
 TABLES = ("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested")
-_TIME = pa.timestamp("us", "UTC")
 _HITS = pa.schema(
-    {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": _TIME}
+    {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": TIME}
 )
 Regrouping = tuple[str, str, str, str]  # a shrunk finding's id, and its new bucket, title and caveats
 _REGROUPED = ("id", "bucket", "title", "caveats")
-_REGROUPINGS = pa.schema({**dict.fromkeys(_REGROUPED, pa.string()), "at": _TIME})
-_CAMPAIGNS = pa.schema(
-    {
-        **dict.fromkeys(("campaign", "settings", "seal", "state"), pa.string()),
-        **dict.fromkeys(("run", "graphs", "workers", "troubles"), pa.int64()),
-        "seconds": pa.float64(),
-        "at": _TIME,
-    }
-)
+_REGROUPINGS = pa.schema({**dict.fromkeys(_REGROUPED, pa.string()), "at": TIME})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     """A row of `campaigns/`, which docs/corpus.md describes."""
 
     campaign: str
-    run: int
     settings: str
     seal: str
     state: str
+    run: int
     graphs: int
-    seconds: float
     workers: int
     troubles: int
+    seconds: float
     at: datetime
 
 
@@ -73,7 +65,7 @@ class Corpus:
         self._files = Files(self.location)
         self._findings = self._table("findings", SCHEMA, "id", "stage")
         self._hits = self._table("hits", _HITS, "campaign", "at", "bucket", "mode")
-        self._campaigns = self._table("campaigns", _CAMPAIGNS, "campaign", "run", "at")
+        self._campaigns = self._table("campaigns", schema_of(Checkpoint), "campaign", "run", "at")
         self._marks = self._table("marks", marks.SCHEMA, "bucket", "at", "status")
         self._passing = self._table("passing", passing.SCHEMA, "id")
         self._regroupings = self._table("regroupings", _REGROUPINGS, "id", "at")
@@ -188,16 +180,15 @@ class Corpus:
         }
 
     def columns(self, *names: str) -> pa.Table:
-        """Of `findings/`. A row may repeat."""
+        """Reads some columns of `findings/`. A row may repeat."""
         return self._findings.read(names)
 
     def hits(self, campaign: str | None = None) -> Counter[str]:
-        """By bucket, those of one campaign or of all."""
+        """Counts the hits of each bucket, in one campaign or in all."""
         table, counts = self._hits.read(), Counter[str]()
-        columns = (table[name].to_pylist() for name in ("bucket", "count", "mode", "campaign"))
-        for bucket, count, _, its_campaign, _ in set(
-            zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True)
-        ):
+        columns = [table[name].to_pylist() for name in ("bucket", "count", "mode", "campaign")]
+        distinct_rows = set(zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True))
+        for bucket, count, _, its_campaign, _ in distinct_rows:
             if campaign in (None, its_campaign):
                 counts[bucket] += count
         return counts
@@ -222,7 +213,7 @@ class Corpus:
             return row  # a graph that does not parse is never run
 
     def regroupings(self) -> list[Regrouping]:
-        """The oldest first."""
+        """Gives the moves of findings to other buckets, the oldest first."""
         table = self._regroupings.read().sort_by("at")
         return list(zip(*(table[name].to_pylist() for name in _REGROUPED), strict=True))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from corpus.store.columns import schema_of
 from corpus.store.tables import FORMAT_VERSION
 from fuzzer.errors import InputError
 from fuzzer.graph.data import Data
@@ -24,62 +25,6 @@ DRAWN, USERS, WITHHELD = "drawn", "user", "withheld"
 # A graph that was not shrunk can be a whole pack, with every call's values spelled out.
 MAX_STORED_TEXT_BYTES = 64 * 2**20
 
-_TENSOR = pa.struct(
-    [
-        ("name", pa.string()),
-        ("call", pa.int32()),
-        ("dtype", pa.string()),
-        ("shape", pa.list_(pa.int64())),
-        ("bytes", pa.binary()),
-    ]
-)
-_NODE = pa.struct(
-    {
-        "statement": pa.string(),
-        "error": pa.float64(),
-        "bound": pa.float64(),
-        "inside": pa.bool_(),
-        "differs": pa.bool_(),
-    }
-)
-_BLAME = pa.struct(
-    {
-        "switch": pa.string(),
-        "switches_tried": pa.list_(pa.string()),
-        "first_node": pa.string(),
-        "survives_exposure": pa.bool_(),
-        "nodes": pa.list_(_NODE),
-        "under_other_names": pa.string(),
-        "on_cpu": pa.string(),
-        "other_frameworks": pa.map_(pa.string(), pa.string()),
-        "nearest_passing": pa.string(),
-        "kernel": pa.string(),
-        "switch_id": pa.string(),
-        "switches_broken": pa.list_(pa.string()),
-        "parts": pa.list_(pa.string()),
-        "passes_on": pa.string(),
-    }
-)
-_TEXTS = """id stage bucket verdict title framework framework_version target mode device graph original_graph detail
-signature log hardware system campaign misfuse_version commit failing_modes"""
-SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in _TEXTS.split()),
-        *((name, pa.int32()) for name in ("ops", "threads", "hits", "reruns", "call", "position", "format_version")),
-        *((name, pa.bool_()) for name in ("in_baseline", "minimal", "planted")),
-        *((name, pa.map_(pa.string(), pa.string())) for name in ("verdicts", "flags")),
-        *((name, pa.list_(_TENSOR)) for name in ("inputs", "expected", "actual")),
-        ("blame", _BLAME),
-        ("incidental", pa.list_(pa.string())),
-        ("index", pa.list_(pa.int64())),
-        ("found_at", pa.timestamp("us", "UTC")),
-        ("format_1_bucket", pa.string()),
-        ("evidence", pa.string()),
-        ("native", pa.bool_()),
-        ("caveats", pa.string()),
-        ("origin", pa.string()),
-    ]
-)
 Tensor = dict[str, Any]
 
 
@@ -112,21 +57,21 @@ class Finding:
     threads: int
     hits: int
     reruns: int
+    call: int | None = None
+    position: int | None = None
+    format_version: int = FORMAT_VERSION
     in_baseline: bool
     minimal: bool
     planted: bool
     verdicts: dict[str, str]
     flags: dict[str, str]
-    blame: Blame
-    incidental: list[str]
     inputs: list[Tensor]
     expected: list[Tensor] = field(default_factory=list)
     actual: list[Tensor] = field(default_factory=list)
-    call: int | None = None
-    position: int | None = None
+    blame: Blame
+    incidental: list[str]
     index: list[int] = field(default_factory=list)
     found_at: datetime
-    format_version: int = FORMAT_VERSION
     format_1_bucket: str = ""  # only rows of format 2 have it, and nothing reads it
     evidence: str = ""
     native: bool = False
@@ -163,7 +108,7 @@ class Finding:
 
     @property
     def build(self) -> str:
-        """Its name, if it was not found on a stock release."""
+        """The name of the build that it was found on. It is empty for a stock release."""
         return self.target.partition("@")[2]
 
     def with_todays_signature(self) -> "Finding":
@@ -178,6 +123,26 @@ class Finding:
         modes = tuple(self.failing_modes.split())
         pattern = pattern_of(self.parsed, self.incidental) if self.stage == "shrunk" else ()
         return KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, pattern)
+
+
+_TENSOR = pa.struct(
+    {"name": pa.string(), "call": pa.int32(), "dtype": pa.string(), "shape": pa.list_(pa.int64()), "bytes": pa.binary()}
+)
+_NODE = pa.struct(
+    {
+        "statement": pa.string(),
+        "error": pa.float64(),
+        "bound": pa.float64(),
+        "inside": pa.bool_(),
+        "differs": pa.bool_(),
+    }
+)
+SCHEMA = schema_of(
+    Finding,
+    **dict.fromkeys(("ops", "threads", "hits", "reruns", "call", "position", "format_version"), pa.int32()),
+    **dict.fromkeys(("inputs", "expected", "actual"), pa.list_(_TENSOR)),
+    blame=pa.struct(schema_of(Blame, nodes=pa.list_(_NODE))),
+)
 
 
 def array_named(name: str, tensors: list[Tensor]) -> Array:

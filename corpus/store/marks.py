@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import pyarrow as pa
-
+from corpus.store.columns import schema_of
 from fuzzer.errors import InputError, suggest
 
 OPEN = "open"
@@ -15,13 +14,6 @@ CLOSED = ("duplicate", "not-a-bug", "fixed")
 UNDO = "undo"
 MAX_TEXT = 10_000
 MAX_TITLE = 256  # as on GitHub
-SCHEMA = pa.schema(
-    {
-        **dict.fromkeys(("bucket", "status", "url", "duplicate_of", "note"), pa.string()),
-        "at": pa.timestamp("us", "UTC"),
-        "title": pa.string(),
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -39,6 +31,9 @@ class Mark:
         kind = self.status or ("retitled" if self.title else "note")
         what = " ".join(filter(None, [kind, self.duplicate_of and f"of {self.duplicate_of}", self.url]))
         return f"{what}: {self.note}" if self.note else what
+
+
+SCHEMA = schema_of(Mark)
 
 
 def is_web_address(url: str) -> bool:
@@ -66,7 +61,7 @@ def check_mark(mark: Mark) -> None:
 
 
 def standing(marks: Iterable[Mark]) -> list[Mark]:
-    """Those that were not taken back, the oldest first."""
+    """Gives the marks that were not taken back, the oldest first."""
     kept: list[Mark] = []
     for mark in sorted(marks, key=lambda one: one.at):
         kept = kept[:-1] if mark.status == UNDO else [*kept, mark]

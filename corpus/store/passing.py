@@ -4,8 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import pyarrow as pa
-
+from corpus.store.columns import schema_of
 from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
@@ -13,8 +12,6 @@ from oracles.examiner import JudgedRun
 
 # For each target and mode, in one run of a campaign. Replaying one may cost a compile.
 MAX_IN_MODE = 20
-_TEXTS = "id framework framework_version target mode device hardware graph campaign"
-SCHEMA = pa.schema({**dict.fromkeys(_TEXTS.split(), pa.string()), "at": pa.timestamp("us", "UTC")})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +26,9 @@ class Passing:
     graph: str
     campaign: str
     at: datetime
+
+
+SCHEMA = schema_of(Passing)
 
 
 def passing_of(result: JudgedRun, session: Session, campaign: str) -> Passing:

@@ -4,20 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import pyarrow as pa
-
+from corpus.store.columns import schema_of
 from corpus.store.finding import DRAWN
 from mutators.search.signal import Signal
 
-SCHEMA = pa.schema(
-    {
-        **dict.fromkeys(("id", "framework", "graph", "campaign"), pa.string()),
-        **dict.fromkeys(("features", "activity"), pa.list_(pa.string())),
-        "at": pa.timestamp("us", "UTC"),
-        "blocks": pa.list_(pa.string()),
-        "origin": pa.string(),
-    }
-)
 USER_SEED = ""  # the framework of a graph from --from, which is for all of them
 
 
@@ -36,6 +26,9 @@ class Seed:
     @property
     def signal(self) -> Signal:
         return Signal(set(self.features), set(self.activity), set(self.blocks))
+
+
+SCHEMA = schema_of(Seed)
 
 
 def new_seed(framework: str, graph: str, campaign: str, signal: Signal | None = None) -> Seed:

@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from corpus.store.columns import schema_of
+
 RAN, NEVER_RAN, UNSEEN = "ran", "never ran", "unseen"
 _TEXT, _COUNT, _LINES = pa.string(), pa.int64(), pa.list_(pa.int32())
 _LISTS = {
@@ -16,17 +18,6 @@ _LISTS = {
     "changes": {"file": _TEXT, "line": _COUNT, "text": _TEXT, "state": _TEXT, "reason": _TEXT, "hunk": _TEXT},
     "history": {"seconds": pa.float64(), "graphs": _COUNT, "lines": _COUNT},
 }
-SCHEMA = pa.schema(
-    {
-        **dict.fromkeys(("campaign", "target", "framework", "version"), _TEXT),
-        "run": _COUNT,
-        "modes": pa.list_(_TEXT),
-        **{name: pa.list_(pa.struct(fields)) for name, fields in _LISTS.items()},
-        "at": pa.timestamp("us", "UTC"),
-        "checked": _COUNT,
-        "doubts": pa.list_(_TEXT),
-    }
-)
 Rows = list[dict[str, Any]]
 
 
@@ -35,10 +26,10 @@ class Tested:
     """docs/corpus.md describes each field."""
 
     campaign: str
-    run: int
     target: str
     framework: str
     version: str
+    run: int
     modes: list[str]
     verdicts: Rows
     ops: Rows
@@ -46,6 +37,9 @@ class Tested:
     files: Rows
     changes: Rows
     history: Rows
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
     checked: int = 0
     doubts: list[str] = field(default_factory=list)
-    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+SCHEMA = schema_of(Tested, **{name: pa.list_(pa.struct(fields)) for name, fields in _LISTS.items()})

@@ -195,10 +195,6 @@ class Op:
         return self.params[0].kind == "tensors"
 
     @property
-    def is_elementwise(self) -> bool:
-        return self.family in ("unary", "binary", "comparison", "selection", "cast")
-
-    @property
     def has_in_place_form(self) -> bool:
         return self.family == "binary" and self.symbol is not None
 
