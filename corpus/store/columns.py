@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 TIME = pa.timestamp("us", "UTC")
-_ARROW_TYPES = {
+_ARROW_TYPES: dict[object, pa.DataType] = {
     str: pa.string(),
     int: pa.int64(),
     float: pa.float64(),

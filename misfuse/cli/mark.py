@@ -35,10 +35,8 @@ def mark(
     ids, status = _ids_and_status(arguments or [])
     if undo and (status or url or of or note or title):
         raise InputError("--undo takes back the last mark, and adds nothing")
-    bucket_index, selection = (
-        options.open_bucket_index(corpus),
-        filters.selection_of(framework, verdict, mode, with_status, search),
-    )
+    bucket_index = options.open_bucket_index(corpus)
+    selection = filters.selection_of(framework, verdict, mode, with_status, search)
     names = filters.chosen_ids(bucket_index, ids, selection, everything=everything)
     marks = [Mark(name, UNDO if undo else status, url, of, note, title=title.strip()) for name in names]
     for bucket in add_marks(bucket_index, marks):
