@@ -12,7 +12,8 @@ import numpy as np
 
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.jax.runtime.undefined import left_open
-from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, runs_that_end
+from fuzzer.targets.native.runtime.arrays import Arrays, note_nonfinite, raise_if_refused
+from fuzzer.targets.native.runtime.noise import Noise, disturbances, runs_that_end
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "eq_to", "lt_to", "le_to", "is_finite")
 EXACT_PRIMITIVES = """abs argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp concatenate copy cummax cummin
@@ -30,21 +31,6 @@ CALLS = {
 }
 # What these give depends on the width of their operands, so a wide run leaves them narrow.
 BOUND_TO_WIDTH = ("bitcast_convert_type", "nextafter")
-
-
-class Arrays:
-    """What the noise needs of NumPy."""
-
-    where = staticmethod(np.where)
-
-    def eps(self, x: np.ndarray) -> float:
-        return float(jnp.finfo(x.dtype).eps) if jnp.issubdtype(x.dtype, jnp.floating) else 0
-
-    def like(self, array: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return array
-
-    def cast(self, y: Any, x: np.ndarray) -> np.ndarray:
-        return np.asarray(y).astype(x.dtype)
 
 
 def traced(arguments: list[Any]) -> tuple[Any, list[np.ndarray]]:
@@ -81,26 +67,13 @@ def applied(equation: Any, operands: list[np.ndarray], **changed: Any) -> list[n
     return list(map(np.asarray, results if equation.primitive.multiple_results else [results]))
 
 
-def raise_if_refused(arguments: list[Any]) -> None:
-    """Tells a refusal by JAX from a fault of the code here, by running the program op by op."""
-    try:
-        PROGRAM.call(PROGRAM.model, *[PROGRAM.to_tensor(*argument) for argument in arguments])
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise Refused(f"{type(error).__name__}: {error}") from None
-
-
 def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if the framework refuses it."""
     remarks: dict[str, Any] = {}
 
     def watch(equation: Any, operands: list[np.ndarray]) -> list[np.ndarray]:
         results = applied(equation, operands)
-        for array in filter(Arrays().eps, (*operands, *results)):
-            if not np.isfinite(array).all():
-                remarks["meets_nonfinite"] = True
-                remarks["meets_nan"] = remarks.get("meets_nan") or bool(np.isnan(array).any())
+        note_nonfinite([*operands, *results], remarks)
         if reason := left_open(equation.primitive.name, equation.params, operands):
             remarks["undefined"] = reason
         return results

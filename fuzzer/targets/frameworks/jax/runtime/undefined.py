@@ -2,19 +2,13 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
+
+from fuzzer.targets.native.runtime.arrays import is_out_of_range
 
 
 def has_equal_rows(rows: np.ndarray) -> bool:
     return rows.size > 0 and len(np.unique(rows, axis=0)) < len(rows)
-
-
-def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
-    if not jnp.issubdtype(source.dtype, jnp.floating) or dtype.kind not in "iu":
-        return False
-    values, limits = np.trunc(source.astype(np.float64)), np.iinfo(dtype)
-    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
 
 
 def may_tie(keys: np.ndarray, axis: int) -> bool:

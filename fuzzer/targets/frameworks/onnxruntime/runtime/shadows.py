@@ -9,8 +9,9 @@ import onnx
 import onnxruntime as ort
 
 from fuzzer.targets.child.current import PROGRAM
-from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_out_of_range, is_random, left_open
-from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, have_equal_bits, runs_that_end
+from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_random, left_open
+from fuzzer.targets.native.runtime.arrays import Arrays, is_out_of_range, note_nonfinite, raise_if_refused
+from fuzzer.targets.native.runtime.noise import Noise, disturbances, have_equal_bits, runs_that_end
 
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
 EXACT_OPS = """Abs Concat Expand Flatten Gather Identity Max Min Neg ReduceMax ReduceMin Relu Reshape Shape Slice Split
@@ -36,21 +37,6 @@ ABSOLUTE_BELOW_ZERO = (
 )
 WEIGHTED_SUMS = ("Conv", "MatMul", "Gemm")
 SATURATES = "fused 8-bit kernels may saturate on this CPU, which has no VNNI; quantize with reduce_range=True"
-
-
-class Arrays:
-    """What the noise needs of NumPy."""
-
-    where = staticmethod(np.where)
-
-    def eps(self, x: Any) -> float:
-        return float(np.finfo(x.dtype).eps) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else 0
-
-    def like(self, array: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return array
-
-    def cast(self, y: Any, x: np.ndarray) -> np.ndarray:
-        return np.asarray(y, x.dtype)
 
 
 @functools.cache
@@ -111,16 +97,6 @@ def fresh_arrays(arguments: list[Any]) -> list[np.ndarray]:
     return [PROGRAM.to_tensor(*argument) for argument in arguments]
 
 
-def raise_if_refused(arguments: list[Any]) -> None:
-    """Tells a refusal by ONNX Runtime from a fault of the code here, by running the whole graph at once."""
-    try:
-        PROGRAM.call(PROGRAM.build(), *fresh_arrays(arguments))
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise Refused(f"{type(error).__name__}: {error}") from None
-
-
 def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
     """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if the framework refuses it."""
     remarks: dict[str, Any] = {}
@@ -128,10 +104,7 @@ def plain_run(arguments: list[Any]) -> tuple[list[Any], dict[str, Any]]:
 
     def watch(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:
         operands, results = list(feeds.values()), run_node(node, feeds, opset)
-        for array in filter(Arrays().eps, (*operands, *results)):
-            if not np.isfinite(array).all():
-                remarks["meets_nonfinite"] = True
-                remarks["meets_nan"] = remarks.get("meets_nan") or bool(np.isnan(array).any())
+        note_nonfinite([*operands, *results], remarks)
         if node.op_type in ("Cast", "CastLike") and is_out_of_range(operands[0], results[0].dtype):
             remarks["undefined"] = "a cast from float that is out of range"
         if is_random(node, feeds):

@@ -14,13 +14,6 @@ linear_before_reset new_axis noop_with_empty_axes onesided periodic reverse satu
 storage_order training_mode transA transB upper"""
 
 
-def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
-    if source.dtype.kind != "f" or dtype.kind not in "iu":
-        return False
-    values, limits = np.trunc(source.astype(np.float64)), np.iinfo(dtype)
-    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
-
-
 def left_open(node: onnx.NodeProto, result: Any) -> str:
     """Why the standard gives this node no one result, or none that NumPy can hold."""
     numbers = {attribute.name: attribute.i for attribute in node.attribute}
