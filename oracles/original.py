@@ -10,7 +10,7 @@ from fuzzer.graph.types import Array, Shape
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.model import Model
 from fuzzer.targets.models.running import Key, Original, Seen
-from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns, shadow_runs_of
+from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from oracles.judge import judge, resolution
@@ -84,7 +84,7 @@ class _Shadows:
             self._positions, self._runs = {member: at for at, member in enumerate(group)}, {}
         if (kind, seeds) not in self._runs:
             outcome = self._original.shadows(self._baseline, list(self._positions), kind, seeds)
-            self._runs[kind, seeds] = shadow_runs_of(outcome)
+            self._runs[kind, seeds] = ShadowRuns(outcome.calls, outcome.message)
             if outcome.status not in ("ran", "error"):
                 self.lost.update(dict.fromkeys(self._positions, outcome.message))
         shadows = self._runs[kind, seeds]

@@ -1,13 +1,15 @@
 """A worker's catalogues of native calls. Each is read, or first harvested, when its target gets its first job."""
 
+from dataclasses import replace
+
 from cluster.settings.model import Settings
 from cluster.worker.targets import CannotRun
 from fuzzer.errors import MachineError, MisfuseError
 from fuzzer.log import log
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.catalogue import Catalogue
+from mutators.generate.draft import Options
 from mutators.generate.samples import Samples
-from mutators.search.chooser import NativeShare
 from oracles.examiner import Examiner
 
 
@@ -17,23 +19,22 @@ class Catalogues:
         self._catalogues: dict[str, Catalogue] = {}  # by target
         self._samples: dict[str, Samples | None] = {}
 
-    def share_for(self, examiner: Examiner, mode: Mode) -> NativeShare | None:
-        """A timed campaign that has portable graphs to go on with does not wait for a harvest."""
+    def options_for(self, examiner: Examiner, mode: Mode) -> Options:
+        """The generator's options. A timed campaign that can go on with portable graphs does not wait for samples."""
         settings, label = self._settings, examiner.session.target.label
         if settings.is_portable_only or examiner.eager is None:
-            return None
+            return settings.options
         if not (share := settings.native_share(examiner.framework)):  # the native calls in seeds are still mutated
-            return NativeShare(Samples({}, examiner.eager, examiner.parse), 0)
+            return replace(settings.options, samples=Samples({}, examiner.eager, examiner.parse))
         if label not in self._catalogues:
             self._catalogues[label] = Catalogue(examiner.session)
         is_needed = bool(share == 1 or settings.graphs or settings.focus)
         if label not in self._samples and (is_needed or settings.diff or self._catalogues[label].is_ready):
             self._samples[label] = self._read(examiner, is_needed=is_needed)
         if (samples := self._samples.get(label)) is None:
-            return None
-        return NativeShare(
-            samples, 1 if mode.scheduling.is_for_native_calls else share, settings.native_focus(examiner.framework)
-        )
+            return settings.options
+        share, focus = 1 if mode.scheduling.is_for_native_calls else share, settings.native_focus(examiner.framework)
+        return replace(settings.options, samples=samples, native_share=share, native_focus=focus)
 
     def _read(self, examiner: Examiner, *, is_needed: bool) -> Samples | None:
         session = examiner.session

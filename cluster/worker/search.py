@@ -34,7 +34,7 @@ class Search:
 
     def graphs(self, job: FuzzJob, examiner: Examiner, mode: Mode) -> list[Graph]:
         """With --graphs, the portable ones are the same for every target. Otherwise they are drawn for this mode."""
-        self._chooser.natives = self.catalogues.share_for(examiner, mode)
+        self._chooser.options = self.catalogues.options_for(examiner, mode)
         self._chooser.hints = self._hints_for(examiner)
         if self._settings.graphs:
             return self._chooser.reproducible(job.indices, job.guidance)
@@ -53,11 +53,11 @@ class Search:
         return self._chooser.guided(job.indices, job.guidance, key, seconds, skip_probability)
 
     def _hints_for(self, examiner: Examiner) -> list[str]:
-        label, natives = examiner.session.target.label, self._chooser.natives
+        label = examiner.session.target.label
         if label not in self._hints:
             is_free = self._settings.feedback and not self._settings.focus
             changes = self.changes.get(label, ()) if is_free else ()
-            self._hints[label] = hints_for(changes, examiner.framework, natives.samples if natives else None)
+            self._hints[label] = hints_for(changes, examiner.framework, self._chooser.options.samples)
         return self._hints[label]
 
     def learn_from(self, examiner: Examiner, results: Sequence[JudgedRun], known: Iterable[KnownBug]) -> None:

@@ -27,7 +27,6 @@ class ForeignGraph(InputError):
 
     def __init__(self, path: str | Path, library: str) -> None:
         super().__init__(f"{path} has {library}'s own calls, and none of the targets runs those")
-        self.library = library
 
 
 def framework_of(library: str) -> Framework:

@@ -87,10 +87,6 @@ class Dialect(ABC):
         """For a write whose arguments show which operand gets its result, that operand."""
         return None
 
-    def targets(self, node: "Node") -> list[str]:
-        """The values that a write may change."""
-        return node.reads
-
     def further_ops(self, node: "Node") -> Sequence[str]:
         """For each result after the first, the op that gives it alone. It is empty if there are no such ops."""
         return ()

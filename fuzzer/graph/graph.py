@@ -128,7 +128,7 @@ class Node:
     @property
     def targets(self) -> list[str]:
         """The values that a write may change."""
-        return self.dialect.targets(self)
+        return self.may_alias or self.reads[:1]
 
     @property
     def may_alias(self) -> list[str]:

@@ -20,13 +20,7 @@ if TYPE_CHECKING:
 GETITEM, SETITEM = "{}[{}]", "{}[{}] = {}"
 # What stands for the type of each result of a call that never returned.
 UNKNOWN_TYPE = TensorType((), "bool")
-
-
-class UntypedCall(GraphError):
-    """Only its framework can tell what a native call gives."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"{name} is a native call, so only its framework can tell its types")
+_UNTYPED = "is a native call, so only its framework can tell its types"
 
 
 class EagerDied(GraphError):
@@ -83,10 +77,6 @@ class NativeDialect(Dialect):
         """Completes a name that users may shorten, as in --focus."""
         return name
 
-    def short_name(self, name: str) -> str:
-        """The name by which the samples of the catalogue mention the op."""
-        return name
-
     def typed(self, builder: "Builder", operation: Operation, args: Sequence[Arg], names: Sequence[str | None]) -> Node:
         is_write = self.written(operation) is not None
         operation, operands = _with_slots_in_order(operation, _operands(builder, operation, args))
@@ -107,7 +97,7 @@ class NativeDialect(Dialect):
         types = [value.type for value in _operands(builder, operation, args)]
         is_alike = types == [value.type for value in node.tensors] and operation.attrs == node.attrs
         if not is_alike and operation.eager is None:
-            raise UntypedCall(operation.name)
+            raise GraphError(f"{node.op} {_UNTYPED}")
         if operation.is_fatal and operation.eager:  # it may return on other values, so the framework is asked again
             operation = operation.not_fatal()
         elif is_alike:
@@ -170,7 +160,7 @@ def _with_results(builder: "Builder", node: Node, returned: Returned | None, nam
     """`names` go with the places of what the op returns."""
     operation = node.operation
     if returned is None and operation.eager is None:
-        raise UntypedCall(node.op)
+        raise GraphError(f"{node.op} {_UNTYPED}")
     places = returned if isinstance(returned, tuple) else (returned,)
     if not any(places):
         raise GraphError(f"{node.op} gives no tensor")

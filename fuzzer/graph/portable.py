@@ -115,9 +115,6 @@ class PortableDialect(Dialect):
         params = node.record.operand_params(len(node.operands))
         return [arg for param, arg in zip(params, node.args, strict=True) if param.is_constrained(node.dtype)]
 
-    def targets(self, node: Node) -> list[str]:
-        return node.reads[:1]
-
     def further_ops(self, node: Node) -> Sequence[str]:
         return node.record.further_results
 

@@ -44,6 +44,7 @@ class Options:
     gradients: bool = True  # whether some graphs take them
     max_elements: int = MAX_GENERATED_ELEMENTS  # in one tensor, before mutation
     native_focus: tuple[str, ...] = ()  # every graph with native calls has one of these
+    native_share: float = 0  # of new graphs, those that start from one of the samples
     samples: Samples | None = None  # without them, no graph has native calls
 
 

@@ -23,7 +23,7 @@ def one_of(draft: Draft, names: tuple[str, ...], x: str) -> str:
     return draft.rng.choice([name for name in names if draft.type(x).dtype in OPS[name].dtypes] or names)
 
 
-def _then(draft: Draft, names: tuple[str, ...], x: str) -> str:
+def then(draft: Draft, names: tuple[str, ...], x: str) -> str:
     return grow(draft, one_of(draft, names, x), x)
 
 
@@ -36,7 +36,7 @@ def pointwise_chain(draft: Draft, x: str | None = None) -> str:
     """Element-wise ops in a row, which every compiler makes one loop of."""
     x = x or draft.pick_value(NUMBERS)
     for _ in range(draft.rng.randint(2, 4)):
-        x = _then(draft, (*ARITHMETIC, "maximum", "minimum", "where") if draft.chance(0.6) else ACTIVATIONS, x)
+        x = then(draft, (*ARITHMETIC, "maximum", "minimum", "where") if draft.chance(0.6) else ACTIVATIONS, x)
     return x
 
 
@@ -73,7 +73,7 @@ def overlapping_write(draft: Draft) -> str:
     x = draft.pick_value(min_rank=1)
     source, target = _shifted_indices(draft, x)
     value = draft.op("getitem", x, index=source)
-    value = _then(draft, ("copy", "copy", "negative", "add", "flip"), value) if draft.chance(0.7) else value
+    value = then(draft, ("copy", "copy", "negative", "add", "flip"), value) if draft.chance(0.7) else value
     draft.builder.call("setitem", x, value, index=target)
     return x
 
@@ -81,7 +81,7 @@ def overlapping_write(draft: Draft) -> str:
 def read_then_write(draft: Draft) -> str:
     """A value that must not see a later write to its operand."""
     x = draft.pick_value()
-    result = _then(draft, ("copy", "slice_update", "astype", "flip", "concat", "roll", "pad", "repeat"), x)
+    result = then(draft, ("copy", "slice_update", "astype", "flip", "concat", "roll", "pad", "repeat"), x)
     grow(draft, "setitem", x if draft.chance(0.6) else result)
     return result
 
@@ -103,7 +103,7 @@ def with_own_image(draft: Draft) -> str:
     """x combined with a function of itself, as in leaky ReLU and swish."""
     x = draft.pick_value(NUMBERS)
     image = (
-        _with_number(draft, ("multiply", "multiply", "add"), x) if draft.chance(0.6) else _then(draft, ACTIVATIONS, x)
+        _with_number(draft, ("multiply", "multiply", "add"), x) if draft.chance(0.6) else then(draft, ACTIVATIONS, x)
     )
     return draft.op(one_of(draft, ("maximum", "minimum", *ARITHMETIC), x), *draft.rng.sample([x, image], 2))
 
@@ -117,7 +117,7 @@ def common_factor(draft: Draft) -> str:
 
 def divide_by_function(draft: Draft) -> str:
     x = draft.pick_value(FLOATS)
-    return draft.op("divide", draft.value_for(x), _then(draft, ("sqrt", "sqrt", "rsqrt", "exp", "pow", "divide"), x))
+    return draft.op("divide", draft.value_for(x), then(draft, ("sqrt", "sqrt", "rsqrt", "exp", "pow", "divide"), x))
 
 
 def there_and_back(draft: Draft) -> str:
@@ -133,12 +133,12 @@ def there_and_back(draft: Draft) -> str:
 
 
 def move_then_reduce(draft: Draft) -> str:
-    x = _then(draft, MOVES + ACTIVATIONS + ARITHMETIC, draft.pick_value(NUMBERS, 1))
-    return _then(draft, REDUCTIONS, x)
+    x = then(draft, MOVES + ACTIVATIONS + ARITHMETIC, draft.pick_value(NUMBERS, 1))
+    return then(draft, REDUCTIONS, x)
 
 
 def two_moves(draft: Draft) -> str:
-    return _then(draft, MOVES, _then(draft, MOVES, draft.pick_value(min_rank=1)))
+    return then(draft, MOVES, then(draft, MOVES, draft.pick_value(min_rank=1)))
 
 
 def normalised(draft: Draft) -> str:
@@ -156,23 +156,23 @@ def normalised(draft: Draft) -> str:
 def scaled_softmax(draft: Draft) -> str:
     x = draft.pick_value(FLOATS, 1)
     x = grow(draft, "matmul", x) if draft.chance(0.4) else x
-    x = _with_number(draft, ("multiply", "divide"), x) if draft.chance(0.6) else _then(draft, ARITHMETIC, x)
+    x = _with_number(draft, ("multiply", "divide"), x) if draft.chance(0.6) else then(draft, ARITHMETIC, x)
     x = draft.op("where", condition_for(draft, x), x, draft.scalar(x)) if draft.chance(0.3) else x
     x = grow(draft, draft.rng.choice(("softmax", "softmax", "log_softmax")), x)
     return grow(draft, "matmul", x) if draft.chance(0.3) else x
 
 
 def dense_layer(draft: Draft) -> str:
-    x = _then(draft, ("matmul", "matmul", "linear"), draft.pick_value(NUMBERS, 1))
+    x = then(draft, ("matmul", "matmul", "linear"), draft.pick_value(NUMBERS, 1))
     x = draft.op("add", *draft.rng.sample([x, draft.tensor_for(x)], 2))
-    return _then(draft, ACTIVATIONS, x) if draft.chance(0.6) else x
+    return then(draft, ACTIVATIONS, x) if draft.chance(0.6) else x
 
 
 def conv_block(draft: Draft) -> str:
     x = draft.pick_value(FLOATS)
-    x = grow(draft, "conv2d", _then(draft, ("pad", "multiply"), x) if draft.chance(0.3) else x)
+    x = grow(draft, "conv2d", then(draft, ("pad", "multiply"), x) if draft.chance(0.3) else x)
     for names in (("batch_norm", "batch_norm_train", "add"), (*ACTIVATIONS, "relu", "leaky_relu"), _AFTER_A_BLOCK):
-        x = _then(draft, names, x) if draft.chance(0.55) else x
+        x = then(draft, names, x) if draft.chance(0.55) else x
     return x
 
 

@@ -33,7 +33,7 @@ class Samples:
     def having(self, op: str) -> list[tuple[str, str]]:
         """Returns the samples that call or run the op. If there are none, any op with its function name will do."""
         if op not in self._having:
-            short = self.eager.dialect.short_name(op)
+            short = ".".join(self.eager.dialect.listed_name(op).split(".")[-2:])  # as a sample's comment has it
             function = short.rpartition(".")[2].rstrip("_")
             self._having[op] = self._matching(rf"\b{re.escape(short)}\b(?!\.\w+\()") or self._matching(
                 rf"\.{function}\b"

@@ -10,7 +10,7 @@ from fuzzer.graph.rewrite.editing import rebuilt, replaced
 from fuzzer.graph.types import DTYPES, NUMBERS, GraphError, TensorType, dtype_of
 from mutators.generate import picks, values
 from mutators.generate.draft import MAX_GENERATED_ELEMENTS, Draft, Options
-from mutators.mutate.sites import free_leaf, has_constrained_operand, pick_node
+from mutators.mutate.sites import free_leaf, pick_node
 
 MAX_LENGTHENED_ELEMENTS = 160_000
 
@@ -123,7 +123,7 @@ def change_values(rng: Random, graph: Graph, _options: Options) -> Graph:
 
 def change_scalar(rng: Random, graph: Graph, options: Options) -> Graph:
     """A Python scalar becomes another number, or a tensor."""
-    node = pick_node(rng, graph, lambda node: node.numbers and not has_constrained_operand(node))
+    node = pick_node(rng, graph, lambda node: node.numbers and not node.dialect.constrained_operands(node))
     at = rng.choice(list(node.numbers))
 
     def make(builder: Builder, args: list[Arg]) -> str:

@@ -1,6 +1,5 @@
 """Mutators that put other ops around a native call, so that the compiler has something to fuse it with."""
 
-from collections.abc import Callable
 from random import Random
 
 from fuzzer.graph.builder import Builder
@@ -10,23 +9,10 @@ from fuzzer.graph.types import GraphError
 from mutators.generate import motifs
 from mutators.generate.draft import Draft, Options
 from mutators.generate.grow import random_op
-from mutators.generate.recipes import grow
 from mutators.mutate.sites import free_leaf
 from mutators.mutate.structure import fitted
 
 _POINTWISE = (*motifs.ARITHMETIC, *motifs.ACTIVATIONS, "where", "abs", "negative", "flip", "roll", "logical_not")
-
-
-def _pointwise(draft: Draft, x: str) -> str:
-    return grow(draft, motifs.one_of(draft, _POINTWISE, x), x)
-
-
-def _reduced(draft: Draft, x: str) -> str:
-    return grow(draft, motifs.one_of(draft, motifs.REDUCTIONS, x), x)
-
-
-def _moved(draft: Draft, x: str) -> str:
-    return grow(draft, motifs.one_of(draft, motifs.MOVES, x), x)
 
 
 def producer(rng: Random, graph: Graph, options: Options) -> Graph:
@@ -39,7 +25,7 @@ def producer(rng: Random, graph: Graph, options: Options) -> Graph:
             x = builder.call("matrix_transpose", Draft(rng, options, builder).fresh(stored, leaf.dtype))
         else:
             x = builder.copy(leaf)
-        return _pointwise(Draft(rng, options, builder), x)
+        return motifs.then(Draft(rng, options, builder), _POINTWISE, x)
 
     return replaced(graph, leaf, make)
 
@@ -56,10 +42,15 @@ def _ending_with(rng: Random, graph: Graph, builder: Builder, old: str, new: lis
 
 
 def consumer(rng: Random, graph: Graph, options: Options) -> Graph:
-    steps: tuple[Callable[[Draft, str], str], ...] = (_pointwise, _reduced, _moved, motifs.neighbours, random_op)
+    """One more op, or a pair of slices, goes on from an output."""
     builder, x = Builder(), _pick_output(rng, graph)
     copy_into(builder, graph)
-    return _ending_with(rng, graph, builder, x, [rng.choice(steps)(Draft(rng, options, builder), x)])
+    draft = Draft(rng, options, builder)
+    if draft.chance(0.6):
+        result = motifs.then(draft, rng.choice((_POINTWISE, motifs.REDUCTIONS, motifs.MOVES)), x)
+    else:
+        result = motifs.neighbours(draft, x) if draft.chance(0.5) else random_op(draft, x)
+    return _ending_with(rng, graph, builder, x, [result])
 
 
 def second_call(rng: Random, graph: Graph, options: Options) -> Graph:

@@ -33,7 +33,3 @@ def followed_by(rng: Random, graph: Graph, options: Options, step: Callable[[Dra
 def free_leaf(rng: Random, graph: Graph, fits: Callable[[Node], object] = lambda _: True) -> Node:
     constrained = values.constrained_leaves(graph)
     return pick_node(rng, graph, lambda node: node.is_leaf and node.name not in constrained and fits(node))
-
-
-def has_constrained_operand(node: Node) -> bool:
-    return bool(node.dialect.constrained_operands(node))

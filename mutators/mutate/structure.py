@@ -12,7 +12,7 @@ from mutators.generate import values
 from mutators.generate.draft import Draft, Options
 from mutators.generate.grow import grown, random_op
 from mutators.generate.recipes import grow, write_in_place
-from mutators.mutate.sites import followed_by, free_leaf, has_constrained_operand, pick_node
+from mutators.mutate.sites import followed_by, free_leaf, pick_node
 
 
 def insert_op(rng: Random, graph: Graph, options: Options) -> Graph:
@@ -68,7 +68,9 @@ def fitted(builder: Builder, x: str, wanted: TensorType) -> str:
 
 def swap_operands(rng: Random, graph: Graph, _options: Options) -> Graph:
     node = pick_node(
-        rng, graph, lambda node: len(node.args) == 2 and not node.is_write and not has_constrained_operand(node)
+        rng,
+        graph,
+        lambda node: len(node.args) == 2 and not node.is_write and not node.dialect.constrained_operands(node),
     )
     return replaced(graph, node, lambda builder, args: builder.copy(node, args[::-1]))
 

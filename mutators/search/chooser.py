@@ -31,7 +31,6 @@ from mutators.generate.generator import (
 )
 from mutators.generate.grow import grown
 from mutators.generate.native import new_native_graph
-from mutators.generate.samples import Samples
 from mutators.search.features import features
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
 
@@ -73,23 +72,14 @@ class _Candidate:
     entry: str = ""  # of the framework's catalogue, if it was made from one of its samples
 
 
-@dataclass(frozen=True)
-class NativeShare:
-    """How many of a job's new graphs start from a framework's own samples."""
-
-    samples: Samples
-    share: float
-    focus: tuple[str, ...] = ()
-
-
 class GraphChooser:
     def __init__(self, seed: int, options: Options) -> None:
-        self._seed, self._options = seed, options
+        self._seed = seed
         self._feature_runs: dict[str, Counter[str]] = defaultdict(Counter)  # by mode, how often each feature has run
         self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
         self._chosen: dict[int, _Candidate] = {}  # by graph index
-        self.natives: NativeShare | None = None  # for the jobs that follow
+        self.options = options  # for the jobs that follow
         self.hints: Sequence[str] = ()  # likewise: the ops that a patch seems to be about
 
     def reproducible(
@@ -102,15 +92,15 @@ class GraphChooser:
             if not can_run(candidate.graph):
                 rng = Random(f"{self._seed}:{index}:again")
                 [other] = self._candidates(rng, guidance, index, 1, lambda graph: 0 if can_run(graph) else 1)
-                candidate = replace(other, graph=with_inputs(rng, other.graph, self._options))
+                candidate = replace(other, graph=with_inputs(rng, other.graph, self.options))
             self._chosen[index] = candidate
         return [candidate.graph for candidate in self._chosen.values()]
 
     def _fixed_candidate(self, guidance: Guidance, index: int) -> _Candidate:
         rng, gradients = Random(f"{self._seed}:{index}"), has_gradients(index)
         if found := self._steered(rng, guidance, index, gradients) or self._native(rng, index, gradients):
-            return replace(found, graph=with_inputs(rng, found.graph, self._options))
-        return _Candidate(graph_at(self._seed, index, self._options))
+            return replace(found, graph=with_inputs(rng, found.graph, self.options))
+        return _Candidate(graph_at(self._seed, index, self.options))
 
     def guided(
         self, indices: Sequence[int], guidance: Guidance, mode: str, seconds_per_graph: float, skip: SkipProbability
@@ -123,7 +113,7 @@ class GraphChooser:
             candidates = self._candidates(rng, guidance, index, count, skip)
             best = self._chosen[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
             runs.update(features(best.graph))
-            graphs.append(with_inputs(rng, best.graph, self._options))
+            graphs.append(with_inputs(rng, best.graph, self.options))
         return graphs
 
     def _candidates(
@@ -139,7 +129,7 @@ class GraphChooser:
             gradients = has_gradients(index) and is_early
             steered = self._steered(rng, guidance, index, gradients) if is_early else None
             candidate = steered or self._native(rng, index, gradients)
-            candidate = candidate or _Candidate(new_graph(rng, self._options, source, gradients=gradients))
+            candidate = candidate or _Candidate(new_graph(rng, self.options, source, gradients=gradients))
             if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
                 skipped += 1
             else:
@@ -156,8 +146,8 @@ class GraphChooser:
         with suppress(GraphError):
             if (graph := parse(text)).is_portable:
                 return _Candidate(graph)
-            if self.natives:
-                return _Candidate(graph.with_eager(self.natives.samples.eager))
+            if self.options.samples:
+                return _Candidate(graph.with_eager(self.options.samples.eager))
         return None
 
     def _hinted(self, rng: Random, gradients: bool) -> _Candidate | None:
@@ -166,21 +156,17 @@ class GraphChooser:
         op = rng.choice(self.hints)
         with suppress(InputError):  # --dtypes may rule the op out
             if op in OPS:
-                return _Candidate(new_graph(rng, replace(self._options, focus=(op,)), grown, gradients=gradients))
-            if self.natives:
-                options = self._with(replace(self.natives, focus=(op,)))
-                graph, entry = new_native_graph(rng, options, gradients=gradients)
+                return _Candidate(new_graph(rng, replace(self.options, focus=(op,)), grown, gradients=gradients))
+            if self.options.samples:
+                graph, entry = new_native_graph(rng, replace(self.options, native_focus=(op,)), gradients=gradients)
                 return _Candidate(graph, entry=entry)
         return None
 
     def _native(self, rng: Random, index: int, gradients: bool) -> _Candidate | None:
-        if not (self.natives and picks.chance(Random(f"{self._seed}:{index}:native"), self.natives.share)):
+        if not picks.chance(Random(f"{self._seed}:{index}:native"), self.options.native_share):
             return None
-        graph, entry = new_native_graph(rng, self._with(self.natives), gradients=gradients)
+        graph, entry = new_native_graph(rng, self.options, gradients=gradients)
         return _Candidate(graph, entry=entry)
-
-    def _with(self, natives: NativeShare) -> Options:
-        return replace(self._options, samples=natives.samples, native_focus=natives.focus)
 
     def entry_of(self, graph_index: int) -> str:
         return self._chosen[graph_index].entry
@@ -191,10 +177,9 @@ class GraphChooser:
         # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
         with suppress(GraphError, NoAnswer):
             parent = parse(guidance.parents[index])
-            if parent.is_portable and self.natives and self.natives.share == 1:
+            if parent.is_portable and self.options.native_share == 1:
                 return None
-            options = self._with(self.natives) if self.natives else self._options
-            graph, used = offspring(rng, parent, options, guidance.mutator_weights, gradients=gradients)
+            graph, used = offspring(rng, parent, self.options, guidance.mutator_weights, gradients=gradients)
             # Feedback scales only the weights for portable graphs.
             return _Candidate(graph, tuple(mutator.__name__ for mutator in used if parent.is_portable))
         return None

@@ -65,7 +65,6 @@ class Catalogue:
     def __init__(self, session: Session) -> None:
         learn_names(session)
         self._path, self._label = _path(session, ".json"), session.target.label
-        self._entries: Entries | None = None
         self._log_start = 0
         self._harvester = None if self._path.exists() else self._start_harvester(session)
 
@@ -91,12 +90,10 @@ class Catalogue:
     @PULSE.waiting()
     def entries(self) -> Entries:
         """Waits for the harvest. Raises MisfuseError if that failed, and MachineError if the machine is to blame."""
-        if self._entries is None:
-            with faults.machine_errors(cache_folder()):
-                if self._harvester and self._harvester.wait():
-                    raise self._failure(self._harvester.returncode)
-                self._entries = json.loads(self._path.read_bytes())
-        return self._entries
+        with faults.machine_errors(cache_folder()):
+            if self._harvester and self._harvester.wait():
+                raise self._failure(self._harvester.returncode)
+            return Entries(json.loads(self._path.read_bytes()))
 
     def _failure(self, status: int) -> MisfuseError:
         problem = f"the catalogue of {self._label} cannot be harvested"

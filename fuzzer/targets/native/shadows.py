@@ -7,7 +7,6 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
 from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.framework import Framework, Mode
-from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 
 # noisy: every op that rounds gets noise. decomposed: it also gets the noise of the steps that it is made of.
@@ -42,23 +41,13 @@ def shadows_module(framework: Framework) -> str:
     return runtime_module(framework.native.package, "shadows")
 
 
-def plain_runs_of(outcome: Outcome, count: int) -> list[PlainRun]:
-    """Reads the outcome of a program that was run by runtime/plain_runs.py, and that had this many calls."""
-    if outcome.status != "ran":
-        is_fatal = outcome.status in ("crash", "hang")
-        return [PlainRun([], failure=outcome.message or outcome.status, is_fatal=is_fatal)] * count
-    return [PlainRun(arrays, **remarks) for arrays, remarks in zip(outcome.calls, outcome.answer, strict=True)]
-
-
-def shadow_runs_of(outcome: Outcome) -> ShadowRuns:
-    """Reads the outcome of a program whose `run` gives what `shadow_runs` does."""
-    return ShadowRuns(outcome.calls, outcome.message)
-
-
 def plain_runs(session: Session, graph: Graph, baseline: Mode) -> list[PlainRun]:
     running = f"{runtime_module(__package__, 'plain_runs')}.plain_runs({shadows_module(session.framework)}, calls)"
     outcome = session.run(graph, baseline, addition=in_place_of_run(running))
-    return plain_runs_of(outcome, len(graph.calls))
+    if outcome.status != "ran":
+        is_fatal = outcome.status in ("crash", "hang")
+        return [PlainRun([], failure=outcome.message or outcome.status, is_fatal=is_fatal)] * len(graph.calls)
+    return [PlainRun(arrays, **remarks) for arrays, remarks in zip(outcome.calls, outcome.answer, strict=True)]
 
 
 def shadow_runs(
@@ -69,4 +58,5 @@ def shadow_runs(
     sources = [at for at, node in enumerate(graph.inputs) if node.name in differentiated]
     shadows = shadows_module(session.framework)
     running = f"{shadows}.shadow_runs(calls[{call}], {seeds}, {sources}, {numbers}, {kind!r})"
-    return shadow_runs_of(session.run(graph, baseline, addition=in_place_of_run(running)))
+    outcome = session.run(graph, baseline, addition=in_place_of_run(running))
+    return ShadowRuns(outcome.calls, outcome.message)

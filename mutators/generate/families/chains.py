@@ -26,7 +26,7 @@ def narrow_integers(rng: Random, options: Options) -> Graph:
     draft = Draft(rng, options)
     type_ = TensorType((*_small_shape(rng, 0, 1), rng.choice((3, *picks.VECTOR_SIZES))), draft.dtype(_NARROW))
     x = draft.leaf(values.between(rng, type_, -(2**15), 2**15), constant=False)
-    return _chain(draft, x, [_WRAPPING] * rng.randint(1, 2) + [_REVEALING] * rng.randint(1, 2))
+    return chain(draft, x, [_WRAPPING] * rng.randint(1, 2) + [_REVEALING] * rng.randint(1, 2))
 
 
 def strided_index_reduction(rng: Random, options: Options) -> Graph:
@@ -35,7 +35,7 @@ def strided_index_reduction(rng: Random, options: Options) -> Graph:
     type_ = TensorType(_small_shape(rng, 2, 3), draft.dtype(NUMBERS))
     x = draft.leaf(values.ordinary(rng, type_), constant=False)
     steps = [_STRIDING, *rng.sample([_STRIDING, motifs.ARITHMETIC, motifs.ACTIVATIONS], rng.randint(0, 2))]
-    return _chain(draft, x, [*steps, _INDEX_REDUCTIONS])
+    return chain(draft, x, [*steps, _INDEX_REDUCTIONS])
 
 
 def chain_of_moves(rng: Random, options: Options) -> Graph:
@@ -43,14 +43,14 @@ def chain_of_moves(rng: Random, options: Options) -> Graph:
     draft = Draft(rng, options)
     x = draft.leaf(values.ordinary(rng, TensorType(_small_shape(rng, 1, 3), draft.dtype())), constant=False)
     last = rng.choice((motifs.ARITHMETIC, motifs.REDUCTIONS, motifs.MOVES))
-    return _chain(draft, x, [*[motifs.MOVES] * rng.randint(2, 4), last])
+    return chain(draft, x, [*[motifs.MOVES] * rng.randint(2, 4), last])
 
 
 def _small_shape(rng: Random, least_rank: int, most_rank: int) -> Shape:
     return tuple(rng.choice((2, 3, 4, 5, 6, 8, 9, 17)) for _ in range(rng.randint(least_rank, most_rank)))
 
 
-def _chain(draft: Draft, x: str, steps: Sequence[tuple[str, ...]]) -> Graph:
+def chain(draft: Draft, x: str, steps: Sequence[tuple[str, ...]]) -> Graph:
     for names in steps:
         x = draft.attempt(grow, motifs.one_of(draft, names, x), x) or x
     return draft.finish()

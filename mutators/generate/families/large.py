@@ -7,7 +7,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Shape, TensorType
 from mutators.generate import motifs, picks, values
 from mutators.generate.draft import Draft, Options
-from mutators.generate.recipes import grow
+from mutators.generate.families.chains import chain
 
 MAX_LARGE_ELEMENTS = 2**21 + 2**18
 # The reference's cost grows with the size, so each size gets about the same share of the time.
@@ -35,9 +35,7 @@ def large_graph(rng: Random, options: Options) -> Graph:
     x = draft.leaf(values.ordinary(rng, TensorType(_shape(rng, size), dtype)), constant=False)
     steps = [_BEFORE if draft.chance(0.7) else motifs.MOVES for _ in range(rng.randint(0, 2))]
     steps += [_HEAVY, _BEFORE, _HEAVY][: rng.choice((1, 1, 2, 3))]
-    for names in steps:
-        x = draft.attempt(grow, motifs.one_of(draft, names, x), x) or x
-    return draft.finish()
+    return chain(draft, x, steps)
 
 
 def _shape(rng: Random, size: int) -> Shape:

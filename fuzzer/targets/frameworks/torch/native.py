@@ -1,6 +1,5 @@
 """PyTorch's dialect: its own calls, and Python's operators on its tensors and on Python numbers."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -51,9 +50,6 @@ class TorchDialect(NativeDialect):
 
     def full_name(self, name: str) -> str:
         return f"torch.ops.{name}" if name.startswith("aten.") else name
-
-    def short_name(self, name: str) -> str:
-        return re.sub(r"^torch\.ops\.(aten\.\w+).*", r"\1", name)
 
     def written(self, operation: Operation) -> Slot | None:
         if operation.name in _SYNTAX:
