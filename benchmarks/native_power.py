@@ -1,12 +1,16 @@
 """How many planted faults the reference for native calls catches, and what each rule that excuses something hides.
 
 Usage: python benchmarks/native_power.py [GRAPHS_PER_GROUP]
+       python benchmarks/native_power.py aimed [GRAPHS_PER_RULE]
 
 Each graph is a campaign's own, with all its calls. PyTorch runs it eagerly, while a dispatch mode spoils the result
 of one ATen op in the forward or the backward pass. A relative error of 1e-4 counts if it moves some element of an
 output by at least half that share of the element's own size. A wrong index counts if it changes some output at all.
 Neither counts in an element that is zero in theory, which a run in float64 tells. A fault is caught only if the
 verdict is a finding. The seed is fixed.
+
+The last table is from graphs that are aimed at each rule, and `aimed` prints only that. The benchmark fails if a rule
+in the code has no row there.
 """
 
 import sys
@@ -17,7 +21,8 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
-from excuses import QUANTIZED_GRAPHS, Costs, quantized_cases
+from aimed import GRAPHS, add_aimed, quantized_cases
+from excuses import HEADINGS, Costs
 from harness import table
 
 from fuzzer.graph.graph import Graph
@@ -38,6 +43,8 @@ from oracles.native.reference import NativeReference
 
 SEED = 2024
 ERROR = 1e-4
+QUANTIZED_GRAPHS = 40
+GRAPHS_PER_RULE = 5
 FAULTS = ("relative error", "wrong index")
 _PLANT = Path(__file__).with_name("runtime").joinpath("plant_in_torch.py").read_text()
 # Each follows a generated graph. `row` is that graph's output with one axis, and `hidden` is a mask of its size.
@@ -157,7 +164,8 @@ def costs(examiner: Examiner, samples: Samples, count: int) -> Costs:
         graphs = graphs_of(examiner, options, "costs", gradients=gradients)
         for _, (rng, graph) in zip(range(size), graphs, strict=False):
             runs = faulty_runs(examiner, rng, graph, (*FAULTS, "lost nan"), lambda *_: True)
-            found.add(examiner, graph, [*(faulty for _, faulty in runs), Outcome("error", message="planted")])
+            faults = [*(faulty for _, faulty in runs), Outcome("error", message="planted")]
+            found.add(examiner, graph, faults, examiner.baseline)
     return found
 
 
@@ -165,9 +173,7 @@ def session_of(framework: str) -> Session:
     return Session(install([parse_target(framework)], {}, "cpu")[0])
 
 
-def main() -> None:
-    np.seterr(all="ignore")
-    count = int(sys.argv[1]) if sys.argv[1:] else 200
+def measure_random_graphs(count: int) -> None:
     with session_of("torch") as session:
         examiner = Examiner(session)
         samples = Samples(Catalogue(session).entries(), examiner.eager, examiner.parse)
@@ -180,10 +186,32 @@ def main() -> None:
         table(["Graphs", "Pass", "Fault", "Counted", "Caught", "Not checked", "Passed"], rows)
         found = costs(examiner, samples, count)
     with session_of("onnxruntime") as session:
-        for graph, faulty in quantized_cases(examiner := Examiner(session), Random(SEED), QUANTIZED_GRAPHS):
-            found.add(examiner, graph, faulty)
+        examiner = Examiner(session)
+        for graph, faulty in quantized_cases(examiner, Random(SEED), min(count, QUANTIZED_GRAPHS)):
+            found.add(examiner, graph, faulty, examiner.baseline)
     print()
-    table(["Rule", "Graphs that it applies to", "Faults in those", "Hidden", "Of those, passed"], found.rows())
+    table(HEADINGS, list(found.rows()))
+    print()
+
+
+def measure_aimed_graphs(count: int) -> None:
+    found = Costs()
+    for framework in GRAPHS:
+        with session_of(framework) as session:
+            add_aimed(found, Examiner(session), SEED, count)
+    table(HEADINGS, list(found.rows()))
+    if rules := found.unmeasured():
+        sys.exit("\n".join(["No graph in benchmarks/aimed.py measures these rules:", *rules]))
+
+
+def main() -> None:
+    np.seterr(all="ignore")
+    if sys.argv[1:2] == ["aimed"]:
+        measure_aimed_graphs(int(sys.argv[2]) if sys.argv[2:] else GRAPHS_PER_RULE)
+        return
+    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    measure_random_graphs(count)
+    measure_aimed_graphs(min(count, GRAPHS_PER_RULE))
 
 
 if __name__ == "__main__":
