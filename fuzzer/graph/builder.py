@@ -42,7 +42,6 @@ class Builder:
         self.is_model = False  # once it has a stored value. It may then be larger, if it has native calls too.
         self.fatal_call: Node | None = None  # once there is one, no node can follow
         self.within: tuple[int, ...] = ()  # the bodies that new nodes go into
-        self._last_body = 0
         self._elements = 0
         self._dialect: Dialect = PORTABLE  # as Graph.dialect
 
@@ -61,11 +60,6 @@ class Builder:
     def leaf_like(self, leaf: Node, data: Data) -> str:
         """Adds an input, a state or a constant, as `leaf` is, with other values."""
         return self._add_leaf(leaf.operation, self._unused(leaf.name, ""), data)
-
-    def new_body(self) -> int:
-        """Gives a number for a body, to add to `within` while its nodes are made."""
-        self._last_body += 1
-        return self._last_body
 
     def parameter(self, passed: str, name: str | None = None) -> str:
         return self.apply("copy", [passed], {}, Style.PARAMETER, name)
@@ -101,8 +95,7 @@ class Builder:
 
     def add_fatal(self, operation: Operation, args: Sequence[Arg], names: Sequence[str | None] = ()) -> Node:
         """Adds an op in which the baseline crashes or hangs, without asking for its types."""
-        node = operation.dialect.typed(self, replace(operation, is_fatal=True), args, names)
-        return self._add(node, self.within)
+        return self._add(operation.dialect.typed(self, replace(operation, is_fatal=True), args, names), self.within)
 
     def copy(self, node: Node, args: Sequence[Arg] | None = None, attrs: Mapping[str, Any] | None = None) -> str:
         """Adds a node of another graph. It stays in its body, and keeps its names where they are free."""
@@ -115,7 +108,8 @@ class Builder:
 
     def operand(self, name: str) -> Value:
         """The value of this name, for an op to read. Raises GraphError if there is none."""
-        self._value_type(name)
+        if name not in self.by_name or self.by_name[name].is_write:
+            raise GraphError(f"{name} is not a value of this graph")
         return self.by_name[name].results[0]
 
     def new_values(
@@ -136,17 +130,16 @@ class Builder:
         if not outputs:
             raise GraphError("a graph needs at least one output")
         for name in outputs:
-            self._value_type(name)
+            self.operand(name)
         # A value that is output twice comes back twice.
         repeated = sum(self.type_of(name).size * (count - 1) for name, count in Counter(outputs).items())
         self._check_total((self._elements + repeated) * _call_count(steps))
         if self.is_model and self._dialect.is_portable:
             self._check_as_portable()
         self.check_steps(steps)
-        if steps and steps[-1].kind != "again" and steps[-1].values:
+        if steps and steps[-1].kind != "again":
             raise GraphError(f"no call would see what {steps[-1].kind} does; follow it with again()")
-        kept = tuple(step for step in steps if step.values or step.kind == "again")
-        graph = Graph(tuple(self.nodes.values()), tuple(outputs), kept)
+        graph = Graph(tuple(self.nodes.values()), tuple(outputs), tuple(steps))
         check_first_order(graph, self.memory)
         return settled(graph)
 
@@ -173,8 +166,7 @@ class Builder:
         self._check_total(self._elements * _call_count(steps))
         for step in steps:
             self.check_step(step)
-        calls = [step.values for step in steps]
-        resized = list(filter(self._resizes, calls))
+        resized = [step.values for step in steps if self._resizes(step.values)]
         if len(resized) > MAX_RESIZED_CALLS:
             raise GraphError(f"the graph is past the limit of {MAX_RESIZED_CALLS} calls with other sizes")
         if not self._dialect.is_portable:  # its framework will say whether it takes them
@@ -207,9 +199,7 @@ class Builder:
 
     def _add_leaf(self, kind: Operation, name: str, data: Data) -> str:
         self._check_shape(data.type.shape, is_stored=data.is_stored)
-        if data.is_python and (
-            kind.name != "input" or kind.style is Style.STATE or data.type.rank or not data.type.dtype.python
-        ):
+        if data.is_python and (kind.name != "input" or data.type.rank or not data.type.dtype.python):
             raise GraphError("a Python number is an input of bool, int or float")
         return self._add(Node(kind, (Value(name, data.type),), data.type.dtype, data=data)).name
 
@@ -222,7 +212,6 @@ class Builder:
         if within or node.within:
             node = replace(node, within=within)
             self._check_write_in_body(node)
-        self._last_body = max(self._last_body, node.operation.body, *within)
         if self._limited and len(self.nodes) >= MAX_NODES:
             raise GraphError(f"the graph is past the limit of {MAX_NODES:,} nodes")
         is_stored = node.data is not None and node.data.is_stored
@@ -245,11 +234,6 @@ class Builder:
         for owner in (self.by_name[self.memory.owner[name]] for name in node.targets if node.is_write):
             if owner.within != node.within or owner.is_parameter:
                 raise GraphError(f"a body may write only to values that it makes, and {owner.name} is not one")
-
-    def _value_type(self, name: str) -> TensorType:
-        if name not in self.by_name or self.by_name[name].is_write:
-            raise GraphError(f"{name} is not a value of this graph")
-        return self.type_of(name)
 
 
 def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]:

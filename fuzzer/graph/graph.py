@@ -193,9 +193,6 @@ class CallerStep:
     kind: Literal["again", "overwrite"]
     values: Mapping[str, Data]
 
-    def only(self, names: Container[str]) -> "CallerStep":
-        return CallerStep(self.kind, {name: data for name, data in self.values.items() if name in names})
-
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -242,6 +239,14 @@ class Graph:
         if not 0 < call < len(self.calls):
             return []
         return [name for name in self.states if self.calls[call][name] is self.calls[call - 1][name]]
+
+    def steps_on(self, names: Container[str]) -> tuple[CallerStep, ...]:
+        """Gives its steps, without what they give any other input."""
+        steps = (
+            CallerStep(step.kind, {name: step.values[name] for name in step.values if name in names})
+            for step in self.steps
+        )
+        return tuple(step for step in steps if step.values or step.kind == "again")
 
     def changed_steps(self, changed: Callable[[Node, Data], Data]) -> tuple[CallerStep, ...]:
         """Gives its steps, with each value changed."""

@@ -68,12 +68,9 @@ def prefixes(graph: Graph) -> Iterator[Graph]:
     """Each op's results as the only outputs."""
     for at, node in enumerate(graph.nodes):
         if not node.is_leaf:
-            yield with_outputs(_first_nodes(graph, at + 1), node.targets if node.is_write else node.names)
-
-
-def _first_nodes(graph: Graph, count: int) -> Graph:
-    nodes = graph.nodes[:count]
-    return Graph(nodes, (), tuple(step.only({node.name for node in nodes}) for step in graph.steps))
+            nodes = graph.nodes[: at + 1]
+            head = Graph(nodes, (), graph.steps_on({one.name for one in nodes}))
+            yield with_outputs(head, node.targets if node.is_write else node.names)
 
 
 def fragments(graph: Graph) -> Iterator[Graph]:

@@ -11,28 +11,15 @@ def _gradient_rule(y: TensorType, x: TensorType, dy: TensorType | None) -> Tenso
     return x
 
 
+def _identity(name: str, about: str) -> Op:
+    return Op(name, "boundary", (X,), same_type, lambda x: x[...], DataMovement(), view="reshape", about=about)
+
+
 OPS = [
-    # A view of an input that is taken before the call, and passed in. It gives an argument its strides and offset,
-    # and lets arguments share memory. Of any other value, it is that value.
-    Op(
-        "argument",
-        "boundary",
-        (X,),
-        same_type,
-        lambda x: x[...],
-        DataMovement(),
-        view="reshape",
-        about="A view of an input that is [taken before the call](graphs.md#layouts-and-shared-memory).",
-    ),
-    Op(
-        "graph_break",
-        "boundary",
-        (X,),
-        same_type,
-        lambda x: x[...],
-        DataMovement(),
-        view="reshape",
-        about="Its operand. Where a compiler has [graph breaks](graphs.md#graph-breaks), its graph ends here.",
+    # It gives an argument its strides, and lets arguments share memory. Of any other value, it is that value.
+    _identity("argument", "A view of an input that is [taken before the call](graphs.md#layouts-and-shared-memory)."),
+    _identity(
+        "graph_break", "Its operand. Where a compiler has [graph breaks](graphs.md#graph-breaks), its graph ends here."
     ),
     Op(
         "grad",

@@ -18,8 +18,7 @@ def rebuilt(graph: Graph, edit: Edit, outputs: Sequence[str] | None = None) -> G
     builder = Builder()
     names = copy_into(builder, graph, edit)
     kept = {node.name for node in graph.inputs if _is_alike(builder.by_name[names[node.name]], node)}
-    steps = [step.only(kept) for step in graph.steps]
-    return pruned(builder.finish([names[name] for name in outputs or graph.outputs], steps))
+    return pruned(builder.finish([names[name] for name in outputs or graph.outputs], graph.steps_on(kept)))
 
 
 def copy_into(builder: Builder, graph: Graph, edit: Edit = lambda *_: None) -> dict[str, str]:
@@ -94,5 +93,6 @@ def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
     if len(live) == len(graph.by_name):
         return settled(graph)
     nodes = tuple(node for node in graph.nodes if node.name in live)
-    steps = tuple(step.only(live) for step in graph.steps if step.kind == "again" or live.intersection(step.values))
-    return settled(Graph(nodes, graph.outputs, steps if any(node.op == "input" for node in nodes) else ()))
+    return settled(
+        Graph(nodes, graph.outputs, graph.steps_on(live) if any(node.op == "input" for node in nodes) else ())
+    )

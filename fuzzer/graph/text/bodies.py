@@ -32,7 +32,7 @@ def results_over_body(
     bound = bind(ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords), op.name, other_names)
     others: list[Arg] = [reader.tensor(bound[name]) if name in bound else None for name in other_names]
 
-    body, outer = builder.new_body(), builder.within
+    body, outer = definition.lineno, builder.within  # any number will do that no other body has
     builder.within = (*outer, body)
     sources = [builder.parameter(value, name) for value, name in zip(passed, parameters, strict=True)]
     returned = reader.read_body(definition.body, dict(zip(parameters, sources, strict=True)))

@@ -97,7 +97,7 @@ def data_of(call: ast.Call, what: str, stored: Lookup = nowhere) -> Data:
     if "shape" not in given or "dtype" not in given or ("values" in given) == ("seed" in given):
         raise GraphError(f'{what} needs a shape, a dtype, and either values or seed: {what}((2, 3), "float32", seed=1)')
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]))
-    type_ = TensorType(shape, dtype_of(given["dtype"]))
+    type_ = TensorType(shape, given["dtype"])
     distribution = {name: given[name] for name in _DISTRIBUTION_FIELDS if name in given}
     if "values" in given and distribution:
         raise GraphError(f"{next(iter(distribution))} goes with seed, and not with values")
@@ -114,7 +114,7 @@ def _looked_up(given: dict[str, Any], stored: Lookup) -> Data:
     if given.keys() != {"shape", "dtype", "stored"} or not re.fullmatch("[0-9a-f]{1,16}", key := str(given["stored"])):
         raise GraphError("stored takes the key that misfuse wrote, and goes with only a shape and a dtype")
     shape = check_shape(check_attribute(Param("shape", "shape"), given["shape"]), MAX_ELEMENTS_IN_MODEL)
-    type_ = TensorType(shape, dtype_of(given["dtype"]))
+    type_ = TensorType(shape, given["dtype"])
     if (data := stored(key, type_)).type != type_:
         raise GraphError(f"the stored values {key} are {data.type}, and not {type_}")
     return data

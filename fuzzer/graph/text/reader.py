@@ -12,12 +12,13 @@ from fuzzer.graph.graph import Arg, CallerStep, Node
 from fuzzer.graph.native import GETITEM, SETITEM, Eager, EagerDied
 from fuzzer.graph.operation import Operation, Slot, Style
 from fuzzer.graph.ops import OPS, find_op, ops_called
-from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED
+from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED, Op
 from fuzzer.graph.stored import Lookup
 from fuzzer.graph.text.bodies import results_over_body
 from fuzzer.graph.text.folding import Folder
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
 from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
+from fuzzer.graph.text.printer import operator_text
 from fuzzer.graph.types import GraphError
 
 # From a native call to the framework that can type it. With None, the types that the text gives are taken.
@@ -25,30 +26,14 @@ EagerFor = Callable[[Operation], Eager | None]
 # What an expression stands for. A tuple is what a native call returned.
 Meaning = Arg | tuple[Arg, ...]
 
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Mod: "remainder",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "bitwise_and",
-    ast.BitOr: "bitwise_or",
-    ast.BitXor: "bitwise_xor",
-    ast.LShift: "bitwise_left_shift",
-    ast.RShift: "bitwise_right_shift",
-    ast.USub: "negative",
-    ast.UAdd: "positive",
-    ast.Invert: "bitwise_invert",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
-}
+
+def _operator_class(op: Op) -> type:
+    """Gives the class by which Python's syntax tree names the op's operator, such as ast.Add."""
+    tree: Any = ast.parse(operator_text(str(op.symbol), ["x"] * len(op.operands)), mode="eval").body
+    return type(tree.ops[0] if isinstance(tree, ast.Compare) else tree.op)
+
+
+OPERATORS = {_operator_class(op): op.name for op in OPS.values() if op.symbol}
 
 
 class Reader:
@@ -123,7 +108,6 @@ class Reader:
                 raise GraphError("expected `name = ...`, a write such as `x[1:] = y` or `x *= 2`, or `output(y, ...)`")
 
     def _step(self, step: CallerStep, call: ast.Call) -> None:
-        self.builder.check_steps([*self.steps, step])
         for keyword in call.keywords:
             if keyword.arg in step.values:
                 raise GraphError(f"{step.kind}: {keyword.arg} is given twice")

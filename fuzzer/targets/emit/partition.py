@@ -34,31 +34,27 @@ def partition(graph: Graph, framework: Framework) -> Partition:
         raise Unsupported(
             "decomposition", f"it lacks one of these ops, whose definition does not fit here: {error}"
         ) from None
+    if not (final := final_gradients(graph)) and graph.gradients and _written_before_gradients(graph):
+        raise Unsupported("grad", "an earlier write cannot be made functional, since a native call may see it")
     # A gradient that is taken inside cannot pass through a view that was taken outside.
-    final = final_gradients(graph)
     is_around = final and framework.autodiff and framework.autodiff.style == "around"
     is_cut_off = graph.gradients and not is_around
     passed = _passed_views(graph) if framework.writing.has_strides and not is_cut_off else set()
     before = graph.ancestors(*passed)
     # A view that is taken outside is taken again inside if something there reads it.
-    needed = {
-        *graph.outputs,
-        *functional.updated.values(),
-        *(name for name in graph.by_name if name not in before),
-    }
+    needed = {*graph.outputs, *functional.updated.values(), *(graph.by_name.keys() - before)}
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.names) and node.name not in passed:
             needed.add(node.name)
             needed.update(node.reads[::2] if node.is_gradient and is_around else node.reads)
-    inside = [node for node in graph.nodes if node.name in needed - passed and node.op != "input"]
+    used = [node for node in graph.nodes if node.name in needed and node not in final]
+    parameters = [node.name for node in used if node.op == "input" or node.name in passed]
     return Partition(
         graph,
         functional.updated,
         outside=[node for node in graph.ops if not before.isdisjoint(node.names)],
-        inside=[node for node in inside if node not in final],
-        parameters=[
-            node.name for node in graph.nodes if node.name in needed and (node.op == "input" or node.name in passed)
-        ],
+        inside=[node for node in used if node.name not in parameters],
+        parameters=parameters,
         backward_passes=_backward_passes(graph),
     )
 
@@ -88,7 +84,7 @@ def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:
     if not graph.gradients or not memory.written:
         return set()
     if not final_gradients(graph):  # a write that follows the last gradient, such as an optimizer's, can stay
-        return Memory(graph.nodes[: graph.nodes.index(graph.gradients[-1])]).written
+        return _written_before_gradients(graph)
     if len(_backward_passes(graph)) > 1 or has_regions(graph.nodes):
         return memory.written
     linked, count = {node.name for node in graph.gradients}, 0
@@ -96,6 +92,10 @@ def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:
         count = len(linked)
         linked = graph.ancestors(*graph.descendants(*linked))
     return memory.written & linked
+
+
+def _written_before_gradients(graph: Graph) -> set[str]:
+    return Memory(graph.nodes[: graph.nodes.index(graph.gradients[-1])]).written
 
 
 def _backward_passes(graph: Graph) -> list[list[Node]]:

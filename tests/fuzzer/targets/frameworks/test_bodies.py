@@ -29,7 +29,8 @@ def test_checkpoints_and_training_steps_are_right(examiner_of, framework, mode):
 def test_what_torch_cannot_do_or_its_reference_cannot_follow_is_unsupported(torch):
     inside = "def f(a):\ndef g(b):\nreturn sin(b)\nreturn checkpoint(g, a)\noutput(grad(f, x))"
     native = 's = state((), "float32", seed=1)\ny = torch.exp(s)  # -> float32[]\ns += 1\noutput(y)\nagain()'
-    assert [verdict_in(torch, with_x(text), "eager") for text in (inside, native)] == ["unsupported"] * 2
+    written = "y = torch.exp(x)  # -> float32[3, 5]\ny *= x\noutput(grad(y, x) + 1)"
+    assert [verdict_in(torch, with_x(text), "eager") for text in (inside, native, written)] == ["unsupported"] * 3
 
 
 def test_a_torch_snippet_follows_a_state(torch, planted_findings):
