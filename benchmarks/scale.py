@@ -90,7 +90,7 @@ def workers():
             Progress(BucketIndex(Corpus.for_writing(folder)), SECONDS),
         )
         before = time.process_time()
-        Coordinator(Journal.new(settings), progress).run(pool, lambda _: None)
+        Coordinator(Journal.new(settings), progress, pool, lambda _: None).run()
         busy, delays = (time.process_time() - before) / progress.seconds, sorted(pool.delays)
     print(
         f"{WORKERS} workers: {len(delays) / progress.seconds:.0f} messages/s, {len(progress.findings)} findings stored"

@@ -3,28 +3,26 @@
 import importlib.util
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 import psutil
 
-from cluster.coordinator import Coordinator
+from cluster.coordinator import Coordinator, Watch
 from cluster.journal import Journal
 from cluster.local import LocalTransport
 from cluster.messages import Event
 from cluster.placement import Machine, slots_on
 from cluster.progress import Progress
-from cluster.ray.embedded import Environment, embedded_ray
+from cluster.ray.embedded import embedded_ray
 from cluster.ray.remote import joined_ray
 from cluster.settings.model import Settings
-from cluster.supervisor import Supervisor
+from cluster.supervisor import Supervisor, Transport
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
 from fuzzer.targets.install.machine import gpu_count
 from fuzzer.targets.run.scratch import remove_abandoned
-
-Watch = Callable[[Event | None], None]
 
 
 def this_machine(settings: Settings) -> Machine:
@@ -62,49 +60,38 @@ def run_campaign(journal: Journal, progress: Progress, watch: Watch) -> None:
         settings = settings.model_copy(update={"workers": local_workers(settings)})
     remove_abandoned()
     try:
-        with _stopping_gently(progress):
-            if settings.ray:
-                _run_on_ray(settings, journal, progress, watch)
-            else:
-                _run_in_processes(settings, journal, progress, watch)
+        # Ray sets a signal handler of its own as it starts, so ours is set again.
+        with (
+            _stopping_gently(progress),
+            _transport(settings, journal.campaign, progress) as (transport, measure),
+            _stopping_gently(progress),
+            closing(Supervisor(settings, journal.campaign, transport)) as supervisor,
+        ):
+
+            def tell(event: Event | None) -> None:
+                measure(event)
+                watch(event)
+
+            Coordinator(journal, progress, supervisor, tell).run()
     except SystemExit:  # while it starts, Ray answers SIGTERM in this way
         progress.interrupted = True
     remove_abandoned()
 
 
-def _run_in_processes(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
-    with closing(Supervisor(settings, journal.campaign, LocalTransport(this_machine(settings)))) as pool:
-        Coordinator(journal, progress).run(pool, watch)
-
-
-def _run_on_ray(settings: Settings, journal: Journal, progress: Progress, watch: Watch) -> None:
-    # Ray sets a signal handler of its own, so ours is set again.
-    with _ray(settings) as environment, _stopping_gently(progress):
+@contextmanager
+def _transport(settings: Settings, campaign: str, progress: Progress) -> Iterator[tuple[Transport, Watch]]:
+    """Gives the transport, and the function that keeps Ray's metrics."""
+    machine = this_machine(settings)
+    if not settings.ray:
+        yield LocalTransport(machine), lambda _: None
+        return
+    with joined_ray(settings.address) if settings.address else embedded_ray(machine.cpus, machine.gpus) as environment:
         from cluster.ray.metrics import Metrics
         from cluster.ray.transport import RayTransport
 
-        metrics = Metrics(journal.campaign, progress)
-
-        def tell(event: Event | None) -> None:
-            metrics.watch(event)
-            watch(event)
-
-        transport = RayTransport(settings, environment)
-        transport.check_nodes()
-        with closing(Supervisor(settings, journal.campaign, transport)) as pool, closing(transport):
-            Coordinator(journal, progress).run(pool, tell)
-
-
-@contextmanager
-def _ray(settings: Settings) -> Iterator[Environment]:
-    """Gives the variables that actors are to set."""
-    if settings.address:
-        with joined_ray(settings.address):
-            yield {}
-    else:
-        machine = this_machine(settings)
-        with embedded_ray(machine.cpus, machine.gpus) as users_own:
-            yield users_own
+        with closing(RayTransport(settings, environment or {})) as transport:
+            transport.check_nodes()
+            yield transport, Metrics(campaign, progress).watch
 
 
 @contextmanager

@@ -1,38 +1,26 @@
-"""Hands out jobs, takes in events, and alone writes the corpus. It knows workers only as a Pool."""
+"""Hands out jobs, takes in events, and alone writes the corpus. It reaches workers through a Supervisor."""
 
+import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from cluster.feedback import Feedback
 from cluster.job_queue import JobQueue
 from cluster.jobs import Duplicate, FuzzJob, Job, QueuedJob, ShrinkJob
 from cluster.journal import Journal
-from cluster.messages import (
-    Activity,
-    BatchStats,
-    Done,
-    Doubt,
-    Event,
-    Evicted,
-    Gone,
-    InternalError,
-    Located,
-    Notice,
-    Ready,
-)
+from cluster.messages import Activity, BatchStats, Done, Doubt, Event, Evicted, Gone, InternalError, Located, Ready
 from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
 from cluster.settings.model import GRACE_SECONDS
+from cluster.supervisor import Supervisor
 from cluster.writer import Writer
 from corpus.store.finding import Finding
 from corpus.triage.bucket import Bucket
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.log import logging_to
-from oracles.investigate.records import KnownBug
 
 POLL_SECONDS = 0.25
 # Past the grace, a worker that has not answered is left behind.
@@ -42,20 +30,8 @@ _LEAST_SHRINK_SECONDS = 10
 # After this many graphs in a row for each worker that no mode could judge, more would be no better.
 FRUITLESS_LIMIT = 500
 
-
-class Pool(Protocol):
-    """The workers, who come and go. Each has a number that is never used again."""
-
-    @property
-    def size(self) -> int:
-        """The number of workers, with those that are still starting."""
-
-    def submit(self, worker: int, job: Job, seconds_left: float) -> None: ...
-
-    def teach(self, known: Sequence[KnownBug]) -> None:
-        """Adds to what every worker knows, even one that is busy or yet to come."""
-
-    def poll(self, timeout: float) -> Iterable[tuple[int, Event]]: ...
+# It sees each event once that is stored, and None as time passes.
+Watch = Callable[[Event | None], None]
 
 
 @dataclass
@@ -67,7 +43,8 @@ class _Worker:
 
 
 class Coordinator:
-    def __init__(self, journal: Journal, progress: Progress) -> None:
+    def __init__(self, journal: Journal, progress: Progress, supervisor: Supervisor, watch: Watch) -> None:
+        self._supervisor, self._watch = supervisor, watch
         self._journal, self._progress, self._settings = journal, progress, journal.settings
         self._targets, bucket_index = journal.settings.wanted, progress.bucket_index
         self._schedule = (
@@ -80,8 +57,6 @@ class Coordinator:
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._queue = JobQueue(map(self._shrink_job, unshrunk))
         self._workers: dict[int, _Worker] = {}
-        self._idle: list[int] = []
-        self._known: set[KnownBug] = set()
         self._shrunk_buckets = {
             bucket.id for bucket in bucket_index.buckets() if bucket.is_shrunk and bucket.status != "fixed"
         }
@@ -89,34 +64,29 @@ class Coordinator:
         self._is_hopeless = False  # once more graphs would be of no use
         self._failing: list[Bucket] = []  # under --stop-at-first, those that end the campaign
 
-    def run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
-        """`watch` sees each event once it is stored, and None as time passes."""
-        with logging_to(lambda record: self._announce(Notice.of(record), watch)):
-            self._run(pool, watch)
+    def run(self) -> None:
+        with logging_to(lambda record: self._take_events([(-1, record)])):
+            self._run()
 
-    def _announce(self, notice: Notice, watch: Callable[[Event | None], None]) -> None:
-        if self._progress.note_notice(notice):
-            watch(notice)
-
-    def _run(self, pool: Pool, watch: Callable[[Event | None], None]) -> None:
+    def _run(self) -> None:
         progress = self._progress
         self._writer.check_in("starting")
         # With a base, only the same failure there excuses one here. An old bug may look much like a regression.
         if not self._settings.compared:
-            self._teach(pool, [bug for issue in self._settings.known for bug in issue.known()])
-            self._teach(pool, progress.bucket_index.known())
+            self._supervisor.teach([bug for issue in self._settings.known for bug in issue.known()])
+            self._supervisor.teach(progress.bucket_index.known())
         if self._settings.stop_at_first:
             self._failing = progress.failing()
         try:
             while not progress.interrupted:
-                self._hand_out(pool)
+                self._hand_out()
                 if not self._is_going():
                     break
-                self._take_events(pool, POLL_SECONDS, watch)
+                self._take_events(self._supervisor.poll(POLL_SECONDS))
                 self._writer.write_what_is_due()
-                watch(None)
-            self._take_events(pool, 0, watch)
-            self._note_unfinished_jobs(watch)
+                self._watch(None)
+            self._take_events(self._supervisor.poll(0))
+            self._note_unfinished_jobs()
         except BaseException:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
                 self._writer.close("failed")
@@ -125,7 +95,7 @@ class Coordinator:
 
     def _is_going(self) -> bool:
         progress, wanted = self._progress, self._journal.graphs_left
-        is_busy = len(self._idle) < len(self._workers)
+        is_busy = any(worker.job for worker in self._workers.values())
         if self._failing and not self._awaits_shrinking():
             progress.stopped_at_first = True
             return False
@@ -142,27 +112,24 @@ class Coordinator:
         busy = [number for number, worker in self._workers.items() if isinstance(worker.job, FuzzJob)]
         return [number for number in busy if number not in activities or activities[number].verb != "starting"]
 
-    def _note_unfinished_jobs(self, watch: Callable[[Event | None], None]) -> None:
+    def _note_unfinished_jobs(self) -> None:
         """A worker that is left behind at the end of the time may hold a failure that it has not reported."""
         if self._progress.interrupted or self._progress.stopped_at_first:
             return
         for number in self._fuzzing_workers():
             trouble = InternalError(f"worker {number + 1} did not finish its graphs in time, and was left behind")
-            self._progress.note_trouble(trouble)
-            watch(trouble)
+            self._take_events([(number, trouble)])
 
     def _awaits_shrinking(self) -> bool:
         """Until a finding is shrunk, it may yet turn out to be a bug that is known."""
         is_shrinking = self._queue or self._queue.running
         return bool(is_shrinking) and not any(bucket.is_shrunk for bucket in self._failing)
 
-    def _hand_out(self, pool: Pool) -> None:
-        for number in list(self._idle):
-            worker = self._workers[number]
-            if job := self._queued_job_for(worker) or self._fuzz_job_for(worker, pool.size):
-                self._idle.remove(number)
+    def _hand_out(self) -> None:
+        for number, worker in self._workers.items():
+            if worker.job is None and (job := self._queued_job_for(worker) or self._fuzz_job_for(worker)):
                 worker.job, worker.since = job, time.monotonic()
-                pool.submit(number, job, self._progress.seconds_left)
+                self._supervisor.submit(number, job, self._progress.seconds_left)
 
     def _shrink_job(self, finding: Finding) -> ShrinkJob:
         return ShrinkJob(finding, self._settings.limits.shrink_seconds)
@@ -186,30 +153,32 @@ class Coordinator:
 
     def _place_for(self, worker: _Worker, job: QueuedJob) -> int | None:
         """Gives the place of the job's target in the campaign, or None if the worker cannot run the job."""
-        if job.device not in (worker.offer.device, "cpu"):
+        label, device, mode = job.needs
+        if device not in (worker.offer.device, "cpu"):
             return None
         for offered in worker.offer.targets:
-            if self._targets[offered.target].label == job.target and job.mode in (None, *offered.modes):
+            if self._targets[offered.target].label == label and mode in (None, *offered.modes):
                 return offered.target
         return None
 
-    def _fuzz_job_for(self, worker: _Worker, workers: int) -> FuzzJob | None:
+    def _fuzz_job_for(self, worker: _Worker) -> FuzzJob | None:
         if self._progress.seconds_left <= 0 or self._failing or self._is_hopeless:
             return None
-        if (job := self._schedule.take(worker.offer, worker.started, self._progress.done, workers)) is None:
+        job = self._schedule.take(worker.offer, worker.started, self._progress.done, self._supervisor.size)
+        if job is None:
             return None
         worker.started.update(assigned.target for assigned in job.targets)
         return self._feedback.with_seeds(job)
 
-    def _take_events(self, pool: Pool, timeout: float, watch: Callable[[Event | None], None]) -> None:
-        for worker, event in pool.poll(timeout):
-            if self._take(pool, worker, event):
-                watch(event)
+    def _take_events(self, events: Iterable[tuple[int, Event]]) -> None:
+        for worker, event in events:
+            if self._take(worker, event):
+                self._watch(event)
             has_hits = isinstance(event, BatchStats) and event.hits
             if self._settings.stop_at_first and (isinstance(event, Finding | Duplicate) or has_hits):
                 self._failing = self._progress.failing()
 
-    def _take(self, pool: Pool, worker: int, event: Event) -> bool:
+    def _take(self, worker: int, event: Event) -> bool:
         """Acts on an event, and returns whether the user has yet to hear of it."""
         progress = self._progress
         match event:
@@ -218,7 +187,7 @@ class Coordinator:
             case Activity():
                 progress.note_activity(worker, event)
             case Finding():
-                return self._store(pool, event)
+                return self._store(event)
             case Duplicate():
                 self._writer.move(event.finding, event.bucket)
             case Located():
@@ -235,8 +204,8 @@ class Coordinator:
             case Doubt() if (event.target, event.reason) not in progress.doubts:
                 progress.doubts[event.target, event.reason] = None
                 self._writer.write_batch()
-            case Notice():
-                return progress.note_notice(event)
+            case logging.LogRecord():
+                return progress.note_record(event)
         return True
 
     def _count(self, worker: int, stats: BatchStats) -> None:
@@ -257,11 +226,7 @@ class Coordinator:
             self._fruitless = 0
 
     def _welcome(self, worker: int, offer: Ready) -> None:
-        if worker in self._workers:
-            self._workers[worker].offer = offer
-        else:
-            self._workers[worker] = _Worker(offer)
-            self._idle.append(worker)
+        self._workers.setdefault(worker, _Worker(offer)).offer = offer
         self._progress.workers = len(self._workers)
         for offered in offer.targets:
             self._progress.note_offer(self._targets[offered.target], offered.modes)
@@ -274,10 +239,7 @@ class Coordinator:
         self._progress.activities.pop(number, None)
         if is_gone:
             del self._workers[number]
-            self._idle = [other for other in self._idle if other != number]
             self._progress.workers = len(self._workers)
-        else:
-            self._idle.append(number)
         if job is None:
             return
         self._progress.start_clock()
@@ -288,7 +250,7 @@ class Coordinator:
                 self._progress.doubts[self._targets[assigned.target].label, "a worker was lost with its graphs"] = None
             self._check_fruitful(0 if is_gone else len(job.indices))
 
-    def _store(self, pool: Pool, finding: Finding) -> bool:
+    def _store(self, finding: Finding) -> bool:
         self._progress.findings.add(finding.id)
         if not self._writer.store(finding):
             if finding.stage == "confirmed" and self._settings.gate:
@@ -307,13 +269,8 @@ class Coordinator:
             self._progress.last_new_bucket = self._progress.seconds
         # Until it is shrunk, a finding's signature is all that it can be recognised by.
         if finding.stage == "shrunk" or finding.signature:
-            self._teach(pool, [finding.known()])
+            self._supervisor.teach([finding.known()])
         return True
-
-    def _teach(self, pool: Pool, known: Sequence[KnownBug]) -> None:
-        if news := [bug for bug in known if bug not in self._known]:
-            self._known.update(news)
-            pool.teach(news)
 
     def _check_fruitful(self, graphs: int) -> None:
         self._fruitless += graphs

@@ -11,15 +11,21 @@ from corpus.replay.control import Controls
 from corpus.replay.plan import Entry, Plan
 from corpus.replay.run import Replayed, Replayer
 from corpus.store.finding import Finding
-from corpus.triage.backlog import shrink_stored
+from corpus.store.rows import shrunk_stage
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import find_mode
 from mutators.search.chooser import Guidance
 from oracles.drift import DriftRule
 from oracles.examiner import Examiner, JudgedRun
+from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
+from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
-from oracles.names import varying_names
+from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import RANKED
+
+# What a job needs of its worker: a target's label, a device, and a mode, or None for all of the target's modes.
+Needs = tuple[str, str, str | None]
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,7 @@ class ConfirmJob:
 class ReplayJob:
     """Runs stored entries, files or models on one target, and compares each verdict with the recorded one."""
 
-    target: str  # its label
-    device: str
+    needs: Needs
     entries: tuple[Entry, ...]
     # The user's builds and modes, with which a finding that seems fixed is run where it was recorded.
     builds: Mapping[str, str] = field(default_factory=dict)
@@ -77,10 +82,9 @@ class ReplayJob:
     varies_names: bool = False
 
     priority = (1,)
-    mode = None  # it runs all of the target's modes
 
     def __str__(self) -> str:
-        return f"entries on {self.target}"
+        return f"entries on {self.needs[0]}"
 
     def run(self, examiner: Examiner, _known: Sequence[KnownBug] = ()) -> Iterator[Replayed]:
         with Controls(self.builds, self.custom) as controls:
@@ -108,27 +112,35 @@ class ShrinkJob:
         return 2, RANKED.index(self.finding.verdict), self.finding.in_baseline
 
     @property
-    def target(self) -> str:
-        return self.finding.target
-
-    @property
-    def device(self) -> str:
-        return self.finding.device
-
-    @property
-    def mode(self) -> str:
-        return self.finding.mode
+    def needs(self) -> Needs:
+        return self.finding.target, self.finding.device, self.finding.mode
 
     def __str__(self) -> str:
-        return f"{self.finding.id} in {self.target}:{self.mode}"
+        return f"{self.finding.id} in {self.finding.target}:{self.finding.mode}"
 
     def run(self, examiner: Examiner, known: Sequence[KnownBug]) -> Iterator[Finding | Duplicate]:
-        """Yields nothing if the finding shows no more, or if there was no time to make it smaller."""
-        outcome = shrink_stored(examiner, self.finding, known, self.seconds)
-        if isinstance(outcome, KnownBug):
-            yield Duplicate(self.finding.id, outcome.bucket)
-        elif outcome:
-            yield outcome
+        """Yields the shrunk finding. Yields nothing if it shows no more, or if there was no time to make it smaller."""
+        if (failure := self._shown_again(examiner)) is None:
+            return
+        # Bugs may have been shrunk while this finding waited. One without a pattern is waiting too, and may be itself.
+        suspect = recognise(examiner, failure.result, [bug for bug in known if bug.pattern])
+        if isinstance(suspect, KnownBug):
+            yield Duplicate(self.finding.id, suspect.bucket)
+            return
+        if suspect is not failure.result:
+            failure = confirm(examiner, suspect) or failure
+        if shrunk := shrunk_stage(examiner, failure, self.finding, self.seconds, follow_cause=True):
+            yield shrunk
+
+    def _shown_again(self, examiner: Examiner) -> ConfirmedFailure | None:
+        mode = find_mode(examiner.framework, self.finding.mode)
+        examiner = varying_names(examiner, self.finding.verdict == NAME_DEPENDENT)
+        for attempt in range(CONFIRM_TRIES):
+            examiner.refresh(mode)
+            result = examiner.examine(self.finding.parsed, mode)
+            if result.judgement.is_reported:
+                return ConfirmedFailure(result, 1, attempt + 1, verdicts=verdicts_of(result))
+        return None
 
 
 # These hold all that they need, so any worker that has their target can run them.
@@ -139,7 +151,7 @@ Job = FuzzJob | ConfirmJob | QueuedJob
 def replay_plan(plan: Plan, drift: DriftRule, *, varies_names: bool = False) -> Iterator[Replayed]:
     """Runs one job for each of the plan's targets, in this process."""
     for target, entries in plan.installed():
-        job = ReplayJob(target.label, target.device, tuple(entries), plan.builds, plan.custom, varies_names)
+        job = ReplayJob((target.label, target.device, None), tuple(entries), plan.builds, plan.custom, varies_names)
         with Session(target) as session:
             session.check_device()
             yield from job.run(Examiner(session, drift))

@@ -35,7 +35,7 @@ class Journal:
     run: int = 0
     graphs_before: int = 0
     seconds_before: float = 0
-    _stem: str = field(default_factory=lambda: uuid.uuid4().hex)
+    stem: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @staticmethod
     def new(settings: Settings) -> "Journal":
@@ -88,10 +88,7 @@ class Journal:
             troubles=progress.internal_errors.total(),
             at=datetime.now(UTC),
         )
-        corpus.check_in(checkpoint, self._stem)
-
-    def write_tested(self, corpus: Corpus, progress: Progress) -> None:
-        corpus.note_tested(self.tested(progress), self._stem)
+        corpus.check_in(checkpoint, self.stem)
 
     def tested(self, progress: Progress) -> list[Tested]:
         """What this run has tested so far, on each target."""

@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from cluster import PACKAGES_FOLDER
-from cluster.messages import Died, Order, Report
+from cluster.messages import Order, Report, WorkerDied
 from cluster.placement import Machine, Slot
 from cluster.service import Service
 from fuzzer.targets.install.machine import visible_gpus
@@ -90,7 +90,7 @@ class LocalTransport:
         with suppress(EOFError, OSError):
             while True:
                 self._reports.put((worker, child.connection.recv()))
-        self._reports.put((worker, Report([Died(f"a worker died with status {child.process.wait()}")])))
+        self._reports.put((worker, Report([WorkerDied(f"a worker died with status {child.process.wait()}")])))
 
 
 def serve() -> None:

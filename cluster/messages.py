@@ -1,7 +1,7 @@
 """What the coordinator and its workers send each other."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -55,7 +55,7 @@ class BatchStats:
     # By target, op, dtype and whether the verdict was inconclusive: the runs of optimised modes that had it.
     op_runs: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
     versions: dict[str, str] = field(default_factory=dict)  # by target
-    seconds: dict[str, float] = field(default_factory=dict)  # by stage of the worker's loop
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage of the worker's loop
 
 
 @dataclass(frozen=True)
@@ -87,18 +87,6 @@ class Doubt:
 
 
 @dataclass(frozen=True)
-class Notice:
-    """Something that was logged during a campaign, such as that a framework is left out. It is shown once."""
-
-    message: str
-    is_transient: bool = False  # it tells of progress, so the summary does not repeat it
-
-    @staticmethod
-    def of(record: logging.LogRecord) -> "Notice":
-        return Notice(record.getMessage(), is_transient=record.levelno < logging.WARNING)
-
-
-@dataclass(frozen=True)
 class Evicted:
     """To save memory, the worker has ended this target's processes. Its next job there pays for a start."""
 
@@ -115,34 +103,20 @@ class Gone:
     """The worker died or was retired, and its job with it."""
 
 
-Event = (
-    Located
-    | Ready
-    | Activity
-    | BatchStats
-    | Finding
-    | Duplicate
-    | Replayed
-    | InternalError
-    | Doubt
-    | Notice
-    | Evicted
-    | Done
-    | Gone
-)
+_News = Located | Activity | BatchStats | Finding | Duplicate | Replayed | InternalError | Doubt | logging.LogRecord
+Event = _News | Ready | Evicted | Done | Gone
 
 # What a supervisor sends a worker: a job with the campaign's seconds that are left, bugs to learn, or None to close.
 Order = tuple[Job, float] | list[KnownBug] | None
 
 
-@dataclass(frozen=True)
-class Died:
-    cause: str
+class WorkerDied(Exception):
+    """The worker's process has ended, or has met a bug of misfuse's outside any job."""
 
 
 @dataclass(frozen=True)
 class Report:
     """What a worker sends its supervisor, every few seconds at least."""
 
-    messages: list[Event | Died | Exception]  # an exception says why the worker cannot go on
+    messages: list[Event | Exception]  # an exception says why the worker cannot go on
     is_advancing: bool = True  # False if it has only run misfuse's own code since its last report, with no result

@@ -1,12 +1,13 @@
 """What a campaign has done so far. The live display and the closing summary both read it."""
 
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cluster.account import Account
-from cluster.messages import Activity, BatchStats, InternalError, Notice
+from cluster.messages import Activity, BatchStats, InternalError
 from corpus.store.marks import CLOSED
 from corpus.triage.bucket import Bucket, status_of
 from corpus.triage.bucket_index import BucketIndex
@@ -94,13 +95,13 @@ class Progress:
         self.internal_errors[trouble.cause if is_counted else "other causes"] += 1
         return is_counted
 
-    def note_notice(self, notice: Notice) -> bool:
-        """Returns whether the notice is new. Every worker may send the same one."""
-        if notice.message in self.notices:
+    def note_record(self, record: logging.LogRecord) -> bool:
+        """Keeps what was logged, and returns whether it is new. Every worker may log the same."""
+        if record.getMessage() in self.notices:
             return False
-        self.notices.append(notice.message)
-        if not notice.is_transient:
-            self.warnings.append(notice.message)
+        self.notices.append(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            self.warnings.append(record.getMessage())
         return True
 
     def note_offer(self, target: Target, names: Sequence[str]) -> None:

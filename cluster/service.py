@@ -7,7 +7,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from cluster.jobs import Job
-from cluster.messages import Died, Done, Event, Notice, Order, Report
+from cluster.messages import Done, Event, Order, Report, WorkerDied
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from fuzzer.errors import InputError, MisfuseError
@@ -21,7 +21,7 @@ class Service:
     def __init__(self, settings: Settings, campaign: str, gpu_share: float, report_seconds: float) -> None:
         self._worker, self._report_seconds = Worker(settings, campaign, gpu_share), report_seconds
         self._jobs: SimpleQueue[tuple[Job, float]] = SimpleQueue()
-        self._unsent: SimpleQueue[Event | Died | Exception] = SimpleQueue()
+        self._unsent: SimpleQueue[Event | Exception] = SimpleQueue()
         threading.Thread(target=self._serve, daemon=True).start()
 
     def receive(self, order: Order) -> None:
@@ -43,7 +43,7 @@ class Service:
 
     def _serve(self) -> None:
         try:
-            with logging_to(lambda record: self._unsent.put(Notice.of(record))):
+            with logging_to(self._unsent.put):
                 self._send(self._worker.prepare())
                 while True:
                     with PULSE.waiting():
@@ -53,7 +53,7 @@ class Service:
         except (InputError, MisfuseError) as error:
             self._unsent.put(error)
         except BaseException:
-            self._unsent.put(Died(f"{traceback.format_exc()}a worker failed"))
+            self._unsent.put(WorkerDied(f"{traceback.format_exc()}a worker failed"))
 
     def _send(self, events: Iterable[Event]) -> None:
         for event in events:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cluster.jobs import Job
-from cluster.messages import BatchStats, Died, Event, Gone, InternalError, Order, Ready, Report
+from cluster.messages import BatchStats, Event, Gone, InternalError, Order, Ready, Report, WorkerDied
 from cluster.placement import Machine, Slot, slots_for
 from cluster.settings.model import Settings
 from fuzzer.errors import DeviceError, MisfuseError
@@ -42,7 +42,7 @@ class Transport(Protocol):
         """Does not wait for the worker, which may be dead or suspended."""
 
     def receive(self, timeout: float) -> Iterable[tuple[int, Report]]:
-        """Gives the reports that have come. The last report of a worker that has died holds `Died`."""
+        """Gives the reports that have come. The last report of a worker that has died holds `WorkerDied`."""
 
     def end(self, workers: Sequence[int]) -> None:
         """Gives the workers a moment to remove their scratch folders, and then kills them."""
@@ -58,7 +58,7 @@ class _Member:
 
 
 class Supervisor:
-    """The coordinator's `Pool`."""
+    """Workers come and go. Each has a number that is never used again."""
 
     def __init__(self, settings: Settings, campaign: str, transport: Transport) -> None:
         self._settings, self._campaign, self._transport = settings, campaign, transport
@@ -66,22 +66,25 @@ class Supervisor:
         # A retired worker keeps its slot and its share of a GPU, so that no other worker gets them.
         self._retired: dict[int, Slot] = {}
         self._numbers = itertools.count()
-        self._known: list[KnownBug] = []
+        self._known: dict[KnownBug, None] = {}
         self._failed_starts: Counter[Slot] = Counter()
         self._has_judged = False
         self._checked_at = -float("inf")
 
     @property
     def size(self) -> int:
+        """The number of workers, with those that are still starting."""
         return max(len(self._members), 1)
 
     def submit(self, worker: int, job: Job, seconds_left: float) -> None:
         self._transport.send(worker, (job, seconds_left))
 
     def teach(self, known: Sequence[KnownBug]) -> None:
-        self._known += known
-        for worker in self._members:
-            self._transport.send(worker, list(known))
+        """Adds to what every worker knows, even one that is busy or yet to come."""
+        if news := [bug for bug in known if bug not in self._known]:
+            self._known |= dict.fromkeys(news)
+            for worker in self._members:
+                self._transport.send(worker, news)
 
     def poll(self, timeout: float) -> Iterator[tuple[int, Event]]:
         if time.monotonic() - self._checked_at > CHECK_EVERY_SECONDS:
@@ -131,8 +134,8 @@ class Supervisor:
         if report.is_advancing:
             member.stuck_seconds = 0
         for message in report.messages:
-            if isinstance(message, Died):
-                yield from self._lose(worker, message.cause)
+            if isinstance(message, WorkerDied):
+                yield from self._lose(worker, str(message))
                 return
             if isinstance(message, Exception):
                 yield from self._retire(worker, message)

@@ -90,5 +90,7 @@ class Writer:
         self._outbox.send(lambda corpus: corpus.add_hits(hits, self._journal.campaign, now))
         self._outbox.send(lambda corpus: corpus.add_passing(passing))
         self._outbox.send(lambda corpus: corpus.add_seeds(seeds))
-        self._outbox.send(lambda corpus: self._journal.write_tested(corpus, self._progress), "tested")
+        self._outbox.send(
+            lambda corpus: corpus.note_tested(self._journal.tested(self._progress), self._journal.stem), "tested"
+        )
         self._written_at = time.monotonic()

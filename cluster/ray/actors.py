@@ -9,8 +9,8 @@ import ray
 from cluster.ray.embedded import Environment, set_environment
 from cluster.service import Service
 from fuzzer.errors import InputError
-from fuzzer.targets.run.session import check_build
-from fuzzer.targets.target import Target
+from fuzzer.targets.run.session import Session
+from fuzzer.targets.target import Installed, Target, find_builds
 
 
 class Actor(Service):
@@ -26,9 +26,13 @@ class Actor(Service):
 
 
 def problem_with_builds(targets: Sequence[Target], builds: Mapping[str, str]) -> str:
+    """Says which named build is missing on this machine, or lacks its framework. Empty if none does."""
     try:
         for target in targets:
-            check_build(target, builds)
+            name = str(target.build)
+            python = find_builds({name: builds[name]})[name]
+            with Session(Installed(target.name, build=name, python=python, device="cpu")) as session:
+                session.version()
     except InputError as error:
         return str(error)
     return ""

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cluster.messages import Died, Order, Report
+from cluster.messages import Order, Report, WorkerDied
 from cluster.placement import Machine, Slot, slots_for
 from cluster.ray.actors import Actor, problem_with_builds
 from cluster.ray.demand import Demand
@@ -117,7 +117,7 @@ class RayTransport:
         try:
             report = ray.get(reference)
         except ray.exceptions.RayError as error:
-            return worker, Report([Died(f"{error}\na worker died")])
+            return worker, Report([WorkerDied(f"{error}\na worker died")])
         self._awaited[self._actors[worker].report.remote()] = worker
         self._has_had_worker = True
         return worker, report

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.errors import InputError
 from fuzzer.targets.patches.hunks import read_patch
@@ -15,7 +17,7 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 @dataclass(frozen=True)
 class Flag:
-    """Annotates a field of `Settings`. The command line and the reader of settings files are both made from these."""
+    """The flag of a field of `Settings`. The command line and the reader of settings files are both made from these."""
 
     names: str  # with a space between several
     type: Any  # of what the user types
@@ -27,6 +29,13 @@ class Flag:
     def parameter(self) -> str:
         """The flag's first name, as an identifier."""
         return re.split("[ /]", self.names)[0].removeprefix("--").replace("-", "_")
+
+
+def setting(default: Any, *flag: Any, **limits: Any) -> Any:
+    """Declares a field by its default, the fields of its `Flag`, and Pydantic's limits on its value."""
+    field = Field(default, **limits)
+    field.metadata.append(Flag(*flag))
+    return field
 
 
 def words(texts: Sequence[str] | None) -> tuple[str, ...]:

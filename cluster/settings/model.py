@@ -3,19 +3,12 @@
 import json
 import math
 from collections.abc import Mapping
-from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AliasChoices,
-    BeforeValidator,
-    Field,
-    JsonValue,
-    field_validator,
-)
+from pydantic import AliasChoices, BeforeValidator, Field, JsonValue, field_validator
 
-from cluster.settings.flags import Flag, parse_duration, read_diff, read_known, words
+from cluster.settings.flags import Flag, parse_duration, read_diff, read_known, setting, words
 from cluster.settings.focus import Named, named
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError, suggest
@@ -82,78 +75,65 @@ _TIME_HELP = (
     f" A shrink that is still going gets {GRACE_SECONDS} more seconds."
 )
 _CATALOGUE_HELP = "misfuse's ops, each framework's own, or both. all unless given, or with --graphs portable."
-_TARGET_HELP = "framework[==version | @build][:mode,mode]. Can be repeated."
-_BUILD_HELP = "Names an interpreter, for use as framework@NAME."
-_FOCUS_HELP = "Put one of these ops in every graph, such as max or aten.addmm."
 
 
 class Settings(TomlModel):
-    seed: Annotated[int, Flag("--seed", int, "The same seed gives the same graphs. Random unless given.")]
+    seed: int = setting(..., "--seed", int, "The same seed gives the same graphs. Random unless given.")
     # Without targets, a campaign runs every framework but those that were found not to work.
-    targets: Annotated[tuple[str, ...], Flag("--target -t", list[str], _TARGET_HELP, "TARGET")] = ()
-    left_out: tuple[str, ...] = Field((), exclude=True)
-    against: Annotated[
-        str | None, Flag("--against", str, "The base: ignore a failure only if it has the same one.", "TARGET")
-    ] = None
-    known: Annotated[
-        tuple[KnownIssue, ...], Flag("--known", Path, "Known issues, which are only counted.", "FILE.toml", read_known)
-    ] = ()
-    builds: Annotated[dict[str, str], Flag("--build", list[str], _BUILD_HELP, "NAME=PYTHON", parse_builds)] = {}
-    modes: dict[Name, ModeSettings] = {}
-    device: Annotated[str, Flag("--device", str, "auto takes the GPUs there are.", "auto|cpu|cuda")] = "auto"
-    address: Annotated[
-        str | None, Flag("--address", str, "run: HOST:6379 or auto. submit: http://HOST:8265.", "RAY")
-    ] = None
-    ray: Annotated[bool, Flag("--ray/--no-ray", bool, "--no-ray runs workers as plain processes on this machine.")] = (
-        True
+    targets: tuple[str, ...] = setting(
+        (), "--target -t", list[str], "framework[==version | @build][:mode,mode]. Can be repeated.", "TARGET"
     )
-    seconds: Annotated[float | None, Flag("--time", str, _TIME_HELP, "DURATION", parse_duration)] = Field(None, gt=0)
-    graphs: Annotated[
-        int | None, Field(ge=1), Flag("--graphs", int, "Stop after this many graphs, each run in every mode.")
-    ] = None
-    workers: Annotated[
-        int | None,
-        Field(ge=1, le=100_000),
-        Flag("--workers", int, "The most in all. By default, what the machines hold."),
-    ] = None
-    workers_per_gpu: Annotated[
-        int, Field(ge=1, le=64), Flag("--workers-per-gpu", int, "The most that share one GPU; 4 unless given.")
-    ] = 4
-    pack: Annotated[
-        int | None,
-        Field(ge=1, le=MAX_PACK),
-        Flag("--pack", int, "The most graphs in one compile. Tuned for each mode."),
-    ] = None
-    focus: Annotated[tuple[str, ...], Flag("--focus", list[str], _FOCUS_HELP, "OP,...", words)] = ()
-    dtypes: Annotated[
-        tuple[str, ...],
-        Field(min_length=1),
-        Flag("--dtypes", list[str], "Use only these for data.", "DTYPE,...", words),
-    ] = DTYPES
+    left_out: tuple[str, ...] = Field((), exclude=True)
+    against: str | None = setting(
+        None, "--against", str, "The base: ignore a failure only if it has the same one.", "TARGET"
+    )
+    known: tuple[KnownIssue, ...] = setting(
+        (), "--known", Path, "Known issues, which are only counted.", "FILE.toml", read_known
+    )
+    builds: dict[str, str] = setting(
+        {}, "--build", list[str], "Names an interpreter, for use as framework@NAME.", "NAME=PYTHON", parse_builds
+    )
+    modes: dict[Name, ModeSettings] = {}
+    device: str = setting("auto", "--device", str, "auto takes the GPUs there are.", "auto|cpu|cuda")
+    address: str | None = setting(None, "--address", str, "run: HOST:6379 or auto. submit: http://HOST:8265.", "RAY")
+    ray: bool = setting(True, "--ray/--no-ray", bool, "--no-ray runs workers as plain processes on this machine.")
+    seconds: float | None = setting(None, "--time", str, _TIME_HELP, "DURATION", parse_duration, gt=0)
+    graphs: int | None = setting(None, "--graphs", int, "Stop after this many graphs, each run in every mode.", ge=1)
+    workers: int | None = setting(
+        None, "--workers", int, "The most in all. By default, what the machines hold.", ge=1, le=100_000
+    )
+    workers_per_gpu: int = setting(
+        4, "--workers-per-gpu", int, "The most that share one GPU; 4 unless given.", ge=1, le=64
+    )
+    pack: int | None = setting(
+        None, "--pack", int, "The most graphs in one compile. Tuned for each mode.", ge=1, le=MAX_PACK
+    )
+    focus: tuple[str, ...] = setting(
+        (), "--focus", list[str], "Put one of these ops in every graph, such as max or aten.addmm.", "OP,...", words
+    )
+    dtypes: tuple[str, ...] = setting(
+        DTYPES, "--dtypes", list[str], "Use only these for data.", "DTYPE,...", words, min_length=1
+    )
     limits: Limits = Limits()
-    catalogue: Annotated[
-        Literal["portable", "native", "all"] | None, Flag("--catalogue", str, _CATALOGUE_HELP, "portable|native|all")
-    ] = None
-    minimize: Annotated[bool, Flag("--no-minimize", bool, "Store findings without shrinking them.", read=not_)] = True
-    feedback: Annotated[
-        bool, Flag("--no-feedback", bool, "Keep no graphs, and let nothing seen decide which come next.", read=not_)
-    ] = True
-    screening: Annotated[
-        bool, Flag("--no-screening", bool, "Compile every graph with stock settings, which is slower.", read=not_)
-    ] = True
-    drift_rtol: Annotated[
-        float | None,
-        Field(ge=0),
-        Flag("--drift-rtol", float, "Also call it drift when a mode is this far from the baseline."),
-    ] = None
-    half_drift: Annotated[bool, Flag("--half-drift", bool, "Report drift in float16 and bfloat16 too.")] = False
-    hunt_drift: Annotated[bool, Flag("--hunt-drift", bool, "Search inputs for the largest gap between modes.")] = False
-    diff: Annotated[
-        tuple[Hunk, ...], Flag("--diff", Path, "Aim at the lines that this patch changed.", "PATCH", read_diff)
-    ] = ()
-    stop_at_first: Annotated[
-        bool, Flag("--stop-at-first", bool, "End once a bucket that would fail the gate is shrunk.")
-    ] = False
+    catalogue: Literal["portable", "native", "all"] | None = setting(
+        None, "--catalogue", str, _CATALOGUE_HELP, "portable|native|all"
+    )
+    minimize: bool = setting(True, "--no-minimize", bool, "Store findings without shrinking them.")
+    feedback: bool = setting(
+        True, "--no-feedback", bool, "Keep no graphs, and let nothing seen decide which come next."
+    )
+    screening: bool = setting(True, "--no-screening", bool, "Compile every graph with stock settings, which is slower.")
+    drift_rtol: float | None = setting(
+        None, "--drift-rtol", float, "Also call it drift when a mode is this far from the baseline.", ge=0
+    )
+    half_drift: bool = setting(False, "--half-drift", bool, "Report drift in float16 and bfloat16 too.")
+    hunt_drift: bool = setting(False, "--hunt-drift", bool, "Search inputs for the largest gap between modes.")
+    diff: tuple[Hunk, ...] = setting(
+        (), "--diff", Path, "Aim at the lines that this patch changed.", "PATCH", read_diff
+    )
+    stop_at_first: bool = setting(
+        False, "--stop-at-first", bool, "End once a bucket that would fail the gate is shrunk."
+    )
     gate: Literal["new", "any"] | None = None  # from --fail-on-new or --fail-on-any
 
     @staticmethod

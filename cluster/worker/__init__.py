@@ -24,11 +24,10 @@ from oracles.investigate.records import KnownBug
 class Worker:
     def __init__(self, settings: Settings, campaign: str, gpu_share: float = 0) -> None:
         self._settings = settings
-        self._targets, search = Targets(settings, gpu_share), Search(settings)
-        self._search = search
-        self._tally = Tally(self._targets, search)
-        self._triage = Triage(settings, campaign, self._targets, search, self._tally)
-        self._fuzzer = Fuzzer(settings, campaign, self._targets, search, self._tally, self._triage)
+        self._targets, self._search = Targets(settings, gpu_share), Search(settings)
+        self._tally = Tally(self._targets, self._search)
+        self._triage = Triage(settings, campaign, self._targets, self._search, self._tally)
+        self._fuzzer = Fuzzer(settings, campaign, self._targets, self._search, self._tally, self._triage)
 
     def prepare(self) -> Iterator[Event]:
         """Finds each target's environment. No framework starts until a job or a patch needs it."""
@@ -99,11 +98,12 @@ class Worker:
         return self._run_queued(job, ends_at)
 
     def _run_queued(self, job: QueuedJob, ends_at: float) -> Iterator[Event]:
-        at = [target.label for target in self._settings.wanted].index(job.target)
+        label, _, mode = job.needs
+        at = [target.label for target in self._settings.wanted].index(label)
         if at not in self._targets.examiners:
             return
         target = self._targets.examiners[at].session.target
-        modes = target.modes if job.mode is None else [find_mode(target.framework, job.mode)]
+        modes = target.modes if mode is None else [find_mode(target.framework, mode)]
         with self._tally.timing("start"):
             yield from self._targets.start(at, [target.framework.baseline_of(modes[0]), *modes])
         if not self._targets.has(at, modes[0].name):

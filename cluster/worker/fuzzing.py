@@ -18,7 +18,7 @@ from cluster.worker.variants import Variant
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.regions import final_gradients
+from fuzzer.graph.regions import final_gradients, has_regions
 from fuzzer.graph.rewrite.subgraphs import is_deep
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.framework import Mode
@@ -247,12 +247,19 @@ def _is_blind(baseline_run: BaselineRun) -> bool:
 
 
 def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
-    """Groups the graphs that may share a pack. One gradient, break or new size changes how a program is compiled."""
+    """Groups the graphs that may share a pack. A gradient, body, break or new size changes how all are compiled."""
     groups: dict[object, list[BaselineRun]] = {}
     for run in baseline_runs:
         graph = run.graph
         has_break = any(node.op == "graph_break" for node in graph.ops)
         is_large = sum(node.type.size for node in graph.nodes) * len(graph.calls) > _MOST_ELEMENTS_IN_MEMBER
-        kind = (bool(graph.gradients), bool(final_gradients(graph)), changes_shapes(graph), has_break, graph.dialect)
+        kind = (
+            bool(graph.gradients),
+            bool(final_gradients(graph)),
+            changes_shapes(graph),
+            has_break,
+            has_regions(graph.nodes),
+            graph.dialect,
+        )
         groups.setdefault(graph if is_large else kind, []).append(run)
     return list(groups.values())

@@ -26,7 +26,7 @@ class Search:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.catalogues = Catalogues(settings)
-        self._chooser = GraphChooser(settings.seed, settings.options)
+        self.chooser = GraphChooser(settings.seed, settings.options)
         self._avoid: dict[str, AvoidList] = defaultdict(AvoidList)  # by mode
         self.changes: dict[str, Sequence[ChangedLine]] = {}  # by target, those of --diff
         self._hints: dict[str, list[str]] = {}  # by target
@@ -34,12 +34,12 @@ class Search:
 
     def graphs(self, job: FuzzJob, examiner: Examiner, mode: Mode) -> list[Graph]:
         """With --graphs, the portable ones are the same for every target. Otherwise they are drawn for this mode."""
-        self._chooser.options = self.catalogues.options_for(examiner, mode)
-        self._chooser.hints = self._hints_for(examiner)
+        self.chooser.options = self.catalogues.options_for(examiner, mode)
+        self.chooser.hints = self._hints_for(examiner)
         if self._settings.graphs:
-            return self._chooser.reproducible(job.indices, job.guidance)
+            return self.chooser.reproducible(job.indices, job.guidance)
         if not self._settings.feedback:
-            return self._chooser.reproducible(job.indices, job.guidance, lambda graph: can_write(examiner, mode, graph))
+            return self.chooser.reproducible(job.indices, job.guidance, lambda graph: can_write(examiner, mode, graph))
         avoid_lists = [self._avoid[key_of(examiner, each)] for each in (examiner.framework.baseline_of(mode), mode)]
 
         def skip_probability(graph: Graph) -> float:
@@ -50,14 +50,14 @@ class Search:
 
         key = key_of(examiner, mode)
         seconds = self.seconds_per_graph.get(key, 0)
-        return self._chooser.guided(job.indices, job.guidance, key, seconds, skip_probability)
+        return self.chooser.guided(job.indices, job.guidance, key, seconds, skip_probability)
 
     def _hints_for(self, examiner: Examiner) -> list[str]:
         label = examiner.session.target.label
         if label not in self._hints:
             is_free = self._settings.feedback and not self._settings.focus
             changes = self.changes.get(label, ()) if is_free else ()
-            self._hints[label] = hints_for(changes, examiner.framework, self._chooser.options.samples)
+            self._hints[label] = hints_for(changes, examiner.framework, self.chooser.options.samples)
         return self._hints[label]
 
     def learn_from(self, examiner: Examiner, results: Sequence[JudgedRun], known: Iterable[KnownBug]) -> None:
@@ -80,23 +80,17 @@ class Search:
                 for result in results
                 if result.baseline_run.origin is not None
             ]
-            self._chooser.observe(framework.name, observations)
+            self.chooser.observe(framework.name, observations)
             if watched := examiner.session.watched:
                 # A graph in a pack may not be the one that ran the patch's lines.
                 alone = {result.baseline_run.origin for result in results if not result.pack_members}
-                self._chooser.observe_near(
+                self.chooser.observe_near(
                     framework.name, [one for one in observations if one.graph_index in alone], watched
                 )
 
     def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
         if result.baseline_run.origin is not None:
-            self._chooser.observe_finding(examiner.framework.name, result.baseline_run.origin)
-
-    def entry_of(self, graph_index: int) -> str:
-        return self._chooser.entry_of(graph_index)
-
-    def take_reports(self) -> dict[str, SearchReport]:
-        return self._chooser.take_reports()
+            self.chooser.observe_finding(examiner.framework.name, result.baseline_run.origin)
 
 
 def _signal_of(result: JudgedRun) -> Signal:

@@ -50,7 +50,7 @@ class Tally:
         if result.mode is result.baseline_run.mode:
             stats.baseline_graphs.add(number)
             return
-        if entry := self._search.entry_of(number):
+        if entry := self._search.chooser.entry_of(number):
             stats.entries.add((label, entry))
         if result.mode.screening.screens_for:
             stats.screened_graphs.add(number)
@@ -67,7 +67,7 @@ class Tally:
         try:
             yield
         finally:
-            self._add_seconds(stage, time.monotonic() - started)
+            self.stats.seconds[stage] += time.monotonic() - started
 
     @contextmanager
     def timing_runs(self, stage: str, session: Session) -> Iterator[None]:
@@ -77,11 +77,8 @@ class Tally:
             try:
                 yield
             finally:
-                self._add_seconds(stage, session.resources.busy_seconds - before)
-                self._add_seconds("judge", before - session.resources.busy_seconds)
-
-    def _add_seconds(self, stage: str, seconds: float) -> None:
-        self.stats.seconds[stage] = self.stats.seconds.get(stage, 0) + seconds
+                self.stats.seconds[stage] += session.resources.busy_seconds - before
+                self.stats.seconds["judge"] += before - session.resources.busy_seconds
 
     def take_if_due(self) -> list[BatchStats]:
         return [self.take()] if time.monotonic() - self._sent_at > SEND_EVERY_SECONDS else []
@@ -92,7 +89,7 @@ class Tally:
             for name in ("graphs", "screened_graphs", "baseline_graphs"):
                 setattr(self.stats, name, getattr(stats, name))
                 setattr(stats, name, set())
-        stats.search = self._search.take_reports()
+        stats.search = self._search.chooser.take_reports()
         stats.versions = dict(self._targets.versions)
         for session in self._targets.sessions:
             self._add_coverage(stats, session)

@@ -1,5 +1,6 @@
 """A running campaign on the screen: live in a terminal, and plain lines when piped."""
 
+import logging
 import math
 import time
 from collections import Counter
@@ -8,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from cluster.messages import Event, InternalError, Notice
+from cluster.messages import Event, InternalError
 from cluster.progress import Progress
 from corpus.export.text import printable
 from corpus.store.finding import Finding
@@ -41,8 +42,8 @@ class Display:
     def watch(self, event: Event | None) -> None:
         if isinstance(event, Finding):
             self._announce(event)
-        elif isinstance(event, Notice):
-            note(event.message)
+        elif isinstance(event, logging.LogRecord):
+            note(event.getMessage())
         elif isinstance(event, InternalError) and event.cause not in self._troubles:
             self._troubles.add(event.cause)
             note(f"warning: some graphs were not judged, through no fault of the framework: {event.message}")

@@ -69,7 +69,7 @@ def run(
     values = read_config(config) if config else {}
     for name, flag in FLAGS.items():
         if flags[flag.parameter] is not None:
-            value = flag.read(flags[flag.parameter])
+            value = False if flag.names.startswith("--no-") else flag.read(flags[flag.parameter])
             values[name] = values.get(name, {}) | value if name == "builds" else value
     if fail_on_any or fail_on_new:
         values["gate"] = "any" if fail_on_any else "new"

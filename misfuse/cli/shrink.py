@@ -62,28 +62,21 @@ def shrink_all(
             yield _row(bucket_index, finding, "unchanged")
     for (target, device), its_findings in plan.items():
         with Session(install([target], builds, device)[0]) as session:
-            for finding, outcome in _finish(Examiner(session), bucket_index, its_findings, seconds):
+            known = bucket_index.known()
+            for finding in its_findings:
+                outcome = "unchanged"
+                for event in ShrinkJob(finding, seconds).run(Examiner(session), known):
+                    if isinstance(event, Finding):
+                        bucket_index.corpus.add(event)
+                        bucket_index.add(event)
+                        known.append(event.known())
+                        outcome = "shrunk"
+                    else:
+                        bucket_index.move(finding.id, event.bucket)
+                        outcome = "duplicate"
                 yield _row(bucket_index, finding, outcome)
 
 
 def _row(bucket_index: BucketIndex, finding: Finding, outcome: str) -> dict[str, str]:
     bucket = bucket_index.bucket(finding.id)
     return {"id": finding.id, "outcome": outcome, "bucket": bucket.id, "title": bucket.title}
-
-
-def _finish(
-    examiner: Examiner, bucket_index: BucketIndex, findings: Sequence[Finding], seconds: float
-) -> Iterator[tuple[Finding, str]]:
-    known = bucket_index.known()
-    for finding in findings:
-        outcome = next(ShrinkJob(finding, seconds).run(examiner, known), None)
-        if isinstance(outcome, Finding):
-            bucket_index.corpus.add(outcome)
-            bucket_index.add(outcome)
-            known.append(outcome.known())
-            yield finding, "shrunk"
-        elif outcome:
-            bucket_index.move(finding.id, outcome.bucket)
-            yield finding, "duplicate"
-        else:
-            yield finding, "unchanged"

@@ -1,6 +1,5 @@
 """Whose fault a minimal finding is: which modes, which node, and which pass."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +20,7 @@ from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.parts import find_parts
 from oracles.investigate.records import Blame
 from oracles.investigate.switches import find_switch
+from oracles.investigate.witnesses import witnesses
 from oracles.judge import permitted_at
 from oracles.names import renamed, suited_to
 from oracles.verdicts import FAILED_TO_RUN, Place
@@ -28,8 +28,7 @@ from oracles.verdicts import FAILED_TO_RUN, Place
 _MOST_NODES = 24
 
 
-def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()) -> Blame:
-    """`others` is gone through only if the baseline is wrong too, so it may start frameworks on demand."""
+def blame(examiner: Examiner, result: JudgedRun) -> Blame:
     found = Blame()
     with suppress(OutOfTime):
         if (base := base_of(examiner)) and on_base(examiner, result) is OnBase.PASSES:
@@ -46,7 +45,7 @@ def blame(examiner: Examiner, result: JudgedRun, others: Iterable[Examiner] = ()
             on_cpu = suited_to(Examiner(twin), result).examine(result.baseline_run.graph, result.mode)
             found.on_cpu = on_cpu.judgement.verdict
         is_portable = result.baseline_run.graph.is_portable
-        for other in others if result.baseline_run.judgement.is_finding and is_portable else ():
+        for other in witnesses(examiner) if result.baseline_run.judgement.is_finding and is_portable else ():
             with suppress(InputError):  # another framework that does not start is no reason to lose this finding
                 verdict = other.run_baseline(result.baseline_run.graph).judgement.verdict
                 found.other_frameworks[other.session.target.label] = verdict

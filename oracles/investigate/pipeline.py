@@ -8,7 +8,6 @@ from oracles.investigate.blame import blame
 from oracles.investigate.confirm import ConfirmedFailure, count_hits, shows_when_screened
 from oracles.investigate.minimize import minimize
 from oracles.investigate.refine import amplify_error, incidental_ops, root_cause, run_other_modes
-from oracles.investigate.witnesses import witnesses
 from oracles.names import suited_to
 
 
@@ -39,5 +38,5 @@ def investigate(
     run_other_modes(examiner, shrunk)
     with suppress(OutOfTime):
         shrunk.incidental = incidental_ops(trials, shrunk)
-    shrunk.blame = blame(examiner, shrunk.result, witnesses(examiner))
+    shrunk.blame = blame(examiner, shrunk.result)
     return shrunk

@@ -91,7 +91,7 @@ def test_a_mode_starts_only_when_it_is_first_used():
 
 
 def test_a_worker_replays_a_job_that_was_sent_to_it(planted_findings):
-    job = ReplayJob("canary", "cpu", (entry_of("stored", planted_findings("error")[-1]),))
+    job = ReplayJob(("canary", "cpu", None), (entry_of("stored", planted_findings("error")[-1]),))
     with closing(Worker(Settings(seed=0, targets=["canary:error"]), "test")) as worker:
         events = pickle.loads(pickle.dumps([*worker.prepare(), *worker.work(pickle.loads(pickle.dumps(job)), 600)]))
     changes = {event.mode: event.change for event in events if isinstance(event, Replayed)}

@@ -123,7 +123,7 @@ def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findin
 
 
 def test_a_replay_goes_before_a_shrink_and_a_lost_job_gets_one_more_try(planted_findings):
-    replay = ReplayJob("canary", "cpu", ())
+    replay = ReplayJob(("canary", "cpu", None), ())
     queue = JobQueue([ShrinkJob(planted_findings("error")[0], 60), replay])
     for _ in range(2):
         assert queue.take(lambda _: True) is replay

@@ -41,7 +41,7 @@ def checked_in(tmp_path, monkeypatch):
     progress = Progress(BucketIndex(corpus), 10, ())
     progress.accounts["canary@mine"].changes = [ChangedLine("lowering.py", 70, f"return {SECRET}")]
     journal.write(corpus, progress, "stopped")
-    journal.write_tested(corpus, progress)
+    corpus.note_tested(journal.tested(progress), journal.stem)
     return corpus, journal
 
 

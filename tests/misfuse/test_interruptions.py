@@ -33,7 +33,7 @@ def stopped_when(path, is_time, **settings):
         progress.interrupted = progress.interrupted or is_time(event)
 
     try:
-        Coordinator(journal, progress).run(OneWorker(worker), watch)
+        Coordinator(journal, progress, OneWorker(worker), watch).run()
     finally:
         worker.close()
     return progress

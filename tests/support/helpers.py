@@ -144,7 +144,7 @@ def json_lines(done):
 
 
 class OneWorker:
-    """A Pool in this process."""
+    """Stands in for a Supervisor, with one worker in this process."""
 
     size = 1
 
@@ -164,7 +164,7 @@ class OneWorker:
 
 def _run_on_one_worker(journal, progress, watch):
     with closing(Worker(journal.settings, journal.campaign)) as worker:
-        Coordinator(journal, progress).run(OneWorker(worker), watch)
+        Coordinator(journal, progress, OneWorker(worker), watch).run()
 
 
 def run_without_ray(path, journal):

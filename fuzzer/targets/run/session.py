@@ -27,7 +27,7 @@ from fuzzer.targets.run.request import Request
 from fuzzer.targets.run.resources import Resources
 from fuzzer.targets.run.runner import Died, OutOfTime, Runners
 from fuzzer.targets.run.signature import headline
-from fuzzer.targets.target import Installed, Target, find_builds
+from fuzzer.targets.target import Installed
 
 _DESCRIBE = runtime_module(__package__, "describe")
 # Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
@@ -150,8 +150,10 @@ class Session:
         environment = dict(environment_of(self.framework, mode, self.target.device))
         environment["PYTHONHASHSEED"] = str(self.request.hash_seed)
         key = tuple(sorted(environment.items()))
-        if key not in self._runners or not self._runners[key].alive:
-            self._replace_runner(key, environment)
+        if key in self._runners and not self._runners[key].alive:
+            self._runners.pop(key).close()
+        if key not in self._runners:
+            self._runners[key] = self.resources.start_runners(self.target.python, environment)
         runners = self._runners[key]
         folders = [folder_with(package, self.target.python) for package in mode.needs.packages]
         try:
@@ -165,11 +167,6 @@ class Session:
         except MisfuseError as error:
             raise InputError(f"{self.target.label}:{mode.name} cannot start in {self.target.python}: {error}") from None
         return runners
-
-    def _replace_runner(self, key: tuple[tuple[str, str], ...], environment: Mapping[str, str]) -> None:
-        if key in self._runners:
-            self._runners.pop(key).close()
-        self._runners[key] = self.resources.start_runners(self.target.python, environment)
 
     def refresh(self, mode: Mode) -> None:
         """Makes the next stock run in this mode use a process that has run no other."""
@@ -325,10 +322,3 @@ def _device_proof(framework: Framework) -> str:
         return ""
     proving_device = f"{runtime_module(__package__, 'prove_device')}.proving_device"
     return f"call = {proving_device}(call, lambda tensor: {framework.cuda.is_on_gpu})\n"
-
-
-def check_build(target: Target, builds: Mapping[str, str]) -> None:
-    """Raises InputError unless the target's named build is on this machine, and has the framework."""
-    python = find_builds({str(target.build): builds[str(target.build)]})[str(target.build)]
-    with Session(Installed(target.name, build=target.build, python=python, device="cpu")) as session:
-        session.version()
