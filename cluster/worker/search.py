@@ -13,7 +13,7 @@ from fuzzer.targets.framework import Mode
 from fuzzer.targets.patches.changes import ChangedLine
 from mutators.search.avoid import AvoidList
 from mutators.search.chooser import GraphChooser, Observation
-from mutators.search.signal import SearchReport, Signal
+from mutators.search.signal import Signal
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.records import KnownBug
 

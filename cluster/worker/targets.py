@@ -91,7 +91,7 @@ class Targets:
                 return
             can_go = isinstance(error, RemovedMode) or mode.scheduling.is_extra
             if can_go and not self._settings.wanted[at].mode_names:
-                yield from _leave_out_mode(examiner.session, mode, error)
+                yield from _leave_out_mode(self.examiners[at].session, mode, error)
             else:
                 yield self._leave_out(at, error)
             yield self.offer()
