@@ -144,7 +144,11 @@ class ShadowReference:
         if band is None:
             return Sharpness(UNBOUNDED, f"it differs from {self.name}, and no shadow ran: {self._shadow_failure}")
         errors = self._errors(place, band, actual)
-        if actual is None or not (is_open := ~band.admits(actual)).any():
+        if actual is None:
+            return Sharpness(resolution_of(errors, band))
+        # A band admits a NaN where rounding can leave a domain, but that does not show the NaN to be right.
+        is_open = ~band.admits(actual) | ((actual != actual) & (plain == plain))
+        if not is_open.any():
             return Sharpness(resolution_of(errors, band))
         why = f"{is_open.sum()} of {plain.size} elements differ from {self.name} where a NaN or an infinity took part"
         return Sharpness(resolution_of(np.where(is_open, np.nan, errors), band), why)

@@ -71,6 +71,20 @@ def test_an_element_without_a_correct_digit_is_held_only_to_its_order_of_magnitu
     assert not admits(0, [1e-7, -1e-7], 1e-5)
 
 
+def test_at_the_edge_of_a_domain_the_finite_shadows_give_the_band():
+    shadows = [np.nan, 7e-4, np.nan, 3e-4]
+    assert [admits(0, shadows, actual) for actual in (5e-4, np.nan, 1)] == [True, True, False]
+    assert admits(0, [np.nan] * 5 + [1e-9], 1)
+
+
+def test_a_nan_at_the_edge_of_a_domain_is_no_pass():
+    class AtEdge(Logits):
+        def shadows(self, call, kind, seeds):
+            return ShadowRuns([[floats([np.nan])], [floats([7e-4])]])
+
+    assert judged(AtEdge([[0]]), [np.nan]).result is Result.NOT_CHECKED
+
+
 @pytest.mark.parametrize("large", [-1e9, 5e8, -np.inf])
 def test_a_large_element_excuses_no_other(large):
     judgement = judged(Logits([[large, 2, 3]], noise=[0, 2e-6, 3e-6]), [large, 2.001, 3])
