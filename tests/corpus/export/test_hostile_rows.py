@@ -100,7 +100,6 @@ def trials():
         filled='np.full({shape}, {value}, "{dtype}")',
         tolerances={},
         assertion=lambda actual, expected, dtype, _: f"np.testing.assert_allclose({actual}, {expected})  # {dtype}",
-        plain_build=lambda _name, build, _graph: build,
         gradients=lambda *_: None,
     )
     texts, outputs, run = [], {}, snippet._output_if_it_fails
