@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cluster.feedback import Feedback
 from cluster.job_queue import JobQueue
@@ -168,7 +168,7 @@ class Coordinator:
         if job is None:
             return None
         worker.started.update(assigned.target for assigned in job.targets)
-        return self._feedback.with_seeds(job)
+        return self._feedback.with_seeds(replace(job, hunts_drift=self._settings.hunt_drift))
 
     def _take_events(self, events: Iterable[tuple[int, Event]]) -> None:
         for worker, event in events:

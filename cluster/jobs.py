@@ -13,12 +13,14 @@ from corpus.replay.run import Replayed, Replayer
 from corpus.store.finding import Finding
 from corpus.store.rows import shrunk_stage
 from fuzzer.targets.custom import CustomMode
+from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode
 from mutators.search.chooser import Guidance
 from oracles.drift import DriftRule
-from oracles.examiner import Examiner, JudgedRun
+from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
+from oracles.investigate.hunt import hunted
 from oracles.investigate.recognise import recognise
 from oracles.investigate.records import KnownBug
 from oracles.names import NAME_DEPENDENT, varying_names
@@ -43,6 +45,7 @@ class FuzzJob:
     indices: range
     targets: tuple[TargetModes, ...]
     varies_names: bool = False  # whether the graphs run under other names
+    hunts_drift: bool = False  # whether inputs are searched for the largest gap between modes
     stock: bool = False  # whether they run without any short cut
     shared: tuple[str, ...] = ()  # as text, graphs that the user gave or that showed a bug in another target
     guidance: Guidance = field(default_factory=Guidance)
@@ -51,6 +54,18 @@ class FuzzJob:
 
     def __str__(self) -> str:
         return f"graphs {self.indices}"
+
+    @property
+    def wants_sharp_outputs(self) -> bool:
+        """Whether to leave out what rounding could move too far to judge. Drift is hunted exactly there."""
+        return not self.hunts_drift
+
+    def run_pack(self, examiner: Examiner, members: Sequence[BaselineRun], mode: Mode) -> list[JudgedRun]:
+        """Runs some of the job's graphs in an optimised mode, in this job's variant."""
+        results = varying_names(examiner, self.varies_names).run_pack(members, mode)
+        if self.hunts_drift:
+            return [hunted(examiner.asking(probes=False), result) for result in results]
+        return results
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ _SECONDS_BEHIND_TO_START = 60
 
 def _job(number: int, indices: range, targets: tuple[TargetModes, ...]) -> FuzzJob:
     varies_names, stock = ((number + 1) % every == 0 for every in (RENAME_EVERY, STOCK_EVERY))
-    return FuzzJob(indices, targets, varies_names, stock)
+    return FuzzJob(indices, targets, varies_names, stock=stock)
 
 
 class EveryMode:

@@ -14,7 +14,6 @@ from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets
 from cluster.worker.triage import OUT_OF_TIME, Triage, trouble_in
-from cluster.worker.variants import Variant
 from fuzzer.graph.builder import MAX_TOTAL_ELEMENTS
 from fuzzer.graph.calls import changes_shapes
 from fuzzer.graph.graph import Graph
@@ -51,7 +50,7 @@ class _Batch:
     baseline: Mode
     modes: Sequence[Mode]
     graphs: Sequence[Numbered]
-    variant: Variant
+    job: FuzzJob
 
 
 class Fuzzer:
@@ -68,12 +67,11 @@ class Fuzzer:
         self._ends_at = ends_at
         self._triage.forget_found()
         given: list[Numbered] = [(None, parse(text)) for text in job.shared]
-        variant = Variant(job.varies_names, self._settings.hunt_drift)
         for assigned in job.targets:
             generated = yield from self._generated(job, assigned)
             # A graph that was given is one that somebody cares about, so it gets stock settings.
             for graphs_, screens in ((given, False), (generated, self._settings.screening and not job.stock)):
-                for batch in self._batches(assigned, graphs_, screens=screens, variant=variant):
+                for batch in self._batches(job, assigned, graphs_, screens=screens):
                     try:
                         yield from self._run_batch(batch)
                     except OutOfTime:
@@ -97,7 +95,7 @@ class Fuzzer:
         return list(zip(job.indices, graphs, strict=True))
 
     def _batches(
-        self, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool, variant: Variant
+        self, job: FuzzJob, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool
     ) -> list[_Batch]:
         if not graphs or assigned.target not in self._targets.examiners:
             return []
@@ -111,7 +109,7 @@ class Fuzzer:
             baseline = examiner.framework.baseline_of(mode)
             by_baseline.setdefault(baseline.name, []).extend([] if mode is baseline else [mode])
         return [
-            _Batch(assigned.target, examiner, find_mode(examiner.framework, baseline), modes, graphs, variant)
+            _Batch(assigned.target, examiner, find_mode(examiner.framework, baseline), modes, graphs, job)
             for baseline, modes in by_baseline.items()
         ]
 
@@ -140,14 +138,14 @@ class Fuzzer:
         resize = any(mode.contract.is_dynamic for mode in modes) and all(
             mode.contract.is_dynamic or not mode.needs.cpp_compiler for mode in modes
         )
-        # Drift is a gap to the baseline, so whoever looks for it needs every run.
+        # Drift is a gap to the baseline, so a campaign that looks for drift needs every run of it.
         is_lazy = examiner.framework.process.has_slow_baseline and not settings.wants_drift
         is_lazy = is_lazy and bool(modes) and examiner.session.request.screens
         baseline_runs = []
         for number, graph in self._steered(batch):
             with self._tally.timing("reference"):
                 # A graph that was given has no number, and runs as it is.
-                only_sharp = number is not None and batch.variant.wants_sharp_outputs
+                only_sharp = number is not None and batch.job.wants_sharp_outputs
                 if number is not None and modes and all(mode.contract.holds_weights for mode in modes):
                     graph = with_same_weights(graph)
                 reference = prepared(examiner, batch.baseline, graph, resize=resize, only_sharp=only_sharp)
@@ -181,7 +179,7 @@ class Fuzzer:
         examiner, key = batch.examiner, key_of(batch.examiner, mode)
         most = self._settings.pack or mode.scheduling.pack
         sound = [
-            run for run in baseline_runs if run.is_sound and not (batch.variant.wants_sharp_outputs and _is_blind(run))
+            run for run in baseline_runs if run.is_sound and not (batch.job.wants_sharp_outputs and _is_blind(run))
         ]
         is_apart = runs_apart(examiner.session, mode)
         probing = examiner.asking(probes=self._settings.probes(examiner.framework))
@@ -190,7 +188,7 @@ class Fuzzer:
                 size = self._pack_sizes.get(key, most if self._settings.graphs else min(FIRST_PACK, most))
                 members, group, started = group[:size], group[size:], time.monotonic()
                 with self._tally.timing_runs("compile", examiner.session):
-                    results = batch.variant.run_pack(probing, members, mode)
+                    results = batch.job.run_pack(probing, members, mode)
                 self._search.seconds_per_graph[key] = (time.monotonic() - started) / len(members)
                 self._pack_sizes[key] = most if is_apart else _next_pack_size(size, most, results)
                 with self._tally.timing_runs("baseline", examiner.session):

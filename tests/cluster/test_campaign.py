@@ -98,6 +98,14 @@ def test_a_worker_replays_a_job_that_was_sent_to_it(planted_findings):
     assert changes == {"plain": "still-passing", "error": "still-failing"}
 
 
+@pytest.mark.parametrize("hunt_drift", [False, True])
+def test_drift_is_hunted_only_if_that_is_asked_for(tmp_path, monkeypatch, hunt_drift):
+    hunted = []
+    monkeypatch.setattr("cluster.jobs.hunted", lambda _, result: hunted.append(result) or result)
+    campaign_without_ray(tmp_path, "canary:clean", seed=1, graphs=2, focus=("tanh",), hunt_drift=hunt_drift)
+    assert bool(hunted) == hunt_drift
+
+
 def test_graphs_that_only_a_baseline_ran_are_counted_apart(tmp_path):
     progress = campaign_without_ray(tmp_path, "canary:plain", seed=1, graphs=10)
     assert (progress.graphs, progress.baseline_only) == (0, 10)
