@@ -2,8 +2,9 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from pprint import pformat
 from typing import Any
 
 from corpus.export.evidence import ABOUT_VALUES, Evidence, element, evidence_for
@@ -94,18 +95,9 @@ def _may_read_unwritten_memory(finding: Finding) -> bool:
     return finding.verdict in ABOUT_VALUES and (finding.is_flaky or finding.parsed.has_empty_value)
 
 
-def _variables(pairs: Iterable[tuple[str, str]]) -> str:
-    """A statement that sets them, or nothing."""
-    lines: list[str] = []
-    for name, value in sorted(pairs):
-        item = f"{name!r}: {value!r}"
-        if lines and len(lines[-1]) + len(item) < 108:
-            lines[-1] += f", {item}"
-        else:
-            lines.append(item)
-    if len(lines) > 1:
-        return "os.environ.update({\n    " + ",\n    ".join(lines) + "\n})"
-    return f"os.environ.update({{{lines[0]}}})" if lines else ""
+def _variables(pairs: Collection[tuple[str, str]]) -> str:
+    """Gives a statement that sets these environment variables, if there are any."""
+    return f"os.environ.update({pformat(dict(pairs), width=110)})" if pairs else ""
 
 
 def _header(finding: Finding, mode: Mode) -> str:

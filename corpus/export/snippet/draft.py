@@ -77,12 +77,11 @@ class SnippetWriter:
     def _preparation(self) -> tuple[list[str], str]:
         """Gives the lines that come first, and a format string that then takes a function to the result."""
         printer, calls = self._printer, self._calls()
-        steps, shown = printer.caller_steps, self._shown()
+        steps, shown = self._program.caller.steps, self._shown()
         is_one_call = len(calls) == len(steps) == 1 and not any(node.is_write for node in self._graph.ops)
         if is_one_call and isinstance(invoke := steps[0], Invoke) and isinstance(first := shown[0], Output):
-            if len(shown) > 1:
-                return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)})"
-            return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)}){printer.selector(first)}"
+            selector = printer.selector(first) if len(shown) == 1 else ""
+            return self._inputs(calls[0]), f"{{}}({', '.join(invoke.arguments)}){selector}"
         lines = [line for at, call in enumerate(calls) for line in (*self._inputs(call, at), printer.text(steps))]
         lines.append(f"return {', '.join(map(printer.operand, shown))}")
         return [function_text("run", [printer.compiled], lines), ""], "run({})"

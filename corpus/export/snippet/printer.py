@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from fuzzer.targets.emit.script import Printer
 from fuzzer.targets.emit.source import words_in
-from fuzzer.targets.emit.structure import AsNumber, Block, Function, Operand, Output, Program, Return, Statement, Step
+from fuzzer.targets.emit.structure import Block, Function, Operand, Output, Program, Return, Statement, Step
 from fuzzer.targets.idiom import Idiom
 from fuzzer.targets.mode import Code, Mode
 
@@ -33,11 +33,6 @@ class SnippetPrinter(Printer):
             text = self.text([self.program.model])
             self._mentions.clear()
         return text
-
-    @property
-    def caller_steps(self) -> list[Step]:
-        """A snippet writes a Python number as one, and so has no need to convert it."""
-        return [step for step in self.program.caller.steps if not isinstance(step, AsNumber)]
 
     def compiling(self, mode: Mode) -> Code:
         """Gives the code that compiles `model` in a mode."""

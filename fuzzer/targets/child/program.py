@@ -98,7 +98,6 @@ class _Job:
         with self._watched():
             load = _kept_program if self._request.get("keep") else _loaded_program
             self._program = load(self._source, self._captured)
-            PROGRAM.__dict__ = self._program
             if "build" in self._program:
                 self._program["build"]()
 

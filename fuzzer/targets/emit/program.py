@@ -21,7 +21,6 @@ from fuzzer.targets.emit.partition import Partition, partition
 from fuzzer.targets.emit.script import Script, imports_for, listed, script_of
 from fuzzer.targets.emit.source import global_names
 from fuzzer.targets.emit.structure import (
-    AsNumber,
     Backward,
     Block,
     Caller,
@@ -137,7 +136,6 @@ class _Writer:
     def caller(self) -> Caller:
         is_around, invoke = self.style == "around", Invoke(tuple(self.partition.parameters))
         steps = self._tracking() if is_around else []
-        steps += [AsNumber(node.name) for node in self.graph.inputs if node.type.is_python]
         steps += self._statements(self.partition.outside, _outside(self.framework))
         if is_around:
             for nodes in self.partition.backward_passes:
@@ -149,8 +147,7 @@ class _Writer:
         if self.returned == list(self.graph.outputs):
             outputs = [Output(at) for at in range(len(outputs))]  # a value that is returned twice is judged twice
         finals = [self._received(updated[name]) if name in updated else name for name in inputs]
-        has_numbers = any(self.graph.type_of(name).is_python for name in self.graph.observed)
-        return Caller(inputs, tuple(steps), (*outputs, *finals), has_numbers)
+        return Caller(inputs, tuple(steps), (*outputs, *finals))
 
     def _received(self, name: str) -> Operand:
         return Output(self.returned.index(name)) if name in self.returned else name

@@ -8,7 +8,6 @@ from typing import assert_never
 from fuzzer.graph.data import Data
 from fuzzer.targets.emit.source import runtime_file, used_helpers
 from fuzzer.targets.emit.structure import (
-    AsNumber,
     Backward,
     Block,
     Function,
@@ -88,8 +87,6 @@ class Printer:
             case Backward():
                 ys, dys = [self.operand(y) for y in step.ys], [self.operand(dy) for dy in step.dys]
                 return Statement(self.gradients(ys, step.xs, dys, step.arguments), listed(step.targets), "grad")
-            case AsNumber():
-                return Statement(f"{step.name}.item()", step.name)
             case Invoke():
                 return Statement(f"{self.compiled}({', '.join(step.arguments)})", "outputs")
         assert_never(step)
@@ -110,11 +107,7 @@ def script_of(program: Program) -> Script:
     printer = Printer(program)
     head = f'{imports_for(program.framework, program.device)}\n\nDEVICE = "{program.device}"\n\n\n'
     model = list(printer.lines([program.model]))
-    own = [
-        "\n".join(line for line, _ in model),
-        _build_text(program),
-        _call_text(printer),
-    ]
+    own = ["\n".join(line for line, _ in model), _build_text(program), _call_text(printer)]
     ending = _run_with_state(program) if program.graph.states else [runtime_file(__package__, "run").body.strip()]
     if program.captured:
         ending.append(_WEIGHTS)
@@ -146,9 +139,14 @@ def _run_with_state(program: Program) -> list[str]:
 
 def _call_text(printer: Printer) -> str:
     """The function `call`, which passes the compiled function its arguments and returns what is judged."""
-    caller, count = printer.program.caller, len(printer.program.model.results)
+    graph, caller, count = printer.program.graph, printer.program.caller, len(printer.program.model.results)
     texts = [printer.operand(operand) for operand in caller.observed]
     if caller.observed == (*map(Output, range(count)), *caller.inputs):
         texts = ["*outputs", *caller.inputs]  # so a result that the compiler adds or loses is seen too
-    returned = f"as_tensors({listed(texts)})" if caller.observes_numbers else listed(texts)
-    return function_text("call", ["compiled", *caller.inputs], [printer.text([*caller.steps, Return(returned)])])
+    # A runner receives and sends only tensors, so Python numbers are converted both ways.
+    steps = [Statement(f"{node.name}.item()", node.name) for node in graph.inputs if node.type.is_python]
+    has_numbers = any(graph.type_of(name).is_python for name in graph.observed)
+    returned = f"as_tensors({listed(texts)})" if has_numbers else listed(texts)
+    return function_text(
+        "call", ["compiled", *caller.inputs], [printer.text([*steps, *caller.steps, Return(returned)])]
+    )

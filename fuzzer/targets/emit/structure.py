@@ -69,20 +69,13 @@ class Backward:
 
 
 @dataclass(frozen=True)
-class AsNumber:
-    """The caller turns an input, which a runner receives as a tensor, into a Python number."""
-
-    name: str
-
-
-@dataclass(frozen=True)
 class Invoke:
     """The caller calls the compiled function."""
 
     arguments: tuple[str, ...]
 
 
-Step = Statement | Return | Block | Function | Backward | AsNumber | Invoke
+Step = Statement | Return | Block | Function | Backward | Invoke
 
 
 @dataclass(frozen=True)
@@ -92,7 +85,6 @@ class Caller:
     inputs: tuple[str, ...]
     steps: tuple[Step, ...]
     observed: tuple[Operand, ...]  # the values that are judged, in the order of `Graph.observed`
-    observes_numbers: bool  # some of them are Python numbers, which a runner must send as tensors
 
 
 @dataclass(frozen=True)

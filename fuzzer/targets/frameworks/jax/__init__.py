@@ -19,10 +19,6 @@ from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Instruments, Mode
 _HELPERS = runtime_file(__name__, "helpers")
 
 
-_HLO = "return compiled.lower(*arguments).compile().as_text()"
-_PROBE = probe_in(__name__)
-
-
 def _jit(options: Options, _graph: Graph) -> Code:
     return Code(f"jax.jit(model, compiler_options={options})" if options else "jax.jit(model)")
 
@@ -31,9 +27,9 @@ _JIT = Mode(
     "jit",
     "jax.jit",
     Compilation(_jit, takes_options=True),
-    listing=_HLO,
+    listing="return compiled.lower(*arguments).compile().as_text()",
     scheduling=Scheduling(pack=1),
-    instruments=Instruments(_PROBE),
+    instruments=Instruments(probe_in(__name__)),
 )
 _ALLOWANCES = (
     *xla.ALLOWANCES,

@@ -18,8 +18,6 @@ from fuzzer.targets.mode import Code, Compilation, Execution, Instruments, Mode,
 
 _API = runtime_file(__name__, "api")
 SHARED_HELPERS = runtime_file(__name__, "helpers").body
-_LISTING = listing_in(__name__)
-_PROBE = probe_in(__name__)
 
 
 # A rewrite that fails would otherwise only be logged. The default mode is for ops that hold a graph of their own.
@@ -57,8 +55,8 @@ def rewriting(
     name: str, about: str, linker: str, weight: float, off: Sequence[str] = (), pack: int = 1, **fields: Any
 ) -> Mode:
     build = Compilation(_rewritten, {"linker": linker, **dict.fromkeys(off, False)})
-    fields |= {"scheduling": Scheduling(weight, pack), "instruments": Instruments(_PROBE)}
-    mode = Mode(name, about, build, devices=("cpu",), listing=_LISTING, **fields)
+    fields |= {"scheduling": Scheduling(weight, pack), "instruments": Instruments(probe_in(__name__))}
+    mode = Mode(name, about, build, devices=("cpu",), listing=listing_in(__name__), **fields)
 
     def without_phase(tag: str) -> Switch:
         check = f"{runtime_module(__name__, 'check_tag')}.require_tag({tag!r})"

@@ -61,8 +61,6 @@ _PART_KINDS = {
     "bisector.decomposition": ("decomposition",),
 }
 THREADS = 4
-_LISTING = listing_in(__package__)
-_PROBE = probe_in(__package__)
 WARMUP = runtime_module(__package__, "warmup")
 _SHORT_CUTS = "\n".join(
     [
@@ -75,11 +73,11 @@ _INDUCTOR = Mode(
     "",
     "",
     torch_compile(),
-    listing=_LISTING,
+    listing=listing_in(__package__),
     needs=Needs(cpp_compiler=True),
     execution=Execution(WARMUP, timeout=180),
     screening=Screening(_SHORT_CUTS, defers=True),
-    instruments=Instruments(_PROBE, runtime_module(__package__, "parts")),
+    instruments=Instruments(probe_in(__package__), runtime_module(__package__, "parts")),
 )
 
 
@@ -140,7 +138,7 @@ def _screen(name: str, about: str, build: Compilation, *, is_for_native_calls: b
     )
 
 
-def _passes_only(options: Options, graph: Graph) -> Code:
+def _passes_only(_options: Options, graph: Graph) -> Code:
     function, statements = torch_compile(backend="passes_only").code(graph)
     return Code(function, runtime_file(__package__, "passes_only").then(statements))
 
