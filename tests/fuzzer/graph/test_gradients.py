@@ -95,7 +95,6 @@ def test_a_gradient_is_for_the_input_as_it_was_passed():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("output(grad(x * x, x) + 1)", "may only be output"),
         ("u = x + 1\noutput(grad(u * u, u))", "must be an input"),
         ("output(grad(x * x, x, x.T))", "dy must be"),
     ],

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from fuzzer.errors import InputError, MachineError
-from fuzzer.targets.mode import Execution
+from fuzzer.targets.mode import Contract, Execution
 from fuzzer.targets.native.catalogue import Catalogue
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode
@@ -107,7 +107,8 @@ def test_a_run_that_went_on_without_its_killed_compiler_is_no_pass(session):
 )
 def test_the_error_behind_a_frameworks_own_is_seen(error, cause, session):
     statements = f"raise NotImplementedError('lowering failed') from {error}"
-    assert_machine_fault(outcome_of(session, statements, refusals="NotImplementedError"), cause)
+    mode = replace(mode_that(session, statements), contract=Contract(refusals="NotImplementedError"))
+    assert_machine_fault(session.run(GRAPH, mode), cause)
 
 
 @pytest.mark.parametrize("statements", ["raise ValueError('protobuf parsing failed')", "os.abort()"])

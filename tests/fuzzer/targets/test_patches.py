@@ -8,6 +8,7 @@ import pytest
 
 from cluster.worker.hints import hints_for
 from fuzzer.errors import InputError
+from fuzzer.targets.child import start
 from fuzzer.targets.frameworks import find_framework
 from fuzzer.targets.patches.changes import NOT_INSTALLED, NOT_PYTHON, ON_IMPORT, changes_in, has_patch
 from fuzzer.targets.patches.hunks import Hunk, read_patch
@@ -91,6 +92,7 @@ def install(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     install = Install(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "meta_path", [start._Finder(), *sys.meta_path])  # as in a framework's interpreter
     return install
 
 
