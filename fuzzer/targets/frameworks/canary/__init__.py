@@ -9,7 +9,7 @@ from fuzzer.targets.framework import Installation as Installation
 from fuzzer.targets.framework import Process as Process
 from fuzzer.targets.frameworks.canary.faults import FAULTY_MODES
 from fuzzer.targets.frameworks.canary.table import TABLE, constant, wrap_result
-from fuzzer.targets.mode import Mode
+from fuzzer.targets.mode import UNCOMPILED, Mode
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -26,8 +26,8 @@ FRAMEWORK = Framework(
     constant=constant,
     scalar=lambda text, dtype: f'np.array({text}, "{dtype}")',
     modes=(
-        Mode("plain", "NumPy, op by op", "return model", devices=("cpu",)),
-        Mode("clean", "the same again, with no fault", "return model", devices=("cpu",)),
+        Mode("plain", "NumPy, op by op", UNCOMPILED, devices=("cpu",)),
+        Mode("clean", "the same again, with no fault", UNCOMPILED, devices=("cpu",)),
         *FAULTY_MODES,
     ),
     lacks={"bfloat16": "NumPy has no bfloat16"},

@@ -12,7 +12,7 @@ from fuzzer.graph.text.printer import index_text
 from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.frameworks.canary.table import numpy_call, wrap_result
-from fuzzer.targets.mode import Contract, Mode, Switch
+from fuzzer.targets.mode import UNCOMPILED, Contract, Mode, Switch
 
 
 def _slice_fusion(call: Call) -> str | None:
@@ -108,7 +108,7 @@ def _imprecise(call: Call) -> str | None:
 
 
 def _planted(name: str, about: str, fault: Callable[[Call], str | None], timeout: float = 20, **fields: Any) -> Mode:
-    mode = Mode(name, f"PLANTED: {about}", "return model", devices=("cpu",), **fields).with_timeout(timeout)
+    mode = Mode(name, f"PLANTED: {about}", UNCOMPILED, devices=("cpu",), **fields).with_timeout(timeout)
 
     def override(call: Call) -> str | None:
         """A forward fault keeps out of decomposed gradients and composite ops, and so has one form."""
