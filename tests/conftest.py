@@ -1,10 +1,11 @@
 import copy
+import gc
 import logging
 import os
 import re
 import shutil
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
 
@@ -18,6 +19,7 @@ from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
 from tests.support import caching_compiler
+from tests.support.fork_servers import KeptForkServers
 from tests.support.helpers import corpus_of, fault_graph, findings_of
 
 settings.register_profile(
@@ -50,11 +52,29 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(framework))
 
 
+def pytest_collection_finish():
+    """What has been imported and collected stays to the end, so the garbage collector need not go through it."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 @pytest.fixture
 def warnings_logged():
     messages = []
     with logging_to(lambda record: messages.append(record.getMessage()), logging.WARNING):
         yield messages
+
+
+@pytest.fixture(scope="session")
+def kept_fork_servers():
+    with closing(KeptForkServers()) as kept:
+        yield kept
+
+
+@pytest.fixture
+def reused_fork_servers(kept_fork_servers, monkeypatch):
+    """Lets commands in this process hand their fork servers on. It is not for tests that plant a fault in one."""
+    monkeypatch.setattr("fuzzer.targets.run.resources.Runners", kept_fork_servers.runners)
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ from mutators.search.features import features
 from mutators.search.signal import Signal
 from tests.support.helpers import CORPORA, campaign_without_ray, fault_graph, json_lines, misfuse, with_x
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
 JOB = FuzzJob(range(0, 64, 4), (TargetModes(0, ("clean",)),))
 TIMED = Settings(seed=0, targets=["canary:clean"], limits={"max_ops": 3})
 PLAIN = to_text(with_x("output(hypot(erf(x), x))"))

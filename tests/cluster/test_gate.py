@@ -11,6 +11,7 @@ from mutators.search.aim import AimedPool
 from tests.support.helpers import json_lines, misfuse
 from tests.support.planting import copy_of
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
 ERRORS = ["run", "-t", "canary:error", "--focus", "concat", "--seed", "1", "--json"]
 
 

@@ -26,6 +26,8 @@ from tests.support import builds
 from tests.support.builds import canary_build, use_builds_in_clean_mode
 from tests.support.helpers import json_lines, misfuse, use_canary_with, with_x
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
+
 
 @pytest.fixture
 def gate(tmp_path, monkeypatch):

@@ -28,6 +28,7 @@ from tests.support.helpers import (
     with_x,
 )
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
 KNOWN_ISSUES = CORPORA / "v1-known-issues.toml"
 *PLANTED, LOG1P = read_known_issues(KNOWN_ISSUES)
 LOGARITHMS = [with_x(f"output({op}(abs(x)))") for op in ("log1p", "log2")]

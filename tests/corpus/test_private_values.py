@@ -22,6 +22,7 @@ from mutators.generate.drawn_values import drawn_like, has_telling_values, witho
 from tests.support.helpers import findings_of, json_lines, misfuse, use_canary_with
 from tests.support.privacy import everything_in, traces_of
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
 WEIGHTS = np.float32([1234.567, 0.7316283, -2.718345, 31.41592, 5.772156, -0.6931472])
 LEAF = f'x0 = input((6,), "float32", values={WEIGHTS.tolist()})\n'
 # Each planted fault shows only on the first of the weights.

@@ -13,7 +13,7 @@ from fuzzer.graph.text.parser import parse, read_graph
 from misfuse.cli import minimize
 from tests.support.helpers import ROOT, json_lines, misfuse, run_script
 
-pytestmark = pytest.mark.frameworks
+pytestmark = [pytest.mark.frameworks, pytest.mark.usefixtures("reused_fork_servers")]
 
 
 @pytest.fixture(scope="module")

@@ -35,6 +35,13 @@ print("Ray runtime started")
 signal.pause()
 """
 
+# Ray would take 15 seconds to notice a lost node and 10 to show a metric, and would start workers that nothing uses.
+IMPATIENT = {
+    "RAY_health_check_period_ms": "1000",
+    "RAY_metrics_report_interval_ms": "1000",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
 FAKE_PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 FAKE_HEAD = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
 FAKE_AUTOSCALER = {
@@ -60,6 +67,7 @@ class Cluster:
             **os.environ,
             **quiet_environment(self.home),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            **IMPATIENT,
             "TMPDIR": str(self.home),
             "MISFUSE_TEST_MARK": self.mark,
             **variables,

@@ -5,7 +5,9 @@ from dataclasses import replace
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.frameworks.canary import FRAMEWORK as CANARY
 
-BUILD = """import os, psutil
+# It sleeps so that a cluster of workers, which a test only waits for, leaves the cores to others.
+BUILD = """import os, psutil, time
+time.sleep(0.05)
 worker = psutil.Process().parent().ppid()
 seen = os.environ["CUDA_VISIBLE_DEVICES"]
 with open(os.environ["PROBE_LOG"], "a") as log:

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support.helpers import COMMAND, is_alive, json_lines, misfuse, misfuse_process, survivors
+from tests.support.helpers import COMMAND, is_alive, json_lines, misfuse, survivors
 
 pytestmark = pytest.mark.ray
 
@@ -20,7 +20,11 @@ def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
     arguments = "run -t canary:error,kept_axis --graphs 100 --focus concat,sum --dtypes float32 --config small.toml"
     arguments += " --seed 1 --workers 2 --json --fail-on-new"
     (tmp_path / "small.toml").write_text("limits.max_ops = 1")
-    done = misfuse_process(*arguments.split(), cwd=tmp_path)
+    # Workers must import nothing from the user's folder.
+    for name in ("cluster", "corpus", "numpy"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    command = [sys.executable, "-P", "-m", "misfuse", *arguments.split()]  # -P is as the installed command starts
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     summary = json_lines(done)[-1]
     assert (done.returncode, summary["graphs"], summary["buckets"]) == (1, 100, 2)
     assert "Next: misfuse show b" in done.stderr
@@ -36,15 +40,6 @@ def test_a_campaign_leaves_findings_to_list_show_replay_and_export(tmp_path):
     assert replayed.returncode == 1
     assert [row["verdict"] for row in json_lines(replayed)] == ["ok", "error", "ok", "ok", "ok", "wrong-shape"]
     assert "PLANTED" in misfuse("export", buckets[0]["id"], cwd=tmp_path).stdout
-
-
-def test_workers_import_nothing_from_the_users_folder(tmp_path):
-    for name in ("cluster", "corpus", "numpy"):
-        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
-    arguments = "run -t canary:clean --graphs 2 --workers 1 --json"
-    command = [sys.executable, "-P", "-m", "misfuse", *arguments.split()]  # -P is as the installed command starts
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, json_lines(done)[-1]["graphs"]) == (0, 2)
 
 
 @pytest.fixture

@@ -27,6 +27,8 @@ from oracles.investigate.blame import blame
 from oracles.investigate.confirm import confirm
 from tests.support.helpers import ROOT, json_lines, misfuse, result_in, with_x
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
+
 
 def confirmed(examiner, text, mode):
     return finding_of(confirm(examiner, result_in(examiner, examiner.parse(text), mode)), examiner.session, "test")
@@ -92,8 +94,7 @@ def test_a_large_tensor_with_a_few_odd_values_is_one_short_line(dtype, odd):
 
 
 @pytest.mark.frameworks
-def test_a_mode_that_changes_eager_too_gets_its_answer_spelled_out(examiner_of):
-    tensorflow = examiner_of("tensorflow")
+def test_a_mode_that_changes_eager_too_gets_its_answer_spelled_out(tensorflow):
     graph = tensorflow.parse('x = input((2,), "float32", values=[1, nan])\noutput(softmax(x))')
     if not (result := result_in(tensorflow, graph, "onednn")).judgement.is_finding:
         pytest.skip("oneDNN's softmax keeps the NaN on this CPU")

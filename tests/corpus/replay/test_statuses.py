@@ -14,6 +14,7 @@ from tests.support import builds
 from tests.support.builds import canary_build, use_builds_in_clean_mode
 from tests.support.helpers import json_lines, misfuse
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
 X = 'x = input((3,), "float32", values=[1, 2, 3])\n'
 GRAPHS = {
     "sound": X + "output(tanh(x))",

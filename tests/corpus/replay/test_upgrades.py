@@ -12,6 +12,8 @@ from corpus.store.corpus import Corpus
 from corpus.store.passing import MAX_IN_MODE
 from tests.support.helpers import campaign_without_ray, fault_graph, json_lines, misfuse
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
+
 
 @pytest.fixture(scope="module")
 def campaign(tmp_path_factory):

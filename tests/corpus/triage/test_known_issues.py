@@ -9,6 +9,8 @@ from corpus.triage.known_issues import read_known_issues
 from fuzzer.graph.text.printer import to_text
 from tests.support.helpers import campaign_without_ray, fault_graph, json_lines, misfuse
 
+pytestmark = pytest.mark.usefixtures("reused_fork_servers")
+
 
 @pytest.fixture
 def known(planted, tmp_path):

@@ -5,7 +5,10 @@ import re
 import pytest
 
 from fuzzer.targets.frameworks import BUILT_IN, find_framework
+from fuzzer.targets.install.environments import cache_dir
+from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode
+from oracles.examiner import Examiner
 from tests.support.conformance import judgements, section
 from tests.support.helpers import ROOT
 
@@ -51,9 +54,20 @@ BUGS = {
 }
 
 
+@pytest.fixture
+def examiner(name, examiner_of, monkeypatch):
+    """JAX compiles each op by itself, so here it gets its own cache of compiled programs. Probes cannot use that."""
+    if name != "jax":
+        yield examiner_of(name)
+        return
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "test-compiles" / "jax"))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    with Session(examiner_of(name).session.target) as session:
+        yield Examiner(session)
+
+
 @pytest.mark.parametrize(("name", "mode"), BASELINES)
-def test_every_op_and_dtype_is_right_or_listed_as_unsupported(name, mode, examiner_of, request):
-    examiner = examiner_of(name)
+def test_every_op_and_dtype_is_right_or_listed_as_unsupported(name, mode, examiner, request):
     baseline = find_mode(examiner.framework, mode)
     judged = judgements(examiner, baseline)
     ours = section(examiner.framework, baseline, judged)
