@@ -3,6 +3,7 @@
 Stored graphs rely on these rules, so a kind never changes once it is released. NumPy freezes RandomState's streams.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -23,15 +24,24 @@ class Distribution:
     def sample(self, type_: TensorType, seed: int) -> Array:
         """Raises GraphError if the distribution does not suit the type."""
         if self.kind in _BOUNDED:
-            return cast(_BOUNDED[self.kind](RandomState(seed), type_, self.low, self.high), type_.dtype)
+            return cast(_BOUNDED[self.kind](_seeded(seed), type_, self.low, self.high), type_.dtype)
         if self.kind not in _UNBOUNDED:
             raise GraphError(f"unknown kind {self.kind!r}{suggest(str(self.kind), [*_UNBOUNDED, *_BOUNDED])}")
         if (self.low, self.high) != (None, None):
             raise GraphError(f"low and high go with the kinds {' and '.join(_BOUNDED)}, and not with {self.kind}")
-        return cast(_UNBOUNDED[self.kind](RandomState(seed), type_), type_.dtype)
+        return cast(_UNBOUNDED[self.kind](_seeded(seed), type_), type_.dtype)
 
 
 NORMAL = Distribution()
+_per_thread = threading.local()
+
+
+def _seeded(seed: int) -> RandomState:
+    """Gives the stream of `RandomState(seed)`. Seeding a state again is some fifty times as fast as making one."""
+    if not hasattr(_per_thread, "state"):
+        _per_thread.state = RandomState()
+    _per_thread.state.seed(seed)
+    return _per_thread.state
 
 
 def normal_integers(dtype: str) -> Distribution:
