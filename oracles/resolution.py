@@ -76,8 +76,8 @@ def wide_share(intervals: Sequence[Interval]) -> float:
 def resolution_of(errors: Array, permitted: Interval) -> float | None:
     """The relative error to which nine in ten of a tensor's elements are checked. None if no element has a value.
 
-    That must also hold without the zeros, infinities and large values, because a mask may fill most of a tensor with
-    them while the few elements that matter are blind.
+    That must also hold without the zeros, infinities, large values and any other fill value, because a mask
+    may fill most of a tensor with them while the few elements that matter are blind.
     """
     is_defined = ~np.isnan(errors)
     if not is_defined.any():
@@ -88,10 +88,18 @@ def resolution_of(errors: Array, permitted: Interval) -> float | None:
         is_on_step = (errors > BLIND) & _is_on_step(lo, hi, permitted.dtype)
         if not permitted.is_float:
             return _reached_by_most(errors, is_on_step)
-        errors = _with_chance_zeros_excused(errors, hi - lo)
+        errors = with_chance_zeros_excused(errors, hi - lo)
         size, form = np.abs(lo / 2 + hi / 2), float_format(permitted.dtype)
-    matters = (errors > BLIND) | ((size > form.tiny) & (size < _LARGE))
+    matters = (errors > BLIND) | ((size > form.tiny) & (size < _LARGE) & ~_is_fill(lo, errors))
     return max(_reached_by_most(errors, is_on_step), _reached_by_most(errors[matters], is_on_step[matters]), form.eps)
+
+
+def _is_fill(lo: Array, errors: Array) -> Array:
+    """Whether an element is exact, and has the value that most elements of its tensor have."""
+    if not (errors > BLIND).any():
+        return np.zeros(lo.shape, bool)
+    is_middle = lo == _quantile(lo, 0.5)
+    return np.asarray(is_middle & (errors == 0) & (2 * is_middle.sum() > lo.size))
 
 
 def _is_on_step(lo: Array, hi: Array, dtype: str) -> Array:
@@ -117,7 +125,7 @@ def _quantile(values: Array, share: float) -> float:
     return float(np.partition(values, rank)[rank])
 
 
-def _with_chance_zeros_excused(errors: Array, widths: Array) -> Array:
+def with_chance_zeros_excused(errors: Array, widths: Array) -> Array:
     """Gives each blind element the median error of the elements that are rounded alike.
 
     Among many sums, a few come out near zero by chance. Their intervals are no wider than those of the others, so a

@@ -107,7 +107,12 @@ class Tally:
 
 
 def _is_under_test(session: Session, result: JudgedRun) -> bool:
-    """Whether it ran in a whole optimised mode, or in the baseline of a target that has no other."""
+    """Whether it ran in a whole optimised mode, or in the baseline of a target that has no other.
+
+    The baseline is its own reference for native calls, so there those do not count.
+    """
     if result.mode is not result.baseline_run.mode:
         return not result.mode.screening.screens_for
+    if result.reference.is_native:
+        return False
     return all(mode is session.framework.baseline_of(mode) for mode in session.target.modes)

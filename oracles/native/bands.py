@@ -30,6 +30,7 @@ def band_around(
     dtype, centre = plain.dtype.name, plain.astype(np.float64)
     is_finite = np.isfinite(centre)
     varies, deviation = np.zeros(plain.shape, bool), np.zeros(plain.shape)
+    least = most = plain
     nans, runs = np.zeros(plain.shape, np.int32), 0
     for shadow in shadows:
         runs += 1
@@ -37,6 +38,7 @@ def band_around(
             varies |= True
         elif dtype not in (*FLOATS, *_LEVELS):
             varies |= shadow != plain
+            least, most = np.minimum(least, shadow), np.maximum(most, shadow)
         else:
             sample = shadow.astype(np.float64)
             is_same = (sample == centre) | (np.isnan(sample) & np.isnan(centre))
@@ -46,7 +48,7 @@ def band_around(
     if dtype in _LEVELS:
         return interval(centre - MARGIN * deviation, centre + MARGIN * deviation, varies * UNDECIDED, dtype)
     if dtype not in FLOATS:
-        return interval(plain, plain, varies * UNDECIDED, dtype)
+        return interval(least, most, varies * UNDECIDED, dtype)
     form = float_format(dtype)
     margin = np.where(deviation > np.abs(centre), margin_without_digits, MARGIN)
     # A result may always be rounded the other way, or be flushed if it is below the smallest normal number.

@@ -13,7 +13,7 @@ from oracles.envelope.interval import MAY_NAN, NONFINITE, UNDEFINED, Interval, h
 from oracles.judge import differs
 from oracles.native.bands import MARGIN_WITHOUT_DIGITS, UNDECIDED, band_around
 from oracles.reference import Observed, Sharpness, excused
-from oracles.resolution import BLIND, UNBOUNDED, relative_errors, resolution_of
+from oracles.resolution import BLIND, UNBOUNDED, relative_errors, resolution_of, with_chance_zeros_excused
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement, Place
 
 # The runs of each trial. A value is wrong only if it is outside its band in all of them, so few need the last.
@@ -148,6 +148,9 @@ class ShadowReference:
             return Sharpness(resolution_of(errors, band))
         # A band admits a NaN where rounding can leave a domain, but that does not show the NaN to be right.
         is_open = ~band.admits(actual) | ((actual != actual) & (plain == plain))
+        if (is_in_doubt := _unexplained_gaps(plain, actual, band, errors) & ~is_open).any():
+            why = f"{is_in_doubt.sum()} of {plain.size} elements are far from {self.name}'s, where rounding may matter"
+            return Sharpness(float(errors[is_in_doubt].max()), why)
         if not is_open.any():
             return Sharpness(resolution_of(errors, band))
         why = f"{is_open.sum()} of {plain.size} elements differ from {self.name} where a NaN or an infinity took part"
@@ -245,6 +248,26 @@ class ShadowReference:
         if not others:
             return np.ones(plain.shape, bool)
         return np.asarray(is_open | np.any([differs(plain, other) for other in others], axis=0))
+
+
+def _unexplained_gaps(plain: Array, actual: Array, band: Interval, errors: Array) -> Array:
+    """The elements that plainly differ from the plain run's and cannot be judged. One is enough to deny a pass.
+
+    That leaves out an integer that the shadows gave too, the other side of a step or a kink, and a gap that is small
+    beside the tensor's usual values.
+    """
+    is_blind = differs(plain, actual) & (errors > BLIND)
+    if not is_blind.any():
+        return is_blind
+    if not band.is_float:
+        return np.asarray(is_blind & ((actual < band.lo) | (actual > band.hi)))
+    ours, theirs = actual.astype(np.float64), plain.astype(np.float64)
+    is_step = (ours == 0) | (theirs == 0) | ((np.abs(ours - theirs) == 1) & (ours == np.rint(ours)))
+    # Each value counts once, so that a mask's fill is not taken for the usual size.
+    sizes = np.unique(np.abs(theirs[np.isfinite(theirs)]))
+    is_small = np.abs(ours - theirs) <= BLIND * (np.quantile(sizes, 0.5, method="lower") if sizes.size else 0)
+    is_near_zero = with_chance_zeros_excused(errors.ravel(), np.ravel(band.hi - band.lo)).reshape(plain.shape) <= BLIND
+    return np.asarray(is_blind & ~(is_step | is_small | is_near_zero))
 
 
 def _eps_of(array: Array) -> float:

@@ -98,12 +98,29 @@ def test_an_equal_result_needs_no_shadow_and_is_checked_to_its_last_place():
     assert (resolution(ShadowReference(runs), ran([1, 2])), runs.asked) == (2**-23, [])
 
 
-@pytest.mark.parametrize("mask", [-1e9, -np.inf, 0])
+@pytest.mark.parametrize("mask", [-1e9, -np.inf, 0, -1, 50])
 def test_sharp_masked_elements_do_not_vouch_for_blind_ones(mask):
     runs = Logits([[mask] * 98 + [1, 2]], noise=[0] * 98 + [1, 2])
     judgement = judged(runs, [mask] * 98 + [-1, -2])
     assert judgement.verdict == "inconclusive"
-    assert judgement.unchecked == (Unchecked("logits", "rounding alone could move it by 400%"),)
+    assert judgement.unchecked == (
+        Unchecked("logits", "2 of 100 elements are far from eager's, where rounding may matter"),
+    )
+
+
+def test_an_output_that_is_blind_says_by_how_much():
+    judgement = judged(Logits([[1, 2]], noise=[1, 2]), [0, 0])
+    assert judgement.unchecked == (Unchecked("logits", "rounding alone could move it by 200%"),)
+
+
+@pytest.mark.parametrize(("index", "result"), [(5, Result.PASSED), (-777, Result.NOT_CHECKED)])
+def test_an_index_at_a_tie_passes_only_if_it_is_among_those_of_the_shadows(index, result):
+    class Tied(Logits):
+        def shadows(self, call, kind, seeds):
+            return ShadowRuns([[np.array([7] + [1] * 31)]])
+
+    runs = Tied([PlainRun([np.array([0] + [1] * 31)])])
+    assert judge(ShadowReference(runs), Outcome("ran", [[np.array([index] + [1] * 31)]])).result is result
 
 
 def test_close_agreement_checks_an_element_whose_band_is_blind():

@@ -21,6 +21,8 @@ GRAPHS = {
     "undefined": 'output(input((2,), "int8", values=[100, 120]) * 2)',
     "partly": X + 'output(tanh(x), input((2,), "int8", values=[100, 120]) * 2)',
     "inconclusive": 'output(sum(abs(input((4096,), "float16", seed=1))))',
+    "padded": 'x = input((40,), "float32", seed=1)\nkeep = arange(0, 40, 1, dtype="int32") < 2\n'
+    "output(where(keep, (x + 1e8) - 1e8, -1.0))",
     "unsupported": 'output(tanh(input((2,), "bfloat16", seed=1)))',
     "wrong": X + "output(sum(x, axis=0))",
 }
@@ -33,7 +35,7 @@ def replay(tmp_path):
     return lambda *arguments: misfuse("replay", *arguments, "--json", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("name", ["undefined", "partly", "inconclusive", "unsupported"])
+@pytest.mark.parametrize("name", ["undefined", "partly", "inconclusive", "padded", "unsupported"])
 def test_a_case_that_is_not_wholly_checked_gives_status_4(replay, tmp_path, name):
     done = replay("sound.graph", f"{name}.graph", "-t", "canary:clean", "--junit", "out.xml")
     assert (done.returncode, f"in part: {name}.graph." in done.stderr) == (4, True)
