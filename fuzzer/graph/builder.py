@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.data import Data
-from fuzzer.graph.dialect import Dialect
+from fuzzer.graph.dialect import Dialect, python_dialect
 from fuzzer.graph.graph import Arg, CallerStep, Graph, Node, Value
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Operation, Style
@@ -218,7 +218,9 @@ class Builder:
         self._check_total(self._elements + _size_of(node), is_stored=is_stored)
         if not (dialect := node.needed_dialect).is_portable:
             if self._dialect not in (PORTABLE, dialect):
-                raise GraphError(f"one graph cannot have native calls of both {self._dialect.name} and {dialect.name}")
+                both = f"one graph cannot have native calls of both {self._dialect.name} and {dialect.name}"
+                has_scalar = any(one.data and one.data.is_python for one in (*self.nodes.values(), node))
+                raise GraphError(f"only {python_dialect().name} takes a scalar(...)" if has_scalar else both)
             self._dialect = dialect
         self.is_model = self.is_model or is_stored
         self._elements += _size_of(node)
@@ -230,10 +232,18 @@ class Builder:
         return node
 
     def _check_write_in_body(self, node: Node) -> None:
-        """A framework may run a body twice, or not at all."""
-        for owner in (self.by_name[self.memory.owner[name]] for name in node.targets if node.is_write):
-            if owner.within != node.within or owner.is_parameter:
-                raise GraphError(f"a body may write only to values that it makes, and {owner.name} is not one")
+        """A framework may run a body twice, or not at all.
+
+        Only a run shows what else a native call writes, and whether its result is a view. The plain run checks those.
+        """
+        if not node.is_write:
+            return
+        written = node.dialect.written(node.operation)
+        maker = self.by_name[node.reads[written.at if written else 0]]
+        while self.memory.is_view(maker.name) and not maker.may_alias:
+            maker = self.by_name[maker.reads[0]]
+        if maker.within != node.within or maker.is_parameter:
+            raise GraphError(f"a body may write only to values that it makes, and {maker.name} is not one")
 
 
 def retyped(nodes: Iterable[Node], call: Mapping[str, Data]) -> tuple[Node, ...]:

@@ -176,4 +176,4 @@ def check_first_order(graph: Graph, memory: Memory) -> None:
             if read & varying:
                 varying |= changed
         if memory.owner[gradient.reads[0]] in second_order:
-            raise GraphError(f"grad: {gradient.name} would be a gradient of a gradient, which misfuse cannot judge")
+            raise GraphError("grad: the graph takes a gradient of a gradient, which misfuse cannot judge")

@@ -28,6 +28,8 @@ def results_over_body(
     passed = [reader.tensor(arg) for arg in call.args[1 : 1 + len(parameters)]]
     if len(passed) < len(parameters):
         raise GraphError(f"{op.name}: {definition.name} needs a value for each of {', '.join(parameters)}")
+    if any(builder.type_of(value).is_python for value in passed):
+        raise GraphError(f"{op.name}: a Python number cannot be passed to a body; let the body read it by its name")
     other_names = [param.name for param in op.operands[2:]]
     bound = bind(ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords), op.name, other_names)
     others: list[Arg] = [reader.tensor(bound[name]) if name in bound else None for name in other_names]

@@ -46,11 +46,13 @@ class Reader:
         self._lines, self._eager_for, self._stored = lines, eager_for, stored
         self._folder = Folder()
         self._bodies: dict[str, ast.FunctionDef] = {}  # those of this block that no op has taken yet
+        self._body_names: set[str] = set()  # of all the bodies so far, in any block
 
     def read(self, statement: ast.stmt) -> None:
         """A body is kept unread until an op takes it, since only then do its parameters have types."""
         self.line = statement.lineno
         if isinstance(statement, ast.FunctionDef) and not self.outputs:
+            self._body_names.add(statement.name)
             if self._bodies.setdefault(statement.name, statement) is not statement:
                 raise GraphError(f"no op took the earlier body {statement.name}")
         elif folded := self._folder.folded(statement):
@@ -131,6 +133,10 @@ class Reader:
         results = results_over_body(self, op, call, definition, names)
         return results[0] if len(results) == 1 else tuple(results)
 
+    def _refuse_body(self, name: str) -> None:
+        if name in self._body_names:
+            raise GraphError(f"{name} is a body; pass it to one op in its own block, as in checkpoint({name}, x)")
+
     def _several_results(self, targets: list[ast.expr], value: ast.expr) -> None:
         names = [_assignable(target.id) for target in targets if isinstance(target, ast.Name)]
         counts = {name: 1 + len(record.further_results) for name, record in OPS.items() if record.further_results}
@@ -142,6 +148,8 @@ class Reader:
                 results = tuple(self.builder.apply_for_all_results(op, *self._arguments(op, value), names))
             case ast.Call(func=ast.Attribute()) if len(names) == len(targets):
                 results = self._native_call(value, names, is_sequence=True)
+            case ast.Call(func=ast.Name(id=op)) if op not in OPS:
+                self._refuse_body(op)
             case ast.Name():
                 results = self._meaning(value)
         if not (isinstance(results, tuple) and len(results) == len(names) == len(targets)):
@@ -196,6 +204,7 @@ class Reader:
             case ast.Name(id=variable):
                 if variable not in self.variables:
                     self.line = node.lineno
+                    self._refuse_body(variable)
                     raise GraphError(f"{variable} is not defined{suggest(variable, self.variables, list_up_to=0)}")
                 return self.variables[variable]
             case ast.BinOp(left=left, op=operator, right=right):
@@ -294,6 +303,8 @@ class Reader:
             return _meaning_of(self.builder.add_fatal(call, operands, names))
 
     def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:
+        if op_name not in OPS:
+            self._refuse_body(op_name)
         op = find_op(op_name)
         if op.family == "write":
             raise GraphError(f"{op_name} is written as a statement: x[1:] = y")

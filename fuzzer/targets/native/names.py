@@ -42,6 +42,8 @@ def check_native_calls(graph: Graph, framework: Framework) -> None:
     if graph.is_portable:
         return
     if framework.native is None or framework.native.dialect is not graph.dialect:
+        if any(node.type.is_python for node in graph.inputs):
+            raise Unsupported("native", f"only {graph.dialect.name} takes a scalar(...)")
         raise Unsupported("native", f"the graph has {graph.dialect.name}'s own calls")
     for node in graph.native_calls:
         if not is_tensor_op(framework.native, node.op):

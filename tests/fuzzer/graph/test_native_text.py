@@ -89,3 +89,5 @@ def test_a_native_call_is_unsupported_in_another_framework():
     assert "torch.abs(x)" in emit(graph, TORCH, TORCH.baseline, "cpu").source
     with pytest.raises(Unsupported, match="torch's own calls"):
         emit(graph, jax, jax.baseline, "cpu")
+    with pytest.raises(Unsupported, match="only torch takes a scalar"):
+        emit(untyped_by_a_framework("k = scalar(2.0)\noutput(x)"), jax, jax.baseline, "cpu")

@@ -33,6 +33,35 @@ def test_what_torch_cannot_do_or_its_reference_cannot_follow_is_unsupported(torc
     assert [verdict_in(torch, with_x(text), "eager") for text in (inside, native, written)] == ["unsupported"] * 3
 
 
+def judged_with_body(torch, lines, mode, ending="y = checkpoint(f, u)\noutput(y, grad(y, x))"):
+    start = 'm = input((5,), "float32", values=0)\nv = input((5,), "float32", values=1)\nu = x * 2\n'
+    graph = with_x(f"{start}def f(a):\n{lines}\nreturn sin(t)\n{ending}")
+    return torch.examine(graph, find_mode(torch.framework, mode)).judgement
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "t = torch.nn.functional.batch_norm(a, m, v, training=True)  # -> float32[3, 5]",
+        "t = torch.nn.functional.leaky_relu(u, 0.5, True)  # -> float32[3, 5]",
+        "t = torch.flatten(a)  # -> float32[15]\nt *= 2",
+        # Neither its name nor its schema says that this op writes.
+        "t, s = torch.batch_norm_update_stats(x, m, v, 0.5)  # -> float32[5], float32[5]",
+    ],
+    ids=["statistics", "flag", "view", "undeclared"],
+)
+def test_a_hidden_write_to_a_value_from_outside_a_body_is_undefined(torch, lines):
+    judgement = judged_with_body(torch, lines, "eager", "output(checkpoint(f, u))")
+    assert judgement.verdict == "undefined" and "a body may write only" in judgement.detail
+
+
+def test_a_body_may_write_to_what_its_native_calls_make(torch):
+    lines = "t = torch.sin(a)  # -> float32[3, 5]\nt *= 2\ntorch.Tensor.add_(t, a)"
+    assert judged_with_body(torch, lines, "aot_eager").verdict == "ok"
+    lines = "t = torch.nn.functional.leaky_relu(a * u, 0.5, True)  # -> float32[3, 5]"
+    assert judged_with_body(torch, lines, "eager", "output(grad(f, x))").verdict == "ok"
+
+
 def test_a_torch_snippet_follows_a_state(torch, planted_findings):
     """Its last line holds eager's result in the last call to that of misfuse's evaluator."""
     place = {"call": 3, "position": 0, "index": [0]}

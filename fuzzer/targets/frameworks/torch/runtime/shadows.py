@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from fuzzer.targets.child.current import PROGRAM
+from fuzzer.targets.frameworks.torch.runtime.bodies import Bodies
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
     Invalid,
     broken_promise,
@@ -129,6 +130,7 @@ class Watched(Contiguous):
         self.is_seeded = is_seeded
         self.remarks: dict[str, Any] = {}
         self.views_of_overlap = WeakIdKeyDictionary()
+        self.bodies = Bodies()
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
         if reason := broken_promise(op, args, kwargs):
@@ -137,7 +139,7 @@ class Watched(Contiguous):
         written = written_by(op, args, kwargs)
         if not op.is_view and "empty" not in op.name() and not name_of(op).endswith("_like"):
             self.note_nonfinite([operand for operand in operands if not any(operand is one for one in written)])
-        result = super().apply(op, args, kwargs)
+        result = self.bodies.apply(super().apply, op, args, kwargs)
         if op.is_view and any(map(self.is_in_overlap, operands[:1])):
             self.views_of_overlap.update(dict.fromkeys(tensors_in(result), True))
         if "empty" not in op.name():
@@ -362,7 +364,8 @@ def plain_run(arguments: list[Any], is_seeded: bool = False) -> tuple[list[Any],
     """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if PyTorch refuses the call."""
     watched = Watched(is_seeded)
     try:
-        results = results_under(watched, fresh_tensors(arguments))
+        with watched.bodies.followed():
+            results = results_under(watched, fresh_tensors(arguments))
     except Invalid as reason:
         return [], {"invalid": str(reason)}
     except torch.linalg.LinAlgError:  # under a dispatch mode, svdvals and its kin also compute their vectors
