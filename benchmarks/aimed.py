@@ -75,6 +75,9 @@ again(at=input((1,), "int64", values=9))""",
     "undefined: a write to a tensor that overlaps itself": (
         "torch.Tensor.mul_(torch.Tensor.unfold(x, 1, 2, 1), 2)\noutput(x)"
     ),
+    "undefined: a body writes to memory that it did not make": (
+        "def f(a):\nreturn torch.nn.functional.leaky_relu(a, 0.5, True)\noutput(checkpoint(f, x * 2))"
+    ),
     "undefined: input_dtype is not the dtype of the gradient": (
         "output(torch.ops.aten._softmax_backward_data(x, x, 0, torch.float64))"
     ),

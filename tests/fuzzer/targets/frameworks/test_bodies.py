@@ -52,7 +52,7 @@ def judged_with_body(torch, lines, mode, ending="y = checkpoint(f, u)\noutput(y,
 )
 def test_a_hidden_write_to_a_value_from_outside_a_body_is_undefined(torch, lines):
     judgement = judged_with_body(torch, lines, "eager", "output(checkpoint(f, u))")
-    assert judgement.verdict == "undefined" and "a body may write only" in judgement.detail
+    assert judgement.verdict == "undefined" and "a body writes to memory" in judgement.detail
 
 
 def test_a_body_may_write_to_what_its_native_calls_make(torch):

@@ -52,7 +52,7 @@ class Bodies:
         before = [(x, x.clone()) for x in self.from_outside(args, kwargs)]
         result = run(op, args, kwargs)
         if self.from_outside(written) or not all(torch.allclose(x, was, 0, 0, equal_nan=True) for x, was in before):
-            raise Invalid(f"a body may write only to values that it makes, and {name_of(op)} writes to another")
+            raise Invalid("a body writes to memory that it did not make")
         # torch.tensor(...) makes its memory before any op runs, and then passes it through lift_fresh.
         new = tensors_in(result) if name_of(op) == "lift_fresh" else made_by(op, args, kwargs, result)
         for storages in self.made:
