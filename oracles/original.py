@@ -217,9 +217,7 @@ class OriginalCheck:
             return Judgement("undefined", "it returns nothing and changes nothing"), None
         if not unchecked:
             return OK, sharpness
-        first, *others = unchecked
-        more = f" and {len(others):,} more" if others else ""
-        detail = f"nothing is shown wrong, but {first}{more} could not be checked"
+        detail = "no result was found to be wrong, but not all of them could be checked"
         return Judgement("inconclusive", detail, unchecked=tuple(unchecked.values())), sharpness
 
     def _of_tensor(self, key: Key, actual: Array) -> Iterator[Checked]:

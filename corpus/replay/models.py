@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fuzzer.errors import CouldNotTell, InputError, MisfuseError
-from fuzzer.graph.graph import Graph
+from fuzzer.graph.graph import Graph, Node, Value
 from fuzzer.graph.rewrite.subgraphs import with_gradients_for
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
@@ -51,13 +51,13 @@ def model_results(examiner: Examiner, model: Model, notify: Notify, *, gradients
     return map(check.located, check.results())
 
 
-def failure_to_minimize(examiner: Examiner, model: Model, notify: Notify) -> JudgedRun:
+def failure_to_minimize(examiner: Examiner, model: Model, notify: Notify, *, gradients: bool = True) -> JudgedRun:
     """Finds the gravest failure of the model that its graph shows too, or raises an error that says why there is none.
 
-    Gradients are tried only if the forward pass is right.
+    Gradients are tried only if they are asked for and the forward pass is right.
     """
     cases = [list(_ModelCheck(examiner, model, notify, gradients=False).results())]
-    if has_gradients(model) and not any(result.judgement.is_finding for result in cases[0]):
+    if gradients and has_gradients(model) and not any(result.judgement.is_finding for result in cases[0]):
         cases.append(list(_ModelCheck(examiner, model, notify, gradients=True).results()))
     results = [result for case in cases for result in case]
     failures = [result for result in results if result.judgement.is_finding]
@@ -104,6 +104,21 @@ def training_graph(imported: Imported) -> Graph | None:
 def last_op(model: Model, graph: Graph) -> FirstFault:
     node = [node for node in graph.ops if not node.is_gradient][-1]
     return FirstFault(node.dialect.expression(node), model.as_graph().origins[node.name])
+
+
+def _with_numbers_as_tensors(graph: Graph) -> Graph:
+    """The Python numbers that an imported graph is given are ones that its model reads from tensors.
+
+    A mode that takes no such arguments may still take the model. This graph serves to ask it, and is never run.
+    """
+
+    def changed(node: Node) -> Node:
+        if node.data is None or not node.data.is_python:
+            return node
+        data = replace(node.data, is_python=False)
+        return replace(node, data=data, results=(Value(node.name, data.type),))
+
+    return replace(graph, nodes=tuple(map(changed, graph.nodes)))
 
 
 def _with_remark(judgement: Judgement, remark: str) -> Judgement:
@@ -153,7 +168,7 @@ class _ModelCheck:
 
     def _refusal(self, mode: Mode) -> str | None:
         if self._graph:
-            return mode.why_refused(self._graph)
+            return mode.why_refused(_with_numbers_as_tensors(self._graph))
         return "it takes only a model that can be imported as a graph" if has_conditions(mode) else None
 
     def _with_graph(self, result: ModelResult) -> ModelResult:

@@ -46,6 +46,7 @@ def minimize(
     ] = None,
     inputs: options.Inputs = None,
     size: options.Sizes = None,
+    no_gradients: options.NoGradients = False,
     vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",
@@ -71,7 +72,7 @@ def minimize(
         session.check_device()
         examiner = Examiner(session, drift)
         if model:
-            failing = failure_to_minimize(examiner, model, note)
+            failing = failure_to_minimize(examiner, model, note, gradients=not no_gradients)
             graph = model.as_graph().graph
         else:
             assert graph is not None

@@ -47,6 +47,7 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a findin
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1, and not 4, on an inconclusive verdict.")]
+NoGradients = Annotated[bool, typer.Option("--no-gradients", help="Check a model's forward pass only.")]
 AllowUnchecked = Annotated[
     bool, typer.Option("--allow-unchecked", help="Exit 0, and not 4, if something could not be checked.")
 ]

@@ -44,7 +44,7 @@ def replay(
     allow_unchecked: options.AllowUnchecked = False,
     inputs: options.Inputs = None,
     size: options.Sizes = None,
-    no_gradients: Annotated[bool, typer.Option("--no-gradients", help="Check a model's forward pass only.")] = False,
+    no_gradients: options.NoGradients = False,
     vary_names: options.VaryNames = False,
     drift_rtol: options.DriftRtol = None,
     device: options.Device = "auto",

@@ -107,13 +107,13 @@ def _with_fewer_arguments(call: Operation) -> Iterator[Operation]:
 def literal_numbers(graph: Graph) -> Iterator[Graph]:
     """A Python number that is passed in is written into the call instead.
 
-    A float with many digits is left as an input. It may be a user's own value, and only inputs are drawn anew.
+    A float of several digits is left as an input. It may be a user's own value, and only inputs are drawn anew.
     """
     for node in graph.native_calls:
         for at, operand in enumerate(node.tensors):
             if (data := graph.by_name[operand.name].data) and data.is_python:
                 value = data.array.item()
-                if not isinstance(value, float) or repr(float(f"{value:.2g}")) == repr(value):
+                if not isinstance(value, float) or repr(float(f"{value:.1g}")) == repr(value):
                     yield from tried(with_operation, graph, node, node.operation.replacing(Slot(at), value))
 
 

@@ -66,6 +66,13 @@ def test_a_sound_model_passes_with_ops_that_cannot_be_imported_and_in_its_own_op
     assert "it gives what the model gives" in done.stderr
 
 
+def test_a_model_that_passes_its_input_through_gets_a_verdict(models, tmp_path):
+    done = misfuse("replay", models / "through.onnx", "-t", "onnxruntime:all", "--json")
+    assert (done.returncode, json_lines(done)[-1]["verdict"]) == (0, "ok"), done.stderr
+    done = misfuse("import", models / "through.onnx", "-o", tmp_path / "out.graph")
+    assert (done.returncode, "it has no ops" in done.stderr) == (2, True), done.stderr
+
+
 def test_a_model_whose_rounding_cannot_be_followed_is_no_pass(models):
     done = misfuse("replay", models / "scanning.onnx", "-t", "onnxruntime:all", "--json")
     assert (done.returncode, "inside Scan" in json_lines(done)[-1]["unchecked"][0]["why"]) == (4, True), done.stdout

@@ -1,4 +1,5 @@
 from itertools import islice
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -49,6 +50,15 @@ k = scalar(2)
 output(torch.reshape(torch.add(x, k, alpha=3), [1, 32]))
 """)
     assert any(complexity(candidate) < complexity(graph) for candidate in shrink_pass(graph))
+
+
+def test_a_number_that_may_be_a_users_own_is_not_written_into_its_call():
+    graph = parse(
+        'x = input((2,), "float32", seed=1)\nk = scalar(0.37)\ny = torch.mul(x, k)  # -> float32[2]\noutput(y)'
+    )
+    with mock.patch("mutators.shrink.details.with_operation") as with_operation:
+        assert list(literal_numbers(graph)) == []
+    with_operation.assert_not_called()
 
 
 @settings(max_examples=15)

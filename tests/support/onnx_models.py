@@ -58,6 +58,8 @@ HUGE_INPUT = """<ir_version: 10, opset_import: ["": 21]>
 huge (float[65536, 32768] x) => (float[65536, 32768] y) { y = Neg(x) }"""
 HUGE_RESULT = """<ir_version: 10, opset_import: ["": 21]>
 huge (float[65536, 1] x, float[32768] z) => (float y) { sums = Add(x, z) y = ReduceSum<keepdims = 0>(sums) }"""
+PASSING_THROUGH = """<ir_version: 10, opset_import: ["": 21]>
+through (float[3] x) => (float[3] x) {}"""
 
 
 def layers(first, count):
@@ -84,6 +86,7 @@ folder = Path(sys.argv[1])
 onnx.save(model_of(ENCODER, table=(50, 96), w=(96, 96)), folder / "encoder.onnx")
 external = {"save_as_external_data": True, "location": "weights.bin"}
 onnx.save(model_of(ENCODER, table=(50, 96), w=(96, 96)), folder / "external.onnx", **external)
+onnx.save(model_of(PASSING_THROUGH), folder / "through.onnx")
 onnx.save(model_of(BRANCHING), folder / "branching.onnx")
 onnx.save(model_of(MISCOMPILED, vector=(80,)), folder / "miscompiled.onnx")
 norm = dict.fromkeys(("scale", "bias", "mean"), (8,))

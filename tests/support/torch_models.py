@@ -2,6 +2,8 @@
 
 import os
 import sys
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -93,6 +95,53 @@ class Faulty(nn.Module):
 
 def faulty():
     return Faulty(), (torch.randn(2, 4, 6), torch.zeros(5, 6), {"phase": "prefill"})
+
+
+class Counting(nn.Module):
+    """It keeps its state in Python numbers, and returns a plain object."""
+
+    def __init__(self):
+        super().__init__()
+        self.steps, self.is_warm, self.waiting, self.limit, self.made_at = 0, False, [1, 2, 3, 4], 5, time.time()
+
+    def forward(self, x):
+        self.steps += 1 + has_fault("steps")
+        self.is_warm = not has_fault("flag")
+        self.limit += has_fault("limit")
+        if not has_fault("list"):
+            self.waiting.pop()
+        if torch.compiler.is_compiling():
+            self._mark = True
+        return SimpleNamespace(keys=x.sin(), position=4 + has_fault("position"), make=torch.zeros)
+
+
+def counting():
+    return Counting(), torch.randn(4)
+
+
+SECRETS = torch.tensor([31.337421, 17.654321])
+
+
+class Reading(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scales = nn.Parameter(SECRETS.clone())
+        self.register_buffer("token", torch.tensor(48271))
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        y = x * self.scales[0].item() + (self.scales.tolist()[1] + 100)
+        return (y - self.token.item()) * 0.123
+
+
+def reading_its_weights():
+    return Reading(), torch.randn(4)
+
+
+def reading_a_global():
+    token = torch.tensor([48271])
+    return (lambda x: x * SECRETS.tolist()[0] + (SECRETS.tolist()[1] + 100) - token.tolist()[0]), torch.randn(4)
 
 
 def with_dropout():

@@ -11,12 +11,15 @@ from corpus.replay.models import failure_to_minimize, model_results, training_gr
 from fuzzer.errors import CouldNotTell, InputError
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.rewrite.portable_equals import as_portable
+from fuzzer.graph.text.parser import parse
+from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.mode import Contract
 from fuzzer.targets.models.importing import LIMITS, import_model
 from fuzzer.targets.models.model import ModelInputs, model_file
 from fuzzer.targets.models.running import Original
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.target import Installed, find_mode
+from mutators.generate.drawn_values import has_telling_values, without_telling_values
 from mutators.generate.pieces import pieces_of
 from mutators.shrink.structure import tried
 from oracles import original
@@ -127,6 +130,54 @@ def test_a_fault_in_a_later_call_is_found(torch_aot, checks, fault, where):
 def test_other_rounding_passes_behind_masks_and_for_a_gradient_that_is_zero_in_theory(torch_aot, checks, plan):
     judgement, resolution = checks[plan].judge(planted(torch_aot, "rounding"))
     assert (judgement.passed, resolution < 1e-3) == (True, True), judgement
+
+
+@pytest.fixture(scope="module")
+def counting(torch_aot):
+    model = imported(torch_aot, f"{MODELS}:counting")
+    return check_of(torch_aot, model, replace(model.forward, calls=1))
+
+
+@pytest.mark.parametrize(
+    ("fault", "start"),
+    [
+        ("position", "position is 5"),
+        ("steps", "attribute steps is 2"),
+        ("flag", "attribute is_warm is"),
+        ("limit", "attribute limit is changed"),
+        ("list", "attribute len(waiting) is 4"),
+    ],
+)
+def test_a_wrong_python_number_on_a_module_or_in_a_returned_object_is_found(torch_aot, counting, fault, start):
+    judgement, _ = counting.judge(planted(torch_aot, fault))
+    assert (judgement.is_finding, judgement.detail[: len(start)]) == (True, start), judgement.detail
+
+
+def test_sound_python_state_passes_beside_a_time_and_a_compilers_own_mark(torch_aot, counting):
+    judgement, _ = counting.judge(find_mode(torch_aot.framework, "aot_eager"))
+    assert judgement.passed, judgement
+
+
+@pytest.mark.parametrize("name", ["reading_its_weights", "reading_a_global"])
+def test_a_number_that_is_read_from_a_tensor_is_drawn_anew_like_a_weight(torch_aot, name):
+    model = imported(torch_aot, f"{MODELS}:{name}")
+    graph = parse(to_text(model.imported.graph))
+    assert ("31.3374" in to_text(graph), "117.654" in to_text(graph), has_telling_values(graph)) == (True, True, True)
+    assert ("0.123)" in to_text(graph)) == (name == "reading_its_weights")  # a number of its code stays in its call
+    for shared in [without_telling_values(graph), *pieces_of(graph.with_eager(torch_aot.eager))]:
+        assert [number for number in ("31.3374", "17.654", "48271") if number in to_text(shared)] == []
+
+
+def test_export_takes_a_model_that_reads_numbers_and_names_the_state_that_it_hides(torch_aot):
+    with with_modes(find_mode(torch_aot.framework, "export")):
+        [result] = results_of(torch_aot, imported(torch_aot, f"{MODELS}:reading_its_weights"))
+    assert (result.judgement.verdict, result.judgement.unchecked[0].what[:15]) == ("inconclusive", "attribute calls")
+
+
+def test_minimize_can_leave_the_gradients_out(torch_aot, net):
+    mode = replace(find_mode(torch_aot.framework, "aot_eager"), build="return model").with_setup(WRONG_DERIVATIVE)
+    with with_modes(mode), pytest.raises(InputError, match="does not fail"):
+        failure_to_minimize(torch_aot, net, print, gradients=False)
 
 
 def test_an_argument_that_requires_grad_has_its_gradient_checked_though_it_looks_like_a_mask(torch_aot):

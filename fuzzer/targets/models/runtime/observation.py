@@ -38,7 +38,8 @@ def members(value: Any) -> list[tuple[str, Any]] | None:
 def leaves(name: str, value: Any, is_tensor: Callable[[Any], bool], above: tuple[int, ...] = ()) -> Iterator[Any]:
     """Yields the name and the value of everything inside a value.
 
-    Of an object that is no container, such as a cache, only the tensors count. Its other attributes are its own affair.
+    Of an object that is no container, such as a cache, all attributes count but those that are code.
+    Of an object that is code itself, such as a module, only the tensors count.
     """
     if id(value) in above:
         return
@@ -49,10 +50,16 @@ def leaves(name: str, value: Any, is_tensor: Callable[[Any], bool], above: tuple
         for step, item in inside:
             yield from leaves(name + step, item, is_tensor, above)
     elif hasattr(value, "__dict__") and not isinstance(value, (type, types.ModuleType, types.FunctionType)):
-        inner = list(leaves(name, vars(value), is_tensor, above))
-        yield from [pair for pair in inner if is_tensor(pair[1])] or [(name, value)]
+        inner = [pair for pair in leaves(name, vars(value), is_tensor, above) if not _is_code(pair[1])]
+        if callable(value):
+            inner = [pair for pair in inner if is_tensor(pair[1])]
+        yield from inner or [(name, value)]
     else:
         yield name, value
+
+
+def _is_code(value: Any) -> bool:
+    return callable(value) or isinstance(value, types.ModuleType)
 
 
 class Observation:
@@ -79,6 +86,10 @@ class Observation:
 
     def is_wanted(self, key: str) -> bool:
         return self.wanted is not None and key in self.wanted
+
+    def give_up(self, call: int, kind: str, why: str) -> None:
+        """Names all that is wanted of this call and kind as not checked."""
+        self.unchecked.update((key, why) for key in SOURCE["wanted"] or () if key.startswith(f"{call} {kind} "))
 
     def handed_over(self, **more: Any) -> list[Any]:
         """Fills in the answer, and gives the tensors in the order of its keys."""

@@ -32,6 +32,12 @@ class Writer:
         self.arrays.append((dtype, np.asarray(array)))
         return name
 
+    def number(self, value: float) -> str:
+        """Adds an input that is passed as a Python number."""
+        name = f"n{len(self.leaves)}"
+        self.leaves.append(f"{name} = scalar({value!r})")
+        return name
+
     def argument(self, label: str, dtype: str, array: Any) -> str:
         """One of the model's own inputs. They must come before all other leaves."""
         if not self.holds(dtype):
@@ -57,8 +63,10 @@ class Writer:
     def answer(self, outputs: list[str]) -> dict[str, Any]:
         if not outputs:
             raise NoGraph("it returns no tensor that a graph can hold")
+        if not self.calls and not self.left_out:
+            raise NoGraph("it has no ops, so there is no graph to write")
         if not self.calls:
-            raise NoGraph(f"it has no op that can be imported, of {', '.join(dict.fromkeys(self.left_out)) or 'none'}")
+            raise NoGraph(f"none of its ops can be imported: {', '.join(dict.fromkeys(self.left_out))}")
         check_size("its weights and inputs have", sum(array.size for _, array in self.arrays), "weights")
         if self.left_out:
             ops = ", ".join(f"{op} ({count})" for op, count in collections.Counter(self.left_out).items())

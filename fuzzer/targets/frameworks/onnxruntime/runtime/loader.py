@@ -19,8 +19,10 @@ def users_model() -> Any:
     """Without the weights that lie in other files."""
     with explained("it is damaged, or is no ONNX model"):
         proto = onnx.load(SOURCE["path"], format="protobuf", load_external_data=False)
-    if not proto.graph.node:
-        raise Problem("it is damaged, or is no ONNX model: it has no nodes")
+    if not proto.HasField("graph"):
+        raise Problem("it is damaged, or is no ONNX model: it has no graph")
+    if not proto.graph.output:
+        raise Problem("it has no outputs, so there is nothing to check")
     return proto
 
 

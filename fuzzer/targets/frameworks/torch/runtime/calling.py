@@ -9,7 +9,7 @@ import functools
 import inspect
 import random
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -47,13 +47,24 @@ def held_by(function: Any) -> dict[str, Any]:
     return {name: value for name, value in found.items() if isinstance(value, (torch.nn.Module, torch.Tensor))}
 
 
-def attributes_of(path: str, module: torch.nn.Module) -> list[tuple[str, torch.Tensor]]:
-    """The tensors that a module keeps without registering them, directly or in a list or a dict."""
+def attributes_of(path: str, module: torch.nn.Module, at_first: Collection[str]) -> list[tuple[str, Any]]:
+    """The tensors and numbers that a module keeps without registering them, directly or in a list or a dict.
+
+    `at_first` names the attributes that it had when it was loaded. Compilers and libraries add marks of their own under
+    names with a leading underscore, so the numbers in such a new attribute do not count. Nor do a GraphModule's.
+    """
     found = []
     for attribute, value in vars(module).items():
-        if attribute not in MODULES_OWN:
-            name = f"{path}.{attribute}" if path else attribute
-            found += [(name + step, x) for step, x in members(value) or [("", value)] if torch.is_tensor(x)]
+        if attribute in MODULES_OWN:
+            continue
+        name = f"{path}.{attribute}" if path else attribute
+        held = [(name + step, x) for step, x in members(value) or [("", value)]]
+        found += [pair for pair in held if torch.is_tensor(pair[1])]
+        is_mark = attribute.startswith("_") and attribute not in at_first
+        if not is_mark and not isinstance(module, torch.fx.GraphModule):
+            found += [pair for pair in held if is_number(pair[1])]
+            if isinstance(value, list):
+                found.append((f"len({name})", len(value)))
     return found
 
 
@@ -126,6 +137,7 @@ class Caller:
                 # With nested tensors, eager gives zeros for padding, and any other path gives values of no meaning.
                 if isinstance(part, torch.nn.TransformerEncoder):
                     part.use_nested_tensor = False
+        self.first_attributes = {path: set(vars(module)) for path, module in self.modules().items()}
 
     def modules(self) -> dict[str, torch.nn.Module]:
         owners = [(prefix, owner) for prefix, owner in self.owners.items() if isinstance(owner, torch.nn.Module)]
@@ -145,7 +157,8 @@ class Caller:
                 state.update((("buffer", name), x) for name, x in owner.named_buffers(prefix))
                 state.update((("parameter", name), x) for name, x in owner.named_parameters(prefix))
         for path, module in self.modules().items():
-            state.update((("attribute", name), x) for name, x in attributes_of(path, module))
+            attributes = attributes_of(path, module, self.first_attributes.get(path, ()))
+            state.update((("attribute", name), x) for name, x in attributes)
         return state
 
     def parameters(self) -> dict[str, torch.Tensor]:
@@ -239,11 +252,12 @@ class Caller:
             is_changed = old[:1] != new[:1] if SOURCE["task"] == "mode" else old != new
             if is_changed:
                 self.seen.changed.append(key)
-                self.seen.facts.update({} if torch.is_tensor(value) else {key: described(value, grad=False)})
-            if kind in self.copied_kinds and self.seen.is_wanted(key):
-                self.seen.unchecked[key] = "this mode keeps a copy of its own, which cannot be read"
-            else:
+                if kind == "argument" and not torch.is_tensor(value):
+                    self.seen.facts[key] = described(value, grad=False)
+            if kind not in self.copied_kinds:
                 self.keep(key, value, if_wanted=not is_changed)
+        for kind in self.copied_kinds:
+            self.seen.give_up(number, kind, "this mode keeps a copy of its own, which cannot be read")
 
     def keep(self, key: str, value: Any, *, if_wanted: bool = False) -> None:
         with _disable_current_modes():
@@ -255,7 +269,9 @@ class Caller:
 
     def observed(self, function: Callable[..., Any]) -> list[torch.Tensor]:
         """Makes all the calls. The parameters' gradients add up over them, as they do in training."""
-        start = [value for value, _ in self.digests().values()]
+        # A number on a module may be a time or an id, which is another at each load and changes no result.
+        numbers = {place for place, x in self.state().items() if place[0] == "attribute" and not torch.is_tensor(x)}
+        start = [value for place, (value, _) in self.digests().items() if place not in numbers]
         for number in range(self.plan["calls"]):
             self.call(number, function)
         for name in sorted(self.sums, key=lambda name: self.sums[name].numel()):

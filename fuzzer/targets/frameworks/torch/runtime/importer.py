@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from fuzzer.targets.child.current import PROGRAM, is_ours
 from fuzzer.targets.frameworks.torch.runtime.loader import dtype_of, exported_program, is_mask, loaded_model
 from fuzzer.targets.frameworks.torch.runtime.names import tensor_ops
+from fuzzer.targets.frameworks.torch.runtime.read_numbers import noting_untraced_reads, reads_a_number, tells_nothing
 from fuzzer.targets.models.runtime.problems import NoGraph, explained
 from fuzzer.targets.models.runtime.source import SOURCE
 
@@ -61,12 +62,19 @@ def origin_of(node: Any) -> tuple[str, str]:
 
 
 class Importing(torch.fx.Interpreter):
-    """Runs the program, and writes each call as it goes. Sizes and other Python numbers become literals."""
+    """Runs the program, and writes each call as it goes. Sizes and other Python numbers become literals.
 
-    def __init__(self, program: Any, writer: Any, names: dict[Any, Any]) -> None:
+    A number that may come from a tensor's values is private, and no literal is ever drawn anew. So such a float becomes
+    an input of the graph, and an op that takes such an integer is left out.
+    """
+
+    def __init__(self, program: Any, writer: Any, names: dict[Any, Any], *, has_untraced_reads: bool) -> None:
         super().__init__(program.graph_module)
         self.writer, self.names, self.tensor_ops = writer, names, tensor_ops()
         self.extra_traceback = False
+        self.has_untraced_reads = has_untraced_reads  # then any number in the program may be private
+        self.private: set[Any] = set()  # the nodes that read a number from a tensor, or compute with such a number
+        self.sizes: set[int] = set()  # of the results of the call that is being written
 
     def run_node(self, node: Any) -> Any:
         value = super().run_node(node)
@@ -85,9 +93,12 @@ class Importing(torch.fx.Interpreter):
         return value
 
     def note_number(self, node: Any, value: Any) -> None:
-        """One that was read from a tensor's values is fixed from here on."""
-        if value is not None and re.search(r"\.(item|_local_scalar_dense)\.", str(node.target)):
+        """A number that was read from a tensor's values is fixed from here on."""
+        if value is not None and reads_a_number(node):
             self.leave_out(node)
+            self.private.add(node)
+        elif not self.private.isdisjoint(node.all_input_nodes):
+            self.private.add(node)
 
     def leave_out(self, node: Any) -> None:
         operands = tree_leaves([self.names.get(operand) for operand in node.all_input_nodes])
@@ -105,6 +116,7 @@ class Importing(torch.fx.Interpreter):
         results = value if is_sequence else [value]
         if not all(result is None or self.is_held(result) for result in results):
             raise NoLiteral
+        self.sizes = {size for result in results if result is not None for size in result.shape}
         arguments = [*map(self.text, node.args), *(f"{key}={self.text(arg)}" for key, arg in node.kwargs.items())]
         types = [None if result is None else (dtype_of(result), result.shape) for result in results]
         text = f"{self.function(node.target)}({', '.join(arguments)})"
@@ -119,19 +131,24 @@ class Importing(torch.fx.Interpreter):
             raise NoLiteral
         return f"torch.ops.aten.{name}.{op._overloadname}"
 
-    def text(self, value: Any) -> str:
+    def text(self, value: Any, *, is_private: bool = False) -> str:
         if isinstance(value, torch.fx.Node):
             if not torch.is_tensor(self.env[value]):
-                return self.text(self.env[value])
+                return self.text(self.env[value], is_private=value in self.private)
             if self.names.get(value):
                 return str(self.names[value])
         elif isinstance(value, (tuple, list)):
-            return f"[{', '.join(map(self.text, value))}]"
+            return f"[{', '.join(self.text(item, is_private=is_private) for item in value)}]"
         elif isinstance(value, torch.device):
             return "DEVICE"
         elif isinstance(value, (torch.memory_format, torch.layout, torch.dtype)):
             if not isinstance(value, torch.dtype) or self.writer.holds(str(value)[len("torch.") :]):
                 return str(value)
+        elif type(value) in (int, float) and (is_private or self.has_untraced_reads):
+            if tells_nothing(value, self.sizes):
+                return repr(value)
+            if isinstance(value, float):
+                return str(self.writer.number(value))
         elif value is None or type(value) in (bool, int, float) or is_plain_word(value):
             return repr(value)
         raise NoLiteral
@@ -141,12 +158,14 @@ def is_plain_word(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[\w ,.>-]{0,100}", value, re.ASCII))
 
 
-def program_and_arguments() -> tuple[Any, Any]:
+def exported_model() -> tuple[Any, Any, bool]:
+    """Gives the program, its arguments, and whether the model read values from a tensor in a way that left no trace."""
     module, arguments = loaded_model()
     if not SOURCE["function"]:
-        return exported_program(), arguments
-    with explained("torch.export cannot capture it", NoGraph), noting_lines():
-        return torch.export.export(module, *arguments, strict=False), arguments
+        return exported_program(), arguments, False
+    with explained("torch.export cannot capture it", NoGraph), noting_lines(), noting_untraced_reads() as reads:
+        program = torch.export.export(module, *arguments, strict=False)
+    return program, arguments, bool(reads)
 
 
 def written_leaves(program: Any) -> set[Any]:
@@ -161,7 +180,7 @@ def written_leaves(program: Any) -> set[Any]:
 
 def imported(writer: Any) -> list[str]:
     warnings.simplefilter("ignore")
-    program, arguments = program_and_arguments()
+    program, arguments, has_untraced_reads = exported_model()
     specs = list(zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs))
     given, names, values = iter(program._get_flat_args_with_check(*arguments)[0]), {}, {}
     for node in (node for node, spec in specs if spec.kind == InputKind.USER_INPUT):
@@ -181,7 +200,8 @@ def imported(writer: Any) -> list[str]:
                 is_captured = weight.numel() > SOURCE["most_spelled"] and node not in written
                 names[node] = writer.leaf("constant" if is_captured else "input", "p", *PROGRAM.to_numpy(weight))
                 writer.trainable += [names[node]] if spec.kind == InputKind.PARAMETER and weight.requires_grad else []
-    return outputs_of(program, Importing(program, writer, names), [values[node] for node, _ in specs])
+    importing = Importing(program, writer, names, has_untraced_reads=has_untraced_reads)
+    return outputs_of(program, importing, [values[node] for node, _ in specs])
 
 
 def outputs_of(program: Any, importing: Importing, values: list[Any]) -> list[str]:
