@@ -99,7 +99,7 @@ class GraphFiles(ExitStack):
 
 def _size_of(model: Model) -> str:
     if model.imported is None:
-        return f"It cannot be imported as a graph, so a failure in it cannot be located: {model.why_no_graph}"
+        return f"It cannot be imported as a graph, so a failure in it cannot be located: {model.why_no_graph}."
     graph = model.imported.graph
     values = sum(node.type.size for node in graph.nodes if node.is_leaf)
     return f"It has {len(graph.ops):,} ops and {values:,} values."

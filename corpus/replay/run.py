@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from corpus.replay.control import Controls, tried_again
+from corpus.replay.files import framework_of
 from corpus.replay.models import FirstFault, model_results
 from corpus.replay.plan import Entry, Record, check_mode
 from corpus.store.finding import Finding
@@ -56,7 +57,7 @@ class Replayer:
         for difference in dict.fromkeys(differences):
             log.info(f"note: {difference}")
         for entry in entries:
-            if entry.model:
+            if entry.model and framework_of(entry.model.file.library).name == self._target.name:
                 yield from self._of_model(entry)
             elif entry.graph is None:
                 yield from (self._replayed(entry, mode.name, _FOREIGN) for mode in self._target.modes)

@@ -73,6 +73,11 @@ def test_a_model_that_passes_its_input_through_gets_a_verdict(models, tmp_path):
     assert (done.returncode, "it has no ops" in done.stderr) == (2, True), done.stderr
 
 
+def test_a_model_is_not_run_on_another_frameworks_target(models):
+    done = misfuse("replay", models / "through.onnx", "-t", "onnxruntime:all", "-t", "canary:clean", "--json")
+    assert {row["verdict"] for row in json_lines(done)} == {"ok", "unsupported"}, done.stdout
+
+
 def test_a_model_whose_rounding_cannot_be_followed_is_no_pass(models):
     done = misfuse("replay", models / "scanning.onnx", "-t", "onnxruntime:all", "--json")
     assert (done.returncode, "inside Scan" in json_lines(done)[-1]["unchecked"][0]["why"]) == (4, True), done.stdout

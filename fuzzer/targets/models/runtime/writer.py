@@ -64,7 +64,7 @@ class Writer:
         if not outputs:
             raise NoGraph("it returns no tensor that a graph can hold")
         if not self.calls and not self.left_out:
-            raise NoGraph("it has no ops, so there is no graph to write")
+            raise NoGraph("it has no ops")
         if not self.calls:
             raise NoGraph(f"none of its ops can be imported: {', '.join(dict.fromkeys(self.left_out))}")
         check_size("its weights and inputs have", sum(array.size for _, array in self.arrays), "weights")
