@@ -83,6 +83,9 @@ again(at=input((1,), "int64", values=9))""",
     ),
     "undefined: random samples must be from 0 up to 1": """at = full((1, 1, 2), 1.0, dtype="float32")
 output(torch.nn.functional.fractional_max_pool2d(x[None], 2, output_size=2, _random_samples=at))""",
+    "undefined: a batch norm needs one parameter for each channel": (
+        "y, mean, scale = torch.ops.aten._native_batch_norm_legit(x, x[0, :3], None, True, 0.1, 0.5)\noutput(y)"
+    ),
     AUTOCAST: "output(torch.linalg.pinv(x))",
     "undefined: it has no reference, since a factorization of its operand does not converge": (
         "output(torch.linalg.svdvals(x * inf), exp(x))"

@@ -8,6 +8,8 @@ from torch.utils._pytree import tree_leaves
 
 # Batch norm writes to these arguments, and some of its schemas do not say so.
 RUNNING_STATISTICS = ("running_mean", "running_var")
+PER_CHANNEL = ("weight", "bias", *RUNNING_STATISTICS)
+UNTAGGED_ELEMENT_WISE = ("copy", "fill", "masked_fill", "floor_divide")
 FUNCTIONAL_WRITES = ("copy", "slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
 
 
@@ -68,6 +70,10 @@ def broken_promise(op: Any, args: Any, kwargs: Any) -> str:
         is_half_to_float = args[0].is_cuda and (args[0].dtype, given["input_dtype"]) == (torch.float32, torch.float16)
         if given["input_dtype"] != args[0].dtype and not is_half_to_float:
             return "input_dtype is not the dtype of the gradient"
+    if "batch_norm" in op._schema.name and "input" in given and given["input"].dim() > 1:
+        sizes = {parameter.numel() for parameter in tensors_in([given.get(name) for name in PER_CHANNEL])}
+        if sizes - {given["input"].shape[1]}:
+            return "a batch norm needs one parameter for each channel"
     samples = given.get("random_samples")
     if samples is not None and not ((samples >= 0) & (samples < 1)).all():
         return "random samples must be from 0 up to 1"
@@ -109,18 +115,26 @@ def overlap(target: torch.Tensor, other: torch.Tensor, may_be_equal: bool) -> bo
     return bool(torch.isin(read, written).any()) and not (may_be_equal and torch.equal(read, written))
 
 
+@functools.cache
+def is_element_wise(name: str) -> bool:
+    """PyTorch tags only some overloads of such an op, so one tag counts for all of them."""
+    packet = getattr(torch.ops.aten, name, None)
+    overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    return name in UNTAGGED_ELEMENT_WISE or any(torch.Tag.pointwise in overload.tags for overload in overloads)
+
+
 def writes_an_operand(op: Any, args: Any, kwargs: Any) -> bool:
     """Whether the op writes memory that it also reads, so that the result depends on the order of its steps.
 
-    An op such as `x.add_(x)` reads each element before it writes it. A batch norm does not, and a foreach op does so
-    only within one place of its lists.
+    An element-wise op, such as `x.add_(x)`, reads each element before it writes it. A scatter or a batch norm does not,
+    and a foreach op does so only within one place of its lists.
     """
     name, written = name_of(op), written_by(op, args, kwargs)
     if name.startswith("_foreach") and written:
         lists = [tensors_in(one) for one in args if isinstance(one, (list, tuple))]
         others = [(at, x) for one in lists for at, x in enumerate(one)]
         return any(overlap(target, x, at == own) for own, target in enumerate(written) for at, x in others)
-    operands, may_be_equal = tensors_in(args, kwargs), "batch_norm" not in name
+    operands, may_be_equal = tensors_in(args, kwargs), is_element_wise(name)
     for target in written:
         own = next(at for at, x in enumerate(operands) if x is target)
         if any(overlap(target, x, may_be_equal) for at, x in enumerate(operands) if at != own):
