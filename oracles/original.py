@@ -16,7 +16,7 @@ from fuzzer.targets.run.session import Session
 from oracles.judge import judge, resolution
 from oracles.native.shadowed import ShadowReference
 from oracles.reference import Observed, label_of
-from oracles.verdicts import FAILED_TO_RUN, OK, Judgement, Place, Unchecked
+from oracles.verdicts import FAILED_TO_RUN, Compared, Judgement, Place, Unchecked
 
 # One set of shadow runs sends back at most this many values. More of them take more runs, and no more memory.
 _GROUP_VALUES = 2**26
@@ -203,22 +203,27 @@ class OriginalCheck:
 
     def of_tensors(self, tensors: Mapping[Key, Array], left_out: Sequence[Unchecked] = ()) -> Checked:
         """Judges each of these tensors that the plain run has too, and stops at the first that is wrong."""
-        unchecked, resolutions = {one.what: one for one in left_out}, list[float]()
+        unchecked, compared = {one.what: one for one in left_out}, list[Compared]()
         for key in filter(tensors.__contains__, self._shadows.keys):
+            verdict, resolutions = "ok", []
             for judgement, sharpness in self._of_tensor(key, tensors[key]):
                 if judgement.is_finding:
-                    return replace(judgement, place=None), sharpness
+                    compared.append(Compared(_label(key), key.kind, judgement.verdict))
+                    return replace(judgement, place=None, compared=tuple(compared)), sharpness
                 if not judgement.passed:
+                    verdict = "inconclusive"
                     unchecked[_label(key)] = Unchecked(_label(key), judgement.unchecked[0].why)
                 if sharpness is not None:
                     resolutions.append(sharpness)
-        sharpness = max(resolutions, default=None)
+            compared.append(Compared(_label(key), key.kind, verdict, max(resolutions, default=None)))
+        sharpness = max((one.resolution for one in compared if one.resolution is not None), default=None)
         if not (self.plain.tensors or self.plain.facts):
             return Judgement("undefined", "it returns nothing and changes nothing"), None
         if not unchecked:
-            return OK, sharpness
+            return Judgement("ok", compared=tuple(compared)), sharpness
         detail = "no result was found to be wrong, but not all of them could be checked"
-        return Judgement("inconclusive", detail, unchecked=tuple(unchecked.values())), sharpness
+        left_out = tuple(unchecked.values())
+        return Judgement("inconclusive", detail, unchecked=left_out, compared=tuple(compared)), sharpness
 
     def _of_tensor(self, key: Key, actual: Array) -> Iterator[Checked]:
         is_same_shape = actual.shape == self.plain.tensors[key].shape

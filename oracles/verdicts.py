@@ -60,6 +60,17 @@ class Unchecked:
         return f"{self.what}: {self.why}"
 
 
+@dataclass(frozen=True)
+class Compared:
+    """One thing that the check of a user's program compared with its reference, and what came of that."""
+
+    what: str  # in the user's names, such as "logits" or "fc.weight.grad in call 2"
+    kind: str  # a singular noun, such as "output", "gradient", "buffer" or "module"
+    verdict: str
+    resolution: float | None = None  # about the least relative error that would have been caught; 0 if any would
+    remark: str = ""  # for people, such as how it was checked
+
+
 EVERY_OUTPUT = "every output"
 
 
@@ -81,6 +92,8 @@ class Judgement:
     is_statistical: bool = False
     # What was left out. Beside `ok` or `drift`, these are outputs that have no defined value.
     unchecked: tuple[Unchecked, ...] = ()
+    # For a user's program, everything that was compared, up to the first that is wrong. It is empty for a graph.
+    compared: tuple[Compared, ...] = ()
 
     def __post_init__(self) -> None:
         if RESULT_OF[self.verdict] is Result.NOT_CHECKED and not self.unchecked:
