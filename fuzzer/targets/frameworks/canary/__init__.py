@@ -3,15 +3,23 @@
 It lets a test, or a new user, drive the whole pipeline in seconds.
 """
 
+from fuzzer.graph.graph import Graph
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Writing
 from fuzzer.targets.framework import Installation as Installation
 from fuzzer.targets.framework import Process as Process
 from fuzzer.targets.frameworks.canary.faults import FAULTY_MODES
 from fuzzer.targets.frameworks.canary.table import TABLE, constant, wrap_result
-from fuzzer.targets.mode import UNCOMPILED, Mode
+from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Mode, Options
 
 _HELPERS = runtime_file(__name__, "helpers")
+
+
+def _compile(options: Options, _graph: Graph) -> Code:
+    """With the option `compile_seconds`, every compile takes that long and uses no CPU."""
+    if seconds := options.get("compile_seconds"):
+        return Code("model", f"time.sleep({seconds!r})")
+    return Code("model")
 
 
 FRAMEWORK = Framework(
@@ -27,7 +35,7 @@ FRAMEWORK = Framework(
     scalar=lambda text, dtype: f'np.array({text}, "{dtype}")',
     modes=(
         Mode("plain", "NumPy, op by op", UNCOMPILED, devices=("cpu",)),
-        Mode("clean", "the same again, with no fault", UNCOMPILED, devices=("cpu",)),
+        Mode("clean", "the same again, with no fault", Compilation(_compile, takes_options=True), devices=("cpu",)),
         *FAULTY_MODES,
     ),
     lacks={"bfloat16": "NumPy has no bfloat16"},
