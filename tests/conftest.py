@@ -126,3 +126,17 @@ def torch(examiner_of):
 @pytest.fixture(scope="session")
 def tensorflow(examiner_of):
     return examiner_of("tensorflow")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if path is None:
+        pytest.skip("needs Chromium or Chrome on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        # The pages are files. With no name resolving, the browser's own services reach nothing either.
+        browser = playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        yield browser
+        browser.close()

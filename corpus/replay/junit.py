@@ -5,6 +5,7 @@ from xml.etree import ElementTree as xml
 
 from corpus.export.text import printable
 from corpus.replay.run import Replayed
+from corpus.replay.wording import lines_of_compared, sharpness_text
 from corpus.store.finding import Finding
 from oracles.verdicts import ABORTED
 
@@ -47,6 +48,7 @@ def _case(result: Replayed, *, fails: bool, is_unchecked: bool) -> xml.Element:
         xml.SubElement(case, "failure" if fails else "error", message=message, type=judgement.verdict).text = text
     elif not judgement.passed:
         xml.SubElement(case, "skipped", message=message).text = text
-    elif result.change:
-        xml.SubElement(case, "system-out").text = message
+    else:
+        lines = [", ".join(filter(None, [message, sharpness_text(result.resolution)]))]
+        xml.SubElement(case, "system-out").text = printable("\n".join([*lines, *lines_of_compared(judgement.compared)]))
     return case

@@ -43,6 +43,14 @@ class Replayed:
         mode = framework.mode_named(self.mode)
         return mode is not None and mode is framework.baseline_of(mode)
 
+    @property
+    def is_passing_control(self) -> bool:
+        """Whether this is a model's baseline, which passed, and which ran only as the control for other modes."""
+        if not (self.entry.model and self.is_baseline and self.judgement.passed):
+            return False
+        has_others = any(mode is not self.target.framework.baseline_of(mode) for mode in self.target.modes)
+        return has_others and self.mode not in self.target.mode_names
+
 
 class Replayer:
     """Runs entries on one target."""

@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -11,13 +12,17 @@ from typing import Annotated
 import typer
 
 from cluster.jobs import replay_plan
+from corpus.export.disclosure import Disclosure
 from corpus.replay.cases import is_new_failure, unchecked_results
 from corpus.replay.files import GraphFiles, framework_of
 from corpus.replay.junit import junit
 from corpus.replay.plan import Entry, Loader, Plan, entry_of
 from corpus.replay.run import CHANGES, Replayed
+from corpus.replay.sign_off import sign_off_page
+from corpus.replay.wording import lines_of_compared, overall, sharpness_text
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
+from fuzzer.targets.models.model import is_model
 from fuzzer.targets.target import Target, find_builds, parse_targets
 from misfuse.cli import options
 from misfuse.cli.files import check_writable, write_file
@@ -40,6 +45,11 @@ def replay(
     junit_path: Annotated[
         Path | None, typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write JUnit XML.")
     ] = None,
+    report_path: Annotated[
+        Path | None,
+        typer.Option("--report", metavar="FILE.html", readable=False, help="Also write a page to sign a model off by."),
+    ] = None,
+    include: options.Include = None,
     strict: options.Strict = False,
     allow_unchecked: options.AllowUnchecked = False,
     inputs: options.Inputs = None,
@@ -62,8 +72,13 @@ def replay(
         raise InputError("name some ids, .graph files or models, or else give --all")
     builds, custom = options.own_settings(config, build)
     drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
-    if junit_path:
-        check_writable(junit_path)
+    disclosure = Disclosure.of(include or ())
+    if include and not report_path:
+        raise InputError("--include goes with --report")
+    for path in filter(None, [junit_path, report_path]):
+        check_writable(path)
+    if junit_path and report_path and junit_path.resolve() == report_path.resolve():
+        raise InputError("--junit and --report name the same file")
     refused: dict[str, str] = {}  # the cases that cannot run at all, and why
     with GraphFiles(named, builds, options.model_inputs(inputs, size, cases or ())) as files:
         loader = Loader(corpus, files)
@@ -90,7 +105,8 @@ def replay(
 
     results = []
     for result in replay_plan(plan, drift, varies_names=vary_names):
-        _report(result, as_json=as_json, changes_only=everything)
+        if as_json or not result.is_passing_control:
+            _report(result, as_json=as_json, changes_only=everything)
         results.append(result)
 
     def fails(result: Replayed) -> bool:
@@ -99,8 +115,14 @@ def replay(
         return is_new_failure(result) if fail_on_new else result.judgement.is_finding
 
     unchecked = unchecked_results(results)
+    gap = _gap(entries, results, unchecked, is_named=not everything)
+    verdict = overall(results, fails, refused, gap)
     if everything:
         (note if as_json else say)(_summary(results))
+    if any(map(is_model, cases or ())):
+        (note if as_json else say)(str(verdict))
+    if report_path:
+        write_file(report_path, sign_off_page(results, verdict, refused, with_values=disclosure.values))
     if junit_path:
         write_file(junit_path, junit(results, fails, [] if allow_unchecked else unchecked, refused))
     if any(result.judgement.verdict == ABORTED for result in results):
@@ -109,7 +131,7 @@ def replay(
         raise typer.Exit(BAD_INPUT)
     if any(map(fails, results)):
         raise typer.Exit(FINDING)
-    if gap := _gap(entries, results, unchecked, is_named=not everything):
+    if gap:
         raise typer.Exit(unchecked_status(gap, is_allowed=allow_unchecked))
 
 
@@ -166,13 +188,16 @@ def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
         row |= {"recorded": result.recorded, "change": result.change}
         if fault := result.first_fault:
             row |= {"first_node": fault.call, "module": fault.origin.module, "line": fault.origin.line}
-        say_json({**row, **sharpness(judgement, result.resolution)})
+        compared = {"compared": [asdict(one) for one in judgement.compared]} if entry.model else {}
+        say_json({**row, **sharpness(judgement, result.resolution), **compared})
     elif not changes_only or is_remarkable:
         change = "" if result.change in ("", "still-passing") else f" ({result.change})"
         detail = textwrap.shorten(judgement.detail, 600 if entry.model else 300, placeholder=" ...")
-        if entry.model and judgement.passed and not detail and result.resolution:
-            detail = f"checked to a relative error of {result.resolution:.1g}"
+        if entry.model and judgement.passed:
+            detail = "; ".join(filter(None, [sharpness_text(result.resolution), detail]))
         say(f"{where}  {judgement.verdict}{change}  {detail}".rstrip())
+        for line in lines_of_compared(judgement.compared):
+            say(f"    {line}")
         lines = judgement.unchecked_beside_detail
         for line in lines[:_MOST_NAMED]:
             say(f"    {textwrap.shorten(line, 500, placeholder=' ...')}")

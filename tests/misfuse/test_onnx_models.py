@@ -172,3 +172,15 @@ def test_bad_input_gets_one_clear_message(models, tmp_path, arguments, message):
     np.savez(tmp_path / "other.npz", ids=np.zeros((1, 2), "int64"))
     done = misfuse(*arguments.split(), cwd=tmp_path)
     assert (done.returncode, message in done.stderr.splitlines()[-1]) == (2, True), done.stderr
+
+
+def test_a_replay_of_models_ends_with_one_verdict_and_writes_a_page_that_has_the_refused_ones(models, tmp_path):
+    page, xml = tmp_path / "page.html", tmp_path / "junit.xml"
+    cases = [models / "external.onnx", models / "missing.onnx"]
+    done = misfuse("replay", *cases, "-t", "onnxruntime:all", "--report", page, "--junit", xml)
+    assert done.returncode == 2
+    assert "onnxruntime:all  ok  checked to 0.0" in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("Overall: could not tell. misfuse could not run")
+    for text in (page.read_text(), xml.read_text()):
+        assert "missing.onnx" in text
+        assert "checked to 0.0" in text

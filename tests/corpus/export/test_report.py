@@ -1,10 +1,9 @@
 """The report, in a real browser."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import misfuse as api
 from corpus.export.report.drawing import HEIGHT, drawing_of
@@ -13,19 +12,7 @@ from corpus.store.marks import Mark
 from corpus.triage.bucket_index import BucketIndex
 from tests.support.helpers import campaign_without_ray, misfuse, with_x
 
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 ODD = '</pre></script><img src=x onerror="document.title=1">"\'&amp;{{ 7 * 7 }}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if BROWSER is None:
-        pytest.skip("needs Chromium or Chrome on PATH")
-    with sync_playwright() as playwright:
-        # The page is a file. With no name resolving, the browser's own services reach nothing either.
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-        yield browser
-        browser.close()
 
 
 @pytest.fixture
