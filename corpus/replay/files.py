@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, NoDevice
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.native import Eager
 from fuzzer.graph.operation import Operation
@@ -18,7 +18,7 @@ from fuzzer.targets.models.model import Model, ModelInputs, is_model, model_file
 from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.run.session import Session
-from fuzzer.targets.target import Target, install
+from fuzzer.targets.target import Target, install, resolve_device
 from oracles.original import judge_imported_graph
 
 
@@ -41,11 +41,12 @@ class GraphFiles(ExitStack):
         targets: Sequence[Target] = (),
         builds: Mapping[str, str] | None = None,
         inputs: ModelInputs | None = None,
+        device: str = "auto",
     ) -> None:
         super().__init__()
         self._targets, self._builds = targets, builds or {}
-        self._inputs = inputs or ModelInputs()
-        self._sessions: dict[str, Session] = {}  # by library
+        self._inputs, self._device = inputs or ModelInputs(), device
+        self._sessions: dict[tuple[str, str], Session] = {}  # by library and device
 
     def read(self, path: str | Path) -> Graph:
         if is_model(path):
@@ -57,7 +58,7 @@ class GraphFiles(ExitStack):
 
     def read_model(self, name: str | Path) -> Model:
         file = model_file(name, self._inputs)
-        session = self._session_for(file.library)
+        session = self._session_for_models(file.library)
         if session is None:
             raise InputError(f"{name} is a model for {framework_of(file.library).name}, which is not among the targets")
         log.info(f"Importing {name}.")
@@ -67,7 +68,8 @@ class GraphFiles(ExitStack):
 
     def checked_against_original(self, model: Model) -> str:
         """Says whether the imported graph gives what the model gives, in the baseline."""
-        session = self._sessions[model.file.library]
+        session = self._session_for_models(model.file.library)
+        assert session is not None
         judgement = judge_imported_graph(session, model)
         if judgement.is_finding:
             return f"warning: the imported graph does not do what the model itself does: {judgement.detail}"
@@ -88,13 +90,25 @@ class GraphFiles(ExitStack):
             raise GraphError(no_tensor_op(native, name))
         raise ForeignGraph(path, library)
 
-    def _session_for(self, library: str) -> Session | None:
+    def _session_for_models(self, library: str) -> Session | None:
+        """A model is loaded with the GPU in sight, since it may have been saved from one, or may move itself there."""
+        session = self._session_for(library, resolve_device(self._device))
+        try:
+            if session:
+                session.check_device()
+        except NoDevice:
+            if self._device != "auto":
+                raise
+            return self._session_for(library)
+        return session
+
+    def _session_for(self, library: str, device: str = "cpu") -> Session | None:
         name = framework_of(library).name
         own = [target for target in self._targets or [Target(name)] if target.name == name]
-        if own and library not in self._sessions:
-            [installed] = install([Target(name, own[0].version, own[0].build)], self._builds, "cpu")
-            self._sessions[library] = self.enter_context(Session(installed))
-        return self._sessions.get(library)
+        if own and (library, device) not in self._sessions:
+            [installed] = install([Target(name, own[0].version, own[0].build)], self._builds, device)
+            self._sessions[library, device] = self.enter_context(Session(installed))
+        return self._sessions.get((library, device))
 
 
 def _size_of(model: Model) -> str:

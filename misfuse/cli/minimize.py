@@ -64,7 +64,7 @@ def minimize(
     check_targets(wanted, builds, device)
     if output:
         check_writable(output)
-    with GraphFiles(wanted, builds, options.model_inputs(inputs, size, [file])) as files:
+    with GraphFiles(wanted, builds, options.model_inputs(inputs, size, [file]), device) as files:
         model = files.read_model(file) if is_model(file) else None
         graph = None if model else files.read(file)
     store = corpus and Corpus.for_writing(corpus)

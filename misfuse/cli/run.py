@@ -96,5 +96,5 @@ def _given_graphs(paths: list[Path], values: dict[str, Any], inputs: ModelInputs
         {"seed": 0, **{name: values[name] for name in ("targets", "modes", "builds") if name in values}}
     )
     loaders = [*settings.wanted, *(Target(framework.name) for framework in real_frameworks())]
-    with GraphFiles(loaders, find_builds(settings.builds), inputs) as reader:
+    with GraphFiles(loaders, find_builds(settings.builds), inputs, values.get("device", "auto")) as reader:
         return read_seed_files(paths, reader, settings.wanted)

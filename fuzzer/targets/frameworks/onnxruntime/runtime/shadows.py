@@ -39,12 +39,15 @@ WEIGHTED_SUMS = ("Conv", "MatMul", "Gemm")
 SATURATES = "fused 8-bit kernels may saturate on this CPU, which has no VNNI; quantize with reduce_range=True"
 
 
-@functools.cache
+# On a GPU, each session holds device memory of its own, so few are kept.
+@functools.lru_cache(64 if PROGRAM.DEVICE == "cuda" else None)
 def plain_session(proto: bytes) -> Any:
+    """Runs one node where the baseline runs it, since a GPU's kernels round otherwise than the CPU's."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return ort.InferenceSession(proto, options, ["CPUExecutionProvider"])
+    providers = PROGRAM.cuda_providers() if PROGRAM.DEVICE == "cuda" else []
+    return ort.InferenceSession(proto, options, [*providers, "CPUExecutionProvider"])
 
 
 def run_node(node: onnx.NodeProto, feeds: dict[str, np.ndarray], opset: int) -> list[np.ndarray]:

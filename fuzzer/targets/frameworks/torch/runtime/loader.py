@@ -71,7 +71,9 @@ def from_python() -> tuple[Any, Any]:
 def exported_program() -> Any:
     if not zipfile.is_zipfile(SOURCE["path"]):
         raise Problem("it is cut short, or is no file from torch.export.save")
-    causes = "it may be damaged, be from another version, or have been saved on a GPU and not on the CPU"
+    causes = "it may be damaged, or be from another version"
+    if PROGRAM.DEVICE == "cpu":
+        causes += ", or have been saved on a GPU and so need --device cuda"
     with explained(f"PyTorch {torch.__version__} cannot load it; {causes}"):
         program = torch.export.load(SOURCE["path"])
     if program.example_inputs is None:
