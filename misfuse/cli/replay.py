@@ -80,7 +80,7 @@ def replay(
     if junit_path and report_path and junit_path.resolve() == report_path.resolve():
         raise InputError("--junit and --report name the same file")
     refused: dict[str, str] = {}  # the cases that cannot run at all, and why
-    with GraphFiles(named, builds, options.model_inputs(inputs, size, cases or ())) as files:
+    with GraphFiles(named, builds, options.model_inputs(inputs, size, cases or ()), device) as files:
         loader = Loader(corpus, files)
         entries: list[Entry] = []
         for name in cases or ():
