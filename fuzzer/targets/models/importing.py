@@ -54,7 +54,8 @@ def import_model(session: Session, file: ModelFile) -> Model:
     plans = {name: Plan(**plan) for name, plan in answer["plans"].items() if plan}
     imported = _imported(file, outcome) if "graph" in answer else None
     why_no_graph = answer.get("why_no_graph", "")
-    return Model(file, plans["forward"], plans.get("training"), imported, why_no_graph, answer["remarks"])
+    forward, training, pieces = plans["forward"], plans.get("training"), plans.get("pieces")
+    return Model(file, forward, training, imported, why_no_graph, answer["remarks"], pieces=pieces)
 
 
 def _imported(file: ModelFile, outcome: Outcome) -> Imported:

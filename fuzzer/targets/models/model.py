@@ -1,14 +1,14 @@
 """How a user names a model, and what importing it gives."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fuzzer.errors import InputError
 from fuzzer.graph.graph import Graph
-
-_LIBRARIES = {".py": "torch", ".pt2": "torch", ".onnx": "onnx"}
+from fuzzer.targets.models.libraries import has_suffix_of_model, library_of
+from fuzzer.targets.target import Installed
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,7 @@ class ModelFile:
     path: Path
     function: str = ""  # in a .py file, the one that returns the model and its inputs
     inputs: ModelInputs = ModelInputs()
-
-    @property
-    def library(self) -> str:
-        return _LIBRARIES[self.path.suffix.lower()]
+    library: str = "torch"
 
     @property
     def advice_on_randomness(self) -> str:
@@ -39,16 +36,18 @@ class ModelFile:
 
 
 def is_model(name: str | Path) -> bool:
-    return _split(name)[0].suffix.lower() in _LIBRARIES
+    return has_suffix_of_model(_split(name)[0])
 
 
-def model_file(name: str | Path, inputs: ModelInputs) -> ModelFile:
+def model_file(name: str | Path, inputs: ModelInputs, targeted: Collection[str] = ()) -> ModelFile:
+    """`targeted` has the libraries of the user's targets."""
     path, function = _split(name)
     if path.suffix.lower() == ".py" and not function:
         raise InputError(f"{name}: write {path}:NAME, where NAME() returns (model, example_inputs)")
+    library = library_of(path, targeted)
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
-    return ModelFile(path, function, inputs)
+    return ModelFile(path, function, inputs, library)
 
 
 def _split(name: str | Path) -> tuple[Path, str]:
@@ -87,6 +86,19 @@ class Plan:
     varied: Sequence[str] = ()  # the inputs that get other values in the second call
     sources: Sequence[str] = ()  # the inputs that gradients are taken for
     problem: str = ""  # why the baseline takes no call at all
+    later_inputs: Sequence[str] = ()  # for an ONNX model, an .npz file for each call after the first, if those differ
+    reference_names: Mapping[str, str] = field(default_factory=dict)  # what another model calls each of its outputs
+    in_pieces: bool = False  # whether each piece of a quantized model gets the inputs that the baseline gave it
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Another model, whose eager results a model is held to."""
+
+    model: "Model"  # its plans have the calls that both models take
+    target: Installed
+    counterparts: Mapping[tuple[str, str], str]  # by the kind and name of each of its tensors, the held model's name
+    other_weights: str = ""  # a remark for a failure, if the two models do not start from the same weights
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,8 @@ class Model:
     imported: Imported | None
     why_no_graph: str  # if it could not be imported
     remarks: Sequence[str]  # what the user should know, such as which ops its graph leaves out
+    reference: Reference | None = None  # None if the model is held to its own baseline
+    pieces: Plan | None = None  # for a quantized model, the plan that checks it piece by piece
 
     def as_graph(self) -> Imported:
         """Raises InputError if it could not be imported."""

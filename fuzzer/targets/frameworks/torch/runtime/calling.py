@@ -208,7 +208,8 @@ class Caller:
         ends, weights = [], []
         for name, y in outputs:
             if torch.is_tensor(y) and y.requires_grad:
-                generator = np.random.default_rng([number, zlib.crc32(name.encode())])
+                shared_name = self.plan.get("reference_names", {}).get(name, name)  # a reference gets equal weights
+                generator = np.random.default_rng([number, zlib.crc32(shared_name.encode())])
                 ends.append(y)
                 weights.append(torch.from_numpy(np.asarray(generator.standard_normal(y.shape))).to(y))
         self.note_unknown_leaves(ends)
