@@ -188,14 +188,23 @@ SHARED_RULES: Rules = {
 }
 OWN_RULES: dict[str, Rules] = {
     "torch": {
-        "noise of an op's inner steps": partial(without_in_runner, "decomposed", "has_steps", "lambda *_: False"),
-        "absolute error of erf": partial(without_in_runner, "noisy", "has_absolute_error", "lambda *_: False"),
-        "a step for uint8 interpolation": partial(without_in_runner, "noisy", "interpolates_bytes", "lambda *_: False"),
+        "noise of an op's inner steps": partial(
+            without_in_runner, "decomposed", "dispatch_modes.has_steps", "lambda *_: False"
+        ),
+        "absolute error of erf": partial(
+            without_in_runner, "noisy", "dispatch_modes.has_absolute_error", "lambda *_: False"
+        ),
+        "a step for uint8 interpolation": partial(
+            without_in_runner, "noisy", "dispatch_modes.interpolates_bytes", "lambda *_: False"
+        ),
         "a comparison may round an operand": partial(
-            without_in_runner, "noisy", "rounds_an_operand", "lambda _: False"
+            without_in_runner, "noisy", "dispatch_modes.rounds_an_operand", "lambda _: False"
         ),
         "signed overflow": partial(
-            without_in_runner, "wide", "WIDER", "{key: WIDER[key] for key in WIDER if key.is_floating_point}"
+            without_in_runner,
+            "wide",
+            "dispatch_modes.WIDER",
+            "dict.fromkeys((*dispatch_modes.HALF_TYPES, torch.float32), torch.float64)",
         ),
     },
     "onnxruntime": {

@@ -17,7 +17,7 @@ from oracles.resolution import BLIND, UNBOUNDED, relative_errors, resolution_of,
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, Judgement, Place
 
 # The runs of each trial. A value is wrong only if it is outside its band in all of them, so few need the last.
-_TRIALS: tuple[tuple[ShadowKind, range], ...] = (
+TRIALS: tuple[tuple[ShadowKind, range], ...] = (
     ("noisy", range(6)),
     ("decomposed", range(6, 14)),
     ("noisy", range(14, 54)),
@@ -27,7 +27,7 @@ _STAND_INS = range(3)
 # A value is zero in theory if its band is this many times wider than what a run in float64 leaves of it.
 _ZERO_IN_THEORY = 1e6
 # An element that is this many times closer to eager's than 10% counts as checked, however wide its band is.
-_AGREEMENT_MARGIN = 2
+AGREEMENT_MARGIN = 2
 
 
 class Runs(Protocol):
@@ -50,6 +50,7 @@ class ShadowReference:
     """A result that is equal to the plain run's needs no shadows. Any other is held to bands that they give."""
 
     margin_without_digits: float = MARGIN_WITHOUT_DIGITS
+    trials = TRIALS
 
     def __init__(self, runs: Runs, name: str = "eager") -> None:
         self.runs, self.name = runs, name
@@ -119,7 +120,7 @@ class ShadowReference:
         """The first is each element's own last place. Each of the others costs a trial of shadow runs."""
         plain = self.expected(place)
         yield band_around(plain, [])
-        for trial in range(len(_TRIALS)):
+        for trial in range(len(self.trials)):
             if bands := self._bands_of(place.call % self.call_count, trial):
                 yield replace(bands[place.position], flags=bands[place.position].flags | self._flags(place))
             elif trial == 0:
@@ -159,7 +160,7 @@ class ShadowReference:
     def _band_that_admits(self, place: Place, actual: Array | None) -> Interval | None:
         """The band of as many trials as `actual` needed, without the elements that a NaN leaves open being flagged."""
         band, flags = None, self._flags(place)
-        for trial in range(len(_TRIALS)):
+        for trial in range(len(self.trials)):
             if not (bands := self._bands_of(place.call % self.call_count, trial)):
                 return band
             band = hull(band, bands[place.position]) if band else bands[place.position]
@@ -178,7 +179,7 @@ class ShadowReference:
             return errors
         gaps = np.where(band_around(plain, []).admits(actual), _eps_of(plain), UNBOUNDED)
         if band.is_float:
-            gaps = np.fmin(gaps, _AGREEMENT_MARGIN * np.abs(actual.astype(np.float64) / centre - 1) + _eps_of(plain))
+            gaps = np.fmin(gaps, AGREEMENT_MARGIN * np.abs(actual.astype(np.float64) / centre - 1) + _eps_of(plain))
         return np.where(errors > BLIND, np.minimum(errors, gaps), errors)
 
     def _is_zero_in_theory(self, place: Place, band: Interval) -> Array:
@@ -204,7 +205,7 @@ class ShadowReference:
     def _bands_of(self, call: int, trial: int) -> list[Interval] | None:
         """None if every noisy run of the trial raised."""
         if (call, trial) not in self._bands:
-            noisy = self.runs.shadows(call, *_TRIALS[trial])
+            noisy = self.runs.shadows(call, *self.trials[trial])
             self._shadow_failure = self._shadow_failure or noisy.failure
             self._bands[call, trial] = None
             if noisy.runs:

@@ -39,15 +39,21 @@ def extremes_of_shadows(shadows: Any, arguments: list[Any], sources: list[int]) 
             runs = shadows.shadow_runs(arguments, range(seed, seed + 1), sources, [], SOURCE["kind"])
         except Exception as its_error:  # the other shadows then give a narrower band, so nothing wrong can pass
             runs, error = [], its_error
-        for results in runs:
-            if len(extremes) == 1:
-                extremes.append(list(extremes[0]))
-            for kept, pick in zip(extremes, (np.fmin, np.maximum)):
-                for at, (dtype, array) in enumerate(results):
-                    kept[at] = dtype, folded(pick, kept[at][1], array)
-            extremes = extremes or [results]
+        if runs:
+            extremes = with_run(extremes, runs.pop())
     if error and not extremes:
         raise error
+    return extremes
+
+
+def with_run(extremes: list[Any], results: list[Any]) -> list[Any]:
+    if not extremes:
+        return [results]
+    if len(extremes) == 1:  # they are copied, since they are then written in place
+        extremes = [[(dtype, np.array(array)) for dtype, array in extremes[0]] for _ in range(2)]
+    for kept, pick in zip(extremes, (np.fmin, np.maximum)):
+        for at, (dtype, array) in enumerate(results):
+            kept[at] = dtype, folded(pick, kept[at][1], array)
     return extremes
 
 
@@ -55,4 +61,4 @@ def folded(pick: Any, kept: np.ndarray, array: np.ndarray) -> np.ndarray:
     """If the shape varies among the shadows, the result has a shape that no plain run has, which says so."""
     if kept.shape != array.shape:
         return np.empty((0,) * 9, array.dtype)
-    return np.asarray(pick(kept, array))
+    return np.asarray(pick(kept, array, out=kept))

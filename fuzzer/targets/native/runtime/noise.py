@@ -98,13 +98,15 @@ class Noise(Disturbance):
         dtype = np.float64 if self.tensors.eps(like) < 1e-10 else np.float32
         return self.tensors.like(np.asarray(2 * self.generator.random(tuple(like.shape), dtype) - 1, dtype), like)
 
+    def size(self, tensor: Any, terms: float) -> float:
+        """Up to 4 eps, or what adding that many terms one by one leaves. Half types add in float32, and get 1 eps."""
+        eps: float = self.tensors.eps(tensor)
+        return eps if eps > 1e-4 else eps * max(NOISE_IN_EPS, math.sqrt(terms) / 2)
+
     def moved(self, tensor: Any, kind: str, terms: float) -> Any:
-        """Moves by up to 4 eps, or by what adding that many terms one by one leaves. Half types add in float32."""
-        eps = self.tensors.eps(tensor)
-        if not eps:
+        if not self.tensors.eps(tensor):
             return tensor
-        size = eps if eps > 1e-4 else eps * max(NOISE_IN_EPS, math.sqrt(terms) / 2)
-        draws = self.uniform(tensor)
+        size, draws = self.size(tensor, terms), self.uniform(tensor)
         if kind not in ("adds", "softmax") or not (is_masked := self.is_masked(tensor)).any():
             return self.tensors.cast(tensor * (1 + size * draws), tensor)
         # Masked elements are equal, since the mask absorbs what is added to it. Rounding keeps them equal.
@@ -137,7 +139,7 @@ def disturbances(tensors: Any, kind: str, seed: int) -> list[Any]:
 
 
 def have_equal_bits(ours: list[Any], theirs: list[Any]) -> bool:
-    return [array.tobytes() for _, array in ours] == [array.tobytes() for _, array in theirs]
+    return len(ours) == len(theirs) and all(a.tobytes() == b.tobytes() for (_, a), (_, b) in zip(ours, theirs))
 
 
 def runs_that_end(run: Callable[[Any], Any], attempts: list[list[Any]]) -> list[Any]:

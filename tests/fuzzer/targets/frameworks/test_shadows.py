@@ -258,7 +258,7 @@ def test_a_later_call_that_eager_refuses_is_named(torch):
 
 @pytest.mark.parametrize(
     ("target", "op", "broken"),
-    [("torch", "torch.exp", "made_by"), ("onnxruntime", "onnx.Exp", "run_node")],
+    [("torch", "torch.exp", "Watched"), ("onnxruntime", "onnx.Exp", "run_node")],
 )
 def test_a_fault_of_the_shadows_is_no_refusal_and_no_pass(examiner_of, monkeypatch, request, target, op, broken):
     examiner = examiner_of(target)
@@ -298,3 +298,13 @@ def test_onnxruntime_may_compute_a_sigmoid_from_a_number_near_one(examiner_of):
     examiner, text = examiner_of("onnxruntime"), "output(onnx.Sigmoid(x - 9))"
     assert not with_fault(examiner, text, lambda y: y + 1e-7).is_finding
     assert with_fault(examiner, text, lambda y: y + 1e-5).verdict == "wrong-value"
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["torch.exp(torch.t(w)) + 1.5", "torch.mm(x[:1], torch.t(torch.reshape(w, (-1, 4))))", "torch.softmax(w, 1)"],
+)
+def test_pooled_noise_gives_large_tensors_bands_that_admit_rounding_and_no_fault(torch, result):
+    text = f"w = input((300, 256), 'float32', seed=2)\noutput({result})"
+    assert with_fault(torch, text, lambda array: array * (1 + 2**-22)).verdict == "ok"
+    assert with_fault(torch, text, slightly_off).verdict == "wrong-value"
