@@ -78,9 +78,23 @@ def test_a_model_is_not_run_on_another_frameworks_target(models):
     assert {row["verdict"] for row in json_lines(done)} == {"ok", "unsupported"}, done.stdout
 
 
-def test_a_model_whose_rounding_cannot_be_followed_is_no_pass(models):
+def test_a_scan_is_followed_along_its_axes_and_directions(models):
     done = misfuse("replay", models / "scanning.onnx", "-t", "onnxruntime:all", "--json")
-    assert (done.returncode, "inside Scan" in json_lines(done)[-1]["unchecked"][0]["why"]) == (4, True), done.stdout
+    assert (done.returncode, [row["verdict"] for row in json_lines(done)]) == (0, ["ok", "ok"]), done.stdout
+
+
+@pytest.mark.parametrize("rounds", [0, 5])
+def test_a_model_that_is_one_loop_gets_a_verdict(models, tmp_path, rounds):
+    np.savez(tmp_path / "in.npz", rounds=rounds)
+    done = misfuse("replay", models / "looping.onnx", "-t", "onnxruntime:all", "--inputs", tmp_path / "in.npz")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_model_whose_rounding_cannot_be_followed_is_no_pass(models):
+    done = misfuse("replay", models / "mapping.onnx", "-t", "onnxruntime:all", "--json")
+    assert (done.returncode, "inside SequenceMap" in json_lines(done)[-1]["unchecked"][0]["why"]) == (4, True), (
+        done.stdout
+    )
 
 
 @pytest.mark.parametrize(("name", "what"), [("huge_input", "input x"), ("huge_result", "tensor sums")])

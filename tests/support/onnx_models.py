@@ -49,10 +49,32 @@ unimportable (float[1, 16, 6, 6] x) => (float[1, 8, 4, 4] y, float[2, 1, 8, 4, 4
     y = Cast<to = 1>(wide)
 }"""
 SCANNING = """<ir_version: 10, opset_import: ["": 21]>
-scanning (float[3] start, float[4, 3] rows) => (float[3] y) {
-    total = Scan<num_scan_inputs = 1,
-                 body = add (float[3] a, float[3] b) => (float[3] c) { c = Add(a, b) }>(start, rows)
+scanning (float[3] start, float[3, 4] columns) => (float[3] y, float[3, 4] steps) {
+    total, steps = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+                        scan_output_axes = [-1], scan_output_directions = [1],
+                        body = decay (float[3] a, float[3] b) => (float[3] c, float[3] d) {
+        t = Tanh(a)
+        c = Add(t, b)
+        d = Mul(c, start)
+    }>(start, columns)
     y = Tanh(total)
+}"""
+# The whole model is one Loop.
+LOOPING = """<ir_version: 10, opset_import: ["": 21]>
+looping (float[2, 8] x, int64 rounds) => (float[2, 8] y, float[n, 2, 8] steps) <bool yes = {1}> {
+    y, steps = Loop<body = round (int64 at, bool go, float[2, 8] h) => (bool on, float[2, 8] next, float[2, 8] step) {
+        on = Identity(go)
+        product = MatMul(h, w)
+        sum = Add(product, bias)
+        next = Tanh(sum)
+        step = Identity(sum)
+    }>(rounds, yes, x)
+}"""
+MAPPING = """<ir_version: 10, opset_import: ["": 21]>
+mapping (float[3] x) => (float[6] y) {
+    both = SequenceConstruct(x, x)
+    mapped = SequenceMap<body = each (float[3] a) => (float[3] b) { b = Tanh(a) }>(both)
+    y = ConcatFromSequence<axis = 0>(mapped)
 }"""
 HUGE_INPUT = """<ir_version: 10, opset_import: ["": 21]>
 huge (float[65536, 32768] x) => (float[65536, 32768] y) { y = Neg(x) }"""
@@ -91,5 +113,11 @@ onnx.save(model_of(BRANCHING), folder / "branching.onnx")
 onnx.save(model_of(MISCOMPILED, vector=(80,)), folder / "miscompiled.onnx")
 norm = dict.fromkeys(("scale", "bias", "mean"), (8,))
 onnx.save(model_of(UNIMPORTABLE, w=(8, 16, 3, 3), **norm), folder / "unimportable.onnx")
-for name, text in {"scanning": SCANNING, "huge_input": HUGE_INPUT, "huge_result": HUGE_RESULT}.items():
+onnx.save(model_of(LOOPING, w=(8, 8), bias=(8,)), folder / "looping.onnx")
+for name, text in {
+    "scanning": SCANNING,
+    "mapping": MAPPING,
+    "huge_input": HUGE_INPUT,
+    "huge_result": HUGE_RESULT,
+}.items():
     onnx.save(model_of(text), folder / f"{name}.onnx")

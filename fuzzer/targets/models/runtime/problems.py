@@ -38,16 +38,17 @@ def explained(step: str, kind: type[Problem] = Problem) -> Iterator[None]:
         raise kind(f"{step}{where}: {type(error).__name__}: {' '.join(str(error).split())[:500]}") from None
 
 
-def given_inputs(names: list[str]) -> dict[str, Any]:
+def given_inputs(names: list[str], path: str = "") -> dict[str, Any]:
     """The arrays of the user's .npz file. They go by these names, or as arr_0 and so on by position."""
-    if not SOURCE["inputs"]:
+    path = path or SOURCE["inputs"]
+    if not path:
         return {}
-    with explained(f"{SOURCE['inputs']} is no file from numpy.savez"), np.load(SOURCE["inputs"]) as archive:
+    with explained(f"{path} is no file from numpy.savez"), np.load(path) as archive:
         arrays = dict(archive)
     by_position = {f"arr_{at}": name for at, name in enumerate(names)}
     given = {key if key in names else by_position.get(key, key): array for key, array in arrays.items()}
     if unknown := [key for key in given if key not in names]:
-        raise Problem(f"{SOURCE['inputs']} holds {unknown[0]}, and the model's inputs are {', '.join(names)}")
+        raise Problem(f"{path} holds {unknown[0]}, and the model's inputs are {', '.join(names)}")
     return given
 
 

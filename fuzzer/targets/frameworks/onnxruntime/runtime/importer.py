@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.version_converter
-import onnxruntime as ort
 
 from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     STANDARD,
-    cpu_session,
+    every_value,
     feeds_for,
-    options_at,
     read_by,
     users_model,
     with_weights,
@@ -36,18 +34,6 @@ def in_native_opset(proto: Any) -> Any:
         converted = onnx.version_converter.convert_version(proto, OPSET)
     converted.ir_version = max(converted.ir_version, 10)
     return converted
-
-
-def every_value(proto: Any, feeds: dict[str, np.ndarray]) -> dict[str, Any]:
-    graph, count = proto.graph, len(proto.graph.output)
-    declared = {value.name for value in graph.output}
-    inner = [name for node in graph.node for name in node.output if name and name not in declared]
-    graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, inner))
-    with explained("ONNX Runtime cannot give the value of every node", NoGraph):
-        session = cpu_session(proto.SerializeToString(), options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
-        values = dict(zip([value.name for value in graph.output], session.run(None, feeds)))
-    del graph.output[count:]
-    return values
 
 
 def literal(value: Any) -> str:

@@ -9,7 +9,7 @@ import onnx
 import onnx.inliner
 import onnxruntime as ort
 
-from fuzzer.targets.models.runtime.problems import Problem, check_size, explained, given_inputs
+from fuzzer.targets.models.runtime.problems import NoGraph, Problem, check_size, explained, given_inputs
 from fuzzer.targets.models.runtime.source import SOURCE
 
 STANDARD = ("", "ai.onnx")
@@ -61,6 +61,18 @@ def cpu_session(proto_or_path: Any, options: Any, disabled: Any = ()) -> Any:
     return ort.InferenceSession(proto_or_path, options, ["CPUExecutionProvider"], disabled_optimizers=disabled)
 
 
+def every_value(proto: Any, feeds: dict[str, np.ndarray]) -> dict[str, Any]:
+    graph, count = proto.graph, len(proto.graph.output)
+    declared = {value.name for value in graph.output}
+    inner = [name for node in graph.node for name in node.output if name and name not in declared]
+    graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, inner))
+    with explained("ONNX Runtime cannot give the value of every node", NoGraph):
+        session = cpu_session(proto.SerializeToString(), options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
+        values = dict(zip([value.name for value in graph.output], session.run(None, feeds)))
+    del graph.output[count:]
+    return values
+
+
 def shape_for(value: Any) -> list[int]:
     """An open size is the user's, or else one for a batch, 224 for a side of an image, and 16 for a sequence."""
     if not value.type.HasField("tensor_type"):
@@ -104,12 +116,13 @@ def made_up(graph: Any, value: Any, seed: int) -> np.ndarray:
     )
 
 
-def feeds_for(graph: Any, remarks: list[str]) -> dict[str, np.ndarray]:
+def feeds_for(graph: Any, remarks: list[str], path: str = "") -> dict[str, np.ndarray]:
+    """`path` is an .npz file to read in place of that of --inputs."""
     values = inputs_of(graph)
     open_ = sorted({axis.dim_param for value in values for axis in value.type.tensor_type.shape.dim} - {""})
     if unknown := [name for name in SOURCE["sizes"] if name not in open_]:
         raise Problem(f"it has no open size {unknown[0]}; it has {', '.join(open_) or 'none with a name'}")
-    feeds, made = given_inputs([value.name for value in values]), []
+    feeds, made = given_inputs([value.name for value in values], path), []
     sizes = {value.name: math.prod(shape_for(value)) for value in values if value.name not in feeds}
     for name, size in sizes.items():
         check_size(f"its input {name} has", size, "tensor")

@@ -14,6 +14,7 @@ from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
     users_model,
     with_weights,
 )
+from fuzzer.targets.frameworks.onnxruntime.runtime.pieces import cuts
 from fuzzer.targets.models.runtime.problems import check_size, explained
 
 
@@ -28,7 +29,7 @@ def surveyed(remarks: list[str]) -> dict[str, Any]:
         session = cpu_session(whole.SerializeToString(), options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
     with explained("it raises on these inputs; give others with --inputs or --size"):
         session.run(None, feeds)
-    return {"forward": {"calls": 2}}
+    return {"forward": {"calls": 2}, "pieces": {"calls": 1, "in_pieces": True} if cuts(whole.graph) else None}
 
 
 def check_sizes(proto: Any, feeds: dict[str, np.ndarray]) -> None:
