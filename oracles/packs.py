@@ -22,7 +22,12 @@ class PackedOutcome:
 
 
 def runs_apart(session: Session, mode: Mode) -> bool:
-    """Whether the graphs of a pack stay programs of their own, so that an error in one costs the others nothing."""
+    """Whether the graphs of a pack stay programs of their own, so that an error in one costs the others nothing.
+
+    Short cuts can compile the C++ kernels of many programs together, but not their kernels for a GPU.
+    """
+    if session.is_on_gpu(mode) and not mode.screening.screens_for:
+        return False
     return mode.screening.defers and session.screens(mode)
 
 

@@ -33,6 +33,12 @@ class Bounds(NamedTuple):
     free: Array  # undefined, so any value is right
     has_gaps: bool = False  # an index can lie between two tied ones and still be wrong
 
+    def excludes(self, actual: Array) -> Array:
+        """For each element, whether it is not permitted."""
+        with np.errstate(invalid="ignore"):
+            right = ((self.low <= actual) & (actual <= self.high)) | self.free
+            return np.array(~(right | ((actual != actual) & ((self.low != self.low) | self.may_nan))))
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -86,10 +92,7 @@ class Evidence:
     @cached_property
     def wrong(self) -> Array:
         """For drift, that is only the element that was reported."""
-        actual, bounds = self.actual, self.bounds
-        with np.errstate(invalid="ignore"):
-            right = ((bounds.low <= actual) & (actual <= bounds.high)) | bounds.free
-            wrong = np.array(~(right | ((actual != actual) & ((bounds.low != bounds.low) | bounds.may_nan))))
+        wrong = self.bounds.excludes(self.actual)
         wrong[self.place.index] = True
         return wrong
 

@@ -57,6 +57,11 @@ class CudaSupport:
     setup: str = ""  # source text that follows the imports in every program for a GPU
     is_on_gpu: str = ""  # an expression, for a result that is named `tensor`
     limit: str = ""  # source text for a runner that shares a GPU, and may use SHARE of its MEBIBYTES
+    # A statement that raises once a failed kernel has ended the process's CUDA context. Without it, any error is taken
+    # to have done that.
+    check_context: str = ""
+    # An expression for a context manager in which an op raises as it would on the CPU, where its kernel would assert.
+    guard: str = ""
 
     @property
     def loading(self) -> str:

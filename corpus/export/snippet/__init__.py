@@ -3,15 +3,21 @@
 import json
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
+from corpus.export.evidence import Evidence, values_of
 from corpus.export.snippet.draft import SnippetWriter
 from corpus.store.finding import Finding
 from corpus.store.private_text import without_paths, without_source_lines
 from fuzzer.errors import InputError
+from fuzzer.graph.types import Array
 from fuzzer.targets.emit.lowering import Unsupported
+from fuzzer.targets.emit.source import used_definitions
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.fork_server import environment_for
 from fuzzer.targets.run.signature import signature
@@ -64,7 +70,7 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
         except (Unsupported, LookupError, StopIteration):
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:
-            if (output := _output_if_it_fails(text, finding, python)) is not None:
+            if (output := _output_if_it_fails(text, finding, framework, python)) is not None:
                 return Snippet(text, _shared(output, finding, framework), is_plain)
             reason = "the short form does not fail here"
     raise NoSnippet(reason)
@@ -81,15 +87,19 @@ def _with_eager_or_not(finding: Finding, mode: Mode) -> list[bool]:
     return [True, False] if mode.environment else [True]
 
 
-def _output_if_it_fails(text: str, finding: Finding, python: str) -> str | None:
-    """In a bare process, and only if that is in the finding's own way."""
-    with tempfile.TemporaryDirectory() as folder:
-        path, ending = Path(folder, "snippet.py"), Path(folder, "ending.json")
-        path.write_text(text, encoding="utf-8")
+def _output_if_it_fails(text: str, finding: Finding, framework: Framework, python: str) -> str | None:
+    """Runs the snippet in a bare process. Gives what it printed, if it fails in the finding's own way."""
+    evidence = values_of(finding)
+    with tempfile.TemporaryDirectory() as name:
+        folder, ending = Path(name), Path(name, "ending.json")
+        (folder / "snippet.py").write_text(text, encoding="utf-8")
+        if evidence:
+            helpers = [framework.imports, *used_definitions(framework.helpers, "to_numpy")]
+            (folder / "helpers.py").write_text("\n\n".join(helpers), encoding="utf-8")
         variables = environment_for({"CUDA_VISIBLE_DEVICES": ""} if finding.device == "cpu" else {})
         try:
             done = subprocess.run(
-                [python, "-u", _TRIAL, path, ending], capture_output=True, cwd=folder, env=variables, timeout=_SECONDS
+                [python, "-u", _TRIAL, folder], capture_output=True, cwd=folder, env=variables, timeout=_SECONDS
             )
         except subprocess.TimeoutExpired:
             return None
@@ -97,9 +107,25 @@ def _output_if_it_fails(text: str, finding: Finding, python: str) -> str | None:
         if finding.verdict == "crash":
             return printed if done.returncode < 0 and (finding.in_baseline or "eager:" in printed) else None
         found = json.loads(ending.read_bytes()) if ending.exists() else None
+        values = {path.stem: np.load(path) for path in folder.glob("*.npy")}
     if not (found and found["line"] == text.count("\n") and _is_its_error(finding, found["error"], found["traceback"])):
         return None
+    if evidence and not _shows_its_wrong_value(evidence, values):
+        return None
     return printed + found["error"].strip()[:_OUTPUT_CHARACTERS]
+
+
+def _shows_its_wrong_value(evidence: Evidence, values: Mapping[str, Array]) -> bool:
+    """Whether the assertion failed on a value that is wrong, and not on two right ones that are rounded otherwise."""
+    if evidence.finding.verdict == "drift" or evidence.bounds.has_gaps:
+        return True  # their values lie within the bounds
+    actual, shape = values.get("compiled", values.get("actual")), evidence.actual.shape
+    if actual is None or actual.shape not in (shape, ()):
+        return False
+    if actual.shape != shape:  # the snippet looks at the reported element alone
+        return bool(evidence.bounds.excludes(actual)[evidence.place.index])
+    is_eager_wrong = "eager" in values and evidence.bounds.excludes(values["eager"])
+    return bool((evidence.bounds.excludes(actual) & np.logical_not(is_eager_wrong)).any())
 
 
 def _is_its_error(finding: Finding, message: str, traceback: str) -> bool:

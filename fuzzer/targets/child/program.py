@@ -92,6 +92,7 @@ class _Job:
         self.blocks: list[str] = []
         self.reply: dict[str, Any] | None = None
         self.results: list[Any] = []
+        self.has_lost_device = False
 
     def build(self) -> None:
         """A build may clear the compiler's caches, so all are built before any runs."""
@@ -115,6 +116,15 @@ class _Job:
                 "logged": [describe_error(error) for error in self._program.get("LOGGED_FAILURES", [])[:1]],
             }
 
+    def check_context(self, check: Callable[[], None]) -> None:
+        """A kernel that failed may not have raised yet, or the program may have caught its error and gone on."""
+        try:
+            check()
+        except Exception as error:
+            if "error" not in (self.reply or {}):
+                self.reply, self.results = describe_error(error), []
+            self.has_lost_device = True
+
     @contextlib.contextmanager
     def _watched(self) -> Iterator[None]:
         # Tracebacks, and compilers that read a function's source, find it here.
@@ -137,27 +147,38 @@ class _Job:
             COVERAGE.forget(self.blocks)
 
 
+class _DeviceLost(Exception):
+    pass
+
+
 def run_programs(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    """Gives a reply for each program. Once one has ended the GPU's context, the rest do not run, and have None."""
     remaining = iter(arrays)
     jobs = [_Job(request, number, remaining) for number in range(len(request["programs"]))]
     try:
         setup = _set_up(request.get("setup", ""))
     except Exception as error:
         return {"replies": [{**describe_error(error), "blocks": []} for _ in jobs], "tools": take_failed_tools()}, []
-    _in_turn(jobs, _Job.build)
-    _in_turn(jobs, _Job.run)
-    while any(job.reply is None for job in jobs):
-        setup["catch_up"]()
-        _in_turn(jobs, _Job.run)
-    replies = [{**(job.reply or {}), "blocks": job.blocks} for job in jobs]
+    check = setup.get("check_context")
+    with contextlib.suppress(_DeviceLost):
+        _in_turn(jobs, _Job.build, check)
+        _in_turn(jobs, _Job.run, check)
+        while any(job.reply is None for job in jobs):
+            setup["catch_up"]()
+            _in_turn(jobs, _Job.run, check)
+    replies = [job.reply and {**job.reply, "blocks": job.blocks, "lost_device": job.has_lost_device} for job in jobs]
     statements = COVERAGE.take_statements() if request.get("covered_modules") else {}
     answer = {"replies": replies, "statements": statements, "tools": take_failed_tools()}
     return answer, [array for job in jobs for array in job.results]
 
 
-def _in_turn(jobs: list[_Job], step: Callable[[_Job], None]) -> None:
+def _in_turn(jobs: list[_Job], step: Callable[[_Job], None], check_context: Callable[[], None] | None) -> None:
     for number, job in enumerate(jobs):
         if job.reply is None:
             if len(jobs) > 1:
                 Path(CURRENT_FILE).write_text(str(number))
             step(job)
+            if check_context:
+                job.check_context(check_context)
+            if job.has_lost_device:
+                raise _DeviceLost

@@ -43,7 +43,7 @@ def shadows_module(framework: Framework) -> str:
 
 def plain_runs(session: Session, graph: Graph, baseline: Mode) -> list[PlainRun]:
     running = f"{runtime_module(__package__, 'plain_runs')}.plain_runs({shadows_module(session.framework)}, calls)"
-    outcome = session.run(graph, baseline, addition=in_place_of_run(running))
+    outcome = session.run_guarded(graph, baseline, addition=in_place_of_run(running))
     if outcome.status != "ran":
         is_fatal = outcome.status in ("crash", "hang")
         return [PlainRun([], failure=outcome.message or outcome.status, is_fatal=is_fatal)] * len(graph.calls)
@@ -58,5 +58,5 @@ def shadow_runs(
     sources = [at for at, node in enumerate(graph.inputs) if node.name in differentiated]
     shadows = shadows_module(session.framework)
     running = f"{shadows}.shadow_runs(calls[{call}], {seeds}, {sources}, {numbers}, {kind!r})"
-    outcome = session.run(graph, baseline, addition=in_place_of_run(running))
+    outcome = session.run_guarded(graph, baseline, addition=in_place_of_run(running))
     return ShadowRuns(outcome.calls, outcome.message)

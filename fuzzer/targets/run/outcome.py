@@ -40,6 +40,7 @@ class Outcome:
     as_error: "Outcome | None" = None  # for `unsupported`: the error that the framework refused with, if it raised one
     was_killed: bool = False  # for `aborted`: a signal from outside ended or suspended the runner itself
     logged: "Outcome | None" = None  # an error that the framework would only have logged, before it went on
+    has_lost_device: bool = False  # a kernel's failure ended the GPU's context, as a device-side assertion does
 
     def check_machine(self) -> None:
         """Raises MachineError if the machine failed or the runner was killed. It is for a run that must not be lost."""

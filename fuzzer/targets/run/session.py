@@ -18,9 +18,9 @@ from fuzzer.targets.emit.program import UnreadAttribute, emit, environment_of
 from fuzzer.targets.emit.script import Script, imports_for
 from fuzzer.targets.emit.source import runtime_module
 from fuzzer.targets.faults import fault_of_tools
-from fuzzer.targets.framework import Framework, Mode
-from fuzzer.targets.install.machine import gpu_mebibytes
+from fuzzer.targets.framework import Mode
 from fuzzer.targets.install.packages import folder_with
+from fuzzer.targets.run import on_gpu
 from fuzzer.targets.run.fork_server import ServerKilled
 from fuzzer.targets.run.outcome import Outcome, after_death, machine_fault, outcome_of
 from fuzzer.targets.run.request import Request
@@ -30,8 +30,6 @@ from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import Installed
 
 _DESCRIBE = runtime_module(__package__, "describe")
-# Of a worker's share of a GPU, what a framework may allocate. The rest is for the CUDA contexts of its runners.
-_ALLOCATED_SHARE = 0.8
 
 
 def portable(array: Array) -> tuple[str, Array]:
@@ -59,8 +57,7 @@ class Session:
         self.switch_problems: dict[str, str | None] = {}  # by id, for the switches that blame has checked
         self._broken_short_cuts: set[str] = set()
         self._runners: dict[tuple[tuple[str, str], ...], Runners] = {}
-        self._setup = _gpu_limit(self.framework, self.resources.gpu_share) if target.device == "cuda" else ""
-        self._proof = _device_proof(self.framework)
+        self._setup = on_gpu.runner_setup(self.framework, self.resources.gpu_share) if target.device == "cuda" else ""
         self._cpu_twin = Session(replace(target, device="cpu"), self.resources) if target.device == "cuda" else None
 
     def asking(self, **changes: Any) -> Self:
@@ -176,10 +173,21 @@ class Session:
         """Runs a graph as `self.request` says. `addition` is source text that follows the program's own."""
         return self.run_each([graph], mode, addition=addition)[0]
 
+    def run_guarded(self, graph: Graph, mode: Mode, *, addition: str) -> Outcome:
+        """Runs a program that catches errors and goes on, as a reference does.
+
+        On a GPU an invalid operand may end the context, where on a CPU it only raises. Such a program then runs again
+        under the framework's guard, which is too slow to be always on.
+        """
+        outcome = self.run(graph, mode, addition=addition)
+        if outcome.has_lost_device and self.framework.cuda.guard:
+            return self.run(graph, mode, addition=addition + on_gpu.guarding(self.framework))
+        return outcome
+
     def run_each(self, graphs: Sequence[Graph], mode: Mode, *, addition: str = "") -> list[Outcome]:
         """Runs each graph as its own program. They are sent at once, so that short cuts can compile them together."""
         screen, probe = self.screens(mode), self.request.probes
-        setup = self._setup if self._is_on_gpu(mode) else ""
+        setup = self._setup if self.is_on_gpu(mode) else ""
         options = {
             "keep": self.request.keeps_compiled,
             "setup": f"{setup}\n{mode.screening.short_cuts}" if screen else setup,
@@ -215,10 +223,10 @@ class Session:
             return Outcome("unsupported", message=f"{refusal.args[0]}: {refusal.args[1]}", signature=refusal.args[0])
         except UnreadAttribute as error:
             return Outcome("aborted", message=str(error))
-        proof = self._proof if self._is_on_gpu(mode) else ""
+        proof = on_gpu.device_proof(self.framework, graph) if self.is_on_gpu(mode) else ""
         return replace(program, source=program.source + proof + addition)
 
-    def _is_on_gpu(self, mode: Mode) -> bool:
+    def is_on_gpu(self, mode: Mode) -> bool:
         return mode.runs_on(self.target.device) == "cuda"
 
     def _ready(self, mode: Mode, covered_modules: object) -> Runners:
@@ -243,7 +251,7 @@ class Session:
         *,
         screen: bool,
     ) -> dict[int, Outcome]:
-        """If the runner dies, only the program that it was running has an outcome."""
+        """If the runner dies or loses its GPU, some programs have no outcome, and must be sent again."""
         programs, arrays = [], []
         for graph, program in scripts.values():
             calls = [[portable(data.array) for data in call.values()] for call in graph.calls]
@@ -265,7 +273,8 @@ class Session:
         except Died as death:
             return {list(scripts)[death.program if len(scripts) > 1 else 0]: after_death(runners, death, timeout)}
         self.statements |= answer.get("statements", {})
-        replies, results = dict(zip(scripts, answer["replies"], strict=True)), iter(arrays)
+        replies = {at: reply for at, reply in zip(scripts, answer["replies"], strict=True) if reply}
+        results = iter(arrays)
         # Programs may share a compile, and a framework may go on without what its compiler should have made.
         if fault := fault_of_tools(answer["tools"], runners.server.folders):
             return {at: machine_fault(fault, reply.get("traceback", "")) for at, reply in replies.items()}
@@ -275,6 +284,8 @@ class Session:
             outcomes[at] = outcome_of(self.target, runners, reply, results, program, mode)
             if graph.fatal_call and graph.fatal_call.hides_rest and mode is self.framework.baseline_of(mode):
                 outcomes[at] = _for_part_of_file(graph.fatal_call.name)
+            if reply.get("lost_device"):
+                outcomes[at] = replace(outcomes[at], has_lost_device=True)
             if not outcomes[at].is_machine_fault:
                 self._take_notes(reply, mode)
         if any(map(self._leaves_runner_unsound, outcomes.values())):
@@ -282,12 +293,13 @@ class Session:
         return outcomes
 
     def _leaves_runner_unsound(self, outcome: Outcome) -> bool:
-        """A CUDA error stays with the process. A refusal comes before any kernel, and a new context takes seconds."""
+        """A new CUDA context takes seconds, so a runner is kept if its context is known to have outlived the error."""
         if outcome.status == "ran" and not outcome.logged:
             return False
-        return self.framework.process.restarts_after_error or (
-            self.target.device == "cuda" and outcome.status != "unsupported"
-        )
+        if outcome.has_lost_device or self.framework.process.restarts_after_error:
+            return True
+        may_have_lost_device = self.target.device == "cuda" and not self.framework.cuda.check_context
+        return may_have_lost_device and outcome.status != "unsupported"
 
     def _take_notes(self, reply: Mapping[str, Any], mode: Mode) -> None:
         self.covered.update(reply["blocks"])
@@ -308,17 +320,3 @@ def _for_part_of_file(name: str) -> Outcome:
     """A graph that is only the start of its file can show a crash, but it cannot pass for the whole."""
     message = f"the graph was read only up to {name}, which crashed or hung then and does not now; replay it here alone"
     return Outcome("aborted", message=message)
-
-
-def _gpu_limit(framework: Framework, share: float) -> str:
-    if share >= 1 or not framework.cuda.limit:
-        return ""
-    numbers = f"SHARE, MEBIBYTES = {share * _ALLOCATED_SHARE}, {gpu_mebibytes() or 8192}"
-    return f"import os\n{framework.imports}\n{numbers}\n{framework.cuda.limit}"
-
-
-def _device_proof(framework: Framework) -> str:
-    if not framework.cuda.is_on_gpu:
-        return ""
-    proving_device = f"{runtime_module(__package__, 'prove_device')}.proving_device"
-    return f"call = {proving_device}(call, lambda tensor: {framework.cuda.is_on_gpu})\n"

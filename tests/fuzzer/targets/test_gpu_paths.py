@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from packaging.requirements import Requirement
 
+from corpus.export.snippet.draft import SnippetWriter
 from fuzzer.errors import InputError, NoDevice
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit, environment_of
@@ -104,6 +105,17 @@ def test_every_program_for_a_gpu_is_without_tf32_and_can_prove_its_device(framew
     assert framework.cuda.is_on_gpu or "no output was computed on the GPU" in source
 
 
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [("torch", "allow_tf32 = False"), ("jax", '"highest"'), ("tensorflow", "tensor_float_32_execution(False)")],
+)
+def test_a_snippet_from_a_gpu_turns_off_tf32_in_the_framework_too(name, setting, planted_findings):
+    """NVIDIA's variable does not reach the matmuls that a compiler generates itself."""
+    framework, finding = find_framework(name), replace(planted_findings("error")[-1], device="cuda")
+    writer = SnippetWriter(finding, framework, framework.idiom, framework.baseline, is_plain=True, has_eager=False)
+    assert setting in writer.text()
+
+
 def test_a_cpu_wheel_does_not_satisfy_a_cuda_environment():
     wanted = Requirement(find_framework("torch").requirements("2.13.0", "cuda")[0]).specifier
     assert [version in wanted for version in ("2.13.0", "2.13.0+cu130", "2.13.0+cpu")] == [True, True, False]
@@ -132,6 +144,9 @@ again(dy=input((3, 5), "float32", seed=3))""")
         for one in (mode, with_options, uncopied)
     ]
     assert verdicts == ["ok", "ok", "wrong-gradient"]
+    skipping = "torch._dynamo.utils.counters['inductor'].update(['cudagraph_skips'])"
+    skipped = mode.with_setup(f"torch.compile = lambda f, **_: lambda *xs: {skipping} or f(*xs)")
+    assert "made no CUDA graph" in str(torch.examine(graph, skipped).judgement.unchecked[0])
     assert "writes to an input" in mode.why_refused(with_x("x += 1\noutput(x * 2)"))
 
 

@@ -53,7 +53,9 @@ FRAMEWORK = Framework(
     cuda=CudaSupport(
         needs="jax[cuda12], and an NVIDIA driver of release 525 or later",
         environment={"JAX_PLATFORMS": "cuda,cpu"},  # which makes a plug-in that fails to start an error
+        setup='jax.config.update("jax_default_matmul_precision", "highest")',  # XLA's own kernels would use TF32
         is_on_gpu='tensor.device.platform == "gpu"',
+        check_context="jax.device_put(0.0).block_until_ready()",
         limit='os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(SHARE)',
     ),
     idiom=IDIOM,

@@ -71,6 +71,7 @@ FRAMEWORK = Framework(
         needs="onnxruntime-gpu[cuda,cudnn], and an NVIDIA driver of release 580 or later",
         setup=runtime_file(__name__, "cuda_session").body,
         limit='os.environ["GPU_BYTES"] = str(int(SHARE * MEBIBYTES) << 20)',
+        check_context='ort.OrtValue.ortvalue_from_numpy(np.zeros(1, "float32"), "cuda", 0).numpy()',
     ),
     issue_form=IssueForm(
         "https://github.com/microsoft/onnxruntime/issues",

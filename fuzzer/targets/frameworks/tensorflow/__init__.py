@@ -64,6 +64,7 @@ FRAMEWORK = Framework(
     helpers=_HELPERS.body,
     has_cuda='tf.config.list_physical_devices("GPU")',
     cuda=CudaSupport(
+        setup="tf.config.experimental.enable_tensor_float_32_execution(False)",
         needs="tensorflow[and-cuda], and an NVIDIA driver of release 525 or later",
         # The search for the quickest convolution may pick Winograd's or an FFT, which round otherwise than a sum.
         environment={"TF_CUDNN_USE_AUTOTUNE": "0", "TF_ENABLE_WINOGRAD_NONFUSED": "0"},

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fuzzer.graph.types import HALVES
 from fuzzer.targets.allowances import SIGN_OF_NAN, SOFTPLUS_THRESHOLD, Allowance
-from fuzzer.targets.emit.source import runtime_file
+from fuzzer.targets.emit.source import runtime_file, runtime_module
 from fuzzer.targets.framework import Autodiff, CudaSupport, Framework, Installation, IssueForm, Process, Writing
 from fuzzer.targets.frameworks.torch import modes, shipping, triton
 from fuzzer.targets.frameworks.torch.idiom import IDIOM
@@ -48,10 +48,15 @@ _PLAIN = Framework(
     has_cuda="torch.zeros(1).cuda().is_cuda",  # which raises with the reason, as is_available() does not
     cuda=CudaSupport(
         needs="a CUDA build, and for PyPI's an NVIDIA driver of release 580 or later",
-        environment={"PYTORCH_NVML_BASED_CUDA_CHECK": "1"},  # so that asking for a GPU does not start CUDA
+        environment={
+            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # so that asking for a GPU does not start CUDA
+            "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # which deterministic algorithms ask for
+        },
         setup=runtime_file(__name__, "full_precision").body,
         is_on_gpu="tensor.is_cuda",
         limit="torch.cuda.set_per_process_memory_fraction(SHARE)",
+        check_context="torch.cuda.is_initialized() and torch.cuda.synchronize()",
+        guard=f"{runtime_module(__name__, 'guard')}.TriedOnCpu()",
     ),
     idiom=IDIOM,
     issue_form=IssueForm(
@@ -94,7 +99,6 @@ _PLAIN = Framework(
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
             "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000
             "OMP_WAIT_POLICY": "passive",  # idle threads must not spin on cores that other runners need
-            "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # which deterministic algorithms ask for
             # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
             "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
             "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",

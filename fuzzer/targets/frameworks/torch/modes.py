@@ -115,7 +115,7 @@ def _cuda_graphs() -> Mode:
         scheduled(1),
         build=torch_compile(wrapper="copying_outputs"),
         devices=("cuda",),
-        contract=Contract(refuses=_writes_to_an_input),
+        contract=Contract(refuses=_writes_to_an_input, refusals="Inductor made no CUDA graph"),
     )
     return mode.with_switches([Switch("cuda_graphs", "CUDA graphs", replace(mode, build=_INDUCTOR.build))])
 

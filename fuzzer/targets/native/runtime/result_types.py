@@ -1,5 +1,6 @@
 """Runs a program, and answers with the types of its outputs."""
 
+import inspect
 from typing import Any
 
 from fuzzer.targets.child.current import PROGRAM
@@ -15,6 +16,8 @@ def type_of(value: Any) -> Any:
 
 
 def result_types(calls: list[Any]) -> list[Any]:
-    results = PROGRAM.call(PROGRAM.build(), *[PROGRAM.to_tensor(*argument) for argument in calls[0]])
+    # On a GPU, `call` is wrapped in the proof of its device, which takes only tensors. These results may be anything.
+    call = inspect.unwrap(PROGRAM.call)
+    results = call(PROGRAM.build(), *[PROGRAM.to_tensor(*argument) for argument in calls[0]])
     PROGRAM.ANSWER = [type_of(result) for result in results]
     return []

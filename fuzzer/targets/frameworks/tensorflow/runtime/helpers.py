@@ -8,8 +8,6 @@ import tensorflow as tf
 
 from fuzzer.targets.child.provided import model
 
-tf.config.experimental.enable_tensor_float_32_execution(False)
-
 
 def to_tensor(dtype: str, array: np.ndarray) -> tf.Tensor:
     return tf.constant(np.array(array, tf.as_dtype(dtype).as_numpy_dtype))

@@ -114,12 +114,19 @@ def trace_model(arguments: tuple[Any, ...]) -> Any:
 
 
 def copying_outputs(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.utils import counters
+    from torch.utils._pytree import tree_map_only
+
     # A CUDA graph is documented to write each call's outputs and gradients over those of the last.
-    def copying(*xs: Any) -> list[Any]:
+    def copying(*xs: Any, **keywords: Any) -> Any:
         torch.compiler.cudagraph_mark_step_begin()
         for x in xs:
             if torch.is_tensor(x) and x.requires_grad:
                 x.register_hook(torch.clone)
-        return [y.clone() if torch.is_tensor(y) else y for y in compiled(*xs)]
+        skips = counters["inductor"]["cudagraph_skips"]
+        ys = compiled(*xs, **keywords)
+        if counters["inductor"]["cudagraph_skips"] > skips:
+            raise RuntimeError("Inductor made no CUDA graph of this function, and its log says why")
+        return tree_map_only(torch.Tensor, torch.clone, ys)
 
     return copying
