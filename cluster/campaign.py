@@ -16,6 +16,7 @@ from cluster.placement import Machine, slots_on
 from cluster.progress import Progress
 from cluster.ray.embedded import embedded_ray
 from cluster.ray.remote import joined_ray
+from cluster.roster import Roster
 from cluster.settings.model import Settings
 from cluster.supervisor import Supervisor, Transport
 from corpus.store.corpus import Corpus
@@ -50,6 +51,7 @@ def progress_of(journal: Journal, corpus: Corpus) -> Progress:
         journal.campaign,
         counts_old_buckets=settings.gate == "any",
         has_base=bool(settings.compared),
+        roster=Roster(journal.private_words),
     )
 
 
@@ -65,7 +67,7 @@ def run_campaign(journal: Journal, progress: Progress, watch: Watch) -> None:
             _stopping_gently(progress),
             _transport(settings, journal.campaign, progress) as (transport, measure),
             _stopping_gently(progress),
-            closing(Supervisor(settings, journal.campaign, transport)) as supervisor,
+            closing(Supervisor(settings, journal.campaign, transport, progress.roster)) as supervisor,
         ):
 
             def tell(event: Event | None) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from cluster.feedback import Feedback
 from cluster.job_queue import JobQueue
 from cluster.jobs import Duplicate, FuzzJob, Job, QueuedJob, ShrinkJob
-from cluster.journal import Journal
+from cluster.journal import Journal, reason_of
 from cluster.messages import Activity, BatchStats, Done, Doubt, Event, Evicted, Gone, InternalError, Located, Ready
 from cluster.progress import Progress
 from cluster.schedule import EveryMode, TimeShares
@@ -87,9 +87,9 @@ class Coordinator:
                 self._watch(None)
             self._take_events(self._supervisor.poll(0))
             self._note_unfinished_jobs()
-        except BaseException:
+        except BaseException as error:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
-                self._writer.close("failed")
+                self._writer.close("failed", reason_of(error))
             raise
         self._writer.close("stopped" if progress.interrupted else "finished")
 

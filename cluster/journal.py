@@ -4,6 +4,7 @@ import hmac
 import json
 import os
 import secrets
+import traceback
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,9 +16,9 @@ from cluster.progress import Progress
 from cluster.settings.model import Settings
 from corpus.store.corpus import Checkpoint, Corpus
 from corpus.store.private_files import keep_privately, private_path
-from corpus.store.private_text import PRIVATE_SETTINGS, WITHHELD, split_settings
+from corpus.store.private_text import PRIVATE_SETTINGS, WITHHELD, private_words_in, shareable_message, split_settings
 from corpus.store.tested import Tested
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, MisfuseError
 from fuzzer.targets.install.environments import cache_dir
 from fuzzer.targets.target import Target
 
@@ -36,6 +37,7 @@ class Journal:
     graphs_before: int = 0
     seconds_before: float = 0
     stem: str = field(default_factory=lambda: uuid.uuid4().hex)
+    job: str = ""  # the name of the Ray job that it runs in, if `submit` started it
 
     @staticmethod
     def new(settings: Settings) -> "Journal":
@@ -69,7 +71,11 @@ class Journal:
     def is_spent(self) -> bool:
         return self.seconds_left <= 0 or (self.graphs_left is not None and self.graphs_left <= 0)
 
-    def write(self, corpus: Corpus, progress: Progress, state: str) -> None:
+    @property
+    def private_words(self) -> list[str]:
+        return private_words_in(self.settings.model_dump())
+
+    def write(self, corpus: Corpus, progress: Progress, state: str, reason: str = "") -> None:
         """Checks in. The settings that are private go to the user's own cache, and not into the corpus."""
         settings, private = split_settings(self.settings.model_dump_json())
         seal = _seal(settings + private)
@@ -87,6 +93,8 @@ class Journal:
             workers=progress.workers,
             troubles=progress.internal_errors.total(),
             at=datetime.now(UTC),
+            job=self.job,
+            reason=shareable_message(reason, self.private_words) if reason else "",
         )
         corpus.check_in(checkpoint, self.stem)
 
@@ -115,6 +123,15 @@ class Journal:
             checked=progress.checked[label].count,
             doubts=[reason for its, reason in progress.doubts if its == label],
         )
+
+
+def reason_of(error: BaseException) -> str:
+    """Says why a campaign failed, for `status`."""
+    if isinstance(error, InputError | MisfuseError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "it was stopped before it started"
+    return "".join(traceback.format_exception_only(error))
 
 
 def stored_settings(checkpoint: Checkpoint) -> Settings:

@@ -22,7 +22,7 @@ class Machine:
 
     @property
     def suffix(self) -> str:
-        """The words that say where a worker or a GPU is, in a message. Without Ray they are empty."""
+        """The words that say where a worker or a GPU is, in a message. Without a cluster they are empty."""
         return f" of node {self.name}" if self.name else ""
 
 

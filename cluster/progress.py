@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from cluster.account import Account
 from cluster.messages import Activity, BatchStats, InternalError
+from cluster.roster import Roster
 from corpus.store.marks import CLOSED
 from corpus.triage.bucket import Bucket, status_of
 from corpus.triage.bucket_index import BucketIndex
@@ -44,6 +45,7 @@ class Progress:
     campaign: str = ""
     counts_old_buckets: bool = False  # whether a gate fails on a bucket that the corpus had already
     has_base: bool = False  # with --against, every finding is a regression, which no mark or known issue excuses
+    roster: Roster = field(default_factory=Roster)
     by_mode: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's

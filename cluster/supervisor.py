@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from cluster.jobs import Job
 from cluster.messages import BatchStats, Event, Gone, InternalError, Order, Ready, Report, WorkerDied
 from cluster.placement import Machine, Slot, slots_for
+from cluster.roster import Roster
 from cluster.settings.model import Settings
 from fuzzer.errors import DeviceError, MisfuseError
 from fuzzer.log import log
@@ -51,6 +52,7 @@ class Transport(Protocol):
 @dataclass
 class _Member:
     slot: Slot
+    gpu: str | None = None
     has_reported: bool = False
     is_ready: bool = False
     silent_seconds: float = 0
@@ -60,11 +62,12 @@ class _Member:
 class Supervisor:
     """Workers come and go. Each has a number that is never used again."""
 
-    def __init__(self, settings: Settings, campaign: str, transport: Transport) -> None:
-        self._settings, self._campaign, self._transport = settings, campaign, transport
+    def __init__(self, settings: Settings, campaign: str, transport: Transport, roster: Roster) -> None:
+        self._settings, self._campaign, self._transport, self._roster = settings, campaign, transport, roster
         self._members: dict[int, _Member] = {}
         # A retired worker keeps its slot and its share of a GPU, so that no other worker gets them.
         self._retired: dict[int, Slot] = {}
+        self._lost: list[int] = []  # the workers that have yet to be ended
         self._numbers = itertools.count()
         self._known: dict[KnownBug, None] = {}
         self._failed_starts: Counter[Slot] = Counter()
@@ -95,7 +98,7 @@ class Supervisor:
             yield from self._read(worker, report)
 
     def close(self) -> None:
-        self._transport.end([*self._members, *self._retired])
+        self._transport.end([*self._members, *self._retired, *self._lost])
 
     def _watch(self) -> Iterator[tuple[int, Event]]:
         """Replaces the workers that are suspended or stuck.
@@ -118,18 +121,25 @@ class Supervisor:
         nodes = self._transport.nodes()
         for worker, member in list(self._members.items()):
             if member.slot.node not in nodes:
-                yield from self._lose(worker, "a worker was lost with its node")
+                yield from self._lose(worker, "a worker was lost with its node", is_replaced=False)
+        # Ending waits for workers that may never answer. So all that were lost together share one wait.
+        self._transport.end(self._lost)
+        self._lost = []
         given_up = [slot for slot, count in self._failed_starts.items() if count >= MOST_FAILED_STARTS]
         taken = [*(member.slot for member in self._members.values()), *self._retired.values(), *given_up]
         for slot in slots_for(nodes, self._settings, [slot for slot in taken if slot.node in nodes]):
             worker = next(self._numbers)
             self._transport.start(worker, slot, (self._settings, self._campaign, slot.gpu_share, REPORT_SECONDS))
             self._members[worker] = _Member(slot)
+            self._roster.note_start(worker, slot)
             self._transport.send(worker, list(self._known))
 
     def _read(self, worker: int, report: Report) -> Iterator[tuple[int, Event]]:
         if (member := self._members.get(worker)) is None:
             return
+        if member.gpu is None:
+            member.gpu = self._transport.gpu_of(worker)
+        self._roster.note_heartbeat(worker, member.gpu or "")
         member.has_reported, member.silent_seconds = True, 0
         if report.is_advancing:
             member.stuck_seconds = 0
@@ -145,13 +155,15 @@ class Supervisor:
                 del self._failed_starts[member.slot]
             if isinstance(message, BatchStats) and message.verdicts:
                 self._has_judged = True
+            self._roster.note_event(worker, message)
             yield worker, message
 
-    def _lose(self, worker: int, cause: str) -> Iterator[tuple[int, Event]]:
-        """Ends a worker. The next check starts another in its slot."""
+    def _lose(self, worker: int, cause: str, *, is_replaced: bool = True) -> Iterator[tuple[int, Event]]:
+        """Gives a worker up. The next check ends it, and starts another in its slot if its node is still there."""
         member = self._members.pop(worker)
-        self._transport.end([worker])
-        yield worker, InternalError(f"{cause}, and was replaced")
+        self._lost.append(worker)
+        self._roster.note_end(worker, "lost", cause)
+        yield worker, InternalError(f"{cause}, and was replaced" if is_replaced else cause)
         yield worker, Gone()
         if not member.is_ready:
             self._failed_starts[member.slot] += 1
@@ -172,12 +184,12 @@ class Supervisor:
             log.warning(f"Retired GPU {gpu}{node.suffix}, which keeps failing its self-test: {error}")
         elif self._may_get_nodes:
             log.warning(f"Node {node.name} gets no work: {error}")
-        elif self._settings.address:
-            raise type(error)(f"on node {node.name}: {error}")
         else:
-            raise error
+            self._roster.note_end(worker, "retired", str(error))
+            raise type(error)(f"on node {node.name}: {error}") if self._settings.address else error
         for number in leaving:
             self._retired[number] = self._members.pop(number).slot
+            self._roster.note_end(number, "retired", str(error))
             self._transport.send(number, None)
             yield number, Gone()
         self._raise_if_none_remain(error)

@@ -63,14 +63,19 @@ class Writer:
             self._outbox.send(self._tidy, "tidy")
             self._checked_in_at = time.monotonic()
 
-    def check_in(self, state: str) -> None:
-        self._outbox.send(lambda corpus: self._journal.write(corpus, self._progress, state), "checkpoint")
+    def check_in(self, state: str, reason: str = "") -> None:
+        journal, progress = self._journal, self._progress
+        self._outbox.send(self._write_workers, "workers")
+        self._outbox.send(lambda corpus: journal.write(corpus, progress, state, reason), "checkpoint")
 
-    def close(self, state: str) -> None:
+    def _write_workers(self, corpus: Corpus) -> None:
+        corpus.note_workers(self._progress.roster.rows(self._journal.campaign, self._journal.run), self._journal.stem)
+
+    def close(self, state: str, reason: str = "") -> None:
         self._progress.ended = time.monotonic()
         self._note_history()
         self.write_batch()
-        self.check_in(state)
+        self.check_in(state, reason)
         self._outbox.drain(is_stopped=lambda: state != "finished" or self._progress.interrupted)
 
     def _tidy(self, corpus: Corpus) -> None:

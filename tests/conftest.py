@@ -34,6 +34,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Puts a g++ that caches what it builds on the PATH. The xdist workers inherit that PATH."""
+    os.environ.pop("MISFUSE_CORPUS", None)  # no test may write to a developer's own corpus
     if sys.platform == "linux" and shutil.which("g++") and not hasattr(config, "workerinput"):
         folder = caching_compiler.install(cache_dir() / "test-compiles")
         os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"

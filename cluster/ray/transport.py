@@ -23,11 +23,11 @@ _BUSY_AFTER_SECONDS = 60
 _MINUTES_FOR_A_GPU = 20
 
 
-def alive_nodes() -> list[Machine]:
+def alive_nodes(*, are_named: bool) -> list[Machine]:
     return [
         Machine(
             node["NodeID"],
-            f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})",
+            f"{node['NodeManagerHostname']} ({node['NodeID'][:8]})" if are_named else "",
             *(int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU", "memory")),
         )
         for node in ray.nodes()
@@ -53,13 +53,13 @@ class RayTransport:
 
     def check_nodes(self) -> None:
         """Fails now on what would otherwise be waited for, or found wrong hours later."""
-        if self._lacks_gpu(alive_nodes()) and not self._settings.workers:
+        if self._lacks_gpu(self._alive_nodes()) and not self._settings.workers:
             raise InputError(
                 "--device cuda needs a GPU, and the Ray cluster has none; "
                 "use --device cpu, or ask its autoscaler for some with --workers"
             )
         if built := [target for target in [*self._settings.wanted, *self._settings.compared] if target.build]:
-            nodes = [node for node in alive_nodes() if slots_for([node], self._settings, ())]
+            nodes = [node for node in self._alive_nodes() if slots_for([node], self._settings, ())]
             task: Any = ray.remote(num_cpus=0, max_retries=0)(problem_with_builds)
             answers = [
                 task.options(scheduling_strategy=_on(node)).remote(built, self._settings.builds) for node in nodes
@@ -67,10 +67,10 @@ class RayTransport:
             for node, answer in zip(nodes, answers, strict=True):
                 with suppress(ray.exceptions.RayError):  # a node that has just gone needs no build
                     if problem := ray.get(answer):
-                        raise InputError(f"on node {node.name}: {problem}")
+                        raise InputError(f"on node {node.name}: {problem}" if node.name else problem)
 
     def nodes(self) -> list[Machine]:
-        nodes = alive_nodes()
+        nodes = self._alive_nodes()
         if self._settings.address:
             self._demand.ask_for_missing(nodes)
         if not self._has_had_worker:
@@ -111,6 +111,10 @@ class RayTransport:
 
     def close(self) -> None:
         self._demand.withdraw()
+
+    def _alive_nodes(self) -> list[Machine]:
+        """An embedded Ray has one node. Its name would add nothing to a message, and should stay out of the corpus."""
+        return alive_nodes(are_named=bool(self._settings.address))
 
     def _take_report(self, reference: Any) -> tuple[int, Report]:
         worker = self._awaited.pop(reference)

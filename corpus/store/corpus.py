@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus.store import marks, passing, seeds, tested
+from corpus.store import marks, passing, seeds, tested, workers
 from corpus.store.columns import TIME, schema_of
 from corpus.store.failures import failure_to, retried
 from corpus.store.files import Files
@@ -26,6 +26,7 @@ from corpus.store.seeds import Seed
 from corpus.store.tables import Table
 from corpus.store.tested import Tested
 from corpus.store.validation import STAGES
+from corpus.store.workers import WorkerStatus
 from fuzzer.errors import InputError
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
@@ -33,7 +34,7 @@ from mutators.generate.drawn_values import without_telling_values
 from oracles.investigate.records import Blame
 
 DEFAULT_CORPUS = "misfuse-corpus"
-TABLES = ("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested")
+TABLES = ("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested", "workers", "jobs")
 _HITS = pa.schema(
     {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": TIME}
 )
@@ -56,6 +57,18 @@ class Checkpoint:
     troubles: int
     seconds: float
     at: datetime
+    job: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    """A row of `jobs/`: a Ray job is `pending`, or has ended. This matters only until its campaign checks in."""
+
+    job: str
+    state: str
+    reason: str = ""
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 class Corpus:
@@ -71,6 +84,8 @@ class Corpus:
         self._regroupings = self._table("regroupings", _REGROUPINGS, "id", "at")
         self._seeds = self._table("kept", seeds.SCHEMA, "id")
         self._tested = self._table("tested", tested.SCHEMA, "campaign", "run", "target", "at")
+        self._workers = self._table("workers", workers.SCHEMA, "campaign", "run", "slot")
+        self._jobs = self._table("jobs", schema_of(Submission), "job", "state")
         self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds)
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
@@ -101,7 +116,7 @@ class Corpus:
         """Fails now, and not when the first finding would be lost."""
         corpus = Corpus(location)
         corpus.columns("id")  # refuses a newer format before anything is added to it
-        for table in (*corpus._growing, corpus._campaigns, corpus._tested):
+        for table in (*corpus._growing, corpus._campaigns, corpus._tested, corpus._workers):
             table.check_folder()
         for table in corpus._growing:
             table.create()
@@ -151,6 +166,13 @@ class Corpus:
     def note_tested(self, rows: Iterable[Tested], stem: str) -> None:
         """A campaign's run replaces its own file. The text of a patch is left out."""
         self._tested.write(stem, [_shared_tested(vars(row)) for row in rows])
+
+    def note_workers(self, rows: Iterable[WorkerStatus], stem: str) -> None:
+        """A campaign's run replaces its own file."""
+        self._workers.write(stem, list(map(vars, rows)))
+
+    def add_submission(self, submission: Submission) -> None:
+        self._jobs.add([asdict(submission)])
 
     def findings(self, ids: Iterable[str] | None = None) -> list[Finding]:
         """Every stage of these findings or of all, the oldest first."""
@@ -227,6 +249,16 @@ class Corpus:
         rows = sorted(map(_shared_tested, self._tested.rows()), key=lambda row: row["at"])
         return list({(row["campaign"], row["run"], row["target"]): Tested(**row) for row in rows}.values())
 
+    def workers(self) -> list[WorkerStatus]:
+        return [WorkerStatus(**row) for row in self._workers.rows()]
+
+    def unstarted_jobs(self) -> list[Submission]:
+        """Gives the jobs for which no campaign has checked in."""
+        # The two rows of a job come from two machines, so their times cannot say which is the later.
+        rows = sorted(self._jobs.rows(), key=lambda row: row["state"] != "pending")
+        started = set(self._campaigns.read(["job"])["job"].to_pylist()) if rows else set()
+        return list({row["job"]: Submission(**row) for row in rows if row["job"] not in started}.values())
+
     @property
     def undeleted(self) -> dict[str, str]:
         """The files that were joined into another and could not be deleted, with the cause. No row is lost by that."""
@@ -242,7 +274,7 @@ class Corpus:
         return sum(before for before, _ in counts), sum(after for _, after in counts)
 
     def merge(self, other: "Corpus") -> int:
-        """Gives the number of rows that `findings/` gained."""
+        """Gives the number of rows that `findings/` gained. `workers/` and `jobs/` stay with their own cluster."""
         gained = [ours.take_from(theirs) for ours, theirs in zip(self._growing, other._growing, strict=True)]
         # Earlier releases stored a user's patch and settings in these two tables.
         self._campaigns.take_from(other._campaigns, _shared_checkpoint)

@@ -24,6 +24,12 @@ _SHORTEST_SECRET = 8  # a shorter value, such as 1 or avx2, stands in a log by c
 # An error's signature leaves out a path of this form. What replaces one has the same form, so the signature stays.
 _PATH = re.compile(r"(?:(?<![\w./-])|(?<=\s-[IL])|(?<=file://))(?<![a-z]:(?=//))/[\w./-]{8,}")
 _FRAME = re.compile(r'(File ")(/[^"\n]*)(")')
+_HOST_IN_URL = re.compile(r"(?<=://)[^\s/\"']+")
+# A number with three dots is a version, and no address, where a word or `==` comes right before it.
+_IP_ADDRESS = re.compile(
+    r"(?<![\w.])(?<!==)(\d{1,3}\.){3}\d{1,3}(?!\.?\w)|(?<![\w:])[0-9a-f]{1,4}(:[0-9a-f]{0,4}){3,7}"
+)
+_LONGEST_MESSAGE = 2000
 _SYSTEM_FOLDERS = ("/.../", "/usr/include/", "/usr/lib/", "/usr/bin/", "/lib/", "/lib64/", "/bin/", "/dev/", "/proc/")
 _SOURCE_LINES = (
     # Python prints the lines of a frame below it, indented further. A C++ compiler numbers those that it quotes.
@@ -57,6 +63,30 @@ def without_source_lines(text: str) -> str:
     for pattern, replacement in _SOURCE_LINES:
         text = pattern.sub(replacement, text)
     return text
+
+
+def shareable_message(message: str, private_words: Sequence[str] = ()) -> str:
+    """Gives a worker's message or a campaign's error as the corpus may hold it.
+
+    Paths are cut, and source lines, network addresses and the `private_words` are left out. A long message loses its
+    middle, since the first line says where it happened and the last one says why.
+    """
+    text = without_source_lines(message.strip())
+    for word in private_words:
+        text = text.replace(word, f"<{WITHHELD}>")
+    text = without_paths(_IP_ADDRESS.sub("<address>", _HOST_IN_URL.sub("<host>", text)))
+    if len(text) <= _LONGEST_MESSAGE:
+        return text
+    return f"{text[: _LONGEST_MESSAGE // 4]} [...] {text[-_LONGEST_MESSAGE * 3 // 4 :]}"
+
+
+def private_words_in(settings: Mapping[str, Any]) -> list[str]:
+    """Gives the texts in a campaign's private settings that a message might quote, the longest first."""
+    words = [settings["address"] or "", *settings["builds"].values()]
+    words += [value for mode in settings["modes"].values() for value in mode["environment"].values()]
+    for hunk in settings["diff"]:
+        words += [line.strip() for line in (*hunk["lines"], *(line for _, line in hunk["removed"]))]
+    return sorted({word for word in words if len(word) >= _SHORTEST_SECRET}, key=len, reverse=True)
 
 
 def without_private_text(finding: Finding) -> Finding:

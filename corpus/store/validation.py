@@ -33,6 +33,7 @@ _TENSORS = ("inputs", "expected", "actual")
 PATTERNS = {
     **dict.fromkeys(("id", "bucket"), _ID),
     **dict.fromkeys(("format_1_bucket", "duplicate_of", "seal"), f"({_ID})?"),
+    "job": _NAME,
     "stage": _one_of(STAGES),
     "verdict": _one_of(REPORTED),
     "evidence": _one_of([BOUND, STATISTICAL, ""]),
@@ -50,7 +51,7 @@ PATTERNS = {
     **dict.fromkeys((f"{tensor}.name" for tensor in _TENSORS), _NAME),
     **dict.fromkeys((f"{column}.dtype" for column in (*_TENSORS, "ops")), "[a-z0-9_]*"),
 }
-_MAY_BE_NULL = ("call", "position", "blame.survives_exposure", "blame.nodes.error", "blame.nodes.bound")
+_MAY_BE_NULL = ("call", "position", "heartbeat", "blame.survives_exposure", "blame.nodes.error", "blame.nodes.bound")
 _LATEST_MICROSECOND = 253_402_214_400 * 10**6  # the last day that a datetime can hold
 
 

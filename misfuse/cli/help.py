@@ -15,7 +15,7 @@ _OPTION_GROUPS = {
     "Which graphs": "seed focus catalogue dtypes start_from inputs size no_feedback diff",
     "As a gate": "against known fail_on_new fail_on_any allow_unchecked stop_at_first",
     "Drift": "hunt_drift drift_rtol half_drift",
-    "Where and how": "workers workers_per_gpu pack no_minimize no_screening address ray with_dependencies",
+    "Where and how": "workers workers_per_gpu pack no_minimize no_screening address ray with_dependencies wait",
 }
 _GROUP_OF = {name: group for group, names in _OPTION_GROUPS.items() for name in names.split()}
 _MOST_UNGROUPED = 20

@@ -1,6 +1,6 @@
-"""`misfuse submit`, `stop` and `status`: campaigns that run elsewhere."""
+"""`misfuse submit` and `stop`: campaigns that run as Ray jobs."""
 
-import math
+import json
 import os
 import secrets
 from collections.abc import Mapping
@@ -9,38 +9,92 @@ from typing import Annotated, Any
 
 import typer
 
-from cluster.journal import CHECKPOINT_SECONDS, stored_settings
-from cluster.ray.remote import stop_job, submit_job
+from cluster.ray.remote import follow_job, is_head_here, stop_job, submit_job
 from cluster.settings.model import Settings
-from corpus.store.corpus import DEFAULT_CORPUS, Checkpoint, Corpus
+from corpus.store.corpus import Corpus, Submission
 from corpus.store.files import is_uri
-from corpus.triage.bucket_index import BucketIndex
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, MisfuseError
 from misfuse.cli import options
-from misfuse.cli.options import warn_of_damage
-from misfuse.cli.output import command, counted, note, say, say_json, table
+from misfuse.cli.output import FAILED, UNCHECKED, command, note, say, say_json
 
 SUBMIT_HELP = "Send a campaign to a Ray cluster as a job, which goes on without this machine. It takes run's flags."
-_SILENT_AFTER_SECONDS = 12 * CHECKPOINT_SECONDS
 
 
 def submit(
-    values: dict[str, Any], corpus: str, manner: Mapping[str, Any], *, with_dependencies: bool, as_json: bool
-) -> None:
+    values: dict[str, Any],
+    corpus: str,
+    manner: Mapping[str, Any],
+    *,
+    with_dependencies: bool,
+    wait: bool,
+    as_json: bool,
+) -> int:
+    """Gives the exit status, which with `wait` is the campaign's."""
     address = _dashboard(values.get("address"))
     if not (is_uri(corpus) or os.path.isabs(corpus)):
         raise InputError(f"a job's folder is temporary, so --corpus must be an absolute path or a URI, not {corpus!r}")
     if not manner["resume"]:
         Settings.checked(**{"seed": 0, **values})
     name = f"misfuse-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-    job = {"values": {**values, "address": "auto"}, "location": corpus, **manner}
-    submit_job(address, name, job, with_dependencies=with_dependencies)
+    job = {"values": {**values, "address": "auto"}, "location": corpus, "job": name, "as_json": as_json and wait}
+    submit_job(address, name, {**job, **manner}, with_dependencies=with_dependencies)
     if as_json:
         say_json({"job": name, "address": address, "corpus": corpus})
     else:
         say(name)
+    _note_pending(name, corpus, address)
     note(f"Watch it: {command('status', corpus=corpus)}\nIts output: ray job logs {name} --address {address}")
     note(f"Stop it: {command('stop', name, '--address', address)}")
+    return _wait_for(name, address, as_json=as_json) if wait else 0
+
+
+def _note_pending(name: str, location: str, address: str) -> None:
+    """Lets `status` show the job before it has started. A path is one on the head, which this machine may not see."""
+    try:
+        corpus = Corpus(location)
+        if not corpus.exists:
+            if not (corpus.is_remote or is_head_here(address)):
+                return
+            corpus = Corpus.for_writing(location)
+        corpus.add_submission(Submission(job=name, state="pending"))
+    except (InputError, MisfuseError) as error:
+        note(f"The job is submitted, but `status` will show it only once it has started: {error}")
+
+
+def exit_line(name: str, status: object) -> str:
+    """Gives the line with which a job's output ends.
+
+    Ray's own exit code will not do. A job that was stopped has none, and one that cannot even import misfuse has 1,
+    which would mean a finding.
+    """
+    return f"Job {name} ended with exit status {status}."
+
+
+def _wait_for(name: str, address: str, *, as_json: bool) -> int:
+    statuses = {exit_line(name, status): status for status in range(UNCHECKED + 1)}
+    status = None
+    try:
+        for line in follow_job(address, name):
+            status = statuses.get(line, status)
+            if as_json and _is_json_object(line):
+                say(line)
+            else:
+                note(line)
+    except KeyboardInterrupt:
+        note(f"Stopped waiting, but the job goes on. To stop it too: {command('stop', name, '--address', address)}")
+        return UNCHECKED
+    if status is None:
+        note(f"misfuse failed: job {name} ended before its campaign gave a result.")
+        return FAILED
+    return status
+
+
+def _is_json_object(line: str) -> bool:
+    """Ray joins a job's stdout and stderr, so its results are told from its notes by their form."""
+    try:
+        return isinstance(json.loads(line), dict)
+    except ValueError:
+        return False
 
 
 def _dashboard(address: str | None) -> str:
@@ -50,7 +104,7 @@ def _dashboard(address: str | None) -> str:
 
 
 def stop(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="The name that `submit` printed.")],
+    job: Annotated[str, typer.Argument(metavar="JOB", help="The name that `submit` printed, and `status` shows.")],
     address: Annotated[str | None, typer.Option(metavar="URL", help="Such as http://HOST:8265.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -60,47 +114,3 @@ def stop(
         say_json({"job": job, "was_running": was_running})
     else:
         say(f"Stopping {job}." if was_running else f"{job} had ended already.")
-
-
-def status(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
-    """Show how far each of a corpus's campaigns has got, the latest last."""
-    store = Corpus.for_reading(corpus)
-    buckets = BucketIndex(store).buckets()
-    rows = []
-    for checkpoint in store.checkpoints():
-        found = sum(any(finding.campaign == checkpoint.campaign for finding in bucket.summaries) for bucket in buckets)
-        rows.append({**_row(checkpoint), "buckets": found})
-    warn_of_damage(store)
-    if as_json:
-        for row in rows:
-            say_json(row)
-        return
-    header = ("CAMPAIGN", "STATE", "WORKERS", "GRAPHS", "BUCKETS", "TIME", "LEFT", "TARGETS")
-    say(table(header, map(_cells, rows)) if rows else f"No campaign has run in {corpus}.")
-    say(f"The corpus has {counted(len(buckets), 'bucket')}.")
-    if rows and rows[-1]["state"] in ("silent", "stopped", "failed"):
-        note(f"To go on with the last one: {command('run', '--resume', corpus=corpus)}")
-
-
-def _row(checkpoint: Checkpoint) -> dict[str, Any]:
-    settings, age = stored_settings(checkpoint), (datetime.now(UTC) - checkpoint.at).total_seconds()
-    is_alive = checkpoint.state in ("starting", "running")
-    state = "silent" if is_alive and age > _SILENT_AFTER_SECONDS else checkpoint.state
-    left = settings.time_limit - checkpoint.seconds
-    return {
-        **{name: getattr(checkpoint, name) for name in ("campaign", "run", "graphs", "seconds", "troubles")},
-        "state": state,
-        "workers": checkpoint.workers if state in ("starting", "running") else 0,
-        "seconds_left": None if math.isinf(left) else max(left, 0),
-        "updated_at": checkpoint.at.isoformat(),
-        "settings": settings.model_dump(),
-    }
-
-
-def _cells(row: Mapping[str, Any]) -> list[object]:
-    times = (
-        "-" if one is None else f"{one // 3600:.0f}:{one % 3600 // 60:02.0f}:{one % 60 // 1:02.0f}"
-        for one in (row["seconds"], row["seconds_left"])
-    )
-    targets = " ".join(row["settings"]["targets"]) or "all"
-    return [row["campaign"], row["state"], row["workers"], f"{row['graphs']:,}", row["buckets"], *times, targets]

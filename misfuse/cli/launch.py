@@ -1,19 +1,22 @@
 """From a campaign's settings to its closing summary."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from cluster.campaign import check_ray_is_installed, local_workers, progress_of, run_campaign
-from cluster.journal import Journal
+from cluster.journal import Journal, reason_of
 from cluster.liveness import check_has_ended, running
 from cluster.progress import Progress
 from cluster.settings.model import Settings
-from corpus.store.corpus import Corpus
+from corpus.store.corpus import Corpus, Submission
+from corpus.store.private_text import shareable_message
 from corpus.store.seeds import USER_SEED, new_seed
 from corpus.store.tested import Tested
 from corpus.triage.bucket_index import BucketIndex
-from fuzzer.errors import InputError
+from fuzzer.errors import InputError, MisfuseError
 from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
 from misfuse.cli.display import Display
 from misfuse.cli.gate import gaps_in, warning_of
@@ -31,18 +34,38 @@ def launch(
     resume: bool,
     allow_unchecked: bool,
     as_json: bool,
+    job: str = "",
 ) -> int:
-    """`given` is the text of the graphs to start from. Gives the exit status."""
-    if resume:
-        check_has_ended(Corpus.for_reading(location))
-        journal = Journal.resumed(Corpus.for_reading(location), values)
-    else:
-        journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
+    """Gives the exit status. `given` has the text of the graphs to start from, and `job` names the Ray job, if any."""
+    with _recording_failure(job, location):
+        if resume:
+            check_has_ended(Corpus.for_reading(location))
+            journal = Journal.resumed(Corpus.for_reading(location), values)
+        else:
+            journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
+    with _recording_failure(job, location, journal.private_words):
+        return _launch(replace(journal, job=job), location, given, allow_unchecked=allow_unchecked, as_json=as_json)
+
+
+@contextmanager
+def _recording_failure(job: str, location: str, private_words: Sequence[str] = ()) -> Iterator[None]:
+    """Nobody watches a job's output, so `status` must be able to say why it failed, even before its campaign began."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        if job:
+            failure = Submission(job=job, state="failed", reason=shareable_message(reason_of(error), private_words))
+            with suppress(InputError, MisfuseError):  # the corpus may be what failed
+                Corpus.for_writing(location).add_submission(failure)
+        raise
+
+
+def _launch(journal: Journal, location: str, given: Sequence[str], *, allow_unchecked: bool, as_json: bool) -> int:
     check_ray_is_installed(journal.settings)
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
     progress = progress_of(journal, corpus)
-    earlier_runs = [run for run in corpus.tested() if run.campaign == journal.campaign] if resume else []
+    earlier_runs = [run for run in corpus.tested() if run.campaign == journal.campaign] if journal.run else []
     warn_of_damage(corpus)
     try:
         if journal.is_spent:
@@ -55,6 +78,8 @@ def launch(
     except KeyboardInterrupt:  # from the time when nothing has taken it over yet
         progress.interrupted = True
         note("Stopped early. Everything found is kept.")
+    if journal.job and progress.ended is None:  # no campaign has checked in for this job
+        corpus.add_submission(Submission(job=journal.job, state="stopped" if progress.interrupted else "finished"))
     runs = earlier_runs if journal.is_spent else [*earlier_runs, *journal.tested(progress)]
     return _conclude(progress, journal, runs, allow_unchecked=allow_unchecked, as_json=as_json)
 

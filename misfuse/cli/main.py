@@ -29,6 +29,7 @@ from misfuse.cli import (
     run,
     show,
     shrink,
+    status,
     upkeep,
 )
 from misfuse.cli.help import GroupedCommands, GroupedOptions, examples
@@ -38,7 +39,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Campaigns": {
         "run": run.run,
         "submit": run.run,
-        "status": jobs.status,
+        "status": status.status,
         "stop": jobs.stop,
         "coverage": coverage.coverage,
     },
@@ -66,6 +67,7 @@ _EXAMPLES = {
         "run -t torch@mine --build mine=PYTHON --against torch --diff my.patch --fail-on-any --stop-at-first",
     ),
     "submit": examples("submit -t torch --time 10h --corpus s3://bucket/nightly --address http://10.0.0.1:8265"),
+    "status": examples("status", "status --workers", "status --logs --campaign 20270104"),
     "coverage": examples("coverage --campaign last --ops", "coverage --lcov torch.info"),
     "replay": examples(
         "replay bf32", "replay model.py:case -t torch:inductor", "replay --all -t torch==2.14.1 --fail-on-new"

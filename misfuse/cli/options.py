@@ -19,7 +19,7 @@ from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.models.model import ModelInputs, is_model
 from fuzzer.targets.target import Target, existing_python, parse_builds, resolve_device
-from misfuse.cli.output import note
+from misfuse.cli.output import CORPUS_VARIABLE, note
 from oracles.drift import DriftRule
 
 
@@ -33,7 +33,7 @@ Targets = Annotated[list[str] | None, option_for("targets")]
 Builds = Annotated[list[str] | None, option_for("builds")]
 KnownIssues = Annotated[Path | None, option_for("known")]
 DriftRtol = Annotated[float | None, option_for("drift_rtol")]
-CorpusPath = Annotated[str, typer.Option("--corpus", metavar="DIR|URI", help="The corpus.")]
+CorpusPath = Annotated[str, typer.Option("--corpus", metavar="DIR|URI", envvar=CORPUS_VARIABLE, help="The corpus.")]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", readable=False, help="For its builds and modes.")]
 Include = Annotated[
     list[str] | None,

@@ -16,6 +16,7 @@ from fuzzer.errors import InputError
 from oracles.verdicts import Judgement
 
 FINDING, BAD_INPUT, FAILED, UNCHECKED = 1, 2, 3, 4
+CORPUS_VARIABLE = "MISFUSE_CORPUS"
 _results: list[TextIO] = []  # the real stdout, while others are kept from it
 
 
@@ -69,9 +70,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def command(*words: str, corpus: str = DEFAULT_CORPUS) -> str:
+def default_corpus() -> str:
+    return os.environ.get(CORPUS_VARIABLE) or DEFAULT_CORPUS
+
+
+def command(*words: str, corpus: str | None = None) -> str:
     """A command to suggest, ready to paste."""
-    where = [] if corpus == DEFAULT_CORPUS else ["--corpus", corpus]
+    where = [] if corpus is None or corpus == default_corpus() else ["--corpus", corpus]
     return shlex.join([os.environ.get("MISFUSE_COMMAND", "misfuse"), *words, *where])
 
 

@@ -19,6 +19,7 @@ from fuzzer.targets.target import Target, find_builds
 from misfuse.cli import options
 from misfuse.cli.jobs import submit
 from misfuse.cli.launch import launch
+from misfuse.cli.output import CORPUS_VARIABLE, default_corpus
 
 
 def _with_flags_of_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,7 +36,9 @@ def _with_flags_of_settings(command: Callable[..., None]) -> Callable[..., None]
 @_with_flags_of_settings
 def run(
     context: typer.Context,
-    corpus: Annotated[str | None, typer.Option(metavar="DIR|URI", help=f"./{DEFAULT_CORPUS} unless given.")] = None,
+    corpus: Annotated[
+        str | None, typer.Option(metavar="DIR|URI", help=f"${CORPUS_VARIABLE}, or ./{DEFAULT_CORPUS}, unless given.")
+    ] = None,
     start_from: Annotated[
         list[Path] | None,
         typer.Option(
@@ -53,6 +56,9 @@ def run(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the corpus's last campaign.")] = False,
     with_dependencies: Annotated[
         bool, typer.Option("--with-dependencies", help="submit: have pip install misfuse's libraries on the nodes.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="submit: show the job's output, and exit with its campaign's status.")
     ] = False,
     fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 if there is a new bucket.")] = False,
     fail_on_any: Annotated[
@@ -73,18 +79,17 @@ def run(
             values[name] = values.get(name, {}) | value if name == "builds" else value
     if fail_on_any or fail_on_new:
         values["gate"] = "any" if fail_on_any else "new"
-    where, paths = values.pop("corpus", DEFAULT_CORPUS), list(map(Path, values.pop("from", ())))
+    where, paths = values.pop("corpus", default_corpus()), list(map(Path, values.pop("from", ())))
     where, paths = where if corpus is None else corpus, start_from or paths
     given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
     if any(map(is_model, paths)) and not resume:
         values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
     manner: dict[str, Any] = {"given": given, "resume": resume, "allow_unchecked": allow_unchecked}
     if context.info_name == "submit":
-        submit(values, where, manner, with_dependencies=with_dependencies, as_json=as_json)
-    elif with_dependencies:
-        raise InputError("--with-dependencies is for `submit`")
-    else:
-        raise typer.Exit(launch(values, where, **manner, as_json=as_json))
+        raise typer.Exit(submit(values, where, manner, with_dependencies=with_dependencies, wait=wait, as_json=as_json))
+    if with_dependencies or wait:
+        raise InputError(f"{'--wait' if wait else '--with-dependencies'} is for `submit`")
+    raise typer.Exit(launch(values, where, **manner, as_json=as_json))
 
 
 def _given_graphs(paths: list[Path], values: dict[str, Any], inputs: ModelInputs) -> list[str]:

@@ -7,6 +7,7 @@ from cluster.campaign import progress_of, run_campaign
 from cluster.journal import Journal
 from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus
+from tests.support.helpers import json_lines, misfuse
 
 # This runs as a worker's process starts. Only the first worker to reach its graphs meets the fault.
 PLANT = """
@@ -54,3 +55,6 @@ def test_a_campaign_of_some_graphs_ends_whatever_its_worker_does(fault, trouble,
     run_campaign(journal, progress, watch)
     assert (tmp_path / "met").exists()
     assert (progress.graphs, list(progress.internal_errors)) == (2, [trouble] if trouble else [])
+    [worker] = json_lines(misfuse("status", "--workers", "--json", "--corpus", tmp_path / "corpus"))
+    assert (worker["state"], worker["restarts"], worker["runs"]) == ("ended", 1 if trouble else 0, 4)
+    assert worker["last_error"] == (trouble and trouble.removesuffix(", and was replaced"))
