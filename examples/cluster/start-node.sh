@@ -10,7 +10,9 @@ role=${1:?say head, or the address of the head}
 own_ip=${2:?give the IP address of this machine}
 shift 2
 : "${RAY_AUTH_TOKEN:?set it to the same secret on every node, such as one from: openssl rand -hex 32}"
-export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+export RAY_AUTH_MODE=token
+# A cluster that opted out of statistics still reports that it did, unless the URL is unusable.
+export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled:
 
 if [ "$role" = head ]; then
     exec ray start --block --head --node-ip-address "$own_ip" --dashboard-host "$own_ip" "$@"
