@@ -131,7 +131,8 @@ def _judged(reference: Reference, calls: Calls) -> Iterator[tuple[Place, Array]]
 
 
 def label(reference: Reference, place: Place) -> str:
-    return label_of(reference.observed(place.call)[place.position].name, place, reference.call_count)
+    observed = reference.observed(place.call)[place.position]
+    return label_of(observed.name, place, reference.call_count) + observed.when
 
 
 def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:

@@ -15,16 +15,18 @@ from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from oracles.judge import judge, resolution
 from oracles.native.shadowed import ShadowReference
-from oracles.reference import Observed, label_of
+from oracles.reference import Observed
 from oracles.verdicts import FAILED_TO_RUN, Compared, Judgement, Place, Unchecked
 
 # One set of shadow runs sends back at most this many values. More of them take more runs, and no more memory.
 _GROUP_VALUES = 2**26
 # The judge takes about a hundred bytes for each value, so it gets a larger tensor in slices.
 _SLICE_VALUES = 2**21
-_CALLS = 3  # the most that a plan has
-_RANDOM = "it draws random numbers"
 _OTHER_EACH_TIME = "it has other weights or inputs each time that it is loaded; seed whatever draws them"
+_OTHER_DRAWS = (
+    "the compiled code draws other random numbers than eager from the same seed, as it may if it reorders its draws."
+    " No difference is left where every draw is made to give the same numbers"
+)
 _NOT_COMPILED = "nothing was compiled: the compiler is turned off for this model, or finds no op in it to compile"
 # A verdict, and about the least relative error that would not have passed.
 Checked = tuple[Judgement, float | None]
@@ -32,11 +34,32 @@ Index = tuple[slice | EllipsisType, ...]
 
 
 def _name_of(key: Key) -> str:
-    return key.name if key.kind in ("output", "gradient") else f"{key.kind} {key.name}"
+    return key.name if key.kind in ("output", "gradient", "result", "call") else f"{key.kind} {key.name}"
 
 
-def _label(key: Key) -> str:
-    return label_of(_name_of(key), Place(key.call, 0), _CALLS)
+def _when(key: Key, calls: Sequence[str]) -> str:
+    """Such as " in call 2". `calls` has the names of a scenario's calls, and is empty for a model."""
+    if key.kind == "result":
+        return " that the scenario returns"
+    if key.call < len(calls):
+        return f" {'for' if key.kind == 'gradient' else 'in'} {calls[key.call]}"
+    return f" in call {key.call + 1}" if key.call else ""
+
+
+def _kind_of(key: Key) -> str:
+    return "returned value" if key.kind == "result" else key.kind
+
+
+def _place_of(key: Key) -> Place | None:
+    """Only the call counts, since each tensor is judged alone."""
+    return None if key.kind == "result" else Place(key.call, 0)
+
+
+def _order(key: Key, *, is_scenario: bool) -> tuple[int, ...]:
+    """Sorts causes before their effects. A wrong forward pass makes the gradients wrong too, and those the weights."""
+    if is_scenario:
+        return key.kind == "result", key.call, {"call": 0, "output": 1, "gradient": 3, "parameter": 4}.get(key.kind, 2)
+    return (key.kind == "gradient",)
 
 
 def _slices(shape: Shape) -> list[Index]:
@@ -62,7 +85,7 @@ class _Shadows:
         self._original, self._baseline = original, baseline
         self._groups: list[list[Key]] = [[]]
         size = 0
-        for key in sorted(tensors, key=lambda key: key.kind == "gradient"):
+        for key in sorted(tensors, key=lambda key: _order(key, is_scenario=original.plan.is_scenario)):
             size += tensors[key].size
             if size > _GROUP_VALUES and self._groups[-1]:
                 self._groups.append([])
@@ -74,7 +97,7 @@ class _Shadows:
 
     @property
     def keys(self) -> list[Key]:
-        """In the order to judge them in. Gradients come last, since a wrong forward pass makes them wrong too."""
+        """In the order to judge them in."""
         return [key for group in self._groups for key in group]
 
     def of(self, key: Key, kind: ShadowKind, seeds: range) -> ShadowRuns:
@@ -92,14 +115,15 @@ class _Shadows:
 
 
 class _RunsOfOne:
-    """The runs for the reference of one tensor, or of one slice of it. The calls before its own give nothing."""
+    """The runs for the reference of one tensor, or of one slice of it."""
 
     def __init__(self, key: Key, index: Index, plain: Seen, shadows: _Shadows) -> None:
         self._key, self._index, self._shadows = key, index, shadows
         self._whole, self._remarks = plain.tensors[key], plain.remarks
+        self._when = _when(key, plain.calls)
 
     def plain(self) -> Sequence[PlainRun]:
-        return [*[PlainRun([])] * self._key.call, PlainRun([self._whole[self._index]], **self._remarks)]
+        return [PlainRun([self._whole[self._index]], **self._remarks)]
 
     def shadows(self, call: int, kind: ShadowKind, seeds: range) -> ShadowRuns:
         shadows = self._shadows.of(self._key, kind, seeds)
@@ -107,10 +131,8 @@ class _RunsOfOne:
         return replace(shadows, runs=runs)
 
     def observed(self, call: int) -> Sequence[Observed]:
-        if call != self._key.call:
-            return []
         name = _name_of(self._key) + _slice_text(self._index)
-        return [Observed(name, "gradient" if self._key.kind == "gradient" else "output")]
+        return [Observed(name, "gradient" if self._key.kind == "gradient" else "output", self._when)]
 
     def passed_in(self, place: Place) -> None:
         """Gives nothing, since what the baseline leaves unchanged is compared by its digest."""
@@ -140,33 +162,74 @@ class OriginalCheck:
             return Judgement("undefined", why), None
         return judgement, sharpness
 
-    def judge(self, mode: Mode) -> Checked:
+    def judge(self, mode: Mode, backend: str = "") -> Checked:
+        """`backend` takes the place of the mode's own, to try only the first stages of its compiler."""
         if mode is self._baseline:
             return self._of_baseline
-        seen = self._original.in_mode(mode, self._shadows.keys)
+        seen = self._original.in_mode(mode, self._shadows.keys, backend)
         if seen.outcome.status == "ran" and self._of_baseline[0].verdict == "undefined":
             return self._of_baseline
         judgement, sharpness = self._of_run(seen)
-        if seen.ran_eagerly and not judgement.is_finding:
-            return Judgement("inconclusive", _NOT_COMPILED), None
-        if judgement.is_finding and " in call 3" in judgement.detail:
+        if not judgement.is_finding:
+            if seen.ran_eagerly:
+                return Judgement("inconclusive", _NOT_COMPILED), None
+            if seen.gave_up:
+                unchecked = (Unchecked("the later calls", seen.gave_up), *judgement.unchecked)
+                return replace(judgement, verdict="inconclusive", detail=seen.gave_up, unchecked=unchecked), sharpness
+            return judgement, sharpness
+        if self._may_have_drawn_otherwise(seen) and not self._with_pinned_draws.judge(mode, backend)[0].is_finding:
+            return Judgement("inconclusive", _OTHER_DRAWS), None
+        if judgement.place and judgement.place.call == 2 and not self._original.plan.is_scenario:
             judgement = replace(judgement, detail=f"{judgement.detail}; call 3 has a larger batch")
         return judgement, sharpness
+
+    def _may_have_drawn_otherwise(self, seen: Seen) -> bool:
+        """A backward pass that draws where eager's does not has lost the forward pass's mask. No order excuses that."""
+        plan = self._original.plan
+        draws_anew = any(step.endswith("backward") and step not in self.plain.draws for step in seen.draws)
+        return plan.draws and not plan.pins_draws and seen.outcome.status == "ran" and not draws_anew
+
+    @cached_property
+    def _with_pinned_draws(self) -> "OriginalCheck":
+        original = self._original
+        plan = replace(original.plan, pins_draws=True)
+        return OriginalCheck(Original(original.session, original.model, plan), self._baseline)
+
+    def _label(self, key: Key) -> str:
+        return _name_of(key) + _when(key, self.plain.calls)
+
+    def _order(self, key: Key) -> tuple[int, ...]:
+        return _order(key, is_scenario=self._original.plan.is_scenario)
 
     def _of_run(self, seen: Seen) -> Checked:
         outcome, remarks = seen.outcome, self.plain.remarks
         if outcome.status in FAILED_TO_RUN and (remarks.get("refusal") or remarks.get("invalid")):
             return Judgement("undefined", f"{self.why_no_reference}; this mode gave {outcome.message}"), None
         if outcome.status != "ran":
-            return Judgement(outcome.status, outcome.message, outcome.signature), None
+            place = None if seen.last_call is None else Place(seen.last_call, 0)
+            return Judgement(outcome.status, outcome.message, outcome.signature, place), None
         if len(seen.starts | self.plain.starts) > 1:
             return Judgement("undefined", _OTHER_EACH_TIME), None
         if self.why_no_reference:
             return Judgement("undefined", self.why_no_reference), None
-        if fault := next(self._structural_faults(seen), None):
-            return fault, None
+        if faults := list(self._structural_faults(seen)):
+            return self._first_of(faults, seen)
         left_out = {**self.plain.unchecked, **seen.unchecked}
-        return self.of_tensors(seen.tensors, [Unchecked(_label(key), why) for key, why in left_out.items()])
+        unchecked = [Unchecked(self._label(key), why) for key, why in left_out.items()]
+        judgement, sharpness = self.of_tensors(seen.tensors, unchecked)
+        plain_values = [key for key in self.plain.facts if key not in self.plain.tensors and key not in left_out]
+        compared = [Compared(self._label(key), "plain value", "ok", 0) for key in plain_values if key.kind != "call"]
+        return replace(judgement, compared=(*compared, *judgement.compared)), sharpness
+
+    def _first_of(self, faults: Sequence[tuple[Key, str, str]], seen: Seen) -> Checked:
+        """In a scenario, a wrong value of an earlier step may be what led to these faults. It is then the verdict."""
+        key, verdict, detail = min(faults, key=lambda fault: self._order(fault[0]))
+        if self._original.plan.is_scenario:
+            earlier = {one: array for one, array in seen.tensors.items() if self._order(one) < self._order(key)}
+            if (checked := self.of_tensors(earlier))[0].is_finding:
+                return checked
+        compared = Compared(self._label(key), _kind_of(key), verdict)
+        return Judgement(verdict, detail, place=_place_of(key), compared=(compared,)), None
 
     @property
     def why_no_reference(self) -> str:
@@ -176,30 +239,35 @@ class OriginalCheck:
         remarks = self.plain.remarks
         if remarks.get("refusal"):
             return f"{self._name} raises {' '.join(remarks['refusal'].split())[:300]}"
-        why = str(remarks.get("invalid") or remarks.get("undefined") or "")
-        if why == _RANDOM and (advice := self._original.model.file.advice_on_randomness):
-            return f"{why}; {advice}"
-        return why
+        return str(remarks.get("invalid") or remarks.get("undefined") or "")
 
-    def _structural_faults(self, seen: Seen) -> Iterator[Judgement]:
-        """What is wrong whatever the values are: other outputs, other plain values, or other writes."""
-        plain, name = self.plain, self._name
+    def _structural_faults(self, seen: Seen) -> Iterator[tuple[Key, str, str]]:
+        """Yields the key, verdict and detail of what is wrong whatever the values are, such as a missing output."""
+        plain, name, label = self.plain, self._name, self._label
         for key, fact in plain.facts.items():
-            if key in seen.facts and seen.facts[key] != fact:
-                yield Judgement("wrong-value", f"{_label(key)} is {seen.facts[key]}, but in {name} it is {fact}")
-            elif key not in seen.facts and key.kind == "output":
-                yield Judgement("wrong-shape", f"{_label(key)} is missing, though {name} gives it")
-            elif key not in seen.facts:
-                yield Judgement("wrong-value", f"{_label(key)} is left as it was, though {name} changes it")
+            if seen.facts.get(key) == fact:
+                continue
+            if key.kind == "call" and key in seen.facts:
+                error = plain.errors.get(key.call)
+                yield key, "wrong-value", f"{plain.calls[key.call]} returns a value, but {name} raises {error}"
+            elif key.kind == "call":
+                yield key, "wrong-value", f"the scenario ends before {plain.calls[key.call]}, which it makes in {name}"
+            elif key in seen.facts:
+                yield key, "wrong-value", f"{label(key)} is {seen.facts[key]}, but in {name} it is {fact}"
+            elif key.kind in ("output", "result"):
+                yield key, "wrong-shape", f"{label(key)} is missing, though {name} gives it"
+            else:
+                yield key, "wrong-value", f"{label(key)} is left as it was, though {name} changes it"
         for key in seen.facts:
-            if key.kind == "output" and key not in plain.facts:
-                yield Judgement("wrong-shape", f"it gives {_label(key)}, and {name} does not")
+            if key.kind in ("output", "result") and key not in plain.facts:
+                yield key, "wrong-shape", f"it gives {label(key)}, and {name} does not"
+        changed = set(plain.changed)
         for key in seen.changed:
-            if key not in plain.changed:
-                yield Judgement("clobbered-input", f"{_label(key)} is changed, though {name} leaves it alone")
+            if key not in changed:
+                yield key, "clobbered-input", f"{label(key)} is changed, though {name} leaves it alone"
         for key in plain.tensors:
             if key not in seen.tensors and key not in seen.unchecked:
-                yield Judgement("wrong-shape", f"{_label(key)} is missing, though {name} has it")
+                yield key, "wrong-shape", f"{label(key)} is missing, though {name} has it"
 
     def of_tensors(self, tensors: Mapping[Key, Array], left_out: Sequence[Unchecked] = ()) -> Checked:
         """Judges each of these tensors that the plain run has too, and stops at the first that is wrong."""
@@ -208,14 +276,14 @@ class OriginalCheck:
             verdict, resolutions = "ok", []
             for judgement, sharpness in self._of_tensor(key, tensors[key]):
                 if judgement.is_finding:
-                    compared.append(Compared(_label(key), key.kind, judgement.verdict))
-                    return replace(judgement, place=None, compared=tuple(compared)), sharpness
+                    compared.append(Compared(self._label(key), _kind_of(key), judgement.verdict))
+                    return replace(judgement, place=_place_of(key), compared=tuple(compared)), sharpness
                 if not judgement.passed:
                     verdict = "inconclusive"
-                    unchecked[_label(key)] = Unchecked(_label(key), judgement.unchecked[0].why)
+                    unchecked[self._label(key)] = Unchecked(self._label(key), judgement.unchecked[0].why)
                 if sharpness is not None:
                     resolutions.append(sharpness)
-            compared.append(Compared(_label(key), key.kind, verdict, max(resolutions, default=None)))
+            compared.append(Compared(self._label(key), _kind_of(key), verdict, max(resolutions, default=None)))
         sharpness = max((one.resolution for one in compared if one.resolution is not None), default=None)
         if not (self.plain.tensors or self.plain.facts):
             return Judgement("undefined", "it returns nothing and changes nothing"), None
@@ -229,7 +297,7 @@ class OriginalCheck:
         is_same_shape = actual.shape == self.plain.tensors[key].shape
         for index in _slices(actual.shape if is_same_shape else ()):
             reference = ShadowReference(_RunsOfOne(key, index, self.plain, self._shadows), self._name)
-            outcome = Outcome("ran", [*[list[Array]()] * key.call, [actual[index]]])
+            outcome = Outcome("ran", [[actual[index]]])
             judgement = judge(reference, outcome)
             if judgement.is_finding and judgement.is_statistical and (why := self._shadows.lost.get(key)):
                 judgement = Judgement("inconclusive", f"some shadow runs did not end ({why}), and {judgement.detail}")

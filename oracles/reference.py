@@ -23,6 +23,7 @@ class Observed:
 
     name: str  # as the user reads it, such as "output v3", "logits" or "fc.weight.grad"
     kind: Literal["output", "gradient", "input"] = "output"  # an input is an argument or a buffer, after the call
+    when: str = ""  # follows the name and the index, as " in call 2 of decode" does
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from fuzzer.graph.types import GraphError
 from fuzzer.log import log
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
-from fuzzer.targets.models.importing import import_model
+from fuzzer.targets.models.importing import import_model, load_model
 from fuzzer.targets.models.model import Model, ModelInputs, is_model, model_file
 from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
@@ -56,14 +56,16 @@ class GraphFiles(ExitStack):
     def parse(self, text: str) -> Graph:
         return parse(text, eager_for=lambda call: self._eager_for("the graph", call)).with_eager(None)
 
-    def read_model(self, name: str | Path) -> Model:
+    def read_model(self, name: str | Path, *, as_graph: bool = True) -> Model:
+        """Without `as_graph`, the model is only loaded. A check makes its graph once that is needed."""
         file = model_file(name, self._inputs)
         session = self._session_for_models(file.library)
         if session is None:
             raise InputError(f"{name} is a model for {framework_of(file.library).name}, which is not among the targets")
-        log.info(f"Importing {name}.")
-        model = import_model(session, file)
-        log.info(" ".join([_size_of(model), *model.remarks]))
+        log.info(f"{'Importing' if as_graph else 'Loading'} {name}.")
+        model = import_model(session, file) if as_graph else load_model(session, file)
+        if remarks := [*([_size_of(model)] if as_graph else []), *model.remarks]:
+            log.info(" ".join(remarks))
         return model
 
     def checked_against_original(self, model: Model) -> str:
@@ -113,7 +115,7 @@ class GraphFiles(ExitStack):
 
 def _size_of(model: Model) -> str:
     if model.imported is None:
-        return f"It cannot be imported as a graph, so a failure in it cannot be located: {model.why_no_graph}."
+        return f"It cannot be imported as a graph, so it cannot be minimized: {model.why_no_graph}."
     graph = model.imported.graph
     values = sum(node.type.size for node in graph.nodes if node.is_leaf)
     return f"It has {len(graph.ops):,} ops and {values:,} values."

@@ -4,7 +4,7 @@ The verdict is on the user's own code. The model's imported graph serves to loca
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fuzzer.errors import CouldNotTell, InputError, MisfuseError
@@ -12,6 +12,7 @@ from fuzzer.graph.graph import Graph, Node, Value
 from fuzzer.graph.rewrite.subgraphs import with_gradients_for
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.models.importing import with_graph
 from fuzzer.targets.models.model import Imported, Model, Origin, Plan
 from fuzzer.targets.models.running import Original, has_conditions
 from oracles.examiner import Examiner, JudgedRun
@@ -21,19 +22,23 @@ from oracles.original import OriginalCheck
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, REPORTED, Judgement
 
 Notify = Callable[[str], None]
-_NOT_IN_GRAPH = "only the model itself shows this, and not its imported graph, so it cannot be located or minimized"
+_NOT_IN_GRAPH = "only the model itself shows this, and not its imported graph, so it cannot be minimized"
 
 
 @dataclass(frozen=True)
 class FirstFault:
-    """The last op of the shortest stretch that fails. Without it, that stretch passes."""
+    """Where a failure starts, as far as that is known. It holds none of the user's values."""
 
-    call: str
-    origin: Origin
+    call: str = ""  # the last op of the shortest stretch that fails. Without it, that stretch passes.
+    origin: Origin = field(default_factory=Origin)
+    when: str = ""  # such as "call 2 of decode"
+    stage: str = ""  # of the compiler, such as "AOTAutograd"
 
     def __str__(self) -> str:
-        text = f"it first goes wrong at {self.call.partition('(')[0]}"
-        return f"{text} in {self.origin}" if str(self.origin) else text
+        op = f"at {self.call.partition('(')[0]}" if self.call else ""
+        place = " ".join(filter(None, [op, f"in {self.origin}" if str(self.origin) else ""]))
+        parts = [self.when and f"in {self.when}", place, self.stage and f"in {self.stage}"]
+        return f"it first goes wrong {', '.join(filter(None, parts))}"
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,10 @@ class _ModelCheck:
 
     @cached_property
     def _graph(self) -> Graph | None:
+        """Importing is slow, so only a failure asks for this, or a mode that takes only some graphs."""
+        if not (self._model.imported or self._model.why_no_graph):
+            self._notify(f"Importing {self._model.file} as a graph.")
+            self._model = with_graph(self._examiner.session, self._model)
         imported = self._model.imported
         if imported is None:
             return None
@@ -155,32 +164,40 @@ class _ModelCheck:
 
     def _of_own_code(self, mode: Mode) -> ModelResult:
         if self._plan.problem:
-            return ModelResult(mode, Judgement("undefined", f"{self._plan.problem}; --no-gradients leaves this out"))
+            return ModelResult(mode, Judgement("undefined", self._plan.problem))
         if reason := self._refusal(mode):
             return ModelResult(mode, Judgement("unsupported", f"{mode.name}: {reason}", mode.name))
-        # Only a mode that is meant to serve other sizes gets the third call, which has another batch size.
-        calls = self._plan.calls if mode.contract.is_dynamic else min(self._plan.calls, 2)
+        return ModelResult(mode, *self._check_for(mode).judge(mode))
+
+    def _check_for(self, mode: Mode) -> OriginalCheck:
+        calls = self._plan.calls
+        if not (mode.contract.is_dynamic or self._plan.is_scenario):
+            calls = min(calls, 2)  # the third has another batch size, for the modes that are meant to serve that
         baseline = self._examiner.framework.baseline_of(mode)
         if (baseline.name, calls) not in self._checks:
             original = Original(self._examiner.session, self._model, replace(self._plan, calls=calls))
             self._checks[baseline.name, calls] = OriginalCheck(original, baseline)
-        return ModelResult(mode, *self._checks[baseline.name, calls].judge(mode))
+        return self._checks[baseline.name, calls]
 
     def _refusal(self, mode: Mode) -> str | None:
+        if not has_conditions(mode):
+            return None
         if self._graph:
             return mode.why_refused(_with_numbers_as_tensors(self._graph))
-        return "it takes only a model that can be imported as a graph" if has_conditions(mode) else None
+        return "it takes only a model that can be imported as a graph"
 
     def _with_graph(self, result: ModelResult) -> ModelResult:
         """Runs the imported graph too, if the model's own code failed or had no reference."""
         own = result.judgement
-        if not (own.is_finding or own.verdict == "undefined") or own.verdict == "hang":
+        if not (own.is_finding or own.verdict == "undefined") or own.verdict == "hang" or self._plan.is_scenario:
             return result
         in_graph = self._failure_of_graph(result)
         if in_graph is None:
-            if own.is_finding:
-                return replace(result, judgement=replace(own, detail=f"{own.detail}; {_NOT_IN_GRAPH}"))
-            return result
+            if not own.is_finding:
+                return result
+            why = self._model.why_no_graph
+            remark = f"it cannot be minimized, since it has no graph: {why}" if why else _NOT_IN_GRAPH
+            return replace(result, judgement=replace(own, detail=f"{own.detail}; {remark}"))
         if not own.is_finding:
             remark = "the model itself could not be checked, but its imported graph fails"
             return replace(result, judgement=_with_remark(in_graph.judgement, remark), in_graph=in_graph)
@@ -198,11 +215,35 @@ class _ModelCheck:
         return next((run for run in runs if run.judgement.is_finding), None)
 
     def located(self, result: ModelResult) -> ModelResult:
-        if result.in_graph is None or result.in_graph.judgement.verdict == "hang":
+        if not result.judgement.is_finding:
             return result
-        self._shortest = self._again(result.in_graph) or self._narrowed(result.in_graph)
-        fault = last_op(self._model, self._shortest.baseline_run.graph)
+        fault = FirstFault()
+        if result.in_graph and result.in_graph.judgement.verdict != "hang":
+            self._shortest = self._again(result.in_graph) or self._narrowed(result.in_graph)
+            fault = last_op(self._model, self._shortest.baseline_run.graph)
+        elif result.judgement.verdict != "hang":
+            fault = replace(fault, stage=self._stage_of(result))
+        calls = self._check_for(result.mode).plain.calls if self._plan.is_scenario else ()
+        if (place := result.judgement.place) and place.call < len(calls):
+            fault = replace(fault, when=calls[place.call])
+        if fault == FirstFault():
+            return result
         return replace(result, judgement=_with_remark(result.judgement, str(fault)), first_fault=fault)
+
+    def _stage_of(self, failure: ModelResult) -> str:
+        """Names the first stage of the compiler with which the user's code fails in the same way and the same call."""
+        mode, own = failure.mode, failure.judgement
+        if has_conditions(mode) or isinstance(mode.build, str) or not mode.instruments.stages:
+            return ""  # such a mode may not go through a back end that can be replaced
+        *earlier, (last, _) = mode.instruments.stages
+        for name, backend in earlier:
+            self._notify(f"Trying it with no stage after {name}.")
+            other, _ = self._check_for(mode).judge(mode, backend)
+            if other.verdict == ABORTED:
+                return ""
+            if (other.verdict, other.place) == (own.verdict, own.place):
+                return name
+        return last
 
     def _again(self, failure: JudgedRun) -> JudgedRun | None:
         """Modes often share a bug. One small compile then saves halving the model again."""

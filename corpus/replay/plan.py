@@ -54,7 +54,7 @@ class Loader:
         """A model gives a second entry, with gradients."""
         if not (self._files and is_model(name)):
             return [self.load(name)]
-        model = self._files.read_model(name)
+        model = self._files.read_model(name, as_graph=False)
         entries = [Entry(name, None, model=model)]
         if gradients and has_gradients(model):
             entries.append(Entry(f"{name} with gradients", None, model=model, with_gradients=True))

@@ -114,6 +114,8 @@ class Instruments:
 
     probe: str = ""  # source text that notes what the compiler does to a graph; see child/probe.py
     parts: str = ""  # for blame: a `runtime_module` with `watched` and `leave_out`, such as torch/runtime/parts.py
+    # The compiler's stages in order. Each has a name, and the back end that stops after it; the last needs none.
+    stages: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -188,6 +188,7 @@ def _report(result: Replayed, *, as_json: bool, changes_only: bool) -> None:
         row |= {"recorded": result.recorded, "change": result.change}
         if fault := result.first_fault:
             row |= {"first_node": fault.call, "module": fault.origin.module, "line": fault.origin.line}
+            row |= {"first_call": fault.when, "stage": fault.stage}
         compared = {"compared": [asdict(one) for one in judgement.compared]} if entry.model else {}
         say_json({**row, **sharpness(judgement, result.resolution), **compared})
     elif not changes_only or is_remarkable:

@@ -4,7 +4,9 @@ A framework's `runtime/loader.py` loads the model. Its `runtime/survey.py` defin
 plans, and its `runtime/importer.py` defines `imported(writer)`.
 """
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ from fuzzer.targets.run.session import Session
 LOADING_SECONDS = 1800
 # Every program is written for a graph. Those that run a model have no use for theirs.
 ANY_GRAPH = parse('output(input((), "float32", seed=0))')
+_NO_GRAPH_OF_SCENARIO = "a scenario has no one graph; name a function that returns (model, example_inputs) for that"
 # Each is a number of values.
 LIMITS = {
     "weights": 2**28,
@@ -35,11 +38,32 @@ LIMITS = {
 }
 
 
+def load_model(session: Session, file: ModelFile) -> Model:
+    """Finds out which calls the model takes, and makes no graph of it. Raises InputError, which names the file."""
+    return _model(file, _loaded(session, file, own_module(session, "survey"), "None"))
+
+
 def import_model(session: Session, file: ModelFile) -> Model:
-    """Raises InputError, which names the file. A model that only cannot be made a graph is no such error."""
+    """Loads the model and makes its graph. If only the graph cannot be made, that is no error."""
     learn_names(session)
+    outcome = _loaded(session, file, own_module(session, "survey"), own_module(session, "importer"))
+    return _with_answered_graph(_model(file, outcome), outcome)
+
+
+def with_graph(session: Session, model: Model) -> Model:
+    """Gives a loaded model with its graph, or with the reason why it has none, whatever that is."""
+    if model.imported or model.why_no_graph:
+        return model
+    try:
+        learn_names(session)
+        outcome = _loaded(session, model.file, "None", own_module(session, "importer"))
+        return _with_answered_graph(model, outcome)
+    except MisfuseError as error:
+        return replace(model, why_no_graph=str(error).removeprefix(f"{model.file}").lstrip(": "))
+
+
+def _loaded(session: Session, file: ModelFile, survey: str, importer: str) -> Outcome:
     baseline = session.framework.baseline.with_timeout(LOADING_SECONDS)
-    survey, importer = own_module(session, "survey"), own_module(session, "importer")
     running = in_place_of_run(f"{runtime_module(__package__, 'writer')}.run({survey}, {importer})")
     outcome = session.run(ANY_GRAPH, baseline, addition=source_for(file, {"task": "import", "wanted": []}) + running)
     session.refresh(baseline)  # the user's code has run in that process
@@ -48,14 +72,23 @@ def import_model(session: Session, file: ModelFile) -> Model:
         is_models_fault = outcome.status in ("crash", "hang") or "memory limit" in outcome.message
         error = InputError if is_models_fault else MisfuseError
         raise error(f"{file} could not be loaded: {outcome.message}")
-    answer = outcome.answer
-    if problem := answer.get("problem"):
+    if problem := outcome.answer.get("problem"):
         raise InputError(f"{file}: {problem}")
-    plans = {name: Plan(**plan) for name, plan in answer["plans"].items() if plan}
-    imported = _imported(file, outcome) if "graph" in answer else None
-    why_no_graph = answer.get("why_no_graph", "")
-    forward, training, pieces = plans["forward"], plans.get("training"), plans.get("pieces")
-    return Model(file, forward, training, imported, why_no_graph, answer["remarks"], pieces=pieces)
+    return outcome
+
+
+def _model(file: ModelFile, outcome: Outcome) -> Model:
+    plans = {name: Plan(**plan) for name, plan in outcome.answer["plans"].items() if plan}
+    model = Model(file, plans["forward"], plans.get("training"), outcome.answer["remarks"], pieces=plans.get("pieces"))
+    if model.forward.is_scenario:
+        return replace(model, why_no_graph=_NO_GRAPH_OF_SCENARIO)
+    return model
+
+
+def _with_answered_graph(model: Model, outcome: Outcome) -> Model:
+    if "graph" in outcome.answer:
+        return replace(model, imported=_imported(model.file, outcome))
+    return replace(model, why_no_graph=outcome.answer.get("why_no_graph", model.why_no_graph))
 
 
 def _imported(file: ModelFile, outcome: Outcome) -> Imported:
@@ -82,6 +115,7 @@ def source_for(file: ModelFile, settings: Mapping[str, Any]) -> str:
         "inputs": file.inputs.path and str(file.inputs.path.absolute()),
         "sizes": dict(file.inputs.sizes),
         "folder": str(Path.cwd()),
+        "python_path": [os.path.abspath(one) for one in os.environ.get("PYTHONPATH", "").split(os.pathsep) if one],
         "most_spelled": MAX_SPELLED_ELEMENTS,
         "dtypes": DTYPES,
         "limits": LIMITS,

@@ -22,14 +22,9 @@ class ModelInputs:
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
-    function: str = ""  # in a .py file, the one that returns the model and its inputs
+    function: str = ""  # in a .py file, the one that returns the model and its inputs, or the scenario
     inputs: ModelInputs = ModelInputs()
     library: str = "torch"
-
-    @property
-    def advice_on_randomness(self) -> str:
-        advice = "if dropout does that, call eval() on the model or set its probability to 0"
-        return advice if self.library == "torch" else ""
 
     def __str__(self) -> str:
         return f"{self.path}:{self.function}" if self.function else str(self.path)
@@ -43,7 +38,9 @@ def model_file(name: str | Path, inputs: ModelInputs, targeted: Collection[str] 
     """`targeted` has the libraries of the user's targets."""
     path, function = _split(name)
     if path.suffix.lower() == ".py" and not function:
-        raise InputError(f"{name}: write {path}:NAME, where NAME() returns (model, example_inputs)")
+        raise InputError(
+            f"{name}: write {path}:NAME, where NAME() returns (model, example_inputs) or NAME(compile) is a scenario"
+        )
     library = library_of(path, targeted)
     if not path.is_file():
         raise InputError(f"{path}: there is no such file")
@@ -85,7 +82,12 @@ class Plan:
     backward: bool = False  # whether a backward pass follows each call
     varied: Sequence[str] = ()  # the inputs that get other values in the second call
     sources: Sequence[str] = ()  # the inputs that gradients are taken for
-    problem: str = ""  # why the baseline takes no call at all
+    problem: str = ""  # why there is no call to check
+    draws: bool = False  # whether the calls draw random numbers
+    pins_draws: bool = False  # whether each draw is to depend only on its shape, so that their order cannot matter
+    is_scenario: bool = False  # whether the user's code makes the calls itself
+    raising: Sequence[int] = ()  # of a scenario: the calls in which the baseline raises
+    finishes: bool = True  # of a scenario: whether it reaches its end in the baseline
     later_inputs: Sequence[str] = ()  # for an ONNX model, an .npz file for each call after the first, if those differ
     reference_names: Mapping[str, str] = field(default_factory=dict)  # what another model calls each of its outputs
     in_pieces: bool = False  # whether each piece of a quantized model gets the inputs that the baseline gave it
@@ -106,9 +108,9 @@ class Model:
     file: ModelFile
     forward: Plan
     training: Plan | None  # None if no output has a gradient
-    imported: Imported | None
-    why_no_graph: str  # if it could not be imported
     remarks: Sequence[str]  # what the user should know, such as which ops its graph leaves out
+    imported: Imported | None = None
+    why_no_graph: str = ""  # if it could not be imported. It is empty too while nothing has asked for the graph.
     reference: Reference | None = None  # None if the model is held to its own baseline
     pieces: Plan | None = None  # for a quantized model, the plan that checks it piece by piece
 

@@ -3,6 +3,7 @@
 A framework's `runtime/original.py` defines `mode_run()` and `starting_values()`, and points its shadows at the model.
 """
 
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from fuzzer.targets.models.importing import ANY_GRAPH, LOADING_SECONDS, own_modu
 from fuzzer.targets.models.model import Model, Plan
 from fuzzer.targets.native.shadows import ShadowKind, shadows_module
 from fuzzer.targets.run.outcome import Outcome
+from fuzzer.targets.run.scratch import Scratch
 from fuzzer.targets.run.session import Session, timeout_for
 
 
@@ -22,7 +24,9 @@ class Key:
     """One thing that was seen of a run."""
 
     call: int
-    kind: str  # "output", "gradient", "argument", "buffer", "parameter" or "attribute"
+    # "output", "gradient", "argument", "buffer", "parameter" or "attribute". A scenario also has "call", which says
+    # whether a call raised, and "result", which is what the scenario returns and so belongs to no call.
+    kind: str
     name: str  # the user's, such as "logits" or "fc.weight.grad"
 
     @classmethod
@@ -47,6 +51,11 @@ class Seen:
     starts: frozenset[int] = frozenset()  # for each time that the model was loaded, a digest of its weights and inputs
     remarks: Mapping[str, Any] = field(default_factory=dict)  # of the plain run: the fields of its PlainRun
     ran_eagerly: bool = False  # whether the mode's compiler was asked, and got none of the model
+    gave_up: str = ""  # why the compiler left some calls to run eagerly
+    draws: Sequence[str] = ()  # the steps that drew random numbers, such as "0 call" and "0 backward"
+    calls: Sequence[str] = ()  # of a scenario: a name for each, such as "call 2 of decode"
+    errors: Mapping[int, str] = field(default_factory=dict)  # of a scenario: what each call raised, if it did
+    last_call: int | None = None  # of a scenario that failed to run: the latest call that it had started
 
 
 def has_conditions(mode: Mode) -> bool:
@@ -59,10 +68,19 @@ class Original:
 
     def __init__(self, session: Session, model: Model, plan: Plan) -> None:
         self.session, self.model, self.plan = session, model, plan
+        # The plain run leaves its values here, for the later runs to realign themselves with.
+        self._scratch = Scratch("model-")
+        weakref.finalize(self, self._scratch.remove)
 
-    def in_mode(self, mode: Mode, wanted: Sequence[Key]) -> Seen:
+    def in_mode(self, mode: Mode, wanted: Sequence[Key], backend: str = "") -> Seen:
+        """`backend` takes the place of the mode's own, to try only the first stages of its compiler."""
         on_tensors = has_conditions(mode) and mode is not self.session.framework.baseline_of(mode)
-        return _seen_in(self._run(mode, "mode", wanted, on_tensors=on_tensors))
+        latest = self._scratch.path / "latest"
+        latest.unlink(missing_ok=True)
+        seen = _seen_in(self._run(mode, "mode", wanted, on_tensors=on_tensors, backend=backend))
+        if seen.outcome.status != "ran" and latest.exists() and (number := latest.read_text()):
+            return replace(seen, last_call=int(number))
+        return seen
 
     def plain(self, baseline: Mode) -> Seen:
         """The run that the shadows are compared with."""
@@ -75,6 +93,7 @@ class Original:
     def _run(self, mode: Mode, task: str, wanted: Sequence[Key] | None, **more: Any) -> Outcome:
         keys = None if wanted is None else [key.text for key in wanted]
         settings = {"task": task, "wanted": keys, "plan": asdict(self.plan), "on_tensors": False, **more}
+        settings["scratch"] = str(self._scratch.path)
         # original.py is imported as the program loads, since it must replace `model` before the mode compiles that.
         source = f"{source_for(self.model.file, settings)}original = {own_module(self.session, 'original')}"
         shadows = shadows_module(self.session.framework)
@@ -106,4 +125,8 @@ def _seen_in(outcome: Outcome) -> Seen:
         frozenset(answer.get("starts", ())),
         answer.get("remarks", {}),
         answer.get("ran_eagerly", False),
+        answer.get("gave_up", ""),
+        answer.get("draws", ()),
+        answer.get("calls", ()),
+        {int(number): " ".join(text.split())[:300] for number, text in answer.get("errors", {}).items()},
     )

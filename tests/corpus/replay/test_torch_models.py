@@ -227,7 +227,6 @@ def test_what_is_past_the_limit_is_named_and_is_no_pass(torch_aot, net):
 @pytest.mark.parametrize(
     ("name", "plan", "why"),
     [
-        ("with_dropout", "forward", "it draws random numbers"),
         ("with_numpy_noise", "forward", "it draws random numbers"),
         ("unseeded", "forward", "other weights or inputs each time"),
         ("with_hidden_weight", "training", "is no parameter of the model"),
@@ -246,7 +245,7 @@ def test_a_model_that_never_reaches_the_compiler_is_no_pass(torch_aot):
 
 def test_minimize_does_not_say_that_an_unchecked_or_wrong_model_passes(torch_aot, faulty):
     with with_modes(torch_aot.baseline), pytest.raises(CouldNotTell, match="it draws random numbers"):
-        failure_to_minimize(torch_aot, imported(torch_aot, f"{MODELS}:with_dropout"), print)
+        failure_to_minimize(torch_aot, imported(torch_aot, f"{MODELS}:with_numpy_noise"), print)
     with with_modes(planted(torch_aot, "number")), pytest.raises(InputError, match="gives wrong-value in aot_eager"):
         failure_to_minimize(torch_aot, faulty, print)
 
@@ -294,7 +293,8 @@ def test_a_model_that_export_refuses_is_still_checked(torch_aot):
     with with_modes(*(find_mode(torch_aot.framework, name) for name in ("aot_eager", "export"))):
         compiled, exported = (result.judgement for result in results_of(torch_aot, model))
     assert (compiled.verdict, exported.verdict) == ("wrong-value", "unsupported")
-    assert "only the model itself shows this" in compiled.detail
+    assert compiled.detail.startswith("it first goes wrong in Dynamo; ")
+    assert "it has no graph: torch.export cannot capture it" in compiled.detail
 
 
 def test_a_graph_that_differs_from_its_model_is_told_and_spoils_no_verdict(torch_aot):

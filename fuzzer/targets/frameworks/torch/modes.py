@@ -69,6 +69,7 @@ _SHORT_CUTS = "\n".join(
         *(runtime_module(__package__, name) for name in ("cheap_cpp", "less_python")),
     ]
 )
+_STAGES = (("Dynamo", "eager"), ("AOTAutograd", "aot_eager"), ("Inductor", ""))
 _INDUCTOR = Mode(
     "",
     "",
@@ -77,7 +78,7 @@ _INDUCTOR = Mode(
     needs=Needs(cpp_compiler=True),
     execution=Execution(WARMUP, timeout=180),
     screening=Screening(_SHORT_CUTS, defers=True),
-    instruments=Instruments(probe_in(__package__), runtime_module(__package__, "parts")),
+    instruments=Instruments(probe_in(__package__), runtime_module(__package__, "parts"), _STAGES),
 )
 
 
@@ -169,6 +170,7 @@ MODES = (
         torch_compile(backend='"aot_eager"'),
         execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
         scheduling=Scheduling(0.25, pack=8),
+        instruments=Instruments(stages=_STAGES[:2]),
     ),
     inductor("inductor", "torch.compile's default", {}, scheduled(4)),
     inductor(

@@ -16,7 +16,26 @@ import numpy as np
 from fuzzer.targets.models.runtime.source import SOURCE
 
 ANSWER: dict[str, Any] = {}
-PLAIN_VALUES = (type(None), bool, int, float, complex, str, bytes, enum.Enum, np.generic, np.ndarray)
+PLAIN_VALUES = (
+    type(None),
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    enum.Enum,
+    np.generic,
+    np.ndarray,
+    type,
+    range,
+    Exception,
+)
+
+
+def is_number(value: Any) -> bool:
+    """Or an array of them. Rounding may move either, so they are judged as tensors are."""
+    return isinstance(value, (int, float, complex, np.generic, np.ndarray)) and np.asarray(value).dtype.kind in "bifc"
 
 
 def members(value: Any) -> list[tuple[str, Any]] | None:
@@ -28,7 +47,9 @@ def members(value: Any) -> list[tuple[str, Any]] | None:
         ]
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return [(f".{key}", item) for key, item in zip(value._fields, value)]
-    if isinstance(value, (tuple, list)):
+    if isinstance(value, (set, frozenset)) and all(isinstance(item, (str, int)) for item in value):
+        value = sorted(value, key=repr)
+    if isinstance(value, (tuple, list, collections.deque)):
         return [(f"[{at}]", item) for at, item in enumerate(value)]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(f".{field.name}", getattr(value, field.name, None)) for field in dataclasses.fields(value)]

@@ -19,7 +19,7 @@ def run(original: Any, shadows: Any) -> list[Any]:
     if SOURCE["task"] == "shadows":
         return extremes_of_shadows(shadows, arguments, sources)
     try:
-        results, remarks = shadows.plain_run(arguments)
+        results, remarks = shadows.plain_run(arguments, **getattr(original, "PLAIN_OPTIONS", {}))
     except Refused as refusal:
         results, remarks = [], {"refusal": str(refusal)}
     ANSWER["remarks"] = {**ANSWER.get("remarks", {}), **remarks}

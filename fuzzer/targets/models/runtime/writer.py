@@ -77,12 +77,14 @@ class Writer:
 
 
 def run(survey: Any, importer: Any) -> list[Any]:
-    """Takes the framework's modules of those names."""
+    """Takes the framework's modules of those names. Either may be None, and is then left out."""
     writer = Writer()
     answer: dict[str, Any] = {"remarks": writer.remarks}
     try:
-        answer["plans"] = survey.surveyed(writer.remarks)
-        answer["graph"] = writer.answer(importer.imported(writer))
+        if survey:
+            answer["plans"] = survey.surveyed(writer.remarks)
+        if importer and not answer.get("plans", {}).get("forward", {}).get("is_scenario"):
+            answer["graph"] = writer.answer(importer.imported(writer))
     except NoGraph as problem:
         answer["why_no_graph"] = str(problem)
     except Problem as problem:

@@ -179,7 +179,9 @@ class Wide(Contiguous):
             return self.widened(op(*args, **kwargs))
         if kwargs.get("dtype") in WIDER:
             kwargs = {**kwargs, "dtype": WIDER[kwargs["dtype"]]}
-        state = is_random(op) and random_state()
+        # Dropout's mask is the same in every dtype, at least on a CPU.
+        is_mask = op is torch.ops.aten.bernoulli_.float and args[0].is_cpu
+        state = is_random(op) and not is_mask and random_state()
         if op._schema.is_mutable:
             result = super().apply(op, args, kwargs)
         else:

@@ -1,12 +1,12 @@
 """Loads a user's PyTorch model: an exported program, or what a function in their file returns."""
 
+import contextlib
 import functools
 import importlib.util
 import inspect
-import os
 import random
-import sys
 import zipfile
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from torch.utils._pytree import tree_flatten, tree_flatten_with_path, tree_leave
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
 from fuzzer.targets.models.runtime.source import SOURCE
+from fuzzer.targets.models.runtime.users_file import imported_function
+
+SCENARIOS_RUN: list[Any] = []  # the function of the latest run in this process
 
 
 class Calling(torch.nn.Module):
@@ -38,18 +41,37 @@ def seed_generators() -> None:
 
 @functools.cache
 def users_function() -> Any:
-    """The file is imported as it would be from the user's own shell, so its neighbours and relative paths work."""
-    os.chdir(SOURCE["folder"])
-    sys.path.insert(0, os.path.dirname(SOURCE["path"]))
-    sys.dont_write_bytecode = True
-    spec: Any = importlib.util.spec_from_file_location("users_model", SOURCE["path"])
-    module = sys.modules["users_model"] = importlib.util.module_from_spec(spec)
     seed_generators()
-    with explained("importing it raises"):
-        spec.loader.exec_module(module)
-    if not callable(function := getattr(module, SOURCE["function"], None)):
-        raise Problem(f"the file has no function {SOURCE['function']}")
-    return function
+    return imported_function()
+
+
+def is_scenario() -> bool:
+    """A scenario takes one argument. The function that returns a model takes none."""
+    if not SOURCE["function"]:
+        return False
+    parameters = inspect.signature(users_function()).parameters.values()
+    required = [one for one in parameters if one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD]
+    return len(required) == 1 or any(one.name == "compile" for one in parameters)
+
+
+def fresh_scenario() -> Any:
+    """An earlier run in this process may have changed the file's global variables, so the file is run again."""
+    if SOURCE["sizes"] or SOURCE["inputs"]:
+        raise Problem("a scenario makes its own inputs, so it takes neither --inputs nor --size")
+    if SCENARIOS_RUN:
+        seed_generators()
+        with contextlib.suppress(Problem):  # it may register something that can be registered only once
+            SCENARIOS_RUN[0] = imported_function()
+    else:
+        SCENARIOS_RUN.append(users_function())
+    return SCENARIOS_RUN[0]
+
+
+def without_nested_tensors(modules: Iterable[torch.nn.Module]) -> None:
+    """With nested tensors, eager gives zeros for padding, and any other path gives values of no meaning."""
+    for module in modules:
+        if isinstance(module, torch.nn.TransformerEncoder):
+            module.use_nested_tensor = False
 
 
 def from_python() -> tuple[Any, Any]:
@@ -107,7 +129,8 @@ def loaded_model() -> tuple[Any, Any]:
 def by_parameter(module: Any, arguments: Any) -> dict[str, Any]:
     """Each argument, by the name of the parameter that takes it."""
     try:
-        signature = inspect.signature(module.function if isinstance(module, Calling) else module.forward)
+        function = module.function if isinstance(module, Calling) else module
+        signature = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
     except (TypeError, ValueError):  # a built-in function has none
         signature = inspect.Signature()
     parameters = [name for name, one in signature.parameters.items() if one.kind <= one.POSITIONAL_OR_KEYWORD]

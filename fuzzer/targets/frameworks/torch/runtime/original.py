@@ -1,19 +1,19 @@
 """Takes the place of a program's `model` and `call`, so that a mode or a shadow runs the user's own code."""
 
 import importlib
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.export.graph_signature import OutputKind, TensorArgument
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.torch.runtime.calling import Caller
+from fuzzer.targets.frameworks.torch.runtime.compiling import Compiler, built
 from fuzzer.targets.frameworks.torch.runtime.loader import tensors_among, with_tensors
+from fuzzer.targets.frameworks.torch.runtime.scenario import Scenario
 from fuzzer.targets.models.runtime.observation import ANSWER
 from fuzzer.targets.models.runtime.source import SOURCE
 
@@ -22,31 +22,20 @@ def taken_branch(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> 
     return (true_fn if pred else false_fn)(*operands)
 
 
-def note_optimizer(*_: Any) -> None:
-    CALLER.remarks["doubt"] = "a compiled optimizer works out its step size in float32, where eager has Python floats"
-
-
 if SOURCE["task"] != "mode":
     # The shadows must see every op, so nothing is compiled for them, and `cond` is the `if` that it stands for.
     torch.compile = lambda function=None, *_, **__: function or (lambda decorated: decorated)
     torch.cond = taken_branch
     importlib.import_module("torch._higher_order_ops.cond").CondOp.__call__ = staticmethod(taken_branch)
 
-CALLER = Caller(SOURCE["plan"])
+IS_SCENARIO = SOURCE["plan"]["is_scenario"]
+CALLER: Any = None if IS_SCENARIO else Caller(SOURCE["plan"])
+COMPILER = Compiler()
+PLAIN_OPTIONS = {"is_seeded": True}  # every run starts from the same seeds
 IS_PACKAGED = "packaged" in vars(PROGRAM)  # a program has that helper only if its mode is AOTInductor
 if "recorded_per_shape" in vars(PROGRAM):  # and that one only if its mode exports the model
     CALLER.copied_kinds = ("attribute", "buffer", "parameter") if IS_PACKAGED else ("attribute",)
 EXPORTED_NUMBERS: set[int] = set()  # the positions of the outputs that are no tensors
-STOCK_COMPILE = torch.compile
-COMPILED: list[Any] = []  # what torch.compile was given
-
-
-def compile_with_breaks(function: Any = None, **options: Any) -> Any:
-    """A user's model may have graph breaks. But an error of the compiler must not be hidden by a fall back to eager."""
-    config: Any = importlib.import_module("torch._dynamo.config")
-    config.suppress_errors = False
-    COMPILED.append(function)
-    return STOCK_COMPILE(function, **{**options, "fullgraph": False})
 
 
 def model(*args: Any, **kwargs: Any) -> Any:
@@ -80,7 +69,7 @@ def with_python_numbers(returned: Any) -> Any:
 
 
 if SOURCE["task"] == "mode":
-    torch.compile = compile_with_breaks
+    torch.compile = COMPILER.with_breaks
 if SOURCE["on_tensors"]:
     model = OnTensors()
 
@@ -94,19 +83,17 @@ def as_users_function(compiled: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def mode_run() -> list[Any]:
-    before = graphs_compiled()
-    tensors = CALLER.observed(as_users_function(PROGRAM.build()))
-    ANSWER["ran_eagerly"] = bool(COMPILED) and graphs_compiled() == before
+    if IS_SCENARIO:
+        tensors = Scenario(SOURCE["plan"], COMPILER.compiled).observed()
+    else:
+        tensors = CALLER.observed(as_users_function(COMPILER.compiled(model)))
+    ANSWER.update(ran_eagerly=COMPILER.compiled_nothing, gave_up=COMPILER.limit.message)
     return [PROGRAM.to_numpy(tensor) for tensor in tensors]
 
 
-def graphs_compiled() -> int:
-    """How many graphs Dynamo has handed to a back end in this process."""
-    utilities = sys.modules.get("torch._dynamo.utils")
-    return int(utilities.counters["stats"]["unique_graphs"]) if utilities else 0
-
-
 def gradient_sources() -> list[torch.Tensor]:
+    if IS_SCENARIO:
+        return []
     return [x for name, x in CALLER.inputs().items() if name in SOURCE["plan"]["sources"]]
 
 
@@ -118,6 +105,8 @@ def starting_values() -> tuple[list[Any], list[int]]:
 
 def call(compiled: Callable[..., Any], *sources: torch.Tensor) -> list[torch.Tensor]:
     """One run for the shadows. It loads the model afresh, since earlier calls may have changed anything in it."""
+    if IS_SCENARIO:
+        return Scenario(SOURCE["plan"], built).observed()
     global CALLER
     CALLER = Caller(SOURCE["plan"])
     with _disable_current_modes():
@@ -128,8 +117,7 @@ def call(compiled: Callable[..., Any], *sources: torch.Tensor) -> list[torch.Ten
             for x in CALLER.state().values():
                 if torch.is_tensor(x) and x.is_floating_point():
                     x.data = x.data.double()
-    with register_optimizer_step_pre_hook(note_optimizer):
-        return CALLER.observed(compiled)
+    return CALLER.observed(compiled)
 
 
 PROGRAM.model, PROGRAM.call, PROGRAM.exported = model, call, exported

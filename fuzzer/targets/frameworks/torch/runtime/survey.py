@@ -5,8 +5,10 @@ from typing import Any
 import torch
 
 from fuzzer.targets.frameworks.torch.runtime.calling import Caller
-from fuzzer.targets.frameworks.torch.runtime.loader import is_mask, tensors_among
+from fuzzer.targets.frameworks.torch.runtime.loader import is_mask, is_scenario, tensors_among
+from fuzzer.targets.frameworks.torch.runtime.scenario import Scenario
 from fuzzer.targets.models.runtime.problems import Problem, explained
+from fuzzer.targets.models.runtime.source import SOURCE
 
 FIRST_CALL = {"calls": 1, "grad": False, "backward": False, "varied": [], "sources": []}
 
@@ -26,7 +28,7 @@ def with_later_calls(caller: Caller) -> dict[str, Any]:
         except Exception:
             break
         caller.plan["calls"] += 1
-    return caller.plan
+    return {**caller.plan, "draws": bool(caller.draws)}
 
 
 def forward_plan() -> dict[str, Any]:
@@ -61,10 +63,23 @@ def training_plan(varied: list[str]) -> dict[str, Any] | None:
     return with_later_calls(caller)
 
 
+def scenario_plan() -> dict[str, Any]:
+    scenario = Scenario({"raising": None, "finishes": False, "draws": False}, lambda function, **_: function)
+    with explained(f"{SOURCE['function']}(compile) raises in eager"):
+        scenario.play()
+    plan = {"calls": len(scenario.calls), "is_scenario": True, "draws": bool(scenario.draws)}
+    if not scenario.calls:
+        return {**plan, "problem": "the scenario never calls anything that it has passed to its `compile`"}
+    return {**plan, "raising": list(scenario.errors), "finishes": not scenario.has_ended_early}
+
+
 def surveyed(_remarks: list[str]) -> dict[str, Any]:
+    if is_scenario():
+        return {"forward": scenario_plan()}
     plans: dict[str, Any] = {"forward": forward_plan()}
     try:
         plans["training"] = training_plan(plans["forward"]["varied"])
     except Problem as problem:
-        plans["training"] = {"calls": 0, "problem": str(problem)}
+        if not plans["forward"]["grad"]:  # a training step has taken its own gradients, and has none left to take
+            plans["training"] = {"calls": 0, "problem": f"{problem}; --no-gradients leaves this out"}
     return plans

@@ -1,0 +1,207 @@
+"""Runs a scenario, which is a user's function that takes `compile`, and notes each call of what it has compiled."""
+
+import contextlib
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+from fuzzer.targets.child.current import PROGRAM
+from fuzzer.targets.frameworks.torch.runtime.loader import (
+    by_parameter,
+    fresh_scenario,
+    seed_generators,
+    without_nested_tensors,
+)
+from fuzzer.targets.frameworks.torch.runtime.realigning import WhereValuesMayDiffer
+from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs
+from fuzzer.targets.frameworks.torch.runtime.state import held_by, owners_in, uncompiled
+from fuzzer.targets.models.runtime.observation import leaves
+from fuzzer.targets.models.runtime.source import SOURCE
+
+
+class Stop(BaseException):
+    """Ends a run that has left eager's path. A scenario's own `except Exception` does not catch it."""
+
+
+class CompiledModule(torch.nn.Module):
+    """What `compile` gives for a module. Like the result of torch.compile, it holds that module as `_orig_mod`."""
+
+    def __init__(self, module: torch.nn.Module, forward: Callable[..., Any]) -> None:
+        super().__init__()
+        self.training = module.training
+        self.forward = forward
+        self._orig_mod = module
+
+    def __getattr__(self, name: str) -> Any:
+        module = vars(self).get("_modules", {}).get("_orig_mod")
+        if module is None:
+            raise AttributeError(name)
+        return module if name == "_orig_mod" else getattr(module, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_orig_mod" in self._modules and name not in vars(self):
+            setattr(self._orig_mod, name, value)
+        else:
+            super().__setattr__(name, value)
+
+
+def scenario_variables() -> dict[str, Any]:
+    """Gives the local variables of the functions of the user's file that are running, the outermost first."""
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_filename == SOURCE["path"]]
+    variables: dict[str, Any] = {}
+    for frame in reversed(frames):
+        variables.update((name, value) for name, value in frame.f_locals.items() if name not in variables)
+    return variables
+
+
+def is_owner(value: Any) -> bool:
+    """Of the scenario's local tensors, those that get gradients are watched in every call."""
+    return not torch.is_tensor(value) or (value.requires_grad and value.is_leaf)
+
+
+class Scenario(Recorder):
+    """One run of a scenario.
+
+    The plan has `raising`, the numbers of the calls in which eager raises, and `finishes`, which says whether the
+    scenario reaches its end in eager. While the survey finds those out, `raising` is None.
+    """
+
+    def __init__(self, plan: dict[str, Any], compiled: Callable[..., Any]) -> None:
+        super().__init__(plan)
+        self.compiled = compiled
+        self.names: list[str] = []  # of the function in each call so far
+        self.calls: list[str] = []  # such as "call 2 of decode"
+        self.function: Any = None  # of the latest call
+        self.arguments: dict[str, Any] = {}
+        self.errors: dict[int, Exception] = {}  # by call
+        self.start = 0  # a digest of the weights and inputs of the first call
+        self.has_ended_early = False
+        self.devices: set[str] = set()  # of the tensors that the calls returned and used
+
+    def inputs(self) -> dict[str, Any]:
+        """A module among the arguments counts as an owner."""
+        named = [
+            pair for pair in self.arguments.items() if not isinstance(pair[1], (torch.nn.Module, torch.optim.Optimizer))
+        ]
+        return dict(pair for name, value in named for pair in leaves(name, value, torch.is_tensor))
+
+    def compile(self, function: Any = None, **keywords: Any) -> Any:
+        """This is what the scenario is given. It takes what torch.compile takes."""
+        if function is None:
+            return functools.partial(self.compile, **keywords)
+        if keywords.get("disable"):
+            return function
+        function = uncompiled(function)
+        compiled = self.compiled(function, **keywords)
+        self.find_owners(function)
+
+        def observed(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_dynamo_compiling() or self.running:  # it is called by other compiled code
+                return compiled(*args, **kwargs)
+            return self.call(function, compiled, args, kwargs)
+
+        if isinstance(function, torch.nn.Module):
+            return CompiledModule(function, observed)
+        return functools.wraps(function, updated=())(observed)
+
+    def find_owners(self, function: Any) -> None:
+        """The scenario's own names come first. It may also train what no compiled function holds, such as a head."""
+        variables = [*scenario_variables().items(), *self.arguments.items()]
+        found = [pair for name, value in variables for pair in owners_in(name, value) if is_owner(pair[1])]
+        found += held_by(function).items()
+        self.owners = {}
+        met = set()
+        for name, owner in found:
+            if id(owner) not in met or not is_owner(owner):
+                met.add(id(owner))
+                self.owners[name + "'" * (name in self.owners)] = owner
+        without_nested_tensors(self.modules().values())
+        if SOURCE.get("kind") == "wide":  # autograd gives a tensor only a gradient of its own dtype
+            with _disable_current_modes():
+                for x in self.trainable().values():
+                    if x.is_floating_point() and x.dtype != torch.float64:
+                        x.data = x.data.double()
+                        x.grad = None if x.grad is None else x.grad.double()
+
+    def begin_call(self, function: Any, args: Any, kwargs: Any) -> None:
+        self.number, self.function = len(self.calls), function
+        self.arguments = by_parameter(function, (args, kwargs))
+        self.find_owners(function)
+        own_name = getattr(function, "__name__", type(function).__name__)
+        self.names.append(next((name for name, owner in self.owners.items() if owner is function), own_name))
+        self.calls.append(f"call {self.names.count(self.names[-1])} of {self.names[-1]}")
+        if SOURCE["task"] == "mode":  # a run that crashes sends no answer
+            with open(os.path.join(SOURCE["scratch"], "latest"), "w", encoding="utf-8") as file:
+                file.write(str(self.number))
+
+    def call(self, function: Any, compiled: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        self.begin_call(function, args, kwargs)
+        raising, key, before = self.plan["raising"], f"{self.number} call the outcome", self.digests()
+        if self.number == 0:
+            self.start = self.start_of(before)
+        try:
+            returned = self.call_once(compiled, args, kwargs)
+        except Exception as error:
+            self.errors[self.number] = error
+            self.seen.facts[key] = "raises"
+            if raising is None or self.number in raising:
+                raise
+            raise Stop from error
+        self.seen.facts[key] = "returns"
+        if self.number in (raising or ()):
+            raise Stop
+        outputs = named_outputs(returned)
+        self.note_outputs(outputs, grad=True)
+        self.note_state(before)
+        self.devices.update(
+            x.device.type for x in (*dict(outputs).values(), *self.state().values()) if torch.is_tensor(x)
+        )
+        self.realign(outputs)
+        if self.plan["draws"]:
+            self.realigner.realign_generator(f"{self.number} generator")
+        return returned
+
+    def note_gradients(self) -> None:
+        if not self.calls:  # nothing compiled has run yet, so they are eager's
+            return
+        if not self.running:
+            self.find_owners(self.function)
+        super().note_gradients()
+
+    def play(self) -> None:
+        """Raises what the scenario raises, unless that came from a compiled call and ends the scenario in eager too."""
+        with _disable_current_modes():
+            scenario = fresh_scenario()
+        seed_generators()
+        confined = WhereValuesMayDiffer(self.realigner.differing, lambda: bool(self.running))
+        is_watched = torch._C._len_torch_dispatch_stack() and SOURCE["task"] != "mode"
+        try:
+            with confined if is_watched else contextlib.nullcontext(), self.following_backward_passes():
+                returned = scenario(self.compile)
+        except Stop as stop:
+            if stop.__cause__:
+                raise stop.__cause__ from stop.__cause__.__cause__
+        except Exception as error:
+            if error is not self.errors.get(self.number) or self.plan["finishes"]:
+                raise
+            why = f"eager raises {type(error).__name__} there, and the scenario does not catch it"
+            self.seen.unchecked[f"{self.number} call the rest of the scenario"] = why
+            self.has_ended_early = True
+        else:
+            self.number = 0
+            self.note_outputs(named_outputs(returned, "result"), grad=False, kind="result")
+
+    def observed(self) -> list[torch.Tensor]:
+        self.play()
+        if self.devices and PROGRAM.DEVICE not in self.devices:
+            self.remarks["undefined"] = (
+                f"the scenario has no tensor on {PROGRAM.DEVICE}, so move its model and inputs there"
+            )
+        errors = {number: f"{type(error).__name__}: {error}" for number, error in self.errors.items()}
+        return self.handed_over(self.start, calls=self.calls, errors=errors)

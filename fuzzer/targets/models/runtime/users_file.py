@@ -1,0 +1,42 @@
+"""Imports the user's Python file as their own shell would, so that its package, neighbours and relative paths work."""
+
+import importlib.util
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from fuzzer.targets.models.runtime.problems import Problem, explained
+from fuzzer.targets.models.runtime.source import SOURCE
+
+
+def root_of(file: Path) -> Path:
+    """Gives the folder that the file's top package is in. That is the file's own folder if it is in no package."""
+    root = file.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root = root.parent
+    # A package need not have an __init__.py. Then only a relative import shows that the file is in one.
+    dots = re.findall(rb"^\s*from\s+(\.+)", file.read_bytes(), re.MULTILINE)
+    depth = max(map(len, dots), default=0)
+    if depth > len(file.parent.relative_to(root).parts):
+        return file.parents[min(depth, len(file.parents) - 1)]
+    return root
+
+
+def imported_function() -> Any:
+    """Runs the file, as `python -m` would but under another name, and gives the function that the user named."""
+    file = Path(os.path.normpath(SOURCE["path"]))
+    root = root_of(file)
+    os.chdir(SOURCE["folder"])
+    sys.path[:] = dict.fromkeys([str(root), SOURCE["folder"], *SOURCE["python_path"], *sys.path, str(file.parent)])
+    sys.dont_write_bytecode = True
+    package = ".".join(file.parent.relative_to(root).parts)
+    name = f"{package}.users_model" if package else "users_model"
+    spec: Any = importlib.util.spec_from_file_location(name, SOURCE["path"])
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with explained("importing it raises"):
+        spec.loader.exec_module(module)
+    if not callable(function := getattr(module, SOURCE["function"], None)):
+        raise Problem(f"the file has no function {SOURCE['function']}")
+    return function

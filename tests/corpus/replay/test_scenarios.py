@@ -1,0 +1,136 @@
+"""Scenarios: a user's function that takes `compile`, and makes its own calls."""
+
+from dataclasses import replace
+from functools import cache
+from unittest import mock
+
+import pytest
+
+from corpus.replay.models import model_results
+from fuzzer.errors import InputError
+from fuzzer.targets.models.importing import load_model
+from fuzzer.targets.models.model import ModelInputs, model_file
+from fuzzer.targets.models.running import Original
+from fuzzer.targets.target import Installed, find_mode
+from oracles.original import OriginalCheck
+from tests.support.helpers import ROOT
+
+pytestmark = pytest.mark.frameworks
+SCENARIOS = ROOT / "tests" / "support" / "torch_scenarios.py"
+
+
+@pytest.fixture(scope="module")
+def examiner(examiner_of):
+    examiner = examiner_of("torch:aot_eager")
+    examiner.session.start(find_mode(examiner.framework, "aot_eager"))  # so that each runner has Dynamo imported
+    return examiner
+
+
+def loaded(examiner, name, path=SCENARIOS):
+    return load_model(examiner.session, model_file(f"{path}:{name}", ModelInputs()))
+
+
+@pytest.fixture(scope="module")
+def judged(examiner):
+    """Gives the verdict on a scenario with a planted fault. The tests of one scenario share its reference."""
+
+    @cache
+    def check_of(name):
+        model = loaded(examiner, name)
+        return OriginalCheck(Original(examiner.session, model, model.forward), examiner.baseline)
+
+    def judged(name, fault):
+        build = f"import os\nos.environ['PLANTED_FAULT'] = {fault!r}\nreturn model"
+        return check_of(name).judge(replace(find_mode(examiner.framework, "aot_eager"), build=build))
+
+    return judged
+
+
+def result_of(examiner, name, mode="aot_eager"):
+    with mock.patch.object(Installed, "modes", [find_mode(examiner.framework, mode)]):
+        [result] = model_results(examiner, loaded(examiner, name), print, gradients=False)
+    return result
+
+
+@pytest.mark.parametrize("name", ["training", "whole_steps", "training_step", "decoding"])
+def test_rounding_that_would_grow_over_the_steps_passes_sharply(judged, name):
+    judgement, resolution = judged(name, "rounding")
+    assert judgement.passed, judgement.unchecked or judgement.detail
+    assert resolution < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "verdict", "text"),
+    [
+        ("training", "late_output", "wrong-value", "] in call 4 of model is "),
+        ("training", "late_gradient", "wrong-gradient", "] for call 4 of model is "),
+        ("whole_steps", "late_step", "wrong-value", "] in call 4 of step is "),
+        ("decoding", "lost_write", "wrong-value", "] in call 31 of decode is 0.0"),
+        ("decoding", "alias", "wrong-value", "states[39, "),
+        ("decoding", "text", "wrong-value", "text that the scenario returns is 'other', but in eager it is 'done'"),
+        ("catching", "no_error", "wrong-value", "call 2 of looked_up returns a value, but eager raises IndexError"),
+        ("not_catching", "no_error", "wrong-value", "call 1 of looked_up returns a value, but eager raises"),
+        ("swallowing", "error", "error", "ValueError: planted"),
+    ],
+)
+def test_a_fault_is_found_and_named_by_its_call(judged, name, fault, verdict, text):
+    judgement, _ = judged(name, fault)
+    assert (judgement.verdict, text in judgement.detail) == (verdict, True), judgement.detail
+
+
+def test_an_error_that_eager_raises_too_passes_only_if_the_scenario_goes_on(judged):
+    assert judged("catching", "none")[0].passed
+    [unchecked] = judged("not_catching", "none")[0].unchecked
+    assert unchecked.why == "eager raises IndexError there, and the scenario does not catch it"
+
+
+def test_dropout_is_seeded(examiner):
+    assert result_of(examiner, "with_dropout").judgement.passed
+
+
+def test_other_draws_are_neither_a_pass_nor_a_finding_and_hide_no_fault(judged):
+    judgement, _ = judged("with_dropout", "unused_draw")
+    assert (judgement.verdict, "draws other random numbers" in judgement.detail) == ("inconclusive", True), judgement
+    assert judged("with_dropout", "scale")[0].verdict == "wrong-value"
+
+
+def test_a_failure_is_narrowed_to_its_call_and_stage(examiner):
+    result = result_of(examiner, "stale_guard")
+    assert str(result.first_fault) == "it first goes wrong in call 2 of <lambda>, in Dynamo"
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "why"),
+    [
+        ("past_the_recompile_limit", "aot_eager", "Dynamo reached its recompile_limit of 1"),
+        ("never_compiling", "aot_eager", "never calls anything that it has passed to its `compile`"),
+        ("never_compiling", "eager", "never calls anything"),
+    ],
+)
+def test_code_that_ran_eagerly_is_no_pass(examiner, name, mode, why):
+    judgement = result_of(examiner, name, mode).judgement
+    assert (judgement.is_finding, why in judgement.unchecked[0].why) == (False, True), judgement
+
+
+def test_a_scenario_with_an_error_of_its_own_is_refused_with_its_line(examiner):
+    with pytest.raises(InputError, match=r"broken\(compile\) raises in eager \(line \d+\): RuntimeError"):
+        loaded(examiner, "broken")
+
+
+@pytest.mark.parametrize("marker", ["__init__.py", "README"])
+def test_a_model_in_a_package_finds_its_siblings_and_the_python_path(examiner, tmp_path, monkeypatch, marker):
+    files = {
+        f"project/{marker}": "",
+        f"project/nets/{marker}": "",
+        "project/sizes.py": "WIDTH = 3",
+        "project/nets/layers.py": "from torch.nn import Tanh",
+        "elsewhere/data_of_project.py": "from torch import ones",
+        "project/nets/case.py": "from data_of_project import ones\nfrom project.nets.layers import Tanh\n"
+        "from ..sizes import WIDTH\ndef case(): return Tanh(), ones(WIDTH)",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "elsewhere"))
+    model = loaded(examiner, "case", tmp_path / "project/nets/case.py")
+    assert (model.forward.calls, model.imported) == (3, None)
