@@ -75,14 +75,14 @@ class Journal:
     def private_words(self) -> list[str]:
         return private_words_in(self.settings.model_dump())
 
-    def write(self, corpus: Corpus, progress: Progress, state: str, reason: str = "") -> None:
-        """Checks in. The settings that are private go to the user's own cache, and not into the corpus."""
+    def checkpoint(self, progress: Progress, state: str, reason: str = "") -> Checkpoint:
+        """Gives this run's row. The settings that are private go to the user's own cache, and not into the row."""
         settings, private = split_settings(self.settings.model_dump_json())
         seal = _seal(settings + private)
         if private and seal and not os.path.exists(private_path(f"{seal}.json")):
             with suppress(OSError):  # --resume then asks for those settings again
                 keep_privately(f"{seal}.json", private.encode())
-        checkpoint = Checkpoint(
+        return Checkpoint(
             campaign=self.campaign,
             run=self.run,
             settings=settings,
@@ -96,7 +96,6 @@ class Journal:
             job=self.job,
             reason=shareable_message(reason, self.private_words) if reason else "",
         )
-        corpus.check_in(checkpoint, self.stem)
 
     def tested(self, progress: Progress) -> list[Tested]:
         """What this run has tested so far, on each target."""
@@ -119,7 +118,7 @@ class Journal:
             unsupported=[{"what": what, "count": count} for (its, what), count in unsupported if its == label],
             files=account.file_rows(),
             changes=account.change_rows(),
-            history=account.history,
+            history=list(account.history),
             checked=progress.checked[label].count,
             doubts=[reason for its, reason in progress.doubts if its == label],
         )

@@ -29,6 +29,7 @@ class Writer:
         self._passing: list[Passing] = []
         self._seeds: list[Seed] = []
         self._sampled: Counter[tuple[str, str]] = Counter()
+        self._undeleted = ""  # why the first file that was joined could not be deleted
         self._written_at = self._checked_in_at = time.monotonic()
 
     def store(self, finding: Finding) -> bool:
@@ -60,16 +61,15 @@ class Writer:
         if now - self._checked_in_at > CHECKPOINT_SECONDS:
             self.check_in("running" if self._progress.started else "starting")
             self._note_history()
-            self._outbox.send(self._tidy, "tidy")
+            self._tidy()
             self._checked_in_at = time.monotonic()
 
     def check_in(self, state: str, reason: str = "") -> None:
         journal, progress = self._journal, self._progress
-        self._outbox.send(self._write_workers, "workers")
-        self._outbox.send(lambda corpus: journal.write(corpus, progress, state, reason), "checkpoint")
-
-    def _write_workers(self, corpus: Corpus) -> None:
-        corpus.note_workers(self._progress.roster.rows(self._journal.campaign, self._journal.run), self._journal.stem)
+        workers = progress.roster.rows(journal.campaign, journal.run)
+        checkpoint = journal.checkpoint(progress, state, reason)
+        self._outbox.send(lambda corpus: corpus.note_workers(workers, journal.stem), "workers")
+        self._outbox.send(lambda corpus: corpus.check_in(checkpoint, journal.stem), "checkpoint")
 
     def close(self, state: str, reason: str = "") -> None:
         self._progress.ended = time.monotonic()
@@ -78,11 +78,15 @@ class Writer:
         self.check_in(state, reason)
         self._outbox.drain(is_stopped=lambda: state != "finished" or self._progress.interrupted)
 
-    def _tidy(self, corpus: Corpus) -> None:
-        was_clean = not corpus.undeleted
-        corpus.tidy()
-        if was_clean and (causes := list(corpus.undeleted.values())):
-            log.warning(f"{causes[0]}. No row is lost, and the campaign goes on; `misfuse compact` tries again.")
+    def _tidy(self) -> None:
+        def tidy(corpus: Corpus) -> None:
+            corpus.tidy()
+            self._undeleted = self._undeleted or next(iter(corpus.undeleted.values()), "")
+
+        self._outbox.send(tidy, "tidy")
+        # The outbox's thread must not log, since that reaches the coordinator. The log drops a warning that repeats.
+        if self._undeleted:
+            log.warning(f"{self._undeleted}. No row is lost, and the campaign goes on; `misfuse compact` tries again.")
 
     def _note_history(self) -> None:
         for account in self._progress.accounts.values() if self._progress.started else ():
@@ -95,7 +99,6 @@ class Writer:
         self._outbox.send(lambda corpus: corpus.add_hits(hits, self._journal.campaign, now))
         self._outbox.send(lambda corpus: corpus.add_passing(passing))
         self._outbox.send(lambda corpus: corpus.add_seeds(seeds))
-        self._outbox.send(
-            lambda corpus: corpus.note_tested(self._journal.tested(self._progress), self._journal.stem), "tested"
-        )
+        tested = self._journal.tested(self._progress)
+        self._outbox.send(lambda corpus: corpus.note_tested(tested, self._journal.stem), "tested")
         self._written_at = time.monotonic()

@@ -149,7 +149,7 @@ def test_a_job_is_pending_until_it_fails_with_a_reason_or_its_campaign_checks_in
     shown = misfuse("status", "--campaign", "new", "--corpus", tmp_path)
     assert ("has no campaign to resume" in shown.stdout, "--resume" in shown.stderr) == (True, False)
     journal = Journal(Settings.checked(seed=1, targets=["canary"]), "night", job="old")
-    journal.write(corpus, progress_of(journal, corpus), "stopped")
+    corpus.check_in(journal.checkpoint(progress_of(journal, corpus), "stopped"), journal.stem)
     assert [(row["job"], row["campaign"], row["state"]) for row in status(tmp_path)] == [
         ("new", None, "failed"),
         ("old", "night", "stopped"),

@@ -40,7 +40,7 @@ def checked_in(tmp_path, monkeypatch):
     corpus = Corpus.for_writing(tmp_path / "corpus")
     progress = Progress(BucketIndex(corpus), 10, ())
     progress.accounts["canary@mine"].changes = [ChangedLine("lowering.py", 70, f"return {SECRET}")]
-    journal.write(corpus, progress, "stopped")
+    corpus.check_in(journal.checkpoint(progress, "stopped"), journal.stem)
     corpus.note_tested(journal.tested(progress), journal.stem)
     return corpus, journal
 

@@ -2,6 +2,7 @@
 
 import errno
 import shlex
+import threading
 from dataclasses import asdict, replace
 from random import Random
 
@@ -101,6 +102,30 @@ def test_rows_wait_for_a_corpus_that_does_not_answer(outage, cache, tmp_path):
     assert [finding.stage for finding in Corpus(tmp_path).findings()] == ["confirmed", "shrunk"]
     assert any("retried for 30 minutes" in notice for notice in progress.notices)
     assert not list(cache.glob("unsent/*"))
+
+
+def test_a_campaign_goes_on_while_a_write_hangs_and_keeps_its_findings_on_disk(outage, cache, tmp_path, monkeypatch):
+    def add_when_answered(corpus, finding, add=Corpus.add):
+        if corpus.location == str(tmp_path):
+            assert answered.wait(90), "the campaign has waited for this write"
+        add(corpus, finding)
+
+    def store_and_look(writer, finding, store=Writer.store):
+        is_new = store(writer, finding)
+        if finding.stage == "shrunk" and not answered.is_set():
+            on_disk.extend(row.stage for row in Corpus(next(cache.glob("unsent/*"))).findings([finding.id]))
+            answered.set()
+        return is_new
+
+    answered, on_disk = threading.Event(), []
+    outage(0)
+    monkeypatch.setattr(Corpus, "add", add_when_answered)
+    monkeypatch.setattr(Writer, "store", store_and_look)
+    monkeypatch.setattr("cluster.outbox._UNANSWERED_SECONDS", 0.1)
+    progress = campaign_without_ray(tmp_path, "canary:error", seed=1, focus=["concat"], graphs=8)
+    assert on_disk == [finding.stage for finding in Corpus(tmp_path).findings()] == ["confirmed", "shrunk"]
+    assert any("has not answered" in notice for notice in progress.notices)
+    assert (Corpus(tmp_path).checkpoints()[-1].state, list(cache.glob("unsent/*"))) == ("finished", [])
 
 
 @pytest.mark.parametrize("ending", ["patience", "stop"])
