@@ -14,9 +14,11 @@ from fuzzer.targets.native.shadows import PlainRun, ShadowKind, ShadowRuns
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 from oracles.judge import judge, resolution
+from oracles.layers.check import Checked, LayerCheck, verdict_on
+from oracles.native.quick import quick_resolution
 from oracles.native.shadowed import ShadowReference
 from oracles.reference import Observed
-from oracles.verdicts import FAILED_TO_RUN, Compared, Judgement, Place, Unchecked
+from oracles.verdicts import FAILED_TO_RUN, OK, Compared, Judgement, Place, Unchecked
 
 # One set of shadow runs sends back at most this many values. More of them take more runs, and no more memory.
 _GROUP_VALUES = 2**26
@@ -28,8 +30,6 @@ _OTHER_DRAWS = (
     " No difference is left where every draw is made to give the same numbers"
 )
 _NOT_COMPILED = "nothing was compiled: the compiler is turned off for this model, or finds no op in it to compile"
-# A verdict, and about the least relative error that would not have passed.
-Checked = tuple[Judgement, float | None]
 Index = tuple[slice | EllipsisType, ...]
 
 
@@ -154,6 +154,10 @@ class OriginalCheck:
         return _Shadows(self._original, self._baseline, self.plain.tensors)
 
     @cached_property
+    def layers(self) -> LayerCheck:
+        return LayerCheck(self._original, self._baseline, self.plain, self._shadows.keys, self._label)
+
+    @cached_property
     def _of_baseline(self) -> Checked:
         """The baseline's ordinary run, in a process of its own, is the control for every other mode."""
         judgement, sharpness = self._of_run(self._original.in_mode(self._baseline, self._shadows.keys))
@@ -170,6 +174,9 @@ class OriginalCheck:
         if seen.outcome.status == "ran" and self._of_baseline[0].verdict == "undefined":
             return self._of_baseline
         judgement, sharpness = self._of_run(seen)
+        seen = replace(seen, outcome=replace(seen.outcome, calls=[]), tensors={})  # frees their memory
+        if not (seen.ran_eagerly or seen.gave_up):
+            judgement, sharpness = self.layers.with_modules((judgement, sharpness), mode, backend)
         if not judgement.is_finding:
             if seen.ran_eagerly:
                 return Judgement("inconclusive", _NOT_COMPILED), None
@@ -272,28 +279,33 @@ class OriginalCheck:
     def of_tensors(self, tensors: Mapping[Key, Array], left_out: Sequence[Unchecked] = ()) -> Checked:
         """Judges each of these tensors that the plain run has too, and stops at the first that is wrong."""
         unchecked, compared = {one.what: one for one in left_out}, list[Compared]()
+        by_distance = self.layers.of_whole(tensors)
         for key in filter(tensors.__contains__, self._shadows.keys):
-            verdict, resolutions = "ok", []
-            for judgement, sharpness in self._of_tensor(key, tensors[key]):
+            verdict, resolutions, remark = "ok", [], ""
+            for judgement, sharpness in (
+                [by_distance[key]] if key in by_distance else self._of_tensor(key, tensors[key])
+            ):
+                remark = judgement.compared[0].remark if judgement.compared else ""
                 if judgement.is_finding:
-                    compared.append(Compared(self._label(key), _kind_of(key), judgement.verdict))
+                    compared.append(Compared(self._label(key), _kind_of(key), judgement.verdict, None, remark))
                     return replace(judgement, place=_place_of(key), compared=tuple(compared)), sharpness
                 if not judgement.passed:
                     verdict = "inconclusive"
-                    unchecked[self._label(key)] = Unchecked(self._label(key), judgement.unchecked[0].why)
+                    unchecked[self._label(key)] = replace(judgement.unchecked[0], what=self._label(key))
                 if sharpness is not None:
                     resolutions.append(sharpness)
-            compared.append(Compared(self._label(key), _kind_of(key), verdict, max(resolutions, default=None)))
-        sharpness = max((one.resolution for one in compared if one.resolution is not None), default=None)
+            compared.append(Compared(self._label(key), _kind_of(key), verdict, max(resolutions, default=None), remark))
         if not (self.plain.tensors or self.plain.facts):
             return Judgement("undefined", "it returns nothing and changes nothing"), None
-        if not unchecked:
-            return Judgement("ok", compared=tuple(compared)), sharpness
-        detail = "no result was found to be wrong, but not all of them could be checked"
-        left_out = tuple(unchecked.values())
-        return Judgement("inconclusive", detail, unchecked=left_out, compared=tuple(compared)), sharpness
+        return verdict_on(compared, list(unchecked.values()))
 
     def _of_tensor(self, key: Key, actual: Array) -> Iterator[Checked]:
+        def noisy_runs(seeds: range) -> list[Array]:
+            return [array for [array] in self._shadows.of(key, "noisy", seeds).runs]
+
+        if (sharpness := quick_resolution(self.plain.tensors[key], actual, noisy_runs)) is not None:
+            yield OK, sharpness
+            return
         is_same_shape = actual.shape == self.plain.tensors[key].shape
         for index in _slices(actual.shape if is_same_shape else ()):
             reference = ShadowReference(_RunsOfOne(key, index, self.plain, self._shadows), self._name)

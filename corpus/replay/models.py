@@ -191,6 +191,8 @@ class _ModelCheck:
         own = result.judgement
         if not (own.is_finding or own.verdict == "undefined") or own.verdict == "hang" or self._plan.is_scenario:
             return result
+        if own.is_finding and self._check_for(result.mode).layers.is_found_by_taps(result.mode):
+            return result
         in_graph = self._failure_of_graph(result)
         if in_graph is None:
             if not own.is_finding:
@@ -222,13 +224,20 @@ class _ModelCheck:
             self._shortest = self._again(result.in_graph) or self._narrowed(result.in_graph)
             fault = last_op(self._model, self._shortest.baseline_run.graph)
         elif result.judgement.verdict != "hang":
-            fault = replace(fault, stage=self._stage_of(result))
+            fault = replace(fault, origin=Origin(self._module_of(result)), stage=self._stage_of(result))
         calls = self._check_for(result.mode).plain.calls if self._plan.is_scenario else ()
         if (place := result.judgement.place) and place.call < len(calls):
             fault = replace(fault, when=calls[place.call])
         if fault == FirstFault():
             return result
         return replace(result, judgement=_with_remark(result.judgement, str(fault)), first_fault=fault)
+
+    def _module_of(self, failure: ModelResult) -> str:
+        """Names the module in which a wrong value starts. It is empty if that is not known, or is the model itself."""
+        if failure.judgement.verdict not in ("wrong-value", "wrong-gradient", "nonfinite"):
+            return ""
+        self._notify("Looking for the module that goes wrong.")
+        return self._check_for(failure.mode).layers.wrong_module(failure.mode) or ""
 
     def _stage_of(self, failure: ModelResult) -> str:
         """Names the first stage of the compiler with which the user's code fails in the same way and the same call."""

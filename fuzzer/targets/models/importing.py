@@ -34,7 +34,7 @@ LIMITS = {
     "weights": 2**28,
     "tensor": MAX_ELEMENTS_IN_MODEL,
     "all": MAX_TOTAL_ELEMENTS_IN_MODEL,
-    "observed": 2**27,  # what one check compares: the outputs, the gradients, and all that is written
+    "observed": 2**28,  # what one check compares: the outputs, the gradients, and all that is written
 }
 
 

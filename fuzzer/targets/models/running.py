@@ -3,6 +3,7 @@
 A framework's `runtime/original.py` defines `mode_run()` and `starting_values()`, and points its shadows at the model.
 """
 
+import copy
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -25,7 +26,8 @@ class Key:
 
     call: int
     # "output", "gradient", "argument", "buffer", "parameter" or "attribute". A scenario also has "call", which says
-    # whether a call raised, and "result", which is what the scenario returns and so belongs to no call.
+    # whether a call raised, and "result", which is what the scenario returns and so belongs to no call. A run with taps
+    # also has "tap" and "gradient_tap", which are values between two modules.
     kind: str
     name: str  # the user's, such as "logits" or "fc.weight.grad"
 
@@ -55,6 +57,7 @@ class Seen:
     draws: Sequence[str] = ()  # the steps that drew random numbers, such as "0 call" and "0 backward"
     calls: Sequence[str] = ()  # of a scenario: a name for each, such as "call 2 of decode"
     errors: Mapping[int, str] = field(default_factory=dict)  # of a scenario: what each call raised, if it did
+    modules: Sequence[str] = ()  # the names of the modules that the calls may use
     last_call: int | None = None  # of a scenario that failed to run: the latest call that it had started
 
 
@@ -71,6 +74,13 @@ class Original:
         # The plain run leaves its values here, for the later runs to realign themselves with.
         self._scratch = Scratch("model-")
         weakref.finalize(self, self._scratch.remove)
+        self._settings: Mapping[str, Any] = {}
+
+    def with_settings(self, **settings: Any) -> "Original":
+        """Gives one whose runs also have these in their SOURCE. It shares the scratch folder, so keep this one too."""
+        other = copy.copy(self)
+        other._settings = {**self._settings, **settings}
+        return other
 
     def in_mode(self, mode: Mode, wanted: Sequence[Key], backend: str = "") -> Seen:
         """`backend` takes the place of the mode's own, to try only the first stages of its compiler."""
@@ -92,7 +102,14 @@ class Original:
 
     def _run(self, mode: Mode, task: str, wanted: Sequence[Key] | None, **more: Any) -> Outcome:
         keys = None if wanted is None else [key.text for key in wanted]
-        settings = {"task": task, "wanted": keys, "plan": asdict(self.plan), "on_tensors": False, **more}
+        settings = {
+            "task": task,
+            "wanted": keys,
+            "plan": asdict(self.plan),
+            "on_tensors": False,
+            **self._settings,
+            **more,
+        }
         settings["scratch"] = str(self._scratch.path)
         # original.py is imported as the program loads, since it must replace `model` before the mode compiles that.
         source = f"{source_for(self.model.file, settings)}original = {own_module(self.session, 'original')}"
@@ -129,4 +146,5 @@ def _seen_in(outcome: Outcome) -> Seen:
         answer.get("draws", ()),
         answer.get("calls", ()),
         {int(number): " ".join(text.split())[:300] for number, text in answer.get("errors", {}).items()},
+        answer.get("modules", ()),
     )

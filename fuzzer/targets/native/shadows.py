@@ -10,8 +10,12 @@ from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import Session
 
 # noisy: every op that rounds gets noise. decomposed: it also gets the noise of the steps that it is made of.
-# wide: floats and integers have 64 bits. The other two put a finite number in place of each NaN or infinity.
-ShadowKind = Literal["noisy", "decomposed", "wide", "without_nans", "without_infinities"]
+# wide: floats and integers have 64 bits. The next two put a finite number in place of each NaN or infinity.
+# The last three serve a user's PyTorch program. eager: nothing is changed. float32: half types are not rounded between
+# ops. unquantized: nor are activations rounded to the levels of an 8-bit type.
+ShadowKind = Literal[
+    "noisy", "decomposed", "wide", "without_nans", "without_infinities", "eager", "float32", "unquantized"
+]
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class PlainRun:
     is_fatal: bool = False  # whether that failure was a crash or a hang
     meets_nonfinite: bool = False  # whether any op saw a NaN or an infinity
     meets_nan: bool = False
+    meets_half: bool = False  # whether any op made a tensor of a half type
+    quantizes: bool = False  # whether any op rounded floats to the levels of an 8-bit type
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ def run(original: Any, shadows: Any) -> list[Any]:
     if SOURCE["task"] == "mode":
         return [original.mode_run()]
     arguments, sources = original.starting_values()
+    if SOURCE.get("each_run"):
+        return list(shadows.shadow_runs(arguments, SOURCE["seeds"], sources, [], SOURCE["kind"]))
     if SOURCE["task"] == "shadows":
         return extremes_of_shadows(shadows, arguments, sources)
     try:

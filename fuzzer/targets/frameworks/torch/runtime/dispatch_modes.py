@@ -33,12 +33,12 @@ from fuzzer.targets.frameworks.torch.runtime.undefined import (
     writes_twice,
     written_by,
 )
+from fuzzer.targets.frameworks.torch.runtime.unrounded import HALF_TYPES, quantizes
 from fuzzer.targets.native.runtime.noise import (
     NOISE_IN_EPS,
     Noise,
 )
 
-HALF_TYPES = (torch.float16, torch.bfloat16)
 # Signed overflow has no defined result, and shows as a difference from the run in int64.
 WIDER = {
     **dict.fromkeys((*HALF_TYPES, torch.float32), torch.float64),
@@ -140,7 +140,12 @@ class Watched(Contiguous):
         if op.is_view and any(map(self.is_in_overlap, operands[:1])):
             self.views_of_overlap.update(dict.fromkeys(tensors_in(result), True))
         if "empty" not in op.name():
-            self.note_nonfinite(made_by(op, args, kwargs, result))
+            made = made_by(op, args, kwargs, result)
+            self.note_nonfinite(made)
+            if any(tensor.dtype in HALF_TYPES for tensor in made):
+                self.remarks["meets_half"] = True
+            if quantizes(op, args, result):
+                self.remarks["quantizes"] = True
         elif has_memory(result):  # so that it differs from a run on filled memory, whatever was there before
             result.untyped_storage().fill_(0)
         if state and state != random_state() and not self.is_seeded:

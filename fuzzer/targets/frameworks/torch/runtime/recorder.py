@@ -16,6 +16,7 @@ from fuzzer.targets.frameworks.torch.runtime import draws
 from fuzzer.targets.frameworks.torch.runtime.loader import dtype_of
 from fuzzer.targets.frameworks.torch.runtime.realigning import Realigner, with_step_sizes_as_tensors
 from fuzzer.targets.frameworks.torch.runtime.state import attributes_of, optimizer_state
+from fuzzer.targets.frameworks.torch.runtime.taps import Taps
 from fuzzer.targets.models.runtime.observation import ANSWER, PLAIN_VALUES, Observation, is_number, leaves
 from fuzzer.targets.models.runtime.source import SOURCE
 
@@ -85,6 +86,7 @@ class Recorder:
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan, self.seen, self.realigner = plan, Observation(), Realigner()
+        self.taps = Taps()
         self.is_shadow = SOURCE["task"] == "shadows"
         self.number = 0  # of the latest call
         self.owners: dict[str, Any] = {}  # the modules, optimizers and tensors that it may use, by name
@@ -156,6 +158,7 @@ class Recorder:
             self.remarks["undefined"] = "it draws random numbers from Python's or NumPy's generator"
 
     def call_once(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        self.taps.before_call(self.number, self.modules())
         with self.step("call"):
             return function(*args, **kwargs)
 
@@ -242,5 +245,7 @@ class Recorder:
 
     def handed_over(self, start: int, **more: Any) -> list[torch.Tensor]:
         self.realigner.record(self.seen.tensors)
+        self.seen.tensors.update(self.taps.noted())
+        ANSWER["modules"] = list(self.taps.modules)
         starts = [*ANSWER.get("starts", []), start]  # the plain run loads the model several times
         return self.seen.handed_over(starts=starts, remarks=self.remarks, draws=self.draws, **more)

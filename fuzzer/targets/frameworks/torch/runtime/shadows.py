@@ -17,6 +17,7 @@ from fuzzer.targets.frameworks.torch.runtime.dispatch_modes import (
     Wide,
 )
 from fuzzer.targets.frameworks.torch.runtime.undefined import Invalid
+from fuzzer.targets.frameworks.torch.runtime.unrounded import Unrounded
 from fuzzer.targets.native.runtime.noise import Noise, Refused, disturbances, have_equal_bits, runs_that_end
 
 
@@ -95,6 +96,10 @@ def shadow_runs(
     arguments: list[Any], seeds: range, sources: list[int], numbers: list[int], kind: str = "noisy"
 ) -> list[Any]:
     """`sources` are the places of the arguments that are differentiated, and `numbers` those of Python numbers."""
+    if kind == "eager":
+        return [results_under(contextlib.nullcontext(), fresh_tensors(arguments))]
+    if kind in ("float32", "unquantized"):
+        return [results_under(Unrounded(drops_levels=kind == "unquantized"), fresh_tensors(arguments))]
     if kind == "wide":
         wide = [x.to(dispatch_modes.WIDER.get(x.dtype, x.dtype)) for x in fresh_tensors(arguments)]
         return [results_under(Wide(), wide)]

@@ -1,0 +1,180 @@
+"""How far a tensor is from its value in float32, and whether rounding explains that.
+
+In a half or an 8-bit type, the band of a single element is too wide to show much. But the mean error of many elements
+is steady: two runs that round about as often come out about equally far from float32. So eager's own distance is the
+yardstick. Noisy runs are needed only for a tensor that is further than that. docs/precision.md has the argument.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fuzzer.graph.types import Array, float_format
+from oracles.judge import differs
+from oracles.resolution import BLIND, UNBOUNDED
+from oracles.statistical import MARGIN
+
+# A result passes at once if its mean error is at most this many times eager's.
+AS_NEAR = 2
+# Past this many times eager's, it is clearly further, provided that mean errors are steady.
+CLEARLY_FURTHER = 3
+# Mean errors are steady if those of the noisy runs are within this factor of each other.
+_STEADY = 2
+# A smaller error than this does not come from a narrow type. Eager is then the float32 run, and no yardstick.
+_NARROW_ROUNDING = 2**-12
+# An element is zero in theory if eager's error in it is this many times its value in float32.
+_ZERO_IN_THEORY = 8
+_CHUNK = 2**16
+_SAMPLE = 2**12
+
+
+@dataclass(frozen=True)
+class Distance:
+    """Each element's error counts relative to its own size plus the tensor's usual size, so a mask hides nothing."""
+
+    mean: float  # it is 0.05 if every element is 5% too large
+    worst: float
+
+
+@dataclass(eq=False)
+class Comparison:
+    """One tensor of a compiled run, with eager's and that of the run in float32."""
+
+    actual: Array
+    eager: Array
+    exact: Array
+    noisy: list[Distance] = field(default_factory=list)
+    seeds_tried: int = 0  # a noisy run that raises leaves no distance
+
+    def add_noisy_run(self, array: Array) -> None:
+        if array.shape == self.exact.shape:
+            self.noisy.append(self._distances(array)[0])
+
+    @cached_property
+    def _ours_and_eagers(self) -> list[Distance]:
+        return self._distances(self.actual, self.eager)
+
+    @property
+    def ours(self) -> Distance:
+        return self._ours_and_eagers[0]
+
+    @property
+    def eagers(self) -> Distance:
+        return self._ours_and_eagers[1]
+
+    @property
+    def _eps(self) -> float:
+        return float_format(self.eager.dtype.name).eps
+
+    @property
+    def _yardstick(self) -> float:
+        """Eager's mean error, and that of one more rounding, since the run in float32 is rounded once too."""
+        return self.eagers.mean + self._eps / 4
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether it is further than eager's and the noisy runs so far can explain. More runs may yet explain it."""
+        means = [one.mean for one in self.noisy] or [0]
+        mean_limit = max(AS_NEAR * self._yardstick, *means)
+        if len(means) > MARGIN:
+            mean_limit = max(mean_limit, np.mean(means) + MARGIN * np.nan_to_num(np.std(means)))
+        worst_limit = MARGIN * max(self.eagers.worst, self._eps, *(one.worst for one in self.noisy))
+        return bool(self.ours.mean > mean_limit or self.ours.worst > worst_limit)
+
+    @property
+    def is_clearly_further(self) -> bool:
+        """A tensor of few values is never so, since eager's may be near float32 by luck. The noisy runs show that."""
+        means = [one.mean for one in self.noisy] or [0]
+        is_steady = max(means) <= _STEADY * min(means)
+        return is_steady and self.ours.mean > max(CLEARLY_FURTHER * self._yardstick, _NARROW_ROUNDING)
+
+    @cached_property
+    def open_elements(self) -> int:
+        """How many elements are neither eager's nor float32's, where one of those is a NaN or an infinity."""
+        count = 0
+        for exact, eager, actual in _chunks(self.exact, self.eager, self.actual):
+            if not (is_finite := np.isfinite(exact) & np.isfinite(eager)).all():
+                count += int((~is_finite & differs(actual, eager) & differs(actual, exact)).sum())
+        return count
+
+    @property
+    def resolution(self) -> float:
+        """About the least relative error that would not pass. Where that is blind, agreement still checks a tensor."""
+        least_caught = max(CLEARLY_FURTHER * self._yardstick, self.ours.mean)
+        return least_caught if least_caught <= BLIND else min(least_caught, 2 * self._gap + self._eps, UNBOUNDED)
+
+    @cached_property
+    def _gap(self) -> float:
+        """The mean error against the nearer of eager and float32, without the elements that are zero in theory."""
+        sums = np.zeros(3)
+        for exact, eager, actual in self._finite_chunks(self.actual):
+            has_value = np.abs(eager - exact) <= _ZERO_IN_THEORY * np.abs(exact)
+            weights = has_value / (np.abs(exact) + self._usual_size)
+            sums += [np.sum(weights * np.abs(part)) for part in (exact, actual - eager, actual - exact)]
+        return _ratio(min(sums[1:]), sums[0])
+
+    @cached_property
+    def _usual_size(self) -> float:
+        """The median of a sample. Each value counts once, so that a mask's fill is not taken for the usual size."""
+        sizes = np.zeros(0)
+        for array in (self.exact, self.eager):
+            if not sizes.size:
+                values = array.ravel()
+                sizes = _distinct_sizes(np.random.default_rng(0).choice(values, _SAMPLE))
+                if sizes.size < _SAMPLE // 64:  # such as the gradient of an embedding, which is mostly zeros
+                    sizes = _distinct_sizes(values[values != 0])
+        return max(float(sizes[(sizes.size - 1) // 2]) if sizes.size else 0, float_format(self.eager.dtype.name).tiny)
+
+    def _finite_chunks(self, *arrays: Array) -> Iterator[list[Array]]:
+        """Gives float32's, eager's and then these, without the elements that one of the first two has not finite."""
+        for chunks in _chunks(self.exact, self.eager, *arrays):
+            is_finite = np.isfinite(chunks[0]) & np.isfinite(chunks[1])
+            yield chunks if is_finite.all() else [chunk[is_finite] for chunk in chunks]
+
+    def _distances(self, *arrays: Array) -> list[Distance]:
+        whole, sums, worst = 0.0, np.zeros(len(arrays)), np.zeros(len(arrays))
+        for exact, _, *chunks in self._finite_chunks(*arrays):
+            sizes = np.abs(exact)
+            scales = sizes + self._usual_size
+            whole += float(np.sum(sizes / scales))
+            for at, chunk in enumerate(chunks):
+                errors = np.abs(chunk - exact) / scales
+                sums[at] += errors.sum()
+                worst[at] = np.maximum(worst[at], errors.max(initial=0))
+        sums, worst = np.where(np.isnan(sums), np.inf, sums), np.where(np.isnan(worst), np.inf, worst)
+        return [Distance(_ratio(total, whole), float(most)) for total, most in zip(sums, worst, strict=True)]
+
+    def __str__(self) -> str:
+        """It has no value of the tensor's, so it may be shared."""
+        if np.isinf(self.ours.worst):
+            return "has a NaN or an infinity where eager and float32 have a number"
+        if self.ours.mean <= AS_NEAR * self._yardstick and self.is_wrong:
+            ours, eagers = percent(self.ours.worst), percent(self.eagers.worst)
+            return f"has an element that is {ours} from float32, where eager's worst is {eagers}"
+        if self.eagers.mean > _ZERO_IN_THEORY:
+            return f"is zero in theory, and {self.ours.mean / self.eagers.mean:.2g} times as large as eager's"
+        return f"is {percent(self.ours.mean)} from float32, where eager's is {percent(self.eagers.mean)}"
+
+
+def percent(share: float) -> str:
+    return f"{np.format_float_positional(100 * min(share, UNBOUNDED), 2, fractional=False, trim='-')}%"
+
+
+def _ratio(errors: float, whole: float) -> float:
+    """A tensor of zeros counts as if it had a value too small to matter."""
+    return float(errors / max(whole, 1 / UNBOUNDED))
+
+
+def _distinct_sizes(values: Array) -> Array:
+    sizes = np.unique(np.abs(values.astype(np.float64)))
+    return sizes[np.isfinite(sizes) & (sizes > 0)]
+
+
+def _chunks(*arrays: Array) -> Iterator[list[Array]]:
+    """Gives parts that stay in the CPU's cache, in float32 unless they are wider."""
+    flat: Sequence[Array] = [array.ravel() for array in arrays]
+    dtype = np.float64 if arrays[0].dtype == np.float64 else np.float32
+    for start in range(0, flat[0].size, _CHUNK):
+        yield [array[start : start + _CHUNK].astype(dtype, copy=False) for array in flat]
