@@ -1,0 +1,63 @@
+"""A tensor's distance from float32, beside eager's and those of noisy runs."""
+
+import numpy as np
+import pytest
+
+from oracles.layers.distances import Comparison
+
+EXACT = np.random.default_rng(0).standard_normal(20_000)
+
+
+def rounded(seed, size, exact=EXACT):
+    return (exact + size * np.random.default_rng(seed).standard_normal(exact.shape)).astype(np.float16)
+
+
+def compared(actual, noise=0.015, exact=EXACT):
+    comparison = Comparison(actual, rounded(1, 0.005, exact), exact.astype(np.float16))
+    for seed in range(10, 22):
+        comparison.add_noisy_run(rounded(seed, noise, exact))
+    return comparison
+
+
+def test_as_much_rounding_as_eagers_passes_without_noisy_runs():
+    comparison = Comparison(rounded(2, 0.005), rounded(1, 0.005), EXACT.astype(np.float16))
+    assert not (comparison.is_wrong or comparison.is_clearly_further)
+    assert 0.01 < comparison.resolution < 0.05
+
+
+def test_an_error_of_five_percent_is_wrong_and_reads_as_that():
+    comparison = compared((EXACT * 1.05).astype(np.float16))
+    assert comparison.is_wrong
+    assert str(comparison).startswith("is 5% from float32, where eager's is 0.")
+
+
+@pytest.mark.parametrize("value", [3, np.nan, np.inf])
+def test_one_wrong_element_is_not_lost_in_the_mean(value):
+    actual = rounded(2, 0.005)
+    actual[np.argmin(np.abs(EXACT))] = value
+    with np.errstate(all="ignore"):
+        assert compared(actual).is_wrong
+
+
+def test_a_clearly_further_tensor_is_told_even_if_the_noisy_runs_are_further_still():
+    comparison = compared(rounded(2, 0.025), noise=0.05)
+    assert (comparison.is_wrong, comparison.is_clearly_further) == (False, True)
+
+
+def test_a_single_number_is_not_blamed_for_eagers_luck():
+    exact = np.array(1.0)
+    comparison = compared(np.array(1.012, np.float16), exact=exact)
+    comparison.eager = exact.astype(np.float16)
+    assert not (comparison.is_wrong or comparison.is_clearly_further)
+
+
+def test_a_tensor_that_rounding_swamps_is_too_coarse_unless_it_is_zero_in_theory():
+    assert Comparison(rounded(2, 0.3), rounded(1, 0.3), EXACT.astype(np.float16)).resolution > 0.1
+    zeros = np.zeros(100)
+    assert Comparison(rounded(2, 0.01, zeros), rounded(1, 0.01, zeros), zeros.astype(np.float16)).resolution < 0.1
+
+
+def test_an_element_where_eager_overflows_is_left_open():
+    eager = rounded(1, 0.005)
+    eager[0] = np.inf
+    assert Comparison(rounded(2, 0.1), eager, EXACT.astype(np.float16)).open_elements == 1
