@@ -1,11 +1,14 @@
 """What it costs to check a pretrained model, and to minimize a miscompiled one.
 
-Usage: python benchmarks/own_models.py check PYTHON MODEL.onnx
+Usage: python benchmarks/own_models.py check PYTHON NAME[+gradients]...
+       python benchmarks/own_models.py onnx MODEL.onnx
+       python benchmarks/own_models.py fault PYTHON [MODE]
        python benchmarks/own_models.py minimize
        python benchmarks/own_models.py minifier
 
-PYTHON is an interpreter with PyTorch and transformers, which fetches the models from Hugging Face. MODEL.onnx is
-onnx/model.onnx of Xenova/all-MiniLM-L6-v2. `minifier` gives PyTorch's own minifier the model that `minimize` has.
+PYTHON is an interpreter with PyTorch and transformers, which fetches the models from Hugging Face. NAME is
+resnet, gpt2 or smollm. MODEL.onnx is onnx/model.onnx of Xenova/all-MiniLM-L6-v2. `fault` plants an error of 5% in one
+layer of SmolLM2. `minifier` gives PyTorch's own minifier the model that `minimize` has.
 """
 
 import json
@@ -30,6 +33,7 @@ from fuzzer.targets.target import install, parse_target
 
 CASES = Path(__file__).parent / "models" / "cases.py"
 MISFUSE = [sys.executable, "-m", "misfuse"]
+COST_HEADINGS = ["Model", "Verdict", "Resolution", "CPU seconds", "Plainly", "Ratio", "GiB"]
 MINIFIER_SECONDS = 600
 PLAIN_ONNX = """import sys, numpy as np, onnxruntime as ort
 options = ort.SessionOptions()
@@ -66,24 +70,46 @@ def python_of(framework):
     return install([parse_target(framework)], {}, "cpu")[0].python
 
 
-def check_row(name, plain, *arguments):
-    ours = measured([*MISFUSE, "replay", *arguments, "--no-gradients", "--device", "cpu", "--json"])
-    last = json.loads(ours.output.splitlines()[-1])
+def replayed(*arguments):
+    """Gives the run, and its JSON line for each case of the last mode."""
+    run = measured([*MISFUSE, "replay", *arguments, "--device", "cpu", "--json"])
+    lines = [json.loads(line) for line in run.output.splitlines()]
+    lines = [line for line in lines if line["mode"] == lines[-1]["mode"]]
+    for line in lines:
+        print(line["case"], line["verdict"], line["detail"], *line["unchecked"][:20], file=sys.stderr, flush=True)
+    return run, lines
+
+
+def cost_row(name, ours, lines, plain):
+    verdicts = ", ".join(f"`{line['verdict']}`" for line in lines)
+    resolution = max(line["resolution"] or 0 for line in lines)
     cost = [f"{ours.cpu:.0f}", f"{plain.cpu:.1f}", f"{ours.cpu / plain.cpu:.1f}", f"{ours.gibibytes:.1f}"]
-    return [name, f"`{last['verdict']}`", f"{last['resolution']:.0e}", *cost]
+    return [name, verdicts, f"{resolution:.0e}", *cost]
 
 
-def check(python, onnx_path):
+def check(python, *names):
     rows = []
     with tempfile.TemporaryDirectory() as cache:
         # Inductor's probes of the CPU and its header are compiled once for a machine, and misfuse has them too.
-        measured([python, CASES, "hidden_bug"], TORCHINDUCTOR_CACHE_DIR=cache)
-        for name in ("resnet", "gpt2"):
-            plain = measured([python, CASES, name], TORCHINDUCTOR_CACHE_DIR=cache)
-            rows.append(check_row(name, plain, f"{CASES}:{name}", "--build", f"hf={python}", "-t", "torch@hf:inductor"))
-    plain = measured([python_of("onnxruntime"), "-c", PLAIN_ONNX, onnx_path])
-    rows.append(check_row("MiniLM", plain, onnx_path, "-t", "onnxruntime:all"))
-    table(["Model", "Verdict", "Resolution", "CPU seconds", "Plainly", "Ratio", "GiB"], rows)
+        measured([python, CASES, "warm_up"], TORCHINDUCTOR_CACHE_DIR=cache)
+        for name in names:
+            function, *gradients = name.split("+")
+            target = ["--build", f"hf={python}", "-t", "torch@hf:inductor", *([] if gradients else ["--no-gradients"])]
+            ours, lines = replayed(f"{CASES}:{function}", *target)
+            plain = measured([python, CASES, function, *gradients], TORCHINDUCTOR_CACHE_DIR=cache)
+            rows.append(cost_row(name, ours, lines, plain))
+    table(COST_HEADINGS, rows)
+
+
+def onnx(path):
+    plain = measured([python_of("onnxruntime"), "-c", PLAIN_ONNX, path])
+    table(COST_HEADINGS, [cost_row("MiniLM", *replayed(path, "-t", "onnxruntime:all"), plain)])
+
+
+def fault(python, mode="inductor"):
+    target = ["--build", f"hf={python}", "-t", f"torch@hf:{mode}", "--no-gradients"]
+    run, [line] = replayed(f"{CASES}:smollm_with_fault", *target)
+    table(["Verdict", "Module", "CPU seconds"], [[line["verdict"], line.get("module"), f"{run.cpu:.0f}"]])
 
 
 def minimize():
@@ -121,4 +147,5 @@ def size_of(reproducer):
 
 
 if __name__ == "__main__":
-    {"check": check, "minimize": minimize, "minifier": minifier}[sys.argv[1]](*sys.argv[2:])
+    commands = {"check": check, "onnx": onnx, "fault": fault, "minimize": minimize, "minifier": minifier}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -1,4 +1,8 @@
-"""The models of benchmarks/own_models.py. As a script, it compiles and runs the one that is named, as a user would."""
+"""The models of benchmarks/own_models.py.
+
+As a script, it compiles and runs the one that is named, as a user would. With `gradients` after the name, it then does
+so again with a backward pass.
+"""
 
 import sys
 
@@ -17,6 +21,29 @@ def gpt2():
 
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
     return model, {"input_ids": torch.randint(50257, (1, 16)), "use_cache": False}
+
+
+def smollm():
+    """It returns its cache, as it does by default."""
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.bfloat16)
+    return model, {"input_ids": torch.randint(49152, (1, 16))}
+
+
+def smollm_with_fault():
+    """Once compiled, the attention of one of its 30 layers gives 5% too much."""
+
+    def scaled(_module, _inputs, returned):
+        return (returned[0] * 1.05, *returned[1:]) if torch.compiler.is_compiling() else returned
+
+    model, inputs = smollm()
+    model.model.layers[17].self_attn.register_forward_hook(scaled)
+    return model, inputs
+
+
+def warm_up():
+    return nn.Tanh(), torch.randn(64)
 
 
 class Block(nn.Module):
@@ -43,5 +70,9 @@ def hidden_bug():
 if __name__ == "__main__":
     torch.manual_seed(0)
     model, inputs = globals()[sys.argv[1]]()
+    args, kwargs = ((), inputs) if isinstance(inputs, dict) else ((inputs,), {})
+    compiled = torch.compile(model)
     with torch.no_grad():
-        torch.compile(model)(**inputs) if isinstance(inputs, dict) else torch.compile(model)(inputs)
+        compiled(*args, **kwargs)
+    if sys.argv[2:] == ["gradients"]:
+        compiled(*args, **kwargs).logits.sum().backward()
