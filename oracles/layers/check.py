@@ -70,9 +70,12 @@ class LayerCheck:
             place = None if key.kind == "result" else Place(key.call, 0)
             compared = [one for one in whole.compared if one.verdict not in FINDINGS]
             return replace(fault, place=place, compared=(*compared, *fault.compared)), None
+        if run.failure and whole.passed:
+            return replace(
+                whole, detail=f"it was checked as a whole, and not module by module: {run.failure}"
+            ), checked[1]
         if run.failure:
-            failed = Unchecked("each module alone", run.failure)
-            return verdict_on(whole.compared, [*whole.unchecked, failed])
+            return verdict_on(whole.compared, [*whole.unchecked, Unchecked("each module alone", run.failure)])
         return self._vouched_for(whole, run)
 
     def is_found_by_taps(self, mode: Mode) -> bool:

@@ -116,6 +116,8 @@ class Caller(Recorder):
         with _disable_current_modes():
             for name, x in self.parameters().items():
                 gradient = taken_gradient(x)
+                if self.is_shadow and not self.seen.is_wanted(f"0 gradient {name}.grad"):
+                    continue
                 self.sums[name] = self.sums[name].add_(gradient) if name in self.sums else gradient.clone()
 
     def note_unknown_leaves(self, ends: list[torch.Tensor]) -> None:
