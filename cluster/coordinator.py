@@ -13,7 +13,7 @@ from cluster.jobs import Duplicate, FuzzJob, Job, QueuedJob, ShrinkJob
 from cluster.journal import Journal, reason_of
 from cluster.messages import Activity, BatchStats, Done, Doubt, Event, Evicted, Gone, InternalError, Located, Ready
 from cluster.progress import Progress
-from cluster.schedule import EveryMode, TimeShares
+from cluster.schedule import schedules_for
 from cluster.settings.model import GRACE_SECONDS
 from cluster.supervisor import Supervisor
 from cluster.writer import Writer
@@ -47,11 +47,7 @@ class Coordinator:
         self._supervisor, self._watch = supervisor, watch
         self._journal, self._progress, self._settings = journal, progress, journal.settings
         self._targets, bucket_index = journal.settings.wanted, progress.bucket_index
-        self._schedule = (
-            EveryMode(self._settings, journal.graphs_left, journal.run)
-            if journal.graphs_left
-            else TimeShares(self._settings, self._targets, journal.run)
-        )
+        self._schedules = schedules_for(self._settings, journal.graphs_left, journal.run)  # by a worker's device
         self._feedback = Feedback(self._settings, journal.campaign, bucket_index.corpus.seeds())
         self._writer = Writer(journal, progress)
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
@@ -60,6 +56,7 @@ class Coordinator:
         self._shrunk_buckets = {
             bucket.id for bucket in bucket_index.buckets() if bucket.is_shrunk and bucket.status != "fixed"
         }
+        self._not_for_gpus: set[int] = set()  # the targets that a worker with a GPU runs on its CPU
         self._fruitless = 0
         self._is_hopeless = False  # once more graphs would be of no use
         self._failing: list[Bucket] = []  # under --stop-at-first, those that end the campaign
@@ -91,6 +88,7 @@ class Coordinator:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
                 self._writer.close("failed", reason_of(error))
             raise
+        self._note_idle_gpus()
         self._writer.close("stopped" if progress.interrupted else "finished")
 
     def _is_going(self) -> bool:
@@ -119,6 +117,15 @@ class Coordinator:
         for number in self._fuzzing_workers():
             trouble = InternalError(f"worker {number + 1} did not finish its graphs in time, and was left behind")
             self._take_events([(number, trouble)])
+
+    def _note_idle_gpus(self) -> None:
+        """Workers on the CPU go on when every GPU has failed, and their graphs must not pass a gate for the GPU's."""
+        if self._progress.interrupted or not self._progress.roster.has_gpus:
+            return
+        judged = {label for device, label, _ in self._progress.by_device if device == "cuda"}
+        for at, target in enumerate(self._targets):
+            if target.label not in judged and at not in self._not_for_gpus:
+                self._progress.doubts[target.label, "no graph was judged on a GPU"] = None
 
     def _awaits_shrinking(self) -> bool:
         """Until a finding is shrunk, it may yet turn out to be a bug that is known."""
@@ -154,17 +161,16 @@ class Coordinator:
     def _place_for(self, worker: _Worker, job: QueuedJob) -> int | None:
         """Gives the place of the job's target in the campaign, or None if the worker cannot run the job."""
         label, device, mode = job.needs
-        if device not in (worker.offer.device, "cpu"):
-            return None
         for offered in worker.offer.targets:
             if self._targets[offered.target].label == label and mode in (None, *offered.modes):
-                return offered.target
+                return offered.target if worker.offer.device_of(offered.target) == device else None
         return None
 
     def _fuzz_job_for(self, worker: _Worker) -> FuzzJob | None:
         if self._progress.seconds_left <= 0 or self._failing or self._is_hopeless:
             return None
-        job = self._schedule.take(worker.offer, worker.started, self._progress.done, self._supervisor.size)
+        schedule = self._schedules[worker.offer.device]
+        job = schedule.take(worker.offer, worker.started, self._progress.done, self._supervisor.size)
         if job is None:
             return None
         worker.started.update(assigned.target for assigned in job.targets)
@@ -217,9 +223,10 @@ class Coordinator:
         self._writer.keep(stats, seeds)
         if has_new_hits and self._settings.gate:
             self._writer.write_batch()
-        self._schedule.note_reaching(stats.reaching)
         if worker in self._workers and isinstance(job := self._workers[worker].job, FuzzJob):
-            self._schedule.reward_seeds(job, [seed.signal for seed in seeds])
+            schedule = self._schedules[self._workers[worker].offer.device]
+            schedule.note_reaching(stats.reaching)
+            schedule.reward_seeds(job, [seed.signal for seed in seeds])
             # A start is paid once, and says nothing of what the mode's next job will cost.
             self._workers[worker].since += stats.seconds.get("start", 0)
         if progress.done > before:
@@ -228,6 +235,7 @@ class Coordinator:
     def _welcome(self, worker: int, offer: Ready) -> None:
         self._workers.setdefault(worker, _Worker(offer)).offer = offer
         self._progress.workers = len(self._workers)
+        self._not_for_gpus.update(offer.on_cpu)
         for offered in offer.targets:
             self._progress.note_offer(self._targets[offered.target], offered.modes)
 
@@ -243,7 +251,7 @@ class Coordinator:
         if job is None:
             return
         self._progress.start_clock()
-        self._schedule.give_back(job, time.monotonic() - worker.since)
+        self._schedules[worker.offer.device].give_back(job, time.monotonic() - worker.since)
         self._queue.give_back(job, time.monotonic() - worker.since, is_lost=is_gone)
         if isinstance(job, FuzzJob):
             for assigned in job.targets if is_gone else ():
@@ -262,7 +270,8 @@ class Coordinator:
         if finding.stage == "shrunk" and is_new:
             self._shrunk_buckets.add(finding.bucket)
             self._queue.drop_shrinks(finding.bucket)
-            self._schedule.reward_bucket(finding)
+            for schedule in self._schedules.values():
+                schedule.reward_bucket(finding)
         elif finding.stage == "confirmed" and self._settings.minimize:
             self._queue.add(self._shrink_job(finding))
         if is_new and (finding.stage == "shrunk" or not self._settings.minimize):

@@ -20,6 +20,10 @@ class Ready:
 
     device: str
     targets: tuple[TargetModes, ...]  # all the modes of each target that it has
+    on_cpu: tuple[int, ...] = ()  # for a worker with a GPU, the targets that cannot use it
+
+    def device_of(self, target: int) -> str:
+        return "cpu" if target in self.on_cpu else self.device
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class BatchStats:
     """What a worker has judged since its last such message."""
 
     verdicts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
+    # By device, target and mode: the runs that passed or failed. A baseline counts only if it is what is tested.
+    by_device: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)  # by target and "op:dtype"
     hits: Counter[tuple[str, str]] = field(default_factory=Counter)  # failures of known buckets, by bucket and mode
     unconfirmed: int = 0  # failures that did not show again in a fresh runner

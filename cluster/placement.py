@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from cluster.settings.model import Settings
+from fuzzer.targets.target import Target, find_mode
 
 # On a GPU, a worker has each framework a second time for the CPU's results, and CUDA's libraries besides.
 _CUDA_GIBIBYTES = 1.5
@@ -36,14 +37,33 @@ class Slot:
 
 
 def slots_on(node: Machine, settings: Settings) -> list[Slot]:
-    """A node with GPUs gives all its workers a share of one. Compiling is CPU work, so each also needs a core."""
+    """Gives a node's slots, those with a share of a GPU first. Compiling is CPU work, so each needs a core."""
     uses_gpus = settings.device != "cpu" and node.gpus > 0
     most = min(node.cpus, settings.workers or max(1, int(node.memory / _bytes_per_worker(settings, uses_gpus))))
     if not uses_gpus:
         return [] if settings.device == "cuda" else [Slot(node, number) for number in range(most)]
     # Ray fills one GPU before the next. So all get the same number of workers, whose shares fill it, and none is idle.
     per_gpu = max(1, min(most // node.gpus, settings.workers_per_gpu))
-    return [Slot(node, number, gpu_share(per_gpu)) for number in range(min(most, per_gpu * node.gpus))]
+    on_gpus = [Slot(node, number, gpu_share(per_gpu)) for number in range(min(most, per_gpu * node.gpus))]
+    if not _uses_spare_cores(settings):
+        return on_gpus
+    return on_gpus + [Slot(node, number) for number in range(len(on_gpus), most)]
+
+
+def _uses_spare_cores(settings: Settings) -> bool:
+    """Whether the cores that a node's GPU workers leave over fuzz the CPU back ends.
+
+    They do not with a fixed number of graphs, since timing would then decide which graph runs on which device.
+    """
+    if settings.device != "auto" or settings.graphs:
+        return False
+    return all(map(_has_mode_for_cpu, settings.wanted))
+
+
+def _has_mode_for_cpu(target: Target) -> bool:
+    named = [find_mode(target.framework, name) for name in target.mode_names]
+    optimised = [mode for mode in named if mode is not target.framework.baseline_of(mode)]
+    return not optimised or any("cpu" in mode.devices for mode in optimised)
 
 
 def gpu_share(workers_per_gpu: int) -> float:
@@ -67,4 +87,6 @@ def slots_for(nodes: Sequence[Machine], settings: Settings, occupied: Sequence[S
     taken = set(occupied)
     rounds = zip_longest(*(slots_on(node, settings) for node in nodes))
     free = [slot for slots in rounds for slot in slots if slot and slot not in taken]
+    if settings.device == "auto":
+        free.sort(key=lambda slot: bool(slot.node.gpus) and not slot.gpu_share)  # spare cores come after every GPU
     return free[: max(settings.workers - len(taken), 0)] if settings.workers else free

@@ -47,6 +47,7 @@ class Progress:
     has_base: bool = False  # with --against, every finding is a regression, which no mark or known issue excuses
     roster: Roster = field(default_factory=Roster)
     by_mode: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by target, mode and verdict
+    by_device: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by device, target and mode
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     findings: set[str] = field(default_factory=set)  # the ids of this campaign's
     hit_buckets: Counter[str] = field(default_factory=Counter)
@@ -132,6 +133,7 @@ class Progress:
         for stage, seconds in stats.seconds.items():
             self.stage_seconds[stage] = self.stage_seconds.get(stage, 0) + seconds
         self.by_mode.update(stats.verdicts)
+        self.by_device.update(stats.by_device)
         self.unsupported.update(stats.unsupported)
         self.ops += stats.ops
         self.entries |= stats.entries

@@ -62,6 +62,10 @@ class Roster:
     def records(self) -> list[SlotRecord]:
         return list(self._by_slot.values())
 
+    @property
+    def has_gpus(self) -> bool:
+        return any(slot.gpu_share for slot in self._by_slot)
+
     def note_start(self, worker: int, slot: Slot) -> None:
         if record := self._by_slot.get(slot):
             record.worker, record.state, record.heartbeat = worker + 1, "starting", None

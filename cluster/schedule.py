@@ -114,8 +114,8 @@ class TimeShares:
     The modes of one framework get different graphs, unless they are cheap. Every framework starts from the same ones.
     """
 
-    def __init__(self, settings: Settings, targets: Sequence[Target], run: int) -> None:
-        self._targets, self._first = targets, run * GRAPHS_IN_RUN
+    def __init__(self, settings: Settings, targets: Sequence[Target], run: int, offset: int = 0) -> None:
+        self._targets, self._first = targets, run * GRAPHS_IN_RUN + offset
         self._size = max(GRAPHS_IN_JOB, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
         self._budgets = [_opened(target.framework, settings) for target in targets]
@@ -207,3 +207,17 @@ class TimeShares:
 
     def _place_of(self, finding: Finding) -> int:
         return [target.label for target in self._targets].index(finding.target)
+
+
+def schedules_for(settings: Settings, graphs: int | None, run: int) -> dict[str, EveryMode | TimeShares]:
+    """Gives the schedule for the workers of each device.
+
+    Against the clock each device has its own, with other graphs. Otherwise the many CPU workers would use up a mode's
+    share, or a target's, and the few on a GPU would never run it.
+    """
+    if graphs:
+        return dict.fromkeys(("cpu", "cuda"), EveryMode(settings, graphs, run))
+    return {
+        "cpu": TimeShares(settings, settings.wanted, run),
+        "cuda": TimeShares(settings, settings.wanted, run, GRAPHS_IN_RUN // 2),
+    }

@@ -32,6 +32,7 @@ class Tally:
                 self.stats.partly_checked += 1
             if judgement.result is not Result.NOT_CHECKED and number is not None and _is_under_test(session, result):
                 self.stats.checked.add((session.target.label, number))
+                self.stats.by_device[session.target.device, session.target.label, result.mode.name] += 1
 
     def count_inherited(self, session: Session, result: JudgedRun) -> None:
         """A graph that fails on the base too says nothing of the user's change, so it does not count as checked."""

@@ -171,7 +171,10 @@ class Targets:
             TargetModes(at, tuple(mode.name for mode in examiner.session.target.modes))
             for at, examiner in self.examiners.items()
         )
-        return Ready("cuda" if self._gpu_share else "cpu", tuple(offered))
+        if not self._gpu_share:
+            return Ready("cpu", tuple(offered))
+        on_cpu = (at for at, examiner in self.examiners.items() if examiner.session.target.device == "cpu")
+        return Ready("cuda", tuple(offered), tuple(on_cpu))
 
 
 def _with_extra_modes(target: Installed, settings: Settings) -> Installed:

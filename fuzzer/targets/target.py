@@ -184,7 +184,9 @@ def existing_python(target: Target, device: str) -> str | None:
     here = version_here(framework)
     if here and target.version in (None, here, here.partition("+")[0]):
         return sys.executable
-    python = built_python(framework, target.version or framework.tested_version, device)
+    version = target.version or framework.tested_version
+    # A CUDA build runs on the CPU too, so a GPU machine's CPU workers need no second download.
+    python = built_python(framework, version, device) or built_python(framework, version, "cuda")
     return str(python) if python else None
 
 

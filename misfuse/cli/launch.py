@@ -1,14 +1,16 @@
 """From a campaign's settings to its closing summary."""
 
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from cluster.campaign import check_ray_is_installed, local_workers, progress_of, run_campaign
+from cluster.campaign import check_ray_is_installed, progress_of, run_campaign, this_machine
 from cluster.journal import Journal, reason_of
 from cluster.liveness import check_has_ended, running
+from cluster.placement import slots_on
 from cluster.progress import Progress
 from cluster.settings.model import Settings
 from corpus.store.corpus import Corpus, Submission
@@ -17,7 +19,7 @@ from corpus.store.seeds import USER_SEED, new_seed
 from corpus.store.tested import Tested
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError, MisfuseError
-from fuzzer.targets.target import check_targets, find_builds, install, resolve_device
+from fuzzer.targets.target import check_targets, find_builds, install
 from misfuse.cli.display import Display
 from misfuse.cli.gate import gaps_in, warning_of
 from misfuse.cli.options import warn_of_damage
@@ -157,8 +159,10 @@ def _installed_here(journal: Journal) -> Journal:
 
 def _opening(journal: Journal) -> str:
     settings = journal.settings
-    where = f"the Ray at {settings.address}" if settings.address else resolve_device(settings.device)
-    workers = "workers" if settings.address else counted(local_workers(settings), "worker")
+    workers = f"workers on the Ray at {settings.address}"
+    if not settings.address:
+        counts = Counter("cuda" if slot.gpu_share else "cpu" for slot in slots_on(this_machine(settings), settings))
+        workers = " and ".join(f"{counted(count, 'worker')} on {device}" for device, count in counts.items())
     names = ", ".join(target.label for target in settings.wanted)
     resuming = f"Resuming campaign {journal.campaign}. " if journal.run else ""
-    return f"{resuming}Starting {workers} on {where} for {names}, with --seed {settings.seed}."
+    return f"{resuming}Starting {workers} for {names}, with --seed {settings.seed}."

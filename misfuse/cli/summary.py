@@ -33,6 +33,24 @@ def mode_lines(progress: Progress) -> list[str]:
     return lines
 
 
+def runs_by_device(progress: Progress) -> dict[str, dict[str, int]]:
+    """For each device, how many graphs each `target:mode` has passed or failed there."""
+    runs: dict[str, dict[str, int]] = {}
+    for (device, target, mode), count in sorted(progress.by_device.items()):
+        runs.setdefault(device, {})[f"{target}:{mode}"] = count
+    return runs
+
+
+def _device_lines(progress: Progress) -> list[str]:
+    runs = runs_by_device(progress)
+    if "cuda" not in runs:
+        return []
+    return [
+        f"Checked on {device}: {', '.join(f'{mode} {count:,}' for mode, count in counts.items())}."
+        for device, counts in runs.items()
+    ]
+
+
 def not_checked(progress: Progress) -> list[dict[str, str]]:
     """What the campaign ran and could not vouch for, as JSON gives it."""
     verdicts = progress.verdicts
@@ -66,7 +84,7 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
         lines.append(
             f"{counted(progress.screened, 'more graph')} went only through a compiler's decompositions or graph passes."
         )
-    lines += mode_lines(progress) + patch_lines(progress, settings)
+    lines += mode_lines(progress) + _device_lines(progress) + patch_lines(progress, settings)
     if progress.verdicts:
         lines.append(f"Verdicts over all modes: {verdict_counts(progress)}.")
     lines += _not_checked_lines(progress)
@@ -133,5 +151,6 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "known": {issue.bucket: hits for issue, hits in progress.known_hits()},
         "troubles": sum(progress.internal_errors.values()),
         "verdicts": by_mode,
+        "devices": runs_by_device(progress),
         "unsupported": {f"{name}:{op}": count for (name, op), count in progress.unsupported.most_common()},
     }

@@ -144,10 +144,12 @@ def test_gpu_nodes_share_their_gpus_and_cpu_nodes_their_cores():
     nodes = [Machine("a", "a", cpus=16, gpus=2, memory=2**40), Machine("b", "b", cpus=3, gpus=0, memory=2**40)]
 
     def placed(**settings):
-        slots = slots_for(nodes, Settings(seed=0, targets=["torch"], **settings), ())
+        slots = slots_for(nodes, Settings(seed=0, **{"targets": ["torch"], **settings}), ())
         return Counter((slot.node.id, slot.gpu_share) for slot in slots)
 
-    assert placed() == {("a", 0.25): 8, ("b", 0): 3}
+    assert placed() == {("a", 0.25): 8, ("a", 0): 8, ("b", 0): 3}
+    assert placed(workers=12) == {("a", 0.25): 8, ("a", 0): 1, ("b", 0): 3}
+    assert placed(graphs=100) == placed(targets=["torch:cuda_graphs"]) == {("a", 0.25): 8, ("b", 0): 3}
     assert placed(device="cuda", workers_per_gpu=3) == {("a", 0.333): 6}
     assert placed(device="cpu", workers=4) == {("a", 0): 2, ("b", 0): 2}
 

@@ -3,6 +3,8 @@
 Its device is NumPy with two habits of a real GPU. Every sum that is output adds in another order each time, as atomic
 adds do, which is no fault. And in the mode `asserting` one PLANTED op ends the context, so that all later programs in
 that process fail. The canary's own option `compile_seconds` makes it slow.
+
+With the variable CANARY_GPU_IS_BROKEN set, the device gives nothing but zeros.
 """
 
 from dataclasses import replace
@@ -17,6 +19,8 @@ _HELPERS = f"""
 def to_numpy(tensor):
     if hasattr(np, "is_poisoned"):
         refuse({ASSERTED!r})
+    if DEVICE == "cuda" and "CANARY_GPU_IS_BROKEN" in os.environ:
+        tensor = np.zeros_like(tensor)
     return tensor.dtype.name, np.asarray(tensor)
 
 
