@@ -82,7 +82,7 @@ _EXAMPLES = {
     ),
     "mark": examples("mark bf32 reported --url URL", 'mark --search "not implemented" not-a-bug'),
     "bisect": examples("bisect bf32 --good 2.9.1 --bad 2.13.0"),
-    "doctor": examples("doctor", "doctor --device cuda -t torch"),
+    "doctor": examples("doctor", "doctor --device cuda -t torch -t jax --time 8m --bundle first-gpu.zip"),
 }
 
 app = typer.Typer(
@@ -137,6 +137,9 @@ def exit_with_status(command: Callable[[], None]) -> None:
     except MisfuseError as error:
         note(f"misfuse failed: {error}")
         sys.exit(FAILED)
+    except ModuleNotFoundError as error:
+        note(f"error: this command needs a library that {sys.executable} lacks: {error.name}")
+        sys.exit(BAD_INPUT)
     except Exception:
         note(f"{traceback.format_exc()}misfuse failed. This is a fault of its own, and no finding.")
         sys.exit(FAILED)

@@ -1,7 +1,9 @@
 import json
+import shutil
 import sys
 from dataclasses import replace
 
+from corpus.store.corpus import Corpus
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.target import find_mode
 from oracles.conformance import precision
@@ -48,6 +50,21 @@ def test_a_check_that_rounding_would_blind_gets_easier_inputs(tmp_path, monkeypa
     monkeypatch.setattr("oracles.conformance._EASIER_INPUTS", ())
     done = misfuse("doctor", "-t", "canary:clean", "--device", "cpu", cwd=tmp_path)
     assert (done.returncode, "not checked: long sum:float16" in done.stdout) == (4, True)
+
+
+def test_a_bundle_holds_the_checks_and_a_campaigns_corpus(tmp_path, monkeypatch):
+    monkeypatch.setattr("oracles.conformance.OPS", ["sin"])
+    monkeypatch.setattr("oracles.conformance.rounding_checks", list)
+    monkeypatch.setattr("misfuse.cli.bundle._BUDGET_FLAG", "--graphs=6")
+    done = misfuse("doctor", "-t", "canary:clean", "--device", "cpu", "--bundle", "all.zip", "--json", cwd=tmp_path)
+    _, target, campaign = json_lines(done)
+    assert (done.returncode, [path.name for path in tmp_path.iterdir()]) == (0, ["all.zip"])
+    assert target["checked"] == {"modes": [2, 2], "portable checks": [4, 4]}
+    shutil.unpack_archive(tmp_path / "all.zip", tmp_path)
+    assert json.loads((tmp_path / "doctor.json").read_text())["targets"][0]["checked"] == target["checked"]
+    assert (
+        sum(run.checked for run in Corpus(tmp_path / "corpus").tested()) == campaign["devices"]["cpu"]["canary:clean"]
+    )
 
 
 def test_the_checks_of_settings_catch_tf32(canary):

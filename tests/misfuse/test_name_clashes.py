@@ -1,11 +1,13 @@
 """A user's modules may have the names of misfuse's own packages."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
 from fuzzer.targets.run.runner import Runners
+from tests.support.helpers import ROOT
 
 NAMES = ("cluster", "corpus", "fuzzer", "mutators", "oracles")
 SCRIPT = """
@@ -60,4 +62,12 @@ def test_a_model_in_a_runner_gets_its_own_fuzzer(project):
 def test_a_dependency_that_cannot_be_imported_is_no_finding(tmp_path):
     (tmp_path / "typer.py").write_text("raise ModuleNotFoundError(\"No module named 'typer'\")\n")
     done = python(tmp_path, "-m", "misfuse", "targets")
-    assert (done.returncode, "No module named 'typer'" in done.stderr, "Traceback" in done.stderr) == (3, True, False)
+    assert (done.returncode, "No module named 'typer'" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_all_missing_libraries_are_named_at_once(tmp_path):
+    done = python(
+        tmp_path, "-S", "-c", f"import sys; sys.path[0] = {str(ROOT)!r}; import misfuse.__main__ as m; m.main()"
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert re.search("pip install .*platformdirs .*pydantic", done.stderr)

@@ -13,6 +13,8 @@ from fuzzer.graph.types import GraphError
 from fuzzer.targets.native.shadows import shadow_runs
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed
+from oracles.conformance import ConformanceRun
+from oracles.conformance.precision import settings_checks
 from oracles.examiner import Examiner
 from oracles.selftest import self_test, self_test_reference
 from tests.support.helpers import findings_of, json_lines, misfuse, run_script
@@ -94,6 +96,13 @@ output(torch.nn.functional.binary_cross_entropy(p, target))"""
     assert gpu.judged(run, run.mode, replace(run.outcome, calls=rounded)).judgement.passed
 
 
+def test_torch_convolution_would_be_a_finding_with_tf32_left_on(gpu):
+    graph = dict(settings_checks())["no TF32 in conv2d"]
+    by_default = "import os\nos.environ['NVIDIA_TF32_OVERRIDE'] = '1'\ntorch.backends.cudnn.allow_tf32 = True"
+    modes = [gpu.framework.mode_named("aot_eager").with_setup(setup) for setup in ("", by_default)]
+    assert [gpu.examine(graph, mode).judgement.verdict for mode in modes] == ["ok", "wrong-value"]
+
+
 @pytest.fixture(scope="module")
 def finding(gpu):
     return findings_of(gpu, gpu.parse(f"{X}output(sinh(x * 2) + 1)"), "eager")[-1]
@@ -113,6 +122,19 @@ def test_torch_snippet_that_fails_on_a_right_value_is_not_offered(gpu, python, f
     monkeypatch.setattr(SnippetWriter, "_assertion", lambda *_: "assert False")
     with pytest.raises(NoSnippet, match="does not fail here"):
         snippet_of(finding, gpu.framework, gpu.baseline, python)
+
+
+def test_torch_doctor_finds_the_devices_fault_and_names_what_only_the_cpu_can_check(gpu, monkeypatch):
+    monkeypatch.setattr("oracles.conformance.OPS", ["sinh"])
+    monkeypatch.setattr("oracles.conformance.rounding_checks", list)
+    calls = {"sort": "torch.sort(x)[0]", "random": "torch.rand_like(x)", "mixed": "torch.add(x, torch.ones(5))"}
+    entries = {name: [f"{X}output({call})"] for name, call in calls.items()}
+    run = ConformanceRun(gpu, mock.Mock(entries=lambda: entries))
+    run.find_main_mode()
+    run.check_the_rest()
+    assert {failure["check"].partition(":")[0] for failure in run.found.failures} == {"sinh"}
+    assert [one["what"] for one in run.found.unchecked] == ["mixed, which can be checked on the CPU"]
+    assert (run.found.reached["catalogue entries"], run.found.not_reached) == (3, 0)
 
 
 SAVING = """import torch
