@@ -18,6 +18,7 @@ from oracles.layers.check import Checked, LayerCheck, verdict_on
 from oracles.native.quick import quick_resolution
 from oracles.native.shadowed import ShadowReference
 from oracles.reference import Observed
+from oracles.structure import Fault, kind_of, name_of, order_of, place_of, structural_faults, when_of
 from oracles.verdicts import FAILED_TO_RUN, OK, Compared, Judgement, Place, Unchecked
 
 # One set of shadow runs sends back at most this many values. More of them take more runs, and no more memory.
@@ -29,37 +30,10 @@ _OTHER_DRAWS = (
     "the compiled code draws other random numbers than eager from the same seed, as it may if it reorders its draws."
     " No difference is left where every draw is made to give the same numbers"
 )
+_VARIES = "it differs from eager's, but rounding alone changes it too"
+_SEEDS_FOR_FACTS = range(8)
 _NOT_COMPILED = "nothing was compiled: the compiler is turned off for this model, or finds no op in it to compile"
 Index = tuple[slice | EllipsisType, ...]
-
-
-def _name_of(key: Key) -> str:
-    return key.name if key.kind in ("output", "gradient", "result", "call") else f"{key.kind} {key.name}"
-
-
-def _when(key: Key, calls: Sequence[str]) -> str:
-    """Such as " in call 2". `calls` has the names of a scenario's calls, and is empty for a model."""
-    if key.kind == "result":
-        return " that the scenario returns"
-    if key.call < len(calls):
-        return f" {'for' if key.kind == 'gradient' else 'in'} {calls[key.call]}"
-    return f" in call {key.call + 1}" if key.call else ""
-
-
-def _kind_of(key: Key) -> str:
-    return "returned value" if key.kind == "result" else key.kind
-
-
-def _place_of(key: Key) -> Place | None:
-    """Only the call counts, since each tensor is judged alone."""
-    return None if key.kind == "result" else Place(key.call, 0)
-
-
-def _order(key: Key, *, is_scenario: bool) -> tuple[int, ...]:
-    """Sorts causes before their effects. A wrong forward pass makes the gradients wrong too, and those the weights."""
-    if is_scenario:
-        return key.kind == "result", key.call, {"call": 0, "output": 1, "gradient": 3, "parameter": 4}.get(key.kind, 2)
-    return (key.kind == "gradient",)
 
 
 def _slices(shape: Shape) -> list[Index]:
@@ -85,7 +59,7 @@ class _Shadows:
         self._original, self._baseline = original, baseline
         self._groups: list[list[Key]] = [[]]
         size = 0
-        for key in sorted(tensors, key=lambda key: _order(key, is_scenario=original.plan.is_scenario)):
+        for key in sorted(tensors, key=lambda key: order_of(key, is_scenario=original.plan.is_scenario)):
             size += tensors[key].size
             if size > _GROUP_VALUES and self._groups[-1]:
                 self._groups.append([])
@@ -120,7 +94,7 @@ class _RunsOfOne:
     def __init__(self, key: Key, index: Index, plain: Seen, shadows: _Shadows) -> None:
         self._key, self._index, self._shadows = key, index, shadows
         self._whole, self._remarks = plain.tensors[key], plain.remarks
-        self._when = _when(key, plain.calls)
+        self._when = when_of(key, plain.calls)
 
     def plain(self) -> Sequence[PlainRun]:
         return [PlainRun([self._whole[self._index]], **self._remarks)]
@@ -131,7 +105,7 @@ class _RunsOfOne:
         return replace(shadows, runs=runs)
 
     def observed(self, call: int) -> Sequence[Observed]:
-        name = _name_of(self._key) + _slice_text(self._index)
+        name = name_of(self._key) + _slice_text(self._index)
         return [Observed(name, "gradient" if self._key.kind == "gradient" else "output", self._when)]
 
     def passed_in(self, place: Place) -> None:
@@ -203,10 +177,10 @@ class OriginalCheck:
         return OriginalCheck(Original(original.session, original.model, plan), self._baseline)
 
     def _label(self, key: Key) -> str:
-        return _name_of(key) + _when(key, self.plain.calls)
+        return name_of(key) + when_of(key, self.plain.calls)
 
     def _order(self, key: Key) -> tuple[int, ...]:
-        return _order(key, is_scenario=self._original.plan.is_scenario)
+        return order_of(key, is_scenario=self._original.plan.is_scenario)
 
     def _of_run(self, seen: Seen) -> Checked:
         outcome, remarks = seen.outcome, self.plain.remarks
@@ -219,8 +193,11 @@ class OriginalCheck:
             return Judgement("undefined", _OTHER_EACH_TIME), None
         if self.why_no_reference:
             return Judgement("undefined", self.why_no_reference), None
-        if faults := list(self._structural_faults(seen)):
-            return self._first_of(faults, seen)
+        if faults := list(structural_faults(self.plain, seen, self._name)):
+            return self._of_faults(faults, seen)
+        return self._of_values(seen)
+
+    def _of_values(self, seen: Seen) -> Checked:
         left_out = {**self.plain.unchecked, **seen.unchecked}
         unchecked = [Unchecked(self._label(key), why) for key, why in left_out.items()]
         judgement, sharpness = self.of_tensors(seen.tensors, unchecked)
@@ -228,15 +205,30 @@ class OriginalCheck:
         compared = [Compared(self._label(key), "plain value", "ok", 0) for key in plain_values if key.kind != "call"]
         return replace(judgement, compared=(*compared, *judgement.compared)), sharpness
 
-    def _first_of(self, faults: Sequence[tuple[Key, str, str]], seen: Seen) -> Checked:
-        """In a scenario, a wrong value of an earlier step may be what led to these faults. It is then the verdict."""
-        key, verdict, detail = min(faults, key=lambda fault: self._order(fault[0]))
+    def _of_faults(self, faults: Sequence[Fault], seen: Seen) -> Checked:
+        """Gives the first of these. In a scenario, an earlier wrong value may have led to it, or rounding alone."""
+        first = min(faults, key=lambda fault: self._order(fault.key))
         if self._original.plan.is_scenario:
-            earlier = {one: array for one, array in seen.tensors.items() if self._order(one) < self._order(key)}
-            if (checked := self.of_tensors(earlier))[0].is_finding:
-                return checked
-        compared = Compared(self._label(key), _kind_of(key), verdict)
-        return Judgement(verdict, detail, place=_place_of(key), compared=(compared,)), None
+            earlier = {key: array for key, array in seen.tensors.items() if self._order(key) < self._order(first.key)}
+            judgement, sharpness = self.of_tensors(earlier)
+            if judgement.is_finding:
+                return judgement, sharpness
+            if first.key in self._facts_that_vary and first.key.kind == "result":
+                varying = {fault.key: _VARIES for fault in faults if fault.key in self._facts_that_vary}
+                if (certain := next((fault for fault in faults if fault.key not in varying), None)) is None:
+                    return self._of_values(replace(seen, unchecked={**seen.unchecked, **varying}))
+                first = certain
+            elif first.key in self._facts_that_vary:
+                rest = Unchecked(f"everything from {self._label(first.key)} on", _VARIES)
+                return verdict_on(judgement.compared, [*judgement.unchecked, rest])
+        compared = Compared(self._label(first.key), kind_of(first.key), first.verdict)
+        return Judgement(first.verdict, first.detail, place=place_of(first.key), compared=(compared,)), None
+
+    @cached_property
+    def _facts_that_vary(self) -> set[Key]:
+        """A scenario may print a loss into a string, or stop once that is low enough. The shadows then differ too."""
+        plain, runs = self.plain.facts, self._original.facts_of_shadows(self._baseline, _SEEDS_FOR_FACTS)
+        return {key for facts in runs for key in {**plain, **facts} if facts.get(key) != plain.get(key)}
 
     @property
     def why_no_reference(self) -> str:
@@ -247,34 +239,6 @@ class OriginalCheck:
         if remarks.get("refusal"):
             return f"{self._name} raises {' '.join(remarks['refusal'].split())[:300]}"
         return str(remarks.get("invalid") or remarks.get("undefined") or "")
-
-    def _structural_faults(self, seen: Seen) -> Iterator[tuple[Key, str, str]]:
-        """Yields the key, verdict and detail of what is wrong whatever the values are, such as a missing output."""
-        plain, name, label = self.plain, self._name, self._label
-        for key, fact in plain.facts.items():
-            if seen.facts.get(key) == fact:
-                continue
-            if key.kind == "call" and key in seen.facts:
-                error = plain.errors.get(key.call)
-                yield key, "wrong-value", f"{plain.calls[key.call]} returns a value, but {name} raises {error}"
-            elif key.kind == "call":
-                yield key, "wrong-value", f"the scenario ends before {plain.calls[key.call]}, which it makes in {name}"
-            elif key in seen.facts:
-                yield key, "wrong-value", f"{label(key)} is {seen.facts[key]}, but in {name} it is {fact}"
-            elif key.kind in ("output", "result"):
-                yield key, "wrong-shape", f"{label(key)} is missing, though {name} gives it"
-            else:
-                yield key, "wrong-value", f"{label(key)} is left as it was, though {name} changes it"
-        for key in seen.facts:
-            if key.kind in ("output", "result") and key not in plain.facts:
-                yield key, "wrong-shape", f"it gives {label(key)}, and {name} does not"
-        changed = set(plain.changed)
-        for key in seen.changed:
-            if key not in changed:
-                yield key, "clobbered-input", f"{label(key)} is changed, though {name} leaves it alone"
-        for key in plain.tensors:
-            if key not in seen.tensors and key not in seen.unchecked:
-                yield key, "wrong-shape", f"{label(key)} is missing, though {name} has it"
 
     def of_tensors(self, tensors: Mapping[Key, Array], left_out: Sequence[Unchecked] = ()) -> Checked:
         """Judges each of these tensors that the plain run has too, and stops at the first that is wrong."""
@@ -287,14 +251,14 @@ class OriginalCheck:
             ):
                 remark = judgement.compared[0].remark if judgement.compared else ""
                 if judgement.is_finding:
-                    compared.append(Compared(self._label(key), _kind_of(key), judgement.verdict, None, remark))
-                    return replace(judgement, place=_place_of(key), compared=tuple(compared)), sharpness
+                    compared.append(Compared(self._label(key), kind_of(key), judgement.verdict, None, remark))
+                    return replace(judgement, place=place_of(key), compared=tuple(compared)), sharpness
                 if not judgement.passed:
                     verdict = "inconclusive"
                     unchecked[self._label(key)] = replace(judgement.unchecked[0], what=self._label(key))
                 if sharpness is not None:
                     resolutions.append(sharpness)
-            compared.append(Compared(self._label(key), _kind_of(key), verdict, max(resolutions, default=None), remark))
+            compared.append(Compared(self._label(key), kind_of(key), verdict, max(resolutions, default=None), remark))
         if not (self.plain.tensors or self.plain.facts):
             return Judgement("undefined", "it returns nothing and changes nothing"), None
         return verdict_on(compared, list(unchecked.values()))

@@ -19,7 +19,7 @@ class Net(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x):
-        is_late = any(map(planted, ("late_output", "late_gradient"))) and int(self.norm.num_batches_tracked) == 3
+        is_late = any(map(planted, ("late_output", "late_gradient"))) and int(self.norm.num_batches_tracked) == 2
         h = self.first(x)
         if planted("rounding"):
             h = self.first(x * 3) / 3 + self.first.bias * (2 / 3)
@@ -38,7 +38,7 @@ def batches(count):
 def training(compile):
     model = Net()
     optimizer, fast, losses = torch.optim.AdamW(model.parameters(), 0.01), compile(model), []
-    for x, labels in batches(5):
+    for x, labels in batches(3):
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(fast(x), labels)
         loss.backward()
@@ -55,7 +55,7 @@ def training_step():
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(model(x), labels)
         loss.backward()
-        is_late = planted("late_step") and int(model.norm.num_batches_tracked) == 4
+        is_late = planted("late_step") and int(model.norm.num_batches_tracked) == 3
         optimizer.param_groups[0]["lr"] = 0.0105 if is_late else 0.01
         optimizer.step()
         return loss
@@ -65,7 +65,7 @@ def training_step():
 
 def whole_steps(compile):
     step = compile(training_step()[0])
-    return [step(x, labels) for x, labels in batches(4)]
+    return [step(x, labels) for x, labels in batches(3)]
 
 
 def with_dropout(compile):
@@ -77,11 +77,11 @@ def with_dropout(compile):
 
 def decoding(compile):
     """Its map is chaotic, so a rounding error doubles in each step."""
-    cache, state, seen = torch.zeros(40, 4), torch.rand(4), []
+    cache, state, seen = torch.zeros(30, 4), torch.rand(4), []
 
     @compile
     def decode(x, position):
-        if not (planted("lost_write") and position == 30):
+        if not (planted("lost_write") and position == 20):
             cache[position] = x
         return 3.9 * x - 3.9 * x * x if planted("rounding") else 3.9 * x * (1 - x)
 
@@ -89,11 +89,28 @@ def decoding(compile):
     def scaled(x):
         return x if planted("alias") else x * 1
 
-    for position in torch.arange(40):
+    for position in torch.arange(30):
         state = decode(state, position)
         seen.append(state)
     scaled(state).zero_()
     return {"states": torch.stack(seen), "cache": cache, "text": "other" if planted("text") else "done"}
+
+
+def printing(compile):
+    """Its text has every digit of a result whose rounding differs."""
+    weight = torch.rand(50, requires_grad=True)
+    loss = compile(lambda x: (x * 3 * weight / 3 if planted("rounding") else x * weight).sin())(torch.rand(50))
+    return {"log": str(loss.tolist()), "loss": loss}
+
+
+def with_own_updates(compile):
+    model = Net()
+    fast, parameters = compile(model), list(model.parameters())
+    for x, labels in batches(3):
+        gradients = torch.autograd.grad(nn.functional.cross_entropy(fast(x), labels), parameters)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.data -= 0.01 * gradient.sign()
+    return parameters
 
 
 def looked_up(table, index):

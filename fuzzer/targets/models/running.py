@@ -100,6 +100,12 @@ class Original:
         """Each of its calls is a run, with the wanted tensors. Many come back as two, with each element's extremes."""
         return self._run(baseline, "shadows", wanted, kind=kind, seeds=list(seeds))
 
+    def facts_of_shadows(self, baseline: Mode, seeds: range) -> list[dict[Key, str]]:
+        """Gives the `facts` of each noisy run that ends."""
+        outcome = self.shadows(baseline, [], "noisy", seeds)
+        runs = outcome.answer.get("facts_of_shadows", []) if outcome.status == "ran" else []
+        return [{Key.read(key): fact for key, fact in facts.items()} for facts in runs]
+
     def _run(self, mode: Mode, task: str, wanted: Sequence[Key] | None, **more: Any) -> Outcome:
         keys = None if wanted is None else [key.text for key in wanted]
         settings = {
@@ -120,7 +126,8 @@ class Original:
         if task == "mode" and self.model.imported:
             seconds = timeout_for([self.model.imported.graph], mode) * self.plan.calls * (1 + self.plan.backward)
         unconditional = replace(mode, contract=replace(mode.contract, refuses=None))
-        outcome = self.session.run(ANY_GRAPH, unconditional.with_timeout(seconds), addition=source)
+        run = self.session.run if task == "mode" else self.session.run_guarded
+        outcome = run(ANY_GRAPH, unconditional.with_timeout(seconds), addition=source)
         self.session.refresh(mode)
         outcome.check_machine()
         return outcome

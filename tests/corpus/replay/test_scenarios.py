@@ -12,6 +12,7 @@ from fuzzer.targets.models.importing import load_model
 from fuzzer.targets.models.model import ModelInputs, model_file
 from fuzzer.targets.models.running import Original
 from fuzzer.targets.target import Installed, find_mode
+from oracles.native import shadowed
 from oracles.original import OriginalCheck
 from tests.support.helpers import ROOT
 
@@ -24,6 +25,13 @@ def examiner(examiner_of):
     examiner = examiner_of("torch:aot_eager")
     examiner.session.start(find_mode(examiner.framework, "aot_eager"))  # so that each runner has Dynamo imported
     return examiner
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _fewer_shadows():
+    """The later trials take most of the time of a finding, and can only excuse more."""
+    with mock.patch.object(shadowed.ShadowReference, "trials", shadowed.TRIALS[:1]):
+        yield
 
 
 def loaded(examiner, name, path=SCENARIOS):
@@ -52,7 +60,7 @@ def result_of(examiner, name, mode="aot_eager"):
     return result
 
 
-@pytest.mark.parametrize("name", ["training", "whole_steps", "training_step", "decoding"])
+@pytest.mark.parametrize("name", ["training", "whole_steps", "training_step", "with_own_updates", "decoding"])
 def test_rounding_that_would_grow_over_the_steps_passes_sharply(judged, name):
     judgement, resolution = judged(name, "rounding")
     assert judgement.passed, judgement.unchecked or judgement.detail
@@ -62,11 +70,11 @@ def test_rounding_that_would_grow_over_the_steps_passes_sharply(judged, name):
 @pytest.mark.parametrize(
     ("name", "fault", "verdict", "text"),
     [
-        ("training", "late_output", "wrong-value", "] in call 4 of model is "),
-        ("training", "late_gradient", "wrong-gradient", "] for call 4 of model is "),
-        ("whole_steps", "late_step", "wrong-value", "] in call 4 of step is "),
-        ("decoding", "lost_write", "wrong-value", "] in call 31 of decode is 0.0"),
-        ("decoding", "alias", "wrong-value", "states[39, "),
+        ("training", "late_output", "wrong-value", "] in call 3 of model is "),
+        ("training", "late_gradient", "wrong-gradient", "] for call 3 of model is "),
+        ("whole_steps", "late_step", "wrong-value", "] in call 3 of step is "),
+        ("decoding", "lost_write", "wrong-value", "] in call 21 of decode is 0.0"),
+        ("decoding", "alias", "wrong-value", "states[29, "),
         ("decoding", "text", "wrong-value", "text that the scenario returns is 'other', but in eager it is 'done'"),
         ("catching", "no_error", "wrong-value", "call 2 of looked_up returns a value, but eager raises IndexError"),
         ("not_catching", "no_error", "wrong-value", "call 1 of looked_up returns a value, but eager raises"),
@@ -82,6 +90,14 @@ def test_an_error_that_eager_raises_too_passes_only_if_the_scenario_goes_on(judg
     assert judged("catching", "none")[0].passed
     [unchecked] = judged("not_catching", "none")[0].unchecked
     assert unchecked.why == "eager raises IndexError there, and the scenario does not catch it"
+
+
+def test_text_that_rounding_changes_is_neither_a_pass_nor_a_finding(judged):
+    judgement, _ = judged("printing", "rounding")
+    assert list(map(str, judgement.unchecked)) == [
+        "log that the scenario returns: it differs from eager's, but rounding alone changes it too"
+    ]
+    assert ("loss that the scenario returns", "ok") in [(one.what, one.verdict) for one in judgement.compared]
 
 
 def test_dropout_is_seeded(examiner):

@@ -117,5 +117,6 @@ class Observation:
         keys = list(self.tensors)
         if SOURCE["task"] == "shadows":
             keys = SOURCE["wanted"]  # a shadow that lacks one raises below, and so is left out
+            ANSWER.setdefault("facts_of_shadows", []).append(self.facts)
         ANSWER.update(keys=keys, facts=self.facts, changed=self.changed, unchecked=self.unchecked, **more)
         return [self.tensors[key] for key in keys]

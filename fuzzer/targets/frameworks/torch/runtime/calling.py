@@ -22,7 +22,7 @@ from fuzzer.targets.frameworks.torch.runtime.loader import (
     tensors_among,
     without_nested_tensors,
 )
-from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs
+from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs, zeros_if_none
 from fuzzer.targets.frameworks.torch.runtime.state import held_by
 from fuzzer.targets.models.runtime.observation import leaves
 from fuzzer.targets.models.runtime.source import SOURCE
@@ -34,10 +34,10 @@ PROGRAM.gradients = torch.autograd.backward
 
 
 def taken_gradient(x: torch.Tensor) -> torch.Tensor:
-    """Gives the tensor's gradient and clears it. To have no gradient is as good as to have zeros."""
+    """Gives the tensor's gradient and clears it."""
     with _disable_current_modes():
         gradient, x.grad = x.grad, None
-        return torch.zeros_like(x) if gradient is None else gradient.detach().to_dense()
+        return zeros_if_none(gradient, x).detach().to_dense()
 
 
 class Caller(Recorder):

@@ -81,6 +81,12 @@ def version_of(value: Any) -> int:
     return 0
 
 
+def zeros_if_none(gradient: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+    """To have no gradient is as good as to have zeros."""
+    with _disable_current_modes():
+        return torch.zeros_like(x) if gradient is None else gradient
+
+
 class Recorder:
     """One run of a user's program. A subclass makes the calls, and sets `number` and `owners` for each."""
 
@@ -181,13 +187,16 @@ class Recorder:
         return mock.patch.object(torch.autograd, "backward", untraced)
 
     def note_gradients(self) -> None:
+        self.keep_gradients({name: zeros_if_none(x.grad, x) for name, x in self.trainable().items()})
+
+    def keep_gradients(self, gradients: dict[str, torch.Tensor]) -> None:
+        """Takes those of one backward pass, by the names of their tensors."""
         passes = self.backward_passes[self.number] = self.backward_passes.get(self.number, 0) + 1
         suffix = f" (backward pass {passes})" if passes > 1 else ""
-        with _disable_current_modes():
-            trainable = {f"{self.number} gradient {name}.grad{suffix}": x for name, x in self.trainable().items()}
-            for key, x in trainable.items():
-                self.keep(key, torch.zeros_like(x) if x.grad is None else x.grad)
-        self.realigner.realign_gradients({key: x.grad for key, x in trainable.items() if x.grad is not None})
+        by_key = {f"{self.number} gradient {name}.grad{suffix}": gradient for name, gradient in gradients.items()}
+        for key, gradient in by_key.items():
+            self.keep(key, gradient)
+        self.realigner.realign_gradients(by_key)
 
     def note_outputs(self, outputs: list[tuple[str, Any]], *, grad: bool, kind: str = "output") -> None:
         for name, value in outputs:

@@ -5,8 +5,9 @@ import functools
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
@@ -19,10 +20,12 @@ from fuzzer.targets.frameworks.torch.runtime.loader import (
     without_nested_tensors,
 )
 from fuzzer.targets.frameworks.torch.runtime.realigning import WhereValuesMayDiffer
-from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs
+from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs, zeros_if_none
 from fuzzer.targets.frameworks.torch.runtime.state import held_by, owners_in, uncompiled
 from fuzzer.targets.models.runtime.observation import leaves
 from fuzzer.targets.models.runtime.source import SOURCE
+
+STOCK_GRAD = torch.autograd.grad
 
 
 class Stop(BaseException):
@@ -142,19 +145,24 @@ class Scenario(Recorder):
 
     def call(self, function: Any, compiled: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         self.begin_call(function, args, kwargs)
-        raising, key, before = self.plan["raising"], f"{self.number} call the outcome", self.digests()
+        raising, key = self.plan["raising"], f"{self.number} call the outcome"
+        is_survey = raising is None
+        before = {} if is_survey else self.digests()
         if self.number == 0:
             self.start = self.start_of(before)
         try:
-            returned = self.call_once(compiled, args, kwargs)
+            with mock.patch.object(torch.autograd, "grad", STOCK_GRAD):  # Dynamo has rules for that very function
+                returned = self.call_once(compiled, args, kwargs)
         except Exception as error:
             self.errors[self.number] = error
             self.seen.facts[key] = "raises"
-            if raising is None or self.number in raising:
+            if is_survey or self.number in raising:
                 raise
             raise Stop from error
         self.seen.facts[key] = "returns"
-        if self.number in (raising or ()):
+        if is_survey:
+            return returned
+        if self.number in raising:
             raise Stop
         outputs = named_outputs(returned)
         self.note_outputs(outputs, grad=True)
@@ -174,15 +182,31 @@ class Scenario(Recorder):
             self.find_owners(self.function)
         super().note_gradients()
 
+    def grad(self, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        """Takes the place of torch.autograd.grad between the calls. A gradient of higher order may still need these."""
+        if self.running or not self.calls or isinstance(inputs, dict):
+            return STOCK_GRAD(outputs, inputs, *args, **kwargs)
+        inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+        with self.step("backward"):
+            gradients = STOCK_GRAD(outputs, inputs, *args, **kwargs)
+        self.find_owners(self.function)
+        names = {id(x): name for name, x in self.trainable().items()}
+        pairs = zip(inputs if isinstance(inputs, (list, tuple)) else [inputs], gradients)
+        final = [(x, one) for x, one in pairs if id(x) in names and (one is None or not one.requires_grad)]
+        self.keep_gradients({names[id(x)]: zeros_if_none(one, x) for x, one in final})
+        return gradients
+
     def play(self) -> None:
         """Raises what the scenario raises, unless that came from a compiled call and ends the scenario in eager too."""
         with _disable_current_modes():
             scenario = fresh_scenario()
         seed_generators()
-        confined = WhereValuesMayDiffer(self.realigner.differing, lambda: bool(self.running))
-        is_watched = torch._C._len_torch_dispatch_stack() and SOURCE["task"] != "mode"
         try:
-            with confined if is_watched else contextlib.nullcontext(), self.following_backward_passes():
+            with contextlib.ExitStack() as stack:
+                if torch._C._len_torch_dispatch_stack() and SOURCE["task"] != "mode":
+                    stack.enter_context(WhereValuesMayDiffer(self.realigner.differing, lambda: bool(self.running)))
+                stack.enter_context(self.following_backward_passes())
+                stack.enter_context(mock.patch.object(torch.autograd, "grad", self.grad))
                 returned = scenario(self.compile)
         except Stop as stop:
             if stop.__cause__:
@@ -200,8 +224,7 @@ class Scenario(Recorder):
     def observed(self) -> list[torch.Tensor]:
         self.play()
         if self.devices and PROGRAM.DEVICE not in self.devices:
-            self.remarks["undefined"] = (
-                f"the scenario has no tensor on {PROGRAM.DEVICE}, so move its model and inputs there"
-            )
+            advice = "move its model and inputs there, or name their device with --device"
+            self.remarks["undefined"] = f"the scenario has no tensor on {PROGRAM.DEVICE}; {advice}"
         errors = {number: f"{type(error).__name__}: {error}" for number, error in self.errors.items()}
         return self.handed_over(self.start, calls=self.calls, errors=errors)

@@ -127,8 +127,10 @@ def writes_an_operand(op: Any, args: Any, kwargs: Any) -> bool:
     """Whether the op writes memory that it also reads, so that the result depends on the order of its steps.
 
     An element-wise op, such as `x.add_(x)`, reads each element before it writes it. A scatter or a batch norm does not,
-    and a foreach op does so only within one place of its lists.
+    and a foreach op does so only within one place of its lists. A custom op's own code fixes its order.
     """
+    if op.namespace not in ("aten", "prims"):
+        return False
     name, written = name_of(op), written_by(op, args, kwargs)
     if name.startswith("_foreach") and written:
         lists = [tensors_in(one) for one in args if isinstance(one, (list, tuple))]
