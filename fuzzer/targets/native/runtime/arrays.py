@@ -43,6 +43,11 @@ def is_out_of_range(source: np.ndarray, dtype: np.dtype) -> bool:
     return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
 
 
+def needs_exact_exponent(base: np.ndarray, exponent: np.ndarray) -> bool:
+    """A negative number has only whole powers. Noise on the 2 of a square would turn every shadow into a NaN."""
+    return bool((base < 0).any() and np.isfinite(exponent).all() and (exponent == np.rint(exponent)).all())
+
+
 def raise_if_refused(arguments: list[Any]) -> None:
     """Tells a refusal by the framework from a fault of the shadows' code, by running the program as it is."""
     try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.jax.runtime.undefined import left_open
-from fuzzer.targets.native.runtime.arrays import Arrays, note_nonfinite, raise_if_refused
+from fuzzer.targets.native.runtime.arrays import Arrays, needs_exact_exponent, note_nonfinite, raise_if_refused
 from fuzzer.targets.native.runtime.noise import Noise, disturbances, runs_that_end
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "eq_to", "lt_to", "le_to", "is_finite")
@@ -109,7 +109,10 @@ def disturbed_run(closed: Any, arrays: list[np.ndarray], sources: list[int], dis
         kind = KINDS.get(equation.primitive.name, "rounds")
         if equation.primitive.name in COMPARISONS or not disturbance.applies(kind, operands):
             return applied(equation, operands)
-        results = applied(equation, [disturbance.operand(array, kind) for array in operands])
+        given = [disturbance.operand(array, kind) for array in operands]
+        if equation.primitive.name == "pow" and needs_exact_exponent(*operands):
+            given[1] = operands[1]
+        results = applied(equation, given)
         most = max((array.size for array in operands), default=1)
         return [disturbance.result(result, kind, most / max(result.size, 1)) for result in results]
 

@@ -10,7 +10,13 @@ import onnxruntime as ort
 
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.onnxruntime.runtime.undefined import is_random, left_open
-from fuzzer.targets.native.runtime.arrays import Arrays, is_out_of_range, note_nonfinite, raise_if_refused
+from fuzzer.targets.native.runtime.arrays import (
+    Arrays,
+    is_out_of_range,
+    needs_exact_exponent,
+    note_nonfinite,
+    raise_if_refused,
+)
 from fuzzer.targets.native.runtime.noise import Noise, disturbances, have_equal_bits, runs_that_end
 
 COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf")
@@ -167,6 +173,8 @@ def disturbed_run(arguments: list[Any], disturbance: Any, has_inner_errors: bool
         if node.op_type in COMPARISONS or not disturbance.applies(kind, feeds.values()):
             return run_node(node, feeds, opset)
         given = {name: x if name in noisy else disturbance.operand(x, kind) for name, x in feeds.items()}
+        if node.op_type == "Pow" and needs_exact_exponent(feeds[node.input[0]], feeds[node.input[1]]):
+            given[node.input[1]] = feeds[node.input[1]]
         try:
             results = run_node(node, given, opset)
         except Exception:  # the noise has broken a precondition, such as that a scale of Resize is 1
