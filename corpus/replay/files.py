@@ -14,7 +14,7 @@ from fuzzer.log import log
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.models.importing import import_model, load_model
-from fuzzer.targets.models.model import Model, ModelInputs, is_model, model_file
+from fuzzer.targets.models.model import Model, ModelFile, ModelInputs, is_model, model_file
 from fuzzer.targets.native.eager import SessionEager
 from fuzzer.targets.native.names import is_tensor_op, no_tensor_op
 from fuzzer.targets.run.session import Session
@@ -31,6 +31,10 @@ class ForeignGraph(InputError):
 
 def framework_of(library: str) -> Framework:
     return next(one for one in real_frameworks() if one.native and one.native.dialect.name == library)
+
+
+def libraries_of(targets: Sequence[Target]) -> list[str]:
+    return [target.framework.native.dialect.name for target in targets if target.framework.native]
 
 
 class GraphFiles(ExitStack):
@@ -58,20 +62,27 @@ class GraphFiles(ExitStack):
 
     def read_model(self, name: str | Path, *, as_graph: bool = True) -> Model:
         """Without `as_graph`, the model is only loaded. A check makes its graph once that is needed."""
-        file = model_file(name, self._inputs)
-        session = self._session_for_models(file.library)
-        if session is None:
-            raise InputError(f"{name} is a model for {framework_of(file.library).name}, which is not among the targets")
+        file = model_file(name, self._inputs, libraries_of(self._targets))
+        session = self.session_for_model(file)
         log.info(f"{'Importing' if as_graph else 'Loading'} {name}.")
         model = import_model(session, file) if as_graph else load_model(session, file)
         if remarks := [*([_size_of(model)] if as_graph else []), *model.remarks]:
             log.info(" ".join(remarks))
         return model
 
+    def session_for_model(self, file: ModelFile) -> Session:
+        session = self._session_for_models(file.library)
+        if session is None:
+            raise InputError(f"{file} is a model for {framework_of(file.library).name}, which is not among the targets")
+        return session
+
+    def targets_for(self, file: ModelFile) -> Sequence[Target]:
+        """Those of the user's targets that a model is to be checked on."""
+        return self._targets
+
     def checked_against_original(self, model: Model) -> str:
         """Says whether the imported graph gives what the model gives, in the baseline."""
-        session = self._session_for_models(model.file.library)
-        assert session is not None
+        session = self.session_for_model(model.file)
         judgement = judge_imported_graph(session, model)
         if judgement.is_finding:
             return f"warning: the imported graph does not do what the model itself does: {judgement.detail}"

@@ -22,6 +22,7 @@ from oracles.original import OriginalCheck
 from oracles.verdicts import ABORTED, FAILED_TO_RUN, REPORTED, Judgement
 
 Notify = Callable[[str], None]
+_IN_PIECES = "it is quantized, so it was checked piece by piece, on the inputs that the unoptimised run gave each"
 _NOT_IN_GRAPH = "only the model itself shows this, and not its imported graph, so it cannot be minimized"
 
 
@@ -52,7 +53,7 @@ class ModelResult:
 
 def model_results(examiner: Examiner, model: Model, notify: Notify, *, gradients: bool) -> Iterator[ModelResult]:
     """Checks the model in each mode of the target, and locates each failure."""
-    check = _ModelCheck(examiner, model, notify, gradients=gradients)
+    check = ModelCheck(examiner, model, notify, gradients=gradients)
     return map(check.located, check.results())
 
 
@@ -61,9 +62,9 @@ def failure_to_minimize(examiner: Examiner, model: Model, notify: Notify, *, gra
 
     Gradients are tried only if they are asked for and the forward pass is right.
     """
-    cases = [list(_ModelCheck(examiner, model, notify, gradients=False).results())]
+    cases = [list(ModelCheck(examiner, model, notify, gradients=False).results())]
     if gradients and has_gradients(model) and not any(result.judgement.is_finding for result in cases[0]):
-        cases.append(list(_ModelCheck(examiner, model, notify, gradients=True).results()))
+        cases.append(list(ModelCheck(examiner, model, notify, gradients=True).results()))
     results = [result for case in cases for result in case]
     failures = [result for result in results if result.judgement.is_finding]
     failures.sort(key=lambda result: REPORTED.index(result.judgement.verdict))
@@ -126,12 +127,12 @@ def _with_numbers_as_tensors(graph: Graph) -> Graph:
     return replace(graph, nodes=tuple(map(changed, graph.nodes)))
 
 
-def _with_remark(judgement: Judgement, remark: str) -> Judgement:
+def with_remark(judgement: Judgement, remark: str) -> Judgement:
     """The remark goes first, since long details are cut."""
     return replace(judgement, detail="; ".join(filter(None, [remark, judgement.detail])))
 
 
-class _ModelCheck:
+class ModelCheck:
     """One case of a model, with gradients or without, on one target."""
 
     def __init__(self, examiner: Examiner, model: Model, notify: Notify, *, gradients: bool) -> None:
@@ -167,7 +168,24 @@ class _ModelCheck:
             return ModelResult(mode, Judgement("undefined", self._plan.problem))
         if reason := self._refusal(mode):
             return ModelResult(mode, Judgement("unsupported", f"{mode.name}: {reason}", mode.name))
-        return ModelResult(mode, *self._check_for(mode).judge(mode))
+        result = ModelResult(mode, *self._check_for(mode).judge(mode))
+        if result.judgement.verdict == "inconclusive" and self._model.pieces:
+            return self._piece_by_piece(result)
+        return result
+
+    @cached_property
+    def _check_of_pieces(self) -> OriginalCheck:
+        assert self._model.pieces is not None
+        original = Original(self._examiner.session, self._model, self._model.pieces)
+        return OriginalCheck(original, self._examiner.baseline)
+
+    def _piece_by_piece(self, whole: ModelResult) -> ModelResult:
+        """For a quantized model whose whole run shows no fault, but is too far from the baseline's to be judged."""
+        self._notify("Rounding spreads too far through its quantizers, so checking it piece by piece.")
+        judgement, resolution = self._check_of_pieces.judge(whole.mode)
+        if not (judgement.passed or judgement.is_finding):
+            return whole
+        return ModelResult(whole.mode, with_remark(judgement, _IN_PIECES), resolution)
 
     def _check_for(self, mode: Mode) -> OriginalCheck:
         calls = self._plan.calls
@@ -202,10 +220,10 @@ class _ModelCheck:
             return replace(result, judgement=replace(own, detail=f"{own.detail}; {remark}"))
         if not own.is_finding:
             remark = "the model itself could not be checked, but its imported graph fails"
-            return replace(result, judgement=_with_remark(in_graph.judgement, remark), in_graph=in_graph)
+            return replace(result, judgement=with_remark(in_graph.judgement, remark), in_graph=in_graph)
         if (own.verdict in FAILED_TO_RUN) != (in_graph.judgement.verdict in FAILED_TO_RUN):
             remark = f"its imported graph fails in another way, with {in_graph.judgement.verdict}"
-            return replace(result, judgement=_with_remark(own, remark))
+            return replace(result, judgement=with_remark(own, remark))
         return replace(result, in_graph=in_graph)
 
     def _failure_of_graph(self, result: ModelResult) -> JudgedRun | None:
@@ -230,7 +248,7 @@ class _ModelCheck:
             fault = replace(fault, when=calls[place.call])
         if fault == FirstFault():
             return result
-        return replace(result, judgement=_with_remark(result.judgement, str(fault)), first_fault=fault)
+        return replace(result, judgement=with_remark(result.judgement, str(fault)), first_fault=fault)
 
     def _module_of(self, failure: ModelResult) -> str:
         """Names the module in which a wrong value starts. It is empty if that is not known, or is the model itself."""

@@ -7,6 +7,7 @@ from corpus.replay.control import Controls, tried_again
 from corpus.replay.files import framework_of
 from corpus.replay.models import FirstFault, model_results
 from corpus.replay.plan import Entry, Record, check_mode
+from corpus.replay.reference import held_results
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.graph.graph import Graph
@@ -46,7 +47,7 @@ class Replayed:
     @property
     def is_passing_control(self) -> bool:
         """Whether this is a model's baseline, which passed, and which ran only as the control for other modes."""
-        if not (self.entry.model and self.is_baseline and self.judgement.passed):
+        if not (self.entry.model and self.is_baseline and self.judgement.passed) or self.entry.model.reference:
             return False
         has_others = any(mode is not self.target.framework.baseline_of(mode) for mode in self.target.modes)
         return has_others and self.mode not in self.target.mode_names
@@ -81,9 +82,9 @@ class Replayer:
 
     def _of_model(self, entry: Entry) -> Iterator[Replayed]:
         assert entry.model is not None
-        for result in model_results(
-            varying_names(self._examiner, False), entry.model, log.info, gradients=entry.with_gradients
-        ):
+        results = held_results if entry.model.reference else model_results
+        examiner = varying_names(self._examiner, False)
+        for result in results(examiner, entry.model, log.info, gradients=entry.with_gradients):
             replayed = self._replayed(entry, result.mode.name, result.judgement)
             yield replace(replayed, resolution=result.resolution, first_fault=result.first_fault)
 

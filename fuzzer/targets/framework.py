@@ -117,6 +117,7 @@ class Process:
 
     environment: Mapping[str, str] = field(default_factory=dict)
     before_import: str = ""  # source text for runners alone, such as to put a cache in $MISFUSE_SCRATCH
+    before_shadows: str = ""  # source text that imports what each fresh process for shadows would import by itself
     late_error: str = r"(?!)"  # a regular expression for a kernel's failure that is raised only when its result is read
     restarts_after_error: bool = False  # an error leaves the process unsound
     has_slow_baseline: bool = False  # then screening runs the baseline only for a graph that fails

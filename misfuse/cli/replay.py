@@ -17,13 +17,14 @@ from corpus.replay.cases import is_new_failure, unchecked_results
 from corpus.replay.files import GraphFiles, framework_of
 from corpus.replay.junit import junit
 from corpus.replay.plan import Entry, Loader, Plan, entry_of
+from corpus.replay.reference import HeldFiles
 from corpus.replay.run import CHANGES, Replayed
 from corpus.replay.sign_off import sign_off_page
 from corpus.replay.wording import lines_of_compared, overall, sharpness_text
 from corpus.store.corpus import DEFAULT_CORPUS
 from fuzzer.errors import InputError
 from fuzzer.targets.models.model import is_model
-from fuzzer.targets.target import Target, find_builds, parse_targets
+from fuzzer.targets.target import Target, find_builds, parse_target, parse_targets
 from misfuse.cli import options
 from misfuse.cli.files import check_writable, write_file
 from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, note, say, say_json, sharpness, unchecked_status
@@ -39,6 +40,13 @@ def replay(
     everything: Annotated[bool, typer.Option("--all", help="Every bucket, and the sample of passing graphs.")] = False,
     target: options.Targets = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="Hold each model to this one's eager results, on this one's inputs."),
+    ] = None,
+    reference_target: Annotated[
+        str | None, typer.Option(metavar="TARGET", help="The build that runs the reference, as in torch@mine.")
+    ] = None,
     fail_on_new: Annotated[
         bool, typer.Option("--fail-on-new", help="Exit 1 only on a failure that the corpus has not recorded.")
     ] = False,
@@ -80,7 +88,16 @@ def replay(
     if junit_path and report_path and junit_path.resolve() == report_path.resolve():
         raise InputError("--junit and --report name the same file")
     refused: dict[str, str] = {}  # the cases that cannot run at all, and why
-    with GraphFiles(named, builds, options.model_inputs(inputs, size, cases or ()), device) as files:
+    given = options.model_inputs(inputs, size, cases or ())
+    files = GraphFiles(named, builds, given, device)
+    if reference:
+        if everything or not all(map(is_model, cases or ())):
+            raise InputError("--reference goes with models: FILE.onnx, FILE.pt2 or FILE.py:NAME")
+        its_target = parse_target(reference_target, custom) if reference_target else None
+        files = HeldFiles(reference, its_target, named, builds, given, device)
+    elif reference_target:
+        raise InputError("--reference-target goes with --reference")
+    with files:
         loader = Loader(corpus, files)
         entries: list[Entry] = []
         for name in cases or ():
@@ -101,7 +118,7 @@ def replay(
     else:
         for entry in entries:
             with _refusing(entry.name, refused):
-                _assign(plan, entry, named, device)
+                _assign(plan, entry, files.targets_for(entry.model.file) if entry.model else named, device)
 
     results = []
     for result in replay_plan(plan, drift, varies_names=vary_names):

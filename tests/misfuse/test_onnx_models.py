@@ -10,7 +10,12 @@ import pytest
 
 from corpus.store.corpus import Corpus
 from fuzzer.graph.text.parser import parse, read_graph
+from fuzzer.targets.models.importing import load_model
+from fuzzer.targets.models.model import ModelInputs, model_file
+from fuzzer.targets.models.running import Original
 from misfuse.cli import minimize
+from oracles.original import OriginalCheck
+from oracles.verdicts import Judgement
 from tests.support.helpers import ROOT, json_lines, misfuse, run_script
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.usefixtures("reused_fork_servers")]
@@ -88,6 +93,26 @@ def test_a_model_that_is_one_loop_gets_a_verdict(models, tmp_path, rounds):
     np.savez(tmp_path / "in.npz", rounds=rounds)
     done = misfuse("replay", models / "looping.onnx", "-t", "onnxruntime:all", "--inputs", tmp_path / "in.npz")
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_quantized_model_that_is_inconclusive_as_a_whole_is_checked_sharply_piece_by_piece(models):
+    def judge(check, mode, stock=OriginalCheck.judge):
+        """Whether a rounding error tips a quantizer over depends on the CPU, so the test says that one did."""
+        return stock(check, mode) if check._original.plan.in_pieces else (Judgement("inconclusive"), None)
+
+    with mock.patch.object(OriginalCheck, "judge", judge):
+        done = misfuse("replay", models / "quantized.onnx", "-t", "onnxruntime:all", "--json")
+    row = json_lines(done)[-1]
+    assert (done.returncode, "piece by piece" in row["detail"], row["resolution"] < 1e-3) == (0, True, True), row
+    assert [one["what"] for one in row["compared"]] == [*(f"h{at}" for at in range(1, 3)), "y"]
+
+
+def test_a_wrong_piece_of_a_quantized_model_is_found(models, examiner_of):
+    session = examiner_of("onnxruntime").session
+    model = load_model(session, model_file(models / "quantized_miscompiled.onnx", ModelInputs()))
+    check = OriginalCheck(Original(session, model, model.pieces), session.framework.baseline)
+    judgement, _ = check.judge(session.framework.mode_named("all"))
+    assert [one.verdict for one in judgement.compared] == [*["ok"] * 2, "wrong-value"]
 
 
 def test_a_model_whose_rounding_cannot_be_followed_is_no_pass(models):

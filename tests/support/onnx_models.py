@@ -94,6 +94,35 @@ MISCOMPILED = f"""<ir_version: 8, opset_import: ["": 21]>
 miscompiled (float[80, 80] h0) => (float[80] h41) {{ {LINES} }}"""
 
 
+def quantized(last):
+    """Dynamically quantized layers. An optimizer fuses their norms, which then round otherwise."""
+    lines = [
+        f"""q{at}, scale{at}, zero{at} = DynamicQuantizeLinear(h{at})
+        sums{at} = MatMulInteger(q{at}, levels, zero{at})
+        floats{at} = Cast<to = 1>(sums{at})
+        scaled{at} = Mul(floats{at}, scale{at})
+        mean{at} = ReduceMean<axes = [-1]>(scaled{at})
+        centred{at} = Sub(scaled{at}, mean{at})
+        squares{at} = Pow(centred{at}, two)
+        variance{at} = ReduceMean<axes = [-1]>(squares{at})
+        padded{at} = Add(variance{at}, eps)
+        deviation{at} = Sqrt(padded{at})
+        normed{at} = Div(centred{at}, deviation{at})
+        weighted{at} = Mul(normed{at}, gain)
+        h{at + 1} = Add(weighted{at}, bias)"""
+        for at in range(3)
+    ]
+    text = f"""<ir_version: 8, opset_import: ["": 13]>
+    quantized (float[128, 128] h0) => (float[n] y) <float two = {{2}}, float eps = {{1e-5}}> {{
+        {" ".join(lines)} {last}
+    }}"""
+    model = model_of(text, gain=(128,), bias=(128,))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    levels = np.random.default_rng(1).integers(-60, 60, (128, 128), "int8")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(levels, "levels"))
+    return model
+
+
 def model_of(text, **shapes):
     model, generator = onnx.parser.parse_model(text), np.random.default_rng(0)
     for name, shape in shapes.items():
@@ -114,6 +143,8 @@ onnx.save(model_of(MISCOMPILED, vector=(80,)), folder / "miscompiled.onnx")
 norm = dict.fromkeys(("scale", "bias", "mean"), (8,))
 onnx.save(model_of(UNIMPORTABLE, w=(8, 16, 3, 3), **norm), folder / "unimportable.onnx")
 onnx.save(model_of(LOOPING, w=(8, 8), bias=(8,)), folder / "looping.onnx")
+onnx.save(quantized("y = Neg(h3)"), folder / "quantized.onnx")
+onnx.save(quantized("t = Transpose<perm = [1, 0]>(h3) y = MatMul(t, gain)"), folder / "quantized_miscompiled.onnx")
 for name, text in {
     "scanning": SCANNING,
     "mapping": MAPPING,

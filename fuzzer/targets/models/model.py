@@ -101,6 +101,7 @@ class Reference:
     target: Installed
     counterparts: Mapping[tuple[str, str], str]  # by the kind and name of each of its tensors, the held model's name
     other_weights: str = ""  # a remark for a failure, if the two models do not start from the same weights
+    mismatch: str = ""  # why none of its outputs can be compared with the held model's, if that is so
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ _PLAIN = Framework(
         r"|dynamo\.(variables|symbolic_convert|output_graph|side_effects|codegen))\b",
     ),
     process=Process(
+        before_shadows="import torch._dynamo",
         environment={
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
             "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000
@@ -102,7 +103,7 @@ _PLAIN = Framework(
             # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
             "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
             "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
-        }
+        },
     ),
 )
 FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN), triton.MODE))

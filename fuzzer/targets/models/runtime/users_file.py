@@ -1,6 +1,7 @@
 """Imports the user's Python file as their own shell would, so that its package, neighbours and relative paths work."""
 
 import importlib.util
+import inspect
 import os
 import re
 import sys
@@ -9,6 +10,15 @@ from typing import Any
 
 from fuzzer.targets.models.runtime.problems import Problem, explained
 from fuzzer.targets.models.runtime.source import SOURCE
+
+NO_SCENARIO = "it is a scenario; with --reference, both functions must return (model, example_inputs)"
+
+
+def takes_compile(function: Any) -> bool:
+    """A scenario takes one argument. The function that returns a model takes none."""
+    parameters = inspect.signature(function).parameters.values()
+    required = [one for one in parameters if one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD]
+    return len(required) == 1 or any(one.name == "compile" for one in parameters)
 
 
 def root_of(file: Path) -> Path:

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_flatten_with_path, tree_leave
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
 from fuzzer.targets.models.runtime.source import SOURCE
-from fuzzer.targets.models.runtime.users_file import imported_function
+from fuzzer.targets.models.runtime.users_file import imported_function, takes_compile
 
 SCENARIOS_RUN: list[Any] = []  # the function of the latest run in this process
 
@@ -46,12 +46,7 @@ def users_function() -> Any:
 
 
 def is_scenario() -> bool:
-    """A scenario takes one argument. The function that returns a model takes none."""
-    if not SOURCE["function"]:
-        return False
-    parameters = inspect.signature(users_function()).parameters.values()
-    required = [one for one in parameters if one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD]
-    return len(required) == 1 or any(one.name == "compile" for one in parameters)
+    return bool(SOURCE["function"]) and takes_compile(users_function())
 
 
 def fresh_scenario() -> Any:

@@ -1,0 +1,97 @@
+"""`replay MODEL --reference OTHER_MODEL`, for an export and for a kernel."""
+
+import subprocess
+
+import pytest
+
+from fuzzer.targets.models.pairing import matched
+from tests.support.helpers import ROOT, json_lines, misfuse
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.usefixtures("reused_fork_servers")]
+MODELS = ROOT / "tests" / "support" / "held_models.py"
+
+
+@pytest.fixture(scope="module")
+def exports(examiner_of, tmp_path_factory):
+    folder, python = tmp_path_factory.mktemp("exports"), examiner_of("onnxruntime").session.target.python
+    subprocess.run([python, "-P", ROOT / "tests" / "support" / "held_exports.py", folder], check=True)
+    return folder
+
+
+def held_export(exports, name, *arguments):
+    return misfuse("replay", exports / f"{name}.onnx", "--reference", f"{MODELS}:model", "--json", *arguments)
+
+
+def held_kernel(name, *arguments):
+    reference = f"{MODELS}:definition"
+    return misfuse("replay", f"{MODELS}:{name}", "--reference", reference, "-t", "torch:eager", "--json", *arguments)
+
+
+def test_an_export_that_spells_out_its_layers_passes_in_every_mode_and_at_another_batch_size(exports):
+    done = held_export(exports, "sound")
+    rows = json_lines(done)
+    assert (done.returncode, [row["mode"] for row in rows]) == (0, ["unoptimized", "basic", "all"]), done.stdout
+    assert all(row["resolution"] < 1e-3 and row["compared"][-1]["what"] == "output in call 3" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "text"),
+    [
+        ("other_eps", "0.norm", "the first layer that differs is 0.norm (LayerNorm)"),
+        ("other_scale", "0", "it first differs in the code of 0, before the layer 0.act (GELU)"),
+    ],
+)
+def test_a_wrong_export_fails_in_the_baseline_too_and_the_first_layer_is_named(exports, name, module, text):
+    done = held_export(exports, name, "-t", "onnxruntime:unoptimized", "-t", "torch")
+    [row] = json_lines(done)
+    assert (done.returncode, row["verdict"], row["module"]) == (1, "wrong-value", module), done.stdout
+    assert row["detail"].startswith(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "text"),
+    [
+        ("fixed_batch", 1, "cannot be reshaped"),
+        ("two_outputs", 1, "it gives 2 tensors (y, h), but the reference gives 1 tensor (output)"),
+        ("two_inputs", 2, "takes 2 inputs (x, more), but its reference"),
+        ("other_shape", 2, "its input x has the shape [2, 8], and the example has [4, 8]"),
+    ],
+)
+def test_an_export_that_does_not_fit_its_model_is_told_why(exports, name, status, text):
+    done = held_export(exports, name, "-t", "onnxruntime:unoptimized")
+    assert (done.returncode, text in done.stdout + done.stderr) == (status, True), done.stdout + done.stderr
+
+
+def test_a_kernel_is_held_to_its_definition_with_gradients():
+    done = held_kernel("kernel")
+    forward, training = json_lines(done)
+    assert (done.returncode, forward["resolution"] < 1e-2) == (0, True), done.stdout
+    assert {"x.grad", "gate.grad"} <= {one["what"] for one in training["compared"]}
+
+
+def test_a_kernels_wrong_gradient_is_found():
+    done = held_kernel("kernel_with_wrong_gradient")
+    assert [row["verdict"] for row in json_lines(done)] == ["ok", "wrong-gradient"], done.stdout
+
+
+def test_a_kernels_narrower_arithmetic_does_not_excuse_itself():
+    assert [row["verdict"] for row in json_lines(held_kernel("kernel_in_half", "--no-gradients"))] == ["wrong-value"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (f"{MODELS}:scenario --reference {MODELS}:definition", "it is a scenario"),
+        (f"{MODELS}:kernel --reference x.graph", "--reference takes FILE.onnx"),
+        (f"x.graph --reference {MODELS}:definition", "--reference goes with models"),
+        (f"{MODELS}:kernel --reference {MODELS}:definition --reference-target jax", "is a model for torch, and not"),
+    ],
+)
+def test_bad_input_gets_a_clear_message(arguments, message):
+    done = misfuse("replay", *arguments.split())
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_names_go_together_first_and_then_positions():
+    assert matched(["ids", "mask", "x"], ["mask", "a", "b"]) == {"mask": "mask", "ids": "a", "x": "b"}
+    assert matched(["ids", "mask", "x"], ["mask", "a"]) == {"mask": "mask"}
