@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fuzzer.targets.run.runner import Runners
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, misfuse
 
 NAMES = ("cluster", "corpus", "fuzzer", "mutators", "oracles")
 SCRIPT = """
@@ -63,6 +63,12 @@ def test_a_dependency_that_cannot_be_imported_is_no_finding(tmp_path):
     (tmp_path / "typer.py").write_text("raise ModuleNotFoundError(\"No module named 'typer'\")\n")
     done = python(tmp_path, "-m", "misfuse", "targets")
     assert (done.returncode, "No module named 'typer'" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_a_library_that_only_one_command_needs_is_named_too(planted, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tomli_w", None)
+    done = misfuse("export", "--format", "known", "--status", "open", "--corpus", planted)
+    assert (done.returncode, "lacks: tomli_w" in done.stderr) == (2, True), done.stderr
 
 
 def test_all_missing_libraries_are_named_at_once(tmp_path):
