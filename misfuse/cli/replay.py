@@ -75,6 +75,7 @@ def replay(
     Exits 4 if no optimised mode checked some case, or if it was checked only in part.
 
     A MODEL is FILE.onnx, FILE.pt2, or FILE.py:NAME, where NAME() returns (model, example_inputs).
+    NAME(compile) is a scenario, which makes its own calls, as a training loop does.
     """
     if bool(cases) == everything:
         raise InputError("name some ids, .graph files or models, or else give --all")

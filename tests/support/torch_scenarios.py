@@ -3,6 +3,8 @@
 import os
 
 import torch
+import torch._functorch.config
+import torch._inductor.config
 from torch import nn
 
 
@@ -157,6 +159,32 @@ def stale_guard(compile):
     fast(torch.ones(2))
     scales[0] = 3.0
     return fast(torch.ones(2))
+
+
+def dropped_effect(compile):
+    """Dynamo keeps the op. AOTAutograd drops it, since nothing uses its result."""
+    logged = []
+
+    @torch.library.custom_op("scenarios::log", mutates_args=())
+    def log(x: torch.Tensor) -> torch.Tensor:
+        logged.append("called")
+        return x.clone()
+
+    log.register_fake(torch.empty_like)
+    compile(lambda x: (log(x), x * 2)[1])(torch.zeros(2))
+    return logged
+
+
+def growing(compile):
+    """Two compiles are enough only if the size becomes symbolic once it has changed."""
+    fast = compile(lambda x: x + 1, backend="no_such_backend", mode="max-autotune")
+    with torch._dynamo.config.patch(recompile_limit=2):
+        return [fast(torch.ones(size)) for size in (2, 3, 4, 5)]
+
+
+def reading_the_settings(compile):
+    compile(lambda x: x + 1)(torch.ones(2))
+    return f"{torch._inductor.config.fx_graph_cache} {torch._functorch.config.enable_autograd_cache}"
 
 
 def past_the_recompile_limit(compile):

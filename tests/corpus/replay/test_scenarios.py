@@ -110,9 +110,18 @@ def test_other_draws_are_neither_a_pass_nor_a_finding_and_hide_no_fault(judged):
     assert judged("with_dropout", "scale")[0].verdict == "wrong-value"
 
 
-def test_a_failure_is_narrowed_to_its_call_and_stage(examiner):
-    result = result_of(examiner, "stale_guard")
-    assert str(result.first_fault) == "it first goes wrong in call 2 of <lambda>, in Dynamo"
+@pytest.mark.parametrize(
+    ("name", "where"),
+    [("stale_guard", "call 2 of <lambda>, in Dynamo"), ("dropped_effect", "AOTAutograd")],
+)
+def test_a_failure_is_narrowed_to_its_call_and_stage(examiner, name, where):
+    assert str(result_of(examiner, name).first_fault) == f"it first goes wrong in {where}"
+
+
+def test_the_users_code_gets_automatic_dynamic_shapes_and_the_graph_caches(examiner):
+    assert result_of(examiner, "growing").judgement.passed
+    # Only a run that compiles has the caches on, so here the scenario's result tells the settings.
+    assert "is 'True True', but in eager" in result_of(examiner, "reading_the_settings").judgement.detail
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Compiles a user's code as the mode says, and otherwise as plain torch.compile would for that user."""
 
+import contextlib
 import importlib
 import logging
 import sys
@@ -65,7 +66,7 @@ class Compiler:
         return self.was_asked and graphs_compiled() == self.graphs_at_first
 
 
-def built(function: Any, **_: Any) -> Any:
+def built(function: Any, **_keywords: Any) -> Any:
     """Gives what the program's mode makes of this function. The runner would keep the first that it built."""
     PROGRAM.model = function
     return PROGRAM.build.__wrapped__()
@@ -79,25 +80,24 @@ def merged(users: dict[str, Any], of_mode: dict[str, Any]) -> dict[str, Any]:
     if backend := SOURCE.get("backend") or of_mode.get("backend"):
         return {**keywords, "backend": backend}
     named = importlib.import_module("torch._inductor").list_mode_options(users.get("mode") or "default")
-    return {**keywords, "options": {**named, **(users.get("options") or {}), **(of_mode.get("options") or {})} or None}
+    options = {**named, **(users.get("options") or {}), **(of_mode.get("options") or {})}
+    return {**keywords, "options": options or None}
+
+
+def config_of(package: str) -> Any:
+    return importlib.import_module(f"torch.{package}.config")
 
 
 def configure() -> None:
-    dynamo, functorch, inductor, compiler = (
-        importlib.import_module(f"torch.{name}.config") for name in ("_dynamo", "_functorch", "_inductor", "compiler")
-    )
-    settings: list[tuple[Any, str, Any]] = [
-        (dynamo, "suppress_errors", False)
-    ]  # it would hide an error of the compiler
+    config_of("_dynamo").suppress_errors = False  # it would hide an error of the compiler
     if SOURCE["plan"]["draws"]:  # Inductor has a generator of its own, whose numbers are not eager's
-        settings.append((inductor, "fallback_random", True))
-    # A runner's environment forces both graph caches off. The tag keeps one run's graphs from answering for another's.
-    if hasattr(compiler, "cache_key_tag"):
-        settings.append((compiler, "cache_key_tag", uuid.uuid4().hex))
-        for config, name in ((inductor, "fx_graph_cache"), (functorch, "enable_autograd_cache")):
-            config._config[name].env_value_force = sys.modules["torch.utils._config_module"]._UNSET_SENTINEL
-    for config, name, value in settings:
-        setattr(config, name, value)
+        config_of("_inductor").fallback_random = True
+    with contextlib.suppress(ImportError, AttributeError):  # a release without the tag keeps its caches off
+        # The tag keeps one run's graphs from answering for another's.
+        config_of("compiler").cache_key_tag = uuid.uuid4().hex
+        unset = sys.modules["torch.utils._config_module"]._UNSET_SENTINEL
+        for package, name in (("_inductor", "fx_graph_cache"), ("_functorch", "enable_autograd_cache")):
+            config_of(package)._config[name].env_value_force = unset  # a runner's environment forces it off
 
 
 def graphs_compiled() -> int:

@@ -76,7 +76,7 @@ class Realigner:
                     x.data.copy_(own)
 
     def realign_generator(self, key: str) -> None:
-        """A compiler may drop a draw that nothing uses. Later batches must be the same all the same."""
+        """A compiler may drop a draw that nothing uses. The later batches must still be eager's."""
         with _disable_current_modes():
             self.to_record[key] = torch.get_rng_state()
             if key in recorded():
