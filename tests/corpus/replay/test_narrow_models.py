@@ -15,13 +15,6 @@ pytestmark = pytest.mark.frameworks
 MODELS = ROOT / "tests" / "support" / "narrow_models.py"
 
 
-@pytest.fixture(scope="module")
-def torch_aot(examiner_of):
-    examiner = examiner_of("torch:aot_eager")
-    examiner.session.start(find_mode(examiner.framework, "aot_eager"))  # so that each runner has Dynamo imported
-    return examiner
-
-
 def check_of(examiner, name, plan):
     model = imported(examiner, f"{MODELS}:{name}")
     plan = getattr(model, plan)
