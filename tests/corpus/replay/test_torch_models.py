@@ -37,6 +37,13 @@ class Wrong(TorchDispatchMode):
 Wrong().__enter__()"""
 
 
+@pytest.fixture(scope="module")
+def torch_aot(examiner_of):
+    examiner = examiner_of("torch:aot_eager")
+    examiner.session.start(find_mode(examiner.framework, "aot_eager"))  # so that each runner has Dynamo imported
+    return examiner
+
+
 def imported(examiner, name, inputs=None):
     return import_model(examiner.session, model_file(name, ModelInputs(inputs)))
 
