@@ -238,6 +238,13 @@ def test_what_has_no_reference_is_neither_a_pass_nor_a_finding(torch_aot, name, 
     assert (judgement.is_finding, why in judgement.unchecked[0].why) == (False, True), judgement
 
 
+def test_dropout_in_a_model_is_seeded_and_checked(torch_aot):
+    model = imported(torch_aot, f"{MODELS}:with_dropout")
+    check, mode = check_of(torch_aot, model, model.forward), find_mode(torch_aot.framework, "aot_eager")
+    assert check.judge(mode)[0].passed
+    assert check.judge(replace(mode, build="return lambda x: model(x) * 1.01"))[0].verdict == "wrong-value"
+
+
 def test_a_model_that_never_reaches_the_compiler_is_no_pass(torch_aot):
     _, result = results_of(torch_aot, imported(torch_aot, f"{MODELS}:never_compiled"))
     assert "nothing was compiled" in result.judgement.unchecked[0].why
