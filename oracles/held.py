@@ -53,7 +53,7 @@ class HeldToReference(Original):
     def _shared_part(self, seen: Seen) -> Seen:
         """Of a run of the reference, what the held model has too. The rest is named as not checked."""
         why = f"{self._held.model.file} has nothing that matches it"
-        lacking = [key for key in seen.tensors if not self._is_shared(key) and _matters(key, seen)]
+        lacking = [key for key in (*seen.tensors, *seen.facts) if not self._is_shared(key) and self._matters(key, seen)]
         return replace(
             seen,
             tensors={key: array for key, array in seen.tensors.items() if self._is_shared(key)},
@@ -62,6 +62,11 @@ class HeldToReference(Original):
             unchecked={**seen.unchecked, **dict.fromkeys(lacking, why)},
             modules=(),  # the held model need not have the same ones, so they cannot be checked one by one
         )
+
+    def _matters(self, key: Key, seen: Seen) -> bool:
+        """What a module keeps in its attributes is its own affair, and a Python value is no output of an export."""
+        is_tensor = seen.facts.get(key, "a tensor").startswith("a tensor")
+        return key.kind != "attribute" and (is_tensor or self._is_same_library)
 
     def _comparable(self, facts: Mapping[Key, str]) -> dict[Key, str]:
         if self._is_same_library:
@@ -73,7 +78,7 @@ class HeldToReference(Original):
             return self._shared_part(self._reference.in_mode(self.session.framework.baseline, wanted))
         seen = self._held.in_mode(mode, list(map(self._ours, wanted)), backend)
         theirs = self._their_keys([*seen.tensors, *seen.facts, *seen.changed, *seen.unchecked])
-        extra = [key for key, fact in seen.facts.items() if key not in theirs and fact.startswith("a tensor")]
+        extra = [key for key in seen.facts if key not in theirs and self._matters(key, seen)]
         unchecked = {theirs.get(key, key): why for key, why in seen.unchecked.items()}
         return replace(
             seen,
@@ -129,11 +134,6 @@ class HeldCheck(OriginalCheck):
         pair = HeldToReference(held, reference)
         super().__init__(pair, pair.baseline)
         self._name = "the reference"
-
-
-def _matters(key: Key, seen: Seen) -> bool:
-    """What a module keeps in its attributes is its own affair, and a Python number is no output of an export."""
-    return key.kind != "attribute" and seen.facts.get(key, "a tensor").startswith("a tensor")
 
 
 def _own_rounding(expected: Array, own_plain: Array, own_shadows: Sequence[Array]) -> Array | None:

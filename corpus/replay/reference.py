@@ -137,6 +137,9 @@ class _HeldModelCheck(ModelCheck):
             result = ModelResult(mode, Judgement("wrong-shape", self._reference.mismatch))
         elif self._their_plan.draws and result.judgement.verdict in ("wrong-value", "wrong-gradient"):
             result = ModelResult(mode, Judgement("inconclusive", _DRAWS))
+        elif result.judgement.passed:
+            remark = f"it agrees with {self._reference.model.file}"
+            result = replace(result, judgement=with_remark(result.judgement, remark))
         if mode is self._examiner.baseline:
             self._does_baseline_fail = result.judgement.is_finding
         return result

@@ -35,7 +35,9 @@ def sign_off_page(
     checks = [_check(result, with_values=with_values) for result in results if not result.is_passing_control]
     checks.sort(key=lambda check: ("failed", "not checked", "passed").index(check.state))
     builds = {(result.target.label, result.version, result.target.device) for result in results}
-    files = {result.entry.model.file.path for result in results if result.entry.model}
+    models = [result.entry.model for result in results if result.entry.model]
+    models += [model.reference.model for model in models if model.reference]
+    files = {model.file.path for model in models}
     digests = {}
     for path in sorted(files):
         with path.open("rb") as file:

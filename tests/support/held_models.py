@@ -44,6 +44,14 @@ def kernel_in_half():
     return lambda x, gate: gated(x.half().float(), gate), definition()[1]
 
 
+def counting():
+    return lambda x: (x + 1, len(x)), torch.ones(3)
+
+
+def miscounting():
+    return lambda x: (x + 1, len(x) - 1), torch.ones(3)
+
+
 def scenario(compile):
     return compile(gated)(*definition()[1])
 

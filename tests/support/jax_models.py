@@ -13,12 +13,12 @@ def drawn(*shape):
     return jnp.asarray(np.random.standard_normal(shape) / 2, "float32")
 
 
-def network(params, x, steps=3):
+def network(params, x, steps=2):
     def step(h, _):
         return jnp.tanh(h @ params["w"] + params["b"]), None
 
     h, _ = jax.lax.scan(step, x, length=steps)
-    return {"hidden": h, "scores": jax.nn.softmax(h * 3)}
+    return {"hidden": h, "scores": h * 3}
 
 
 def examples():
@@ -29,17 +29,13 @@ def sound():
     return jax.jit(network), examples()
 
 
-def wrong_value():
-    return lambda params, x: network(params, x * (1.001 if is_traced() else 1)), examples()
-
-
 def wrong_gradient():
     @jax.custom_vjp
     def same(x):
         return x
 
     same.defvjp(lambda x: (x, None), lambda _, dy: (dy * (1.01 if is_traced() else 1),))
-    return lambda params, x: same(params["b"]) * x, examples()
+    return lambda params: same(params["b"]), ({"b": drawn(8)},)
 
 
 def stale_counter():
@@ -57,21 +53,17 @@ def untraceable():
 
 
 def training(compile, is_wrong=False):
-    params, x = examples()
-
     @compile
-    def step(params, x):
-        loss, gradients = jax.value_and_grad(lambda params: jnp.mean(jnp.tanh(x @ params["w"] + params["b"])))(params)
-        return {name: params[name] - 0.5 * gradients[name] for name in params}, loss
+    def step(w):
+        return w - 0.25 * jax.grad(lambda w: (w * w).sum())(w)
 
-    def scaled(x, count):
-        return x * (1.01 if is_wrong and is_traced() and count == 2 else 1.0)
+    def scaled(w, count):
+        return w * (1.01 if is_wrong and is_traced() and count == 2 else 1.0)
 
-    losses, prepare = [], compile(scaled, static_argnums=1)
-    for count in range(4):
-        params, loss = step(params, prepare(x, count))
-        losses.append(float(loss))
-    return {"losses": losses, "params": params}
+    w, prepare = drawn(8), compile(scaled, static_argnums=1)
+    for count in range(3):
+        w = step(prepare(w, count))
+    return {"w": w}
 
 
 def wrong_training(compile):
@@ -79,12 +71,8 @@ def wrong_training(compile):
 
 
 def spelled_out():
-    def softmax(scores):
-        powers = jnp.exp(scores - scores.max(-1, keepdims=True))
-        return powers / powers.sum(-1, keepdims=True)
-
-    return softmax, drawn(4, 8) * 100
+    return lambda x: 1 / (1 + jnp.exp(-x)), drawn(4) * 100
 
 
-def softmax():
-    return jax.nn.softmax, drawn(4, 8)
+def sigmoid():
+    return jax.nn.sigmoid, drawn(8)

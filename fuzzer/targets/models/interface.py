@@ -29,6 +29,7 @@ class Interface:
     state: Mapping[str, Sequence[str]]  # the names of its parameters, buffers and attributes, by kind
     weights: Mapping[str, int]  # digests of the values that it starts from
     is_stateless: bool  # whether its calls leave all of these as they were
+    other_outputs: Sequence[str] = ()  # what it returns besides tensors, such as numbers
 
 
 @dataclass(frozen=True)

@@ -128,6 +128,7 @@ class Pairing:
     def _counterparts(self) -> dict[tuple[str, str], str]:
         names = {"output": matched(self._theirs.outputs, self._ours.outputs)}
         if self._is_same_library:
+            names["output"] |= matched(self._theirs.other_outputs, self._ours.other_outputs)
             names |= {"argument": self._inputs, **{kind: dict(self._state(kind)) for kind in _STATE}}
             differentiated = {**names["attribute"], **names["parameter"], **self._inputs}
             names["gradient"] = {f"{theirs}.grad": f"{ours}.grad" for theirs, ours in differentiated.items()}

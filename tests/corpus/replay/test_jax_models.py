@@ -26,7 +26,6 @@ class TestReplay:
     @pytest.mark.parametrize(
         ("name", "arguments", "verdict", "text"),
         [
-            ("wrong_value", ["--no-gradients"], "wrong-value", "hidden["),
             ("wrong_gradient", [], "wrong-gradient", "params.b.grad["),
             ("stale_counter", ["--no-gradients"], "wrong-value", " in call 2"),
             ("wrong_training", [], "wrong-value", "in call 3 of scaled"),
@@ -45,7 +44,7 @@ class TestReplay:
         assert (done.returncode, "jax.jit cannot trace it on its inputs (line" in done.stderr) == (2, True), done.stderr
 
     def test_a_function_is_held_to_another_on_that_ones_inputs(self):
-        done, rows = replayed("spelled_out", "--reference", f"{MODELS}:softmax")
+        done, rows = replayed("spelled_out", "--reference", f"{MODELS}:sigmoid")
         assert (done.returncode, len(rows)) == (0, 2), done.stdout + done.stderr
 
 

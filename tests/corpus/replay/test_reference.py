@@ -78,6 +78,12 @@ def test_a_kernels_narrower_arithmetic_does_not_excuse_itself():
     assert [row["verdict"] for row in json_lines(held_kernel("kernel_in_half", "--no-gradients"))] == ["wrong-value"]
 
 
+def test_a_python_number_that_a_kernel_returns_is_compared_too():
+    arguments = ("--reference", f"{MODELS}:counting", "-t", "torch:eager", "--no-gradients")
+    done = misfuse("replay", f"{MODELS}:miscounting", *arguments)
+    assert (done.returncode, "output[1] is 2, but the reference gives 3" in done.stdout) == (1, True), done.stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -64,8 +64,9 @@ def described() -> tuple[dict[str, Any], list[Any]]:
         outputs = [caller.call(number, recording) for number in range(SOURCE["plan"]["calls"])]
     for kind, name in caller.state():
         answer["state"].setdefault(kind, []).append(name)
-    names = [name for name, y in outputs[0] if torch.is_tensor(y)]
-    return {**answer, "outputs": names, "is_stateless": not caller.seen.changed}, calls
+    answer["outputs"] = [name for name, y in outputs[0] if torch.is_tensor(y)]
+    answer["other_outputs"] = [name for name, y in outputs[0] if not torch.is_tensor(y)]
+    return {**answer, "is_stateless": not caller.seen.changed}, calls
 
 
 class Flow(TorchDispatchMode):
