@@ -18,7 +18,10 @@ _ROUNDING_IN_EPS = 64
 
 
 def first_layer_that_differs(reference: Layers, held: Layers) -> Boundary | None:
-    """Gives the first boundary whose value the held model lacks, unless a value that follows from it agrees again."""
+    """Gives the first boundary whose value the held model lacks, and from which a difference reaches an output.
+
+    It must have a path to an output on which no value agrees. Other paths may agree, as one through a norm does.
+    """
     by_size: dict[int, list[InnerValue]] = {}
     for value in held.values:
         by_size.setdefault(value.size, []).append(value)
@@ -36,15 +39,18 @@ def first_layer_that_differs(reference: Layers, held: Layers) -> Boundary | None
         gaps.append(_least_gap(value, candidates))
     final_gap = max((gap for one, gap in zip(reference.boundaries, gaps, strict=True) if not one.module), default=0)
 
-    cleared, differing = 0, []
+    agreeing, differing = set(), []
     for at, (boundary, gap) in enumerate(zip(reference.boundaries, gaps, strict=True)):
         if gap > min(max(final_gap / _CLOSER_THAN_OUTPUTS, _ROUNDING_IN_EPS * boundary.eps), math.sqrt(boundary.eps)):
             # A module that the held model has no code for was fused into another, or does nothing.
             if boundary.module in named or not has_names:
                 differing.append(at)
         elif boundary.is_new or boundary.module in named or not has_names:
-            cleared |= int(boundary.depends_on, 16)
-    suspects = int(reference.returned, 16) & ~cleared
+            agreeing.add(at)
+    suspects = int(reference.returned, 16)
+    for at in reversed(range(len(gaps))):
+        if suspects >> at & 1 and at not in agreeing:
+            suspects |= int(reference.boundaries[at].depends_on, 16)
     return next((reference.boundaries[at] for at in differing if suspects >> at & 1), None)
 
 

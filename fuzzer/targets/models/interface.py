@@ -51,14 +51,14 @@ class Boundary:
     caller: str | None  # for an operand, the module that made the call. It is None for a result.
     eps: float
     is_new: bool  # whether no earlier boundary has this very tensor
-    depends_on: str  # the earlier boundaries that its value was computed from, as a bit mask in hexadecimal
+    depends_on: str  # the nearest boundaries that its value was computed from, as a bit mask in hexadecimal
 
 
 @dataclass(frozen=True)
 class Layers:
     values: Sequence[InnerValue]
     boundaries: Sequence[Boundary]  # in the order that they were passed. A model without modules has none.
-    returned: str  # the boundaries that the outputs were computed from, as such a bit mask
+    returned: str  # the nearest boundaries that the outputs were computed from, as such a bit mask
 
 
 def interface_of(session: Session, file: ModelFile, plan: Plan | None) -> Interface:

@@ -70,7 +70,7 @@ def described() -> tuple[dict[str, Any], list[Any]]:
 
 
 class Flow(TorchDispatchMode):
-    """Follows which boundaries of modules each tensor was computed from, as a bit mask."""
+    """Follows, as a bit mask, the latest boundaries of modules that each tensor was computed from."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -116,7 +116,7 @@ class Recorder:
             boundary = {"value": at, "module": module, "kind": kind, "caller": caller, "depends_on": f"{mask:x}"}
             is_new = self.versions.get(tensor) != tensor._version
             self.boundaries.append({**boundary, "eps": torch.finfo(tensor.dtype).eps, "is_new": is_new})
-            self.flow.masks[tensor], self.versions[tensor] = mask | 1 << at, tensor._version
+            self.flow.masks[tensor], self.versions[tensor] = 1 << at, tensor._version
 
 
 def floats_in(value: Any) -> list[torch.Tensor]:
