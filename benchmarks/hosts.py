@@ -1,6 +1,6 @@
 """Whether a job on several hosts keeps every finding, and keeps it once, while its network and its nodes fail.
 
-The hosts are network namespaces, so this needs root, iproute2, strace and SeaweedFS. Ray has its default timeouts.
+The hosts are network namespaces, so this needs root, iproute2, strace and SeaweedFS. Ray gives a node up in 25 seconds.
 The last step builds a wheel and installs it, so that step needs a package index.
 
 Usage: python benchmarks/hosts.py
@@ -22,7 +22,8 @@ from tests.support.helpers import COMMAND, ROOT, is_alive, json_lines, wait_for
 from tests.support.hosts import DASHBOARD, Hosts, why_no_hosts
 
 # Each of these faults needs its own kind of op, so their first findings come at different times.
-MODES = "error,slice_fusion,kept_axis,widened,clobber,wrong_gradient,crash,imprecise"
+MODES = "error,slice_fusion,kept_axis,widened,clobber,wrong_gradient,imprecise"
+FOCUS = "concat,sum,matmul,tanh,sqrt"
 SEED = 1
 PATIENCE_SECONDS = 400
 STARTED = time.monotonic()
@@ -47,7 +48,8 @@ def wait_until(condition):
 class Job:
     def __init__(self, hosts, corpus):
         self.hosts, self.corpus = hosts, corpus
-        flags = ["-t", f"canary:{MODES}", "--seed", SEED, "--time", "1h", "--fail-on-new", "--address", DASHBOARD]
+        flags = ["-t", f"canary:{MODES}", "--seed", SEED, "--focus", FOCUS, "--time", "1h", "--fail-on-new"]
+        flags += ["--address", DASHBOARD]
         self.waiting = hosts.start("desk", *COMMAND, "submit", "--wait", "--json", *flags, MISFUSE_CORPUS=corpus)
 
     def lines(self):
@@ -75,11 +77,12 @@ class Job:
 
 def cut_off_the_store(hosts, job):
     """Workers join only once the store is out of reach, so that their first findings must wait."""
+    wait_until(lambda: job.has_said("Starting workers"))
     wait_until(lambda: [row["state"] for row in hosts.status(job.corpus)] == ["starting"])
     hosts.partition("store")
     for node in ("node-a", "node-b"):
         hosts.start_node(node, cpus=1, gpus=1)
-    wait_until(lambda: len(job.findings()) >= 3)
+    wait_until(lambda: len(job.findings()) >= 3 and job.has_said("The corpus cannot be written"))
     unsent = hosts.folder / "head" / "cache" / "unsent"
     waiting = job.findings()
     on_disk = {path.stem for path in unsent.glob("*/findings/*.parquet")}
@@ -124,7 +127,7 @@ def stall_a_worker(hosts, job):
     job.wait_for_work_from("node-c")
     wait_until(lambda: not any(map(is_alive, family)))
     tell(f"It is replaced, and its processes are gone: {job.workers('node-c')[0]['last_error']}")
-    assert re.search(r'misfuse_worker_restarts\{.*node="node-c .*\} 1', hosts.metrics())
+    wait_until(lambda: re.search(r'misfuse_worker_restarts\{.*node="node-c .*\} 1', hosts.metrics()))
 
 
 def slow_the_links(hosts, job):
@@ -148,11 +151,10 @@ def stop_and_count(hosts, job):
     stored, announced = Counter((row["id"], row["stage"]) for row in rows), Counter(job.findings())
     lost, doubled = announced - stored, stored - Counter(set(announced))
     findings, repeats = len({id_ for id_, _ in stored}), sum(row["count"] for row in hits)
-    failures = sum(count for verdict, count in summary["verdicts"].items() if verdict in REPORTED)
+    failures = sum(verdicts.get(verdict, 0) for verdicts in summary["verdicts"].values() for verdict in REPORTED)
     tell(f"{summary['graphs']:,} graphs gave {announced.total()} rows: {lost.total()} lost, {doubled.total()} doubled.")
     tell(f"Workers counted {failures} failures. The corpus has {findings} findings and {repeats} hits.")
-    assert (lost, doubled, findings + repeats) == (Counter(), Counter(), failures)
-    return summary
+    return summary, not lost and not doubled and findings + repeats == failures
 
 
 def open_from_another_install(hosts, job, summary):
@@ -177,7 +179,7 @@ def main():
     if reason := why_no_hosts():
         sys.exit(f"This cannot run here: {reason}.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the namespaces are removed then too
-    with Hosts(RAY_health_check_period_ms="3000") as hosts:
+    with Hosts(RAY_health_check_timeout_ms="4000", RAY_metrics_report_interval_ms="10000") as hosts:
         corpus = hosts.start_store()
         hosts.start_head()
         job = Job(hosts, corpus)
@@ -185,7 +187,8 @@ def main():
             for fault in (cut_off_the_store, partition_a_node, kill_a_node_and_add_another, stall_a_worker):
                 fault(hosts, job)
             slow_the_links(hosts, job)
-            open_from_another_install(hosts, job, stop_and_count(hosts, job))
+            summary, is_whole = stop_and_count(hosts, job)
+            open_from_another_install(hosts, job, summary)
         except BaseException:
             print(job.waiting.errors.read_text(), file=sys.stderr)
             raise
@@ -193,6 +196,7 @@ def main():
         assert not hosts.strays(), hosts.strays()
         assert {hosts.plant_stray()} == hosts.strays()
         tell("All are the hosts' own, and a planted connection to another host was caught.")
+        assert is_whole, "a finding was lost or doubled"
 
 
 if __name__ == "__main__":

@@ -125,6 +125,9 @@ class Hosts:
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
             **IMPATIENT,
+            # On a busy machine the dashboard takes longer to start than Ray allows.
+            "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "180",
+            "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "180",
             **self._variables,
         }
 
@@ -145,6 +148,7 @@ class Hosts:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
+                start_new_session=True,  # Linux shares a busy machine out by session, and one is too little for all
             )
         process.output, process.errors = output, errors
         self._children.append(process)
@@ -171,11 +175,12 @@ class Hosts:
         keys = [{"accessKey": "misfuse", "secretKey": self._secret}]
         identity = {"name": "misfuse", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (home / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        flags = [f"-ip={ADDRESSES['store']}", f"-dir={home}", "-master.telemetry=false", "-master.telemetry.url="]
+        flags = [f"-ip={ADDRESSES['store']}", "-dir=/tmp", "-master.telemetry=false", "-master.telemetry.url="]
         flags += ["-master.peers=none", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0"]
-        flags += ["-s3", f"-s3.config={home}/s3.json", "-s3.port.iceberg=0"]
-        flags += [f"-s3.localSocket={home}/s3.sock", f"-filer.localSocket={home}/filer.sock"]
-        server = self.start("store", WEED, "server", *flags)
+        flags += ["-s3", "-s3.config=/tmp/s3.json", "-s3.port.iceberg=0"]
+        # Its sockets have fixed names in /tmp, so it gets a /tmp of its own. That may hide the program's own path.
+        script = 'exec 3<"$0"; mount --bind "$HOME" /tmp; HOME=/tmp TMPDIR=/tmp exec /proc/self/fd/3 "$@"'
+        server = self.start("store", "sh", "-ec", script, WEED, "server", *flags)
         _wait_to_print(server, server.errors, "Start Seaweed S3 API Server")
         create = "import sys, pyarrow.fs; pyarrow.fs.FileSystem.from_uri(sys.argv[1])[0].create_dir('bucket')"
         uri = f"s3://bucket{S3_QUERY}&allow_bucket_creation=true"
@@ -183,7 +188,8 @@ class Hosts:
         return f"s3://bucket/night{S3_QUERY}"
 
     def start_head(self):
-        return self._start_ray("head", "head", "--num-cpus=0", f"--temp-dir={self.folder / 'ray'}")
+        flags = ["--num-cpus=0", "--include-dashboard=true", f"--temp-dir={self.folder / 'ray'}"]
+        return self._start_ray("head", "head", *flags)
 
     def start_node(self, host, cpus, gpus=0):
         sizes = [f"--num-cpus={cpus}", f"--num-gpus={gpus}", f"--memory={NODE_BYTES}"]
