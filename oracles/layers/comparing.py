@@ -78,7 +78,7 @@ class Comparer:
                     size += comparison.eager.size
             step = max(_MOST_SENT // size, 1)
             for start in range(0, len(seeds), step):
-                for run in self._runs("noisy", group, seeds[start : start + step]):
+                for run in self._runs("gentle", group, seeds[start : start + step]):
                     for other, array in run.items():
                         comparisons[other].add_noisy_run(array)
             for other in group:

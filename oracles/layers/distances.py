@@ -78,7 +78,7 @@ class Comparison:
         """Whether it is further than eager's and the noisy runs so far can explain. More runs may yet explain it."""
         means = [one.mean for one in self.noisy] or [0]
         mean_limit = max(AS_NEAR * self._yardstick, *means)
-        if len(means) > MARGIN:
+        if len(means) > MARGIN and not self._is_steady:
             mean_limit = max(mean_limit, np.mean(means) + MARGIN * np.nan_to_num(np.std(means)))
         worst_limit = MARGIN * max(self.eagers.worst, self._eps, *(one.worst for one in self.noisy))
         return bool(self.ours.mean > mean_limit or self.ours.worst > worst_limit)
@@ -86,9 +86,12 @@ class Comparison:
     @property
     def is_clearly_further(self) -> bool:
         """A tensor of few values is never so, since eager's may be near float32 by luck. The noisy runs show that."""
+        return self._is_steady and self.ours.mean > max(CLEARLY_FURTHER * self._yardstick, _NARROW_ROUNDING)
+
+    @property
+    def _is_steady(self) -> bool:
         means = [one.mean for one in self.noisy] or [0]
-        is_steady = max(means) <= _STEADY * min(means)
-        return is_steady and self.ours.mean > max(CLEARLY_FURTHER * self._yardstick, _NARROW_ROUNDING)
+        return max(means) <= _STEADY * min(means)
 
     @cached_property
     def open_elements(self) -> int:

@@ -11,10 +11,11 @@ from fuzzer.targets.run.session import Session
 
 # noisy: every op that rounds gets noise. decomposed: it also gets the noise of the steps that it is made of.
 # wide: floats and integers have 64 bits. The next two put a finite number in place of each NaN or infinity.
-# The last three serve a user's PyTorch program. eager: nothing is changed. float32: half types are not rounded between
-# ops. unquantized: nor are activations rounded to the levels of an 8-bit type.
+# The last four serve a user's PyTorch program. eager: nothing is changed. float32: half types are not rounded between
+# ops. unquantized: nor are activations rounded to the levels of an 8-bit type. gentle: as noisy, but half types
+# get half the noise.
 ShadowKind = Literal[
-    "noisy", "decomposed", "wide", "without_nans", "without_infinities", "eager", "float32", "unquantized"
+    "noisy", "decomposed", "wide", "without_nans", "without_infinities", "eager", "float32", "unquantized", "gentle"
 ]
 
 

@@ -70,8 +70,9 @@ class Noise(Disturbance):
     Noise on an op's operands shows the cancellation inside that op, such as in a long sum.
     """
 
-    def __init__(self, tensors: Any, seed: int, moves_results: bool = True) -> None:
+    def __init__(self, tensors: Any, seed: int, moves_results: bool = True, half_type_eps: float = 1) -> None:
         super().__init__(tensors)
+        self.half_type_eps = half_type_eps  # how many eps of noise a half type gets
         self.generator, self.moves_results = np.random.default_rng(seed), moves_results
 
     def applies(self, kind: str, operands: Iterable[Any]) -> bool:
@@ -99,9 +100,9 @@ class Noise(Disturbance):
         return self.tensors.like(np.asarray(2 * self.generator.random(tuple(like.shape), dtype) - 1, dtype), like)
 
     def size(self, tensor: Any, terms: float) -> float:
-        """Up to 4 eps, or what adding that many terms one by one leaves. Half types add in float32, and get 1 eps."""
+        """Up to 4 eps, or what adding that many terms one by one leaves. Half types add in float32, and get less."""
         eps: float = self.tensors.eps(tensor)
-        return eps if eps > 1e-4 else eps * max(NOISE_IN_EPS, math.sqrt(terms) / 2)
+        return eps * (self.half_type_eps if eps > 1e-4 else max(NOISE_IN_EPS, math.sqrt(terms) / 2))
 
     def moved(self, tensor: Any, kind: str, terms: float) -> Any:
         if not self.tensors.eps(tensor):
@@ -135,7 +136,8 @@ def disturbances(tensors: Any, kind: str, seed: int) -> list[Any]:
     """
     if kind in ("without_nans", "without_infinities"):
         return [Replacement(tensors, kind == "without_nans", seed)]
-    return [Noise(tensors, seed), Noise(tensors, seed, moves_results=False)]
+    half_type_eps = 0.5 if kind == "gentle" else 1
+    return [Noise(tensors, seed, moves_results, half_type_eps) for moves_results in (True, False)]
 
 
 def have_equal_bits(ours: list[Any], theirs: list[Any]) -> bool:
