@@ -40,13 +40,13 @@ def imported_function() -> Any:
     root = root_of(file)
     os.chdir(SOURCE["folder"])
     sys.path[:] = dict.fromkeys([str(root), SOURCE["folder"], *SOURCE["python_path"], *sys.path, str(file.parent)])
-    sys.dont_write_bytecode = True
     package = ".".join(file.parent.relative_to(root).parts)
     name = f"{package}.users_model" if package else "users_model"
     spec: Any = importlib.util.spec_from_file_location(name, SOURCE["path"])
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     with explained("importing it raises"):
-        spec.loader.exec_module(module)
+        # As for any script, no bytecode is kept of this file. Its imports keep theirs, which saves each run seconds.
+        exec(spec.loader.source_to_code(file.read_bytes(), SOURCE["path"]), vars(module))
     if not callable(function := getattr(module, SOURCE["function"], None)):
         raise Problem(f"the file has no function {SOURCE['function']}")
     return function
