@@ -177,6 +177,8 @@ def test_a_finding_with_a_bad_row_is_named_and_not_exported(column, form, plante
 @pytest.mark.parametrize("table", tables_of(Corpus("none")))
 def test_a_link_leads_no_write_and_no_delete_out_of_a_corpus(table, tmp_path):
     corpus = shutil.copytree(CORPORA / "v2", tmp_path / "corpus")
+    if not (corpus / table).exists():  # a table that format 2 lacks
+        shutil.copytree(corpus / "campaigns", corpus / table)
     victim = (corpus / table).rename(tmp_path / "victim")
     (corpus / table).symlink_to(victim)
     shutil.copy(next(victim.iterdir()), victim / "copy.parquet")

@@ -35,7 +35,7 @@ BLIND = Judgement(
 @pytest.fixture
 def result(tmp_path):
     (path := tmp_path / "net.py").write_text("")
-    entry = Entry(f"{path}:case", None, model=SimpleNamespace(file=SimpleNamespace(path=path)))
+    entry = Entry(f"{path}:case", None, model=SimpleNamespace(file=SimpleNamespace(path=path), reference=None))
     [target] = install([parse_target("canary:clean")], {}, "cpu")
     return lambda judgement, **more: replace(Replayed(entry, target, "1.2.3", "clean", judgement), **more)
 
