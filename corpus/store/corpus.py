@@ -116,7 +116,7 @@ class Corpus:
         """Fails now, and not when the first finding would be lost."""
         corpus = Corpus(location)
         corpus.columns("id")  # refuses a newer format before anything is added to it
-        for table in (*corpus._growing, corpus._campaigns, corpus._tested, corpus._workers):
+        for table in (*corpus._growing, corpus._campaigns, corpus._tested, corpus._workers, corpus._jobs):
             table.check_folder()
         for table in corpus._growing:
             table.create()
