@@ -148,6 +148,25 @@ def with_dropout():
     return nn.Dropout(0.5), torch.randn(8)
 
 
+def buckets_of(distances):
+    return distances.log().long()
+
+
+def with_open_steps_that_are_dropped():
+    """It casts log(0) and drops that, and writes one value twice to one element."""
+
+    def model(x, distances):
+        buckets = torch.where(distances < 2, 0, buckets_of(distances))
+        seen = torch.zeros(4).index_put((buckets,), torch.tensor(1.0))
+        return x * seen
+
+    return model, (torch.randn(4), torch.tensor([0.0, 1.0, 3.0, 9.0]))
+
+
+def with_an_open_cast_that_is_used():
+    return (lambda distances: buckets_of(distances).clamp(min=0)), torch.tensor([0.0, 1.0, 3.0, 9.0])
+
+
 def with_numpy_noise():
     return (lambda x: x + np.random.rand()), torch.randn(8)
 

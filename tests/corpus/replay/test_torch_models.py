@@ -228,6 +228,7 @@ def test_what_is_past_the_limit_is_named_and_is_no_pass(torch_aot, net):
     ("name", "plan", "why"),
     [
         ("with_numpy_noise", "forward", "it draws random numbers"),
+        ("with_an_open_cast_that_is_used", "forward", "a cast from float that is out of range"),
         ("unseeded", "forward", "other weights or inputs each time"),
         ("with_hidden_weight", "training", "is no parameter of the model"),
     ],
@@ -236,6 +237,13 @@ def test_what_has_no_reference_is_neither_a_pass_nor_a_finding(torch_aot, name, 
     model = imported(torch_aot, f"{MODELS}:{name}")
     judgement, _ = check_of(torch_aot, model, getattr(model, plan)).judge(planted(torch_aot, "none"))
     assert (judgement.is_finding, why in judgement.unchecked[0].why) == (False, True), judgement
+
+
+def test_a_step_without_one_result_does_no_harm_if_nothing_depends_on_which_it_has(torch_aot):
+    model = imported(torch_aot, f"{MODELS}:with_open_steps_that_are_dropped")
+    check, mode = check_of(torch_aot, model, model.forward), find_mode(torch_aot.framework, "aot_eager")
+    assert check.judge(mode)[0].passed
+    assert check.judge(replace(mode, build="return lambda *xs: model(*xs) * 1.01"))[0].verdict == "wrong-value"
 
 
 def test_dropout_in_a_model_is_seeded_and_checked(torch_aot):

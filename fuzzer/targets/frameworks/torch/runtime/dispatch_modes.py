@@ -20,11 +20,11 @@ from fuzzer.targets.frameworks.torch.runtime.undefined import (
     Invalid,
     broken_promise,
     by_name,
-    casts_out_of_range,
     has_memory,
     is_random,
     made_by,
     name_of,
+    out_of_range,
     overlaps_itself,
     random_state,
     scatters_into_overlap,
@@ -128,6 +128,7 @@ class Watched(Contiguous):
         self.remarks: dict[str, Any] = {}
         self.views_of_overlap = WeakIdKeyDictionary()
         self.bodies = Bodies()
+        self.casts_out_of_range = False
 
     def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
         if reason := broken_promise(op, args, kwargs):
@@ -150,8 +151,8 @@ class Watched(Contiguous):
             result.untyped_storage().fill_(0)
         if state and state != random_state() and not self.is_seeded:
             self.remarks["undefined"] = "it draws random numbers"
-        elif casts_out_of_range(op, args, result):
-            self.remarks["undefined"] = "a cast from float that is out of range"
+        elif out_of_range(op, args, result) is not None:
+            self.casts_out_of_range = True
         elif any(map(self.is_in_overlap, written)) or scatters_into_overlap(op, args, kwargs):
             self.remarks["undefined"] = "a write to a tensor that overlaps itself"
         elif written and writes_an_operand(op, args, kwargs):
@@ -172,6 +173,23 @@ class Watched(Contiguous):
                 self.remarks["meets_nonfinite"] = True
                 if tensor.isnan().any():
                     self.remarks["meets_nan"] = True
+
+
+class OtherCasts(Contiguous):
+    """Gives each cast that is out of range another result, which shows whether anything depends on that."""
+
+    STAND_INS = (-math.inf, -1, 0, 1, math.inf)
+
+    def __init__(self, stand_in: float) -> None:
+        super().__init__()
+        self.stand_in = stand_in
+
+    def apply(self, op: Any, args: Any, kwargs: Any) -> Any:
+        result = super().apply(op, args, kwargs)
+        if (where := out_of_range(op, args, result)) is not None:
+            limits = torch.iinfo(result.dtype)
+            result.masked_fill_(where, min(max(self.stand_in, limits.min), limits.max))
+        return result
 
 
 class Wide(Contiguous):

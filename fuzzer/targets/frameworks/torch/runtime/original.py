@@ -31,7 +31,7 @@ if SOURCE["task"] != "mode":
 IS_SCENARIO = SOURCE["plan"]["is_scenario"]
 CALLER: Any = None if IS_SCENARIO else Caller(SOURCE["plan"])
 COMPILER = Compiler()
-PLAIN_OPTIONS = {"is_seeded": True}  # every run starts from the same seeds
+PLAIN_OPTIONS = {"is_users": True}
 IS_PACKAGED = "packaged" in vars(PROGRAM)  # a program has that helper only if its mode is AOTInductor
 if "recorded_per_shape" in vars(PROGRAM):  # and that one only if its mode exports the model
     CALLER.copied_kinds = ("attribute", "buffer", "parameter") if IS_PACKAGED else ("attribute",)

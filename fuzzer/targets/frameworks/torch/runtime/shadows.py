@@ -12,6 +12,7 @@ from fuzzer.targets.frameworks.torch.runtime.dispatch_modes import (
     Contiguous,
     Decomposed,
     Disturbed,
+    OtherCasts,
     Tensors,
     Watched,
     Wide,
@@ -63,9 +64,23 @@ def reads_unwritten_memory(arguments: list[Any], results: list[Any], filled: lis
     return not have_equal_bits(results, deterministic_results(Contiguous(), arguments, True))
 
 
-def plain_run(arguments: list[Any], is_seeded: bool = False) -> tuple[list[Any], dict[str, Any]]:
-    """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if PyTorch refuses the call."""
-    watched = Watched(is_seeded)
+def depends_on_casts(arguments: list[Any], results: list[Any]) -> bool:
+    """A model may cast log(0) to an integer, and then drop that element with `where`, as T5 does."""
+    for stand_in in OtherCasts.STAND_INS:
+        try:
+            if not have_equal_bits(results, results_under(OtherCasts(stand_in), fresh_tensors(arguments))):
+                return True
+        except Exception:  # the stand-in was used, perhaps as an index
+            return True
+    return False
+
+
+def plain_run(arguments: list[Any], is_users: bool = False) -> tuple[list[Any], dict[str, Any]]:
+    """Gives the results of one call, and the fields of its `PlainRun`. Raises Refused if PyTorch refuses the call.
+
+    A user's program starts from the same seeds in every run, and is worth more runs to learn whether it is defined.
+    """
+    watched = Watched(is_seeded=is_users)
     try:
         with watched.bodies.followed():
             results = results_under(watched, fresh_tensors(arguments))
@@ -77,6 +92,8 @@ def plain_run(arguments: list[Any], is_seeded: bool = False) -> tuple[list[Any],
     except Exception:
         raise_if_refused(arguments)
         raise
+    if watched.casts_out_of_range and (not is_users or depends_on_casts(arguments, results)):
+        watched.remarks.setdefault("undefined", "a cast from float that is out of range")
     if "undefined" in watched.remarks:
         return results, watched.remarks
     try:

@@ -11,6 +11,8 @@ RUNNING_STATISTICS = ("running_mean", "running_var")
 PER_CHANNEL = ("weight", "bias", *RUNNING_STATISTICS)
 UNTAGGED_ELEMENT_WISE = ("copy", "fill", "masked_fill", "floor_divide")
 FUNCTIONAL_WRITES = ("copy", "slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter")
+# For each op that writes at indices, the position of the argument that holds the new values.
+PLACE_OF_VALUES = {"index_put": 2, "_index_put_impl": 2, "put": 2, "scatter": 3, "index_copy": 3}
 
 
 class Invalid(Exception):
@@ -155,20 +157,28 @@ def scatters_into_overlap(op: Any, args: Any, kwargs: Any) -> bool:
     return overlaps_itself(base) and not is_expanded
 
 
-def casts_out_of_range(op: Any, args: Any, result: Any) -> bool:
+def out_of_range(op: Any, args: Any, result: Any) -> torch.Tensor | None:
+    """For a cast from float to integer, marks the elements that do not fit. It gives None if there is none."""
     if name_of(op) not in ("_to_copy", "copy"):
-        return False
+        return None
     source, dtype = args[1] if name_of(op) == "copy" else args[0], result.dtype
     is_from_float = isinstance(source, torch.Tensor) and source.is_floating_point()
     if dtype.is_floating_point or dtype.is_complex or dtype == torch.bool or not is_from_float:
-        return False
+        return None
     values, limits = source.double().trunc(), torch.iinfo(dtype)
-    return not ((values >= limits.min) & (values < limits.max + 1.0)).all()
+    fits = (values >= limits.min) & (values < limits.max + 1.0)
+    return None if fits.all() else ~fits.to(result.device)
+
+
+def _are_all_equal(values: Any) -> bool:
+    return not torch.is_tensor(values) or bool((values == values.flatten()[:1]).all())
 
 
 def writes_twice(op: Any, args: Any, kwargs: Any) -> bool:
     """Whether an index repeats. PyTorch documents that either value may then win."""
     name = name_of(op)
+    if name in PLACE_OF_VALUES and _are_all_equal(args[PLACE_OF_VALUES[name]]):  # as in `seen[tokens] = True`
+        return False
     if name in ("index_put", "_index_put_impl") and not (args[3:4] == (True,) or kwargs.get("accumulate")):
         counts = torch.zeros(args[0].shape, device=args[0].device)
         return bool((torch.ops.aten.index_put(counts, args[1], counts.new_ones(()), True) > 1).any())
