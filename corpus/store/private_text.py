@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -28,7 +29,12 @@ _HOST_IN_URL = re.compile(r"(?<=://)[^\s/\"']+")
 # A number with three dots is a version, and no address, where a word or `==` comes right before it.
 _IP_ADDRESS = re.compile(
     r"(?<![\w.])(?<!==)(\d{1,3}\.){3}\d{1,3}(?!\.?\w)|(?<![\w:])[0-9a-f]{1,4}(:[0-9a-f]{0,4}){3,7}"
+    r"|(?<![\w:])[0-9a-f]{4}(:[0-9a-f]{1,4})?::[0-9a-f]{1,4}\b"
 )
+# A file's name with a line number, such as ir.py:120, looks like a host with a port, but has only one dot.
+_HOST_OR_MAILBOX = re.compile(r"(?<![\w./-])([\w-]+\.){2,}[a-z]{3,}:\d{2,5}\b|[\w.+-]+@[\w-]+(\.[a-z][\w-]+)+")
+_PATH_WITH_SPACES = re.compile(r"(?<![\w./:-])/[\w./-]+( [\w.-]+/[\w./-]*)+")
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _LONGEST_MESSAGE = 2000
 _SYSTEM_FOLDERS = ("/.../", "/usr/include/", "/usr/lib/", "/usr/bin/", "/lib/", "/lib64/", "/bin/", "/dev/", "/proc/")
 _SOURCE_LINES = (
@@ -65,16 +71,22 @@ def without_source_lines(text: str) -> str:
     return text
 
 
+def shareable_text(text: str, private_words: Sequence[str] = ()) -> str:
+    """Cuts paths, and leaves out source lines, network addresses, this process's secrets and the `private_words`."""
+    secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)]
+    text = without_source_lines(text)
+    for word in [*private_words, *(value for value in secrets if len(value) >= _SHORTEST_SECRET)]:
+        text = text.replace(word, f"<{WITHHELD}>")
+    text = _IP_ADDRESS.sub("<address>", _HOST_OR_MAILBOX.sub("<host>", _HOST_IN_URL.sub("<host>", text)))
+    return without_paths(_PATH_WITH_SPACES.sub(lambda path: path[0].replace(" ", "_"), text))
+
+
 def shareable_message(message: str, private_words: Sequence[str] = ()) -> str:
     """Gives a worker's message or a campaign's error as the corpus may hold it.
 
-    Paths are cut, and source lines, network addresses and the `private_words` are left out. A long message loses its
-    middle, since the first line says where it happened and the last one says why.
+    A long message loses its middle, since the first line says where it happened and the last one says why.
     """
-    text = without_source_lines(message.strip())
-    for word in private_words:
-        text = text.replace(word, f"<{WITHHELD}>")
-    text = without_paths(_IP_ADDRESS.sub("<address>", _HOST_IN_URL.sub("<host>", text)))
+    text = shareable_text(message.strip(), private_words)
     if len(text) <= _LONGEST_MESSAGE:
         return text
     return f"{text[: _LONGEST_MESSAGE // 4]} [...] {text[-_LONGEST_MESSAGE * 3 // 4 :]}"

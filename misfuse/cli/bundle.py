@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cluster import PACKAGES_FOLDER
+from corpus.store.private_text import shareable_text
 from fuzzer.errors import InputError
 from fuzzer.targets.target import Target, install_for
 from misfuse.cli.files import write_file
@@ -44,7 +45,12 @@ class Bundle:
     def __exit__(self, *_: object) -> None:
         self._stop_campaign()
         if (log := self._folder / "campaign.log").exists():  # its hints must name the corpus as it is unpacked
-            log.write_bytes(log.read_bytes().replace(bytes(self._folder) + b"/", b""))
+            log.write_text(shareable_text(log.read_text(errors="replace").replace(f"{self._folder}/", "")))
+        if self.results.exists():
+            self.results.write_text(json.dumps(_shareable(json.loads(self.results.read_bytes())), indent=1))
+        if (events := self._folder / "campaign.jsonl").exists():
+            whole_lines = events.read_bytes().split(b"\n")[:-1]
+            events.write_text("".join(f"{json.dumps(_shareable(json.loads(line)))}\n" for line in whole_lines))
         content = io.BytesIO()
         with self._scratch, zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             for path in sorted(self._folder.rglob("*")):
@@ -98,6 +104,15 @@ class Bundle:
         except subprocess.TimeoutExpired:
             self._campaign.kill()
             self._campaign.wait()
+
+
+def _shareable(value: Any) -> Any:
+    """The bundle is meant to be passed on, so each text in a JSON value is treated as the corpus treats a log."""
+    if isinstance(value, dict):
+        return {key: _shareable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_shareable, value))
+    return shareable_text(value) if isinstance(value, str) else value
 
 
 def campaign_text(row: Mapping[str, Any]) -> str:

@@ -21,6 +21,7 @@ from misfuse.cli.output import command, counted, note, say, say_json, table
 _SILENT_AFTER_SECONDS = 12 * CHECKPOINT_SECONDS
 # Ray itself gives up on a job that has not started in 15 minutes.
 _PENDING_FOR_SECONDS = 20 * 60
+_SILENT_WORKER_SECONDS = 20  # four missed heartbeats
 _GOING = ("starting", "running")
 _LONGEST_ERROR_IN_TABLE = 120
 Row = Mapping[str, Any]
@@ -169,21 +170,24 @@ def _worker_row(worker: WorkerStatus, campaigns_state: str) -> Row:
     state, task = worker.state, worker.task
     if state in LIVE_STATES and campaigns_state not in _GOING:
         state, task = "unknown" if campaigns_state == "silent" else "ended", ""
+    # Both times are the driver's, so this machine's clock does not matter.
+    silence = (worker.at - worker.heartbeat).total_seconds() if worker.heartbeat else None
+    if state in LIVE_STATES and (silence or 0) > _SILENT_WORKER_SECONDS:
+        state = "silent"
     return {
         **{name: getattr(worker, name) for name in ("campaign", "run", "slot", "worker", "restarts", "runs")},
         **{name: getattr(worker, name) or None for name in ("node", "gpu", "last_error")},
         "state": state,
         "task": task or None,
         "heartbeat": worker.heartbeat.isoformat() if worker.heartbeat else None,
-        # Both times are the driver's, so this machine's clock does not matter.
-        "seconds_since_heartbeat": (worker.at - worker.heartbeat).total_seconds() if worker.heartbeat else None,
+        "seconds_since_heartbeat": silence,
         "updated_at": worker.at.isoformat(),
     }
 
 
 def _worker_cells(row: Row) -> list[object]:
     heartbeat = "-"
-    if row["heartbeat"] and row["state"] not in ("ended", "unknown"):
+    if row["heartbeat"] and row["state"] in (*LIVE_STATES, "silent"):
         heartbeat = f"{row['seconds_since_heartbeat']:.0f} s ago"
     place = [row["worker"], row["node"] or "local", row["gpu"] or "-"]
     error = (row["last_error"] or "-")[:_LONGEST_ERROR_IN_TABLE]

@@ -191,3 +191,11 @@ def test_the_corpus_may_come_from_a_variable_which_a_flag_and_a_settings_file_ov
     assert json_lines(misfuse("status", "--json", **where)) == status(tmp_path / "from-variable")
     assert misfuse("list", **where).returncode == 0
     assert not (tmp_path / "misfuse-corpus").exists()
+
+
+def test_hosts_keys_and_paths_with_spaces_are_left_out_of_a_message(monkeypatch):
+    monkeypatch.setenv("VENDOR_KEY", "swordfish")
+    message = "/srv/acme labs/lib.so: gpu7.acme.internal:27000 (fd00::7) refused eve@acme.com with swordfish"
+    assert shareable_message(message) == "/.../lib.so: <host> (<address>) refused <host> with <withheld>"
+    kept = "at::native::add in ir.py:120, torch@mine:inductor, c10::Half and test.ops.py:31"
+    assert shareable_message(kept) == kept

@@ -62,6 +62,7 @@ def test_a_bundle_holds_the_checks_and_a_campaigns_corpus(tmp_path, monkeypatch)
     assert target["checked"] == {"modes": [2, 2], "portable checks": [4, 4]}
     shutil.unpack_archive(tmp_path / "all.zip", tmp_path)
     assert json.loads((tmp_path / "doctor.json").read_text())["targets"][0]["checked"] == target["checked"]
+    assert target["python"] not in (tmp_path / "doctor.json").read_text()
     assert (
         sum(run.checked for run in Corpus(tmp_path / "corpus").tested()) == campaign["devices"]["cpu"]["canary:clean"]
     )
