@@ -51,7 +51,11 @@ class Comparer:
         keys = [key for key in actual if key in eager and are_comparable(actual[key], eager[key])]
         differing = [key for key in keys if not _are_equal(actual[key], eager[key])]
         exact = self.run(self._exact, differing) if differing and self._exact != "eager" else eager
-        comparisons = {key: Comparison(actual[key], eager[key], exact[key]) for key in differing}
+        is_quantized = self._exact == "unquantized"
+        comparisons = {
+            key: Comparison(actual[key], eager[key], exact[key], is_quantized, key.kind.startswith("gradient"))
+            for key in differing
+        }
         if any(one.exact.shape != one.eager.shape for one in comparisons.values()):
             raise NoRun("the run in float32 gives other shapes")
         grades = {}
@@ -110,5 +114,6 @@ def _grade(key: Key, comparison: Comparison) -> Grade:
     if comparison.is_clearly_further:
         return Grade("inconclusive", None, f"{comparison}; that is clearly further, though rounding might explain it")
     if comparison.resolution > BLIND:
-        return Grade("inconclusive", None, f"{comparison}, which is too coarse to tell", is_too_coarse=True)
-    return Grade("ok", comparison.resolution, str(comparison))
+        why = f"{comparison}; rounding alone moves it so far that it could hide a fault"
+        return Grade("inconclusive", None, why, is_too_coarse=True)
+    return Grade("ok", None if comparison.is_zero_in_theory else comparison.resolution, str(comparison))

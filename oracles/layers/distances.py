@@ -3,6 +3,9 @@
 In a half or an 8-bit type, the band of a single element is too wide to show much. But the mean error of many elements
 is steady: two runs that round about as often come out about equally far from float32. So eager's own distance is the
 yardstick. Noisy runs are needed only for a tensor that is further than that. docs/precision.md has the argument.
+
+Being near float32 is not enough, though. Quantizing is part of what a program means, so a quantized result must also be
+near eager's. And no result counts as checked more sharply than its gap from eager's.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,6 +29,8 @@ _STEADY = 2
 _NARROW_ROUNDING = 2**-12
 # An element is zero in theory if eager's error in it is this many times its value in float32.
 _ZERO_IN_THEORY = 8
+# A quantized result passes at once if its gap from eager's is at most this share of what quantizing changes.
+_FEW_LEVELS = 1 / 8
 _CHUNK = 2**16
 _SAMPLE = 2**12
 
@@ -45,12 +50,17 @@ class Comparison:
     actual: Array
     eager: Array
     exact: Array
+    is_quantized: bool = False  # whether eager rounds activations to levels, which `exact` leaves out
+    is_gradient: bool = False
     noisy: list[Distance] = field(default_factory=list)
+    noisy_gaps: list[float] = field(default_factory=list)  # of a quantized result: each noisy run's gap from eager's
     seeds_tried: int = 0  # a noisy run that raises leaves no distance
 
     def add_noisy_run(self, array: Array) -> None:
         if array.shape == self.exact.shape:
             self.noisy.append(self._distances(array)[0])
+            if self.is_quantized:
+                self.noisy_gaps += self._gaps(array)
 
     @cached_property
     def _ours_and_eagers(self) -> list[Distance]:
@@ -75,7 +85,21 @@ class Comparison:
 
     @property
     def is_wrong(self) -> bool:
-        """Whether it is further than eager's and the noisy runs so far can explain. More runs may yet explain it."""
+        """Whether neither eager nor the noisy runs so far explain it. More runs may yet do so."""
+        return self._is_too_far or self._is_quantized_otherwise
+
+    @property
+    def _is_quantized_otherwise(self) -> bool:
+        """Rounding moves only the values that lie between two levels, and the noisy runs move those too."""
+        if not self.is_quantized:
+            return False
+        ours, of_quantizing = self._own_and_exact_gaps
+        gaps = self.noisy_gaps or [0]
+        explained = max(gaps) * (AS_NEAR if _are_steady(gaps) else MARGIN)
+        return ours > max(explained, _FEW_LEVELS * of_quantizing, AS_NEAR * self._eps)
+
+    @property
+    def _is_too_far(self) -> bool:
         means = [one.mean for one in self.noisy] or [0]
         mean_limit = max(AS_NEAR * self._yardstick, *means)
         if len(means) > MARGIN and not self._is_steady:
@@ -90,8 +114,7 @@ class Comparison:
 
     @property
     def _is_steady(self) -> bool:
-        means = [one.mean for one in self.noisy] or [0]
-        return max(means) <= _STEADY * min(means)
+        return _are_steady([one.mean for one in self.noisy] or [0])
 
     @cached_property
     def open_elements(self) -> int:
@@ -105,18 +128,46 @@ class Comparison:
     @property
     def resolution(self) -> float:
         """About the least relative error that would not pass. Where that is blind, agreement still checks a tensor."""
+        return min(max(self._resolution_by_distance, self._gap_from_eager), UNBOUNDED)
+
+    @property
+    def _resolution_by_distance(self) -> float:
         least_caught = max(CLEARLY_FURTHER * self._yardstick, self.ours.mean)
-        return least_caught if least_caught <= BLIND else min(least_caught, 2 * self._gap + self._eps, UNBOUNDED)
+        if least_caught <= BLIND:
+            return least_caught
+        return min(least_caught, 2 * min(self._gaps_where_nonzero) + self._eps)
+
+    @property
+    def is_zero_in_theory(self) -> bool:
+        """Only a gradient is taken to be so. A compensated sum, for example, wants its rounding error."""
+        return self.is_gradient and self.eagers.mean > _ZERO_IN_THEORY
+
+    @property
+    def _gap_from_eager(self) -> float:
+        return self._gaps_where_nonzero[0] if self.is_gradient else self._own_and_exact_gaps[0]
 
     @cached_property
-    def _gap(self) -> float:
-        """The mean error against the nearer of eager and float32, without the elements that are zero in theory."""
+    def _own_and_exact_gaps(self) -> list[float]:
+        return self._gaps(self.actual, self.exact)
+
+    def _gaps(self, *arrays: Array) -> list[float]:
+        """Gives their mean errors against eager's tensor."""
+        return [distance.mean for distance in self._around_eager._distances(*arrays)]
+
+    @cached_property
+    def _around_eager(self) -> "Comparison":
+        """It has eager and float32 swapped, so it measures from eager's tensor, and leaves out the same elements."""
+        return Comparison(self.actual, eager=self.exact, exact=self.eager)
+
+    @cached_property
+    def _gaps_where_nonzero(self) -> tuple[float, float]:
+        """The mean errors against eager and against float32, without the elements that are zero in theory."""
         sums = np.zeros(3)
         for exact, eager, actual in self._finite_chunks(self.actual):
             has_value = np.abs(eager - exact) <= _ZERO_IN_THEORY * np.abs(exact)
             weights = has_value / (np.abs(exact) + self._usual_size)
             sums += [np.sum(weights * np.abs(part)) for part in (exact, actual - eager, actual - exact)]
-        return _ratio(min(sums[1:]), sums[0])
+        return _ratio(sums[1], sums[0]), _ratio(sums[2], sums[0])
 
     @cached_property
     def _usual_size(self) -> float:
@@ -153,16 +204,25 @@ class Comparison:
         """It has no value of the tensor's, so it may be shared."""
         if np.isinf(self.ours.worst):
             return "has a NaN or an infinity where eager and float32 have a number"
+        if self._is_quantized_otherwise and not self._is_too_far:
+            ours, noisy = percent(self._own_and_exact_gaps[0]), percent(max(self.noisy_gaps, default=0))
+            return f"is {ours} from eager's, where rounding moves it by {noisy} if it is quantized as in eager"
         if self.ours.mean <= AS_NEAR * self._yardstick and self.is_wrong:
             ours, eagers = percent(self.ours.worst), percent(self.eagers.worst)
             return f"has an element that is {ours} from float32, where eager's worst is {eagers}"
-        if self.eagers.mean > _ZERO_IN_THEORY:
+        if self.is_zero_in_theory:
             return f"is zero in theory, and {self.ours.mean / self.eagers.mean:.2g} times as large as eager's"
+        if self.ours.mean <= self.eagers.mean and self._gap_from_eager > BLIND >= self._resolution_by_distance:
+            return f"is no further from float32 than eager's, but {percent(self._gap_from_eager)} from eager's"
         return f"is {percent(self.ours.mean)} from float32, where eager's is {percent(self.eagers.mean)}"
 
 
 def percent(share: float) -> str:
     return f"{np.format_float_positional(100 * min(share, UNBOUNDED), 2, fractional=False, trim='-')}%"
+
+
+def _are_steady(means: Sequence[float]) -> bool:
+    return max(means) <= _STEADY * min(means)
 
 
 def _ratio(errors: float, whole: float) -> float:

@@ -113,7 +113,7 @@ class ModuleCheck:
         return next(run for run in self._runs if run.opened == opened)
 
     def _grades(self, opened: frozenset[str]) -> dict[Key, Grade]:
-        original = self._original.with_settings(taps=sorted(opened))
+        original = self._original.with_settings(taps=sorted(opened), quantizes=self._exact == "unquantized")
         seen = original.in_mode(self._mode, self._keys, self._backend)
         if seen.outcome.status != "ran":
             raise NoRun(f"with taps between its modules, it gives {seen.outcome.status}")
@@ -123,4 +123,9 @@ class ModuleCheck:
         keys = [*filter(is_tap, seen.tensors), *(key for key in self._keys if key in seen.tensors)]
         keys.sort(key=lambda key: key.kind.startswith("gradient") or key.kind in ("parameter", "result"))
         comparer = Comparer(original, self._baseline, self._exact)
-        return comparer.grades({key: seen.tensors[key] for key in keys}, comparer.run("eager", keys))
+        eager = comparer.run("eager", keys)
+        for key in filter(is_tap, keys):
+            ours, eagers = seen.tensors[key], eager[key]
+            if ours.size and ours.shape == eagers.shape and ours.dtype != eagers.dtype:
+                return {key: Grade("wrong-dtype", None, f"is {ours.dtype}, but in eager it is {eagers.dtype}")}
+        return comparer.grades({key: seen.tensors[key] for key in keys}, eager)

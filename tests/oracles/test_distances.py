@@ -54,7 +54,30 @@ def test_a_single_number_is_not_blamed_for_eagers_luck():
 def test_a_tensor_that_rounding_swamps_is_too_coarse_unless_it_is_zero_in_theory():
     assert Comparison(rounded(2, 0.3), rounded(1, 0.3), EXACT.astype(np.float16)).resolution > 0.1
     zeros = np.zeros(100)
-    assert Comparison(rounded(2, 0.01, zeros), rounded(1, 0.01, zeros), zeros.astype(np.float16)).resolution < 0.1
+    tensors = rounded(2, 0.01, zeros), rounded(1, 0.01, zeros), zeros.astype(np.float16)
+    assert Comparison(*tensors, is_gradient=True).resolution < 0.1
+
+
+def test_a_result_that_loses_the_rounding_error_it_asks_for_is_too_coarse():
+    zeros = np.zeros(100, np.float16)
+    comparison = Comparison(zeros, rounded(1, 0.01, zeros), zeros)
+    assert (comparison.is_wrong, comparison.resolution) == (False, pytest.approx(1))
+    assert str(comparison) == "is no further from float32 than eager's, but 100% from eager's"
+
+
+def quantized(step, noise=0.0, seed=0, to_level=np.round):
+    values = EXACT + noise * np.random.default_rng(seed).standard_normal(EXACT.shape)
+    return (to_level(values / step) * step).astype(np.float32)
+
+
+@pytest.mark.parametrize("step", [0.03, 0.5])
+@pytest.mark.parametrize(("to_level", "is_wrong"), [(np.round, False), (np.trunc, True), (np.positive, True)])
+def test_a_quantized_result_must_have_eagers_levels_but_for_a_few_flips(step, to_level, is_wrong):
+    actual = quantized(step, 1e-4, 1, to_level)
+    comparison = Comparison(actual, quantized(step), EXACT.astype(np.float32), is_quantized=True)
+    for seed in range(10, 22):
+        comparison.add_noisy_run(quantized(step, 2e-4, seed))
+    assert comparison.is_wrong == is_wrong
 
 
 def test_an_element_where_eager_overflows_is_left_open():

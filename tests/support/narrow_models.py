@@ -74,6 +74,45 @@ def int8():
     return Net(Quantized), torch.randn(24, 32)
 
 
+def fake_quantized():
+    def snapped(x):
+        if os.environ.get("PLANTED_FAULT") == "no_levels":
+            return x.sin()
+        return torch.fake_quantize_per_tensor_affine(x, 0.25, 0, -128, 127).sin()
+
+    return snapped, torch.randn(24, 32)
+
+
+def levels(x):
+    steps = x * 60
+    steps = steps.floor() if os.environ.get("PLANTED_FAULT") == "floor" else steps.round()
+    return (steps + 3).clamp(-128, 127).to(torch.int8)
+
+
+def int8_levels():
+    return levels, torch.randn(24, 32)
+
+
+def dequantized_levels():
+    return lambda x: levels(x) / 60, torch.randn(24, 32)
+
+
+class FullPrecisionHead(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(32, 32), nn.Linear(32, 8)
+
+    def forward(self, x):
+        with torch.autocast("cpu", torch.bfloat16):
+            features = self.body(x).float()
+        with torch.autocast("cpu", torch.bfloat16, enabled=os.environ.get("PLANTED_FAULT") == "autocast"):
+            return self.head(features).float()
+
+
+def full_precision_head():
+    return FullPrecisionHead(), torch.randn(24, 32)
+
+
 def training(compile):
     model = Net()
     optimizer, step, losses = torch.optim.AdamW(model.parameters()), compile(model), []

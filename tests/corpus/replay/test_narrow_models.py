@@ -57,9 +57,26 @@ def test_a_fault_that_only_the_whole_model_shows_is_found_beside_a_mask(torch_ao
 def test_a_quantized_model_is_held_to_its_unquantized_run(torch_aot):
     check = check_of(torch_aot, "int8", "forward")
     assert check.plain.remarks["quantizes"]
-    judgement, _ = check.judge(planted(torch_aot, "forward"))
-    assert (judgement.verdict, judgement.compared[-1].what) == ("wrong-value", "the output of blocks.1")
+    mode = planted(torch_aot, "forward")
+    judgement, _ = check.judge(mode)
+    assert (judgement.verdict, check.layers.wrong_module(mode)) == ("wrong-value", "blocks.1.down")
     assert "where eager's is 0%" not in judgement.detail
+
+
+def test_quantizing_may_not_be_left_out(torch_aot):
+    judgement, _ = check_of(torch_aot, "fake_quantized", "forward").judge(planted(torch_aot, "no_levels"))
+    assert (judgement.verdict, "if it is quantized as in eager" in judgement.detail) == ("wrong-value", True)
+
+
+@pytest.mark.parametrize("name", ["int8_levels", "dequantized_levels"])
+def test_levels_that_are_rounded_down_are_wrong(torch_aot, name):
+    assert check_of(torch_aot, name, "forward").judge(planted(torch_aot, "floor"))[0].verdict == "wrong-value"
+
+
+def test_a_layer_that_autocast_should_spare_is_found_by_its_dtype(torch_aot):
+    judgement, _ = check_of(torch_aot, "full_precision_head", "forward").judge(planted(torch_aot, "autocast"))
+    assert judgement.verdict == "wrong-dtype"
+    assert judgement.detail.endswith("the output of head is bfloat16, but in eager it is float32")
 
 
 def test_a_float32_failure_is_traced_to_its_layer_without_a_graph(torch_aot):

@@ -16,6 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from fuzzer.targets.frameworks.torch.runtime.bodies import Bodies
 from fuzzer.targets.frameworks.torch.runtime.large import has_no_mask, is_large, large_factors, scale_randomly
+from fuzzer.targets.frameworks.torch.runtime.levels import gives_levels, is_exact_on_levels
 from fuzzer.targets.frameworks.torch.runtime.undefined import (
     Invalid,
     broken_promise,
@@ -233,6 +234,8 @@ def interpolates_bytes(op: Any, result: torch.Tensor) -> bool:
 class Disturbed(Contiguous):
     """Applies a `Disturbance` to every op."""
 
+    keeps_levels = False  # whether the exact steps of a quantization get no noise, as in a user's program
+
     def __init__(self, disturbance: Any) -> None:
         super().__init__()
         self.disturbance, self.is_noisy = disturbance, isinstance(disturbance, Noise)
@@ -243,6 +246,9 @@ class Disturbed(Contiguous):
         is_about_nans = name_of(op) in COMPARISONS.split() or name_of(op).startswith("nan")
         is_left_alone = op.is_view or torch.Tag.inplace_view in op.tags or (is_about_nans and not self.is_noisy)
         if is_left_alone or not self.disturbance.applies(kind, tree_leaves((args, kwargs))):
+            return super().apply(op, args, kwargs)
+        keeps_levels = self.keeps_levels and self.is_noisy
+        if keeps_levels and is_exact_on_levels(op, args, kwargs):
             return super().apply(op, args, kwargs)
 
         for target in written:  # the op must still write this very tensor, so it is disturbed in place
@@ -258,7 +264,7 @@ class Disturbed(Contiguous):
             except RuntimeError:
                 if spared is floats:
                     raise
-        if self.is_noisy:
+        if self.is_noisy and not (keeps_levels and gives_levels(op, kwargs)):
             most = max((operand.numel() for operand in tensors_in(args, kwargs)), default=1)
             for tensor in made_by(op, given[0], given[1], result):
                 self.add_noise(op, kind, tensor, most / max(tensor.numel(), 1))

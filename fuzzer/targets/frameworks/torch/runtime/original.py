@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.torch.runtime.calling import Caller
 from fuzzer.targets.frameworks.torch.runtime.compiling import Compiler, built
+from fuzzer.targets.frameworks.torch.runtime.dispatch_modes import Disturbed
 from fuzzer.targets.frameworks.torch.runtime.loader import tensors_among, with_tensors
 from fuzzer.targets.frameworks.torch.runtime.scenario import Scenario
 from fuzzer.targets.models.runtime.observation import ANSWER
@@ -28,6 +29,7 @@ if SOURCE["task"] != "mode":
     torch.cond = taken_branch
     importlib.import_module("torch._higher_order_ops.cond").CondOp.__call__ = staticmethod(taken_branch)
 
+Disturbed.keeps_levels = True
 IS_SCENARIO = SOURCE["plan"]["is_scenario"]
 CALLER: Any = None if IS_SCENARIO else Caller(SOURCE["plan"])
 COMPILER = Compiler()

@@ -55,8 +55,11 @@ class EagerTap(torch.autograd.Function):
         ctx.number = number
         with _disable_current_modes():
             passed = LATEST[0].passed(x, int(number), is_gradient)
-        for mode in _get_current_dispatch_mode_stack():  # the compiled module got exactly this, so it needs no noise
-            getattr(mode, "noisy_storages", set()).add(passed.untyped_storage())
+        # The compiled module got exactly this, so it needs no noise. But a quantizing op rounds as it scales its
+        # operand, and only noise on that operand shows which levels may flip.
+        if not SOURCE.get("quantizes"):
+            for mode in _get_current_dispatch_mode_stack():
+                getattr(mode, "noisy_storages", set()).add(passed.untyped_storage())
         return passed
 
     @staticmethod
