@@ -86,10 +86,15 @@ class Coordinator:
             self._note_unfinished_jobs()
         except BaseException as error:
             with suppress(InputError, MisfuseError):  # the corpus may be what failed
-                self._writer.close("failed", reason_of(error))
+                self._writer.close("failed", reason_of(error), is_cut_short=True)
             raise
         self._note_idle_gpus()
-        self._writer.close("stopped" if progress.interrupted else "finished")
+        if progress.interrupted:
+            self._writer.close("stopped")
+        elif fault := progress.fault_that_fails_it(is_gate=self._settings.gate is not None):
+            self._writer.close("failed", f"some graphs were not checked: {fault}")
+        else:
+            self._writer.close("finished")
 
     def _is_going(self) -> bool:
         progress, wanted = self._progress, self._journal.graphs_left
@@ -115,7 +120,8 @@ class Coordinator:
         if self._progress.interrupted or self._progress.stopped_at_first:
             return
         for number in self._fuzzing_workers():
-            trouble = InternalError(f"worker {number + 1} did not finish its graphs in time, and was left behind")
+            trouble = InternalError(f"worker {number + 1} did not finish its graphs in time, and was ended")
+            self._progress.roster.note_end(number, "lost", trouble.message)
             self._take_events([(number, trouble)])
 
     def _note_idle_gpus(self) -> None:

@@ -98,6 +98,16 @@ class Progress:
         self.internal_errors[trouble.cause if is_counted else "other causes"] += 1
         return is_counted
 
+    def fault_that_fails_it(self, *, is_gate: bool) -> str:
+        """Gives the commonest fault of misfuse's or the machine's, if the faults make the campaign fail.
+
+        A campaign goes on without the graphs that a lost worker held, unless it has judged no others. But a gate cannot
+        tell what they would have shown.
+        """
+        if self.has_machine_fault or (self.internal_errors and (is_gate or not self.done)):
+            return self.internal_errors.most_common(1)[0][0]
+        return ""
+
     def note_record(self, record: logging.LogRecord) -> bool:
         """Keeps what was logged, and returns whether it is new. Every worker may log the same."""
         if record.getMessage() in self.notices:

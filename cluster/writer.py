@@ -71,12 +71,12 @@ class Writer:
         self._outbox.send(lambda corpus: corpus.note_workers(workers, journal.stem), "workers")
         self._outbox.send(lambda corpus: corpus.check_in(checkpoint, journal.stem), "checkpoint")
 
-    def close(self, state: str, reason: str = "") -> None:
+    def close(self, state: str, reason: str = "", *, is_cut_short: bool = False) -> None:
         self._progress.ended = time.monotonic()
         self._note_history()
         self.write_batch()
         self.check_in(state, reason)
-        self._outbox.drain(is_stopped=lambda: state != "finished" or self._progress.interrupted)
+        self._outbox.drain(is_stopped=lambda: is_cut_short or self._progress.interrupted)
 
     def _tidy(self) -> None:
         def tidy(corpus: Corpus) -> None:

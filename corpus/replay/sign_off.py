@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from corpus.export.text import printable, render
 from corpus.replay.run import Replayed
 from corpus.replay.wording import Overall, by_kind, comment_on, folded, sharpness_text, state_of
-from corpus.store.private_text import without_paths, without_source_lines
+from corpus.store.private_text import shareable_text
 from fuzzer.targets.install.machine import hardware
 from fuzzer.version import VERSION
 from oracles.verdicts import FAILED_TO_RUN, Result
@@ -17,6 +17,9 @@ from oracles.verdicts import FAILED_TO_RUN, Result
 # A value stands after one of these words in a verdict's detail. A percentage there is a resolution, and no value.
 _NUMBER = r"-?\d[\w.+-]*+(?!%| more)"
 _VALUE = re.compile(rf"""\b(is|gives|be|and|from) ({_NUMBER}( to {_NUMBER})?|b?'.*?'|b?".*?")""")
+# The message of an exception may hold anything, so only its type is kept.
+_MESSAGE = re.compile(r"(\braises [\w.]+|\w*(?:Error|Exception)\b|this mode gave)[:, ].*", re.DOTALL)
+_ERROR_TYPE = re.compile(r"\w*(?:Error|Exception)\b|\bSIG[A-Z]+\b")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,9 @@ def sign_off_page(
 
 
 def _check(result: Replayed, *, with_values: bool) -> _Check:
-    judgement = result.judgement
+    compared = (replace(one, what=_without_folders(one.what)) for one in result.judgement.compared)
+    judgement = replace(result.judgement, compared=tuple(compared))
+    result = replace(result, judgement=judgement)
     detail = judgement.detail
     if judgement.is_reported and not with_values:
         detail = _without_evidence(result)
@@ -79,16 +84,16 @@ def _without_evidence(result: Replayed) -> str:
     judgement = result.judgement
     parts = [str(result.first_fault or "")]
     if judgement.verdict in FAILED_TO_RUN:
-        parts.append(judgement.signature)
+        parts += _ERROR_TYPE.findall(judgement.detail)[:1]
     elif judgement.result is Result.FAILED and judgement.compared and judgement.compared[-1].verdict != "ok":
         parts.insert(0, f"{judgement.compared[-1].what} is wrong")
     return "; ".join(filter(None, parts))
 
 
 def _shared(text: str, *, with_values: bool) -> str:
-    text = _without_folders(without_source_lines(text))
-    return text if with_values else _VALUE.sub(r"\1 ...", text)
+    text = _without_folders(text)
+    return text if with_values else _VALUE.sub(r"\1 ...", _MESSAGE.sub(r"\1 ...", text))
 
 
 def _without_folders(text: str) -> str:
-    return without_paths(text).replace("/.../", "")
+    return shareable_text(text).replace("/.../", "")

@@ -118,7 +118,7 @@ def _shareable(value: Any) -> Any:
 def campaign_text(row: Mapping[str, Any]) -> str:
     lines = [f"campaign: {counted(row['graphs'], 'graph')} judged, {counted(row['buckets'], 'bucket')} of findings"]
     for device, runs in row["devices"].items():
-        lines.append(f"on {device}: {', '.join(f'{mode} {count:,}' for mode, count in runs.items())}")
+        lines.append(f"wholly checked on {device}: {', '.join(f'{mode} {count:,}' for mode, count in runs.items())}")
     if row["problem"]:
         lines.append(f"it failed: {row['problem']}")
     return "\n  ".join(lines)

@@ -104,7 +104,7 @@ def _status(rows: Sequence[Row], campaign: Row | None, *, is_asked_for: bool, al
         return FINDING
     names = [row["target"] for row in rows if row["state"] == PARTLY_CHECKED]
     if campaign and not campaign["graphs"]:
-        names.append("the campaign, which judged no graph")
+        names.append("the campaign (it judged no graph)")
     if names:
         return unchecked_status(f"Checked only in part: {', '.join(names)}.", is_allowed=allow_unchecked)
     return 0

@@ -42,13 +42,13 @@ def submit(
         say_json({"job": name, "address": address, "corpus": corpus})
     else:
         say(name)
-    _note_pending(name, corpus, address)
+    _record(Submission(job=name, state="pending"), corpus, address)
     note(f"Watch it: {command('status', corpus=corpus)}\nIts output: ray job logs {name} --address {address}")
     note(f"Stop it: {command('stop', name, '--address', address)}")
-    return _wait_for(name, address, as_json=as_json) if wait else 0
+    return _wait_for(name, address, corpus, as_json=as_json) if wait else 0
 
 
-def _note_pending(name: str, location: str, address: str) -> None:
+def _record(submission: Submission, location: str, address: str) -> None:
     """Lets `status` show the job before it has started. A path is one on the head, which this machine may not see."""
     try:
         corpus = Corpus(location)
@@ -56,9 +56,9 @@ def _note_pending(name: str, location: str, address: str) -> None:
             if not (corpus.is_remote or is_head_here(address)):
                 return
             corpus = Corpus.for_writing(location)
-        corpus.add_submission(Submission(job=name, state="pending"))
+        corpus.add_submission(submission)
     except (InputError, MisfuseError) as error:
-        note(f"The job is submitted, but `status` will show it only once it has started: {error}")
+        note(f"`status` will not show that the job is {submission.state}: {error}")
 
 
 def exit_line(name: str, status: object) -> str:
@@ -70,7 +70,7 @@ def exit_line(name: str, status: object) -> str:
     return f"Job {name} ended with exit status {status}."
 
 
-def _wait_for(name: str, address: str, *, as_json: bool) -> int:
+def _wait_for(name: str, address: str, corpus: str, *, as_json: bool) -> int:
     statuses = {exit_line(name, status): status for status in range(UNCHECKED + 1)}
     status = None
     try:
@@ -84,7 +84,9 @@ def _wait_for(name: str, address: str, *, as_json: bool) -> int:
         note(f"Stopped waiting, but the job goes on. To stop it too: {command('stop', name, '--address', address)}")
         return UNCHECKED
     if status is None:
-        note(f"misfuse failed: job {name} ended before its campaign gave a result.")
+        reason = "it ended before its campaign gave a result"
+        _record(Submission(job=name, state="failed", reason=reason), corpus, address)
+        note(f"Job {name} failed: {reason}. Ray may know more: ray job status {name} --address {address}")
         return FAILED
     return status
 

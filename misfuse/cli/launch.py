@@ -117,9 +117,7 @@ def _conclude(
     if is_gate and failing:
         note(f"The gate fails on {', '.join(bucket.id for bucket in failing)}.")
         return FINDING
-    # A campaign goes on without the graphs that a lost worker held. But a gate cannot tell what they would have shown.
-    if progress.has_machine_fault or (is_gate and progress.internal_errors):
-        cause = progress.internal_errors.most_common(1)[0][0]
+    if cause := progress.fault_that_fails_it(is_gate=is_gate):
         note(f"misfuse or the machine failed, so some graphs were not checked: {cause}")
         return FAILED
     if gaps and is_gate:
@@ -159,7 +157,7 @@ def _installed_here(journal: Journal) -> Journal:
 
 def _opening(journal: Journal) -> str:
     settings = journal.settings
-    workers = f"workers on the Ray at {settings.address}"
+    workers = "workers on this Ray cluster" if settings.address == "auto" else f"workers at {settings.address}"
     if not settings.address:
         counts = Counter("cuda" if slot.gpu_share else "cpu" for slot in slots_on(this_machine(settings), settings))
         workers = " and ".join(f"{counted(count, 'worker')} on {device}" for device, count in counts.items())

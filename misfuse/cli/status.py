@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from os.path import abspath
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,7 @@ import typer
 from cluster.journal import CHECKPOINT_SECONDS, stored_settings
 from cluster.roster import LIVE_STATES
 from corpus.store.corpus import DEFAULT_CORPUS, Checkpoint, Corpus, Submission
+from corpus.store.files import is_uri
 from corpus.store.workers import WorkerStatus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
@@ -142,7 +144,10 @@ def _advise(last: Row, corpus: str) -> None:
     elif last["campaign"] and (
         last["state"] in ("silent", "stopped") or (last["state"] == "failed" and last["graphs"])
     ):
-        note(f"To go on with the last one: {command('submit' if last['job'] else 'run', '--resume', corpus=corpus)}")
+        words = ["run", "--resume"]
+        if last["job"]:  # the corpus does not hold the cluster's address, and a job cannot take a relative path
+            words, corpus = ["submit", "--resume", "--address", "URL"], corpus if is_uri(corpus) else abspath(corpus)
+        note(f"To go on with the last one: {command(*words, corpus=corpus)}")
 
 
 def _workers_of(store: Corpus, campaigns: Sequence[Row]) -> list[WorkerStatus]:

@@ -56,8 +56,8 @@ def not_checked(progress: Progress) -> list[dict[str, str]]:
     verdicts = progress.verdicts
     counts = (
         (verdicts["unsupported"], "run", "unsupported by the framework"),
-        (verdicts["undefined"], "run", "undefined, so that no result is the right one"),
-        (verdicts["inconclusive"], "run", "inconclusive, so that an error of 10% could have gone unseen"),
+        (verdicts["undefined"], "run", "undefined: the graph has no one right result"),
+        (verdicts["inconclusive"], "run", "inconclusive: rounding could have hidden an error of 10%"),
         (progress.partly_checked, "run", "right as far as it is defined, but some output has no defined value"),
         (verdicts[ABORTED], "run", "misfuse or the machine failed"),
         (progress.unconfirmed, "failure", "not seen again in a fresh process, and so not stored"),

@@ -179,7 +179,8 @@ def test_waiting_gives_the_campaigns_status_and_never_passes_a_job_without_one(e
     Corpus.for_writing(tmp_path)
     done = misfuse("submit", "-t", "canary", "--wait", "--json", "--corpus", tmp_path, "--address", "http://127.0.0.1")
     assert (done.returncode, json_lines(done)[1:], "a note" in done.stderr) == (expected, [{"graphs": 7}], True)
-    assert [(row["job"], row["state"]) for row in status(tmp_path)] == [(json_lines(done)[0]["job"], "pending")]
+    state = "failed" if expected == 3 else "pending"
+    assert [(row["job"], row["state"]) for row in status(tmp_path)] == [(json_lines(done)[0]["job"], state)]
 
 
 def test_the_corpus_may_come_from_a_variable_which_a_flag_and_a_settings_file_override(tmp_path):

@@ -58,3 +58,20 @@ def test_a_campaign_of_some_graphs_ends_whatever_its_worker_does(fault, trouble,
     [worker] = json_lines(misfuse("status", "--workers", "--json", "--corpus", tmp_path / "corpus"))
     assert (worker["state"], worker["restarts"], worker["runs"]) == ("ended", 1 if trouble else 0, 4)
     assert worker["last_error"] == (trouble and trouble.removesuffix(", and was replaced"))
+
+
+def test_a_campaign_whose_only_worker_stalls_until_the_end_fails(tmp_path, monkeypatch):
+    fault = "threading.Event().wait()"
+    plant = PLANT.format(packages=local.PACKAGES_FOLDER, marker=str(tmp_path / "met"), fault=fault)
+    monkeypatch.setattr(local, "_START", plant + local._START)
+    monkeypatch.setattr(local, "_CLOSE_SECONDS", 0.2)
+    monkeypatch.setattr("cluster.coordinator.Coordinator._is_going", lambda _: not (tmp_path / "met").exists())
+    monkeypatch.setattr("cluster.coordinator.Coordinator._fuzzing_workers", lambda _: [0])
+    monkeypatch.setattr("tests.support.helpers._run_on_one_worker", run_campaign)
+    corpus = ["--corpus", tmp_path / "corpus"]
+    done = misfuse("run", "-t", "canary:clean", "--time", "1h", "--workers", "1", "--no-ray", *corpus)
+    assert (done.returncode, "did not finish its graphs in time" in done.stderr) == (3, True)
+    [campaign], [worker] = (json_lines(misfuse("status", *flags, "--json", *corpus)) for flags in ([], ["--workers"]))
+    assert (campaign["state"], worker["state"]) == ("failed", "lost")
+    assert "did not finish its graphs in time" in campaign["reason"]
+    assert "did not finish its graphs in time" in worker["last_error"]

@@ -87,6 +87,15 @@ def test_the_page_holds_no_values_or_paths_unless_asked(result, tmp_path):
     assert str(tmp_path) not in page
 
 
+def test_the_page_has_only_the_type_of_an_exception_and_no_path_that_names_an_output(result):
+    keyed = Judgement("ok", compared=(Compared("output['/home/jane/scans/one.dcm']", "output", "ok", 0),))
+    raised = Judgement("error", "RuntimeError: the token is abcdef", "the token is abcdef")
+    results = [result(keyed), result(raised), result(Judgement("undefined", "eager raises Unpaid: Jane's 4141"))]
+    page = sign_off_page(results, verdict_on(results), {"a.py:f": "it raises ValueError: Jane"}, with_values=False)
+    assert [word for word in (b"jane", b"Jane", b"abcdef", b"4141") if word in page] == []
+    assert all(word in page for word in (b"one.dcm", b"RuntimeError", b"raises Unpaid", b"ValueError"))
+
+
 def test_the_page_opens_on_the_verdict_and_fits_a_phone(browser, result, tmp_path):
     results = [result(PASSED, resolution=2e-4), result(BLIND), result(WRONG)]
     (path := tmp_path / "page.html").write_bytes(sign_off_page(results, verdict_on(results), {}, with_values=False))
