@@ -66,7 +66,7 @@ class HeldToReference(Original):
     def _matters(self, key: Key, seen: Seen) -> bool:
         """What a module keeps in its attributes is its own affair, and a Python value is no output of an export."""
         is_tensor = seen.facts.get(key, "a tensor").startswith("a tensor")
-        return key.kind != "attribute" and (is_tensor or self._is_same_library)
+        return key.kind not in ("attribute", "variable") and (is_tensor or self._is_same_library)
 
     def _comparable(self, facts: Mapping[Key, str]) -> dict[Key, str]:
         if self._is_same_library:

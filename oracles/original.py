@@ -31,6 +31,7 @@ _OTHER_DRAWS = (
     " No difference is left where every draw is made to give the same numbers"
 )
 _VARIES = "it differs from eager's, but rounding alone changes it too"
+_COPIED = "this mode keeps a copy of its own, which cannot be read"
 _SEEDS_FOR_FACTS = range(8)
 _NOT_COMPILED = "nothing was compiled: the compiler is turned off for this model, or finds no op in it to compile"
 Index = tuple[slice | EllipsisType, ...]
@@ -198,7 +199,8 @@ class OriginalCheck:
         return self._of_values(seen)
 
     def _of_values(self, seen: Seen) -> Checked:
-        left_out = {**self.plain.unchecked, **seen.unchecked}
+        copied = [key for key in (*self.plain.tensors, *self.plain.facts) if key.kind in seen.copied_kinds]
+        left_out = {**self.plain.unchecked, **dict.fromkeys(copied, _COPIED), **seen.unchecked}
         unchecked = [Unchecked(self._label(key), why) for key, why in left_out.items()]
         judgement, sharpness = self.of_tensors(seen.tensors, unchecked)
         plain_values = [key for key in self.plain.facts if key not in self.plain.tensors and key not in left_out]

@@ -14,31 +14,34 @@ class Fault(NamedTuple):
 
 
 def name_of(key: Key) -> str:
-    return key.name if key.kind in ("output", "gradient", "result", "call") else f"{key.kind} {key.name}"
+    return key.name if key.kind in ("output", "gradient", "result", "final", "call") else f"{key.kind} {key.name}"
 
 
 def when_of(key: Key, calls: Sequence[str]) -> str:
     """Such as " in call 2". `calls` has the names of a scenario's calls, and is empty for a model."""
     if key.kind == "result":
         return " that the scenario returns"
+    if key.kind == "final":
+        return " at the end of the scenario"
     if key.call < len(calls):
         return f" {'for' if key.kind == 'gradient' else 'in'} {calls[key.call]}"
     return f" in call {key.call + 1}" if key.call else ""
 
 
 def kind_of(key: Key) -> str:
-    return "returned value" if key.kind == "result" else key.kind
+    return {"result": "returned value", "final": "final value"}.get(key.kind, key.kind)
 
 
 def place_of(key: Key) -> Place | None:
     """Only the call counts, since each tensor is judged alone."""
-    return None if key.kind == "result" else Place(key.call, 0)
+    return None if key.is_after_calls else Place(key.call, 0)
 
 
 def order_of(key: Key, *, is_scenario: bool) -> tuple[int, ...]:
     """Sorts causes before their effects. A wrong forward pass makes the gradients wrong too, and those the weights."""
     if is_scenario:
-        return key.kind == "result", key.call, {"call": 0, "output": 1, "gradient": 3, "parameter": 4}.get(key.kind, 2)
+        rank = {"call": 0, "output": 1, "gradient": 3, "parameter": 4, "final": 5}.get(key.kind, 2)
+        return key.is_after_calls, key.call, rank
     return (key.kind == "gradient",)
 
 
@@ -49,9 +52,12 @@ def structural_faults(plain: Seen, seen: Seen, name: str) -> Iterator[Fault]:
         return name_of(key) + when_of(key, plain.calls)
 
     for key, fact in plain.facts.items():
-        if seen.facts.get(key) == fact:
+        if seen.facts.get(key) == fact or key.kind in seen.copied_kinds:
             continue
-        if key.kind == "call" and key in seen.facts:
+        if key.kind == "call" and seen.facts.get(key, "").startswith("raises"):
+            if "raises" not in (fact, seen.facts[key]):  # both name the error's type
+                yield Fault(key, "wrong-value", f"{plain.calls[key.call]} {seen.facts[key]}, but {name} {fact}")
+        elif key.kind == "call" and key in seen.facts:
             error = plain.errors.get(key.call)
             yield Fault(key, "wrong-value", f"{plain.calls[key.call]} returns a value, but {name} raises {error}")
         elif key.kind == "call":
@@ -72,5 +78,5 @@ def structural_faults(plain: Seen, seen: Seen, name: str) -> Iterator[Fault]:
         if key not in changed:
             yield Fault(key, "clobbered-input", f"{label(key)} is changed, though {name} leaves it alone")
     for key in plain.tensors:
-        if key not in seen.tensors and key not in seen.unchecked:
+        if key not in seen.tensors and key not in seen.unchecked and key.kind not in seen.copied_kinds:
             yield Fault(key, "wrong-shape", f"{label(key)} is missing, though {name} has it")

@@ -9,7 +9,8 @@ from fuzzer.targets.models.running import Key, Original, Seen
 from fuzzer.targets.native.shadows import ShadowKind
 from oracles.layers.comparing import EQUAL, Comparer, Grade, NoRun, are_comparable
 from oracles.layers.modules import ModuleCheck, TappedRun, is_tap, tap_name
-from oracles.verdicts import FINDINGS, Compared, Judgement, Place, Unchecked
+from oracles.structure import kind_of, place_of
+from oracles.verdicts import FINDINGS, Compared, Judgement, Unchecked
 
 # A verdict, and about the least relative error that would not have passed.
 Checked = tuple[Judgement, float | None]
@@ -67,9 +68,8 @@ class LayerCheck:
         if key := run.wrong:
             self._found_by_taps.add(id(mode))
             fault = self._judgement(key, run.grades[key], _ON_RECORDED)
-            place = None if key.kind == "result" else Place(key.call, 0)
             compared = [one for one in whole.compared if one.verdict not in FINDINGS]
-            return replace(fault, place=place, compared=(*compared, *fault.compared)), None
+            return replace(fault, place=place_of(key), compared=(*compared, *fault.compared)), None
         if run.failure and whole.passed:
             return replace(
                 whole, detail=f"it was checked as a whole, and not module by module: {run.failure}"
@@ -112,7 +112,7 @@ class LayerCheck:
         return verdict_on(compared, unchecked)
 
     def _judgement(self, key: Key, grade: Grade, how: str = "") -> Judgement:
-        what, kind = self._label(key), "returned value" if key.kind == "result" else key.kind
+        what, kind = self._label(key), kind_of(key)
         if is_tap(key):
             what, kind = self._label(Key(key.call, "output", tap_name(key))), "module result"
         compared = (Compared(what, kind, grade.verdict, grade.resolution, f"it {grade.remark}"),)

@@ -42,7 +42,7 @@ def _maker(key: Key, modules: Collection[str]) -> str:
     if is_tap(key):
         module, side, _ = key.name.rsplit(" ", 2)
         return module if (side == "output") == (key.kind == "tap") else _parent(module)
-    if key.kind in ("output", "result", "argument"):
+    if key.kind in ("output", "result", "final", "argument", "variable"):
         return ""
     return max(_lineage(key.name) & {"", *modules}, key=len)
 
@@ -121,7 +121,7 @@ class ModuleCheck:
             raise NoRun("with taps between its modules, it is not all compiled")
         # Taps come first. What they pass on is forced, so nothing wrong in a result can lead to a wrong tap.
         keys = [*filter(is_tap, seen.tensors), *(key for key in self._keys if key in seen.tensors)]
-        keys.sort(key=lambda key: key.kind.startswith("gradient") or key.kind in ("parameter", "result"))
+        keys.sort(key=lambda key: key.kind.startswith("gradient") or key.kind in ("parameter", "result", "final"))
         comparer = Comparer(original, self._baseline, self._exact)
         eager = comparer.run("eager", keys)
         for key in filter(is_tap, keys):

@@ -25,9 +25,9 @@ class Key:
     """One thing that was seen of a run."""
 
     call: int
-    # "output", "gradient", "argument", "buffer", "parameter" or "attribute". A scenario also has "call", which says
-    # whether a call raised, and "result", which is what the scenario returns and so belongs to no call. A run with taps
-    # also has "tap" and "gradient_tap", which are values between two modules.
+    # "output", "gradient", "argument", "buffer", "parameter", "attribute" or "variable". A scenario also has "call",
+    # which says whether a call raised, "result", which is what it returns, and "final", which is what its modules and
+    # optimizers hold at its end. A run with taps also has "tap" and "gradient_tap", which are values between modules.
     kind: str
     name: str  # the user's, such as "logits" or "fc.weight.grad"
 
@@ -35,6 +35,11 @@ class Key:
     def read(cls, text: str) -> "Key":
         call, kind, name = text.split(" ", 2)
         return cls(int(call), kind, name)
+
+    @property
+    def is_after_calls(self) -> bool:
+        """Whether it is seen at the end of a scenario, and so belongs to no call."""
+        return self.kind in ("result", "final")
 
     @property
     def text(self) -> str:
@@ -58,6 +63,7 @@ class Seen:
     calls: Sequence[str] = ()  # of a scenario: a name for each, such as "call 2 of decode"
     errors: Mapping[int, str] = field(default_factory=dict)  # of a scenario: what each call raised, if it did
     modules: Sequence[str] = ()  # the names of the modules that the calls may use
+    copied_kinds: Sequence[str] = ()  # the kinds of state that the mode keeps its own copies of, which cannot be read
     last_call: int | None = None  # of a scenario that failed to run: the latest call that it had started
 
 
@@ -84,10 +90,16 @@ class Original:
 
     def in_mode(self, mode: Mode, wanted: Sequence[Key], backend: str = "") -> Seen:
         """`backend` takes the place of the mode's own, to try only the first stages of its compiler."""
-        on_tensors = has_conditions(mode) and mode is not self.session.framework.baseline_of(mode)
+        is_baseline = mode is self.session.framework.baseline_of(mode)
+        on_tensors = has_conditions(mode) and not is_baseline
+        runs_eagerly = (
+            is_baseline and not self.model.reference
+        )  # a kernel that is held to a reference may compile itself
         latest = self._scratch.path / "latest"
         latest.unlink(missing_ok=True)
-        seen = _seen_in(self._run(mode, "mode", wanted, on_tensors=on_tensors, backend=backend))
+        seen = _seen_in(
+            self._run(mode, "mode", wanted, on_tensors=on_tensors, backend=backend, runs_eagerly=runs_eagerly)
+        )
         if seen.outcome.status != "ran" and latest.exists() and (number := latest.read_text()):
             return replace(seen, last_call=int(number))
         return seen
@@ -154,4 +166,5 @@ def _seen_in(outcome: Outcome) -> Seen:
         answer.get("calls", ()),
         {int(number): " ".join(text.split())[:300] for number, text in answer.get("errors", {}).items()},
         answer.get("modules", ()),
+        answer.get("copied_kinds", ()),
     )

@@ -18,6 +18,7 @@ from tests.support.helpers import ROOT
 
 pytestmark = pytest.mark.frameworks
 SCENARIOS = ROOT / "tests" / "support" / "torch_scenarios.py"
+STATEFUL = ROOT / "tests" / "support" / "stateful_programs.py"
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +44,13 @@ def judged(examiner):
     """Gives the verdict on a scenario with a planted fault. The tests of one scenario share its reference."""
 
     @cache
-    def check_of(name):
-        model = loaded(examiner, name)
+    def check_of(name, path):
+        model = loaded(examiner, name, path)
         return OriginalCheck(Original(examiner.session, model, model.forward), examiner.baseline)
 
-    def judged(name, fault):
+    def judged(name, fault, path=SCENARIOS):
         build = f"import os\nos.environ['PLANTED_FAULT'] = {fault!r}\nreturn model"
-        return check_of(name).judge(replace(find_mode(examiner.framework, "aot_eager"), build=build))
+        return check_of(name, path).judge(replace(find_mode(examiner.framework, "aot_eager"), build=build))
 
     return judged
 
@@ -84,6 +85,34 @@ def test_rounding_that_would_grow_over_the_steps_passes_sharply(judged, name):
 def test_a_fault_is_found_and_named_by_its_call(judged, name, fault, verdict, text):
     judgement, _ = judged(name, fault)
     assert (judgement.verdict, text in judgement.detail) == (verdict, True), judgement.detail
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "text"),
+    [
+        ("keeping", "nested", "attribute model.meter.peaks.train[0]["),
+        ("keeping", "string", "attribute model.meter.stage in call 1 of step is 'cold', but in eager it is 'warm'"),
+        ("keeping", "detached", "attribute model.penalty in call 1 of step is a tensor that does not require grad"),
+        ("keeping", "closure", "variable steps in call 1 of step is 2"),
+        ("keeping", "rate", "attribute optimizer.param_groups[0].lr in call 1 of step is 0.03"),
+        ("keeping", "zero_gradient", "parameter spare at the end of the scenario is changed, though eager leaves it"),
+        ("refusing", "other_error", "call 1 of refuse raises TypeError, but eager raises OverflowError"),
+    ],
+)
+def test_what_a_scenario_does_not_return_is_compared_too(judged, name, fault, text):
+    judgement, _ = judged(name, fault, STATEFUL)
+    assert (judgement.is_finding, text in judgement.detail) == (True, True), judgement.detail
+
+
+def test_the_marks_and_caches_of_libraries_are_no_finding(judged):
+    judgement, _ = judged("keeping", "marks", STATEFUL)
+    assert judgement.passed, judgement.unchecked or judgement.detail
+    assert "parameter model.layer.weight at the end of the scenario" in [one.what for one in judgement.compared]
+
+
+def test_a_scenarios_own_call_of_the_compiler_compiles_in_a_mode_and_not_in_eager(judged):
+    judgement, _ = judged("compiling_by_itself", "none", STATEFUL)
+    assert (judgement.verdict, judgement.detail.startswith("result[0][")) == ("wrong-value", True), judgement.detail
 
 
 def test_an_error_that_eager_raises_too_passes_only_if_the_scenario_goes_on(judged):

@@ -108,10 +108,6 @@ class Observation:
     def is_wanted(self, key: str) -> bool:
         return self.wanted is not None and key in self.wanted
 
-    def give_up(self, call: int, kind: str, why: str) -> None:
-        """Names all that is wanted of this call and kind as not checked."""
-        self.unchecked.update((key, why) for key in SOURCE["wanted"] or () if key.startswith(f"{call} {kind} "))
-
     def handed_over(self, **more: Any) -> list[Any]:
         """Fills in the answer, and gives the tensors in the order of its keys."""
         keys = list(self.tensors)

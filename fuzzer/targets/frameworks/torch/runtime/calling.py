@@ -49,7 +49,9 @@ class Caller(Recorder):
         self.sums: dict[str, torch.Tensor] = {}  # each parameter's gradient, over all calls so far
         with _disable_current_modes(), torch.random.fork_rng([0] if PROGRAM.DEVICE == "cuda" else []):
             self.module, self.arguments = loaded_model()
-            self.owners = held_by(self.module.function) if isinstance(self.module, Calling) else {"": self.module}
+            self.owners = {"": self.module}
+            if isinstance(self.module, Calling):
+                self.function, self.owners = self.module.function, held_by(self.module.function)
             without_nested_tensors(self.modules().values())
         self.first_attributes.update((module, set(vars(module))) for module in self.modules().values())
 

@@ -1,6 +1,7 @@
 """Takes the place of a program's `model` and `call`, so that a mode or a shadow runs the user's own code."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,8 @@ from fuzzer.targets.frameworks.torch.runtime.calling import Caller
 from fuzzer.targets.frameworks.torch.runtime.compiling import Compiler, built
 from fuzzer.targets.frameworks.torch.runtime.dispatch_modes import Disturbed
 from fuzzer.targets.frameworks.torch.runtime.loader import tensors_among, with_tensors
-from fuzzer.targets.frameworks.torch.runtime.scenario import Scenario
+from fuzzer.targets.frameworks.torch.runtime.recorder import UNREGISTERED
+from fuzzer.targets.frameworks.torch.runtime.scenario import CompiledModule, Scenario
 from fuzzer.targets.models.runtime.observation import ANSWER
 from fuzzer.targets.models.runtime.source import SOURCE
 
@@ -23,9 +25,26 @@ def taken_branch(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> 
     return (true_fn if pred else false_fn)(*operands)
 
 
+def left_uncompiled(function: Any = None, *_: Any, **keywords: Any) -> Any:
+    """Stands for torch.compile in an eager run. A module is still wrapped, since that changes its names."""
+    if function is None:
+        return left_uncompiled
+    if isinstance(function, torch.nn.Module) and not keywords.get("disable"):
+        return CompiledModule(function, function.__call__)
+    return function
+
+
+def compile_in_baseline(function: Any = None, **keywords: Any) -> Any:
+    """The user's own calls compile nothing. PyTorch's do, since that is how eager runs ops such as `cond`."""
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    if caller.startswith("torch.") and caller != torch.nn.Module.__module__:
+        return COMPILER.with_breaks(function, **keywords)
+    return left_uncompiled(function, **keywords)
+
+
 if SOURCE["task"] != "mode":
     # The shadows must see every op, so nothing is compiled for them, and `cond` is the `if` that it stands for.
-    torch.compile = lambda function=None, *_, **__: function or (lambda decorated: decorated)
+    torch.compile = left_uncompiled
     torch.cond = taken_branch
     importlib.import_module("torch._higher_order_ops.cond").CondOp.__call__ = staticmethod(taken_branch)
 
@@ -36,7 +55,7 @@ COMPILER = Compiler()
 PLAIN_OPTIONS = {"is_users": True}
 IS_PACKAGED = "packaged" in vars(PROGRAM)  # a program has that helper only if its mode is AOTInductor
 if "recorded_per_shape" in vars(PROGRAM):  # and that one only if its mode exports the model
-    CALLER.copied_kinds = ("attribute", "buffer", "parameter") if IS_PACKAGED else ("attribute",)
+    CALLER.copied_kinds = (*UNREGISTERED, "buffer", "parameter") if IS_PACKAGED else UNREGISTERED
 EXPORTED_NUMBERS: set[int] = set()  # the positions of the outputs that are no tensors
 
 
@@ -71,7 +90,7 @@ def with_python_numbers(returned: Any) -> Any:
 
 
 if SOURCE["task"] == "mode":
-    torch.compile = COMPILER.with_breaks
+    torch.compile = compile_in_baseline if SOURCE.get("runs_eagerly") else COMPILER.with_breaks
 if SOURCE["on_tensors"]:
     model = OnTensors()
 

@@ -4,7 +4,7 @@ import contextlib
 import random
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -15,12 +15,13 @@ from torch.utils._python_dispatch import _disable_current_modes
 from fuzzer.targets.frameworks.torch.runtime import draws
 from fuzzer.targets.frameworks.torch.runtime.loader import dtype_of
 from fuzzer.targets.frameworks.torch.runtime.realigning import Realigner, with_step_sizes_as_tensors
-from fuzzer.targets.frameworks.torch.runtime.state import attributes_of, optimizer_state
+from fuzzer.targets.frameworks.torch.runtime.state import Contents, is_plain, used_by, users_functions_of
 from fuzzer.targets.frameworks.torch.runtime.taps import Taps
-from fuzzer.targets.models.runtime.observation import ANSWER, PLAIN_VALUES, Observation, is_number, leaves
+from fuzzer.targets.models.runtime.observation import ANSWER, Observation, is_number, leaves
 from fuzzer.targets.models.runtime.source import SOURCE
 
 Place = tuple[str, str]  # a kind of state, and a name
+UNREGISTERED = ("attribute", "variable")  # the kinds of state that are no arguments, buffers or parameters
 
 
 def digest(value: Any) -> Any:
@@ -59,10 +60,6 @@ def described(value: Any, *, grad: bool) -> str:
     return repr(value) if is_plain(value) and not is_number(value) else f"of type {type(value).__name__}"
 
 
-def is_plain(value: Any) -> bool:
-    return isinstance(value, (*PLAIN_VALUES, torch.dtype, torch.device, torch.layout, torch.memory_format))
-
-
 def named_outputs(returned: Any, name: str = "output") -> list[tuple[str, Any]]:
     """A named output goes by its name alone, as `logits`. Others are `output`, or `output[0]` and so on."""
     return [(path.removeprefix(f"{name}."), y) for path, y in leaves(name, returned, torch.is_tensor)]
@@ -81,6 +78,14 @@ def version_of(value: Any) -> int:
     return 0
 
 
+def was_written(old: tuple[Any, ...], new: tuple[Any, ...]) -> bool:
+    """Takes a digest and a version from before and after.
+
+    Eager may write what was there already, where another mode rounds otherwise. So all of eager's writes count.
+    """
+    return old[:1] != new[:1] if SOURCE["task"] == "mode" else old != new
+
+
 def zeros_if_none(gradient: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
     """To have no gradient is as good as to have zeros."""
     with _disable_current_modes():
@@ -88,13 +93,14 @@ def zeros_if_none(gradient: torch.Tensor | None, x: torch.Tensor) -> torch.Tenso
 
 
 class Recorder:
-    """One run of a user's program. A subclass makes the calls, and sets `number` and `owners` for each."""
+    """One run of a user's program. A subclass makes the calls, and sets `number`, `function` and `owners` for each."""
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan, self.seen, self.realigner = plan, Observation(), Realigner()
         self.taps = Taps()
         self.is_shadow = SOURCE["task"] == "shadows"
         self.number = 0  # of the latest call
+        self.function: Any = None  # what that call runs
         self.owners: dict[str, Any] = {}  # the modules, optimizers and tensors that it may use, by name
         self.remarks: dict[str, str] = {}  # fields of the PlainRun that the shadows cannot know of
         self.copied_kinds: tuple[str, ...] = ()  # the kinds of state that the compiled model has its own copies of
@@ -125,20 +131,37 @@ class Recorder:
                 state["parameter", name] = x
 
         inputs = {("argument", name): x for name, x in self.inputs().items() if torch.is_tensor(x) or is_plain(x)}
-        for path, module in self.modules().items():
+        modules = self.modules()
+        contents = Contents([*modules.values(), *self.owners.values()])
+        for path, module in modules.items():
             for name, x in module.named_buffers(path, recurse=False):
                 add(name, x, is_parameter=False)
             for name, x in module.named_parameters(path, recurse=False):
                 add(name, x, is_parameter=True)
             at_first = self.first_attributes.setdefault(module, set(vars(module)))
-            state.update((("attribute", name), x) for name, x in attributes_of(path, module, at_first))
+            state.update((("attribute", name), x) for name, x in contents.of_module(path, module, at_first))
         for name, owner in self.owners.items():
             if torch.is_tensor(owner):
                 add(name, owner, is_parameter=owner.requires_grad and owner.is_leaf)
         for name, owner in self.owners.items():
             if isinstance(owner, torch.optim.Optimizer):
-                state.update(optimizer_state(name, owner, names))
+                state.update(contents.of_optimizer(name, owner, names))
+        for variable, value in self.variables(modules.values()).items():
+            for name, x in contents.of(variable, value):
+                if not torch.is_tensor(x) or (id(x) not in names and self.owners.get(name) is not x):
+                    state["variable", name] = x
         return {**inputs, **state}
+
+    def variables(self, modules: Iterable[torch.nn.Module]) -> dict[str, Any]:
+        """Gives what the called code and its hooks use from outside.
+
+        A model's file is run only once in a process, so its globals would carry over from one run to the next.
+        """
+        functions = dict.fromkeys(function for module in modules for function in users_functions_of(module))
+        found: dict[str, Any] = {}
+        for function in [*functions, self.function]:
+            found.update(used_by(function, with_globals=self.plan.get("is_scenario", False)))
+        return found
 
     def trainable(self) -> dict[str, torch.Tensor]:
         """Every known tensor that gets a gradient, under the first of its names."""
@@ -205,31 +228,33 @@ class Recorder:
             self.keep(key, value)
 
     def digests(self) -> dict[Place, Any]:
-        """A shadow is told what to send back, so it need not find out what changed."""
+        """A shadow that is told which tensors to send back need not find out what changed."""
         with _disable_current_modes():
-            state = {} if self.is_shadow else self.state()
+            state = {} if self.is_shadow and SOURCE["wanted"] else self.state()
             return {place: (digest(value), version_of(value)) for place, value in state.items()}
 
     def start_of(self, digests: dict[Place, Any]) -> int:
         """Gives one digest of the weights and inputs, which must be the same in every run."""
         # A number on a module may be a time or an id, which is another at each load and changes no result.
-        numbers = {place for place, x in self.state().items() if place[0] == "attribute" and not torch.is_tensor(x)}
-        return zlib.crc32(repr([value for place, (value, _) in digests.items() if place not in numbers]).encode())
+        plain = {place for place, x in self.state().items() if place[0] in UNREGISTERED and not torch.is_tensor(x)}
+        return zlib.crc32(repr([value for place, (value, _) in digests.items() if place not in plain]).encode())
 
     def note_state(self, before: dict[Place, Any]) -> None:
         after = self.digests()
         for (kind, name), value in self.state().items():
-            key, old, new = f"{self.number} {kind} {name}", before.get((kind, name), ()), after.get((kind, name), ())
-            # Eager may write what was there already, where another mode rounds otherwise. So its writes all count.
-            is_changed = old[:1] != new[:1] if SOURCE["task"] == "mode" else old != new
+            if kind in self.copied_kinds:
+                continue
+            key = f"{self.number} {kind} {name}"
+            is_changed = was_written(before.get((kind, name), ()), after.get((kind, name), ()))
             if is_changed:
                 self.seen.changed.append(key)
-                if kind == "argument" and not torch.is_tensor(value):
-                    self.seen.facts[key] = described(value, grad=False)
-            if kind not in self.copied_kinds:
-                self.keep(key, value, if_wanted=not is_changed)
-        for kind in self.copied_kinds:
-            self.seen.give_up(self.number, kind, "this mode keeps a copy of its own, which cannot be read")
+            if torch.is_tensor(value):
+                # A stored tensor, such as an auxiliary loss, is of no use if it has lost its gradient.
+                if kind in UNREGISTERED and (SOURCE["task"] == "mode" or (is_changed and not value.is_leaf)):
+                    self.seen.facts[key] = described(value, grad=True)
+            elif is_changed and (kind == "argument" or not is_number(value)):
+                self.seen.facts[key] = described(value, grad=False)
+            self.keep(key, value, if_wanted=not is_changed)
 
     def realign(self, outputs: list[tuple[str, Any]]) -> None:
         """Gives what the call returned and wrote eager's values, so that the next call starts as it did in eager.
@@ -257,4 +282,5 @@ class Recorder:
         self.seen.tensors.update(self.taps.noted())
         ANSWER["modules"] = list(self.taps.modules)
         starts = [*ANSWER.get("starts", []), start]  # the plain run loads the model several times
+        ANSWER["copied_kinds"] = self.copied_kinds
         return self.seen.handed_over(starts=starts, remarks=self.remarks, draws=self.draws, **more)

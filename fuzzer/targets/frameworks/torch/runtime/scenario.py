@@ -1,6 +1,7 @@
 """Runs a scenario, which is a user's function that takes `compile`, and notes each call of what it has compiled."""
 
 import contextlib
+import dis
 import functools
 import os
 import sys
@@ -20,8 +21,9 @@ from fuzzer.targets.frameworks.torch.runtime.loader import (
     without_nested_tensors,
 )
 from fuzzer.targets.frameworks.torch.runtime.realigning import WhereValuesMayDiffer
-from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs, zeros_if_none
+from fuzzer.targets.frameworks.torch.runtime.recorder import Place, Recorder, named_outputs, was_written, zeros_if_none
 from fuzzer.targets.frameworks.torch.runtime.state import held_by, owners_in, uncompiled
+from fuzzer.targets.frameworks.torch.runtime.undefined import has_memory
 from fuzzer.targets.models.runtime.observation import leaves
 from fuzzer.targets.models.runtime.source import SOURCE
 
@@ -68,6 +70,33 @@ def is_owner(value: Any) -> bool:
     return not torch.is_tensor(value) or (value.requires_grad and value.is_leaf)
 
 
+def outcome_of(error: Exception) -> str:
+    """Gives "raises", with the error's type if that must be the same in every mode.
+
+    A compiler may raise an error of its own in place of an op's or of a failed `assert`. It may not change what a
+    `raise` statement raises. So the reference names only such types, and a mode names any that is not PyTorch's.
+    """
+    if SOURCE["task"] == "mode":
+        is_named = not type(error).__module__.startswith("torch.")
+    else:
+        last: Any = error.__traceback__
+        while last.tb_next:
+            last = last.tb_next
+        is_statement = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+        package = last.tb_frame.f_globals.get("__name__", "").partition(".")[0]
+        is_named = is_statement and package not in ("torch", "fuzzer") and not isinstance(error, AssertionError)
+    return f"raises {type(error).__name__}" if is_named else "raises"
+
+
+def memory_of(value: Any) -> tuple[Any, ...] | None:
+    """It is equal for a parameter and its entry in a `state_dict`."""
+    return (
+        (value.data_ptr(), value.shape)
+        if type(value) in (torch.Tensor, torch.nn.Parameter) and has_memory(value)
+        else None
+    )
+
+
 class Scenario(Recorder):
     """One run of a scenario.
 
@@ -80,7 +109,7 @@ class Scenario(Recorder):
         self.compiled = compiled
         self.names: list[str] = []  # of the function in each call so far
         self.calls: list[str] = []  # such as "call 2 of decode"
-        self.function: Any = None  # of the latest call
+        self.first_digests: dict[Place, Any] = {}  # of all state, before the first call that could use it
         self.arguments: dict[str, Any] = {}
         self.errors: dict[int, Exception] = {}  # by call
         self.start = 0  # a digest of the weights and inputs of the first call
@@ -148,6 +177,7 @@ class Scenario(Recorder):
         raising, key = self.plan["raising"], f"{self.number} call the outcome"
         is_survey = raising is None
         before = {} if is_survey else self.digests()
+        self.first_digests = {**before, **self.first_digests}
         if self.number == 0:
             self.start = self.start_of(before)
         try:
@@ -155,7 +185,7 @@ class Scenario(Recorder):
                 returned = self.call_once(compiled, args, kwargs)
         except Exception as error:
             self.errors[self.number] = error
-            self.seen.facts[key] = "raises"
+            self.seen.facts[key] = outcome_of(error)
             if is_survey or self.number in raising:
                 raise
             raise Stop from error
@@ -219,7 +249,26 @@ class Scenario(Recorder):
             self.has_ended_early = True
         else:
             self.number = 0
-            self.note_outputs(named_outputs(returned, "result"), grad=False, kind="result")
+            results = named_outputs(returned, "result")
+            self.note_outputs(results, grad=False, kind="result")
+            if self.plan["raising"] is not None:
+                self.note_final_state(results)
+
+    def note_final_state(self, results: list[tuple[str, Any]]) -> None:
+        """Notes what the modules and optimizers hold at the end, since code between the calls writes to them too.
+
+        An optimizer skips a parameter that has no gradient, for example, and decays one whose gradient is zeros.
+        """
+        last_digests, returned = self.digests(), {memory_of(value) for _, value in results} - {None}
+        for place, value in self.state().items():
+            kind, name = place
+            if kind in ("argument", "variable") or not (torch.is_tensor(value) or ".param_groups[" in name):
+                continue
+            key = f"0 final {kind} {name}"
+            is_changed = was_written(self.first_digests.get(place, ()), last_digests.get(place, ()))
+            if is_changed:
+                self.seen.changed.append(key)
+            self.keep(key, value, if_wanted=not is_changed or memory_of(value) in returned)
 
     def observed(self) -> list[torch.Tensor]:
         self.play()
