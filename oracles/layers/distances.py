@@ -211,7 +211,8 @@ class Comparison:
             ours, eagers = percent(self.ours.worst), percent(self.eagers.worst)
             return f"has an element that is {ours} from float32, where eager's worst is {eagers}"
         if self.is_zero_in_theory:
-            return f"is zero in theory, and {self.ours.mean / self.eagers.mean:.2g} times as large as eager's"
+            share = percent(self.ours.mean / self.eagers.mean)
+            return f"would be zero without rounding, so it holds only rounding error, whose size is {share} of eager's"
         if self.ours.mean <= self.eagers.mean and self._gap_from_eager > BLIND >= self._resolution_by_distance:
             return f"is no further from float32 than eager's, but {percent(self._gap_from_eager)} from eager's"
         return f"is {percent(self.ours.mean)} from float32, where eager's is {percent(self.eagers.mean)}"

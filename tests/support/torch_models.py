@@ -176,8 +176,8 @@ def unseeded():
 
 
 def with_hidden_weight():
-    weights = [[[torch.randn(8, requires_grad=True)]]]  # deeper than misfuse looks
-    return (lambda x: x * weights[0][0][0]), torch.randn(8)
+    weights = [[[[[[[torch.randn(8, requires_grad=True)]]]]]]]  # deeper than misfuse looks
+    return (lambda x: x * weights[0][0][0][0][0][0][0]), torch.randn(8)
 
 
 def with_a_bias_as_argument():

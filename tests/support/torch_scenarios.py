@@ -60,6 +60,7 @@ def training_step():
         is_late = planted("late_step") and int(model.norm.num_batches_tracked) == 3
         optimizer.param_groups[0]["lr"] = 0.0105 if is_late else 0.01
         optimizer.step()
+        optimizer.param_groups[0]["lr"] = 0.01  # so that only the weights show the fault
         return loss
 
     return step, batches(1)[0]
