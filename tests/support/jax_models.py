@@ -70,6 +70,24 @@ def wrong_training(compile):
     return training(compile, is_wrong=True)
 
 
+def transformed(compile, transform, is_wrong):
+    """The first compiled call is under a transform, and its result is the argument of the second."""
+    energy = compile(lambda w: jnp.tanh(w * 3).sum() * (1.01 if is_wrong and is_traced() else 1.0))
+    return compile(jnp.negative)(transform(energy)(drawn(4, 8)))
+
+
+def sound_under_grad(compile):
+    return transformed(compile, jax.grad, is_wrong=False)
+
+
+def wrong_under_grad(compile):
+    return transformed(compile, jax.grad, is_wrong=True)
+
+
+def wrong_under_vmap(compile):
+    return transformed(compile, jax.vmap, is_wrong=True)
+
+
 def spelled_out():
     return lambda x: 1 / (1 + jnp.exp(-x)), drawn(4) * 100
 

@@ -29,14 +29,17 @@ class TestReplay:
             ("wrong_gradient", [], "wrong-gradient", "params.b.grad["),
             ("stale_counter", ["--no-gradients"], "wrong-value", " in call 2"),
             ("wrong_training", [], "wrong-value", "in call 3 of scaled"),
+            ("wrong_under_grad", [], "wrong-value", "in call 1 of negative"),
+            ("wrong_under_vmap", [], "wrong-value", "in call 1 of negative"),
         ],
     )
     def test_a_fault_under_jit_is_found_and_named(self, name, arguments, verdict, text):
         done, rows = replayed(name, "-t", "jax", *arguments)
         assert (done.returncode, rows[-1]["verdict"], text in rows[-1]["detail"]) == (1, verdict, True), done.stdout
 
-    def test_a_training_loop_passes(self):
-        done, [row] = replayed("training")
+    @pytest.mark.parametrize("name", ["training", "sound_under_grad"])
+    def test_a_sound_scenario_passes(self, name):
+        done, [row] = replayed(name)
         assert (done.returncode, row["resolution"] < 1e-2) == (0, True), done.stdout + done.stderr
 
     def test_a_function_that_breaks_the_rules_of_jit_is_refused_with_its_line(self):

@@ -164,6 +164,8 @@ class Run:
 
     def transformed_call(self, compiled: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Under jax.grad or jax.vmap a call has no values to note. What follows from it may differ by rounding."""
+        # If this is the first call, the next one's arguments may come from compiled code, and so are no inputs.
+        self.start = self.start or digest((args, kwargs))
         if not self.is_transformed and SOURCE["task"] != "mode":
             if SOURCE.get("kind") == "wide":
                 raise NotImplementedError("a transformed call cannot be run in float64")
