@@ -7,7 +7,7 @@ from fuzzer.graph.types import Array
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.running import Key, Original, Seen
 from fuzzer.targets.native.shadows import ShadowKind
-from oracles.layers.comparing import EQUAL, Comparer, Grade, NoRun, are_comparable
+from oracles.layers.comparing import EQUAL, Comparer, Grade, Narrowness, NoRun, are_comparable
 from oracles.layers.modules import ModuleCheck, TappedRun, is_tap, tap_name
 from oracles.structure import kind_of, place_of
 from oracles.verdicts import FINDINGS, Compared, Judgement, Unchecked
@@ -29,17 +29,15 @@ class LayerCheck:
         self, original: Original, baseline: Mode, plain: Seen, keys: Sequence[Key], label: Callable[[Key], str]
     ) -> None:
         self._original, self._baseline, self._plain, self._keys, self._label = original, baseline, plain, keys, label
-        self._exact: ShadowKind = "eager"  # what stands for the run in float32
-        if plain.remarks.get("quantizes"):
-            self._exact = "unquantized"
-        elif plain.remarks.get("meets_half"):
-            self._exact = "float32"
+        half_eps = plain.remarks.get("half_eps", 0)
+        exact: ShadowKind = "float32" if half_eps else "eager"
+        self._narrowness = Narrowness("unquantized" if plain.remarks.get("quantizes") else exact, half_eps)
         self._module_checks: dict[tuple[int, str], ModuleCheck] = {}  # by the mode's identity, and the back end
         self._found_by_taps: set[int] = set()
 
     @property
     def is_narrow(self) -> bool:
-        return self._exact != "eager"
+        return self._narrowness.exact != "eager"
 
     def of_whole(self, tensors: Mapping[Key, Array]) -> dict[Key, Checked]:
         """Judges the floats of a narrow program, from the very code that the user gets. It gives nothing for others."""
@@ -47,7 +45,7 @@ class LayerCheck:
             return {}
         actual = {key: tensors[key] for key in self._keys if key in tensors}
         try:
-            grades = Comparer(self._original, self._baseline, self._exact).grades(actual, self._plain.tensors)
+            grades = Comparer(self._original, self._baseline, self._narrowness).grades(actual, self._plain.tensors)
         except NoRun as why:
             floats = [key for key in actual if are_comparable(actual[key], self._plain.tensors[key])]
             grades = dict.fromkeys(floats, Grade("inconclusive", None, f"cannot be compared with float32: {why}"))
@@ -88,7 +86,7 @@ class LayerCheck:
 
     def _module_check(self, mode: Mode, backend: str) -> ModuleCheck:
         check = ModuleCheck(
-            self._original, (mode, self._baseline), backend, self._exact, self._keys, self._plain.modules
+            self._original, (mode, self._baseline), backend, self._narrowness, self._keys, self._plain.modules
         )
         return self._module_checks.setdefault((id(mode), backend), check)
 

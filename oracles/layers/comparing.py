@@ -37,11 +37,21 @@ def are_comparable(actual: Array, eager: Array) -> bool:
     return (actual.shape, actual.dtype) == (eager.shape, eager.dtype) and holds_floats(eager) and eager.size > 0
 
 
-class Comparer:
-    """`exact` is the kind of shadow that stands for float32."""
+@dataclass(frozen=True)
+class Narrowness:
+    """How a program is narrower than float32."""
 
-    def __init__(self, original: Original, baseline: Mode, exact: ShadowKind) -> None:
-        self._original, self._baseline, self._exact = original, baseline, exact
+    exact: ShadowKind  # the kind of shadow that stands for float32. It is "eager" if the program is not narrower.
+    half_eps: float = 0  # of the coarsest half type that it uses
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.exact == "unquantized"
+
+
+class Comparer:
+    def __init__(self, original: Original, baseline: Mode, narrowness: Narrowness) -> None:
+        self._original, self._baseline, self._narrowness = original, baseline, narrowness
 
     def run(self, kind: ShadowKind, keys: Sequence[Key]) -> dict[Key, Array]:
         return next(self._runs(kind, keys, range(1)))
@@ -50,12 +60,12 @@ class Comparer:
         """Grades the float tensors in the order of `actual`, up to the first that is wrong. Raises NoRun."""
         keys = [key for key in actual if key in eager and are_comparable(actual[key], eager[key])]
         differing = [key for key in keys if not _are_equal(actual[key], eager[key])]
-        exact = self.run(self._exact, differing) if differing and self._exact != "eager" else eager
-        is_quantized = self._exact == "unquantized"
-        comparisons = {
-            key: Comparison(actual[key], eager[key], exact[key], is_quantized, key.kind.startswith("gradient"))
-            for key in differing
-        }
+        kind, is_quantized = self._narrowness.exact, self._narrowness.is_quantized
+        exact = self.run(kind, differing) if differing and kind != "eager" else eager
+        comparisons = {}
+        for key in differing:
+            arrays, is_gradient = (actual[key], eager[key], exact[key]), key.kind.startswith("gradient")
+            comparisons[key] = Comparison(*arrays, is_quantized, is_gradient, self._narrowness.half_eps)
         if any(one.exact.shape != one.eager.shape for one in comparisons.values()):
             raise NoRun("the run in float32 gives other shapes")
         grades = {}

@@ -52,6 +52,7 @@ class Comparison:
     exact: Array
     is_quantized: bool = False  # whether eager rounds activations to levels, which `exact` leaves out
     is_gradient: bool = False
+    half_eps: float = 0  # of the coarsest half type in the program
     noisy: list[Distance] = field(default_factory=list)
     noisy_gaps: list[float] = field(default_factory=list)  # of a quantized result: each noisy run's gap from eager's
     seeds_tried: int = 0  # a noisy run that raises leaves no distance
@@ -76,7 +77,9 @@ class Comparison:
 
     @property
     def _eps(self) -> float:
-        return float_format(self.eager.dtype.name).eps
+        """A backward pass may get what the forward pass saved in the half type, even for a gradient in float32."""
+        own = float_format(self.eager.dtype.name).eps
+        return max(own, self.half_eps) if self.is_gradient else own
 
     @property
     def _yardstick(self) -> float:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.models.running import Key, Original
-from fuzzer.targets.native.shadows import ShadowKind
-from oracles.layers.comparing import Comparer, Grade, NoRun
+from oracles.layers.comparing import Comparer, Grade, Narrowness, NoRun
 from oracles.verdicts import FINDINGS
 
 _MOST_COMPILES = 3
@@ -68,12 +67,12 @@ class ModuleCheck:
         original: Original,
         modes: tuple[Mode, Mode],
         backend: str,
-        exact: ShadowKind,
+        narrowness: Narrowness,
         keys: Sequence[Key],
         modules: Collection[str],
     ) -> None:
         self._original, (self._mode, self._baseline), self._backend = original, modes, backend
-        self._exact, self._keys, self._modules = exact, keys, modules
+        self._narrowness, self._keys, self._modules = narrowness, keys, modules
         self._runs: list[TappedRun] = []
 
     def sharpest_run(self) -> TappedRun:
@@ -113,7 +112,7 @@ class ModuleCheck:
         return next(run for run in self._runs if run.opened == opened)
 
     def _grades(self, opened: frozenset[str]) -> dict[Key, Grade]:
-        original = self._original.with_settings(taps=sorted(opened), quantizes=self._exact == "unquantized")
+        original = self._original.with_settings(taps=sorted(opened), quantizes=self._narrowness.is_quantized)
         seen = original.in_mode(self._mode, self._keys, self._backend)
         if seen.outcome.status != "ran":
             raise NoRun(f"with taps between its modules, it gives {seen.outcome.status}")
@@ -122,7 +121,7 @@ class ModuleCheck:
         # Taps come first. What they pass on is forced, so nothing wrong in a result can lead to a wrong tap.
         keys = [*filter(is_tap, seen.tensors), *(key for key in self._keys if key in seen.tensors)]
         keys.sort(key=lambda key: key.kind.startswith("gradient") or key.kind in ("parameter", "result", "final"))
-        comparer = Comparer(original, self._baseline, self._exact)
+        comparer = Comparer(original, self._baseline, self._narrowness)
         eager = comparer.run("eager", keys)
         for key in filter(is_tap, keys):
             ours, eagers = seen.tensors[key], eager[key]

@@ -84,3 +84,13 @@ def test_an_element_where_eager_overflows_is_left_open():
     eager = rounded(1, 0.005)
     eager[0] = np.inf
     assert Comparison(rounded(2, 0.1), eager, EXACT.astype(np.float16)).open_elements == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "is_gradient", "is_wrong"), [(0.003, True, False), (0.01, True, True), (0.003, False, True)]
+)
+def test_a_float32_gradient_may_have_one_rounding_to_the_programs_half_type(error, is_gradient, is_wrong):
+    exact = EXACT.astype(np.float32)
+    comparison = Comparison(exact * np.float32(1 + error), exact, exact, is_gradient=is_gradient, half_eps=2**-7)
+    assert comparison.is_wrong == is_wrong
+    assert comparison.resolution >= error * 0.99

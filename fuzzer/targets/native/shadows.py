@@ -32,7 +32,7 @@ class PlainRun:
     is_fatal: bool = False  # whether that failure was a crash or a hang
     meets_nonfinite: bool = False  # whether any op saw a NaN or an infinity
     meets_nan: bool = False
-    meets_half: bool = False  # whether any op made a tensor of a half type
+    half_eps: float = 0  # the eps of the coarsest half type that any op made a tensor of, if there is one
     quantizes: bool = False  # whether any op rounded floats to the levels of an 8-bit type
 
 

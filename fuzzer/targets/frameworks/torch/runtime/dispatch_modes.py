@@ -144,8 +144,8 @@ class Watched(Contiguous):
         if "empty" not in op.name():
             made = made_by(op, args, kwargs, result)
             self.note_nonfinite(made)
-            if any(tensor.dtype in HALF_TYPES for tensor in made):
-                self.remarks["meets_half"] = True
+            for dtype in {tensor.dtype for tensor in made}.intersection(HALF_TYPES):
+                self.remarks["half_eps"] = max(self.remarks.get("half_eps", 0), torch.finfo(dtype).eps)
             if quantizes(op, args, result):
                 self.remarks["quantizes"] = True
         elif has_memory(result):  # so that it differs from a run on filled memory, whatever was there before
