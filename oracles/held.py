@@ -134,6 +134,8 @@ class HeldCheck(OriginalCheck):
         pair = HeldToReference(held, reference)
         super().__init__(pair, pair.baseline)
         self._name = "the reference"
+        assert held.model.reference is not None
+        self._changes = held.model.reference.changes or self._changes
 
 
 def _own_rounding(expected: Array, own_plain: Array, own_shadows: Sequence[Array]) -> Array | None:

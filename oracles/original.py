@@ -119,6 +119,8 @@ class OriginalCheck:
     def __init__(self, original: Original, baseline: Mode) -> None:
         self._original, self._baseline = original, baseline
         self._name = baseline.name if "eager" in baseline.name else "the unoptimised run"
+        # By call, how its inputs differ from the examples.
+        self._changes: Mapping[int, str] = {} if original.plan.is_scenario else {2: "call 3 has a larger batch"}
 
     @cached_property
     def plain(self) -> Seen:
@@ -161,8 +163,8 @@ class OriginalCheck:
             return judgement, sharpness
         if self._may_have_drawn_otherwise(seen) and not self._with_pinned_draws.judge(mode, backend)[0].is_finding:
             return Judgement("inconclusive", _OTHER_DRAWS), None
-        if judgement.place and judgement.place.call == 2 and not self._original.plan.is_scenario:
-            judgement = replace(judgement, detail=f"{judgement.detail}; call 3 has a larger batch")
+        if judgement.place and (change := self._changes.get(judgement.place.call)):
+            judgement = replace(judgement, detail=f"{judgement.detail}; {change}")
         return judgement, sharpness
 
     def _may_have_drawn_otherwise(self, seen: Seen) -> bool:

@@ -70,7 +70,7 @@ class HeldFiles(GraphFiles):
         its_session, reference, theirs = self._reference
         log.info(f"Loading {name}.")
         pairing = Pairing(file, interface_of(session, file, None), reference, theirs)
-        return pairing.held(partial(load_model, session), its_session.target)
+        return pairing.held(partial(load_model, session), its_session)
 
 
 @dataclass(frozen=True)
@@ -138,8 +138,8 @@ class _HeldModelCheck(ModelCheck):
         elif self._their_plan.draws and result.judgement.verdict in ("wrong-value", "wrong-gradient"):
             result = ModelResult(mode, Judgement("inconclusive", _DRAWS))
         elif result.judgement.passed:
-            remark = f"it agrees with {self._reference.model.file}"
-            result = replace(result, judgement=with_remark(result.judgement, remark))
+            judgement = with_remark(result.judgement, self._reference.untried)
+            result = replace(result, judgement=with_remark(judgement, f"it agrees with {self._reference.model.file}"))
         if mode is self._examiner.baseline:
             self._does_baseline_fail = result.judgement.is_finding
         return result
@@ -153,7 +153,11 @@ class _HeldModelCheck(ModelCheck):
         if not (self._does_baseline_fail and result.judgement.is_finding):
             return super().located(result)
         if result.judgement.verdict in FAILED_TO_RUN:
-            return result
+            if not self._reference.changes or result.mode is not self._examiner.baseline:
+                return result
+            # The export was seen to run on the examples when it was loaded.
+            remark = f"it runs on the examples, but not in a later call ({'; '.join(self._reference.changes.values())})"
+            return replace(result, judgement=with_remark(result.judgement, remark))
         judgement = with_remark(result.judgement, self._reference.other_weights)
         if result.judgement.verdict == "wrong-gradient" or self._reference.mismatch or not self._first_layer:
             return replace(result, judgement=judgement)

@@ -46,3 +46,23 @@ for name, changes in CHANGES.items():
     weight = np.random.default_rng(0).standard_normal((8, 8), np.float32)
     export.graph.initializer.append(onnx.numpy_helper.from_array(weight.T, "w"))
     onnx.save(export, Path(sys.argv[1]) / f"{name}.onnx")
+
+POOLING = """<ir_version: 8, opset_import: ["": 13]>
+export (int64[batch, length] ids, int64[batch, length] mask) => (float[batch] y)
+<float[5] table = {0.5, 1, 2, 4, 8}, int64[1] axes = {1}, float four = {4}> {
+    embedded = Gather(table, ids)
+    shares = Cast<to = 1>(mask)
+    kept = Mul(embedded, shares)
+    y = ReduceMean<axes = [1], keepdims = 0>(kept)
+}"""
+POOLINGS = {
+    "pooling": POOLING,
+    "pooling_without_mask": POOLING.replace(", int64[batch, length] mask", "").replace(
+        "Cast<to = 1>(mask)", "Div(four, four)"
+    ),
+    "pooling_of_fixed_length": POOLING.replace("ReduceMean<axes = [1], keepdims = 0>(kept)", "Div(sum, four)").replace(
+        "y =", "sum = ReduceSum<keepdims = 0>(kept, axes) y ="
+    ),
+}
+for name, text in POOLINGS.items():
+    onnx.save(onnx.parser.parse_model(text), Path(sys.argv[1]) / f"{name}.onnx")

@@ -68,3 +68,19 @@ class Block(nn.Module):
 
 def model():
     return nn.Sequential(Block(), nn.Tanh()).eval(), torch.randn(4, 8)
+
+
+def inputs_first():
+    return definition()[::-1]
+
+
+def pooled(ids, mask):
+    return (torch.tensor([0.5, 1, 2, 4, 8])[ids] * mask).sum(1) / ids.shape[1]
+
+
+def pooling():
+    return pooled, (torch.tensor([[0, 1, 2, 3], [4, 4, 2, 1]]), torch.ones(2, 4, dtype=torch.long))
+
+
+def pooling_of_four():
+    return lambda ids, mask: pooled(ids.reshape(len(ids), 4), mask), pooling()[1]

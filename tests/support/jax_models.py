@@ -94,3 +94,10 @@ def spelled_out():
 
 def sigmoid():
     return jax.nn.sigmoid, drawn(8)
+
+
+def pooling():
+    def pooled(table, ids, mask):
+        return (table[ids] * mask).mean(1)
+
+    return pooled, (jnp.array([0.5, 1, 2, 4, 8]), jnp.array([[0, 1, 2, 3], [4, 4, 2, 1]]), jnp.ones((2, 4), "int32"))

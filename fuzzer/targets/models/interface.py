@@ -1,6 +1,6 @@
 """Asks a framework what a user's model takes and gives, and what its layers compute. Two models are compared by that.
 
-A framework's `runtime/interface.py` defines `described()` and `layers()`.
+A framework's `runtime/interface.py` defines `described()`, `later_calls()` and `layers()`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from fuzzer.errors import InputError, MisfuseError
 from fuzzer.graph.types import Array
 from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.models.importing import ANY_GRAPH, LOADING_SECONDS, own_module, source_for
-from fuzzer.targets.models.model import ModelFile, Plan
+from fuzzer.targets.models.model import Model, ModelFile, Plan
 from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
 
@@ -22,14 +22,24 @@ class Interface:
 
     inputs: Sequence[str]  # the tensors among its arguments
     outputs: Sequence[str]  # the tensors that it returns
-    calls: Sequence[Sequence[Array]]  # the inputs of each call
-    # For a model without example inputs, the shape that each input must have. None stands for an open size.
-    shapes: Mapping[str, Sequence[int | None]]
+    examples: Sequence[Array] | None  # the inputs of its first call. An export has none of its own.
+    # For an export, the shape that each input must have. An open axis has its name there, which may be empty.
+    shapes: Mapping[str, Sequence[int | str]]
     options: Mapping[str, str]  # the arguments that are no tensors, as Python prints them
     state: Mapping[str, Sequence[str]]  # the names of its parameters, buffers and attributes, by kind
     weights: Mapping[str, int]  # digests of the values that it starts from
     is_stateless: bool  # whether its calls leave all of these as they were
     other_outputs: Sequence[str] = ()  # what it returns besides tensors, such as numbers
+
+
+@dataclass(frozen=True)
+class LaterCalls:
+    """The calls that an export and its reference get after the first. runtime/varying.py makes them."""
+
+    inputs: Sequence[Sequence[Array]]  # of the reference, in each of these calls
+    unvaried: Sequence[str]  # the inputs that have the same values as in the first call
+    sizes: Mapping[str, int]  # of each open axis, in the examples
+    other_sizes: Mapping[str, int]  # of the open axes that the third call changes
 
 
 @dataclass(frozen=True)
@@ -62,14 +72,28 @@ class Layers:
 
 
 def interface_of(session: Session, file: ModelFile, plan: Plan | None) -> Interface:
-    """A reference has a plan, and gives the inputs of all its calls. Any other model gives its examples, if any."""
+    """A reference has a plan, and always gives examples. Any other model gives them only if it has its own."""
     outcome = _asked(session, file, "described", plan or Plan(1), is_reference=plan is not None)
+    _check_that_it_answered(file, outcome)
+    return Interface(examples=outcome.calls[0] if outcome.calls else None, **outcome.answer)
+
+
+def later_calls_of(
+    session: Session, reference: Model, export_names: Mapping[str, str], open_axes: Mapping[str, Sequence[str | None]]
+) -> LaterCalls:
+    """Both mappings go by the reference's inputs. `open_axes` has a name for each axis, or None if it is fixed."""
+    about_export = {"export_names": export_names, "open_axes": open_axes}
+    outcome = _asked(session, reference.file, "later_calls", reference.forward, **about_export)
+    _check_that_it_answered(reference.file, outcome)
+    return LaterCalls(outcome.calls, **outcome.answer)
+
+
+def _check_that_it_answered(file: ModelFile, outcome: Outcome) -> None:
     if problem := outcome.status == "ran" and outcome.answer.get("problem"):
         raise InputError(f"{file}: {problem}")
     if outcome.status != "ran":
         error = InputError if outcome.status in ("crash", "hang") else MisfuseError
         raise error(f"{file} could not be loaded: {outcome.message}")
-    return Interface(calls=outcome.calls, **outcome.answer)
 
 
 def layers_of(session: Session, file: ModelFile, plan: Plan) -> Layers | None:

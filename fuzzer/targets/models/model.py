@@ -88,7 +88,7 @@ class Plan:
     is_scenario: bool = False  # whether the user's code makes the calls itself
     raising: Sequence[int] = ()  # of a scenario: the calls in which the baseline raises
     finishes: bool = True  # of a scenario: whether it reaches its end in the baseline
-    later_inputs: Sequence[str] = ()  # for an ONNX model, an .npz file for each call after the first, if those differ
+    later_inputs: Sequence[str] = ()  # for an export and its reference, an .npz file for each call after the first
     reference_names: Mapping[str, str] = field(default_factory=dict)  # what another model calls each of its outputs
     in_pieces: bool = False  # whether each piece of a quantized model gets the inputs that the baseline gave it
 
@@ -102,6 +102,8 @@ class Reference:
     counterparts: Mapping[tuple[str, str], str]  # by the kind and name of each of its tensors, the held model's name
     other_weights: str = ""  # a remark for a failure, if the two models do not start from the same weights
     mismatch: str = ""  # why none of its outputs can be compared with the held model's, if that is so
+    untried: str = ""  # a remark for a pass, if some input or open axis of an export was the same in all calls
+    changes: Mapping[int, str] = field(default_factory=dict)  # by call, a remark for a failure on how its inputs differ
 
 
 @dataclass(frozen=True)

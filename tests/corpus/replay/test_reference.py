@@ -52,14 +52,43 @@ def test_a_wrong_export_fails_in_the_baseline_too_and_the_first_layer_is_named(e
     ("name", "status", "text"),
     [
         ("fixed_batch", 1, "cannot be reshaped"),
-        ("two_outputs", 1, "it gives 2 tensors (y, h), but the reference gives 1 tensor (output)"),
-        ("two_inputs", 2, "takes 2 inputs (x, more), but its reference"),
+        ("fixed_batch", 1, "it runs on the examples, but not in a later call"),
+        ("two_outputs", 1, "it has 2 outputs (named 'y', 'h'), but the reference has 1 output (named 'output')"),
+        ("two_inputs", 2, "takes 2 inputs (named 'x', 'more'), but its reference"),
         ("other_shape", 2, "its input x has the shape [2, 8], and the example has [4, 8]"),
     ],
 )
 def test_an_export_that_does_not_fit_its_model_is_told_why(exports, name, status, text):
     done = held_export(exports, name, "-t", "onnxruntime:unoptimized")
     assert (done.returncode, text in done.stdout + done.stderr) == (status, True), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "verdict", "text"),
+    [
+        ("pooling", "pooling", "ok", "it agrees with"),
+        ("pooling", "pooling_of_four", "ok", "the open axis length was checked only at size 4"),
+        ("pooling_without_mask", "pooling", "wrong-value", "call 2 has other values in ids, mask"),
+        ("pooling_of_fixed_length", "pooling", "wrong-value", "call 3 has batch=3 in place of 2 and length=5"),
+    ],
+)
+def test_an_export_gets_a_padded_mask_and_another_length(exports, name, reference, verdict, text):
+    arguments = ("--reference", f"{MODELS}:{reference}", "-t", "onnxruntime:unoptimized", "--json")
+    done = misfuse("replay", exports / f"{name}.onnx", *arguments)
+    [row] = json_lines(done)
+    assert (row["verdict"], text in row["detail"]) == (verdict, True), done.stdout + done.stderr
+
+
+def test_an_export_can_be_the_reference_of_another_at_other_sizes(exports):
+    arguments = ("--reference", exports / "pooling.onnx", "--size", "length=4", "-t", "onnxruntime:unoptimized")
+    done = misfuse("replay", exports / "pooling_of_fixed_length.onnx", *arguments)
+    assert (done.returncode, "length=5 in place of 4" in done.stdout) == (1, True), done.stdout + done.stderr
+
+
+def test_an_export_keeps_the_weights_that_a_jax_reference_takes_as_arguments(exports):
+    arguments = ("--reference", f"{MODELS.with_name('jax_models.py')}:pooling", "-t", "onnxruntime:unoptimized")
+    done = misfuse("replay", exports / "pooling.onnx", *arguments)
+    assert (done.returncode, "output in call 3" in done.stdout) == (0, True), done.stdout + done.stderr
 
 
 def test_a_kernel_is_held_to_its_definition_with_gradients():
@@ -88,6 +117,7 @@ def test_a_python_number_that_a_kernel_returns_is_compared_too():
     ("arguments", "message"),
     [
         (f"{MODELS}:scenario --reference {MODELS}:definition", "it is a scenario"),
+        (f"{MODELS}:kernel --reference {MODELS}:inputs_first", "in the other order; put the model first"),
         (f"{MODELS}:kernel --reference x.graph", "--reference takes FILE.onnx"),
         (f"x.graph --reference {MODELS}:definition", "--reference goes with models"),
         (f"{MODELS}:kernel --reference {MODELS}:definition --reference-target jax", "is a model for torch, and not"),

@@ -335,7 +335,7 @@ def test_a_pieces_portable_equal_gives_what_the_piece_gives(torch_aot, net):
     [
         (":that_raises", "the model raises on its inputs: RuntimeError: mat1 and mat2"),
         (":that_lacks_a_package", "it needs the package no_such_package, which .* lacks. Name an interpreter"),
-        (":that_returns_no_pair", r"must return \(model, example_inputs\), not Linear"),
+        (":that_returns_no_pair", r"must return \(model, example_inputs\), but it returns one value, of type Linear"),
         (":nothing", "the file has no function nothing"),
         ("", "write .*:NAME"),
     ],

@@ -21,6 +21,23 @@ def takes_compile(function: Any) -> bool:
     return len(required) == 1 or any(one.name == "compile" for one in parameters)
 
 
+def model_and_inputs(returned: Any) -> tuple[Any, Any]:
+    """Takes what the user's function returned. Raises Problem unless that is a model and its example inputs."""
+    if not isinstance(returned, (tuple, list)):
+        fault = "it returns None" if returned is None else f"it returns one value, of type {type(returned).__name__}"
+    elif len(returned) != 2:
+        fault = f"it returns a {type(returned).__name__} of length {len(returned)}"
+        if len(returned) > 2:
+            fault += "; put all of the inputs into one tuple, as in `return model, (x, mask)`"
+    elif callable(returned[0]):
+        return returned[0], returned[1]
+    elif callable(returned[1]):
+        fault = "it returns them in the other order; put the model first"
+    else:
+        fault = f"its first value has the type {type(returned[0]).__name__}, which cannot be called as a model"
+    raise Problem(f"{SOURCE['function']}() must return (model, example_inputs), but {fault}")
+
+
 def root_of(file: Path) -> Path:
     """Gives the folder that the file's top package is in. That is the file's own folder if it is in no package."""
     root = file.parent

@@ -25,8 +25,7 @@ from fuzzer.targets.frameworks.jax.runtime.loader import (
 )
 from fuzzer.targets.models.runtime.observation import ANSWER, Observation, is_number, leaves
 from fuzzer.targets.models.runtime.source import SOURCE
-
-SECOND_CALL_SCALE = 0.875
+from fuzzer.targets.models.runtime.varying import SCALE, saved_inputs
 
 
 class Stop(BaseException):
@@ -51,7 +50,9 @@ def with_gradients(model: LoadedModel, plan: dict[str, Any], arrays: dict[str, A
 def arrays_of_call(model: LoadedModel, plan: dict[str, Any], number: int) -> dict[str, Any]:
     if number == 0:
         return model.arrays
-    scaled = {name: (np.asarray(model.arrays[name]) * SECOND_CALL_SCALE) for name in plan["varied"]}
+    if plan["later_inputs"]:
+        return model.with_inputs(dict(zip(model.arrays, saved_inputs(plan["later_inputs"][number - 1]))))
+    scaled = {name: (np.asarray(model.arrays[name]) * SCALE) for name in plan["varied"]}
     return {**model.arrays, **{name: like(array, model.arrays[name]) for name, array in scaled.items()}}
 
 

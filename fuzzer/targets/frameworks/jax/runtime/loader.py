@@ -11,7 +11,7 @@ import numpy as np
 
 from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
 from fuzzer.targets.models.runtime.source import SOURCE
-from fuzzer.targets.models.runtime.users_file import imported_function
+from fuzzer.targets.models.runtime.users_file import imported_function, model_and_inputs
 
 # misfuse's own graphs need 64-bit types. A user's code gets JAX's default, and may turn them on by itself.
 jax.config.update("jax_enable_x64", False)
@@ -88,10 +88,7 @@ class LoadedModel:
             raise Problem("a JAX function takes its sizes from its inputs, so give those with --inputs and not --size")
         with explained(f"{SOURCE['function']}() raises"):
             returned = case()
-        if not (isinstance(returned, (tuple, list)) and len(returned) == 2 and callable(returned[0])):
-            what = type(returned).__name__
-            raise Problem(f"{SOURCE['function']}() must return (function, example_inputs), not {what}")
-        function, inputs = returned
+        function, inputs = model_and_inputs(returned)
         self.has_keywords = isinstance(inputs, dict)
         if not self.has_keywords:
             inputs = inputs if type(inputs) in (tuple, list) else [inputs]
@@ -101,13 +98,18 @@ class LoadedModel:
         trees = [*inputs.items(), ("self", function)]
         self.leaves = dict(pair for name, tree in trees for pair in named_leaves(name, tree).items())
         self.arrays = {name: jnp.asarray(leaf) for name, leaf in self.leaves.items() if is_array(leaf)}
-        for name, array in given_inputs(list(self.arrays)).items():
-            with explained(f"{SOURCE['inputs']} does not fit it"):
-                example = self.arrays[name]
-                if is_key(example):
-                    self.arrays[name] = jax.random.wrap_key_data(array, impl=jax.random.key_impl(example))
-                else:
-                    self.arrays[name] = jnp.asarray(array, example.dtype)
+        with explained(f"{SOURCE['inputs']} does not fit it"):
+            self.arrays = self.with_inputs(given_inputs(list(self.arrays)))
+
+    def with_inputs(self, inputs: dict[str, np.ndarray]) -> dict[str, Any]:
+        """Gives all of its arrays, with these in place of the examples of the same names."""
+        arrays = dict(self.arrays)
+        for name, array in inputs.items():
+            if is_key(example := arrays[name]):
+                arrays[name] = jax.random.wrap_key_data(array, impl=jax.random.key_impl(example))
+            else:
+                arrays[name] = jnp.asarray(array, example.dtype)
+        return arrays
 
     def outputs(self, arrays: dict[str, Any]) -> dict[str, Any]:
         """Calls the function. A Python number that it returns becomes an array, as it does under jax.jit."""

@@ -7,22 +7,26 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.frameworks.onnxruntime.runtime.loader import (
+    cpu_session,
     every_value,
     feeds_for,
     inputs_of,
+    options_at,
     read_by,
     users_model,
     with_weights,
 )
 from fuzzer.targets.models.runtime.sketches import digest_of_values, sketch
 from fuzzer.targets.models.runtime.source import SOURCE
+from fuzzer.targets.models.runtime.varying import Search
 
 
-def declared_shape(value: Any) -> list[int | None]:
-    return [axis.dim_value or None if axis.dim_value >= 0 else None for axis in value.type.tensor_type.shape.dim]
+def declared_shape(value: Any) -> list[int | str]:
+    return [axis.dim_value if axis.dim_value > 0 else axis.dim_param for axis in value.type.tensor_type.shape.dim]
 
 
 def described() -> tuple[dict[str, Any], list[Any]]:
@@ -43,6 +47,14 @@ def described() -> tuple[dict[str, Any], list[Any]]:
     if not SOURCE["is_reference"]:
         return answer, []
     return answer, [[PROGRAM.to_numpy(array) for array in feeds_for(graph, []).values()]]
+
+
+def later_calls() -> tuple[dict[str, Any], list[Any]]:
+    proto = with_weights(users_model())
+    session = cpu_session(proto.SerializeToString(), options_at(ort.GraphOptimizationLevel.ORT_DISABLE_ALL))
+    search = Search(lambda inputs: session.run(None, inputs), checks_indices=True)
+    answer, calls = search.later_calls(feeds_for(proto.graph, []))
+    return answer, [[PROGRAM.to_numpy(array) for array in inputs.values()] for inputs in calls]
 
 
 def module_of(node: Any) -> str:

@@ -20,15 +20,15 @@ from fuzzer.targets.frameworks.torch.runtime.loader import (
     by_parameter,
     loaded_model,
     tensors_among,
+    with_tensors,
     without_nested_tensors,
 )
 from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs, zeros_if_none
 from fuzzer.targets.frameworks.torch.runtime.state import held_by
 from fuzzer.targets.models.runtime.observation import leaves
 from fuzzer.targets.models.runtime.source import SOURCE
+from fuzzer.targets.models.runtime.varying import SCALE, saved_inputs
 
-# Probabilities and positive numbers stay valid when they are scaled by this.
-SECOND_CALL_SCALE = 0.875
 # The mode `decomposed` wraps the program's function of this name, to decompose the backward pass too.
 PROGRAM.gradients = torch.autograd.backward
 
@@ -71,7 +71,9 @@ class Caller(Recorder):
     def call(self, number: int, function: Callable[..., Any]) -> list[tuple[str, Any]]:
         """Makes one call of the plan, and gives its outputs by name."""
         self.number = number
-        if number:
+        if number and self.plan.get("later_inputs"):
+            self.take_inputs(saved_inputs(self.plan["later_inputs"][number - 1]))
+        elif number:
             self.change_arguments(resize=number == 2)
         sources = {name: x.requires_grad_() for name, x in self.inputs().items() if name in self.plan["sources"]}
         self.sources += sources.values()
@@ -90,6 +92,13 @@ class Caller(Recorder):
             self.realign(outputs)
         return outputs
 
+    def take_inputs(self, arrays: list[np.ndarray]) -> None:
+        """Puts these in place of the tensors among its arguments, in their order."""
+        with _disable_current_modes():
+            pairs = zip(arrays, tensors_among(self.arguments))
+            tensors = [torch.tensor(array).to(x).requires_grad_(x.requires_grad) for array, x in pairs]
+        self.arguments = with_tensors(self.arguments, tensors)
+
     def change_arguments(self, *, resize: bool) -> None:
         """The second call gets other values, and the third one more row in its batch."""
         varied = [x for name, x in self.inputs().items() if name in self.plan["varied"]]
@@ -98,7 +107,7 @@ class Caller(Recorder):
         def changed(x: torch.Tensor) -> torch.Tensor:
             if resize and x.dim() and len(x) == batch:
                 return torch.cat([x[-1:], x]).detach()
-            return x.detach() * SECOND_CALL_SCALE if any(x is one for one in varied) else x
+            return x.detach() * SCALE if any(x is one for one in varied) else x
 
         self.arguments = tree_map_only(torch.Tensor, changed, self.arguments)
 

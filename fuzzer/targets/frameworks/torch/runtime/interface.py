@@ -19,6 +19,7 @@ from fuzzer.targets.models.runtime.problems import Problem, explained
 from fuzzer.targets.models.runtime.sketches import digest_of_values, sketch
 from fuzzer.targets.models.runtime.source import SOURCE
 from fuzzer.targets.models.runtime.users_file import NO_SCENARIO
+from fuzzer.targets.models.runtime.varying import Inputs, Search
 
 
 def tensor_inputs(caller: Caller) -> dict[str, torch.Tensor]:
@@ -54,19 +55,29 @@ def described() -> tuple[dict[str, Any], list[Any]]:
         },
         "state": {},
     }
-    calls = []
-
-    def recording(*args: Any, **kwargs: Any) -> Any:
-        calls.append([as_array(*pair) for pair in tensor_inputs(caller).items()])
-        return caller.module(*args, **kwargs)
-
+    examples = [as_array(*pair) for pair in tensor_inputs(caller).items()]
     with explained("the model raises on its inputs"):
-        outputs = [caller.call(number, recording) for number in range(SOURCE["plan"]["calls"])]
+        outputs = [caller.call(number, caller.module) for number in range(SOURCE["plan"]["calls"])]
     for kind, name in caller.state():
         answer["state"].setdefault(kind, []).append(name)
     answer["outputs"] = [name for name, y in outputs[0] if torch.is_tensor(y)]
     answer["other_outputs"] = [name for name, y in outputs[0] if not torch.is_tensor(y)]
-    return {**answer, "is_stateless": not caller.seen.changed}, calls
+    return {**answer, "is_stateless": not caller.seen.changed}, [examples]
+
+
+def later_calls() -> tuple[dict[str, Any], list[Any]]:
+    caller = Caller(SOURCE["plan"])
+    examples = {name: as_array(name, x) for name, x in tensor_inputs(caller).items()}
+
+    def call(inputs: Inputs) -> None:
+        caller.take_inputs(list(inputs.values()))
+        with torch.set_grad_enabled(SOURCE["plan"]["grad"]):
+            caller.module(*caller.arguments[0], **caller.arguments[1])
+
+    # On a GPU, an index that is out of range is reported late, and then no later call works.
+    search = Search(call, checks_indices=PROGRAM.DEVICE == "cpu")
+    answer, calls = search.later_calls({name: array for name, (_, array) in examples.items()})
+    return answer, [[(examples[name][0], array) for name, array in inputs.items()] for inputs in calls]
 
 
 class Flow(TorchDispatchMode):

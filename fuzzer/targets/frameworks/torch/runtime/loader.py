@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_flatten_with_path, tree_leave
 from fuzzer.targets.child.current import PROGRAM
 from fuzzer.targets.models.runtime.problems import Problem, explained, given_inputs
 from fuzzer.targets.models.runtime.source import SOURCE
-from fuzzer.targets.models.runtime.users_file import imported_function, takes_compile
+from fuzzer.targets.models.runtime.users_file import imported_function, model_and_inputs, takes_compile
 
 SCENARIOS_RUN: list[Any] = []  # the function of the latest run in this process
 
@@ -74,9 +74,7 @@ def from_python() -> tuple[Any, Any]:
     seed_generators()
     with explained(f"{SOURCE['function']}() raises"):
         returned = function()
-    if not (isinstance(returned, (tuple, list)) and len(returned) == 2 and callable(returned[0])):
-        raise Problem(f"{SOURCE['function']}() must return (model, example_inputs), not {type(returned).__name__}")
-    module, inputs = returned
+    module, inputs = model_and_inputs(returned)
     module = getattr(module, "_orig_mod", module)  # what torch.compile has wrapped
     if isinstance(inputs, dict) or hasattr(inputs, "keys"):
         arguments = ((), dict(inputs))
