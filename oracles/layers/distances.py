@@ -83,8 +83,13 @@ class Comparison:
 
     @property
     def _yardstick(self) -> float:
-        """Eager's mean error, and that of one more rounding, since the run in float32 is rounded once too."""
-        return self.eagers.mean + self._eps / 4
+        """Eager's mean error, and that of one more rounding, since the run in float32 is rounded once too.
+
+        A compiled backward pass runs under the forward pass's autocast. It then rounds both operands and the result of
+        a product that eager takes in float32. Independent errors add in squares, so four roundings count as two.
+        """
+        roundings = 2 if self.is_gradient and self.half_eps else 1
+        return self.eagers.mean + roundings * self._eps / 4
 
     @property
     def is_wrong(self) -> bool:

@@ -87,9 +87,9 @@ def test_an_element_where_eager_overflows_is_left_open():
 
 
 @pytest.mark.parametrize(
-    ("error", "is_gradient", "is_wrong"), [(0.003, True, False), (0.01, True, True), (0.003, False, True)]
+    ("error", "is_gradient", "is_wrong"), [(0.006, True, False), (0.01, True, True), (0.003, False, True)]
 )
-def test_a_float32_gradient_may_have_one_rounding_to_the_programs_half_type(error, is_gradient, is_wrong):
+def test_a_float32_gradient_may_have_a_few_roundings_to_the_programs_half_type(error, is_gradient, is_wrong):
     exact = EXACT.astype(np.float32)
     comparison = Comparison(exact * np.float32(1 + error), exact, exact, is_gradient=is_gradient, half_eps=2**-7)
     assert comparison.is_wrong == is_wrong
