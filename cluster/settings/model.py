@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,7 +20,9 @@ from fuzzer.targets.patches.hunks import Hunk
 from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_builds, parse_targets
 from fuzzer.toml import TomlModel, validated
 from mutators.generate.draft import Options
-from mutators.generate.generator import check_options, graph_at
+from mutators.generate.family import Family
+from mutators.generate.generator import FAMILIES, check_options, graph_at
+from mutators.generate.native import NATIVE_FAMILIES
 from oracles.drift import DriftRule
 from oracles.investigate.minimize import SHRINK_SECONDS
 
@@ -32,6 +34,7 @@ GATE_GRACE_SECONDS = 120
 # A pack must stay within the limits on one graph, so that it can be stored and replayed.
 MAX_PACK = 64
 NATIVE_SHARE = 0.5
+_FAMILY_NAMES = [family.name for family in (*FAMILIES, *NATIVE_FAMILIES)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$")]
 
 
@@ -111,6 +114,9 @@ class Settings(TomlModel):
     focus: tuple[str, ...] = setting(
         (), "--focus", list[str], "Put one of these ops in every graph, such as max or aten.addmm.", "OP,...", words
     )
+    families: tuple[str, ...] = setting(
+        (), "--families", list[str], f"Make only these kinds of graph: {', '.join(_FAMILY_NAMES)}.", "NAME,...", words
+    )
     dtypes: tuple[str, ...] = setting(
         DTYPES, "--dtypes", list[str], "Use only these for data.", "DTYPE,...", words, min_length=1
     )
@@ -148,10 +154,22 @@ class Settings(TomlModel):
         check_build_names([*settings.wanted, *settings.compared], settings.builds)
         if settings.compared and settings.compared == settings.wanted:
             raise InputError("--against names the same target as -t, so nothing could be found")
+        settings._check_families()
         settings._check_catalogue()
         check_options(settings.options)
         graph_at(settings.seed, 0, settings.options)  # refuses ops and dtypes that no graph can combine
         return settings
+
+    def _check_families(self) -> None:
+        for name in self.families:
+            if name not in _FAMILY_NAMES:
+                raise InputError(f"unknown family {name!r}{suggest(name, _FAMILY_NAMES)}")
+        if self.families and (self.focus or self.catalogue):
+            raise InputError("--families chooses the kinds of graph, so it cannot go with --focus or --catalogue")
+
+    def _leaves_out(self, families: Sequence[Family]) -> bool:
+        """Whether --families names none of these."""
+        return bool(self.families) and not any(family.name in self.families for family in families)
 
     def _check_catalogue(self) -> None:
         for name, meaning in zip(self.focus, self._focus, strict=True):
@@ -170,14 +188,16 @@ class Settings(TomlModel):
 
     @property
     def _is_native_only(self) -> bool:
-        return self.catalogue == "native" or bool(self.focus and not any(meaning.portable for meaning in self._focus))
+        if self.catalogue == "native" or self._leaves_out(FAMILIES):
+            return True
+        return bool(self.focus and not any(meaning.portable for meaning in self._focus))
 
     def native_focus(self, framework: Framework) -> tuple[str, ...]:
         return tuple(meaning.native for meaning in self._focus if meaning.framework == framework.name)
 
     @property
     def is_portable_only(self) -> bool:
-        return self.catalogue == "portable" or bool(self.hunt_drift)
+        return self.catalogue == "portable" or bool(self.hunt_drift) or self._leaves_out(NATIVE_FAMILIES)
 
     def native_share(self, framework: Framework) -> float:
         """Of this framework's new graphs, those that start from its own catalogue."""
@@ -188,7 +208,7 @@ class Settings(TomlModel):
         if self._is_native_only:
             return 1
         # Unless more is asked for, a number of graphs means the same graphs for every target.
-        return 0 if self.graphs and not (self.catalogue or self.focus or self.diff) else NATIVE_SHARE
+        return 0 if self.graphs and not (self.catalogue or self.focus or self.families or self.diff) else NATIVE_SHARE
 
     @staticmethod
     def parsed(values: Mapping[str, Any], file: str = "") -> "Settings":
@@ -225,11 +245,13 @@ class Settings(TomlModel):
     def options(self) -> Options:
         focus = tuple(dict.fromkeys(op for meaning in self._focus for op in meaning.portable))
         if not self.hunt_drift:
-            return Options(focus, self.dtypes, self.limits.max_ops)
+            return Options(focus, self.dtypes, self.limits.max_ops, families=self.families)
         # Only floats drift, and gradients are not compared with the baseline's.
         dtypes = map(dtype_of, self.dtypes)
         floats = tuple(dtype for dtype in dtypes if dtype.is_float and (self.half_drift or not dtype.is_half))
-        return Options(focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False)
+        return Options(
+            focus, floats or self.dtypes, self.limits.max_ops, calls=1, gradients=False, families=self.families
+        )
 
     @property
     def drift(self) -> DriftRule:

@@ -20,7 +20,12 @@ class Catalogues:
         self._samples: dict[str, Samples | None] = {}
 
     def options_for(self, examiner: Examiner, mode: Mode) -> Options:
-        """The generator's options. A timed campaign that can go on with portable graphs does not wait for samples."""
+        """Gives the generator's options for one mode. With --graphs, every mode gets the same graphs."""
+        options = self._with_samples(examiner, mode)
+        return options if self._settings.graphs else replace(options, family_weights=mode.scheduling.family_weights)
+
+    def _with_samples(self, examiner: Examiner, mode: Mode) -> Options:
+        """A timed campaign that can go on with portable graphs does not wait for the samples."""
         settings, label = self._settings, examiner.session.target.label
         if settings.is_portable_only or examiner.eager is None:
             return settings.options

@@ -84,6 +84,8 @@ class Scheduling:
     is_cheap: bool = False  # it costs less than the reference and the baseline, so such modes share their graphs
     is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
     is_for_native_calls: bool = False  # a campaign gives it no portable graph
+    # By name, the weights that families of graphs have in this mode, in place of their own. See mutators/generate.
+    family_weights: Mapping[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

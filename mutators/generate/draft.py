@@ -1,7 +1,7 @@
 """A graph being grown: a builder, the values that later ops may use, and where operands come from."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
@@ -46,6 +46,8 @@ class Options:
     native_focus: tuple[str, ...] = ()  # every graph with native calls has one of these
     native_share: float = 0  # of new graphs, those that start from one of the samples
     samples: Samples | None = None  # without them, no graph has native calls
+    families: tuple[str, ...] = ()  # if any are named, new graphs come from these alone
+    family_weights: Mapping[str, float] = field(default_factory=dict, hash=False)  # in place of the families' own
 
 
 class Draft:

@@ -1,6 +1,7 @@
 """The generator: a new graph or an earlier one, a few mutations, and several sets of inputs."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from random import Random
@@ -19,6 +20,7 @@ from mutators.generate.families.large import MAX_LARGE_ELEMENTS, large_graph
 from mutators.generate.families.memory import memory_graph
 from mutators.generate.families.near_miss import near_miss
 from mutators.generate.families.vectors import vector_graph
+from mutators.generate.family import Family, draw_family, weights_of
 from mutators.generate.grow import grown
 from mutators.generate.values import with_further_calls
 from mutators.mutate import Mutator, weights_for
@@ -27,17 +29,15 @@ from mutators.mutate.bodies import with_checkpoint
 from mutators.mutate.fusion import with_graph_break
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 
-Source = Callable[[Random, Options], Graph]
-SOURCES: dict[Source, float] = {
-    grown: 28,
-    near_miss: 38,
-    memory_graph: 9,
-    vector_graph: 10,
-    large_graph: 6,
-    chains.narrow_integers: 3,
-    chains.strided_index_reduction: 3,
-    chains.chain_of_moves: 3,
-}
+GROWN = Family("grown", grown, 28, mutations=(0, 1, 2, 3), size=math.inf, competes=True)
+FAMILIES = (
+    GROWN,
+    Family("near-misses", near_miss, 38),
+    Family("memory", memory_graph, 9, competes=True),
+    Family("vectors", vector_graph, 10, competes=True),
+    Family("large", large_graph, 6, most_elements=MAX_LARGE_ELEMENTS),
+    Family("chains", chains.chain_graph, 9),
+)
 # What puts these into a graph for --focus. They cannot be grown like other ops.
 _BOUNDARIES: dict[str | None, Mutator] = {
     "argument": strided_argument,
@@ -70,18 +70,21 @@ def graph_at(seed: int, index: int, options: Options) -> Graph:
     return generate(Random(f"{seed}:{index}"), options, gradients=has_gradients(index))
 
 
-def generate(
-    rng: Random, options: Options, sources: dict[Source, float] = SOURCES, *, gradients: bool = False
-) -> Graph:
-    """`gradients` is a wish, which the options may rule out."""
-    return with_inputs(rng, new_graph(rng, options, picks.weighted(rng, sources), gradients=gradients), options)
+def generate(rng: Random, options: Options, *, gradients: bool = False) -> Graph:
+    """Gives a new portable graph. `gradients` is a wish, which the options may rule out."""
+    return with_inputs(rng, new_graph(rng, options, portable_family(rng, options), gradients=gradients), options)
+
+
+def portable_family(rng: Random, options: Options) -> Family:
+    """Draws one. If the options name only native families, this serves until a framework's samples have been read."""
+    return draw_family(rng, FAMILIES, options) if weights_of(FAMILIES, options) else GROWN
 
 
 def with_inputs(rng: Random, graph: Graph, options: Options) -> Graph:
     return with_plain_names(with_further_calls(rng, graph, options.calls))
 
 
-def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool) -> Graph:
+def new_graph(rng: Random, options: Options, family: Family, *, gradients: bool) -> Graph:
     """With one call. Only a grown graph can be made to have a given op, or to fit whatever the options."""
     chosen = rng.choice(options.focus) if options.focus else None
     floats = tuple(dtype for dtype in options.dtypes if dtype_of(dtype).is_float)
@@ -95,7 +98,7 @@ def new_graph(rng: Random, options: Options, source: Source, *, gradients: bool)
     for attempt in range(_TRIES):
         is_early = attempt < _TRIES // 10
         with suppress(GraphError):
-            graph = _mutant(rng, inner, source if is_early and not inner.focus else grown)
+            graph = _mutant(rng, inner, family if is_early and not inner.focus else GROWN)
             graph = _BOUNDARIES[chosen](rng, graph, inner) if chosen in _BOUNDARIES else graph
             # Some ops, such as a comparison at the end, seldom leave anything to differentiate.
             if chosen == "grad" or (gradients and is_early):
@@ -118,13 +121,11 @@ def _sometimes_with_checkpoint(graph: Graph, options: Options) -> Graph:
     return graph
 
 
-def _mutant(rng: Random, options: Options, source: Source) -> Graph:
-    graph = source(rng, options)
-    most_elements = MAX_LARGE_ELEMENTS if source is large_graph else MAX_LENGTHENED_ELEMENTS
-    if not _is_wanted(graph, options, most_elements) or (source is not grown and len(graph.ops) > options.max_ops):
+def _mutant(rng: Random, options: Options, family: Family) -> Graph:
+    graph = family.make(rng, options)
+    if not _is_wanted(graph, options, family.most_elements) or len(graph.ops) > options.max_ops * family.size:
         raise GraphError("not what was asked for")
-    # A family's graph is worth most while a rule still nearly matches it.
-    for _ in range(rng.randint(0, 3) if source is grown else rng.choice((0, 0, 0, 1, 1, 2))):
+    for _ in range(rng.choice(family.mutations)):
         graph, _ = mutated(rng, graph, options)
     return graph
 

@@ -8,16 +8,33 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.native import EagerDied, NoAnswer
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import GraphError
-from mutators.generate import picks
 from mutators.generate.draft import Options
 from mutators.generate.families.tensor_indices import indexing_graph
+from mutators.generate.family import Family, draw_family
 from mutators.generate.generator import can_take_gradients, has_wanted_dtypes, mutated
 from mutators.mutate.arguments import with_gradients
 from mutators.mutate.leaves import change_dtype
 
+
+def _sample(rng: Random, options: Options) -> Graph:
+    assert options.samples is not None
+    return options.samples.pick(rng, rng.choice(options.native_focus) if options.native_focus else None)
+
+
+def _indexing(rng: Random, options: Options) -> Graph:
+    if not (options.samples and options.samples.eager.dialect.operators):
+        raise GraphError("this framework takes no tensor as an index")
+    return pruned(indexing_graph(rng, options))
+
+
 # The frameworks' own tests have run the plain samples, so few are left as they are.
-_MUTATIONS = {0: 1, 1: 8, 2: 8, 3: 5, 4: 3}
-_INDEXING_SHARE = 0.03
+_MUTATIONS = (0, *[1, 2] * 8, *[3] * 5, *[4] * 3)
+SAMPLES = Family("samples", _sample, 97, _MUTATIONS)
+# A family raises GraphError at once for a framework that lacks its ops, and another is then drawn.
+NATIVE_FAMILIES = (
+    SAMPLES,
+    Family("indexing", _indexing, 3, _MUTATIONS),
+)
 _TRIES = 40
 
 
@@ -29,16 +46,15 @@ def new_native_graph(rng: Random, options: Options, *, gradients: bool) -> tuple
     assert options.samples is not None
     chosen = rng.choice(options.native_focus) if options.native_focus else None
     for _ in range(_TRIES):
+        family = SAMPLES if chosen else draw_family(rng, NATIVE_FAMILIES, options)
         entry = ""
         try:
-            if chosen is None and options.samples.eager.dialect.operators and picks.chance(rng, _INDEXING_SHARE):
-                graph = pruned(indexing_graph(rng, options))
-            else:
-                entry, graph = options.samples.pick(rng, chosen)
+            graph = family.make(rng, replace(options, native_focus=(chosen,) if chosen else ()))
+            entry = options.samples.entry_of(graph)
             if graph.fatal_call:
                 return graph, entry
             graph = graph if has_wanted_dtypes(graph, options) else change_dtype(rng, graph, options)
-            return _mutant(rng, graph, options, gradients=gradients), entry
+            return _mutant(rng, graph, options, family, gradients=gradients), entry
         except EagerDied as death:
             return death.graph, entry
         except (GraphError, NoAnswer):
@@ -46,8 +62,8 @@ def new_native_graph(rng: Random, options: Options, *, gradients: bool) -> tuple
     raise GraphError(f"no sample of {chosen or 'any op'} runs with the dtypes {', '.join(options.dtypes)}")
 
 
-def _mutant(rng: Random, graph: Graph, options: Options, *, gradients: bool) -> Graph:
-    for _ in range(picks.weighted(rng, _MUTATIONS)):
+def _mutant(rng: Random, graph: Graph, options: Options, family: Family, *, gradients: bool) -> Graph:
+    for _ in range(rng.choice(family.mutations)):
         graph, _ = mutated(rng, graph, replace(options, focus=()))
     if not (graph.native_calls and has_wanted_dtypes(graph, options)):
         raise GraphError("not what was asked for")

@@ -16,19 +16,23 @@ class Samples:
         self.entries, self.eager = entries, eager
         self._parse, self._names = parse, sorted(entries)
         self._parsed: dict[str, Graph | None] = {}
+        self._entry_of: dict[int, str] = {}  # by the id of a parsed sample, which `_parsed` keeps alive
         self._having: dict[str, list[tuple[str, str]]] = {}
 
-    def pick(self, rng: Random, op: str | None = None) -> tuple[str, Graph]:
-        """Returns an entry's name and one of its samples, which has `op` if that is given. Raises GraphError."""
+    def pick(self, rng: Random, op: str | None = None) -> Graph:
+        """Returns a sample, which has `op` if that is given. Raises GraphError."""
         if not self.entries:
             raise GraphError("there is no catalogue")
         if op is None:
             entry = rng.choice(self._names)
-            return entry, self._graph(rng.choice(self.entries[entry]))
+            return self._graph(entry, rng.choice(self.entries[entry]))
         if not self.having(op):
             raise GraphError(f"no sample has {op}")
-        entry, text = rng.choice(self.having(op))
-        return entry, self._graph(text)
+        return self._graph(*rng.choice(self.having(op)))
+
+    def entry_of(self, graph: Graph) -> str:
+        """Returns the entry of a graph that `pick` gave, and an empty name for any other graph."""
+        return self._entry_of.get(id(graph), "")
 
     def having(self, op: str) -> list[tuple[str, str]]:
         """Returns the samples that call or run the op. If there are none, any op with its function name will do."""
@@ -43,7 +47,7 @@ class Samples:
     def _matching(self, pattern: str) -> list[tuple[str, str]]:
         return [(entry, text) for entry in self._names for text in self.entries[entry] if re.search(pattern, text)]
 
-    def _graph(self, text: str) -> Graph:
+    def _graph(self, entry: str, text: str) -> Graph:
         if text not in self._parsed:
             try:
                 self._parsed[text] = self._parse(text)
@@ -51,4 +55,5 @@ class Samples:
                 self._parsed[text] = None
         if (graph := self._parsed[text]) is None:
             raise GraphError("the framework does not take this sample, or no graph can hold its result")
+        self._entry_of[id(graph)] = entry
         return graph

@@ -56,7 +56,7 @@ def consumer(rng: Random, graph: Graph, options: Options) -> Graph:
 def second_call(rng: Random, graph: Graph, options: Options) -> Graph:
     """Another sample goes on from an output, which stands in for one of its free operands."""
     assert options.samples is not None
-    x, (_, other) = _pick_output(rng, graph), options.samples.pick(rng)
+    x, other = _pick_output(rng, graph), options.samples.pick(rng)
     entry = free_leaf(rng, other, lambda node: node.op == "input" and node.type.size)
     if not graph.type_of(x).size:
         raise GraphError("this output is empty")

@@ -18,18 +18,16 @@ from fuzzer.graph.types import GraphError
 from fuzzer.targets.child.blocks import Span, is_within
 from mutators.generate import picks
 from mutators.generate.draft import Options
-from mutators.generate.families.memory import memory_graph
-from mutators.generate.families.vectors import vector_graph
 from mutators.generate.generator import (
-    SOURCES,
+    GROWN,
     forward_part,
     graph_at,
     has_gradients,
     new_graph,
     offspring,
+    portable_family,
     with_inputs,
 )
-from mutators.generate.grow import grown
 from mutators.generate.native import new_native_graph
 from mutators.search.features import features
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
@@ -119,9 +117,8 @@ class GraphChooser:
     def _candidates(
         self, rng: Random, guidance: Guidance, index: int, count: int, skip: SkipProbability
     ) -> Iterator[_Candidate]:
-        source, skipped = picks.weighted(rng, SOURCES), 0
-        if source not in (grown, memory_graph, vector_graph) and index not in guidance.parents:
-            # These families use common ops on common dtypes, which would always lose a contest of novelty.
+        family, skipped = portable_family(rng, self.options), 0
+        if not family.competes and index not in guidance.parents:
             count = 1
         while count:
             # Repeated skips may be due to the parent, or to gradients, which some modes lack. Both are then dropped.
@@ -129,7 +126,7 @@ class GraphChooser:
             gradients = has_gradients(index) and is_early
             steered = self._steered(rng, guidance, index, gradients) if is_early else None
             candidate = steered or self._native(rng, index, gradients)
-            candidate = candidate or _Candidate(new_graph(rng, self.options, source, gradients=gradients))
+            candidate = candidate or _Candidate(new_graph(rng, self.options, family, gradients=gradients))
             if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
                 skipped += 1
             else:
@@ -156,7 +153,7 @@ class GraphChooser:
         op = rng.choice(self.hints)
         with suppress(InputError):  # --dtypes may rule the op out
             if op in OPS:
-                return _Candidate(new_graph(rng, replace(self.options, focus=(op,)), grown, gradients=gradients))
+                return _Candidate(new_graph(rng, replace(self.options, focus=(op,)), GROWN, gradients=gradients))
             if self.options.samples:
                 graph, entry = new_native_graph(rng, replace(self.options, native_focus=(op,)), gradients=gradients)
                 return _Candidate(graph, entry=entry)

@@ -15,12 +15,14 @@ from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import DTYPES, NUMBERS, GraphError
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import emit
+from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.target import find_mode
 from mutators.generate.draft import Options
-from mutators.generate.families.memory import memory_graph
 from mutators.generate.families.near_miss import instance_of
 from mutators.generate.families.rules import RULES
-from mutators.generate.generator import check_options, graph_at, new_graph, offspring
+from mutators.generate.family import weights_of
+from mutators.generate.generator import FAMILIES, GROWN, check_options, generate, graph_at, offspring
+from mutators.generate.native import NATIVE_FAMILIES
 from mutators.generate.values import with_further_calls
 from mutators.mutate import MUTATORS
 from mutators.mutate.slicing import respell_negative
@@ -171,7 +173,7 @@ def test_a_family_holds_the_rule_itself_and_misses_it_in_each_way():
 
 
 def test_the_memory_family_writes_to_what_was_copied_and_to_arguments_that_overlap():
-    graphs = (new_graph(Random(seed), Options(), memory_graph, gradients=False) for seed in range(MOST_DRAWS))
+    graphs = (generate(Random(seed), Options(families=("memory",), calls=1)) for seed in range(MOST_DRAWS))
     writing = (graph for graph in graphs if any(node.is_write for node in graph.ops))
     assert not missing_from(writing, ["argument", "slice_update"], traits_of)
 
@@ -216,3 +218,14 @@ def test_an_op_that_is_spelled_out_means_the_same(op):
         spelled = decomposed(graph, OPS.keys() - FALLBACKS.keys())
         assert FALLBACKS.keys().isdisjoint(node.op for node in spelled.ops)
         assert not judge(PortableReference(graph), evaluated(spelled)).is_finding, to_text(graph)
+
+
+def test_a_mode_can_weigh_families_its_own_way_but_a_named_family_always_runs():
+    assert GROWN not in weights_of(FAMILIES, Options(family_weights={"grown": 0}))
+    assert weights_of(FAMILIES, Options(family_weights={"grown": 5}))[GROWN] == 5
+    assert list(weights_of(FAMILIES, Options(families=("grown",), family_weights={"grown": 0}))) == [GROWN]
+
+
+def test_modes_weigh_only_families_that_exist():
+    named = {name for one in real_frameworks() for mode in one.modes for name in mode.scheduling.family_weights}
+    assert named <= {family.name for family in (*FAMILIES, *NATIVE_FAMILIES)}

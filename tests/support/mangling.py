@@ -16,7 +16,6 @@ from fuzzer.targets.patches.hunks import read_patch
 from fuzzer.targets.target import parse_targets
 from mutators.generate.draft import Options
 from mutators.generate.generator import generate
-from mutators.generate.grow import grown
 from tests.support.helpers import ROOT
 
 ODD = [
@@ -72,7 +71,10 @@ def _settings(path):
 
 # For each: what makes a valid text, and what reads one.
 PARSERS = {
-    "graph": (lambda rng: to_text(generate(rng, Options(max_ops=3, calls=2, max_elements=12), {grown: 1})), _graph),
+    "graph": (
+        lambda rng: to_text(generate(rng, Options(max_ops=3, calls=2, max_elements=12, families=("grown",)))),
+        _graph,
+    ),
     "native": (lambda rng: rng.choice(NATIVE), _graph),
     "bodies": (lambda rng: rng.choice(BODIES), _graph),
     "settings": (lambda _: re.sub("#.*", "", (ROOT / "examples/campaign.toml").read_text()), _file(_settings)),

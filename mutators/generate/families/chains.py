@@ -54,3 +54,7 @@ def chain(draft: Draft, x: str, steps: Sequence[tuple[str, ...]]) -> Graph:
     for names in steps:
         x = draft.attempt(grow, motifs.one_of(draft, names, x), x) or x
     return draft.finish()
+
+
+def chain_graph(rng: Random, options: Options) -> Graph:
+    return rng.choice((narrow_integers, strided_index_reduction, chain_of_moves))(rng, options)
