@@ -20,6 +20,7 @@ from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
 from oracles.judge import judge, permitted_at, resolution
 from oracles.native.reference import NativeReference
+from oracles.native.refusals import judge_refused, owes_error
 from oracles.packs import PackedOutcome, run_packed
 from oracles.portable import PortableReference
 from oracles.reference import GraphReference
@@ -37,11 +38,12 @@ class BaselineRun:
     on_cpu: Outcome | None = None  # what the baseline gave there, if it ran on a GPU
     origin: int | None = None  # in a campaign, the number of the generated graph; a pack has none
     windows: "list[BaselineRun] | None" = None  # once a mode has needed them
+    owes_error: bool = False  # the baseline refuses the graph's last call, and the other modes must too
 
     @property
     def is_sound(self) -> bool:
         """Whether other modes should run it. They would repeat a baseline's failure, or lose their pack to it."""
-        return self.outcome.status == "ran" and not self.judgement.is_finding
+        return self.owes_error or (self.outcome.status == "ran" and not self.judgement.is_finding)
 
     @property
     def graph(self) -> Graph:
@@ -76,7 +78,9 @@ class JudgedRun:
     @property
     def resolution(self) -> float | None:
         """About the least relative error that would not have passed. None if the program did not run."""
-        return resolution(self.reference, self.outcome) if self.outcome.status == "ran" else None
+        if self.outcome.status != "ran" or self.baseline_run.owes_error:
+            return None
+        return resolution(self.reference, self.outcome)
 
 
 @dataclass(eq=False)
@@ -157,7 +161,8 @@ class Examiner:
         judgement = self._judge(reference, outcome, baseline, on_cpu)
         if judgement.verdict == "drift":
             judgement = replace(judgement, detail=judgement.detail.replace("in the baseline", "on the CPU"))
-        return BaselineRun(reference, outcome, judgement, baseline, on_cpu)
+        is_owed = owes_error(reference.graph, outcome, self.framework)
+        return BaselineRun(reference, outcome, judgement, baseline, on_cpu, owes_error=is_owed)
 
     def parse(self, text: str) -> Graph:
         """Native calls of this framework are typed by it. Those of another need the types that printed text has."""
@@ -202,7 +207,10 @@ class Examiner:
         self, baseline_run: BaselineRun, mode: Mode, outcome: Outcome, pack_members: Sequence[BaselineRun] = ()
     ) -> JudgedRun:
         reference = self.reference(baseline_run.reference, mode)
-        judgement = self._judge(reference, outcome, mode, baseline_run.outcome)
+        if baseline_run.owes_error:
+            judgement = judge_refused(baseline_run.graph, baseline_run.outcome, outcome, reference.name)
+        else:
+            judgement = self._judge(reference, outcome, mode, baseline_run.outcome)
         if outcome.logged and judgement.verdict == "error":
             outcome = outcome.logged
         return JudgedRun(baseline_run, mode, outcome, judgement, pack_members, mode_reference=reference)

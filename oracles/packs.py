@@ -32,7 +32,7 @@ def runs_apart(session: Session, mode: Mode) -> bool:
 
 
 def run_packed(session: Session, graphs: Sequence[Graph], mode: Mode) -> list[PackedOutcome]:
-    if runs_apart(session, mode):
+    if runs_apart(session, mode) or any(graph.refused_call for graph in graphs):
         return [PackedOutcome(place, outcome) for place, outcome in enumerate(session.run_each(graphs, mode))]
 
     def run(places: range) -> Outcome:

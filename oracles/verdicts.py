@@ -7,6 +7,7 @@ handles all three. "Could not tell" is never a pass.
 from dataclasses import dataclass
 from enum import Enum
 
+MISSING_ERROR = "missing-error"
 # Where several apply, the first is given.
 FINDINGS = (
     "crash",
@@ -20,13 +21,14 @@ FINDINGS = (
     "nonfinite",
     "nondeterministic",
     "name-dependent",
+    MISSING_ERROR,
 )
 # These are shrunk and stored. Drift is no finding, and is listed apart.
 REPORTED = (*FINDINGS, "drift")
 # The order of a list of buckets. What is silently wrong does the most harm, since nobody notices it.
 RANKED = (
     *("wrong-value", "wrong-gradient", "clobbered-input", "wrong-shape", "wrong-dtype", "name-dependent"),
-    *("nondeterministic", "crash", "hang", "error", "nonfinite", "drift"),
+    *("nondeterministic", "crash", "hang", "error", "nonfinite", MISSING_ERROR, "drift"),
 )
 # What a finding rests on: that no permitted evaluation gives the result, or that it is far outside simulated rounding.
 BOUND, STATISTICAL = "bound", "statistical"

@@ -231,7 +231,7 @@ class Fuzzer:
 
 def _next_pack_size(size: int, most: int, results: Sequence[JudgedRun]) -> int:
     """One error in a pack costs less than smaller packs would. Several mean that errors are common here."""
-    errors = sum(result.outcome.status != "ran" for result in results)
+    errors = sum(result.outcome.status != "ran" and not result.baseline_run.owes_error for result in results)
     if errors == 0:
         return min(size * 2, most)
     return size if errors == 1 else max(size // 2, 1)
@@ -259,5 +259,5 @@ def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
             has_regions(graph.nodes),
             graph.dialect,
         )
-        groups.setdefault(graph if is_large else kind, []).append(run)
+        groups.setdefault(graph if is_large or graph.refused_call else kind, []).append(run)
     return list(groups.values())

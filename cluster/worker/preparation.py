@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from fuzzer.graph.calls import with_calls
+from fuzzer.graph.calls import first_call, with_calls
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.emit.lowering import Unsupported
@@ -26,6 +26,8 @@ def prepared(
     If nothing is left to run, the result is the graph's verdict, which says why.
     """
     graph = as_emitted(examiner, baseline, graph)
+    if graph.refused_call:
+        return examiner.reference(first_call(graph), baseline)
     if resize:
         with suppress(GraphError):
             resized = with_resized_call(graph)

@@ -37,4 +37,4 @@ class Sampler:
 
 
 def _is_plain_pass(result: JudgedRun) -> bool:
-    return result.judgement.passed and result.judgement.verdict == "ok"
+    return result.judgement.passed and result.judgement.verdict == "ok" and not result.baseline_run.owes_error

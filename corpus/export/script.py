@@ -26,7 +26,7 @@ from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
 from fuzzer.targets.run.signature import blanked, blanked_name, crash_cause, headline, signature, telling_line
 from fuzzer.targets.target import find_mode
-from oracles.verdicts import FAILED_TO_RUN, REPORTED, STATISTICAL
+from oracles.verdicts import FAILED_TO_RUN, MISSING_ERROR, REPORTED, STATISTICAL
 
 _SIGNATURE_FUNCTIONS: tuple[Callable[..., str], ...] = (headline, telling_line, blanked_name, blanked, signature)
 
@@ -73,7 +73,7 @@ def script(finding: Finding, custom: tuple[CustomMode, ...] = (), *, with_variab
         signature_source="\n\n".join(map(inspect.getsource, _SIGNATURE_FUNCTIONS)),
         crash_cause_source=inspect.getsource(crash_cause),
         timeout=timeout_for([graph], mode),
-        **({} if finding.verdict in FAILED_TO_RUN else _expectation(evidence)),
+        **({} if finding.verdict in (*FAILED_TO_RUN, MISSING_ERROR) else _expectation(evidence)),
     )
 
 

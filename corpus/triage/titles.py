@@ -18,6 +18,7 @@ SYMPTOMS = {
     "nonfinite": "Wrong NaN or infinity",
     "nondeterministic": "Results that vary",
     "name-dependent": "Results that depend on names",
+    "missing-error": "Missing error",
     "error": "Error",
     "crash": "Crash",
     "hang": "Hang",

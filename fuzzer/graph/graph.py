@@ -298,8 +298,13 @@ class Graph:
 
     @property
     def fatal_call(self) -> Operation | None:
-        """The op in which the baseline crashed or hung when it was asked for types. It is always the last node."""
+        """The op in which the baseline crashed, hung or raised when asked for types. It is always the last node."""
         return next((node.operation for node in self.nodes[-1:] if node.operation.is_fatal), None)
+
+    @property
+    def refused_call(self) -> Operation | None:
+        """The fatal call, if the baseline raised an error in it."""
+        return self.fatal_call if self.fatal_call and self.fatal_call.may_be_refused else None
 
     def with_eager(self, eager: "Eager | None") -> "Graph":
         """Attaches a running framework, so that the graph's native calls can be changed and its values recorded."""

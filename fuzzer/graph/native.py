@@ -9,7 +9,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.dialect import Dialect
 from fuzzer.graph.graph import Arg, Graph, Node, Value
 from fuzzer.graph.operation import Operation, Returned, Slot, Style
-from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, targets_text, types_comment
+from fuzzer.graph.text.native_calls import RAISES, UNKNOWN_TYPES, targets_text, types_comment
 from fuzzer.graph.text.printer import literal
 from fuzzer.graph.types import Array, GraphError, TensorType
 
@@ -29,6 +29,10 @@ class EagerDied(GraphError):
     def __init__(self, message: str, graph: Graph) -> None:
         super().__init__(message)
         self.graph = graph
+
+
+class EagerRefused(GraphError):
+    """The baseline raised an error of its own."""
 
 
 class NoAnswer(MisfuseError):
@@ -84,13 +88,21 @@ class NativeDialect(Dialect):
             raise GraphError(f"{operation.name} needs tensors as its operands")
         returned = operation.known_types
         operation = replace(operation, style=Style.IN_PLACE if is_write else Style.NAMED, known_types=None)
-        if operation.is_fatal:
-            returned = (UNKNOWN_TYPE,) * len(operation.returns) if operation.returns else UNKNOWN_TYPE
         # Until its types are known, a node has one result that stands for them all.
         type_ = operands[0].type if operands else UNKNOWN_TYPE
         node = Node(operation, builder.new_values([None], [type_], is_write=is_write), type_.dtype, operands)
-        if returned is None and operation.eager:
-            returned = operation.eager.result_types(list(builder.nodes.values()), node)
+        is_fatal = operation.is_fatal
+        if returned is None and operation.eager and not is_fatal:
+            try:
+                returned = operation.eager.result_types(list(builder.nodes.values()), node)
+            except EagerRefused:
+                if not operation.may_be_refused:
+                    raise
+                is_fatal = True
+        if is_fatal:
+            returned = (UNKNOWN_TYPE,) * len(operation.returns) if operation.returns else UNKNOWN_TYPE
+        if operation.may_be_refused:
+            node = replace(node, operation=replace(operation, is_fatal=is_fatal, may_be_refused=is_fatal))
         return node if is_write else _with_results(builder, node, returned, names)
 
     def retyped(self, builder: "Builder", node: Node, operation: Operation, args: Sequence[Arg]) -> Node:
@@ -111,9 +123,12 @@ class NativeDialect(Dialect):
 
     def statement(self, node: Node) -> str:
         """The line ends with the types in a comment, so that it can be read back without the framework."""
+        is_refused = node.operation.is_fatal and node.operation.may_be_refused
         if node.is_write:
-            return self.expression(node)
-        types = UNKNOWN_TYPES if node.operation.is_fatal else types_comment(node.returned)
+            return self.expression(node) + (RAISES if is_refused else "")
+        types = types_comment(node.returned)
+        if node.operation.is_fatal:
+            types = RAISES if is_refused else UNKNOWN_TYPES
         return f"{targets_text(node)} = {self.expression(node)}{types}"
 
     def digest_text(self, operation: Operation) -> str:

@@ -54,9 +54,11 @@ class Operation:
     known_types: Returned | None = None
     # The running framework, if the dialect asks one for types. Without it, no operand may change its type.
     eager: "Eager | None" = field(default=None, repr=False)
-    # The baseline crashed or hung in this op. So its results have no known types, and it is its graph's last node.
+    # The baseline does not return from this op. So its results have no known types, and it is its graph's last node.
     is_fatal: bool = False
     hides_rest: bool = False  # for a fatal op in a file: the later lines could not be typed, and are not in the graph
+    # If the baseline raises an error in this op, the op is fatal and the graph is still valid.
+    may_be_refused: bool = False
 
     @property
     def atoms(self) -> list[Any]:

@@ -43,6 +43,8 @@ class NativeSupport:
     text: Callable[[Call], str]  # an expression, or for one of Python's own writes a statement
     control: str  # for the self-test of the reference: an expression with a few calls that round, on a float32 `x`
     refusals: str = r"(?!)"  # a regular expression for the documented limits of its optimised modes
+    # A regular expression for those errors of its baseline that compiled code need not raise. By default, that is all.
+    optional_errors: str = ""
     has_catalogue: bool = True  # without one, native calls come only from the graphs that a user gives
 
 

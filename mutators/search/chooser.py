@@ -187,7 +187,7 @@ class GraphChooser:
         for observation in batch:
             candidate = self._chosen[observation.graph_index]
             report.mutations.update(candidate.mutators)
-            if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS:
+            if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS and not candidate.graph.refused_call:
                 passed.append((candidate, replace(observation.signal, features=features(candidate.graph))))
 
         def rank(entry: tuple[_Candidate, Signal]) -> tuple[int, float]:

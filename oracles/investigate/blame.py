@@ -23,13 +23,15 @@ from oracles.investigate.switches import find_switch
 from oracles.investigate.witnesses import witnesses
 from oracles.judge import permitted_at
 from oracles.names import renamed, suited_to
-from oracles.verdicts import FAILED_TO_RUN, Place
+from oracles.verdicts import FAILED_TO_RUN, MISSING_ERROR, Place
 
 _MOST_NODES = 24
 
 
 def blame(examiner: Examiner, result: JudgedRun) -> Blame:
     found = Blame()
+    if result.judgement.verdict == MISSING_ERROR and not base_of(examiner):
+        return found  # no pass is at fault for a check that was never written, and there is no wrong value to trace
     with suppress(OutOfTime):
         if (base := base_of(examiner)) and on_base(examiner, result) is OnBase.PASSES:
             found.passes_on = base.session.target.label
@@ -38,7 +40,7 @@ def blame(examiner: Examiner, result: JudgedRun) -> Blame:
             find_parts(examiner, result, found)
             found.nearest_passing = nearest_passing(examiner, result)
             found.kernel = generated_code(examiner.session, result.baseline_run.graph, result.mode)
-        if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent"):
+        if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent", MISSING_ERROR):
             _find_node(examiner, result, found)
         found.under_other_names = _under_other_names(examiner, result)
         if twin := examiner.session.cpu_twin(result.mode):

@@ -126,6 +126,8 @@ def _cheaply(examiner: Examiner, baseline_runs: Sequence[BaselineRun], mode: Mod
 def _may_fail_like(baseline_run: BaselineRun, target: JudgedRun) -> bool:
     if target.baseline_run.judgement.is_finding:
         return baseline_run.judgement.is_finding
+    if target.baseline_run.owes_error:
+        return baseline_run.owes_error and baseline_run.outcome.signature == target.judgement.signature
     return (
         baseline_run.outcome.status == "ran"
         and not baseline_run.judgement.is_finding

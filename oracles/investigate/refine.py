@@ -25,7 +25,7 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
     """
     verdict = failure.result.judgement.verdict
     if (
-        verdict in ("wrong-shape", "clobbered-input", "hang", "name-dependent")
+        verdict in ("wrong-shape", "clobbered-input", "hang", "name-dependent", "missing-error")
         or len(failure.graph.ops) > MAX_PATTERN_OPS
     ):
         return None

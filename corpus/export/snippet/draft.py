@@ -19,7 +19,7 @@ from fuzzer.targets.emit.source import used_definitions, used_imports
 from fuzzer.targets.emit.structure import Invoke, Operand, Output
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.idiom import Idiom, Tolerance
-from oracles.verdicts import FAILED_TO_RUN
+from oracles.verdicts import FAILED_TO_RUN, MISSING_ERROR
 
 _MOST_EXPECTED_ELEMENTS = 24
 _ATTRIBUTES = {"wrong-shape": "shape", "wrong-dtype": "dtype"}
@@ -64,6 +64,9 @@ class SnippetWriter:
         finding, baseline = self._finding, self._framework.baseline_of(self._mode)
         preparation, use = self._preparation()
         yield from preparation
+        if finding.verdict == MISSING_ERROR:
+            yield from self._both_must_raise(use)
+            return
         for name, mode in (
             [("eager", baseline), ("compiled", self._mode)] if self._has_eager else [("actual", self._mode)]
         ):
@@ -73,6 +76,19 @@ class SnippetWriter:
             yield f'print("{name}:", {result})' if finding.verdict in FAILED_TO_RUN else f"{name} = {result}"
         if finding.verdict not in FAILED_TO_RUN:
             yield from self._against_eager() if self._has_eager else self._against_reference()
+
+    def _both_must_raise(self, use: str) -> list[str]:
+        lines = ["try:", f'    print("returned:", {use.format("function")})', "except Exception as error:"]
+        lines += ['    print("raised:", repr(error))', "    return True", "return False"]
+        function, statements = self._printer.compiling(self._mode)
+        return [
+            "",
+            function_text("raises", ["function"], lines),
+            "",
+            "assert raises(model)",
+            *statements.splitlines(),
+            f'assert raises({function}), "only eager raises"',
+        ]
 
     def _preparation(self) -> tuple[list[str], str]:
         """Gives the lines that come first, and a format string that then takes a function to the result."""

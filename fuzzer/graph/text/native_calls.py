@@ -15,6 +15,7 @@ _NAME = re.compile(r"\w+(\.(?!__)\w+){1,4}", re.ASCII)
 _WORD = re.compile(r"[\w ,.>-]{0,100}", re.ASCII)
 _TYPE = re.compile(r"(\w+)(?:\[([\d, ]{0,200})\])?", re.ASCII)
 UNKNOWN_TYPES = "  # -> unknown"  # for a call that never returned
+RAISES = "  # -> raises"  # for a call that the baseline refuses
 _TYPES_COMMENT = re.compile(r"# -> ([^#]*)$")
 
 

@@ -60,7 +60,7 @@ def parse(
         except RecursionError:
             raise GraphError(f"{source}:{reader.line}: {TOO_DEEP}") from None
         except GraphError as error:
-            if reader.builder.fatal_call:
+            if (last := reader.builder.fatal_call) and not last.operation.may_be_refused:
                 return _up_to_fatal_call(reader.builder)
             raise GraphError(f"{source}:{reader.line}: {error}") from None
     if not reader.outputs:

@@ -17,7 +17,7 @@ from fuzzer.graph.stored import Lookup
 from fuzzer.graph.text.bodies import results_over_body
 from fuzzer.graph.text.folding import Folder
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
-from fuzzer.graph.text.native_calls import UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
+from fuzzer.graph.text.native_calls import RAISES, UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
 from fuzzer.graph.text.printer import operator_text
 from fuzzer.graph.types import GraphError
 
@@ -294,13 +294,14 @@ class Reader:
         if eager and self.builder.is_model and (returned or call.dialect.written(call)):
             eager.check_name(call.name)
             eager = None
-        call = replace(call, eager=eager, known_types=returned)
-        if eager is None and self._lines[self.line - 1].endswith(UNKNOWN_TYPES.strip()):
+        line = self._lines[self.line - 1]
+        call = replace(call, eager=eager, known_types=returned, may_be_refused=line.endswith(RAISES.strip()))
+        if eager is None and (call.may_be_refused or line.endswith(UNKNOWN_TYPES.strip())):
             return _meaning_of(self.builder.add_fatal(call, operands, names))
         try:
             return _meaning_of(self.builder.add(call, operands, names))
         except EagerDied:
-            return _meaning_of(self.builder.add_fatal(call, operands, names))
+            return _meaning_of(self.builder.add_fatal(replace(call, may_be_refused=False), operands, names))
 
     def _arguments(self, op_name: str, call: ast.Call) -> tuple[list[Arg], dict[str, Any]]:
         if op_name not in OPS:

@@ -8,7 +8,7 @@ from fuzzer.errors import MachineError
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Value
-from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, NoAnswer
+from fuzzer.graph.native import UNKNOWN_TYPE, EagerDied, EagerRefused, NoAnswer
 from fuzzer.graph.operation import Returned
 from fuzzer.graph.regions import final_gradients
 from fuzzer.graph.rewrite.editing import pruned
@@ -40,7 +40,8 @@ class SessionEager:
         count = len(node.operation.returns or [True])
         results = tuple(Value(f"{node.name}_place_{at}" if at else node.name, UNKNOWN_TYPE) for at in range(count))
         # If the baseline dies, this very graph is the finding.
-        call = replace(node.operation, returns=node.operation.returns and (True,) * count, is_fatal=True)
+        returns = node.operation.returns and (True,) * count
+        call = replace(node.operation, returns=returns, is_fatal=True, may_be_refused=False)
         untyped = replace(node, results=node.results if node.is_write else results, operation=call)
         graph = pruned(Graph((*before, untyped), tuple(node.reads if node.is_write else untyped.names)))
         answer = self._run(graph, node.op, _RESULT_TYPES).answer
@@ -81,6 +82,8 @@ class SessionEager:
             raise NoAnswer(f"{label} could not be asked about {what}: {reason}")
         if outcome.status in ("crash", "hang"):
             raise EagerDied(f"{label} does not return from {what}: {reason}", graph)
+        if outcome.status == "error":
+            raise EagerRefused(f"{label} refuses {what}: {reason}")
         raise GraphError(f"{label} refuses {what}: {reason}")
 
 

@@ -87,6 +87,13 @@ def _text(call: Call) -> str:
     return DIALECT.expression(node, number_text)
 
 
+_OPTIONAL_ERRORS = (
+    # Eager has no kernel for this case, and a compiler may well generate one.
+    r"(?i:not (yet |currently )?(implemented|support)|unsupported|n't support|only support|supports? only|\bNYI\b)",
+    r"(?i:only (implemented|available)|is supported|are supported|(only|must) be floating|NotImplementedError)",
+    # It depends on strides or on shared memory, which a compiler chooses for itself.
+    r"(?i:size and stride|stride\(|contiguous|memory format|channels_?last|memory location|overlap|resiz)",
+)
 NATIVE = NativeSupport(
     DIALECT,
     __package__,
@@ -95,4 +102,5 @@ NATIVE = NativeSupport(
     # Without fullgraph, each of these would be a graph break, and the op would run eagerly.
     refusals=r"^(Unsupported|UserError|GuardOnDataDependentSymNode|DataDependentOutputException|FailOnRecompileLimitHit"
     r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent",
+    optional_errors="|".join(_OPTIONAL_ERRORS),
 )
