@@ -256,6 +256,7 @@ def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
             bool(final_gradients(graph)),
             changes_shapes(graph),
             has_break,
+            graph.restarted,
             has_regions(graph.nodes),
             graph.dialect,
         )

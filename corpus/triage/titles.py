@@ -28,7 +28,13 @@ _MOST_OPS = 4
 _ERROR_CHARACTERS = 110
 _SOURCE_FOLDER = r"(?<![\w/])/(?:[\w.-]+/)+(?:[a-z0-9]{40,}\.)?"  # and the digest that names a generated file
 # What these are written with says less than these words do.
-_PLAIN_WORDS = {"getitem": "indexing", "setitem": "assignment", "argument": "a view as input", "grad": "its gradient"}
+_PLAIN_WORDS = {
+    "returned": "the caller's use of a result",
+    "getitem": "indexing",
+    "setitem": "assignment",
+    "argument": "a view as input",
+    "grad": "its gradient",
+}
 
 
 def title_of(finding: Finding) -> str:

@@ -144,6 +144,8 @@ class Builder:
         return settled(graph)
 
     def check_step(self, step: CallerStep) -> None:
+        if step.kind == "restart" and step.values:
+            raise GraphError("restart takes no arguments; give new inputs to the again() that follows it")
         self._check_total(sum(data.type.size for data in step.values.values()))
         for name, data in step.values.items():
             if name not in self.nodes or self.nodes[name].op != "input":

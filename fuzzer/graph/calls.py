@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from fuzzer.graph.builder import retyped
 from fuzzer.graph.data import Data
-from fuzzer.graph.graph import CallerStep, Graph
+from fuzzer.graph.graph import CallerStep, Graph, Node
 
 
 def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
@@ -15,17 +15,33 @@ def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
         nodes = tuple(replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in graph.nodes)
     else:
         nodes = retyped(graph.nodes, calls[0])
-    return Graph(nodes, graph.outputs, steps_for(calls, graph.states) if graph.inputs else ())
+    restarted = [at for at, call in enumerate(calls) if _follows_restart(graph, call, at)]
+    return Graph(nodes, graph.outputs, steps_for(calls, graph.states, restarted) if graph.inputs else ())
 
 
-def steps_for(calls: Sequence[Mapping[str, Data]], states: Collection[str]) -> tuple[CallerStep, ...]:
+def _follows_restart(graph: Graph, call: Mapping[str, Data], at: int) -> bool:
+    """One of the graph's own calls keeps its restart. Any other call takes that of the one whose place it has."""
+    return next((number for number, own in enumerate(graph.calls) if own is call), at) in graph.restarted
+
+
+def steps_for(
+    calls: Sequence[Mapping[str, Data]], states: Collection[str], restarted: Collection[int] = ()
+) -> tuple[CallerStep, ...]:
     """The steps that give these calls. A state is overwritten where its Data is not that of the call before."""
     steps = []
-    for before, call in pairwise(calls):
+    for number, (before, call) in enumerate(pairwise(calls), start=1):
+        if number in restarted:
+            steps.append(CallerStep("restart", {}))
         if written := {name: call[name] for name in states if call[name] is not before[name]}:
             steps.append(CallerStep("overwrite", written))
         steps.append(CallerStep("again", {name: data for name, data in call.items() if name not in states}))
     return tuple(steps)
+
+
+def run_by_caller(nodes: Sequence[Node]) -> Sequence[Node]:
+    """The nodes from the first `returned` on. The compiled function ends there, and its caller runs the rest."""
+    end = next((at for at, node in enumerate(nodes) if node.op == "returned" and not node.within), len(nodes))
+    return nodes[end:]
 
 
 def first_call(graph: Graph) -> Graph:
@@ -39,6 +55,13 @@ def keeps_shapes(graph: Graph, call: Mapping[str, Data]) -> bool:
 
 def changes_shapes(graph: Graph) -> bool:
     return not all(keeps_shapes(graph, step.values) for step in graph.steps)
+
+
+def may_compile_twice(graph: Graph) -> bool:
+    """Whether its program can need a second compile, which a cache that the first has filled may answer."""
+    has_break = any(node.op == "graph_break" for node in graph.ops)
+    has_number = any(node.type.is_python for node in graph.nodes)
+    return bool(graph.restarted) or has_break or has_number or changes_shapes(graph)
 
 
 def typed_for(graph: Graph, call: Mapping[str, Data]) -> Graph:

@@ -188,9 +188,10 @@ class CallerStep:
 
     `again` calls the same compiled function once more, with some inputs replaced, perhaps by tensors of other sizes.
     `overwrite` writes new values into the tensors of some states.
+    `restart` makes the compiler forget what it holds in memory, as a new process would. Its caches on disk stay.
     """
 
-    kind: Literal["again", "overwrite"]
+    kind: Literal["again", "overwrite", "restart"]
     values: Mapping[str, Data]
 
 
@@ -231,6 +232,16 @@ class Graph:
         return calls
 
     @cached_property
+    def restarted(self) -> tuple[int, ...]:
+        """The numbers of the calls that follow a restart."""
+        calls_so_far, numbers = 1, []
+        for step in self.steps:
+            calls_so_far += step.kind == "again"
+            if step.kind == "restart" and calls_so_far not in numbers:
+                numbers.append(calls_so_far)
+        return tuple(numbers)
+
+    @cached_property
     def states(self) -> tuple[str, ...]:
         return tuple(node.name for node in self.inputs if node.style is Style.STATE)
 
@@ -246,7 +257,7 @@ class Graph:
             CallerStep(step.kind, {name: step.values[name] for name in step.values if name in names})
             for step in self.steps
         )
-        return tuple(step for step in steps if step.values or step.kind == "again")
+        return tuple(step for step in steps if step.values or step.kind != "overwrite")
 
     def changed_steps(self, changed: Callable[[Node, Data], Data]) -> tuple[CallerStep, ...]:
         """Gives its steps, with each value changed."""
@@ -266,7 +277,7 @@ class Graph:
         nodes = ", ".join(node.digest_text for node in self.nodes)
         constants = [node.data for node in self.nodes if node.op == "constant" and node.data]
         carried = list(map(self.carried_into, range(len(self.calls)))) if self.states else ""
-        return _digest(f"([{nodes}], {self.outputs!r}){carried}", constants)
+        return _digest(f"([{nodes}], {self.outputs!r}){carried}{self.restarted or ''}", constants)
 
     @cached_property
     def digest(self) -> str:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Python's syntax for indexing, as keys of Dialect.operators.
 GETITEM, SETITEM = "{}[{}]", "{}[{}] = {}"
+CHOICE = "{} if {} else {}"  # and Python's conditional expression
 # What stands for the type of each result of a call that never returned.
 UNKNOWN_TYPE = TensorType((), "bool")
 _UNTYPED = "is a native call, so only its framework can tell its types"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from fuzzer.graph.calls import steps_for
+from fuzzer.graph.calls import run_by_caller, steps_for
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.regions import with_bodies_after
 
@@ -22,10 +22,15 @@ def pack(graphs: Sequence[Graph]) -> Graph:
         for at in range(max(len(part.calls) for part in parts))
     ]
     nodes: list[Node] = []
+    of_callers: list[Node] = []  # these go last, since the compiled function ends at the first of them
     for part in parts:
-        nodes += with_bodies_after(len(nodes), part.nodes)
+        own = with_bodies_after(len(nodes) + len(of_callers), part.nodes)
+        later = [node for node in run_by_caller(own) if node.op != "input"]
+        nodes += [node for node in own if node not in later]
+        of_callers += later
     states = [name for part in parts for name in part.states]
-    return Graph(tuple(nodes), tuple(name for part in parts for name in part.outputs), steps_for(calls, states))
+    steps = steps_for(calls, states, {number for part in parts for number in part.restarted})
+    return Graph((*nodes, *of_callers), tuple(name for part in parts for name in part.outputs), steps)
 
 
 def is_of_member(statement: str, number: int) -> bool:

@@ -16,7 +16,7 @@ from fuzzer.targets.idiom import Idiom
 from fuzzer.targets.mode import Mode
 
 # Where a framework's table has no line for one of these, it is its operand.
-IDENTITIES = ("argument", "graph_break")
+IDENTITIES = ("argument", "graph_break", "returned")
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Compilation:
     setup: str = ""  # statements that change the process before anything is compiled
     plain_backend: Backend | None = None  # for snippets: the back end without the settings that only a fuzzer needs
     takes_options: bool = False  # whether users may give it options in modes of their own
+    restart: str = ""  # statements that make the compiler forget what it holds in memory, for a caller's `restart()`
     has_lasting_options: bool = False  # whether its options stay with the process
 
     def code(self, graph: Graph) -> Code:
@@ -83,6 +84,7 @@ class Scheduling:
     first_job_seconds: float = 5  # a guess, by which a costly mode is put off until the campaign can afford it
     is_cheap: bool = False  # it costs less than the reference and the baseline, so such modes share their graphs
     is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
+    is_replayed: bool = False  # although it is extra, `replay` runs every graph file in it
     is_for_native_calls: bool = False  # a campaign gives it no portable graph
     # By name, the weights that families of graphs have in this mode, in place of their own. See mutators/generate.
     family_weights: Mapping[str, float] = field(default_factory=dict, hash=False)
@@ -178,3 +180,4 @@ class Switch:
     mode: Mode  # the mode with this turned off
     check: str = ""  # statements that raise if the framework does not know the name, which some would ignore
     part_kinds: tuple[str, ...] = ()  # if it gets the blame: the kinds of the mode's `parts` that can narrow that down
+    matters_for: Callable[[Graph], bool] | None = None  # if it can change only some graphs: whether this is one

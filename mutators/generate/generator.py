@@ -26,6 +26,7 @@ from mutators.generate.values import with_further_calls
 from mutators.mutate import Mutator, weights_for
 from mutators.mutate.arguments import strided_argument, with_gradients
 from mutators.mutate.bodies import with_checkpoint
+from mutators.mutate.callers import written_by_caller
 from mutators.mutate.fusion import with_graph_break
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 
@@ -41,6 +42,7 @@ FAMILIES = (
 # What puts these into a graph for --focus. They cannot be grown like other ops.
 _BOUNDARIES: dict[str | None, Mutator] = {
     "argument": strided_argument,
+    "returned": written_by_caller,
     "graph_break": with_graph_break,
     "checkpoint": with_checkpoint,
 }

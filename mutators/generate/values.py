@@ -80,6 +80,8 @@ def any_values(rng: Random, type_: TensorType) -> Data:
 
 def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
     """The graph, called `count` times in all. With a half type and any further call, it is called four times more."""
+    if graph.restarted:  # its family has chosen its calls
+        return graph
     kinds: list[Values] = [edge_cases, small_integers, one_signed]
     if count > 1 and any(node.type.dtype.is_half for node in graph.nodes):
         # On ordinary values a half type's envelope is wide. These make it narrow, or keep errors from cancelling.

@@ -9,6 +9,7 @@ from mutators.generate.draft import Options
 from mutators.mutate import (
     arguments,
     broadcasting,
+    callers,
     calls,
     fusion,
     leaves,
@@ -55,6 +56,7 @@ MUTATORS: dict[Mutator, Weights] = {
     structure.write_afterwards: Weights(1, 2),
     arguments.strided_argument: Weights(3, 3),
     arguments.shared_arguments: Weights(1.5, 0.5),
+    callers.written_by_caller: Weights(1, 2),
     leaves.mixed_dtypes: Weights(0, 3),
     arguments.stored_transposed: Weights(0, 1.5),
     leaves.filled_operand: Weights(0, 1.5),

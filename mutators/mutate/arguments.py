@@ -29,7 +29,7 @@ def with_gradients(rng: Random, graph: Graph) -> Graph:
     copy_into(builder, graph)
     dy = builder.input(values.ordinary(rng, graph.type_of(y))) if picks.chance(rng, 0.8) else None
     chosen = rng.sample(sources(y), min(len(sources(y)), rng.randint(1, 3)))
-    return builder.finish([*graph.outputs, *(builder.call("grad", y, x, dy) for x in chosen)])
+    return builder.finish([*graph.outputs, *(builder.call("grad", y, x, dy) for x in chosen)], graph.steps)
 
 
 def _strided_view(rng: Random, builder: Builder, type_: TensorType) -> str:

@@ -40,6 +40,9 @@ def fewer_calls(graph: Graph) -> Iterator[Graph]:
     if graph.states and len(graph.calls) > 3:  # a failure may need several calls in a row
         for at in range(len(graph.calls)):
             yield from tried(with_calls, graph, graph.calls[:at] + graph.calls[at + 1 :])
+    for at, step in enumerate(graph.steps):
+        if step.kind == "restart":
+            yield Graph(graph.nodes, graph.outputs, graph.steps[:at] + graph.steps[at + 1 :])
     for state in (graph.by_name[name] for name in graph.states):
         yield from tried(replaced, graph, state, lambda builder, _, node=state: builder.input(node.data, node.name))
 

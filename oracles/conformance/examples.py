@@ -63,6 +63,7 @@ EXAMPLES = {
     "softmax_cross_entropy": "softmax_cross_entropy(x, p)",
     "attention": "attention(x, y, x)",
     "argument": "argument(x[1:])",
+    "returned": "returned(x[1:])",
     "grad": "grad(x * y, x)",
     "checkpoint": "checkpoint(body, x)",
 }

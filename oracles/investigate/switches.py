@@ -16,6 +16,8 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
     for switch in failure.mode.switches:
         if examiner.session.target.device not in switch.mode.devices:
             continue
+        if switch.matters_for and not switch.matters_for(failure.baseline_run.graph):
+            continue
         trial = examiner.run_mode(failure.baseline_run, switch.mode)
         if is_cured(trial, failure):
             found.switches_tried.append(switch.label)

@@ -109,7 +109,8 @@ class SnippetWriter:
 
     def _inputs(self, call: Mapping[str, Data], number: int = 0) -> list[str]:
         """Gives the lines that set a call's inputs. A state keeps its tensor after the first call."""
-        graph, caller, lines = self._program.graph, self._program.caller, []
+        graph, caller = self._program.graph, self._program.caller
+        lines = self._mode.compilation.restart.splitlines() if number in graph.restarted else []
         for name, data, final in zip(caller.inputs, call.values(), caller.observed[len(graph.outputs) :], strict=True):
             values = input_text(data, self._idiom, self._finding.device)
             if number == 0 or name not in graph.states:

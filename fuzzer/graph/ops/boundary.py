@@ -21,6 +21,10 @@ OPS = [
     _identity(
         "graph_break", "Its operand. Where a compiler has [graph breaks](graphs.md#graph-breaks), its graph ends here."
     ),
+    _identity(
+        "returned",
+        "Its operand. The compiled function ends here, and [its caller](graphs.md#writes-by-the-caller) goes on.",
+    ),
     Op(
         "grad",
         "boundary",

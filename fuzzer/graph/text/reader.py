@@ -9,7 +9,7 @@ from fuzzer.errors import suggest
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.dialect import native_dialects, python_dialect
 from fuzzer.graph.graph import Arg, CallerStep, Node
-from fuzzer.graph.native import GETITEM, SETITEM, Eager, EagerDied
+from fuzzer.graph.native import CHOICE, GETITEM, SETITEM, Eager, EagerDied
 from fuzzer.graph.operation import Operation, Slot, Style
 from fuzzer.graph.ops import OPS, find_op, ops_called
 from fuzzer.graph.ops.record import OPERAND_KINDS, REQUIRED, Op
@@ -86,12 +86,12 @@ class Reader:
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
-            case ast.Expr(value=ast.Call(func=ast.Name(id="again" | "overwrite" as kind), args=[]) as call) if (
-                self.outputs
-            ):
+            case ast.Expr(
+                value=ast.Call(func=ast.Name(id="again" | "overwrite" | "restart" as kind), args=[]) as call
+            ) if self.outputs:
                 self._step(CallerStep(kind, {}), call)
             case _ if self.outputs:
-                raise GraphError("only again(name=input(...)) and overwrite(name=input(...)) may follow output(...)")
+                raise GraphError("only again(name=input(...)), overwrite(...) and restart() may follow output(...)")
             case ast.Expr(value=ast.Call(func=ast.Name(id="output"), args=[_, *_] as args, keywords=[])):
                 if self.builder.within:
                     raise GraphError("a body has no outputs; return its values")
@@ -213,6 +213,8 @@ class Reader:
                 return self._operator(comparison, [left, right], name)
             case ast.UnaryOp(op=sign, operand=operand) if type(sign) in OPERATORS:
                 return self._operator(sign, [operand], name)
+            case ast.IfExp(body=chosen, test=condition, orelse=other):
+                return self._choice([self.tensor(part) for part in (chosen, condition, other)], name)
             case ast.Subscript(value=value, slice=index):
                 return self._subscript(self._meaning(value), index, name)
             case ast.Attribute(value=value, attr="mT"):
@@ -255,6 +257,12 @@ class Reader:
             raise GraphError(f"{op} takes no Python number")
         operands: list[str] = []
         call = Operation(python_dialect(), function, tuple(_slot_for(arg, operands) for arg in args))
+        return self._add_native(call, operands, [name] if name else [])
+
+    def _choice(self, operands: list[str], name: str | None) -> Meaning:
+        if not self._is_python(operands[1]):
+            raise GraphError("the condition of `a if k else b` must be a Python number, such as k = scalar(True)")
+        call = Operation(python_dialect(), python_dialect().operators[CHOICE], (Slot(0), Slot(1), Slot(2)))
         return self._add_native(call, operands, [name] if name else [])
 
     def _indexing(self, syntax: str, target: str, index: ast.expr, *value: Arg, name: str | None = None) -> Meaning:

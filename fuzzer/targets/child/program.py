@@ -78,6 +78,7 @@ class _Job:
 
     Short cuts may put off work that is cheaper for many programs at once. They then raise their `Deferred` in each
     program that needs it. That program starts again after their `catch_up()`, with the function that it had built.
+    If they define `before_run`, it is called whenever a program's turn begins.
     """
 
     def __init__(self, request: dict[str, Any], number: int, arrays: Iterator[Any]) -> None:
@@ -86,6 +87,7 @@ class _Job:
         self._calls = [[(dtype, next(arrays)) for dtype in call] for call in request["programs"][number]["calls"]]
         captured = request["programs"][number].get("captured", {})
         self._captured = {key: (dtype, next(arrays)) for key, dtype in captured.items()}
+        self._may_compile_twice = request["programs"][number].get("may_compile_twice", True)
         self._program: dict[str, Any] = {}
         self._notes: set[tuple[str, str]] = set()
         self._probe_errors: list[str] = []
@@ -105,6 +107,8 @@ class _Job:
     def run(self) -> None:
         results = None
         with self._watched():
+            if before_run := _set_up(self._request.get("setup", "")).get("before_run"):
+                before_run(self._may_compile_twice)
             results = self._program["run"](self._calls)
         if results is not None and self.reply is None:
             self.results = [array for call in results for _, array in call]

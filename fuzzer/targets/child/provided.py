@@ -11,9 +11,11 @@ call: Callable[..., list[Any]]
 to_tensor: Callable[[str, Any], Any]
 to_numpy: Callable[[Any], tuple[str, Any]]
 
-# In a program that has state; see emit/script.py.
+# In a program that has state or a restart; see emit/script.py.
 STATES: list[int]
 CARRIED: list[list[int]]
+RESTARTED: list[int]
+restart: Callable[[], None]
 overwritten: Callable[[Any, Any], Any]
 
 # In the shims that interpret Triton; see frameworks/torch/triton.

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from fuzzer.graph.calls import run_by_caller
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
@@ -20,6 +21,7 @@ class Partition:
     updated: dict[str, str]  # the final value of each input whose writes became functional
     outside: list[Node]  # views that are taken before the call
     inside: list[Node]
+    afterwards: list[Node]  # what the caller runs once the call has returned, before any backward pass
     parameters: list[str]
     backward_passes: list[list[Node]]  # the final gradients that each pass gives. Any others are among `inside`.
 
@@ -49,11 +51,14 @@ def partition(graph: Graph, framework: Framework) -> Partition:
             needed.update(node.reads[::2] if node.is_gradient and is_around else node.reads)
     used = [node for node in graph.nodes if node.name in needed and node not in final]
     parameters = [node.name for node in used if node.op == "input" or node.name in passed]
+    computed = [node for node in used if node.name not in parameters]
+    afterwards = list(run_by_caller(computed)) if "returned" in framework.table and not is_cut_off else []
     return Partition(
         graph,
         functional.updated,
         outside=[node for node in graph.ops if not before.isdisjoint(node.names)],
-        inside=[node for node in used if node.name not in parameters],
+        inside=computed[: len(computed) - len(afterwards)],
+        afterwards=afterwards,
         parameters=parameters,
         backward_passes=_backward_passes(graph),
     )

@@ -11,11 +11,13 @@ from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.native import CHOICE
 from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.regions import Region, final_gradients, implied_region, nested
 from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import is_uniform, operator_text
+from fuzzer.targets.emit.choices import with_lazy_choice
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
 from fuzzer.targets.emit.script import Script, imports_for, listed, script_of
@@ -29,6 +31,7 @@ from fuzzer.targets.emit.structure import (
     Operand,
     Output,
     Program,
+    Receive,
     Statement,
     Step,
 )
@@ -101,12 +104,17 @@ class _Writer:
         self.sources = list(dict.fromkeys(node.reads[1] for node in self.gradients))
         self.autodiff = framework.autodiff if self.sources else None
         self.style = self.autodiff.style if self.autodiff else None
-        self.returned = [*self.graph.outputs, *partition.updated.values()]
+        made_later = {name for node in partition.afterwards for name in node.names}
+        read_later = dict.fromkeys(name for node in partition.afterwards for name in node.reads)
+        # The results that the caller goes on to read or write.
+        self.received = [name for name in read_later if name not in made_later and name not in partition.parameters]
+        self.returned = [name for name in (*self.graph.outputs, *partition.updated.values()) if name not in made_later]
+        self.returned += [name for name in self.received if name not in self.returned]
         # What the forward pass must give, where the backward pass is not in its scope.
         needs = [node.reads[0] for node in self.gradients]
         needs += [dy for node in self.gradients for dy in node.reads[2:] if dy not in partition.parameters]
         self.forward = [name for name in self.returned if self.graph.by_name[name] not in self.gradients]
-        self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward]
+        self.forward += [name for name in dict.fromkeys(needs) if name not in self.forward and name not in made_later]
         if self.style == "around":
             self.returned = self.forward
 
@@ -129,6 +137,7 @@ class _Writer:
         elif self.autodiff:
             # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
             others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.gradients}
+            others -= self.graph.ancestors(*(node.reads[0] for node in self.gradients)).intersection(self.received)
             others = {name for name in others if not self.graph.type_of(name).is_python}
             returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
         return Function("model", (*self.framework.context, *parameters), tuple(body), tuple(returned))
@@ -137,11 +146,13 @@ class _Writer:
         is_around, invoke = self.style == "around", Invoke(tuple(self.partition.parameters))
         steps = self._tracking() if is_around else []
         steps += self._statements(self.partition.outside, _outside(self.framework))
+        forward: list[Step] = [invoke, *(Receive(name, Output(self.returned.index(name))) for name in self.received)]
+        forward += self._statements(nested(self.partition.afterwards), self.framework)
         if is_around:
             for nodes in self.partition.backward_passes:
-                steps += [invoke, self._backward(nodes, self._received)]
+                steps += [*forward, self._backward(nodes, self._received)]
         else:
-            steps.append(invoke)
+            steps += forward
         inputs, updated = tuple(node.name for node in self.graph.inputs), self.partition.updated
         outputs = [self._received(name) for name in self.graph.outputs]
         if self.returned == list(self.graph.outputs):
@@ -180,6 +191,8 @@ class _Writer:
                     _check_support(Call(framework, self.graph, self.memory, item))
                     if item.op not in ("input", "grad"):
                         statements += self._lower(item, framework)
+                    if item.op == item.dialect.operators.get(CHOICE):
+                        statements = with_lazy_choice(statements, item, self.graph)
         return statements
 
     def _region(self, region: Region) -> list[Step]:

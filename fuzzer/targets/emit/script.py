@@ -15,6 +15,7 @@ from fuzzer.targets.emit.structure import (
     Operand,
     Output,
     Program,
+    Receive,
     Return,
     Statement,
     Step,
@@ -89,6 +90,8 @@ class Printer:
                 return Statement(self.gradients(ys, step.xs, dys, step.arguments), listed(step.targets), "grad")
             case Invoke():
                 return Statement(f"{self.compiled}({', '.join(step.arguments)})", "outputs")
+            case Receive():
+                return Statement(self.operand(step.output), step.name)
         assert_never(step)
 
     def operand(self, operand: Operand) -> str:
@@ -108,7 +111,8 @@ def script_of(program: Program) -> Script:
     head = f'{imports_for(program.framework, program.device)}\n\nDEVICE = "{program.device}"\n\n\n'
     model = list(printer.lines([program.model]))
     own = ["\n".join(line for line, _ in model), _build_text(program), _call_text(printer)]
-    ending = _run_with_state(program) if program.graph.states else [runtime_file(__package__, "run").body.strip()]
+    has_steps = program.graph.states or program.graph.restarted
+    ending = _run_with_steps(program) if has_steps else [runtime_file(__package__, "run").body.strip()]
     if program.captured:
         ending.append(_WEIGHTS)
     definitions = [*own, *used_helpers(program.framework.helpers, "\n".join([*own, *ending])), *ending]
@@ -125,7 +129,7 @@ def _build_text(program: Program) -> str:
     return function_text("build", [], lines)
 
 
-def _run_with_state(program: Program) -> list[str]:
+def _run_with_steps(program: Program) -> list[str]:
     graph, position = program.graph, program.caller.inputs.index
     carried = [list(map(position, graph.carried_into(call))) for call in range(len(graph.calls))]
     write = program.framework.writing.overwrite.format("state", "values")
@@ -133,7 +137,9 @@ def _run_with_state(program: Program) -> list[str]:
         "# The positions of the inputs that are states, and for each call, of those that the caller does not set.\n"
         f"STATES, CARRIED = {list(map(position, graph.states))}, {carried}",
         function_text("overwritten", ["state", "values"], [write, "return state"]),
-        runtime_file(__package__, "run_with_state").body.strip(),
+        f"# The calls before which the compiler starts afresh.\nRESTARTED = {list(graph.restarted)}",
+        function_text("restart", [], [program.mode.compilation.restart or "pass"]),
+        runtime_file(__package__, "run_with_steps").body.strip(),
     ]
 
 

@@ -75,7 +75,15 @@ class Invoke:
     arguments: tuple[str, ...]
 
 
-Step = Statement | Return | Block | Function | Backward | Invoke
+@dataclass(frozen=True)
+class Receive:
+    """The caller gives a name to one result of the call, since it goes on to read or write that value."""
+
+    name: str
+    output: Output
+
+
+Step = Statement | Return | Block | Function | Backward | Invoke | Receive
 
 
 @dataclass(frozen=True)

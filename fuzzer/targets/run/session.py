@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fuzzer.errors import InputError, MachineError, MisfuseError, NoDevice
+from fuzzer.graph.calls import may_compile_twice
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import Array
 from fuzzer.log import log
@@ -259,6 +260,7 @@ class Session:
             programs.append(
                 {
                     "source": program.source,
+                    "may_compile_twice": may_compile_twice(graph),
                     "calls": [[dtype for dtype, _ in call] for call in calls],
                     "captured": {key: dtype for key, (dtype, _) in captured.items()},
                 }

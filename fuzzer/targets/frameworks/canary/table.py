@@ -92,6 +92,7 @@ TABLE: dict[str, Lowering] = {
     "slice_axis": _SLICE,
     "setitem": Lowering("ndarray.__setitem__", _write),
     "slice_update": Lowering("ndarray.__setitem__", _slice_update),
+    "returned": Lowering("(a result, in the caller)", lambda call: call.x),
     "pad": Lowering("np.pad", _pad),
     "arange": Lowering("np.arange", _arange),
 }

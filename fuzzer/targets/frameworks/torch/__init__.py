@@ -100,9 +100,6 @@ _PLAIN = Framework(
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
             "SYMPY_CACHE_SIZE": "100000",  # the index expressions of one pack overflow the default of 1,000
             "OMP_WAIT_POLICY": "passive",  # idle threads must not spin on cores that other runners need
-            # A cached graph could answer for another mode. Kernels are still cached, by their whole source text.
-            "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-            "TORCHINDUCTOR_AUTOGRAD_CACHE": "0",
         },
     ),
 )

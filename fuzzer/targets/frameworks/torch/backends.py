@@ -5,6 +5,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.targets.mode import Code, Compilation, Options
 
 _MODULE = "class Model(torch.nn.Module):\n    def forward(self, *xs):\n        return model(*xs)"
+_RESET, _OWN_CACHES = "torch.compiler.reset()", "use_own_caches()"
 
 
 def has_break(graph: Graph) -> bool:
@@ -23,11 +24,17 @@ def torch_compile(*, dynamic: bool | None = False, backend: str | None = None, w
     def spell(options: Options, graph: Graph) -> Code:
         # Without the reset Dynamo reaches its recompile limit, and without fullgraph a break: either would run eagerly.
         keywords = {"fullgraph": not has_break(graph), "dynamic": dynamic, "backend": backend}
-        return Code(_call("torch.compile", "model", **keywords, options=options or None), "torch.compiler.reset()")
+        if dynamic is None:  # it is the plain `torch.compile(f)`, which may break the graph wherever it likes
+            del keywords["fullgraph"]
+        function = _call("torch.compile", "model", **keywords, options=options or None)
+        if dynamic is None and not graph.is_portable:
+            function = f"refusing_to_fall_back({function})"
+        return Code(function, f"{_RESET}\n{_OWN_CACHES}")
 
     def spell_plainly(options: Options, graph: Graph) -> Code:
         keywords: dict[str, object] = {}
-        if not graph.is_portable:  # only with fullgraph does Dynamo trace what depends on data, and a native call may
+        # Only with fullgraph does Dynamo trace what depends on data, and a native call may.
+        if dynamic is not None and not graph.is_portable:
             keywords["fullgraph"] = not has_break(graph)
         if dynamic or changes_shapes(graph):  # by default, a size becomes symbolic only once it has changed
             keywords["dynamic"] = dynamic
@@ -35,15 +42,17 @@ def torch_compile(*, dynamic: bool | None = False, backend: str | None = None, w
             return Code(_call("torch.compile", "model", **keywords, mode='"reduce-overhead"'))
         return Code(_call("torch.compile", "model", **keywords, backend=backend, options=options or None))
 
-    return Compilation(spell, wrapper=wrapper, plain_backend=spell_plainly, takes_options=backend is None)
+    return Compilation(
+        spell, wrapper=wrapper, plain_backend=spell_plainly, takes_options=backend is None, restart=_RESET
+    )
 
 
 def _frozen(options: Options, graph: Graph) -> Code:
-    return Code(_call("frozen", fullgraph=not has_break(graph), options=options))
+    return Code(_call("frozen", fullgraph=not has_break(graph), options=options), _OWN_CACHES)
 
 
 def _packaged(options: Options, _graph: Graph) -> Code:
-    return Code(f"recorded_per_shape(lambda arguments: packaged(arguments, {options}))")
+    return Code(f"recorded_per_shape(lambda arguments: packaged(arguments, {options}))", _OWN_CACHES)
 
 
 def _packaged_plainly(options: Options, _graph: Graph) -> Code:
@@ -52,7 +61,7 @@ def _packaged_plainly(options: Options, _graph: Graph) -> Code:
     return Code(f"lambda *xs: aoti_load_package({package})(*xs)", f"{_MODULE}\n{imports}")
 
 
-FROZEN = Compilation(_frozen, takes_options=True)
+FROZEN = Compilation(_frozen, takes_options=True, restart=_RESET)
 PACKAGED = Compilation(_packaged, plain_backend=_packaged_plainly, takes_options=True)
 EXPORTED = Compilation(
     Code("recorded_per_shape(export_model)"),

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from fuzzer.graph.calls import may_compile_twice, run_by_caller
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
 from fuzzer.targets.emit.source import runtime_file, runtime_module
@@ -65,6 +66,7 @@ WARMUP = runtime_module(__package__, "warmup")
 _SHORT_CUTS = "\n".join(
     [
         f"joint_compile = {runtime_module(__package__, 'joint_compile')}",
+        f"before_run = {runtime_module(__package__, 'taking_turns')}.before_run",
         "Deferred, catch_up = joint_compile.Deferred, joint_compile.catch_up",
         *(runtime_module(__package__, name) for name in ("cheap_cpp", "less_python")),
     ]
@@ -87,6 +89,7 @@ def inductor(name: str, about: str, options: Options, scheduling: Scheduling, se
     mode = replace(_INDUCTOR, name=name, about=about, scheduling=scheduling, **fields)
     mode = mode.with_options(options).with_setup(setup)
     switches = [
+        *_without_caches(mode),
         *(_without_options(mode, id_, label, off) for id_, (label, off) in _OPTIONS_OFF.items()),
         *(_without_subsystem(mode, backend, subsystem) for backend, subsystem in _BISECTOR_SUBSYSTEMS),
     ]
@@ -96,6 +99,16 @@ def inductor(name: str, about: str, options: Options, scheduling: Scheduling, se
 def scheduled(weight: float, first_job_seconds: float = 15, **fields: Any) -> Scheduling:
     """Inductor's first job takes longer than other modes'."""
     return Scheduling(weight, first_job_seconds=first_job_seconds, **fields)
+
+
+def _without_caches(mode: Mode) -> list[Switch]:
+    """These come first, since CompilerBisector turns both caches off too. AOTAutograd's cache needs Inductor's."""
+    setup = "from torch._functorch import config\nconfig.enable_autograd_cache = False"
+    switches = [
+        Switch("caches.autograd", "AOTAutograd's cache (enable_autograd_cache)", mode.with_setup(setup)),
+        Switch("caches.fx_graph", "Inductor's cache (fx_graph_cache)", mode.with_options({"fx_graph_cache": False})),
+    ]
+    return [replace(switch, matters_for=may_compile_twice) for switch in switches]
 
 
 def _without_options(mode: Mode, id_: str, label: str, off: Options) -> Switch:
@@ -122,6 +135,8 @@ def _cuda_graphs() -> Mode:
 
 
 def _writes_to_an_input(graph: Graph) -> str | None:
+    if run_by_caller(graph.nodes):
+        return "a CUDA graph reuses the memory of its outputs, so the caller gets only copies of them"
     is_written = Memory(graph.nodes).written.intersection(node.name for node in graph.inputs)
     return "Inductor makes no CUDA graph of a function that writes to an input" if is_written else None
 
@@ -149,6 +164,8 @@ def not_exportable(graph: Graph) -> str | None:
         return "a decomposed program is for inference"
     if has_break(graph) or any(node.type.is_python for node in graph.inputs):
         return "a program is one graph, whose Python numbers are constants"
+    if run_by_caller(graph.nodes):
+        return "an exported program is functional, so its outputs need not share memory as eager's do"
     is_aliased = any(node.op == "argument" for node in graph.ops) and any(node.is_write for node in graph.ops)
     return "export takes its arguments to share no memory" if is_aliased else None
 

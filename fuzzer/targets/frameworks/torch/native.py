@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fuzzer.graph.graph import Node
-from fuzzer.graph.native import GETITEM, SETITEM, NativeDialect
+from fuzzer.graph.native import CHOICE, GETITEM, SETITEM, NativeDialect
 from fuzzer.graph.operation import Operation, Slot
 from fuzzer.graph.text.printer import index_text, literal
 from fuzzer.graph.types import DTYPES
@@ -23,6 +23,7 @@ _WRITES = {
 }
 _SYNTAX = {
     "operator.getitem": GETITEM,
+    "operator.choice": CHOICE,
     **{f"operator.{name}": f"{symbol}{{}}" for name, symbol in {"neg": "-", "pos": "+", "invert": "~"}.items()},
     **{f"operator.{name}": f"{{}} {symbol} {{}}" for name, symbol in (_ARITHMETIC | _BITWISE | _OTHERS).items()},
     **_WRITES,

@@ -46,9 +46,9 @@ MODES = (
         "inductor_automatic",
         "torch.compile with no arguments: a size or a number becomes symbolic once it has changed",
         {},
-        scheduled(1, first_job_seconds=30, is_extra=True),
+        scheduled(1, first_job_seconds=30, is_extra=True, is_replayed=True),
         build=torch_compile(dynamic=None),
-        contract=Contract(is_dynamic=True),
+        contract=Contract(is_dynamic=True, refusals="Dynamo compiled no part of this function"),
     ),
     inductor(
         "channels_last",

@@ -202,6 +202,7 @@ TABLE: dict[str, Lowering] = {
     "top_k": _values_and_indices("torch.topk({0}, {k})"),
     "argtop_k": Lowering("torch.topk", lambda call: f"torch.topk({call.x}, {call.k})[1]"),
     "argument": Lowering("(a view, passed in)"),
+    "returned": Lowering("(a result, in the caller)", lambda call: call.x),
     "graph_break": Lowering("torch._dynamo.graph_break", _graph_break),
     "grad": over_body("torch.autograd.grad", "body_gradients({call}, dy={dy})", "{}.clone()"),
     "checkpoint": over_body(

@@ -1,10 +1,8 @@
 """Compiles a user's code as the mode says, and otherwise as plain torch.compile would for that user."""
 
-import contextlib
 import importlib
 import logging
 import sys
-import uuid
 from typing import Any
 from unittest import mock
 
@@ -92,12 +90,6 @@ def configure() -> None:
     config_of("_dynamo").suppress_errors = False  # it would hide an error of the compiler
     if SOURCE["plan"]["draws"]:  # Inductor has a generator of its own, whose numbers are not eager's
         config_of("_inductor").fallback_random = True
-    with contextlib.suppress(ImportError, AttributeError):  # a release without the tag keeps its caches off
-        # The tag keeps one run's graphs from answering for another's.
-        config_of("compiler").cache_key_tag = uuid.uuid4().hex
-        unset = sys.modules["torch.utils._config_module"]._UNSET_SENTINEL
-        for package, name in (("_inductor", "fx_graph_cache"), ("_functorch", "enable_autograd_cache")):
-            config_of(package)._config[name].env_value_force = unset  # a runner's environment forces it off
 
 
 def graphs_compiled() -> int:

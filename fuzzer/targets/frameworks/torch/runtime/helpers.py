@@ -35,6 +35,36 @@ def body_gradients(body: Callable[..., Any], *xs: torch.Tensor, dy: Any) -> Any:
     return backward([torch.ones_like(y) if dy is None else dy])
 
 
+# Both graph caches stay on, and the tag keeps other programs' graphs out of them. Kernels are shared, by their text.
+def use_own_caches(tag: str = np.random.default_rng().bytes(16).hex()) -> None:
+    import torch._inductor.config
+
+    try:
+        torch.compiler.config.cache_key_tag = tag
+    except AttributeError:  # an old release has no tag
+        torch._inductor.config.fx_graph_cache = False
+
+
+# Without fullgraph, Dynamo runs whatever it gives up on eagerly, and the result would pass for a compiled one.
+def refusing_to_fall_back(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.utils import counters
+
+    new_graphs = []
+
+    def checked(*xs: Any) -> Any:
+        before = counters["stats"]["unique_graphs"]
+        try:
+            with torch._dynamo.config.patch(fail_on_recompile_limit_hit=True):
+                ys = compiled(*xs)
+        finally:
+            new_graphs.append(counters["stats"]["unique_graphs"] - before)
+        if not any(new_graphs):
+            raise RuntimeError("Dynamo compiled no part of this function")
+        return ys
+
+    return checked
+
+
 def recorded_per_shape(record: Callable[..., Any]) -> Callable[..., Any]:
     from copy import deepcopy
 

@@ -17,6 +17,8 @@ stock_binding = AsyncCompile.cpp_pybinding
 CPP_SETTINGS = [name for name in config.get_config_copy() if name.startswith("cpp.")]
 # By the settings that they were generated under, which choose the vector width and the C++ compiler's flags.
 waiting: dict[tuple[object, ...], list["Kernel"]] = {}
+# A program that restarts Dynamo asks for the same kernels in each of its runs, and must not wait for them again.
+known: dict[tuple[object, ...], "Kernel"] = {}
 
 
 class Deferred(RuntimeError):
@@ -39,9 +41,12 @@ def binding(self: Any, argtypes: list[str], source: str) -> Any:
     fits_int64 = all(argtype.endswith(("*", "int64_t")) for argtype in argtypes)
     if not (fits_int64 and len(ENTRY.findall(source)) == 1):
         return stock_binding(self, argtypes, source)
-    kernel = Kernel(argtypes, source)
-    waiting.setdefault(tuple(getattr(config, name) for name in CPP_SETTINGS), []).append(kernel)
-    return kernel
+    settings = tuple(getattr(config, name) for name in CPP_SETTINGS)
+    key = (settings, tuple(argtypes), source)
+    if key not in known:
+        known[key] = Kernel(argtypes, source)
+        waiting.setdefault(settings, []).append(known[key])
+    return known[key]
 
 
 def catch_up() -> None:

@@ -31,7 +31,8 @@ _MODE = inductor(
     {},
     scheduled(1, pack=1, is_extra=True),
     _INSTALL,
-    environment={"TRITON_INTERPRET": "1"},
+    # Inductor's graph cache stores compiled Triton kernels, and the interpreter makes none.
+    environment={"TRITON_INTERPRET": "1", "TORCHINDUCTOR_FX_GRAPH_CACHE": "0"},
     needs=Needs(cpp_compiler=True, packages=(Package("triton", "triton==3.7.1"),)),
     execution=Execution(f"import torch\n{_INSTALL}\n{WARMUP}", timeout=180, interprets="inductor"),
     contract=Contract(refusals="the interpreter cannot run this kernel"),

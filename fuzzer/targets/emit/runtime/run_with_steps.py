@@ -1,15 +1,27 @@
-"""The entry point of a program that has state."""
+"""The entry point of a program whose caller keeps state, or restarts the compiler between calls."""
 
 from typing import Any
 
-from fuzzer.targets.child.provided import CARRIED, STATES, build, call, overwritten, to_numpy, to_tensor
+from fuzzer.targets.child.provided import (
+    CARRIED,
+    RESTARTED,
+    STATES,
+    build,
+    call,
+    overwritten,
+    restart,
+    to_numpy,
+    to_tensor,
+)
 
 
 def run(calls: list[Any]) -> list[Any]:
     """For each call, and for the first once more from the start: the outputs, then the inputs as the call left them."""
     compiled, results = build(), []
     kept: dict[int, Any] = {}
-    for arguments, carried in zip([*calls, calls[0]], [*CARRIED, []]):
+    for number, (arguments, carried) in enumerate(zip([*calls, calls[0]], [*CARRIED, []])):
+        if number in RESTARTED:
+            restart()
         tensors = [to_tensor(*argument) for argument in arguments]
         for at, state in kept.items():
             tensors[at] = state if at in carried else overwritten(state, tensors[at])

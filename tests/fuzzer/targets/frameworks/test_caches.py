@@ -1,0 +1,57 @@
+"""PyTorch's graph caches are on, each program has its own, and a fault in one is caught and blamed."""
+
+from dataclasses import replace
+
+import pytest
+
+from fuzzer.targets.emit.program import emit
+from fuzzer.targets.emit.source import in_place_of_run
+from fuzzer.targets.target import find_mode
+from oracles.investigate.records import Blame
+from oracles.investigate.switches import find_switch
+
+pytestmark = pytest.mark.frameworks
+
+# These only take views, so Inductor needs no C++ kernel for them.
+INPUTS = 'x = input((4,), "float32", values=[1, 2, 3, 4])\nk = scalar(True)\n'
+TWINS = INPUTS + "output(x[:2] if k else x[2:])\nrestart()\nagain(k=scalar(False))\nrestart()\nagain()"
+COUNT_HITS = """
+from torch._dynamo.utils import counters
+
+def counted(own_run, calls):
+    global ANSWER
+    counters.clear()
+    results = own_run(calls)
+    ANSWER = [counters["aot_autograd"][f"autograd_cache_{what}"] for what in ("miss", "hit")]
+    return results
+""" + in_place_of_run("counted(own_run, calls)")
+# PLANTED: all graphs of a program get one key in AOTAutograd's cache.
+ONE_KEY = """from torch._functorch._aot_autograd import autograd_cache
+autograd_cache.autograd_cache_key = lambda *_, **__: ("a" + torch.compiler.config.cache_key_tag, [])"""
+
+
+@pytest.mark.parametrize("screens", [False, True])
+def test_a_restarted_program_hits_its_own_cache_and_no_other(torch, screens):
+    graph, mode = torch.parse(TWINS), find_mode(torch.framework, "inductor")
+    for _ in range(2):
+        assert torch.session.asking(screens=screens).run(graph, mode, addition=COUNT_HITS).answer == [2, 1]
+
+
+def test_a_key_that_misses_a_difference_is_caught_and_blamed_on_the_cache(torch):
+    sound = find_mode(torch.framework, "inductor")
+    switches = tuple(replace(switch, mode=switch.mode.with_setup(ONE_KEY)) for switch in sound.switches)
+    failure = torch.examine(torch.parse(TWINS), replace(sound.with_setup(ONE_KEY), switches=switches))
+    assert (failure.judgement.verdict, failure.judgement.place.call) == ("wrong-value", 1)
+    find_switch(torch, failure, blame := Blame())
+    assert blame.switch_id == "caches.autograd"
+
+
+def test_only_the_side_of_a_choice_that_is_taken_runs(torch):
+    source = emit(torch.parse(TWINS), torch.framework, torch.baseline, "cpu").source
+    assert "(x[:2]) if k else (x[2:])" in source
+
+
+def test_the_plain_mode_passes_nothing_that_ran_eagerly(torch):
+    graph, mode = torch.parse(INPUTS + "output(x if k else x)"), find_mode(torch.framework, "inductor_automatic")
+    assert "torch.compile(model)" in emit(graph, torch.framework, mode, "cpu").source
+    assert torch.examine(graph, mode).judgement.verdict == "unsupported"
