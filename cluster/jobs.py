@@ -137,19 +137,25 @@ class ShrinkJob:
         """Yields the shrunk finding. Yields nothing if it shows no more, or if there was no time to make it smaller."""
         if (failure := self._shown_again(examiner)) is None:
             return
+        warm = examiner.screening(failure.result.outcome.is_screened)
         # Bugs may have been shrunk while this finding waited. One without a pattern is waiting too, and may be itself.
-        suspect = recognise(examiner, failure.result, [bug for bug in known if bug.pattern])
+        suspect = recognise(warm, failure.result, [bug for bug in known if bug.pattern])
         if isinstance(suspect, KnownBug):
             yield Duplicate(self.finding.id, suspect.bucket)
             return
         if suspect is not failure.result:
             failure = confirm(examiner, suspect) or failure
-        if shrunk := shrunk_stage(examiner, failure, self.finding, self.seconds, follow_cause=True):
+        if shrunk := shrunk_stage(examiner, failure, self.finding, self.seconds, is_for_campaign=True):
             yield shrunk
 
     def _shown_again(self, examiner: Examiner) -> ConfirmedFailure | None:
         mode = find_mode(examiner.framework, self.finding.mode)
         examiner = varying_names(examiner, self.finding.verdict == NAME_DEPENDENT)
+        # The finding is confirmed already, and its smallest graph will be too. So a screened run will do for now.
+        if examiner.screening().session.screens(mode) and self.finding.verdict != "hang":
+            result = examiner.screening().examine(self.finding.parsed, mode)
+            if (result.judgement.verdict, result.judgement.signature) == (self.finding.verdict, self.finding.signature):
+                return ConfirmedFailure(result, 1, 1, verdicts=verdicts_of(result))
         for attempt in range(CONFIRM_TRIES):
             examiner.refresh(mode)
             result = examiner.examine(self.finding.parsed, mode)

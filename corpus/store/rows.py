@@ -123,28 +123,28 @@ def stages(
     campaign: str,
     seconds: float = SHRINK_SECONDS,
     *,
-    follow_cause: bool = False,
+    is_for_campaign: bool = False,
     origin: str = DRAWN,
 ) -> Iterator[Finding]:
     """Yields the confirmed row before any shrinking, so that an interruption loses nothing, and then the shrunk row."""
     failure, origin = _on_drawn_values(examiner, failure, origin)
     confirmed = finding_of(failure, examiner.session, campaign, origin=origin)
     yield confirmed
-    if shrunk := shrunk_stage(examiner, failure, confirmed, seconds, follow_cause=follow_cause):
+    if shrunk := shrunk_stage(examiner, failure, confirmed, seconds, is_for_campaign=is_for_campaign):
         yield shrunk
 
 
 def shrunk_stage(
-    examiner: Examiner, failure: ConfirmedFailure, confirmed: Finding, seconds: float, *, follow_cause: bool
+    examiner: Examiner, failure: ConfirmedFailure, confirmed: Finding, seconds: float, *, is_for_campaign: bool
 ) -> Finding | None:
     """Shrinks and blames the failure of a confirmed finding. Gives None if there was no time to make it smaller."""
-    shrunk = investigate(examiner, failure, seconds, follow_cause=follow_cause)
+    shrunk = investigate(examiner, failure, seconds, is_for_campaign=is_for_campaign)
     if shrunk is None:
         return None
     # Drawn values may do for the small graph, even if they did not for the large one.
     drawn, origin = _on_drawn_values(examiner, shrunk, confirmed.origin)
     if drawn is not shrunk:
-        drawn = investigate(examiner, drawn, seconds, follow_cause=follow_cause) or drawn
+        drawn = investigate(examiner, drawn, seconds, is_for_campaign=is_for_campaign) or drawn
     return finding_of(drawn, examiner.session, confirmed.campaign, confirmed, origin)
 
 

@@ -135,6 +135,8 @@ class Mode:
     # Another API of the framework, with its own table. The first mode that uses it is the baseline of the others.
     api: "Framework | None" = None
     base: str = ""  # for a mode of the user's own: the mode that it is made from, and whose allowances it has
+    # The mode that this one differs from only in its settings. A campaign takes that mode's bugs to show here too.
+    variant_of: str = ""
     override: Callable[[Call], str | None] | None = None  # gives another expression for a node, to plant a fault
     switches: tuple["Switch", ...] = ()  # what blame tries to turn off, the narrowest first
     needs: Needs = Needs()
@@ -147,6 +149,10 @@ class Mode:
     @property
     def compilation(self) -> Compilation:
         return Compilation(Code("", self.build.strip())) if isinstance(self.build, str) else self.build
+
+    @property
+    def is_variant(self) -> bool:
+        return self.variant_of not in ("", self.name)
 
     def with_options(self, options: Options, *, are_lasting: bool = False) -> "Mode":
         changed = replace(self.compilation, options={**self.compilation.options, **options})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from fuzzer.graph.graph import Graph
-from mutators.shrink import details, shapes, structure
+from mutators.shrink import details, indices, shapes, structure
 
 Pass = Callable[[Graph], Iterator[Graph]]
 
@@ -13,6 +13,7 @@ PASSES: tuple[Pass, ...] = (
     structure.fewer_outputs,
     structure.fewer_results,
     structure.inlined_bodies,
+    structure.halves,
     structure.fragments,
     structure.earlier_gradients,
     structure.cuts,
@@ -20,6 +21,7 @@ PASSES: tuple[Pass, ...] = (
     details.plainer_ops,
     details.literal_numbers,
     details.fewer_arguments,
+    indices.distinct_indices,
     shapes.smaller_sizes,
     shapes.fewer_axes,
     details.plainer_attributes,

@@ -158,6 +158,7 @@ def _ones_in(part: slice | Array) -> Callable[[Array], Array]:
 
 _PLAIN_VALUES: tuple[Callable[[Array], Array], ...] = (
     _counting,
+    lambda values: np.nan_to_num(values, nan=0, posinf=1000, neginf=-1000),
     _finite_to(np.ones_like),
     _finite_to(lambda values: np.where(values < 0, -1, 1)),
     _finite_to(np.rint),

@@ -7,6 +7,7 @@ from fuzzer.graph.distributions import NORMAL, Distribution
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.text.printer import is_uniform
 from fuzzer.graph.types import DTYPES, Array
+from mutators.shrink.indices import repeated_indices
 
 # The plainest first. Any dtype that is not named here follows, in the order of its table.
 _PLAINEST_DTYPES = tuple(dict.fromkeys(("float32", "int32", "int64", "bool", "float64", "int16", *DTYPES)))
@@ -34,6 +35,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(map(_op_cost, graph.ops)),
         sum(len(node.operands) + len(node.results) for node in graph.ops),
         len(leaves),
+        len(repeated_indices(graph)),
         sum(max(node.type.size, 1) for node in graph.nodes),
         sum(node.type.rank + sum(node.type.shape) + (2 if 0 in node.type.shape else 0) for node in graph.nodes),
         sum(node.op == "constant" for node in leaves),

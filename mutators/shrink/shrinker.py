@@ -1,7 +1,8 @@
 """The shrinker. It knows a predicate and one total order of "simpler", and nothing of frameworks or verdicts."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
 
 from fuzzer.graph.graph import Graph
 from mutators.shrink import PASSES
@@ -10,39 +11,80 @@ from mutators.shrink.order import complexity
 # Gives those of the candidates that still fail. It gets several at once so that they can share a compile.
 Predicate = Callable[[Sequence[Graph]], Sequence[Graph]]
 
+# The cost of a batch is counted in ops. Tracing a program costs as much as this many more.
+_OPS_FOR_A_PROGRAM = 3
+# A batch starts at about the cost of the compile that it shares, since a success makes the rest of it useless.
+# Each batch in which nothing fails is followed by one of twice the cost.
+_FIRST_BATCH_OPS, _MOST_BATCH_OPS = 16, 128
 
-def shrink(graph: Graph, failing: Predicate, batch: int = 1) -> Iterator[Graph]:
-    """Yields ever simpler failing graphs, until no pass finds one. The caller may stop at any time."""
+
+class _Origin(NamedTuple):
+    """Which pass made a candidate, and how many it had made before."""
+
+    pass_number: int = 0
+    position: int = 0
+
+
+_Candidate = tuple[Graph, _Origin]
+
+
+def shrink(
+    graph: Graph, failing: Predicate, *, in_batches: bool = False, guesses: Iterable[Graph] = ()
+) -> Iterator[Graph]:
+    """Yields ever simpler failing graphs, until no pass finds one. The caller may stop at any time.
+
+    `guesses` are tried before any pass. Without `in_batches`, the predicate gets one candidate at a time.
+    """
     tried: set[str] = set()
-    first_pass = 0
+    candidates: Iterator[_Candidate] = chain(((guess, _Origin()) for guess in guesses), _candidates(graph, _Origin()))
     while True:
-        batches = _batches(_candidates(graph, first_pass, tried), batch)
-        while trial := next(batches, None):
-            tried.update(candidate.digest for candidate in trial)
+        wanted = _new_and_simpler(candidates, graph, tried)
+        for trial in _batches(wanted) if in_batches else (dict([one]) for one in wanted):
             if still_failing := failing(list(trial)):
                 break
         else:
             return
         graph = min(still_failing, key=complexity)
-        # The pass that just worked is the likeliest to work again.
-        first_pass = trial[graph]
         tried -= {one.digest for one in still_failing}
         yield graph
+        candidates = _candidates(graph, trial[graph])
 
 
-def _batches(candidates: Iterator[tuple[Graph, int]], size: int) -> Iterator[dict[Graph, int]]:
-    """Up to `size` candidates of one pass. A pass is likely to succeed early, and then the rest would be wasted."""
-    for _, of_one_pass in groupby(candidates, key=lambda candidate: candidate[1]):
-        while batch := dict(islice(of_one_pass, size)):
+def _candidates(graph: Graph, last_success: _Origin) -> Iterator[_Candidate]:
+    """Yields the candidates of every pass, from the place of the last success on.
+
+    The pass that has just worked is the likeliest to work again. Its earlier candidates have just been refused on a
+    graph much like this one, so they come after its later ones.
+    """
+
+    def of_pass(number: int) -> Iterator[_Candidate]:
+        return ((candidate, _Origin(number, at)) for at, candidate in enumerate(PASSES[number](graph)))
+
+    same_pass = of_pass(last_success.pass_number)
+    earlier = list(islice(same_pass, last_success.position))
+    yield from same_pass
+    yield from earlier
+    for step in range(1, len(PASSES)):
+        yield from of_pass((last_success.pass_number + step) % len(PASSES))
+
+
+def _new_and_simpler(candidates: Iterable[_Candidate], graph: Graph, tried: set[str]) -> Iterator[_Candidate]:
+    limit = complexity(graph)
+    for candidate, origin in candidates:
+        if candidate.digest not in tried and complexity(candidate) < limit:
+            tried.add(candidate.digest)
+            yield candidate, origin
+
+
+def _batches(candidates: Iterable[_Candidate]) -> Iterator[dict[Graph, _Origin]]:
+    """Groups candidates into batches that grow. Candidates that differ only in their values are traced once."""
+    batch: dict[Graph, _Origin] = {}
+    most = _FIRST_BATCH_OPS
+    for candidate, origin in candidates:
+        batch[candidate] = origin
+        programs = {graph.structure_digest: len(graph.ops) + _OPS_FOR_A_PROGRAM for graph in batch}
+        if sum(programs.values()) + len(batch) >= most:
             yield batch
-
-
-def _candidates(graph: Graph, first_pass: int, tried: set[str]) -> Iterator[tuple[Graph, int]]:
-    """Every pass's new and simpler graphs, each with the number of its pass."""
-    limit, seen = complexity(graph), set()
-    for step in range(len(PASSES)):
-        number = (first_pass + step) % len(PASSES)
-        for candidate in PASSES[number](graph):
-            if candidate.digest not in tried and candidate.digest not in seen and complexity(candidate) < limit:
-                seen.add(candidate.digest)
-                yield candidate, number
+            batch, most = {}, min(2 * most, _MOST_BATCH_OPS)
+    if batch:
+        yield batch

@@ -1,6 +1,6 @@
 """Shrink passes that remove calls, outputs and ops."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +14,11 @@ from fuzzer.graph.rewrite.editing import inlined, pruned, replaced
 from fuzzer.graph.rewrite.functionalize import without_writes
 from fuzzer.graph.rewrite.subgraphs import cut
 from fuzzer.graph.types import GraphError
+
+# A graph with more ops than this is cut in halves and quarters first, and not only op by op.
+_FEW_OPS = 6
+# With more ops than this, trying each op alone takes too many compiles. If one failed alone, a half would have too.
+_MANY_OPS = 12
 
 
 def tried(edit: Callable[..., Graph], *args: Any) -> list[Graph]:
@@ -76,8 +81,32 @@ def prefixes(graph: Graph) -> Iterator[Graph]:
             yield with_outputs(head, node.targets if node.is_write else node.names)
 
 
+def halves(graph: Graph) -> Iterator[Graph]:
+    """Keeps half of the ops, or three quarters. The later ops come first, since they make the wrong output."""
+    count = len(graph.ops)
+    if count <= _FEW_OPS:
+        return
+    for start, stop in ((2, 4), (0, 2), (1, 3), (1, 4), (0, 3)):
+        yield from tried(_with_only, graph, graph.ops[count * start // 4 : count * stop // 4])
+
+
+def _with_only(graph: Graph, kept: Sequence[Node]) -> Graph:
+    """Outputs what the later ops needed from these. The earlier ones become inputs with their recorded values."""
+    others = [node for node in graph.ops if node not in kept]
+    needed = {*graph.outputs, *(name for node in others for name in node.reads)}
+    made = [name for node in kept for name in (node.targets if node.is_write else node.names)]
+    if not (outputs := [name for name in dict.fromkeys(made) if name in needed]):
+        raise GraphError("nothing reads these ops")
+    nodes = graph.nodes[: graph.nodes.index(kept[-1]) + 1]
+    head = with_outputs(Graph(nodes, (), graph.steps_on({node.name for node in nodes})), outputs)
+    return cut(head, {name for node in others for name in node.names if name not in outputs})
+
+
 def fragments(graph: Graph) -> Iterator[Graph]:
     """Each op alone, then with the ops that feed it, then with all that it depends on. Most bugs are that small."""
+    if len(graph.ops) > _MANY_OPS:
+        yield from reversed(list(prefixes(graph)))
+        return
     yield from last_ops(graph, 1)
     yield from last_ops(graph, 2)
     yield from prefixes(graph)

@@ -29,17 +29,18 @@ _MOST_NODES = 24
 
 
 def blame(examiner: Examiner, result: JudgedRun) -> Blame:
-    found = Blame()
+    """Pass a screening examiner if the failure survives short cuts. Most trials then need no C++ compile."""
+    found, stock = Blame(), examiner.screening(False)
     if result.judgement.verdict == MISSING_ERROR and not base_of(examiner):
         return found  # no pass is at fault for a check that was never written, and there is no wrong value to trace
     with suppress(OutOfTime):
-        if (base := base_of(examiner)) and on_base(examiner, result) is OnBase.PASSES:
+        if (base := base_of(examiner)) and on_base(stock, result) is OnBase.PASSES:
             found.passes_on = base.session.target.label
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
             find_switch(examiner, result, found)
-            find_parts(examiner, result, found)
+            find_parts(stock, result, found)
             found.nearest_passing = nearest_passing(examiner, result)
-            found.kernel = generated_code(examiner.session, result.baseline_run.graph, result.mode)
+            found.kernel = generated_code(stock.session, result.baseline_run.graph, result.mode)
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent", MISSING_ERROR):
             _find_node(examiner, result, found)
         found.under_other_names = _under_other_names(examiner, result)

@@ -10,17 +10,19 @@ from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.target import find_mode
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.against import is_inherited
+from oracles.investigate.first_cuts import wrong_output_alone
 from oracles.investigate.records import Blame
 from oracles.names import suited_to
 
 CONFIRM_TRIES = 3
 # Reruns of a minimal graph in fresh runners: the few if it shows in each, and else the many.
 _FEW_RERUNS, _MANY_RERUNS = 3, 10
+_LONG_OPS = 12
 
 
 @dataclass
 class ConfirmedFailure:
-    """A failure that showed again in a fresh runner."""
+    """A failure that showed again in a fresh runner. Until it is shrunk, `result` may be a later, screened run."""
 
     result: JudgedRun
     hits: int
@@ -56,13 +58,25 @@ def rerun(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | JudgedRu
     If it shows only in company, the failing graph is its whole pack.
     """
     graph, members = suspect.baseline_run.graph, suspect.pack_members
-    alone = _shown_again(examiner, graph, suspect, 1 if members else CONFIRM_TRIES)
+    alone = _shown_in_part(examiner, suspect) or _shown_again(examiner, graph, suspect, 1 if members else CONFIRM_TRIES)
     if isinstance(alone, ConfirmedFailure):
         return _on_gpu(examiner, alone) if suspect.mode.execution.interprets else alone
     if not members:
         return alone
     together = _shown_again(examiner, pack([member.graph for member in members]), suspect, 1)
     return together if isinstance(together, ConfirmedFailure) or not together.judgement.is_right else alone
+
+
+def _shown_in_part(examiner: Examiner, suspect: JudgedRun) -> ConfirmedFailure | None:
+    """A stock compile of a long graph takes seconds, so the part that makes the wrong output is tried first."""
+    whole = suspect.baseline_run.graph
+    if not suspect.outcome.is_screened or len(whole.ops) < _LONG_OPS:
+        return None
+    part = wrong_output_alone(suspect)
+    if len(part.ops) > len(whole.ops) // 2:
+        return None
+    shown = _shown_again(examiner, part, suspect, 1)
+    return shown if isinstance(shown, ConfirmedFailure) and is_same_failure(shown.result, suspect) else None
 
 
 def _on_gpu(examiner: Examiner, interpreted: ConfirmedFailure) -> ConfirmedFailure | JudgedRun:

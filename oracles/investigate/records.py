@@ -40,4 +40,4 @@ class KnownBug:
     pattern: Pattern  # empty if it was never shrunk
 
     def shows_in(self, mode: Mode) -> bool:
-        return (mode.screening.screens_for or mode.name) in self.modes
+        return (mode.screening.screens_for or mode.name) in self.modes or mode.variant_of in self.modes

@@ -11,8 +11,8 @@ from fuzzer.targets.run.runner import OutOfTime
 from mutators.shrink.details import scaled, stand_ins, without_infinities
 from mutators.shrink.structure import last_ops, prefixes
 from oracles.examiner import Examiner, JudgedRun
-from oracles.investigate.confirm import ConfirmedFailure, confirm, is_same_failure
-from oracles.investigate.minimize import still_failing
+from oracles.investigate.confirm import ConfirmedFailure, confirm
+from oracles.investigate.trials import failing_runs
 
 _SPREADING = ("wrong-shape", "wrong-dtype", "clobbered-input")
 
@@ -55,12 +55,9 @@ def amplify_error(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFai
         return failure
     if failure.result.judgement.verdict != "wrong-value" or not 0 < (error := _relative_error(failure.result)) < 0.01:
         return failure
-    baseline_runs = [
-        examiner.run_baseline(scaled(failure.graph, 10.0**power), failure.result.mode) for power in (-2, -4, -6, 2, 4)
-    ]
-    results = [
-        one for one in examiner.run_pack(baseline_runs, failure.result.mode) if is_same_failure(one, failure.result)
-    ]
+    results = failing_runs(
+        examiner, [scaled(failure.graph, 10.0**power) for power in (-2, -4, -6, 2, 4)], failure.result
+    )
     plainest = max(results, key=_relative_error, default=failure.result)
     if _relative_error(plainest) > 10 * error and (plainer := confirm(examiner, plainest)):
         return replace(plainer, is_minimal=failure.is_minimal)
@@ -77,10 +74,15 @@ def _relative_error(result: JudgedRun) -> float:
     return max(lo - actual, actual - hi) / max(abs(lo), abs(hi), sys.float_info.min) if permitted.is_float else 1
 
 
-def run_other_modes(examiner: Examiner, failure: ConfirmedFailure) -> None:
-    """Fills in what the other modes make of the graph, as far as time allows."""
+def run_other_modes(examiner: Examiner, failure: ConfirmedFailure, *, in_variants: bool) -> None:
+    """Fills in what the other modes make of the graph, as far as time allows.
+
+    A variant of a mode costs a compile and often a new process, and seldom gives another verdict than that mode.
+    """
     modes = [
-        mode for mode in examiner.session.target.modes if not mode.scheduling.is_extra or mode.name in failure.verdicts
+        mode
+        for mode in examiner.session.target.modes
+        if mode.name in failure.verdicts or not (mode.scheduling.is_extra or (mode.is_variant and not in_variants))
     ]
     with suppress(OutOfTime):
         for mode in modes:
@@ -95,5 +97,6 @@ def incidental_ops(examiner: Examiner, failure: ConfirmedFailure) -> list[str]:
     if len(failure.graph.ops) > MAX_PATTERN_OPS or failure.result.judgement.signature or not failure.is_minimal:
         return []
     variants = {node.name: stand_ins(failure.graph, node) for node in failure.graph.ops}
-    failing = still_failing(examiner, [graph for graphs in variants.values() for graph in graphs], failure.result)
+    results = failing_runs(examiner, [graph for graphs in variants.values() for graph in graphs], failure.result)
+    failing = [result.baseline_run.graph for result in results]
     return [name for name, graphs in variants.items() if 2 * sum(graph in failing for graph in graphs) > len(graphs)]

@@ -18,7 +18,9 @@ def find_switch(examiner: Examiner, failure: JudgedRun, found: Blame) -> None:
             continue
         if switch.matters_for and not switch.matters_for(failure.baseline_run.graph):
             continue
-        trial = examiner.run_mode(failure.baseline_run, switch.mode)
+        # A switch that changes its process gets a fresh one. The warm runner that screens must not be that one.
+        is_lasting = switch.mode.compilation.process_state != failure.mode.compilation.process_state
+        trial = (examiner.screening(False) if is_lasting else examiner).run_mode(failure.baseline_run, switch.mode)
         if is_cured(trial, failure):
             found.switches_tried.append(switch.label)
             found.switch, found.switch_id = switch.label, switch.id
@@ -58,5 +60,5 @@ def unknown_switch_problem(examiner: Examiner, switch: Switch) -> str | None:
 
 
 def _control_problem(examiner: Examiner, mode: Mode) -> str | None:
-    outcome = examiner.session.run(control_for(mode), mode)
+    outcome = examiner.session.plain().run(control_for(mode), mode)
     return None if outcome.status == "ran" else " ".join(outcome.message.split())[:200] or outcome.status

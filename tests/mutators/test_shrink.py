@@ -12,13 +12,14 @@ from fuzzer.graph.text.printer import to_text
 from mutators.generate.strategies import graphs
 from mutators.shrink import PASSES
 from mutators.shrink.details import fewer_arguments, literal_numbers
+from mutators.shrink.indices import distinct_indices
 from mutators.shrink.order import complexity
 from mutators.shrink.shapes import smaller_sizes
 from mutators.shrink.shrinker import shrink
 from tests.support.helpers import with_x
 
 NATIVE_PASSES = (fewer_arguments, literal_numbers)
-PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in NATIVE_PASSES]
+PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in (*NATIVE_PASSES, distinct_indices)]
 # Every portable pass has something to simplify here.
 INTRICATE = parse("""
 x = input((3, 5), "float16", seed=1)
@@ -100,3 +101,36 @@ def test_a_tensor_that_must_stay_large_keeps_a_seed():
 
     text = smallest(parse('x = input((4096,), "float32", seed=7)\noutput(sum(x))'), fails)
     assert text.startswith('x0 = input((1024,), "float32", seed=0, kind="integers", low=0, high=3)\n')
+
+
+def test_the_indices_of_a_write_end_up_distinct():
+    def fails(graph):
+        return any(node.family == "scatter" and node.tensors[1].type.size == 3 for node in graph.ops)
+
+    graph = parse("""
+x = input((5,), "float32", seed=1)
+at = input((3,), "int64", values=[1, 4, 1])
+output(scatter_add(x, at, input((3,), "float32", seed=2), axis=0))
+""")
+    shrunk = parse(smallest(graph, fails))
+    assert len(set(shrunk.by_name[shrunk.ops[-1].reads[1]].data.array)) == 3
+
+
+def test_a_long_graph_takes_fewer_trials_than_it_has_ops_to_reach_the_two_that_fail():
+    chain = [f"v{at + 1} = {'tanh' if at in (13, 14) else 'sin'}(v{at})" for at in range(40)]
+    graph, trials = parse("\n".join(['v0 = input((4,), "float32", seed=1)', *chain, "output(v40)"])), []
+
+    def failing(candidates):
+        trials.extend(candidates)
+        return [one for one in candidates if sum(node.op == "tanh" for node in one.ops) == 2]
+
+    assert any(len(step.ops) == 2 for step in shrink(graph, failing))
+    assert len(trials) < 40
+
+
+def test_batches_grow_while_nothing_fails_and_hold_every_candidate():
+    batches, singles = [], []
+    assert not list(shrink(INTRICATE, batches.append, in_batches=True))
+    assert not list(shrink(INTRICATE, singles.extend))
+    assert [graph.digest for batch in batches for graph in batch] == [graph.digest for graph in singles]
+    assert len(batches[0]) < len(batches[3])

@@ -103,7 +103,7 @@ def _grappler(name: str, about: str, weight: float, setup: str = "", **fields: A
         check = f"{runtime_module(__package__, 'check_optimizer')}.require_optimizer({optimizer!r})"
         return Switch(f"grappler.{optimizer}", f"Grappler's {optimizer}", without, check)
 
-    return mode.with_switches(map(switch, _GRAPPLER_OPTIMIZERS))
+    return replace(mode, variant_of="graph").with_switches(map(switch, _GRAPPLER_OPTIMIZERS))
 
 
 MODES = (

@@ -77,6 +77,7 @@ _INDUCTOR = Mode(
     "",
     torch_compile(),
     listing=listing_in(__package__),
+    variant_of="inductor",
     needs=Needs(cpp_compiler=True),
     execution=Execution(WARMUP, timeout=180),
     screening=Screening(_SHORT_CUTS, defers=True),
