@@ -6,6 +6,8 @@ Each graph is a campaign's own, with all its calls. One op of it gets a fault, a
 framework. A relative error counts if it moves some output element by at least half the planted share of that
 tensor's largest magnitude. A wrong index or a dropped term counts if it changes some output at all.
 
+A campaign catches a fault if the lazy reference does not pass it, and the whole reference then gives a finding.
+
 `allclose` is given the first call alone, whose values are the ordinary random ones that such a check usually gets,
 and also all the campaign's calls.
 """
@@ -30,6 +32,7 @@ from fuzzer.targets.run.outcome import Outcome
 from mutators.generate.draft import Options
 from mutators.generate.generator import graph_at
 from oracles.judge import judge
+from oracles.lazy import passes_lazily
 from oracles.portable import PortableReference
 
 Fault = Callable[[Builder, Node, list[Arg]], str]
@@ -108,7 +111,10 @@ def measure(dtype: str, count: int) -> dict[str, Counter[str]]:
                 faulty = outputs_of(with_fault(graph, Random(index).choice(list(filter(fits, ops))), fault))
                 if any(moves(a, b, share) for a, b in pairs(clean, faulty)):
                     tallies[name]["counted"] += 1
-                    tallies[name]["envelope"] += judge(reference, Outcome("ran", faulty)).is_finding
+                    outcome = Outcome("ran", faulty)
+                    is_finding = judge(reference, outcome).is_finding
+                    tallies[name]["envelope"] += is_finding
+                    tallies[name]["campaign"] += is_finding and not passes_lazily(reference, outcome)
                     tallies[name]["first call"] += not is_close(clean[:1], faulty[:1])
                     tallies[name]["all calls"] += not is_close(clean, faulty)
     return tallies
@@ -116,14 +122,12 @@ def measure(dtype: str, count: int) -> dict[str, Counter[str]]:
 
 def main() -> None:
     np.seterr(all="ignore")
-    print(
-        "| dtype | Fault | Counted | Envelope | allclose, first call | allclose, all calls |\n|---|---|---|---|---|---|"
-    )
+    print("| dtype | Fault | Counted | Whole reference | In a campaign | allclose, first call | allclose, all calls |")
+    print("|---|---|---|---|---|---|---|")
+    ways = ("envelope", "campaign", "first call", "all calls")
     for dtype in reversed(FLOATS):
         for name, tally in measure(dtype, int(sys.argv[1]) if sys.argv[1:] else 1000).items():
-            shares = (
-                f"{100 * tally[way] / max(tally['counted'], 1):.1f}%" for way in ("envelope", "first call", "all calls")
-            )
+            shares = (f"{100 * tally[way] / max(tally['counted'], 1):.1f}%" for way in ways)
             print(f"| {dtype} | {name} | {tally['counted']} | {' | '.join(shares)} |", flush=True)
 
 

@@ -25,6 +25,15 @@ class DriftRule:
         return self
 
 
+def may_drift(actual: Array, baseline: Array, rule: DriftRule) -> bool:
+    """Whether any gap is large enough for one of the rules. If none is, `drifting` need not be given an envelope."""
+    ours, theirs = actual.astype(np.float64), baseline.astype(np.float64)
+    gap = np.abs(ours - theirs)
+    if rule.rtol is not None and (gap > rule.rtol * np.abs(theirs)).any():
+        return True
+    return bool((gap > SHARE_OF_ELEMENT * np.abs(ours)).any())
+
+
 def drifting(actual: Array, baseline: Array, written: Interval, rule: DriftRule) -> Array:
     """For each element, how far it drifts from the baseline, or 0. `actual` is inside the rewrite envelope."""
     ours, theirs = actual.astype(np.float64), baseline.astype(np.float64)

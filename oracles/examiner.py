@@ -19,12 +19,13 @@ from fuzzer.targets.run.session import Session
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
 from oracles.judge import judge, permitted_at, resolution
+from oracles.lazy import passes_lazily
 from oracles.native.reference import NativeReference
 from oracles.native.refusals import judge_refused, owes_error
 from oracles.packs import PackedOutcome, run_packed
 from oracles.portable import PortableReference
 from oracles.reference import GraphReference
-from oracles.verdicts import ABORTED, Judgement
+from oracles.verdicts import ABORTED, OK, Judgement
 
 
 @dataclass
@@ -92,6 +93,7 @@ class Examiner:
     # References and graphs go on asking the baseline after the step that made them, so `asking` does not affect these.
     reference_session: Session | None = None
     eager: SessionEager | None = None
+    is_lazy: bool = False  # see `lazily`
 
     def __post_init__(self) -> None:
         if self.reference_session is None:
@@ -116,6 +118,13 @@ class Examiner:
 
     def screening(self, screens: bool = True) -> Self:
         return self.asking(screens=screens)
+
+    def lazily(self, is_lazy: bool = True) -> Self:
+        """Gives an examiner that passes a result which agrees with a plain evaluation, without its envelope.
+
+        Its findings are the same. Its `ok` has no detail, and may come where the resolution alone would be too coarse.
+        """
+        return replace(self, is_lazy=is_lazy)
 
     def refresh(self, mode: Mode) -> None:
         """Makes the next stock run in this mode use a process that has run no other program."""
@@ -142,9 +151,10 @@ class Examiner:
     def _judge(self, reference: GraphReference, outcome: Outcome, mode: Mode, baseline: Outcome | None) -> Judgement:
         is_baseline = mode is self.framework.baseline_of(mode)
         is_promised = mode.contract.is_deterministic and not is_baseline
-        judgement = judge(
-            reference, outcome, baseline, self.drift.for_graph(reference.graph), deterministic=is_promised
-        )
+        drift = self.drift.for_graph(reference.graph)
+        if self.is_lazy and passes_lazily(reference, outcome, baseline, drift):
+            return OK
+        judgement = judge(reference, outcome, baseline, drift, deterministic=is_promised)
         if is_baseline and reference.is_native and judgement.verdict == "error":
             # Only the framework says which native calls are valid, so its baseline's error is an answer and no fault.
             return Judgement("undefined", f"{reference.name} refuses this call: {judgement.detail}")

@@ -10,7 +10,7 @@ import numpy as np
 from fuzzer.graph.text.printer import shortest_values
 from fuzzer.graph.types import Array, cast
 from fuzzer.targets.run.outcome import Outcome
-from oracles.drift import DriftRule, drifting
+from oracles.drift import DriftRule, drifting, may_drift
 from oracles.envelope.interval import NONFINITE, UNDEFINED, Interval, hull
 from oracles.reference import Reference, Sharpness, label_of
 from oracles.resolution import BLIND, why_blind
@@ -51,7 +51,7 @@ def judge(
             return judgement
         if judgement.verdict == "undefined":
             return _with_comparison(judgement, calls, baseline.calls)
-        drifted = next(_drifts(reference, calls, baseline.calls, drift or DriftRule()), None)
+        drifted = next(drifts(reference, calls, baseline.calls, drift or DriftRule()), None)
         return replace(drifted, unchecked=judgement.unchecked) if drifted else judgement
 
 
@@ -103,7 +103,7 @@ def resolution(reference: Reference, outcome: Outcome | None = None) -> float | 
     Without an outcome, it is the figure for any result that the graph may give.
     """
     calls = outcome and outcome.calls[: reference.call_count]
-    if reference.failure or (calls is not None and (not calls or any(_type_faults(reference, calls)))):
+    if reference.failure or (calls is not None and (not calls or any(type_faults(reference, calls)))):
         return None
     count = reference.call_count if calls is None else len(calls)
     with np.errstate(all="ignore"):
@@ -114,9 +114,9 @@ def resolution(reference: Reference, outcome: Outcome | None = None) -> float | 
 
 def _faults(reference: Reference, calls: Calls, deterministic: bool) -> list[Judgement]:
     count = reference.call_count
-    is_repeatable = all(_are_equal(repeat, calls[0]) for repeat in calls[count:])
+    is_repeatable = all(are_equal(repeat, calls[0]) for repeat in calls[count:])
     calls = calls[:count] if is_repeatable else calls
-    for check in (_type_faults, _outside_bounds, _outside_bands):
+    for check in (type_faults, _outside_bounds, _outside_bands):
         if faults := list(check(reference, calls)):
             return faults
     return [] if is_repeatable else list(_unequal_runs(reference, calls, deterministic))
@@ -135,7 +135,7 @@ def label(reference: Reference, place: Place) -> str:
     return label_of(observed.name, place, reference.call_count) + observed.when
 
 
-def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+def type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
     for call, arrays in enumerate(calls):
         if len(arrays) != (count := len(reference.observed(call))) and not reference.why_undefined(call):
             yield Judgement("wrong-shape", f"call {call + 1} gives {len(arrays)} values, and should give {count}")
@@ -145,7 +145,7 @@ def _type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
         if actual.shape != wanted.shape:
             detail = f"{label(reference, place)} has shape {actual.shape}, and should have {wanted.shape}"
             yield Judgement("wrong-shape", detail, place=place)
-        elif actual.dtype.name != wanted.dtype:
+        elif actual.dtype != wanted.dtype.numpy and actual.dtype.name != wanted.dtype:
             detail = f"{label(reference, place)} is {actual.dtype.name}, and should be {wanted.dtype}"
             yield Judgement("wrong-dtype", detail, place=place)
 
@@ -230,9 +230,16 @@ def differs(a: Array, b: Array) -> Array:
     return np.asarray((a != b) & ((a == a) | (b == b)))
 
 
-def _are_equal(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
+def is_same(a: Array, b: Array) -> bool:
+    """Whether two arrays have one shape and do not differ. Equal bytes are the usual case, and the quickest to tell."""
+    if a.shape != b.shape:
+        return False
+    return (a.dtype == b.dtype and a.tobytes() == b.tobytes()) or not differs(a, b).any()
+
+
+def are_equal(ours: Sequence[Array], theirs: Sequence[Array]) -> bool:
     pairs = zip(ours, theirs, strict=False)
-    return len(ours) == len(theirs) and all(a.shape == b.shape and not differs(a, b).any() for a, b in pairs)
+    return len(ours) == len(theirs) and all(is_same(a, b) for a, b in pairs)
 
 
 def _clobbered(reference: Reference, place: Place, before: Array, actual: Array) -> Iterator[Judgement]:
@@ -318,17 +325,17 @@ def interval_text(permitted: Interval, index: tuple[int, ...]) -> str:
 
 
 def _with_comparison(undefined: Judgement, calls: Calls, baseline: Calls) -> Judgement:
-    is_same = all(_are_equal(ours, theirs) for ours, theirs in zip(calls, baseline, strict=False))
-    comparison = "agrees with" if is_same else "differs from"
+    agrees = all(are_equal(ours, theirs) for ours, theirs in zip(calls, baseline, strict=False))
+    comparison = "agrees with" if agrees else "differs from"
     return replace(undefined, detail=f"{undefined.detail}; this mode {comparison} the baseline")
 
 
-def _drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule) -> Iterator[Judgement]:
+def drifts(reference: Reference, calls: Calls, baseline: Calls, rule: DriftRule) -> Iterator[Judgement]:
     if rule.is_off:
         return
     for place, actual in _judged(reference, calls):
         theirs = baseline[place.call][place.position]
-        if theirs.shape != actual.shape or not differs(actual, theirs).any():
+        if theirs.shape != actual.shape or is_same(actual, theirs) or not may_drift(actual, theirs, rule):
             continue
         if (written := reference.as_written(place)) is None:
             continue

@@ -17,6 +17,7 @@ from fuzzer.targets.framework import Mode
 from oracles.envelope import envelope
 from oracles.envelope.interval import CAST_OUT_OF_RANGE, SIGNED_OVERFLOW, UNDEFINED, Context, Interval, hull, interval
 from oracles.envelope.masks import finite_twin, masks_only
+from oracles.plain import Evaluation, evaluate_plainly
 from oracles.reference import Observed, Sharpness, excused, observed_in
 from oracles.resolution import BLIND, relative_errors, resolution_of, wide_elements, wide_share
 from oracles.statistical import Ensemble, simulate
@@ -69,24 +70,30 @@ class PortableReference:
         self._permitted: dict[tuple[int, bool], Permitted] = {}
         self._likely: dict[tuple[int, int], list[Likely | None]] = {}
         self._kept_ensembles: dict[tuple[int, int], list[Ensemble | None]] = {}  # the latest, for the call after it
+        self._evaluations: dict[int, Evaluation | None] = {}  # by call
+        self._simulates: dict[int, bool] = {}  # by call
+        self._in_call: dict[tuple[Place, bool], Sharpness] = {}  # by place, and by whether bands count
         self._under_others: dict[tuple[Allowance, ...], PortableReference] = {}
 
     def serves(self, baseline: Mode) -> bool:
         return not baseline.contract.is_own_reference
 
     def why_not_worth_running(self, call: int) -> str:
-        return self._reasons(call) if self.rewritten(call).context.may_raise else ""
+        if (evaluation := self.evaluation(call)) and not evaluation.may_raise:
+            return ""
+        return self._why_it_may_raise(call)
 
     def under(self, allowances: Sequence[Allowance]) -> "PortableReference":
         """For a mode with these allowances. That is this very reference, unless a difference touches the graph."""
         different = set(allowances) ^ set(self._allowances)
-        if not different:
+        if not different or not self._has_floats:
             return self
         consulted = self.rewritten(0).context.consulted
         if not any((allowance.function, dtype) in consulted for allowance in different for dtype in allowance.dtypes):
             return self
         if (key := tuple(allowances)) not in self._under_others:
             self._under_others[key] = PortableReference(self.graph, allowances)
+            self._under_others[key]._evaluations = self._evaluations
         return self._under_others[key]
 
     def observed(self, call: int) -> Sequence[Observed]:
@@ -109,7 +116,7 @@ class PortableReference:
 
     def unchanged(self, place: Place) -> Array | None:
         call = place.call % self.call_count
-        if self.rewritten(call).intervals[place.position] is not None:
+        if self._observed_names(call)[place.position]:
             return None
         return self.graph.calls[call][self.graph.observed[place.position]].array
 
@@ -146,9 +153,9 @@ class PortableReference:
         can stand in for another.
         """
         if place.position not in self._sharpnesses:
-            with np.errstate(all="ignore"):
-                found = [self._sharpness(Place(call, place.position)) for call in range(self.call_count)]
-            is_sharp = [not one.left_out and (one.resolution or 0) <= BLIND for one in found]
+            places = [Place(call, place.position) for call in range(self.call_count)]
+            found = [self._sharpness_in_call(one, with_bands=self.is_simulated(one.call)) for one in places]
+            is_sharp = list(map(_is_sharp, found))
             if sum(is_sharp) >= max(2, self.call_count / 2) and not self.graph.states:
                 found = [
                     one if sharp else Sharpness(is_edge_case=True) for one, sharp in zip(found, is_sharp, strict=True)
@@ -156,13 +163,38 @@ class PortableReference:
             self._sharpnesses[place.position] = found
         return self._sharpnesses[place.position][place.call % self.call_count]
 
+    def has_sharp_call(self, position: int) -> bool:
+        """Whether some call would show an error of 10% in this value. The cheapest evidence is tried first."""
+        calls = range(self.call_count)
+        if any(evaluation and evaluation.is_exact for evaluation in map(self.evaluation, calls)):
+            return True
+        places = [Place(call, position) for call in calls]
+        return any(map(self.is_sharp_by_bounds, places)) or any(map(self.is_sharp, places))
+
+    def is_sharp(self, place: Place) -> bool:
+        """Whether this one call checks the value to better than 10%."""
+        return _is_sharp(self._sharpness_in_call(place, with_bands=self.is_simulated(place.call)))
+
+    def is_sharp_by_bounds(self, place: Place) -> bool:
+        """As `is_sharp`, from the call's own envelope alone."""
+        return _is_sharp(self._sharpness_in_call(place, with_bands=False))
+
+    def evaluation(self, call: int) -> Evaluation | None:
+        """One permitted result of a call, in the order of Graph.observed. None if only the envelope can say."""
+        if self.graph.states:
+            return None
+        if call not in self._evaluations:
+            graph = self._functional[self._typed[call]].graph
+            self._evaluations[call] = evaluate_plainly(graph, self.graph.calls[call], self._observed_names(call))
+        return self._evaluations[call]
+
     def rewritten(self, call: int) -> Permitted:
         return self._envelope(call % self.call_count, rewrites=True)
 
     def likely(self, place: Place, trial: int = 0) -> Likely | None:
         """None where the intervals are narrow enough, or the value must come back unchanged."""
         call = place.call % len(self._typed)
-        if call not in self._simulated_calls:
+        if not self.is_simulated(call):
             return None
         if (call, trial) not in self._likely:
             self._likely[call, trial] = self._simulated(call, trial)
@@ -170,7 +202,10 @@ class PortableReference:
 
     @cached_property
     def may_raise_reason(self) -> str | None:
-        return next(filter(None, map(self.why_not_worth_running, range(self.call_count))), None)
+        return next(filter(None, map(self._why_it_may_raise, range(self.call_count))), None)
+
+    def _why_it_may_raise(self, call: int) -> str:
+        return self._reasons(call) if self.rewritten(call).context.may_raise else ""
 
     def _reasons(self, call: int) -> str:
         """Why some element of this call has no defined value."""
@@ -205,22 +240,30 @@ class PortableReference:
             self._permitted[call, rewrites] = Permitted(observed, context)
         return self._permitted[call, rewrites]
 
-    @cached_property
-    def _simulated_calls(self) -> set[int]:
+    def is_simulated(self, call: int) -> bool:
         """A simulation costs several envelopes. So a few cancellations, or one call on edge cases, do not get one."""
+        if call not in self._simulates:
+            positions = range(len(self.graph.observed))
+            self._simulates[call] = self._can_simulate and any(
+                self._is_wide(position, [call]) and self._is_wide(position, range(self.call_count))
+                for position in positions
+            )
+        return self._simulates[call]
+
+    def _is_wide(self, position: int, calls: Sequence[int]) -> bool:
+        sound = [self.rewritten(call) for call in calls if not self.rewritten(call).context.is_broken]
+        return wide_share([one for permitted in sound if (one := permitted.intervals[position])]) > _WIDE_SHARE
+
+    @cached_property
+    def _has_floats(self) -> bool:
+        return any(node.type.dtype.is_float for node in self.graph.nodes)
+
+    @cached_property
+    def _can_simulate(self) -> bool:
         size = max(sum(node.type.size for node in typed.nodes) for typed in self._typed)
-        has_floats = any(node.type.dtype.is_float for node in self.graph.nodes)
-        if not has_floats or (self.graph.gradients and size > _MOST_ELEMENTS_WITH_GRADIENTS):
-            return set()
-        if sum(map(long_products, self._typed)) > _MOST_PRODUCTS:
-            return set()
-        sound = [call for call in range(len(self._typed)) if not self.rewritten(call).context.is_broken]
-        calls: set[int] = set()
-        for position in range(len(self.graph.observed)):
-            by_call = {call: one for call in sound if (one := self.rewritten(call).intervals[position])}
-            if wide_share(list(by_call.values())) > _WIDE_SHARE:
-                calls.update(call for call, one in by_call.items() if wide_share([one]) > _WIDE_SHARE)
-        return calls
+        if not self._has_floats or (self.graph.gradients and size > _MOST_ELEMENTS_WITH_GRADIENTS):
+            return False
+        return sum(map(long_products, self._typed)) <= _MOST_PRODUCTS
 
     def _simulated(self, call: int, trial: int) -> list[Likely | None]:
         return [Likely(one.band, one.centre.copy()) if one else None for one in self._ensembles(call, trial)]
@@ -243,12 +286,18 @@ class PortableReference:
             self._kept_ensembles = {(call, trial): ensembles}
         return ensembles
 
-    def _sharpness(self, place: Place) -> Sharpness:
+    def _sharpness_in_call(self, place: Place, *, with_bands: bool) -> Sharpness:
+        if (place, with_bands) not in self._in_call:
+            with np.errstate(all="ignore"):
+                self._in_call[place, with_bands] = self._sharpness(place, with_bands=with_bands)
+        return self._in_call[place, with_bands]
+
+    def _sharpness(self, place: Place, *, with_bands: bool) -> Sharpness:
         permitted = self.rewritten(place.call).intervals[place.position]
         if permitted is None or not permitted.flags.size:
             return Sharpness()
         errors = relative_errors(permitted)
-        if likely := self.likely(place):
+        if with_bands and (likely := self.likely(place)):
             by_bound, by_band = (relative_errors(each, likely.centre) for each in (permitted, likely.band))
             errors, permitted = np.minimum(by_bound, by_band), _where(by_band < by_bound, likely.band, permitted)
         resolution = resolution_of(errors, permitted)
@@ -257,6 +306,10 @@ class PortableReference:
             which = "no element has a" if undefined == errors.size else f"{undefined} of {errors.size} elements have no"
             return Sharpness(resolution, f"{which} defined value: {self._reasons(place.call)}")
         return Sharpness(resolution)
+
+
+def _is_sharp(sharpness: Sharpness) -> bool:
+    return not sharpness.left_out and (sharpness.resolution or 0) <= BLIND
 
 
 def _where(mask: Array, chosen: Interval, other: Interval) -> Interval:

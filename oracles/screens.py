@@ -6,11 +6,19 @@ from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.outcome import Outcome
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.judge import if_nothing_is_wrong
+from oracles.portable import PortableReference
 from oracles.reference import GraphReference
+from oracles.verdicts import OK
 
 
 def skipped_baseline(reference: GraphReference, baseline: Mode) -> BaselineRun:
-    """Stands in for a run of the baseline, as if that had passed."""
+    """Stands in for a run of the baseline, as if that had passed.
+
+    Its verdict serves only to tell a graph that no mode could check, so one sharp output is enough for `ok`.
+    """
+    outputs = range(len(reference.graph.outputs))
+    if isinstance(reference, PortableReference) and any(map(reference.has_sharp_call, outputs)):
+        return BaselineRun(reference, Outcome("ran"), OK, baseline)
     return BaselineRun(reference, Outcome("ran"), if_nothing_is_wrong(reference), baseline)
 
 

@@ -69,9 +69,8 @@ class Fuzzer:
         given: list[Numbered] = [(None, parse(text)) for text in job.shared]
         for assigned in job.targets:
             generated = yield from self._generated(job, assigned)
-            # A graph that was given is one that somebody cares about, so it gets stock settings.
-            for graphs_, screens in ((given, False), (generated, self._settings.screening and not job.stock)):
-                for batch in self._batches(job, assigned, graphs_, screens=screens):
+            for graphs_, are_given in ((given, True), (generated, False)):
+                for batch in self._batches(job, assigned, graphs_, are_given=are_given):
                     try:
                         yield from self._run_batch(batch)
                     except OutOfTime:
@@ -95,12 +94,14 @@ class Fuzzer:
         return list(zip(job.indices, graphs, strict=True))
 
     def _batches(
-        self, job: FuzzJob, assigned: TargetModes, graphs: Sequence[Numbered], *, screens: bool
+        self, job: FuzzJob, assigned: TargetModes, graphs: Sequence[Numbered], *, are_given: bool
     ) -> list[_Batch]:
         if not graphs or assigned.target not in self._targets.examiners:
             return []
         examiner = self._targets.examiners[assigned.target].until(self._ends_at + self._settings.grace_seconds)
-        examiner = examiner.screening(screens)
+        # A graph that was given is one that somebody cares about, so it gets stock settings and the whole reference.
+        if not are_given:
+            examiner = examiner.screening(self._settings.screening and not job.stock).lazily()
         # Only a gate finishes the compile that it has begun, since it may have seen that compile fail already.
         if not self._settings.gate:
             examiner = examiner.asking(deadline=self._ends_at)
@@ -139,8 +140,8 @@ class Fuzzer:
             mode.contract.is_dynamic or not mode.needs.cpp_compiler for mode in modes
         )
         # Drift is a gap to the baseline, so a campaign that looks for drift needs every run of it.
-        is_lazy = examiner.framework.process.has_slow_baseline and not settings.wants_drift
-        is_lazy = is_lazy and bool(modes) and examiner.session.request.screens
+        skips_baseline = examiner.framework.process.has_slow_baseline and not settings.wants_drift
+        skips_baseline = skips_baseline and bool(modes) and examiner.session.request.screens
         baseline_runs = []
         for number, graph in self._steered(batch):
             with self._tally.timing("reference"):
@@ -153,7 +154,7 @@ class Fuzzer:
                 yield from self._count_dropped(batch, reference)
                 continue
             with self._tally.timing_runs("baseline", examiner.session):
-                run = (skipped_baseline if is_lazy else examiner.run_baseline)(reference, batch.baseline)
+                run = (skipped_baseline if skips_baseline else examiner.run_baseline)(reference, batch.baseline)
             baseline_runs.append(replace(run, origin=number))
         return baseline_runs
 

@@ -12,6 +12,7 @@ from fuzzer.targets.framework import Mode
 from mutators.mutate.arguments import with_resized_call
 from mutators.shrink.structure import with_outputs
 from oracles.examiner import Examiner
+from oracles.portable import PortableReference
 from oracles.reference import GraphReference
 from oracles.resolution import BLIND
 from oracles.verdicts import ABORTED, Judgement, Place
@@ -52,11 +53,16 @@ def _without_blind_outputs(examiner: Examiner, baseline: Mode, reference: GraphR
     sharp = [
         name
         for at, name in enumerate(graph.outputs)
-        if not _is_blind_at(reference, at) and _is_defined_at(reference, at)
+        if _has_sharp_call(reference, at) or (not _is_blind_at(reference, at) and _is_defined_at(reference, at))
     ]
     if 0 < len(sharp) < len(graph.outputs) and (trimmed := with_outputs(graph, sharp)).ops:
         return examiner.reference(trimmed, baseline)
     return reference
+
+
+def _has_sharp_call(reference: GraphReference, position: int) -> bool:
+    """This settles most outputs with one call's envelope, where the other questions need those of all calls."""
+    return isinstance(reference, PortableReference) and reference.has_sharp_call(position)
 
 
 def _is_blind_at(reference: GraphReference, position: int) -> bool:
