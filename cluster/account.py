@@ -7,9 +7,24 @@ from typing import Any
 
 from corpus.store.tested import NEVER_RAN, RAN, UNSEEN, Rows
 from fuzzer.targets.patches.changes import ChangedLine
+from mutators.sweep.plan import Outline
 
 # A long campaign's history is thinned out, so that its row stays small.
 _MOST_POINTS = 400
+
+
+@dataclass
+class Sweep:
+    """How far a planned sweep has come, with the steps of earlier campaigns on the corpus."""
+
+    outline: Outline
+    handed_out: int
+    unfinished: set[int] = field(default_factory=set)  # the first step of each job that has not run to its end
+
+    @property
+    def done(self) -> int:
+        """A later campaign starts at this step."""
+        return min(self.unfinished, default=self.handed_out)
 
 
 @dataclass
@@ -20,6 +35,7 @@ class Account:
     statements: dict[str, list[int]] = field(default_factory=dict)  # by file, those that could
     changes: Sequence[ChangedLine] = ()
     history: Rows = field(default_factory=list)
+    sweeps: dict[str, Sweep] = field(default_factory=dict)  # by the name of the plan
 
     def add_point(self, seconds: float, graphs: int) -> None:
         if len(self.history) >= _MOST_POINTS:
@@ -31,6 +47,12 @@ class Account:
         return [
             {"op": op, "dtype": dtype, "checked": runs[op, dtype, False], "inconclusive": runs[op, dtype, True]}
             for op, dtype in sorted({key[:2] for key in runs})
+        ]
+
+    def sweep_rows(self) -> Rows:
+        return [
+            {"plan": name, "digest": sweep.outline.digest, "done": sweep.done, "steps": sweep.outline.steps}
+            for name, sweep in self.sweeps.items()
         ]
 
     def file_rows(self) -> Rows:

@@ -16,6 +16,7 @@ from cluster.progress import Progress
 from cluster.schedule import schedules_for
 from cluster.settings.model import GRACE_SECONDS
 from cluster.supervisor import Supervisor
+from cluster.sweeps import Sweeps
 from cluster.writer import Writer
 from corpus.store.finding import Finding
 from corpus.triage.bucket import Bucket
@@ -49,6 +50,7 @@ class Coordinator:
         self._targets, bucket_index = journal.settings.wanted, progress.bucket_index
         self._schedules = schedules_for(self._settings, journal.graphs_left, journal.run)  # by a worker's device
         self._feedback = Feedback(self._settings, journal.campaign, bucket_index.corpus.seeds())
+        self._sweeps = Sweeps(self._targets, bucket_index.corpus.tested(), progress.accounts)
         self._writer = Writer(journal, progress)
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._queue = JobQueue(map(self._shrink_job, unshrunk))
@@ -180,7 +182,7 @@ class Coordinator:
         if job is None:
             return None
         worker.started.update(assigned.target for assigned in job.targets)
-        return self._feedback.with_seeds(replace(job, hunts_drift=self._settings.hunt_drift))
+        return self._sweeps.with_steps(self._feedback.with_seeds(replace(job, hunts_drift=self._settings.hunt_drift)))
 
     def _take_events(self, events: Iterable[tuple[int, Event]]) -> None:
         for worker, event in events:
@@ -224,6 +226,7 @@ class Coordinator:
         progress, before = self._progress, self._progress.done
         has_new_hits = any(bucket not in progress.hit_buckets for bucket, _ in stats.hits)
         progress.add(stats)
+        self._sweeps.learn(stats.outlines)
         seeds = self._feedback.learn(stats.search)
         progress.kept += len(seeds)
         self._writer.keep(stats, seeds)
@@ -260,6 +263,8 @@ class Coordinator:
         self._schedules[worker.offer.device].give_back(job, time.monotonic() - worker.since)
         self._queue.give_back(job, time.monotonic() - worker.since, is_lost=is_gone)
         if isinstance(job, FuzzJob):
+            if self._progress.seconds_left > 0:  # otherwise the end of the time may have cut it short
+                self._sweeps.finish(job)
             for assigned in job.targets if is_gone else ():
                 self._progress.doubts[self._targets[assigned.target].label, "a worker was lost with its graphs"] = None
             self._check_fruitful(0 if is_gone else len(job.indices))

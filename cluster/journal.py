@@ -117,6 +117,7 @@ class Journal:
             ops=account.op_rows(),
             unsupported=[{"what": what, "count": count} for (its, what), count in unsupported if its == label],
             files=account.file_rows(),
+            sweeps=account.sweep_rows(),
             changes=account.change_rows(),
             history=list(account.history),
             checked=progress.checked[label].count,

@@ -11,6 +11,7 @@ from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.targets.patches.changes import ChangedLine
 from mutators.search.signal import SearchReport
+from mutators.sweep.plan import Outline
 from oracles.investigate.records import KnownBug
 
 
@@ -60,6 +61,7 @@ class BatchStats:
     reaching: set[tuple[str, str]] = field(default_factory=set)  # the targets' modes in which a changed function ran
     # By target, op, dtype and whether the verdict was inconclusive: the runs of optimised modes that had it.
     op_runs: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
+    outlines: dict[tuple[str, str], Outline] = field(default_factory=dict)  # by target and mode, its planned sweep
     versions: dict[str, str] = field(default_factory=dict)  # by target
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage of the worker's loop
 

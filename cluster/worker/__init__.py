@@ -48,7 +48,7 @@ class Worker:
             yield Located(at, tuple(changes))
 
     def close(self) -> None:
-        self._search.catalogues.close()
+        self._search.close()
         self._targets.close()
 
     def learn(self, known: Sequence[KnownBug]) -> None:

@@ -8,6 +8,7 @@ from cluster.settings.model import Settings
 from cluster.worker.catalogues import Catalogues
 from cluster.worker.hints import hints_for
 from cluster.worker.preparation import as_emitted, can_write
+from cluster.worker.sweeping import Sweeping
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.patches.changes import ChangedLine
@@ -26,6 +27,7 @@ class Search:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.catalogues = Catalogues(settings)
+        self.sweeping = Sweeping(settings)
         self.chooser = GraphChooser(settings.seed, settings.options)
         self._avoid: dict[str, AvoidList] = defaultdict(AvoidList)  # by mode
         self.changes: dict[str, Sequence[ChangedLine]] = {}  # by target, those of --diff
@@ -36,6 +38,7 @@ class Search:
         """With --graphs, the portable ones are the same for every target. Otherwise they are drawn for this mode."""
         self.chooser.options = self.catalogues.options_for(examiner, mode)
         self.chooser.hints = self._hints_for(examiner)
+        sweeper = self.sweeping.sweeper_for(examiner, self.chooser.options.samples, waits=bool(job.guidance.steps))
         if self._settings.graphs:
             return self.chooser.reproducible(job.indices, job.guidance)
         if not self._settings.feedback:
@@ -50,7 +53,14 @@ class Search:
 
         key = key_of(examiner, mode)
         seconds = self.seconds_per_graph.get(key, 0)
-        return self.chooser.guided(job.indices, job.guidance, key, seconds, skip_probability)
+        planned = []
+        if sweeper and job.guidance.steps and (native := examiner.framework.native):
+            planned = sweeper.graphs(native.sweeps[mode.name], job.guidance.steps)
+        return self.chooser.guided(job.indices, job.guidance, key, seconds, skip_probability, planned)
+
+    def close(self) -> None:
+        self.catalogues.close()
+        self.sweeping.close()
 
     def _hints_for(self, examiner: Examiner) -> list[str]:
         label = examiner.session.target.label

@@ -91,6 +91,7 @@ class Tally:
                 setattr(self.stats, name, getattr(stats, name))
                 setattr(stats, name, set())
         stats.search = self._search.chooser.take_reports()
+        stats.outlines, self._search.sweeping.outlines = self._search.sweeping.outlines, {}
         stats.versions = dict(self._targets.versions)
         for session in self._targets.sessions:
             self._add_coverage(stats, session)

@@ -17,6 +17,7 @@ _LISTS = {
     "files": {"file": _TEXT, "ran": _LINES, "statements": _LINES},
     "changes": {"file": _TEXT, "line": _COUNT, "text": _TEXT, "state": _TEXT, "reason": _TEXT, "hunk": _TEXT},
     "history": {"seconds": pa.float64(), "graphs": _COUNT, "lines": _COUNT},
+    "sweeps": {"plan": _TEXT, "digest": _TEXT, "done": _COUNT, "steps": _COUNT},
 }
 Rows = list[dict[str, Any]]
 
@@ -40,6 +41,7 @@ class Tested:
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     checked: int = 0
     doubts: list[str] = field(default_factory=list)
+    sweeps: Rows = field(default_factory=list)
 
 
 SCHEMA = schema_of(Tested, **{name: pa.list_(pa.struct(fields)) for name, fields in _LISTS.items()})

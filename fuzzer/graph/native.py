@@ -67,6 +67,7 @@ class NativeDialect(Dialect):
     symbols: Collection[str] = ()  # the named constants that an argument may be
     methods = ""  # the prefix that spells a tensor's method as a function, if it has methods
     item = ""  # the op that takes a Python number out of a tensor, if it has one
+    out_keyword = ""  # the keyword that gives an op a tensor for its result, if it has one
     # By an op's function name in lower case. Each takes the builder, the node, and the call's own arguments.
     equals: Mapping[str, Callable[..., str]] = {}
 
@@ -81,6 +82,18 @@ class NativeDialect(Dialect):
     def full_name(self, name: str) -> str:
         """Completes a name that users may shorten, as in --focus."""
         return name
+
+    def checks_integers(self, name: str) -> bool:
+        """Whether the op can be trusted to refuse a size, an axis or a code that is out of its range."""
+        return True
+
+    def has_list_form(self, function: str) -> bool:
+        """Whether some op does this one's work on each tensor of a list."""
+        return False
+
+    def over_lists(self, operation: Operation, *, in_place: bool) -> Operation:
+        """Gives the operation under the name of that op. Raises GraphError if there is none."""
+        raise GraphError(f"{operation.name} has no form for lists")
 
     def typed(self, builder: "Builder", operation: Operation, args: Sequence[Arg], names: Sequence[str | None]) -> Node:
         is_write = self.written(operation) is not None

@@ -45,6 +45,8 @@ class NativeSupport:
     refusals: str = r"(?!)"  # a regular expression for the documented limits of its optimised modes
     # A regular expression for those errors of its baseline that compiled code need not raise. By default, that is all.
     optional_errors: str = ""
+    # By a mode's name, the plan of mutators/sweep/plan.py that it follows. These need two further harvesters.
+    sweeps: Mapping[str, str] = field(default_factory=dict, hash=False)
     has_catalogue: bool = True  # without one, native calls come only from the graphs that a user gives
 
 

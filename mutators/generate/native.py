@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from fuzzer.graph.graph import Graph
@@ -13,7 +14,10 @@ from mutators.generate.families.tensor_indices import indexing_graph
 from mutators.generate.family import Family, draw_family
 from mutators.generate.generator import can_take_gradients, has_wanted_dtypes, mutated
 from mutators.mutate.arguments import with_gradients
-from mutators.mutate.leaves import change_dtype
+from mutators.mutate.calls import operand_to_literal, other_literal
+from mutators.mutate.leaves import change_dtype, change_shape, mixed_dtypes, rank_0_operand
+from mutators.sweep.operands import Variant
+from mutators.sweep.refusals import SOURCES, first_refused, refusable
 
 
 def _sample(rng: Random, options: Options) -> Graph:
@@ -27,26 +31,51 @@ def _indexing(rng: Random, options: Options) -> Graph:
     return pruned(indexing_graph(rng, options))
 
 
+def _pattern(rng: Random, options: Options) -> Graph:
+    if not (options.samples and (patterns := options.samples.compiler.patterns)):
+        raise GraphError("no pattern of this framework's compiler has been harvested")
+    return options.samples.parsed(rng.choice(patterns[rng.choice(sorted(patterns))]))
+
+
+def _refused(rng: Random, options: Options) -> Graph:
+    """Gives a mutant of a sample that the baseline refuses."""
+    if not (options.samples and options.samples.refused):
+        raise GraphError("this framework's compiled code owes no errors")
+    sample = refusable(options.samples.pick(rng))
+    mutants: list[Variant] = [partial(mutator, rng, sample, options) for mutator in _OFTEN_REFUSED]
+    mutants += [variant for source in SOURCES for variant in source(sample)[:6]]
+    return first_refused(rng.sample(mutants, len(mutants)))
+
+
+_OFTEN_REFUSED = (change_dtype, mixed_dtypes, change_shape, rank_0_operand, other_literal, operand_to_literal) * 2
 # The frameworks' own tests have run the plain samples, so few are left as they are.
 _MUTATIONS = (0, *[1, 2] * 8, *[3] * 5, *[4] * 3)
 SAMPLES = Family("samples", _sample, 97, _MUTATIONS)
+PATTERNS = Family("patterns", _pattern, 3, (1, 1, 2, 2, 3))
+REFUSED = Family("refused", _refused, 2, (0,))
 # A family raises GraphError at once for a framework that lacks its ops, and another is then drawn.
 NATIVE_FAMILIES = (
     SAMPLES,
+    PATTERNS,
+    REFUSED,
     Family("indexing", _indexing, 3, _MUTATIONS),
 )
 _TRIES = 40
 
 
-def new_native_graph(rng: Random, options: Options, *, gradients: bool) -> tuple[Graph, str]:
+def new_native_graph(
+    rng: Random, options: Options, *, gradients: bool, first: Family | None = None
+) -> tuple[Graph, str]:
     """A graph with one call, and the catalogue's entry that it comes from. Raises GraphError if the options allow none.
 
     If the baseline crashes or hangs on the way, the graph that made it do so is the result, and will be a finding.
+    `first` is the family to try first.
     """
     assert options.samples is not None
     chosen = rng.choice(options.native_focus) if options.native_focus else None
     for _ in range(_TRIES):
-        family = SAMPLES if chosen else draw_family(rng, NATIVE_FAMILIES, options)
+        family = SAMPLES if chosen else first or draw_family(rng, NATIVE_FAMILIES, options)
+        first = None
         entry = ""
         try:
             graph = family.make(rng, replace(options, native_focus=(chosen,) if chosen else ()))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
 
 from fuzzer.graph.graph import Graph
@@ -9,11 +10,29 @@ from fuzzer.graph.native import Eager
 from fuzzer.graph.types import GraphError
 
 
+@dataclass(frozen=True)
+class Compiler:
+    """What a framework's compiler says of itself."""
+
+    patterns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by name, graphs that each rewrite matches
+    # These have the ops' names as the comment of a sample has them.
+    decomposed: frozenset[str] = frozenset()
+    lowered: frozenset[str] = frozenset()
+
+    @property
+    def ops(self) -> frozenset[str]:
+        """The ops that it has code for. For any other, it calls the baseline's kernel."""
+        return self.decomposed | self.lowered
+
+
 class Samples:
     """A sample is the text of a graph with one native call. A comment in it may name the ops that the call runs."""
 
     def __init__(self, entries: Mapping[str, Sequence[str]], eager: Eager, parse: Callable[[str], Graph]) -> None:
         self.entries, self.eager = entries, eager
+        # These two come from harvests of their own, which only some campaigns read.
+        self.compiler = Compiler()
+        self.refused: Mapping[str, Sequence[str]] = {}  # by entry, the calls that the baseline must refuse
         self._parse, self._names = parse, sorted(entries)
         self._parsed: dict[str, Graph | None] = {}
         self._entry_of: dict[int, str] = {}  # by the id of a parsed sample, which `_parsed` keeps alive
@@ -48,6 +67,12 @@ class Samples:
         return [(entry, text) for entry in self._names for text in self.entries[entry] if re.search(pattern, text)]
 
     def _graph(self, entry: str, text: str) -> Graph:
+        graph = self.parsed(text)
+        self._entry_of[id(graph)] = entry
+        return graph
+
+    def parsed(self, text: str) -> Graph:
+        """Raises GraphError."""
         if text not in self._parsed:
             try:
                 self._parsed[text] = self._parse(text)
@@ -55,5 +80,4 @@ class Samples:
                 self._parsed[text] = None
         if (graph := self._parsed[text]) is None:
             raise GraphError("the framework does not take this sample, or no graph can hold its result")
-        self._entry_of[id(graph)] = entry
         return graph

@@ -24,7 +24,7 @@ def change_dtype(rng: Random, graph: Graph, options: Options) -> Graph:
     def edit(builder: Builder, node: Node, args: list[Arg]) -> str | None:
         if node.data is not None and node.dtype == old and not node.type.is_python:
             if node.name in constrained:
-                return builder.leaf_like(node, _converted(node.data, new))
+                return builder.leaf_like(node, converted(node.data, new))
             return builder.leaf_like(node, values.ordinary(rng, TensorType(node.type.shape, new)))
         if node.attrs.get("dtype") == old:
             return builder.copy(node, args, {**node.attrs, "dtype": new})
@@ -37,7 +37,7 @@ def mixed_dtypes(rng: Random, graph: Graph, options: Options) -> Graph:
     """One leaf gets another dtype, which its framework must promote."""
     leaf = _data_leaf(rng, graph)
     assert leaf.data is not None
-    data = _converted(leaf.data, Draft(rng, options).dtype([dtype for dtype in DTYPES if dtype != leaf.dtype]))
+    data = converted(leaf.data, Draft(rng, options).dtype([dtype for dtype in DTYPES if dtype != leaf.dtype]))
     return replaced(graph, leaf, lambda builder, _: builder.leaf_like(leaf, data))
 
 
@@ -48,13 +48,13 @@ def _data_leaf(rng: Random, graph: Graph) -> Node:
     return pick_node(rng, graph, lambda node: node in leaves and (node.name not in constrained or node.dtype.is_float))
 
 
-def _converted(data: Data, dtype: str) -> Data:
+def converted(data: Data, dtype: str) -> Data:
     if data.seed is not None and (data.distribution == NORMAL or dtype_of(dtype).is_float):
         return Data.seeded(TensorType(data.type.shape, dtype), data.seed, data.distribution)
-    converted = Data.of(data.array, dtype)
-    if not dtype_of(dtype).is_float and (converted.array != data.array).any():
+    new = Data.of(data.array, dtype)
+    if not dtype_of(dtype).is_float and (new.array != data.array).any():
         raise GraphError("these values would not survive the cast")
-    return converted
+    return new
 
 
 def change_shape(rng: Random, graph: Graph, _options: Options) -> Graph:

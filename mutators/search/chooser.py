@@ -18,6 +18,7 @@ from fuzzer.graph.types import GraphError
 from fuzzer.targets.child.blocks import Span, is_within
 from mutators.generate import picks
 from mutators.generate.draft import Options
+from mutators.generate.family import Family, draw_family
 from mutators.generate.generator import (
     GROWN,
     forward_part,
@@ -28,9 +29,10 @@ from mutators.generate.generator import (
     portable_family,
     with_inputs,
 )
-from mutators.generate.native import new_native_graph
+from mutators.generate.native import NATIVE_FAMILIES, SAMPLES, new_native_graph
 from mutators.search.features import features
 from mutators.search.signal import SearchReport, SeedCandidate, Signal
+from mutators.sweep.sweeper import Planned
 
 # Making a candidate takes about 2 ms. Allow 20 candidates for each second of compile time, which adds about 4%.
 _CANDIDATES_PER_SECOND = 20
@@ -53,6 +55,7 @@ class Guidance:
     parents: Mapping[int, str] = field(default_factory=dict)  # for some graph indices, the seed to mutate
     mutator_weights: Mapping[str, float] = field(default_factory=dict)
     unmutated: frozenset[int] = frozenset()  # the indices whose seed runs as it is
+    steps: range = range(0)  # of the mode's planned sweep
 
 
 class Observation(NamedTuple):
@@ -68,6 +71,7 @@ class _Candidate:
     graph: Graph
     mutators: tuple[str, ...] = ()  # those that made it, if it is a mutant of a seed
     entry: str = ""  # of the framework's catalogue, if it was made from one of its samples
+    planned: Planned | None = None  # if it is a step of a sweep
 
 
 class GraphChooser:
@@ -77,6 +81,7 @@ class GraphChooser:
         self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
         self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
         self._chosen: dict[int, _Candidate] = {}  # by graph index
+        self._planned: list[Planned] = []  # those of the current job that have no index yet
         self.options = options  # for the jobs that follow
         self.hints: Sequence[str] = ()  # likewise: the ops that a patch seems to be about
 
@@ -101,18 +106,43 @@ class GraphChooser:
         return _Candidate(graph_at(self._seed, index, self.options))
 
     def guided(
-        self, indices: Sequence[int], guidance: Guidance, mode: str, seconds_per_graph: float, skip: SkipProbability
+        self,
+        indices: Sequence[int],
+        guidance: Guidance,
+        mode: str,
+        seconds_per_graph: float,
+        skip: SkipProbability,
+        planned: Sequence[Planned] = (),
     ) -> list[Graph]:
-        """Starts a job. For each index, makes several candidates and keeps the one whose features have run least."""
+        """Starts a job. For each index, makes several candidates and keeps the one whose features have run least.
+
+        The graphs of a planned sweep take the places of random samples, and then of the job's last graphs.
+        """
+        self._planned = [one for one in planned if not picks.chance(Random(one.graph.digest), skip(one.graph))]
         self._chosen, graphs, runs = {}, [], self._feature_runs[mode]
         count = min(1 + int(seconds_per_graph * _CANDIDATES_PER_SECOND), _MAX_CANDIDATES)
-        for index in indices:
+        for place, index in enumerate(indices):
             rng = Random(f"{self._seed}:{index}")
+            if self._planned and self._is_for_plan(guidance, index, len(indices) - place):
+                one = self._planned.pop(0)
+                self._chosen[index] = _Candidate(one.graph, entry=one.entry, planned=one)
+                graphs.append(one.graph)
+                continue
             candidates = self._candidates(rng, guidance, index, count, skip)
             best = self._chosen[index] = max(candidates, key=lambda candidate: _novelty(candidate.graph, runs))
             runs.update(features(best.graph))
             graphs.append(with_inputs(rng, best.graph, self.options))
         return graphs
+
+    def _is_for_plan(self, guidance: Guidance, index: int, places_left: int) -> bool:
+        if len(self._planned) >= places_left:
+            return True
+        return index not in guidance.parents and self._native_family(index) is SAMPLES
+
+    def _native_family(self, index: int) -> Family | None:
+        """Gives None if the graph of this index is portable."""
+        rng = Random(f"{self._seed}:{index}:native")
+        return draw_family(rng, NATIVE_FAMILIES, self.options) if picks.chance(rng, self.options.native_share) else None
 
     def _candidates(
         self, rng: Random, guidance: Guidance, index: int, count: int, skip: SkipProbability
@@ -160,9 +190,9 @@ class GraphChooser:
         return None
 
     def _native(self, rng: Random, index: int, gradients: bool) -> _Candidate | None:
-        if not picks.chance(Random(f"{self._seed}:{index}:native"), self.options.native_share):
+        if (family := self._native_family(index)) is None:
             return None
-        graph, entry = new_native_graph(rng, self.options, gradients=gradients)
+        graph, entry = new_native_graph(rng, self.options, gradients=gradients, first=family)
         return _Candidate(graph, entry=entry)
 
     def entry_of(self, graph_index: int) -> str:
@@ -211,6 +241,8 @@ class GraphChooser:
 
     def observe_finding(self, framework: str, graph_index: int) -> None:
         self._reports[framework].findings.update(self._chosen[graph_index].mutators)
+        if planned := self._chosen[graph_index].planned:
+            planned.note_finding()
 
     def take_reports(self) -> dict[str, SearchReport]:
         reports = dict(self._reports)

@@ -1,5 +1,6 @@
 """PyTorch's dialect: its own calls, and Python's operators on its tensors and on Python numbers."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,10 +9,11 @@ from fuzzer.graph.graph import Node
 from fuzzer.graph.native import CHOICE, GETITEM, SETITEM, NativeDialect
 from fuzzer.graph.operation import Operation, Slot
 from fuzzer.graph.text.printer import index_text, literal
-from fuzzer.graph.types import DTYPES
+from fuzzer.graph.types import DTYPES, GraphError
 from fuzzer.targets.emit.lowering import Call, number_text
 from fuzzer.targets.framework import NativeSupport
 from fuzzer.targets.frameworks.torch.equals import EQUALS
+from fuzzer.targets.native.names import shipped_names
 
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _BITWISE = {"and_": "&", "or_": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
@@ -41,6 +43,7 @@ class TorchDialect(NativeDialect):
     symbols = frozenset(["DEVICE", *(f"torch.{name}" for name in (*DTYPES, *_DTYPE_ALIASES, *_FORMATS))])
     methods = "torch.Tensor."
     item = "torch.Tensor.item"
+    out_keyword = "out"
     equals = EQUALS
 
     def function(self, name: str) -> str:
@@ -55,8 +58,10 @@ class TorchDialect(NativeDialect):
     def written(self, operation: Operation) -> Slot | None:
         if operation.name in _SYNTAX:
             return Slot(0) if operation.name in _WRITES else None
-        if isinstance(out := operation.attrs.get("out"), Slot):
-            return out
+        out = operation.attrs.get("out")
+        for first in out[:1] if isinstance(out, tuple | list) else [out]:
+            if isinstance(first, Slot):
+                return first
         is_in_place = self.function(operation.name).endswith("_") or operation.attrs.get("inplace") is True
         return Slot(0) if is_in_place else None
 
@@ -64,6 +69,19 @@ class TorchDialect(NativeDialect):
         if operation.name.startswith("torch.nn.functional."):
             return replace(operation, attrs={**operation.attrs, "inplace": True})
         return replace(operation, name=f"{self.methods}{self.function(operation.name)}_")
+
+    def checks_integers(self, name: str) -> bool:
+        """PyTorch's own callers fill in the arguments of its inner ops, so those check little."""
+        return not re.search(r"^_(?!foreach)|^native_|_backward|^grid_sampler", self.function(name))
+
+    def has_list_form(self, function: str) -> bool:
+        return f"torch._foreach_{function}" in shipped_names(NATIVE)
+
+    def over_lists(self, operation: Operation, *, in_place: bool) -> Operation:
+        function = self.function(operation.name) + ("_" if in_place else "")
+        if not self.has_list_form(function):
+            raise GraphError(f"{operation.name} has no foreach op")
+        return replace(operation, name=f"torch._foreach_{function}")
 
     def expression(self, node: Node, number: Callable[[Any], str] = repr) -> str:
         if node.op not in _SYNTAX:
@@ -104,4 +122,11 @@ NATIVE = NativeSupport(
     refusals=r"^(Unsupported|UserError|GuardOnDataDependentSymNode|DataDependentOutputException|FailOnRecompileLimitHit"
     r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent",
     optional_errors="|".join(_OPTIONAL_ERRORS),
+    sweeps={
+        "decomposed": "decompositions",
+        "inductor_passes": "patterns",
+        "inductor": "lowerings",
+        "inductor_avx2": "lowerings",
+        "inductor_dynamic": "symbolic sizes",
+    },
 )

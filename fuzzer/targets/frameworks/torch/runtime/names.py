@@ -23,7 +23,8 @@ def is_tensor_overload(op: Any) -> bool:
     # A private op may trust its arguments. Those that compilers meet are the ones that they have rules for.
     tables = torch._decomp.global_decomposition_table.values()
     is_met = torch.Tag.core in op.tags or any(op in table for table in tables)
-    return "Tensor" in str(op._schema) and (is_met or not op.name().startswith("aten::_"))
+    is_private = op.name().startswith("aten::_") and not op.name().startswith("aten::_foreach_")
+    return "Tensor" in str(op._schema) and (is_met or not is_private)
 
 
 def aten_ops() -> dict[str, Any]:
