@@ -17,6 +17,7 @@ from fuzzer.targets.framework import Mode
 from oracles.envelope import envelope
 from oracles.envelope.interval import CAST_OUT_OF_RANGE, SIGNED_OVERFLOW, UNDEFINED, Context, Interval, hull, interval
 from oracles.envelope.masks import finite_twin, masks_only
+from oracles.envelope.zeros import may_send_zeros
 from oracles.plain import Evaluation, evaluate_plainly
 from oracles.reference import Observed, Sharpness, excused, observed_in
 from oracles.resolution import BLIND, relative_errors, resolution_of, wide_elements, wide_share
@@ -262,6 +263,8 @@ class PortableReference:
     def _can_simulate(self) -> bool:
         size = max(sum(node.type.size for node in typed.nodes) for typed in self._typed)
         if not self._has_floats or (self.graph.gradients and size > _MOST_ELEMENTS_WITH_GRADIENTS):
+            return False
+        if may_send_zeros(self.graph):  # frameworks order such derivatives in more ways than a simulation tries
             return False
         return sum(map(long_products, self._typed)) <= _MOST_PRODUCTS
 

@@ -17,11 +17,15 @@ class Algebra(ABC):
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any: ...
 
     def either(self, a: Any, _b: Any) -> Any:
-        """For where both are right, and so is all between them: at a kink, or by two usual formulas.
+        """For two usual formulas of one function. Both are right, and so is all between them.
 
         The second may be a function that gives it, so that an algebra with one value for each element is spared it.
         """
         return a
+
+    def at_a_kink(self, a: Any, b: Any) -> Any:
+        """For the derivatives on the two sides of a kink. Both are right, and so is all between them."""
+        return self.either(a, b)
 
     def neutral_shift(self, value: Any) -> Any:
         """Marks a shift whose true gradient is zero, such as a softmax's maximum or a variance's mean."""

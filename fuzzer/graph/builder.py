@@ -11,7 +11,8 @@ from fuzzer.graph.graph import Arg, CallerStep, Graph, Node, Value
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Operation, Style
 from fuzzer.graph.portable import CONSTANT, INPUT, PORTABLE, STATE
-from fuzzer.graph.regions import check_first_order, settled
+from fuzzer.graph.regions import settled
+from fuzzer.graph.transforms import first_slice, runs_of_nodes
 from fuzzer.graph.types import (
     MAX_ELEMENTS,
     MAX_ELEMENTS_IN_MODEL,
@@ -22,6 +23,7 @@ from fuzzer.graph.types import (
 )
 
 MAX_NODES = 4000
+MAX_UNROLLED_NODES = 20_000  # with each node counted once for each run of its body
 MAX_CALLS = 16
 # A static mode compiles again for each, and a compiler may give up after eight.
 MAX_RESIZED_CALLS = 5
@@ -61,12 +63,21 @@ class Builder:
         """Adds an input, a state or a constant, as `leaf` is, with other values."""
         return self._add_leaf(leaf.operation, self._unused(leaf.name, ""), data)
 
-    def parameter(self, passed: str, name: str | None = None) -> str:
+    def parameter(self, passed: str, name: str | None = None, axis: int | None = None) -> str:
+        """With an axis, the parameter stands for each slice along it in turn."""
+        if axis is not None:
+            return self.apply("getitem", [passed], {"index": first_slice(axis)}, Style.PARAMETER, name)
         return self.apply("copy", [passed], {}, Style.PARAMETER, name)
 
     def take_body(self, op_name: str, body: int, args: Sequence[Arg], name: str | None = None) -> str:
         """Adds one result of an op that takes a body."""
         return self.add(Operation(PORTABLE, op_name, body=body), args, [name]).name
+
+    def transform(
+        self, op_name: str, body: int, args: Sequence[Arg], attrs: Mapping[str, Any], names: Sequence[str] = ()
+    ) -> list[str]:
+        """Adds a transform. `args` are the body's parameters, what it returns, and the values from outside."""
+        return self.add(Operation(PORTABLE, op_name, (), attrs, body=body), args, names).names
 
     def call(self, op: str, *args: Arg, **attrs: Any) -> str:
         return self.apply(op, args, attrs)
@@ -140,7 +151,7 @@ class Builder:
         if steps and steps[-1].kind != "again":
             raise GraphError(f"no call would see what {steps[-1].kind} does; follow it with again()")
         graph = Graph(tuple(self.nodes.values()), tuple(outputs), tuple(steps))
-        check_first_order(graph, self.memory)
+        self._check_unrolled(graph.nodes, _call_count(steps))
         return settled(graph)
 
     def check_step(self, step: CallerStep) -> None:
@@ -174,7 +185,19 @@ class Builder:
         if not self._dialect.is_portable:  # its framework will say whether it takes them
             self._check_total(sum(data.type.size for call in resized for data in call.values()))
         else:
-            self._check_total(sum(_size_of(node) for call in resized for node in retyped(self.nodes.values(), call)))
+            typed = [retyped(self.nodes.values(), call) for call in resized]
+            self._check_total(sum(_size_of(node) for nodes in typed for node in nodes))
+            for nodes in typed:
+                self._check_unrolled(nodes, len(typed))
+
+    def _check_unrolled(self, nodes: Sequence[Node], calls: int) -> None:
+        """The reference holds the values of every run of a body."""
+        if not self._limited or not any(node.is_transform for node in nodes):
+            return
+        runs = runs_of_nodes(nodes)
+        if sum(runs.values()) > MAX_UNROLLED_NODES:
+            raise GraphError(f"with its loops unrolled, the graph is past the limit of {MAX_UNROLLED_NODES:,} nodes")
+        self._check_total(calls * sum(_size_of(node) * count for node, count in runs.items()))
 
     def _resizes(self, call: Mapping[str, Data]) -> bool:
         return any(data.type != self.type_of(name) for name, data in call.items())

@@ -9,6 +9,8 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
+from fuzzer.graph.rewrite.unroll import without_transforms
+from fuzzer.graph.transforms import has_transforms
 from fuzzer.graph.types import Array
 
 
@@ -45,6 +47,8 @@ def evaluate(
 ) -> dict[str, Array]:
     """Every value as it stands after the last node. `record` gets each one as it was when it was made."""
     call = graph.calls[0] if call is None else call
+    if has_transforms(graph):
+        graph = without_transforms(typed_for(graph, call))
     values: dict[str, Array] = {}
     gradients: dict[str, Array] = {}
     with np.errstate(all="ignore"):

@@ -11,6 +11,7 @@ from fuzzer.graph.dialect import Dialect, python_dialect
 from fuzzer.graph.operation import Operation, Returned, Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Op
+from fuzzer.graph.ops.transforms import TRANSFORMS
 from fuzzer.graph.types import DType, Scalar, TensorType
 
 if TYPE_CHECKING:
@@ -112,6 +113,10 @@ class Node:
     @property
     def is_gradient(self) -> bool:
         return self.operation.name == "grad"
+
+    @property
+    def is_transform(self) -> bool:
+        return self.operation.name in TRANSFORMS
 
     @property
     def is_parameter(self) -> bool:

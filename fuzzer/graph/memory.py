@@ -37,7 +37,7 @@ class Memory:
 
     def _view_of(self, node: Node) -> Array | None:
         op = OPS.get(node.op)
-        if op is None or op.view is None or op.numpy is None:
+        if op is None or op.view is None or op.numpy is None or node.is_parameter:
             return None
         source = self._stand_ins[node.reads[0]]
         result = op.numpy(source, **node.attrs)

@@ -21,7 +21,7 @@ class Style(Enum):
     NAMED = "add(a, b)"
     OPERATOR = "a + b"
     IN_PLACE = "a += b"
-    PARAMETER = "def body(a)"  # a `copy`, by which a value enters a body
+    PARAMETER = "def body(a)"  # a `copy`, by which a value enters a body, or a `getitem` if it enters in slices
     STATE = "state(...)"  # an input that keeps its tensor from one call to the next
 
 

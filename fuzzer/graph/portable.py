@@ -13,7 +13,9 @@ from fuzzer.graph.operation import Operation, Style
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
 from fuzzer.graph.ops.record import OPERAND_KINDS, OWN_DTYPES, REQUIRED, Composite, Op, Param
+from fuzzer.graph.ops.transforms import TRANSFORMS
 from fuzzer.graph.text.printer import index_text, literal, operator_text
+from fuzzer.graph.transforms import typed_transform
 from fuzzer.graph.types import FLOATS, INTS, Array, DType, GraphError, TensorType, cast, check_scalar, dtype_of
 
 if TYPE_CHECKING:
@@ -30,10 +32,12 @@ class PortableDialect(Dialect):
     def typed(self, builder: "Builder", operation: Operation, args: Sequence[Arg], names: Sequence[str | None]) -> Node:
         """The node has one result for each name. With no names, it has all the results of its op."""
         op = find_op(operation.name)
+        if op.name in TRANSFORMS:
+            return _transform_node(builder, op, operation, args, names)
         names = names or [None] * (1 + len(op.further_results))
         style = Style.IN_PLACE if op.family == "write" else operation.style
         try:
-            args, attrs = _complete_operands(op, args), _complete_attributes(op, operation.attrs)
+            args, attrs = _complete_operands(op, args), complete_attributes(op, operation.attrs)
             operands, dtype = _typed_operands(builder, op, args)
             makers = [op, *map(find_op, op.further_results)][: len(names)]
             types = [maker.infer_type(*(operand and operand.type for operand in operands), **attrs) for maker in makers]
@@ -124,6 +128,18 @@ INPUT, CONSTANT = Operation(PORTABLE, "input"), Operation(PORTABLE, "constant")
 STATE = Operation(PORTABLE, "input", style=Style.STATE)
 
 
+def _transform_node(
+    builder: "Builder", op: Op, operation: Operation, args: Sequence[Arg], names: Sequence[str | None]
+) -> Node:
+    try:
+        attrs = complete_attributes(op, operation.attrs)
+        operands, types = typed_transform(builder, op, operation.body, args, attrs)
+        results = builder.new_values(names if len(names) == len(types) else [None] * len(types), types)
+    except GraphError as error:
+        raise GraphError(f"{op.name}: {error}") from None
+    return Node(Operation(PORTABLE, op.name, (), attrs, body=operation.body), results, types[0].dtype, operands)
+
+
 def _typed_operands(builder: "Builder", op: Op, args: Sequence[Arg]) -> tuple[tuple[Operand, ...], DType | None]:
     """The operands, and the dtype that those which hold data share. This is where a node's dtype is decided."""
     if not args:
@@ -207,7 +223,7 @@ def _complete_operands(op: Op, args: Sequence[Arg]) -> tuple[Arg, ...]:
     return (*args, *(_default(param) for param in op.operands[len(args) :]))
 
 
-def _complete_attributes(op: Op, attrs: Mapping[str, Any]) -> dict[str, Any]:
+def complete_attributes(op: Op, attrs: Mapping[str, Any]) -> dict[str, Any]:
     complete = {
         param.name: check_attribute(param, attrs[param.name]) if param.name in attrs else _default(param)
         for param in op.attributes

@@ -2,7 +2,8 @@
 
 A graph is one flat tuple of nodes, and the nodes of a body are in it like any others. `Node.within` says which bodies a
 node is in, and `Operation.body` says which body an op takes. The values that a body returns are that op's operands. So
-code that follows operands, as the reference, the mutators and the shrinker do, needs to know nothing of regions.
+code that follows operands, as the mutators and the shrinker do, needs to know nothing of regions. Nor does the
+reference, once `rewrite/unroll.py` has written out the transforms, whose bodies do not run exactly once.
 
 `nested` is the one walker. The printers show what it gives, and `settled` uses it to put every new graph in order.
 """
@@ -14,6 +15,7 @@ from dataclasses import dataclass, replace
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Style
+from fuzzer.graph.ops.transforms import outer_count
 from fuzzer.graph.types import GraphError
 
 
@@ -23,7 +25,7 @@ class Region:
 
     parameters: tuple[Node, ...]  # the operand of each is the value that is passed for it
     body: tuple["Node | Region", ...]
-    ends: tuple[Node, ...]  # the op has one node for each of its results
+    ends: tuple[Node, ...]  # the op has one node for each of its results, but a transform has one for all
 
     @property
     def passed(self) -> list[str]:
@@ -32,13 +34,29 @@ class Region:
     @property
     def returned(self) -> list[str]:
         """A gradient's body returns one value, however many parameters it has."""
-        return [node.reads[0] for node in (self.ends[:1] if self.ends[0].is_gradient else self.ends)]
+        if (end := self.ends[0]).is_transform:
+            return end.reads[len(self.parameters) : len(end.reads) - len(self.outer)]
+        return [node.reads[0] for node in (self.ends[:1] if end.is_gradient else self.ends)]
 
-    def function_name(self, taken: Container[str]) -> str:
-        name = f"{self.ends[0].name}_body"
+    @property
+    def outer(self) -> list[str]:
+        """The op's operands that come from outside its body."""
+        return self.ends[0].reads[_inner_count(self.ends[0]) :]
+
+    @property
+    def results(self) -> list[str]:
+        return [name for node in self.ends for name in node.names]
+
+    def function_name(self, taken: Container[str], role: str = "body") -> str:
+        name = f"{self.ends[0].name}_{role}"
         while name in taken:
             name += "_"
         return name
+
+
+def _inner_count(end: Node) -> int:
+    """How many of the operands of an op that takes a body, the first ones, are values of that body."""
+    return len(end.reads) - outer_count(end.op, len(end.reads)) if end.is_transform else 2
 
 
 def nested(nodes: Sequence[Node], depth: int = 0) -> list[Node | Region]:
@@ -66,6 +84,8 @@ def nested(nodes: Sequence[Node], depth: int = 0) -> list[Node | Region]:
 def _region(items: Sequence[Node | Region], ends: Sequence[Node]) -> Region:
     parameters = [item for item in items if isinstance(item, Node) and item.is_parameter]
     if len({(node.op, node.args[::2] if node.is_gradient else ()) for node in ends}) > 1:
+        raise GraphError("only one op may take a body")
+    if ends[0].is_transform and len(ends) > 1:
         raise GraphError("only one op may take a body")
     if ends[0].is_gradient:
         ends = sorted(ends, key=lambda node: node.reads[1])
@@ -132,8 +152,8 @@ def _check_scopes(graph: Graph) -> None:
 
     for node in graph.nodes:
         if node.operation.body:
-            check(node.reads[:2], (*node.within, node.operation.body))
-            check(node.reads[2:], node.within)
+            check(node.reads[: _inner_count(node)], (*node.within, node.operation.body))
+            check(node.reads[_inner_count(node) :], node.within)
         else:
             check(node.reads, node.within[:-1] if node.is_parameter else node.within)
         made_within.update(dict.fromkeys(node.names, node.within))
@@ -161,10 +181,11 @@ def is_straight(graph: Graph) -> bool:
     return not has_regions(graph.nodes) and final_gradients(graph) == graph.gradients
 
 
-def check_first_order(graph: Graph, memory: Memory) -> None:
-    """Refuses a gradient that flows through another one, since the reference has no second derivatives."""
-    if final_gradients(graph):
-        return
+def has_second_order(graph: Graph) -> bool:
+    """Whether some gradient flows through another one."""
+    if len(graph.gradients) < 2 or final_gradients(graph):
+        return False
+    memory = Memory(graph.nodes)
     for gradient in graph.gradients:
         # The memory that depends on the gradient's source, and that which does so by way of a gradient.
         varying, second_order = {gradient.reads[1]}, set[str]()
@@ -176,4 +197,5 @@ def check_first_order(graph: Graph, memory: Memory) -> None:
             if read & varying:
                 varying |= changed
         if memory.owner[gradient.reads[0]] in second_order:
-            raise GraphError("grad: the graph takes a gradient of a gradient, which misfuse cannot judge")
+            return True
+    return False

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from fuzzer.graph.graph import Graph
-from mutators.shrink import details, indices, shapes, structure
+from mutators.shrink import details, indices, shapes, structure, transforms
 
 Pass = Callable[[Graph], Iterator[Graph]]
 
@@ -15,9 +15,11 @@ PASSES: tuple[Pass, ...] = (
     structure.inlined_bodies,
     structure.halves,
     structure.fragments,
+    transforms.narrower_transforms,
     structure.earlier_gradients,
     structure.cuts,
     structure.bypasses,
+    transforms.unrolled_transforms,
     details.plainer_ops,
     details.literal_numbers,
     details.fewer_arguments,

@@ -27,6 +27,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
     values = [node.data for node in leaves if node.data]
     values += [data for step in graph.steps for data in step.values.values()]
     return (
+        sum(node.is_transform for node in graph.ops),  # so an unrolled loop is simpler, though it has more ops
         len(graph.ops),
         sum(len(node.within) for node in graph.ops),
         len(graph.steps) + len(graph.states),
@@ -36,6 +37,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(len(node.operands) + len(node.results) for node in graph.ops),
         len(leaves),
         len(repeated_indices(graph)),
+        sum(node.attrs["steps"] for node in graph.ops if node.op == "while_loop"),
         sum(max(node.type.size, 1) for node in graph.nodes),
         sum(node.type.rank + sum(node.type.shape) + (2 if 0 in node.type.shape else 0) for node in graph.nodes),
         sum(node.op == "constant" for node in leaves),

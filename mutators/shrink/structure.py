@@ -53,8 +53,9 @@ def fewer_calls(graph: Graph) -> Iterator[Graph]:
 
 
 def inlined_bodies(graph: Graph) -> Iterator[Graph]:
-    for body in dict.fromkeys(node.operation.body for node in graph.ops if node.operation.body):
-        yield from tried(inlined, graph, body)
+    for body in dict.fromkeys(node.operation.body for node in graph.ops if not node.is_transform):
+        if body:
+            yield from tried(inlined, graph, body)
 
 
 def fewer_outputs(graph: Graph) -> Iterator[Graph]:

@@ -66,8 +66,19 @@ EXAMPLES = {
     "returned": "returned(x[1:])",
     "grad": "grad(x * y, x)",
     "checkpoint": "checkpoint(body, x)",
+    "cond": "cond(body, x, pred=input((), 'bool', values=False))",
+    "while_loop": "while_loop(body, x, y, steps=3)",
+    "scan": "scan(body, v, x, reverse=True)",
+    "vmap": "vmap(body, x, in_axes=1)",
+    "jvp": "jvp(body, x, tangents=y)",
 }
-_BEFORE = {"setitem": "x[1] = v\n", "checkpoint": "def body(a):\nreturn a\n"}
+_BEFORE = {
+    "setitem": "x[1] = v\n",
+    **dict.fromkeys(("checkpoint", "vmap"), "def body(a):\nreturn a\n"),
+    **dict.fromkeys(("while_loop", "scan"), "def body(a, b):\nreturn b, a\n"),
+    "cond": "def body(a):\nreturn a, y\n",
+    "jvp": "def body(a):\nreturn a * a\n",
+}
 
 
 def _input(name: str, dtype: str) -> str:

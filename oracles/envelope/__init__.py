@@ -11,6 +11,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Library, Op
+from fuzzer.graph.rewrite.unroll import without_transforms
 from fuzzer.graph.types import Array, Scalar, dtype_of, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
 from oracles.envelope.interval import (
@@ -29,6 +30,7 @@ from oracles.envelope.interval import (
 from oracles.envelope.library import library
 from oracles.envelope.matmul import matmul
 from oracles.envelope.ranges import in_range
+from oracles.envelope.zeros import has_infinite_derivative, may_send_zeros
 
 _RULES: dict[str, Callable[..., Interval]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
 
@@ -38,6 +40,7 @@ def envelope(
 ) -> dict[str, Interval]:
     """The interval of every node of a graph that has no writes. `carried` has the states that an earlier call left."""
     intervals: dict[str, Interval] = {}
+    sends_zeros, graph = may_send_zeros(graph), without_transforms(graph)
     with np.errstate(all="ignore"):
         for node in context.through(graph):
             if carried and node.name in carried:
@@ -50,6 +53,10 @@ def envelope(
                 args = node.map_operands(intervals.__getitem__)
                 _check_preconditions(context, node.record, args, node.attrs)
                 intervals[node.name] = apply(context, node.record, args, node.attrs)
+        if sends_zeros and has_infinite_derivative(IntervalAlgebra(context.backward()), graph, intervals):
+            flags = context.undefined_where(True, "a derivative through a transform, beside a NaN or an infinity")
+            for name in graph.descendants(*(node.name for node in graph.gradients)):
+                intervals[name] = replace(intervals[name], flags=np.asarray(intervals[name].flags | flags, np.uint8))
     if context.is_broken:
         return {name: replace(one, flags=np.asarray(one.flags | UNDEFINED)) for name, one in intervals.items()}
     return intervals

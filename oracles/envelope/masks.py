@@ -13,6 +13,7 @@ import numpy as np
 from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Graph, Node, Number
 from fuzzer.graph.ops.record import DataMovement
+from fuzzer.graph.transforms import has_transforms
 from oracles.envelope.interval import INF, Interval
 
 # It fits in float16, also when a few masks are added up.
@@ -24,6 +25,8 @@ _PASS_MASKS_ON = ("where", "add", "astype", "log_softmax", "full", "full_like")
 
 def masks_only(graph: Graph, intervals: Mapping[str, Interval]) -> bool:
     """Whether the graph has minus infinities, and each is written in it and only ever reaches a softmax."""
+    if has_transforms(graph):
+        return False
     masked: set[str] = set()
     for node in graph.split_results().nodes:
         if node.is_gradient or not (value := intervals[node.name]).is_float:

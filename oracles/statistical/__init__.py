@@ -20,6 +20,7 @@ from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops.record import Composite, DataMovement, Op
 from fuzzer.graph.portable import meaning_of
+from fuzzer.graph.rewrite.unroll import without_transforms
 from fuzzer.graph.types import Array, Scalar, Shape, cast, float_format
 from oracles import envelope
 from oracles.envelope.interval import Context, Interval, exactly, hull, interval
@@ -64,6 +65,7 @@ def simulate(
     carried: Mapping[str, Ensemble] | None = None,
 ) -> dict[str, Ensemble]:
     """The wanted values of a graph that has no writes. Each trial has its own random errors, and the same each time."""
+    graph = without_transforms(graph)
     xp = Simulation(context, np.random.default_rng(trial), is_thorough=trial > 0)
     values: dict[str, Ensemble] = {}
     last_reader = {name: node.name for node in graph.split_results().nodes for name in node.reads}

@@ -1,24 +1,26 @@
 """Reverse-mode differentiation, independent of every framework, in any Calculus.
 
 A composite op is differentiated through its expansion, unless it has a rule of its own, and an op that only moves
-elements by following where each one went.
+elements by following where each one went. A tape is a Calculus too, so a gradient that is taken on one can be
+differentiated again.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fuzzer.graph.algebra import Algebra, Calculus
+from fuzzer.graph.algebra import Calculus
 from fuzzer.graph.gradients.combining import COMBINING, unbroadcast
 from fuzzer.graph.gradients.elementwise import ELEMENTWISE
 from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Op
 from fuzzer.graph.rewrite.fallbacks import FALLBACKS
-from fuzzer.graph.types import Scalar, dtype_of, float_format
+from fuzzer.graph.types import Array, Scalar, dtype_of, float_format
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def _in_coarser_dtype(name: str) -> Callable[..., Any]:
     return expand
 
 
-class _Tape(Algebra):
+class _Tape(Calculus):
     """Applies ops, and records those whose result depends on `source`."""
 
     def __init__(self, xp: Calculus, source: Any, node: Node) -> None:
@@ -61,6 +63,38 @@ class _Tape(Algebra):
         if id(value) in self.active:
             self.neutral_shifts.add(id(value))
         return value
+
+    def constant(self, array: Array, dtype: str) -> Any:
+        return self.xp.constant(array, dtype)
+
+    def start_forward(self, node: Node) -> None:
+        self.node = node
+        self.xp.start_forward(node)
+
+    def start_backward(self, node: Node) -> None:
+        self.node = node
+        self.xp.start_backward(node)
+
+    def at_a_step(self, value: Any) -> Any:
+        return self.xp.at_a_step(value)
+
+    def either(self, a: Any, b: Any) -> Any:
+        """The two are one function, so the derivative of the first is that of both."""
+        return self._standing_for(a, self.xp.either(a, b))
+
+    def at_a_kink(self, a: Any, b: Any) -> Any:
+        true, false = (self.constant(np.array(truth), "bool") for truth in (True, False))
+        return self.where(self.xp.either(true, false), a, b)
+
+    def through(self, gradient: Any, value: Any, *, rounds: bool = False) -> Any:
+        return self._standing_for(gradient, self.xp.through(gradient, value, rounds=rounds))
+
+    def _standing_for(self, value: Any, result: Any) -> Any:
+        """Records that `result` has the derivative of `value`."""
+        if id(value) in self.active and id(result) not in self.active:
+            self.entries.append(_Entry(OPS["add"], [value, 0], {}, result, self.node))
+            self.active.add(id(result))
+        return result
 
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         if op.family == "creation" or not any(id(arg) in self.active for arg in args):
@@ -87,9 +121,11 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
     for forward in graph.split_results().ops:
         args = forward.map_operands(again.get)
         if forward.name in needed and any(id(arg) in tape.active for arg in args):
-            tape.node = forward
-            xp.start_forward(forward)
-            again[forward.name] = tape.apply(forward.record, args, forward.attrs)
+            tape.start_forward(forward)
+            if forward.is_gradient:
+                again[forward.name] = gradient(tape, graph, forward, again)
+            else:
+                again[forward.name] = tape.apply(forward.record, args, forward.attrs)
     totals = {id(value): zeros for value in tape.before_steps if (zeros := xp.at_a_step(value)) is not None}
     totals[id(again[str(y)])] = xp.ones_like(again[str(y)]) if dy is None else values[str(dy)]
     for entry in reversed(tape.entries):
@@ -104,6 +140,22 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
                 totals[id(entry.result)] = xp.either(totals[id(entry.result)], partial(xp.zeros_like, entry.result))
             _step_back(xp, entry, totals, tape.active)
     return xp.through(totals[id(source)], source) if id(source) in totals else xp.zeros_like(source)
+
+
+def gradients_of_zeros(xp: Calculus, node: Node, values: Mapping[str, Any]) -> Iterator[Any]:
+    """What each float operand of an op gets from a gradient of zeros. It is not zero where a derivative is infinite."""
+    args = node.map_operands(values.__getitem__)
+    sources = [values[value.name] for value in node.tensors if value.type.dtype.is_float]
+    if not sources:
+        return
+    tape = _Tape(xp, sources[0], node)
+    tape.active.update(map(id, sources))
+    result = tape.apply(node.record, args, node.attrs)
+    totals = {id(result): xp.zeros_like(result)}
+    for entry in reversed(tape.entries):
+        if id(entry.result) in totals:
+            _step_back(xp, entry, totals, tape.active)
+    yield from (totals[id(source)] for source in sources if id(source) in totals)
 
 
 def _step_back(xp: Calculus, entry: _Entry, totals: dict[int, Any], active: set[int]) -> None:

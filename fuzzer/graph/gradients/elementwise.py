@@ -27,11 +27,11 @@ def _nothing(xp: Any, g: Any, *_: Any) -> Any:
 
 
 def _signed(xp: Any, g: Any, x: Any) -> Any:
-    return xp.where(xp.equal(x, 0), xp.either(g, xp.negative(g)), xp.multiply(g, xp.sign(x)))
+    return xp.where(xp.equal(x, 0), xp.at_a_kink(g, xp.negative(g)), xp.multiply(g, xp.sign(x)))
 
 
 def _if_larger(xp: Any, g: Any, a: Any, b: Any) -> Any:
-    return xp.where(xp.greater(a, b), g, xp.where(xp.less(a, b), 0, xp.either(g, xp.zeros_like(g))))
+    return xp.where(xp.greater(a, b), g, xp.where(xp.less(a, b), 0, xp.at_a_kink(g, xp.zeros_like(g))))
 
 
 def _one_minus_square(xp: Any, x: Any) -> Any:

@@ -13,15 +13,13 @@ from fuzzer.graph.ops import (
     reductions,
     sorting,
     strides,
+    transforms,
 )
 from fuzzer.graph.ops.record import Op, Trait
 from fuzzer.graph.types import GraphError
 
-OPS: dict[str, Op] = {
-    op.name: op
-    for family in (elementwise, activations, reductions, sorting, indexing, movement, strides, networks, boundary)
-    for op in family.OPS
-}
+_MODULES = (elementwise, activations, reductions, sorting, indexing, movement, strides, networks, boundary, transforms)
+OPS: dict[str, Op] = {op.name: op for module in _MODULES for op in module.OPS}
 
 
 def find_op(name: str) -> Op:

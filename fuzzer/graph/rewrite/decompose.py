@@ -11,11 +11,14 @@ from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, Op
+from fuzzer.graph.ops.transforms import TRANSFORMS
 from fuzzer.graph.rewrite.fallbacks import FALLBACKS
+from fuzzer.graph.rewrite.unroll import unrolled
 from fuzzer.graph.types import Array, DType, Shape
 
 BACKWARD = "d_"  # the nodes of an op's derivative are named with this and that op's name
 PART = "part"  # and those of a composite op with this
+_PLAIN_OPS = OPS.keys() - {"grad", *TRANSFORMS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +60,14 @@ class _Nodes(Calculus):
 
 
 def can_decompose(op: str) -> bool:
-    return op in FALLBACKS or op == "grad" or (op in OPS and isinstance(OPS[op].error, Composite))
+    return op in (*FALLBACKS, "grad", *TRANSFORMS) or (op in OPS and isinstance(OPS[op].error, Composite))
 
 
-def decomposed(graph: Graph, kept: Collection[str] = OPS.keys() - {"grad"}, *, limited: bool = False) -> Graph:
+def decomposed(graph: Graph, kept: Collection[str] = _PLAIN_OPS, *, limited: bool = False) -> Graph:
     """Every node keeps its name, and the ops in `kept` stay. No write may come near a gradient."""
+    graph = unrolled(graph, lambda node: node.op not in kept)
     if graph.gradients and "grad" not in kept:  # a spelled-out backward pass reads values from inside every body
-        kept = {op for op in kept if OPS[op].body == "never"}
+        graph, kept = unrolled(graph, lambda _: True), {op for op in kept if OPS[op].body == "never"}
     xp, values = _Nodes(graph, kept, limited), dict[str, Any]()
     for node in graph.split_results(lambda node: any(part.op not in kept for part in node.parts)).nodes:
         xp.stem, xp.builder.within = PART, node.within

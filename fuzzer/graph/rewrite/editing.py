@@ -40,6 +40,9 @@ def _further_results(builder: Builder, old: Node, args: Sequence[Arg], first: st
     new = builder.nodes.get(first)
     if new is not None and len(new.results) == len(old.results):
         return new.names[1:]
+    if old.is_transform:  # only one node may take its body
+        copies = [node for node in builder.nodes.values() if node.operation.body == old.operation.body]
+        return (copies[0] if copies else builder.nodes[builder.copy(old, args)]).names[1:]
     if len(old.results) > 1 and not old.is_separable:
         return builder.nodes[builder.copy(old, args)].names[1:]
     return [builder.copy(part, args) for part in old.parts[1:]]

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from fuzzer.graph.graph import Arg
 from fuzzer.graph.ops.record import Op
-from fuzzer.graph.text.literals import bind
+from fuzzer.graph.ops.transforms import OUTER_KEYWORDS, TRANSFORMS, sliced_axes
+from fuzzer.graph.portable import complete_attributes
+from fuzzer.graph.text.literals import bind, literal_of
 from fuzzer.graph.types import GraphError
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ def results_over_body(
         raise GraphError(f"{op.name}: {definition.name} needs a value for each of {', '.join(parameters)}")
     if any(builder.type_of(value).is_python for value in passed):
         raise GraphError(f"{op.name}: a Python number cannot be passed to a body; let the body read it by its name")
+    if op.name in TRANSFORMS:
+        return _transform_results(reader, op, call, definition, passed, names)
     other_names = [param.name for param in op.operands[2:]]
     bound = bind(ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords), op.name, other_names)
     others: list[Arg] = [reader.tensor(bound[name]) if name in bound else None for name in other_names]
@@ -48,3 +52,32 @@ def results_over_body(
         raise GraphError(f"{op.name}: its body must have a parameter, and return one value")
     wanted = names if len(names) == len(operands) else [None] * len(operands)
     return [builder.take_body(op.name, body, args, name) for args, name in zip(operands, wanted, strict=True)]
+
+
+def _transform_results(
+    reader: "Reader", op: Op, call: ast.Call, definition: ast.FunctionDef, passed: list[str], names: list[str]
+) -> list[str]:
+    builder, parameters, line = reader.builder, parameters_of(definition), reader.line
+    keywords = [OUTER_KEYWORDS[op.name]] if op.name in OUTER_KEYWORDS else []
+    rest = ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords)
+    bound = bind(rest, op.name, [*keywords, *(param.name for param in op.attributes)])
+    outer_values = []
+    for keyword in keywords:
+        if keyword not in bound:
+            raise GraphError(f"{op.name}: needs the argument {keyword!r}")
+        given = bound.pop(keyword)
+        outer_values += [
+            reader.tensor(one) for one in (given.elts if isinstance(given, ast.List | ast.Tuple) else [given])
+        ]
+    try:
+        attrs = complete_attributes(op, {name: literal_of(value) for name, value in bound.items()})
+        axes = sliced_axes(op.name, [builder.type_of(value) for value in passed], attrs)
+    except GraphError as error:
+        raise GraphError(f"{op.name}: {error}") from None
+
+    body, outer = definition.lineno, builder.within
+    builder.within = (*outer, body)
+    sources = [builder.parameter(*one) for one in zip(passed, parameters, axes, strict=True)]
+    returned = reader.read_body(definition.body, dict(zip(parameters, sources, strict=True)))
+    builder.within, reader.line = outer, line
+    return builder.transform(op.name, body, [*sources, *returned, *outer_values], attrs, names)

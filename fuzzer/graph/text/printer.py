@@ -10,6 +10,7 @@ from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.operation import Slot, Style, Symbol
 from fuzzer.graph.ops.record import REQUIRED, Op
+from fuzzer.graph.ops.transforms import OUTER_KEYWORDS
 from fuzzer.graph.regions import Region, nested
 from fuzzer.graph.types import Array, cast, holds_floats
 
@@ -39,14 +40,25 @@ def _lines(graph: Graph, items: Sequence[Node | Region], indent: str = "") -> It
             yield item, indent + statement(item)
             continue
         end, function = item.ends[0], item.function_name(graph.by_name)
-        others = [
-            f"{param.name}={arg}" for param, arg in zip(end.record.operands[2:], end.args[2:], strict=True) if arg
-        ]
-        call = f"{end.op}({', '.join([function, *item.passed, *others])})"
+        call = f"{end.op}({', '.join([function, *item.passed, *_keywords_of(item)])})"
         yield end, f"{indent}def {function}({', '.join(node.name for node in item.parameters)}):"
         yield from _lines(graph, item.body, indent + "    ")
         yield end, f"{indent}    return {', '.join(item.returned)}"
-        yield end, f"{indent}{', '.join(node.name for node in item.ends)} = {call}"
+        yield end, f"{indent}{', '.join(item.results)} = {call}"
+
+
+def _keywords_of(region: Region) -> list[str]:
+    """The arguments of an op that takes a body, after those for the body's parameters."""
+    end = region.ends[0]
+    if not end.is_transform:
+        pairs = zip(end.record.operands[2:], end.args[2:], strict=True)
+        keywords = [f"{param.name}={arg}" for param, arg in pairs if arg]
+    elif len(region.outer) > 1:
+        keywords = [f"{OUTER_KEYWORDS[end.op]}=[{', '.join(region.outer)}]"]
+    else:
+        keywords = [f"{OUTER_KEYWORDS[end.op]}={name}" for name in region.outer]
+    given = [param.name for param in end.record.attributes if repr(end.attrs[param.name]) != repr(param.default)]
+    return [*keywords, *(f"{name}={literal(end.attrs[name])}" for name in given)]
 
 
 def literal(value: Any, operands: Sequence[str] = (), number: Callable[[Any], str] = repr) -> str:
@@ -147,7 +159,8 @@ def signature_of(op: Op) -> str:
     """How the op is written, for users."""
     if op.name in ("getitem", "setitem"):
         return "x[index]" if op.name == "getitem" else "x[index] = value"
-    if op.body == "required":
-        return f"{op.name}(body, x, ...)"
     params = [param.name + ("" if param.default is REQUIRED else f"={literal(param.default)}") for param in op.params]
+    if op.body == "required":
+        outer = [OUTER_KEYWORDS[op.name]] if op.name in OUTER_KEYWORDS else []
+        params = ["body", "x", "...", *outer, *params[1:]]
     return f"{op.name}({', '.join(params)})" + (f" or {op.symbol}" if op.symbol else "")

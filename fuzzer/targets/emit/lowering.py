@@ -1,7 +1,7 @@
 """A lowering turns one node into an expression in a framework's API."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,7 @@ class Call:
         self.framework, self.graph, self.memory, self.node = framework, graph, memory, node
         self.attrs = _WatchedAttributes(node.attrs)
         self.afterwards: list[str] = []  # statements that follow `name = expression`
+        self.further_parameters: list[str] = []  # values that a body reads from outside, and that are passed to it
         self._result_was_read = False
 
     def __getattr__(self, name: str) -> Any:
@@ -129,6 +130,8 @@ class Lowering:
     operator: bool = True  # whether the op's Python operator means the same on the framework's tensors
     # An expression that unpacks to all of a node's results. Without it, each result is lowered as an op of its own.
     emit_all_results: Callable[[Call], str] | None = None
+    # For an op that takes a body: the text of each value that a function of the body returns.
+    returned: Callable[[Call, Sequence[str]], Sequence[str]] = lambda _call, names: names
 
     def text(self, call: Call) -> str:
         if self.emit_all_results and len(call.node.results) > 1:

@@ -29,6 +29,7 @@ class Partition:
 def partition(graph: Graph, framework: Framework) -> Partition:
     memory = Memory(graph.nodes)
     owners = framework.writing.immutable(graph, memory) | _written_near_gradients(graph, memory)
+    owners |= _written_under_transforms(graph, memory)
     functional = without_writes(graph, owners - _reached_by_native_calls(graph, memory))
     try:
         graph = decomposed_for(functional.graph, framework)
@@ -97,6 +98,12 @@ def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:
         count = len(linked)
         linked = graph.ancestors(*graph.descendants(*linked))
     return memory.written & linked
+
+
+def _written_under_transforms(graph: Graph, memory: Memory) -> set[str]:
+    """A value that is the same for every slice of a vmap has no room for one that is not. Forward mode is alike."""
+    bodies = {node.operation.body for node in graph.ops if node.op in ("vmap", "jvp")}
+    return {owner for owner in memory.written if bodies.intersection(graph.by_name[owner].within)}
 
 
 def _written_before_gradients(graph: Graph) -> set[str]:

@@ -17,6 +17,7 @@ from fuzzer.graph.ops import OPS
 from fuzzer.graph.regions import Region, final_gradients, implied_region, nested
 from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import is_uniform, operator_text
+from fuzzer.graph.transforms import parts_of
 from fuzzer.targets.emit.choices import with_lazy_choice
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
@@ -196,19 +197,25 @@ class _Writer:
         return statements
 
     def _region(self, region: Region) -> list[Step]:
-        """Gives the body as an inner function, and then the op's call of it."""
-        end, name = region.ends[0], region.function_name(self.graph.by_name)
+        """Gives the body as an inner function or two, and then the op's call."""
+        end = region.ends[0]
         call = Call(self.framework, self.graph, self.memory, end, region)
         with _refusing(end):
             _check_support(call)
-            if self.framework.table[end.op].emit is None:
+            lowering = self.framework.table[end.op]
+            if lowering.emit is None:
                 raise Unsupported("misfuse can take its gradients only as outputs, and without a body")
-            text = self._lowered_text(call, self.framework.table[end.op])
-        body = self._statements(region.body, self.framework)
-        parameters, label = tuple(node.name for node in region.parameters), label_of(end)
+            text = (self.mode.override and end.is_transform and self.mode.override(call)) or self._lowered_text(
+                call, lowering
+            )
+        parameters, label = (*(node.name for node in region.parameters), *call.further_parameters), label_of(end)
+        functions = []
+        for name, body, returned in parts_of(region, self.graph, self.memory):
+            steps, results = self._statements(body, self.framework), lowering.returned(call, returned)
+            functions.append(Function(name, parameters, tuple(steps), tuple(results), label))
         return [
-            Function(name, parameters, tuple(body), tuple(region.returned), label),
-            Statement(text, listed(node.name for node in region.ends), label),
+            *functions,
+            Statement(text, listed(region.results), label),
             *(Statement(line, op=label) for line in call.afterwards),
         ]
 

@@ -101,8 +101,6 @@ def test_the_text_keeps_its_meaning_however_it_is_indented(text):
         ("def f():\n" * 9, "nested past the limit of 8"),
         (f"def f(a):\nreturn {'-' * 101}a\noutput(checkpoint(f, x))", "past the limit of 100 levels"),
         ("def f(a):\n" + "a = -a\n" * 4000 + "return a\noutput(checkpoint(f, x))", "limit of 4,000 nodes"),
-        ("g = grad(sin(x), x)\noutput(grad(g * g, x))", "the graph takes a gradient of a gradient"),
-        ("v = x + 1\nv *= grad(sin(x), x)\noutput(grad(v, x))", "a gradient of a gradient"),
         ('output(x)\noverwrite(x=input((3, 5), "float32", seed=2))\nagain()', "overwrite cannot take x"),
         (f'{COUNTER}\nagain(n=input((), "int32", values=1))', "again cannot take n"),
         (f'{COUNTER}\noverwrite(n=input((), "int64", values=1))\nagain()', "a state keeps its type"),

@@ -5,6 +5,7 @@ from fuzzer.graph.text.printer import index_text
 from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, number_text
+from fuzzer.targets.emit.transforms import through_helpers
 
 
 def numpy_call(call: Call) -> str:
@@ -95,6 +96,7 @@ TABLE: dict[str, Lowering] = {
     "returned": Lowering("(a result, in the caller)", lambda call: call.x),
     "pad": Lowering("np.pad", _pad),
     "arange": Lowering("np.arange", _arange),
+    **through_helpers(cond="(an if)", while_loop="(a loop)", scan="(a loop)", vmap="(a loop)"),
 }
 
 

@@ -14,13 +14,20 @@ from fuzzer.targets.frameworks.instruments import probe_in
 from fuzzer.targets.frameworks.jax.idiom import IDIOM
 from fuzzer.targets.frameworks.jax.native import NATIVE
 from fuzzer.targets.frameworks.jax.table import TABLE
-from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Instruments, Mode, Options, Scheduling
+from fuzzer.targets.mode import Code, Compilation, Instruments, Mode, Options, Scheduling
 
 _HELPERS = runtime_file(__name__, "helpers")
 
 
 def _jit(options: Options, _graph: Graph) -> Code:
     return Code(f"jax.jit(model, compiler_options={options})" if options else "jax.jit(model)")
+
+
+def _op_by_op(_options: Options, graph: Graph) -> Code:
+    """Outside `jit` too, XLA compiles each branch and loop as a whole, unless Python is told to run them."""
+    if any(node.op in ("cond", "while_loop", "scan") for node in graph.ops):
+        return Code("jax.disable_jit()(model)")
+    return Code("model")
 
 
 _JIT = Mode(
@@ -68,7 +75,7 @@ FRAMEWORK = Framework(
     native=NATIVE,
     constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
-    modes=(Mode("eager", "op by op", UNCOMPILED), xla.with_xla_switches(_JIT)),
+    modes=(Mode("eager", "op by op", Compilation(_op_by_op)), xla.with_xla_switches(_JIT)),
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
     allowances=_ALLOWANCES,
     installation=Installation(commit="jax.version._git_hash"),

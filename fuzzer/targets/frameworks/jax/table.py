@@ -5,8 +5,10 @@ from dataclasses import replace
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.networks import pair
 from fuzzer.graph.text.printer import index_text
+from fuzzer.graph.transforms import has_test, is_differentiated
 from fuzzer.targets.emit.common import arange_bounds, from_template, joined, over_body, permutation_of, rounding
-from fuzzer.targets.emit.lowering import Call, Lowering, number_text, with_attributes
+from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
+from fuzzer.targets.emit.transforms import helper_call, through_helpers
 
 
 def _standard(name: str) -> Lowering:
@@ -66,6 +68,12 @@ def _top_k_with_indices(call: Call) -> str:
     return f"lax.top_k({call.x}, {call.k})"
 
 
+def _while_loop(call: Call) -> str:
+    if call.region and has_test(call.region) and is_differentiated(call.graph, call.node):
+        raise Unsupported("lax.while_loop is documented to have no gradient in reverse mode")
+    return helper_call(call)
+
+
 _STANDARD = """abs acos acosh add all any argmax argmin asin asinh atan atan2 atanh bitwise_and bitwise_invert
 bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor broadcast_to ceil clip copy copysign cos cosh
 count_nonzero divide equal exp expm1 flip floor floor_divide greater greater_equal hypot isfinite isinf isnan less
@@ -113,4 +121,6 @@ TABLE: dict[str, Lowering] = {
     "linear": Lowering("jnp.inner", _linear),
     "grad": over_body("jax.vjp", "body_gradients({call}, dy={dy})"),
     "checkpoint": over_body("jax.checkpoint", "checkpoint({call})"),
+    **through_helpers(cond="lax.cond", scan="lax.scan", vmap="jax.vmap", jvp="jax.jvp"),
+    "while_loop": Lowering("lax.while_loop", _while_loop),
 }

@@ -8,6 +8,7 @@ from fuzzer.graph.text.printer import index_text
 from fuzzer.targets.emit.common import arange_bounds, index_of, joined, permutation_of
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
+from fuzzer.targets.frameworks.tensorflow.bodies import BODIES
 from fuzzer.targets.frameworks.tensorflow.networks import NETWORKS
 
 
@@ -319,7 +320,7 @@ TABLE: dict[str, Lowering] = {
         "tf.math.top_k", lambda call: f"tf.math.top_k({call.x}, {call.k})[0]", emit_all_results=_top_k_with_indices
     ),
     "argtop_k": Lowering("tf.math.top_k", lambda call: f"tf.cast(tf.math.top_k({call.x}, {call.k})[1], tf.int64)"),
-    "grad": Lowering("tf.GradientTape.gradient"),
+    **BODIES,
     "reshape": Lowering("tf.reshape", lambda call: f"tf.reshape({call.x}, {_ints(call.shape)})"),
     "expand_dims": with_attributes("tf.expand_dims", axis="axis"),
     "squeeze": Lowering("tf.squeeze", _squeeze),

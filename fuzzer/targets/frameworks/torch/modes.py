@@ -174,6 +174,8 @@ def not_exportable(graph: Graph) -> str | None:
 def _not_traceable(graph: Graph) -> str | None:
     if not graph.is_portable:
         return "a trace fixes whatever Python decided, and a native call may decide anything there"
+    if any(node.is_transform for node in graph.ops):
+        return "a trace records neither control flow nor the transforms of torch.func"
     written = Memory(graph.nodes).written
     is_changed = any(node.op == "constant" and node.name in written for node in graph.nodes)
     return "a trace keeps one copy of each constant, so none may be written" if is_changed else None

@@ -10,6 +10,7 @@ from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
 from fuzzer.targets.frameworks.torch.networks import NETWORKS
+from fuzzer.targets.frameworks.torch.transforms import TRANSFORMS
 
 
 def made(function: str, arguments: str, dtype: str) -> str:
@@ -159,6 +160,7 @@ TABLE: dict[str, Lowering] = {
     **{name: Lowering(f"torch.{name}", scalars=(1,)) for name in _SCALAR_SECOND.split()},
     **{name: _filled(name) for name in ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")},
     **NETWORKS,
+    **TRANSFORMS,
     "equal": Lowering("torch.eq", scalars=(1,)),
     "remainder": Lowering("torch.remainder", scalars=(0, 1)),
     "trunc_divide": Lowering(

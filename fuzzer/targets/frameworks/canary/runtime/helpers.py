@@ -33,6 +33,33 @@ def softmax(x: np.ndarray, axis: int) -> np.ndarray:
     return weights / np.sum(weights, axis, keepdims=True)
 
 
+def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> list[Any]:
+    return [y.copy() for y in (if_true if pred else if_false)(*xs)]
+
+
+def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> list[Any]:
+    for _ in range(steps):
+        if test and not test(*xs)[0]:
+            break
+        xs = body(*xs)
+    return [x.copy() for x in xs]
+
+
+def scan(body: Any, carries: list[Any], xs: list[Any], reverse: bool = False) -> list[Any]:
+    order, rows = slice(None, None, -1 if reverse else 1), []
+    for at in range(len(xs[0]))[order]:
+        returned = body(*carries, *[x[at, ...] for x in xs])
+        carries = returned[: len(carries)]
+        rows.append(returned[len(carries) :])
+    return [y.copy() for y in [*carries, *map(np.stack, zip(*rows[order]))]]
+
+
+def vmap(body: Any, *xs: Any, in_axes: Any, out_axis: int) -> list[Any]:
+    axes = np.broadcast_to(in_axes, len(xs))
+    ys = scan(body, [], [np.moveaxis(x, axis, 0) for x, axis in zip(xs, axes)])
+    return [np.moveaxis(y, 0, out_axis).copy() for y in ys]
+
+
 def next_run(name: str) -> int:
     runs = vars(next_run)
     runs[name] = runs.get(name, -1) + 1

@@ -22,6 +22,34 @@ def checkpoint(body: Callable[..., Any], *xs: Any) -> Any:
     return jax.checkpoint(body)(*xs)
 
 
+def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:
+    return lax.cond(pred, if_true, if_false, *xs)
+
+
+def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> Any:
+    if test is None:  # with a known number of steps, it has a gradient
+        return lax.fori_loop(0, steps, lambda _, xs: body(*xs), list(xs))
+    return lax.while_loop(lambda c: (c[0] < steps) & test(*c[1:])[0], lambda c: [c[0] + 1, *body(*c[1:])], [0, *xs])[1:]
+
+
+def scan(body: Any, carries: list[Any], xs: list[Any], reverse: bool = False) -> Any:
+    def step(carries: list[Any], slices: list[Any]) -> Any:
+        returned = body(*carries, *slices)
+        return returned[: len(carries)], returned[len(carries) :]
+
+    carries, ys = lax.scan(step, carries, xs, reverse=reverse)
+    return [*carries, *ys]
+
+
+def vmap(body: Any, *xs: Any, in_axes: Any, out_axis: int) -> Any:
+    return jax.vmap(body, in_axes, out_axis)(*xs)
+
+
+def jvp(body: Any, xs: list[Any], tangents: list[Any]) -> Any:
+    [y], [tangent] = jax.jvp(body, xs, tangents)
+    return y, tangent
+
+
 def body_gradients(body: Callable[..., Any], *xs: Any, dy: Any) -> Any:
     [y], backward = jax.vjp(body, *xs)
     return backward([jnp.ones_like(y) if dy is None else dy])

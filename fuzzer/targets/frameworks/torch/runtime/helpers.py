@@ -65,6 +65,55 @@ def refusing_to_fall_back(compiled: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+# In eager mode PyTorch's own control flow goes through Dynamo, so there these three use Python's.
+def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:
+    if torch.compiler.is_compiling():
+        return torch.cond(pred, if_true, if_false, xs)
+    return if_true(*xs) if pred else if_false(*xs)
+
+
+def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> Any:
+    def going(count: Any, *xs: Any) -> Any:
+        return (count < steps) & test(*xs)[0] if test else count < steps
+
+    def step(count: Any, *xs: Any) -> Any:
+        return count + 1, *body(*xs)
+
+    carries = (torch.zeros((), dtype=torch.int64, device=DEVICE), *xs)
+    if torch.compiler.is_compiling():
+        return torch.while_loop(going, step, carries)[1:]
+    while going(*carries):
+        carries = step(*carries)
+    return carries[1:]
+
+
+def scan(body: Any, carries: list[Any], xs: list[Any], reverse: bool = False) -> Any:
+    def step(carries: list[Any], slices: list[Any]) -> Any:
+        returned = body(*carries, *slices)
+        return returned[: len(carries)], returned[len(carries) :]
+
+    if torch.compiler.is_compiling() and not carries:
+        return torch._higher_order_ops.map(lambda slices: body(*slices), xs)
+    if torch.compiler.is_compiling():
+        carries, ys = torch._higher_order_ops.scan(step, carries, xs, reverse=reverse)
+        return [*carries, *ys]
+    order, rows = slice(None, None, -1 if reverse else 1), []
+    for at in range(len(xs[0]))[order]:
+        carries, row = step(carries, [x[at] for x in xs])
+        rows.append(row)
+    return [*carries, *map(torch.stack, zip(*rows[order]))]
+
+
+def vmap(body: Any, *xs: Any, in_axes: Any, out_axis: int) -> Any:
+    return torch.vmap(body, in_axes, out_axis)(*xs)
+
+
+def jvp(body: Any, xs: list[Any], tangents: list[Any]) -> Any:
+    # A tangent is given the layout of its value, so the elements of that value may not overlap.
+    [y], [tangent] = torch.func.jvp(body, tuple(x.contiguous() for x in xs), tuple(tangents))
+    return y, tangent
+
+
 def recorded_per_shape(record: Callable[..., Any]) -> Callable[..., Any]:
     from copy import deepcopy
 

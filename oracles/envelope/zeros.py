@@ -1,0 +1,57 @@
+"""Derivatives in graphs where a framework sends zeros along paths that the reference does not follow.
+
+The backward pass of a loop or a branch gets zeros for each result that nothing uses, and forward mode gives zeros to
+values that do not vary. Zero times an infinite derivative is NaN, and frameworks differ in which zeros they leave out.
+So in such a graph, a derivative is judged only if every value and every op's own derivative is finite.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fuzzer.graph.algebra import Calculus
+from fuzzer.graph.gradients import gradients_of_zeros
+from fuzzer.graph.graph import Graph, Node
+from fuzzer.graph.ops.record import DataMovement
+from fuzzer.graph.regions import has_second_order
+from fuzzer.graph.transforms import has_transforms
+from oracles.envelope.interval import MAY_NAN, NONFINITE, UNDEFINED, Interval
+
+# Their derivatives are finite wherever their operands are.
+_TAME_OPS = (
+    "add",
+    "subtract",
+    "multiply",
+    "negative",
+    "where",
+    "sum",
+    "matmul",
+    "astype",
+    "maximum",
+    "minimum",
+    "relu",
+)
+
+
+def may_send_zeros(graph: Graph) -> bool:
+    if not graph.gradients:
+        return any(node.op == "jvp" for node in graph.ops)
+    return has_transforms(graph) or has_second_order(graph)
+
+
+def has_infinite_derivative(xp: Calculus, graph: Graph, intervals: Mapping[str, Interval]) -> bool:
+    """Whether some op of a graph without transforms may turn a gradient of zeros into NaN."""
+    nodes = [node for node in graph.split_results().nodes if node.name in intervals and not node.is_gradient]
+    nodes = [node for node in nodes if node.type.dtype.is_float]
+    if not all(_is_finite(intervals[node.name]) for node in nodes):
+        return True
+    others = (node for node in nodes if not _is_tame(node))
+    return not all(_is_finite(zeros) for node in others for zeros in gradients_of_zeros(xp, node, intervals))
+
+
+def _is_tame(node: Node) -> bool:
+    return node.is_leaf or node.op in _TAME_OPS or isinstance(node.record.error, DataMovement)
+
+
+def _is_finite(value: Interval) -> bool:
+    return not (value.flags & (MAY_NAN | NONFINITE | UNDEFINED)).any() and bool(np.isfinite(value.magnitude).all())
