@@ -54,6 +54,12 @@ def _control_flow(call: Call) -> str:
     is_under_vjp = "grad" in around or (not final_gradients(graph) and is_differentiated(graph, call.node))
     if is_under_vjp or "jvp" in around or "vmap" in around:
         raise Unsupported(f"the transforms of torch.func are documented not to take control flow such as {op}")
+    if (
+        op == "while_loop"
+        and {"cond", "while_loop", "scan"}.intersection(around)
+        and is_differentiated(graph, call.node)
+    ):
+        raise Unsupported("while_loop is documented not to support training, and has no gradient in other control flow")
     if any(node.op == "graph_break" for node in flat(region.body)):
         raise Unsupported(f"the body of {op} must be one graph")
     captured = [_base_of(graph, name) for name in captured_by(region)]

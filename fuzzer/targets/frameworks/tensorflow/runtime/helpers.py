@@ -40,7 +40,7 @@ def jvp(body: Any, xs: list[Any], tangents: list[Any]) -> Any:
 
 
 def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:
-    return tf.cond(pred, lambda: if_true(*xs), lambda: if_false(*xs), strict=True)
+    return tf.cond(pred, lambda: if_true(*xs), lambda: if_false(*xs))
 
 
 def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> Any:
