@@ -4,18 +4,21 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 from fuzzer.errors import InputError, suggest
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.native import EagerDied
 from fuzzer.graph.ops import OPS, find_op
+from fuzzer.graph.ops.transforms import TRANSFORMS
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.types import DTYPES, FLOATS, GraphError, dtype_of
 from mutators.generate import picks
 from mutators.generate.draft import Options
 from mutators.generate.families import chains
+from mutators.generate.families.control_flow import control_flow_graph
 from mutators.generate.families.large import MAX_LARGE_ELEMENTS, large_graph
 from mutators.generate.families.memory import memory_graph
 from mutators.generate.families.near_miss import near_miss
@@ -29,11 +32,13 @@ from mutators.mutate.bodies import with_checkpoint
 from mutators.mutate.callers import written_by_caller
 from mutators.mutate.fusion import with_graph_break
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
+from mutators.mutate.transforms import wrapped_in
 
 GROWN = Family("grown", grown, 28, mutations=(0, 1, 2, 3), size=math.inf, competes=True)
 FAMILIES = (
     GROWN,
     Family("near-misses", near_miss, 38),
+    Family("control-flow", control_flow_graph, 14, mutations=(0, 0, 1, 2), size=8),
     Family("memory", memory_graph, 9, competes=True),
     Family("vectors", vector_graph, 10, competes=True),
     Family("large", large_graph, 6, most_elements=MAX_LARGE_ELEMENTS),
@@ -41,6 +46,7 @@ FAMILIES = (
 )
 # What puts these into a graph for --focus. They cannot be grown like other ops.
 _BOUNDARIES: dict[str | None, Mutator] = {
+    **{op: partial(wrapped_in, op) for op in TRANSFORMS},
     "argument": strided_argument,
     "returned": written_by_caller,
     "graph_break": with_graph_break,

@@ -104,7 +104,7 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
             elif name in constrained and not graph.is_portable and data.seed is None:
                 call[name] = data  # it may have to be sorted, or positive definite
             else:
-                call[name] = _other_valid_values(rng, data) if name in constrained else kind(rng, data.type)
+                call[name] = other_valid_values(rng, data) if name in constrained else kind(rng, data.type)
         calls.append(call)
     return with_calls(graph, calls)
 
@@ -124,7 +124,7 @@ def other_small_integer(value: int) -> int | None:
     return {0: 1, 1: 2, 2: 1}.get(value)
 
 
-def _other_valid_values(rng: Random, data: Data) -> Data:
+def other_valid_values(rng: Random, data: Data) -> Data:
     """Values without a seed are shuffled along their last axis only, so that probabilities still add up to one."""
     if data.seed is not None:
         return seeded(rng, data.type, data.distribution)
@@ -142,8 +142,10 @@ def constrained_leaves(graph: Graph) -> set[str]:
     names = set[object]()
     if not graph.is_portable:
         names.update(node.name for node in graph.nodes if node.data and not _is_plain(node.data))
-    for node in graph.ops:
+    for node in reversed(graph.ops):
         names.update(node.dialect.constrained_operands(node))
+        if node.is_parameter and node.name in names:
+            names.update(node.reads)
     return {node.name for node in graph.nodes if node.is_leaf and node.name in names}
 
 

@@ -18,6 +18,7 @@ from mutators.mutate import (
     python_values,
     slicing,
     structure,
+    transforms,
 )
 
 Mutator = Callable[[Random, Graph, Options], Graph]
@@ -45,6 +46,7 @@ MUTATORS: dict[Mutator, Weights] = {
     structure.insert_op: Weights(2, 0),
     structure.replace_op: Weights(2, 0),
     structure.rewire: Weights(2, 0),
+    transforms.with_transform: Weights(0.7, 2),
     structure.splice: Weights(1, 0),
     leaves.change_dtype: Weights(2, 7),
     leaves.change_shape: Weights(2, 4),

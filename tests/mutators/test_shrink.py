@@ -26,7 +26,10 @@ x = input((3, 5), "float16", seed=1)
 values, indices = top_k(tanh(x) * 7, 2)
 def body(a):
     return a[:, ::2]
-y = sum(checkpoint(body, x), axis=-1)
+def step(a, unused):
+    return -a, unused
+z, _ = while_loop(step, checkpoint(body, x), x, steps=2)
+y = sum(z, axis=-1)
 output(values, y, grad(y, x))
 again(x=input((3, 5), "float16", seed=2))
 """)

@@ -11,6 +11,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Param
+from fuzzer.graph.regions import nested
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import GraphError, TensorType
 from fuzzer.targets.emit.common import from_template
@@ -70,10 +71,11 @@ def test_every_lowering_reads_every_attribute_that_is_given(op):
     for builder in variants(op):
         *_, node = builder.nodes.values()
         graph = builder.finish(node.reads[:1] if node.is_write else node.names)
+        region = nested(graph.nodes)[-1] if node.operation.body else None
         for api in (api for api in APIS if op.name in api.table):
             with suppress(Unsupported):
                 api.writing.check_support(Call(api, graph, Memory(), node))
-                api.table[op.name].text(call := Call(api, graph, builder.memory, node))
+                api.table[op.name].text(call := Call(api, graph, builder.memory, node, region))
                 unread.update((api.name, api.table[op.name].name, name) for name in call.unread_attributes())
                 count += 1
     assert count > 0
