@@ -15,9 +15,11 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.gradients import gradient
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops.record import Composite, DataMovement, Op
+from fuzzer.graph.rewrite.unroll import without_transforms
 from fuzzer.graph.types import Array, DType, GraphError, Scalar, Shape, TensorType, dtype_of
 from oracles import envelope
 from oracles.envelope.interval import Context, exactly
+from oracles.envelope.zeros import may_send_zeros, must_be_finite
 
 # On floats, an op of these families has a defined result whatever its operands are, if that result is a float too.
 _DEFINED_ON_FLOATS = ("unary", "binary", "cast", "reduction", "scan", "matmul")
@@ -51,6 +53,7 @@ class _NoResult(Exception):
 def evaluate_plainly(graph: Graph, call: Mapping[str, Data], wanted: Sequence[str | None]) -> Evaluation | None:
     """Evaluates a graph that has no writes. Gives None if the call breaks a precondition or may raise."""
     xp, values = _Points(), dict[str, _Value]()
+    sends_zeros, graph = may_send_zeros(graph), without_transforms(graph)
     try:
         with np.errstate(all="ignore"):
             for node in graph.split_results().nodes:
@@ -60,6 +63,8 @@ def evaluate_plainly(graph: Graph, call: Mapping[str, Data], wanted: Sequence[st
                     values[node.name] = gradient(xp, graph, node, values)
                 else:
                     values[node.name] = xp.apply(node.record, node.map_operands(values.__getitem__), node.attrs)
+            if sends_zeros and not all(np.isfinite(one.array).all() for one in must_be_finite(xp, graph, values)):
+                xp.is_defined = False
             arrays = [values[name].array.astype(values[name].dtype.numpy) if name else None for name in wanted]
     except (_NoResult, GraphError):  # a part of a composite op may be past the limits on a tensor
         return None

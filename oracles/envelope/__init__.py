@@ -30,7 +30,7 @@ from oracles.envelope.interval import (
 from oracles.envelope.library import library
 from oracles.envelope.matmul import matmul
 from oracles.envelope.ranges import in_range
-from oracles.envelope.zeros import has_infinite_derivative, may_send_zeros
+from oracles.envelope.zeros import is_finite, may_send_zeros, must_be_finite
 
 _RULES: dict[str, Callable[..., Interval]] = {**choices.RULES, **reductions.RULES, **ordering.RULES, "matmul": matmul}
 
@@ -53,7 +53,9 @@ def envelope(
                 args = node.map_operands(intervals.__getitem__)
                 _check_preconditions(context, node.record, args, node.attrs)
                 intervals[node.name] = apply(context, node.record, args, node.attrs)
-        if sends_zeros and has_infinite_derivative(IntervalAlgebra(context.backward()), graph, intervals):
+        if sends_zeros and not all(
+            map(is_finite, must_be_finite(IntervalAlgebra(context.backward()), graph, intervals))
+        ):
             flags = context.undefined_where(True, "a derivative through a transform, beside a NaN or an infinity")
             for name in graph.descendants(*(node.name for node in graph.gradients)):
                 intervals[name] = replace(intervals[name], flags=np.asarray(intervals[name].flags | flags, np.uint8))

@@ -5,7 +5,8 @@ values that do not vary. Zero times an infinite derivative is NaN, and framework
 So in such a graph, a derivative is judged only if every value and every op's own derivative is finite.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -39,19 +40,18 @@ def may_send_zeros(graph: Graph) -> bool:
     return has_transforms(graph) or has_second_order(graph)
 
 
-def has_infinite_derivative(xp: Calculus, graph: Graph, intervals: Mapping[str, Interval]) -> bool:
-    """Whether some op of a graph without transforms may turn a gradient of zeros into NaN."""
-    nodes = [node for node in graph.split_results().nodes if node.name in intervals and not node.is_gradient]
-    nodes = [node for node in nodes if node.type.dtype.is_float]
-    if not all(_is_finite(intervals[node.name]) for node in nodes):
-        return True
-    others = (node for node in nodes if not _is_tame(node))
-    return not all(_is_finite(zeros) for node in others for zeros in gradients_of_zeros(xp, node, intervals))
+def must_be_finite(xp: Calculus, graph: Graph, values: Mapping[str, Any]) -> Iterator[Any]:
+    """Yields each float value of a graph without transforms, and then what its ops make of gradients of zeros."""
+    nodes = [node for node in graph.split_results().nodes if node.type.dtype.is_float and not node.is_gradient]
+    yield from (values[node.name] for node in nodes)
+    for node in nodes:
+        if not _is_tame(node):
+            yield from gradients_of_zeros(xp, node, values)
 
 
 def _is_tame(node: Node) -> bool:
     return node.is_leaf or node.op in _TAME_OPS or isinstance(node.record.error, DataMovement)
 
 
-def _is_finite(value: Interval) -> bool:
+def is_finite(value: Interval) -> bool:
     return not (value.flags & (MAY_NAN | NONFINITE | UNDEFINED)).any() and bool(np.isfinite(value.magnitude).all())
