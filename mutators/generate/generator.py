@@ -14,6 +14,7 @@ from fuzzer.graph.ops import OPS, find_op
 from fuzzer.graph.ops.transforms import TRANSFORMS
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
+from fuzzer.graph.transforms import has_transforms, runs_of_nodes
 from fuzzer.graph.types import DTYPES, FLOATS, GraphError, dtype_of
 from mutators.generate import picks
 from mutators.generate.draft import Options
@@ -58,6 +59,8 @@ _TRIES = 200
 _MOST_ELEMENTS_WITH_GRADIENTS = 2**19
 # Beyond this, a constant's text costs a compiler more than its values can show.
 _MAX_CONSTANT_ELEMENTS = 1200
+# The reference works through every run of a body, and a long loop shows no more than a short one.
+_MOST_UNROLLED_NODES = 300
 
 
 def check_options(options: Options) -> None:
@@ -204,4 +207,6 @@ def _is_wanted(graph: Graph, options: Options, most_elements: int = MAX_LENGTHEN
     for node in graph.nodes:
         if node.type.size > (_MAX_CONSTANT_ELEMENTS if node.op == "constant" else most_elements):
             return False
+    if has_transforms(graph) and sum(runs_of_nodes(graph.nodes).values()) > _MOST_UNROLLED_NODES:
+        return False
     return any(node.op in options.focus or not options.focus for node in graph.ops)
