@@ -144,6 +144,7 @@ def _renumbered(node: Node, numbers: Mapping[int, int]) -> Node:
 
 def _check_scopes(graph: Graph) -> None:
     made_within: dict[str, tuple[int, ...]] = {}
+    body_of = {name: node.operation.body for node in graph.nodes for name in node.names}
 
     def check(names: Sequence[str], scope: tuple[int, ...]) -> None:
         for name in names:
@@ -152,6 +153,8 @@ def _check_scopes(graph: Graph) -> None:
 
     for node in graph.nodes:
         if node.operation.body:
+            if own := [name for name in node.reads if body_of.get(name) == node.operation.body]:
+                raise GraphError(f"{own[0]} is read in the body of the op that gives it")
             check(node.reads[: _inner_count(node)], (*node.within, node.operation.body))
             check(node.reads[_inner_count(node) :], node.within)
         else:

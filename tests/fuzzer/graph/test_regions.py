@@ -124,7 +124,7 @@ def test_a_gradient_follows_the_parameter_and_not_the_value_that_is_read_from_ou
 @pytest.mark.parametrize("text", [CHECKPOINT, TRAINING, NESTED], ids=["checkpoint", "training", "nested"])
 def test_the_mutators_work_inside_a_body(text):
     graph, bodies = with_x(text), set()
-    for seed in range(60):
+    for seed in range(80):
         mutant, _ = mutated(Random(seed), graph, Options())
         assert to_text(parse(to_text(mutant))) == to_text(mutant)
         bodies.add(tuple(node.op for node in mutant.nodes if node.within))
