@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzer.graph.types import Array, float_format, holds_floats
+from fuzzer.graph.types import Array, float_format
 from fuzzer.targets.run.outcome import Outcome
 from oracles.drift import DriftRule
 from oracles.envelope.interval import Interval
@@ -100,7 +100,7 @@ def _is_unchanged(reference: PortableReference, place: Place, actual: Array) -> 
 
 def _is_mostly_finite(actual: Array) -> bool:
     """An overflow turns many different values into the same NaN or infinity, so equal ones show little."""
-    return not holds_floats(actual) or 2 * int(np.isfinite(actual).sum()) >= actual.size
+    return bool(2 * np.count_nonzero(np.isfinite(actual)) >= actual.size)
 
 
 def _is_next_to_plain(bounds: Interval, actual: Array, plain: Array) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fuzzer.graph.types import Array, cast, dtype_of, float_format
+from fuzzer.graph.types import Array, dtype_of, float_format
+from oracles.envelope.arrays import some
 from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Interval, least_unflushed, working_eps
 
 # An element that could be off by more than this was not checked. An output with many such elements is `inconclusive`.
@@ -26,16 +27,17 @@ def relative_errors(permitted: Interval, centre: Array | None = None) -> Array:
 
     `centre` is the value without rounding, where that is known. The error of a value of zero is taken as it is.
     """
-    lo, hi = permitted.lo.astype(np.float64), permitted.hi.astype(np.float64)
+    lo, hi = np.asarray(permitted.lo, np.float64), np.asarray(permitted.hi, np.float64)
     with np.errstate(all="ignore"):
         middle = lo / 2 + hi / 2 if centre is None else centre
         radius = np.maximum(hi - middle, middle - lo)
         errors = radius / np.abs(middle)
         if centre is not None and permitted.is_float:
             errors = np.where(errors > UNBOUNDED, radius, errors)
-    errors = np.nan_to_num(errors, nan=UNBOUNDED, posinf=UNBOUNDED)
+    errors = np.where(_has_one_value(permitted, radius), 0, np.fmin(errors, UNBOUNDED))
+    if not some(permitted.flags):
+        return errors
     is_free = (permitted.flags & (UNDEFINED if permitted.is_float else UNDEFINED | TIED)) != 0
-    errors = np.where(_has_one_value(permitted, radius), 0, np.minimum(errors, UNBOUNDED))
     is_doubtful = (permitted.flags & DOUBTFUL) != 0
     errors = np.where((permitted.flags & UNDEFINED) != 0, UNBOUNDED, errors)
     return np.where(is_free & ~is_doubtful, np.nan, errors)
@@ -45,7 +47,8 @@ def _has_one_value(permitted: Interval, radius: Array) -> Array:
     """Also true where every permitted value overflows or underflows in the dtype."""
     if not permitted.is_float:
         return permitted.is_point
-    lo, hi = cast(permitted.lo, permitted.dtype), cast(permitted.hi, permitted.dtype)
+    with np.errstate(all="ignore"):
+        lo, hi = permitted.lo.astype(permitted.dtype.numpy), permitted.hi.astype(permitted.dtype.numpy)
     # A term that may have been flushed leaves a few of the smallest normal numbers, times the factors that follow.
     flushed = max(
         2 * float_format(permitted.dtype).tiny, least_unflushed(permitted.dtype) / working_eps(permitted.dtype)

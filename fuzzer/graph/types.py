@@ -74,6 +74,8 @@ _BY_NAME = {str(dtype): dtype for dtype in DTYPES}
 
 def dtype_of(name: object) -> DType:
     """The record of the dtype with this name. Raises GraphError if there is no such dtype."""
+    if type(name) is DType:
+        return name
     if not isinstance(name, str) or name not in _BY_NAME:
         raise GraphError(f"unknown dtype {name!r}{suggest(str(name), DTYPES)}")
     return _BY_NAME[name]

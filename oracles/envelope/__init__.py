@@ -14,6 +14,7 @@ from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Libr
 from fuzzer.graph.rewrite.unroll import without_transforms
 from fuzzer.graph.types import Array, Scalar, dtype_of, float_format
 from oracles.envelope import choices, floats, integers, ordering, reductions
+from oracles.envelope.arrays import some
 from oracles.envelope.interval import (
     DOUBTFUL,
     MAY_NAN,
@@ -144,14 +145,16 @@ class IntervalAlgebra(Calculus):
 
     def through(self, gradient: Interval, value: Interval, *, rounds: bool = False) -> Interval:
         """Frameworks differ on every gradient that meets a NaN or an infinity, so such elements are not judged."""
-        unsure = ((gradient.flags | value.flags) & (MAY_NAN | NONFINITE | UNDEFINED)) != 0
-        unsure = unsure | ~np.isfinite(gradient.magnitude) | ~np.isfinite(value.magnitude)
-        has_cause = ((gradient.flags | value.flags) & (NONFINITE | UNDEFINED)) != 0
-        flags = gradient.flags | TIED | unsure * UNDEFINED | (unsure & ~has_cause) * DOUBTFUL | value.flags & DOUBTFUL
+        met = gradient.flags | value.flags
+        is_unbounded = ~(np.isfinite(gradient.magnitude) & np.isfinite(value.magnitude))
+        flags = gradient.flags | TIED | value.flags & DOUBTFUL
+        if some(unsure := is_unbounded | ((met & (MAY_NAN | NONFINITE | UNDEFINED)) != 0)):
+            has_cause = (met & (NONFINITE | UNDEFINED)) != 0
+            flags = flags | unsure * UNDEFINED | (unsure & ~has_cause) * DOUBTFUL
         lo, hi = gradient.lo, gradient.hi
         if rounds:  # another order of a formula's factors may underflow where ours does not
             lo, hi = widened(lo, hi, absolute=float_format(gradient.dtype).tiny * (gradient.magnitude > 0))
-        return replace(
-            interval(lo, hi, flags, gradient.dtype),
-            log2_range=gradient.log2_range if gradient.shape == flags.shape else None,
-        )
+        result = interval(lo, hi, flags, gradient.dtype)
+        if gradient.log2_range is None or gradient.shape != flags.shape:
+            return result
+        return Interval(result.lo, result.hi, result.flags, result.dtype, gradient.log2_range)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from fuzzer.graph.types import Array, dtype_of, float_format
+from oracles.envelope.arrays import broadcast, clipped, every, finite_or_zero, some
 from oracles.envelope.interval import (
     INF,
     MAY_NAN,
@@ -30,17 +31,20 @@ LIBRARY_EPS = 8
 
 def _landmarks(x: Interval, *inner: float) -> list[Array]:
     """The ends, and those inner points where a function may turn."""
-    if x.is_point.all():
+    if every(x.is_point):
         return [x.lo]
-    return [x.lo, x.hi, *(np.clip(point, x.lo, x.hi) for point in inner if ((x.lo < point) & (point < x.hi)).any())]
+    return [x.lo, x.hi, *(clipped(point, x.lo, x.hi) for point in inner if some((x.lo < point) & (point < x.hi)))]
 
 
 def over_corners(function: Callable[[Array, Array], Array], a: Interval, b: Interval, *turns_of_a: float) -> Unrounded:
     """The range of a function that is monotone in each operand, on each side of zero."""
-    first, *others = (function(x, y) for x in _landmarks(a, 0, *turns_of_a) for y in _landmarks(b, 0))
+    of_b = _landmarks(b, 0)
+    first, *others = (function(x, y) for x in _landmarks(a, 0, *turns_of_a) for y in of_b)
     lo, hi, gives_nan = first, first, np.isnan(first)
     for value in others:
         lo, hi, gives_nan = np.fmin(lo, value), np.fmax(hi, value), gives_nan | np.isnan(value)
+    if not (some(a.flags) or some(b.flags)):
+        return lo, hi, gives_nan * MAY_NAN
     # What a certain NaN does has just been worked out: pow(nan, 0) is 1.
     gives_nan = gives_nan | (a.may_nan & ~a.only_nan) | (b.may_nan & ~b.only_nan)
     return lo, hi, a.taints | b.taints | gives_nan * MAY_NAN
@@ -61,8 +65,10 @@ def _unless_whole(
     result = rule(a.if_inexact or a, b.if_inexact or b)
     if not (context.rewrites and context.exact_wholes):
         return result
+    if not some(are_both_whole := are_whole(a) & are_whole(b)):
+        return result
     is_small = ufunc(a.magnitude, b.magnitude) * float_format(a.dtype).eps <= 1
-    return exact_where(are_whole(a) & are_whole(b) & is_small, ufunc(a.lo, b.lo), result)
+    return exact_where(are_both_whole & is_small, ufunc(a.lo, b.lo), result)
 
 
 def add(context: Context, a: Interval, b: Interval) -> Interval:
@@ -74,8 +80,8 @@ def _add(context: Context, a: Interval, b: Interval) -> Interval:
     if context.rewrites:
         # Reassociated, this sum's terms meet others first, and are rounded at their own size.
         eps = float_format(a.dtype).eps
-        lo = widened(lo, hi, absolute=eps * np.abs(a.lo) + eps * np.abs(b.lo))[0]
-        hi = widened(lo, hi, absolute=eps * np.abs(a.hi) + eps * np.abs(b.hi))[1]
+        lo = np.where(np.isfinite(lo), lo - (eps * np.abs(a.lo) + eps * np.abs(b.lo)), lo)
+        hi = np.where(np.isfinite(hi), hi + (eps * np.abs(a.hi) + eps * np.abs(b.hi)), hi)
     return rounded(lo, hi, flags, a.dtype)
 
 
@@ -110,7 +116,7 @@ def square(context: Context, x: Interval) -> Interval:
 def divide(context: Context, a: Interval, b: Interval) -> Interval:
     a = a.if_inexact or a
     lo, hi, flags = over_corners(np.divide, a, b)
-    if (zero := b.holds(0)).any():
+    if some(zero := b.holds(0)):
         # The sign of zero is free, so the sign of the infinity is too.
         pole = zero & (a.magnitude > 0)
         lo, hi = np.where(pole, -INF, lo), np.where(pole, INF, hi)
@@ -133,12 +139,12 @@ def _product(context: Context, bounds: Unrounded, a: Interval, b: Interval, *, b
         allowed = [allowance.relative for allowance in context.allowed("divide", a.dtype)]
         error += max(allowed, default=0) * working_eps(a.dtype)
     result = rounded(*widened(lo, hi, error), flags, a.dtype)
-    log2_range = np.broadcast_to(_log2_range(a) + _log2_range(b), result.shape)
+    log2_range = broadcast(_log2_range(a) + _log2_range(b), result.shape)
     if a.log2_range is not None or b.log2_range is not None:
         result = _out_of_range(result, log2_range, a, b)
     elif by_reciprocal:
         result = _out_of_range(result, _log2_range(b), a, b)
-    return replace(result, log2_range=log2_range)
+    return Interval(result.lo, result.hi, result.flags, result.dtype, log2_range)
 
 
 def _is_short(x: Interval) -> Array:
@@ -149,16 +155,19 @@ def _is_short(x: Interval) -> Array:
 def _log2_range(x: Interval) -> Array:
     if x.log2_range is not None:
         return x.log2_range
-    size = np.where(np.isfinite(x.magnitude), x.magnitude, x.least_magnitude)  # it may, or may not, have overflowed
+    size = x.magnitude
+    if not every(is_finite := np.isfinite(size)):
+        size = np.where(is_finite, size, x.least_magnitude)  # it may, or may not, have overflowed
     # A factor that may have been flushed counts as a zero, since the product's interval then holds zero in any order.
-    size = np.where(x.holds(0) & (size <= 2 * float_format(x.dtype).tiny), 0, size)
-    return np.nan_to_num(np.abs(np.log2(size)), nan=0, posinf=0)
+    if some(is_tiny := size <= 2 * float_format(x.dtype).tiny):
+        size = np.where(x.holds(0) & is_tiny, 0, size)
+    return finite_or_zero(np.abs(np.log2(size)))
 
 
 def _out_of_range(result: Interval, log2_range: Array, a: Interval, b: Interval) -> Interval:
     """Frees the elements where some order of the chain's factors, or a reciprocal, leaves the normal range."""
     risky = log2_range >= -math.log2(float_format(a.dtype).tiny)
-    if not risky.any():
+    if not some(risky):
         return result
     # An infinity times a product that underflowed is NaN, but no order makes either finite.
     stays_nonfinite = a.is_nonfinite | b.only_nan
@@ -212,7 +221,7 @@ def power(context: Context, a: Interval, b: Interval) -> Interval:
     # C makes pow(-inf, 0.5) infinite, and its usual rewrite as a square root makes it NaN.
     flags = flags | ((a.lo == -INF) & ~(has_integer & b.is_point)) * MAY_NAN | (pole & a.is_point) * NONFINITE
     # pow is exp(b * log(a)), which turns an absolute error in the exponent into a relative one.
-    growth = np.nan_to_num(np.fmax(np.abs(np.log(np.abs(lo))), np.abs(np.log(np.abs(hi)))), nan=0, posinf=0)
+    growth = finite_or_zero(np.fmax(np.abs(np.log(np.abs(lo))), np.abs(np.log(np.abs(hi)))))
     error = library_error(a.dtype) + growth * working_eps(a.dtype)
     if context.rewrites:  # into a few multiplications and a reciprocal, each rounded to the dtype
         error = error + np.minimum(np.nan_to_num(b.magnitude), 8) * float_format(a.dtype).eps

@@ -31,9 +31,10 @@ def roomy(values: Array) -> Array:
 
 
 def _over_corners(function: Callable[[Any, Any], Any], a: Interval, b_lo: Array, b_hi: Array) -> tuple[Array, Array]:
+    of_a, of_b = ([lo] if lo is hi else [lo, hi] for lo, hi in ((a.lo, a.hi), (b_lo, b_hi)))
     # A spare axis keeps NumPy from turning a rank-0 object array into a Python integer, which has no dtype.
-    ends = [roomy(np.asarray(end))[..., None] for end in (a.lo, a.hi, b_lo, b_hi)]
-    values = [function(x, y) for x in ends[:2] for y in ends[2:]]
+    of_a, of_b = ([roomy(np.asarray(end))[..., None] for end in ends] for ends in (of_a, of_b))
+    values = [function(x, y) for x in of_a for y in of_b]
     return reduce(np.minimum, values)[..., 0], reduce(np.maximum, values)[..., 0]
 
 

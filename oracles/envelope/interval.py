@@ -19,6 +19,7 @@ from fuzzer.graph.types import (
     int_range,
 )
 from fuzzer.targets.allowances import Allowance
+from oracles.envelope.arrays import broadcast, clipped, every, some
 
 # Bits of Interval.flags. All but the first are taints: they pass to every element that is computed from this one.
 MAY_NAN = np.uint8(1)
@@ -89,7 +90,7 @@ class Context:
     def undefined_where(self, mask: Any, reason: str, *, may_raise: bool = False) -> Array:
         """The flags for elements that are undefined for this reason."""
         mask = np.asarray(mask, bool)
-        if mask.any():
+        if some(mask):
             self.undefined.append(reason)
             self.may_raise |= may_raise
         return mask * UNDEFINED
@@ -99,7 +100,7 @@ class Context:
 class Interval:
     """Closed intervals: float64 for floats, and int64 for integers and booleans.
 
-    A float element that can only be NaN has NaN for both ends.
+    A float element that can only be NaN has NaN for both ends. The ends may be one array, so neither is ever written.
     """
 
     lo: Array
@@ -146,11 +147,13 @@ class Interval:
 
     @property
     def magnitude(self) -> Array:
+        if self.lo is self.hi:
+            return np.abs(self.lo, dtype=np.float64)
         return np.maximum(np.abs(self.lo, dtype=np.float64), np.abs(self.hi, dtype=np.float64))
 
     @property
     def least_magnitude(self) -> Array:
-        return np.abs(np.clip(0, self.lo, self.hi), dtype=np.float64)
+        return np.abs(clipped(0, self.lo, self.hi), dtype=np.float64)
 
     @property
     def taints(self) -> Array:
@@ -169,7 +172,8 @@ class Interval:
         return inside | ((self.flags & UNDEFINED) != 0)
 
     def moved(self, move: Callable[[Array], Any]) -> "Interval":
-        lo, hi, flags = (np.asarray(move(part)) for part in (self.lo, self.hi, self.flags))
+        lo, flags = np.asarray(move(self.lo)), np.asarray(move(self.flags))
+        hi = lo if self.hi is self.lo else np.asarray(move(self.hi))
         log2_range = None if self.log2_range is None else np.asarray(move(self.log2_range))
         return Interval(lo, hi, flags, self.dtype, log2_range, self.if_inexact and self.if_inexact.moved(move))
 
@@ -184,23 +188,29 @@ def interval(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
     kind = np.float64 if dtype.is_float else np.int64
     lo, hi, flags = np.asarray(lo, kind), np.asarray(hi, kind), np.asarray(flags, np.uint8)
     if not lo.shape == hi.shape == flags.shape:
-        lo, hi, flags = np.broadcast_arrays(lo, hi, flags)
+        shape = np.broadcast(lo, hi, flags).shape
+        lo, hi, flags = broadcast(lo, shape), broadcast(hi, shape), broadcast(flags, shape)
     return Interval(lo, hi, flags, dtype)
 
 
 def exactly(values: Array | Scalar, dtype: str) -> Interval:
     """A leaf, or a Python scalar, whose interval holds both its value as written and as rounded."""
-    if not dtype_of(dtype).is_float:
-        return interval(values, values, 0, dtype)
-    wide = np.asarray(values).astype(np.float64)
-    return rounded(wide, wide, ~np.isfinite(wide) * NONFINITE, dtype)
+    dtype, values = dtype_of(dtype), np.asarray(values)
+    if not dtype.is_float:
+        whole = values.astype(np.int64)
+        return Interval(whole, whole, np.zeros(whole.shape, np.uint8), dtype)
+    wide = values.astype(np.float64)
+    is_finite = np.isfinite(wide)
+    if values.dtype == dtype.numpy and every(is_finite & ((wide == 0) | (np.abs(wide) >= least_unflushed(dtype)))):
+        return Interval(wide, wide, np.zeros(wide.shape, np.uint8), dtype)
+    return rounded(wide, wide, ~is_finite * NONFINITE, dtype)
 
 
 def exact_where(mask: Array, values: Array, if_inexact: Interval) -> Interval:
-    if not mask.any():
+    if not some(mask):
         return if_inexact
     lo, hi = np.where(mask, values, if_inexact.lo), np.where(mask, values, if_inexact.hi)
-    return replace(if_inexact, lo=lo, hi=hi, if_inexact=if_inexact)
+    return Interval(lo, hi, if_inexact.flags, if_inexact.dtype, if_inexact.log2_range, if_inexact, if_inexact.members)
 
 
 def hull(a: Interval, b: Interval) -> Interval:
@@ -223,10 +233,10 @@ def working_eps(dtype: str) -> float:
 
 def widened(lo: Array, hi: Array, relative: Any = 0.0, absolute: Any = 0.0) -> tuple[Array, Array]:
     """Each end moves outward by a share of itself and a fixed amount. Infinite ends stay."""
-    return (
-        np.where(np.isfinite(lo), lo - (relative * np.abs(lo) + absolute), lo),
-        np.where(np.isfinite(hi), hi + (relative * np.abs(hi) + absolute), hi),
-    )
+    lower, higher = lo - (relative * np.abs(lo) + absolute), hi + (relative * np.abs(hi) + absolute)
+    if every(np.isfinite(hi - lo)):
+        return lower, higher
+    return np.where(np.isfinite(lo), lower, lo), np.where(np.isfinite(hi), higher, hi)
 
 
 def least_unflushed(dtype: str) -> float:
@@ -236,12 +246,16 @@ def least_unflushed(dtype: str) -> float:
 
 def rounded(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
     """The interval of a float result: kept as it is (wider intermediates, fused multiply-add), rounded, or flushed."""
-    if not (np.isfinite(lo).all() and np.isfinite(hi).all()):
+    if not every(np.isfinite(hi - lo)):
         lo, hi, flags = _with_nonfinite(lo, hi, flags)
     if dtype != "float64":
         lo, hi = _with_roundings(lo, dtype, np.minimum), _with_roundings(hi, dtype, np.maximum)
     tiny = least_unflushed(dtype)
-    return interval(np.where((lo > 0) & (lo < tiny), 0, lo), np.where((hi < 0) & (hi > -tiny), 0, hi), flags, dtype)
+    if some(may_flush := (lo > 0) & (lo < tiny)):
+        lo = np.where(may_flush, 0, lo)
+    if some(may_flush := (hi < 0) & (hi > -tiny)):
+        hi = np.where(may_flush, 0, hi)
+    return interval(lo, hi, flags, dtype)
 
 
 def _with_nonfinite(lo: Array, hi: Array, flags: Array) -> tuple[Array, Array, Array]:
@@ -265,7 +279,7 @@ def whole_numbers(context: Context, lo: Any, hi: Any, flags: Any, dtype: str) ->
     """The interval of an exact integer result. Past its dtype, an unsigned one wraps and a signed one is undefined."""
     least, most = int_range(dtype)
     outside = np.asarray((lo < least) | (hi > most), bool)
-    if not outside.any():
+    if not some(outside):
         return interval(lo, hi, flags, dtype)
     if least == 0:
         return wrapped(lo, hi, flags, dtype)
@@ -285,7 +299,7 @@ def wrapped(lo: Any, hi: Any, flags: Any, dtype: str) -> Interval:
 
 def unknown_where(mask: Any, result: Interval) -> Interval:
     """Any value of the dtype is right for these elements."""
-    if not np.any(mask):
+    if not some(mask):
         return result
     least, most = (-INF, INF) if result.is_float else int_range(result.dtype)
     flags = result.flags | np.asarray(mask) * MAY_NAN if result.is_float else result.flags

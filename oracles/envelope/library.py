@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
 from fuzzer.graph.ops.record import Library
 from fuzzer.graph.types import Array, float_format
 from fuzzer.targets.allowances import Allowance
+from oracles.envelope.arrays import clipped, every
 from oracles.envelope.floats import flushed_terms, library_error
 from oracles.envelope.interval import INF, MAY_NAN, Context, Interval, rounded, widened, working_eps
 
@@ -24,9 +26,12 @@ def library(context: Context, name: str, record: Library, function: Function, x:
         start, end = widened(start, end, float_format(x.dtype).eps)
     least, most = record.domain
     outside, leaves = (end < least) | (start > most), (start < least) | (end > most)
-    start, end = (np.where(outside, np.nan, np.clip(point, least, most)) for point in (start, end))
-    values = [function(start), function(end), function(np.clip(0, start, end))]
-    lo, hi = np.fmin.reduce(values), np.fmax.reduce(values)
+    start, end = (np.where(outside, np.nan, clipped(point, least, most)) for point in (start, end))
+    if every(start == end):
+        values = [function(start)] * 3
+    else:
+        values = [function(start), function(end), function(clipped(0, start, end))]
+    lo, hi = reduce(np.fmin, values), reduce(np.fmax, values)
     if record.peaks_at is not None:
         lo, hi = _with_peaks(lo, hi, start, end, record.peaks_at)
     if record.poles_at is not None:
@@ -64,4 +69,4 @@ def _with_error(record: Library, lo: Array, hi: Array, dtype: str) -> tuple[Arra
     if dtype == "float16":  # among its subnormals, which hardware keeps, an eps is one step of a fixed size
         absolute = absolute + np.where((lo != 0) | (hi != 0), form.tiny * form.eps, 0)
     lo, hi = widened(lo, hi, library_error(dtype, record.relative, record.half_relative), absolute)
-    return np.clip(lo, *record.image), np.clip(hi, *record.image)
+    return clipped(lo, *record.image), clipped(hi, *record.image)

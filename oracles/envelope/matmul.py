@@ -53,10 +53,11 @@ def _unscaled(x: Interval) -> Array:
 def _by_midpoints(context: Context, a: Interval, b: Interval, flags: Array) -> Interval:
     """Results from an unbounded row or column are left free."""
     (a_mid, a_radius), (b_mid, b_radius) = ((x.lo / 2 + x.hi / 2, x.hi / 2 - x.lo / 2) for x in (a, b))
-    mid, mass = a_mid @ b_mid, a.magnitude @ b.magnitude
+    b_magnitude = b.magnitude
+    mid, mass = a_mid @ b_mid, a.magnitude @ b_magnitude
     accumulator, count, eps = context.accumulator("matmul", a.dtype), a.shape[-1], float_format(a.dtype).eps
     form = float_format(accumulator)
-    radius = a_radius @ b.magnitude + np.abs(a_mid) @ b_radius
+    radius = a_radius @ b_magnitude + np.abs(a_mid) @ b_radius
     radius = radius + sum_error(count + 1, mass, np.asarray(False), accumulator) + (mass > 0) * count * form.tiny
     if context.rewrites:  # into products that are rounded to the dtype, and then summed
         radius = radius + eps * mass
@@ -65,7 +66,9 @@ def _by_midpoints(context: Context, a: Interval, b: Interval, flags: Array) -> I
         # An operand's scale may be applied to the finished sum instead.
         overflows = overflows | ~(_unscaled(a) @ _unscaled(b) * (1 + count * eps) <= float_format(a.dtype).max)
     if_inexact = unknown_where(overflows, rounded(mid - radius, mid + radius, flags, a.dtype))
-    is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b)) & (mass <= 2 / eps) & context.exact_wholes
+    if not context.exact_wholes:
+        return if_inexact
+    is_whole = _per_result(np.logical_and, are_whole(a), are_whole(b)) & (mass <= 2 / eps)
     result = exact_where(is_whole, mid, if_inexact)
     return result if context.rewrites else replace(result, if_inexact=None)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import Array
+from oracles.envelope.arrays import clipped, some
 from oracles.envelope.interval import DOUBTFUL, TIED, UNDEFINED, Context, Interval, doubt_of_nan, interval
 from oracles.envelope.reductions import total
 
@@ -48,18 +49,22 @@ def argsort(context: Context, x: Interval, axis: int, descending: bool) -> Inter
 def _places(context: Context, x: Interval, indices: Interval, axis: int) -> tuple[Array, Array]:
     """The indices, and flags for the axis that they write along. An uncertain index frees all that it may reach."""
     size = x.shape[axis]
-    context.undefined_where((indices.lo < 0) | (indices.hi >= size), "an index out of range", may_raise=True)
-    unsure = ~indices.is_point | (indices.lo < 0) | (indices.hi >= size) | ((indices.flags & UNDEFINED) != 0)
+    outside = (indices.lo < 0) | (indices.hi >= size)
+    context.undefined_where(outside, "an index out of range", may_raise=True)
+    unsure = ~indices.is_point | outside | ((indices.flags & UNDEFINED) != 0)
     flags = np.zeros(size, np.uint8)
-    places = np.clip(indices.lo, 0, max(size - 1, 0))
-    np.bitwise_or.at(flags, places, indices.taints)
-    if unsure.any():
+    places = clipped(indices.lo, 0, max(size - 1, 0))
+    if some(indices.flags):
+        np.bitwise_or.at(flags, places, indices.taints)
+    if some(unsure):
         is_bounded = (indices.lo[unsure] >= 0).all() and (indices.hi[unsure] < size).all()
         flags[slice(indices.lo[unsure].min(), indices.hi[unsure].max() + 1) if is_bounded else ...] |= UNDEFINED
     return places, flags
 
 
 def _with_flags_along(result: Interval, flags: Array, axis: int) -> Interval:
+    if not some(flags):
+        return result
     along = flags.reshape(-1, *[1] * (len(result.shape) - 1 - axis % len(result.shape)))
     return replace(result, flags=result.flags | along)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fuzzer.graph.types import Array, float_format
+from oracles.envelope.arrays import every
 from oracles.envelope.choices import astype
 from oracles.envelope.floats import are_whole
 from oracles.envelope.integers import from_wrapped, roomy
@@ -41,7 +42,7 @@ def scanning(axis: int | None, include_initial: bool) -> Fold:
     return fold
 
 
-def sum_error(count: Any, mass: Array, is_whole: Array, accumulator: str) -> Array:
+def sum_error(count: Any, mass: Array, is_whole: Any, accumulator: str) -> Array:
     """The most that any order of `count` roundings can lose, on terms whose magnitudes add up to `mass`."""
     eps = float_format(accumulator).eps
     # A bound that grows with the square root of the count is too tight. In float64 the reference errs as much again.
@@ -54,17 +55,23 @@ def total(context: Context, x: Interval, fold: Fold, result_dtype: str | None = 
     if not x.is_float:
         return whole_numbers(context, fold(np.add, roomy(x.lo)), fold(np.add, roomy(x.hi)), flags, x.dtype)
     accumulator = context.within(op, fused=False).accumulator("sum", x.dtype)
-    low, high = (np.where(np.isfinite(end), end, 0) for end in (x.lo, x.hi))
+    is_bounded = every(np.isfinite(x.hi - x.lo))
+    low, high = (x.lo, x.hi) if is_bounded else (np.where(np.isfinite(end), end, 0) for end in (x.lo, x.hi))
     # Adding zero is exact, and one term alone is not rounded.
-    count, is_whole = fold(np.add, (x.magnitude > 0) * 1.0), fold(np.logical_and, are_whole(x)) & context.exact_wholes
+    count = fold(np.add, (x.magnitude > 0) * 1.0)
     count = count * (count > 1)
-    errors = [sum_error(count, fold(np.add, np.abs(end)), is_whole, accumulator) for end in (low, high)]
-    # Some order overflows if the terms of one sign do.
+    is_whole = fold(np.logical_and, are_whole(x)) if context.exact_wholes else np.False_
+    masses = [fold(np.add, np.abs(end)) for end in (low, high)]
+    errors = [sum_error(count, mass, is_whole, accumulator) for mass in masses]
+    lo, hi = fold(np.add, low) - errors[0], fold(np.add, high) + errors[1]
     limit = float_format(accumulator).max
+    if is_bounded and every(masses[0] + masses[1] + errors[0] + errors[1] < limit / 2):  # far from any overflow
+        lo = np.where(fold(np.logical_and, x.lo >= 0), np.maximum(lo, 0), lo)
+        return rounded(lo, hi, flags, result_dtype or x.dtype)
+    # Some order overflows if the terms of one sign do.
     falls = fold(np.logical_or, x.lo == -INF) | (fold(np.add, np.minimum(low, 0)) - errors[0] < -limit)
     rises = fold(np.logical_or, x.hi == INF) | (fold(np.add, np.maximum(high, 0)) + errors[1] > limit)
-    lo = np.where(falls, -INF, fold(np.add, low) - errors[0])
-    hi = np.where(rises, INF, fold(np.add, high) + errors[1])
+    lo, hi = np.where(falls, -INF, lo), np.where(rises, INF, hi)
     lo = np.where(fold(np.logical_and, x.lo >= 0), np.maximum(lo, 0), lo)
     lo, hi = np.where(np.isnan(lo), -INF, lo), np.where(np.isnan(hi), INF, hi)
     certain = fold(np.add, np.where(x.is_nonfinite, x.lo, 0))

@@ -23,6 +23,7 @@ from fuzzer.graph.portable import meaning_of
 from fuzzer.graph.rewrite.unroll import without_transforms
 from fuzzer.graph.types import Array, Scalar, Shape, cast, float_format
 from oracles import envelope
+from oracles.envelope.arrays import clipped, every, finite_or_zero, some
 from oracles.envelope.interval import Context, Interval, exactly, hull, interval
 from oracles.envelope.ranges import in_range
 from oracles.statistical.summation import SUMS, summation_error
@@ -104,14 +105,13 @@ class Simulation(Calculus):
             result = op.error.expand(self.under(self._context.within(op.name, fused=True)), *operands, **attrs)
             return replace(result, band=in_range(self._context, op.name, result.band, bands, attrs))
         band = self._intervals.apply(op, bands, attrs)
-        if not band.is_float or op.family == "creation" or band.is_point.all():
+        if not band.is_float or op.family == "creation" or every(band.is_point):
             return self._drawn_from(band, band.lo)
-        rows = ([operand and operand.samples[row] for operand in operands] for row in range(SAMPLES + 1))
-        samples = np.stack([meaning_of(op, row, attrs) for row in rows], dtype=np.float64)
+        samples = _on_each_sample(op, operands, attrs, band.shape)
         if isinstance(op.error, DataMovement):
             return Ensemble(band, samples)
         samples = self._with_errors(samples, self._error_size(op, operands, attrs, samples[_CENTRE]), band.dtype)
-        samples = np.clip(samples, band.lo, band.hi)
+        samples = clipped(samples, band.lo, band.hi)
         if op.name in _NARROWED:
             band = _narrowed(band, samples)
         return Ensemble(band, self._covering(samples, band))
@@ -152,22 +152,24 @@ class Simulation(Calculus):
             size = np.fmin(size, summation_error(self._context, op.name, points, attrs, self._is_thorough))
         # The centre may happen to need no rounding where the values around it do.
         form = float_format(alone.dtype)
-        return np.nan_to_num(np.fmax(size, (np.abs(centre) + form.tiny) * form.eps / 2), nan=0, posinf=0)
+        return finite_or_zero(np.fmax(size, (np.abs(centre) + form.tiny) * form.eps / 2))
 
     def _with_errors(self, samples: Array, size: Array, dtype: str) -> Array:
         """Part of the error is common to all elements, as that of a rounded constant or a biased approximation is."""
         samples[_ROUNDED] = cast(samples[_ROUNDED], dtype)
-        for row in range(_ROUNDED + 1, SAMPLES + 1):
-            direction = np.sign(samples[_CENTRE]) if row % 2 else 1
-            common = self._rng.uniform(-1, 1) * direction
-            samples[row] += size * (self._rng.uniform(-1, 1, size.shape) + common)
+        drawn = self._rng.uniform(-1, 1, (SAMPLES - _ROUNDED, 1 + size.size))
+        common, errors = drawn[:, :1], drawn[:, 1:]
+        errors[::2] += common[::2]
+        errors[1::2] += common[1::2] * np.sign(samples[_CENTRE]).reshape(-1)
+        errors *= size.reshape(-1)
+        samples[_ROUNDED + 1 :] += errors.reshape(len(errors), *size.shape)
         return samples
 
     def _covering(self, samples: Array, band: Interval) -> Array:
         """The samples, with new ones for the elements where they do not stand for the band."""
         radius = band.hi / 2 - band.lo / 2
         missed = ~(radius <= _MISSED * MARGIN * _deviation(samples)) & np.isfinite(radius)
-        if not missed.any():
+        if not some(missed):
             return samples
         centre = np.where(np.isfinite(samples[_CENTRE]), samples[_CENTRE], band.lo)
         return np.where(missed, self._drawn_from(band, centre).samples, samples)
@@ -175,7 +177,7 @@ class Simulation(Calculus):
     def _drawn_from(self, band: Interval, centre: Array) -> Ensemble:
         """Samples at the ends of the band. Equal elements cross a step together, so two samples have all at one end."""
         shape = (SAMPLES + 1, *band.shape)
-        if band.is_point.all():
+        if every(band.is_point):
             return Ensemble(band, np.broadcast_to(band.lo, shape))
         is_high = self._rng.random(shape) < 0.5
         is_high[_ALL_LOW], is_high[_ALL_HIGH] = False, True
@@ -184,8 +186,21 @@ class Simulation(Calculus):
         return Ensemble(band, samples)
 
 
+def _on_each_sample(op: Op, operands: Sequence[Ensemble | None], attrs: Mapping[str, Any], shape: Shape) -> Array:
+    """The op's meaning on each row of samples, in a new array. An elementwise op takes all rows at once."""
+    samples = np.empty((SAMPLES + 1, *shape))
+    if op.family in ("unary", "binary", "selection"):
+        aligned = [one and one.samples[:, *[None] * (len(shape) - len(one.shape))] for one in operands]
+        samples[...] = meaning_of(op, aligned, attrs)
+    else:
+        for row in range(SAMPLES + 1):
+            samples[row] = meaning_of(op, [one and one.samples[row] for one in operands], attrs)
+    return samples
+
+
 def _deviation(samples: Array) -> Array:
-    return np.asarray(np.abs(samples - samples[_CENTRE]).max(axis=0))
+    centre = samples[_CENTRE]
+    return np.asarray(np.maximum(samples.max(axis=0) - centre, centre - samples.min(axis=0)))
 
 
 def _narrowed(band: Interval, samples: Array) -> Interval:
