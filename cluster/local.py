@@ -19,6 +19,8 @@ from cluster import PACKAGES_FOLDER
 from cluster.messages import Order, Report, WorkerDied
 from cluster.placement import Machine, Slot
 from cluster.service import Service
+from cluster.tuning import tune_process
+from fuzzer.targets.emit.program import ONE_THREAD
 from fuzzer.targets.install.machine import visible_gpus
 
 _CLOSE_SECONDS = 3
@@ -51,7 +53,7 @@ class LocalTransport:
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno())],
-                env={**os.environ, "CUDA_VISIBLE_DEVICES": self._gpus[worker]},
+                env={**os.environ, **ONE_THREAD, "CUDA_VISIBLE_DEVICES": self._gpus[worker]},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -95,6 +97,7 @@ class LocalTransport:
 
 def serve() -> None:
     """The main function of a worker's process."""
+    tune_process()
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
     with suppress(EOFError, ConnectionError):

@@ -8,6 +8,7 @@ import ray
 
 from cluster.ray.embedded import Environment, set_environment
 from cluster.service import Service
+from cluster.tuning import tune_process
 from fuzzer.errors import InputError
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, find_builds
@@ -19,6 +20,7 @@ class Actor(Service):
         os.chdir(environment.get("PWD") or os.curdir)
         if not has_gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray sets it only for an actor that has a GPU
+        tune_process()
         super().__init__(*arguments)
 
     def gpu(self) -> str:

@@ -6,9 +6,11 @@ import contextlib
 import errno
 import functools
 import linecache
+import marshal
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from fuzzer.targets.child.coverage import COVERAGE
@@ -16,6 +18,9 @@ from fuzzer.targets.child.current import PROGRAM, is_ours
 from fuzzer.targets.child.probe import Probe
 from fuzzer.targets.child.protocol import CURRENT_FILE, PROGRAM_FILE
 from fuzzer.targets.child.tools import take_failed_tools
+
+# A longer program is mostly its own constants, which no other program shares.
+_LONGEST_SPLIT = 20_000
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
@@ -44,11 +49,32 @@ def _error_numbers(error: BaseException | None) -> list[int]:
     return numbers
 
 
+def _compiled_parts(source: str) -> list[CodeType]:
+    """Compiles each definition alone, since most of a program is helpers that earlier programs had too.
+
+    Every program gets new code objects. Compilers keep their caches on those, and must not see two programs as one.
+    """
+    if len(source) <= _LONGEST_SPLIT and "__future__" not in source:
+        with contextlib.suppress(SyntaxError):  # the empty lines may be inside a string or a block
+            codes, line = [], 0
+            for part in source.split("\n\n\n"):
+                codes.append(marshal.loads(_marshalled(part, line)))
+                line += part.count("\n") + 3
+            return codes
+    return [compile(source, PROGRAM_FILE, "exec")]
+
+
+@functools.lru_cache(2048)
+def _marshalled(part: str, first_line: int) -> bytes:
+    return marshal.dumps(compile("\n" * first_line + part, PROGRAM_FILE, "exec"))
+
+
 def _loaded_program(source: str, captured: dict[str, Any]) -> dict[str, Any]:
     """Gives a program's global variables. It builds once, however often it is run."""
     namespace: dict[str, Any] = {"__name__": "program", "CAPTURED": captured}
     PROGRAM.__dict__ = namespace
-    exec(compile(source, PROGRAM_FILE, "exec"), namespace)
+    for code in _compiled_parts(source):
+        exec(code, namespace)
     if "build" in namespace:
         namespace["build"] = functools.cache(namespace["build"])
     return namespace

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import psutil
@@ -44,9 +45,13 @@ class _Runner:
         self.pid, self.channel, self.state = pid, channel, state
         self.first_memory = 0  # once its first program has loaded what all need, such as CUDA's libraries
 
+    @cached_property
+    def _process(self) -> psutil.Process:
+        return psutil.Process(self.pid)
+
     def memory(self) -> int:
         try:
-            return int(psutil.Process(self.pid).memory_info().rss)
+            return int(self._process.memory_info().rss)
         except psutil.Error:
             return 0
 
@@ -166,6 +171,7 @@ class Runners:
 
     def _recycle_if_worn(self, runner: _Runner, seconds: float) -> None:
         self._busy_seconds += seconds
-        runner.first_memory = runner.first_memory or runner.memory()
-        if self._busy_seconds > RECYCLE_AFTER_SECONDS or runner.memory() > runner.first_memory + RECYCLE_AFTER_GROWTH:
+        memory = runner.memory()
+        runner.first_memory = runner.first_memory or memory
+        if self._busy_seconds > RECYCLE_AFTER_SECONDS or memory > runner.first_memory + RECYCLE_AFTER_GROWTH:
             self.start_afresh()
