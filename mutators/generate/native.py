@@ -11,6 +11,8 @@ from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.types import GraphError
 from mutators.generate.draft import Options
 from mutators.generate.families.tensor_indices import indexing_graph
+from mutators.generate.families.twins import twins_graph
+from mutators.generate.families.views import views_graph, written_before_backward
 from mutators.generate.family import Family, draw_family
 from mutators.generate.generator import can_take_gradients, has_wanted_dtypes, mutated
 from mutators.mutate.arguments import with_gradients
@@ -59,6 +61,9 @@ NATIVE_FAMILIES = (
     PATTERNS,
     REFUSED,
     Family("indexing", _indexing, 3, _MUTATIONS),
+    Family("views", views_graph, 14, mutations=(0,)),
+    Family("before-backward", written_before_backward, 3, mutations=(0,)),
+    Family("twins", twins_graph, 8, mutations=(0,)),
 )
 _TRIES = 40
 
@@ -96,7 +101,7 @@ def _mutant(rng: Random, graph: Graph, options: Options, family: Family, *, grad
         graph, _ = mutated(rng, graph, replace(options, focus=()))
     if not (graph.native_calls and has_wanted_dtypes(graph, options)):
         raise GraphError("not what was asked for")
-    if gradients and options.gradients and can_take_gradients(graph):
+    if gradients and options.gradients and not graph.gradients and can_take_gradients(graph):
         with suppress(GraphError):  # no output may have a gradient
             return with_gradients(rng, graph)
     return graph

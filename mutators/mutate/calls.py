@@ -35,19 +35,20 @@ def with_one_literal(rng: Random, call: Operation, kinds: tuple[type, ...], chan
     return call.mapped(lambda atom: change(atom) if next(positions) == chosen else atom)
 
 
+def nearby_literal(rng: Random, value: Any) -> Any:
+    """It never changes sign or becomes zero, since eager takes some nonsense without an error."""
+    if isinstance(value, bool):
+        return not value
+    sign = -1 if value < 0 else 1
+    if isinstance(value, float):
+        return sign * rng.choice(_FACTORS)
+    return sign * (values.other_small_integer(abs(value)) or abs(value) + rng.choice((-1, 1, 1, 2)))
+
+
 def other_literal(rng: Random, graph: Graph, _options: Options) -> Graph:
-    """One literal changes. It never changes sign or becomes zero, since eager takes some nonsense without an error."""
-
-    def near(value: Any) -> Any:
-        if isinstance(value, bool):
-            return not value
-        sign = -1 if value < 0 else 1
-        if isinstance(value, float):
-            return sign * rng.choice(_FACTORS)
-        return sign * (values.other_small_integer(abs(value)) or abs(value) + rng.choice((-1, 1, 1, 2)))
-
     node, call = pick_call(rng, graph)
-    return with_operation(graph, node, with_one_literal(rng, call, (bool, int, float), near))
+    changed = with_one_literal(rng, call, (bool, int, float), lambda value: nearby_literal(rng, value))
+    return with_operation(graph, node, changed)
 
 
 def with_dtype_keyword(rng: Random, graph: Graph, options: Options) -> Graph:
