@@ -15,6 +15,7 @@ from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import REQUIRED
 from fuzzer.graph.rewrite.editing import replaced, with_operation
 from fuzzer.graph.types import Array, cast, dtype_of, float_format
+from mutators.shrink.memory import plainer_writes_and_views
 from mutators.shrink.order import PLAIN_OPS, SEEDED
 from mutators.shrink.shapes import with_attributes, with_data, with_leaves
 from mutators.shrink.structure import tried
@@ -44,6 +45,7 @@ def plainer_ops(graph: Graph) -> Iterator[Graph]:
     """An op that many others could stand in for becomes the plainest, so that one bug has one minimal graph."""
     for node in graph.ops if len(graph.ops) > 1 else ():
         yield from stand_ins(graph, node)
+    yield from plainer_writes_and_views(graph)
 
 
 def plainer_attributes(graph: Graph) -> Iterator[Graph]:

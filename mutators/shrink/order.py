@@ -48,6 +48,8 @@ def complexity(graph: Graph) -> tuple[float, ...]:
 
 
 def _op_cost(node: Node) -> int:
+    if node.is_write and not node.dialect.is_portable:  # so that it can give way to `x += 1`
+        return 1
     plain = PLAIN_OPS.get(node.family, ())
     return plain.index(node.op) if node.op in plain else len(plain)
 

@@ -135,8 +135,10 @@ def _padded(views: Views, x: Tensor) -> list[Tensor]:
     if picks.chance(rng, 0.3):
         shape, strides = shape[::-1], strides[::-1]
     # An offset counts from the start of the memory. Without one, the view starts where x does.
-    offset = [rng.randint(0, room)] if x.name == x.memory else []
-    return views.view("as_strided", x, shape, strides, *offset)
+    if x.name == x.memory:
+        return views.view("as_strided", x, shape, strides, rng.randint(0, room))
+    # Compilers refuse a write through such a view of another view.
+    return [replace(y, is_writable=False) for y in views.view("as_strided", x, shape, strides)]
 
 
 def _reshaped(views: Views, x: Tensor) -> list[Tensor]:
@@ -155,8 +157,13 @@ def _transposed(views: Views, x: Tensor) -> list[Tensor]:
 
 
 def _same_elements(views: Views, x: Tensor) -> list[Tensor]:
-    name, *args = views.rng.choice([("detach",), ("squeeze",), ("unsqueeze", 0), ("unsqueeze", -1), ("view_as", x)])
+    ways: list[tuple[Any, ...]] = [("squeeze",), ("unsqueeze", 0), ("unsqueeze", -1), ("view_as", x)]
+    name, *args = views.rng.choice(ways)
     return views.view(name, x, *args, keeps_dense=True)
+
+
+def _detached(views: Views, x: Tensor) -> list[Tensor]:
+    return views.view("detach", x, keeps_dense=True)
 
 
 def _expanded(views: Views, x: Tensor) -> list[Tensor]:
@@ -173,17 +180,14 @@ _VIEWS = {
     _reshaped: 2,
     _as_other_dtype: 1.2,
     _transposed: 2,
-    _same_elements: 1.5,
+    _same_elements: 1,
+    _detached: 0.5,
     _expanded: 0.5,
 }
 
 
-def some_view(views: Views, x: Tensor) -> list[Tensor]:
-    return picks.weighted(views.rng, _VIEWS)(views, x)
-
-
 def _take_view(views: Views) -> None:
-    views.pool += some_view(views, views.pick())
+    views.pool += picks.weighted(views.rng, _VIEWS)(views, views.pick())
 
 
 def _partner(views: Views, x: Tensor) -> Tensor:
@@ -231,10 +235,13 @@ def _add_arguments(views: Views) -> None:
         views.pool.append(views.leaf(shape, is_constant=math.prod(shape) < 9 and picks.chance(rng, 0.15)))
         return
     buffer = views.leaf(rng.choice(_SHAPES))
-    for _ in range(rng.choice((1, 1, 2, 2, 3))):
+    count = rng.choice((1, 1, 2, 2, 3))
+    # Compilers refuse a write to arguments that overlap, unless they have one dtype and are tracked as views.
+    kinds = {kind: weight for kind, weight in _VIEWS.items() if count == 1 or kind not in (_as_other_dtype, _detached)}
+    for _ in range(count):
         x = buffer
         for _ in range(rng.choice((0, 1, 1, 1, 2))):
-            x = some_view(views, x)[0]
+            x = picks.weighted(rng, kinds)(views, x)[0]
         views.pool.append(x if x is buffer else views.across("argument", x))
 
 
@@ -270,7 +277,7 @@ def written_before_backward(rng: Random, options: Options) -> Graph:
     target = views.across("returned", rng.choice((target, target, other, source)))
     # A leaf can be written only apart from autograd, as an optimizer does. A write to any other tensor may be tracked.
     if target.memory == source.memory or picks.chance(rng, 0.6):
-        [target] = views.view("detach", target)
+        [target] = _detached(views, target)
     _update(views, target)
     weights = views.builder.input(values.between(rng, y.type, 1, 3))
     return pruned(views.builder.finish([target.name, views.builder.call("grad", y.name, source.name, weights)]))

@@ -120,7 +120,9 @@ NATIVE = NativeSupport(
     "torch.exp(torch.tanh(x))",
     # Without fullgraph, each of these would be a graph break, and the op would run eagerly.
     refusals=r"^(Unsupported|UserError|GuardOnDataDependentSymNode|DataDependentOutputException|FailOnRecompileLimitHit"
-    r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent",
+    r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent"
+    # AOTAutograd's own messages give these as its limits, on writes through as_strided and to arguments that overlap.
+    r"|this behavior is banned in compile|aot_autograd\(\) does not yet handle",
     optional_errors="|".join(_OPTIONAL_ERRORS),
     sweeps={
         "decomposed": "decompositions",
