@@ -2,10 +2,12 @@
 
 Usage: python benchmarks/reach.py known
        python benchmarks/reach.py ops CORPUS
+       python benchmarks/reach.py statements CORPUS...
 
 `known` replays benchmarks/known, which has a graph for each known bug that can be written as one. A graph's first line
 names the mode that has the bug. `ops` counts the ATen ops that the kept graphs of a corpus are made of, before and
-after decomposition, among those that Inductor lowers or decomposes.
+after decomposition, among those that Inductor lowers or decomposes. `statements` gives the share of the statements
+inside functions that the campaigns of some corpora ran, for five files of the compiler.
 """
 
 import sys
@@ -15,6 +17,7 @@ from harness import table
 from labels import LABELS
 
 from corpus.store.corpus import Corpus
+from corpus.triage.coverage import coverage_of
 from fuzzer.graph.text.parser import parse
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.run.session import Session
@@ -22,6 +25,13 @@ from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
 
 KNOWN = Path(__file__).parent / "known" / "torch"
+FILES = (
+    "torch/_dynamo/variables/higher_order_ops.py",
+    "torch/_inductor/fx_passes/mkldnn_fusion.py",
+    "torch/_inductor/codegen/cpp_gemm_template.py",
+    "torch/_functorch/partitioners.py",
+    "torch/_inductor/scheduler.py",
+)
 
 
 def verdict_row(examiner, path):
@@ -60,5 +70,16 @@ def ops(corpus):
     table(["Graphs", "Ops reached", "Of", "Share"], rows)
 
 
+def statements(*corpora):
+    runs = [run for corpus in corpora for run in Corpus.for_reading(corpus).tested() if run.framework == "torch"]
+    if not runs:
+        sys.exit("No campaign on PyTorch is recorded there.")
+    for coverage in coverage_of(runs):
+        print(coverage.target, coverage.version)
+        counts = {file: coverage.lines_in(file) for file in FILES}
+        rows = [[file, ran, of, f"{ran / of:.0%}" if of else "never loaded"] for file, (ran, of) in counts.items()]
+        table(["File", "Ran", "Statements", "Share"], rows)
+
+
 if __name__ == "__main__":
-    {"known": known, "ops": ops}[sys.argv[1]](*sys.argv[2:])
+    {"known": known, "ops": ops, "statements": statements}[sys.argv[1]](*sys.argv[2:])

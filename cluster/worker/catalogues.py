@@ -38,7 +38,11 @@ class Catalogues:
             self._samples[label] = self._read(examiner, is_needed=is_needed)
         if (samples := self._samples.get(label)) is None:
             return settings.options
-        share, focus = 1 if mode.scheduling.is_for_native_calls else share, settings.native_focus(examiner.framework)
+        if mode.scheduling.is_for_native_calls:
+            share = 1
+        elif share < 1 and not settings.graphs:
+            share *= mode.scheduling.native_factor
+        focus = settings.native_focus(examiner.framework)
         return replace(settings.options, samples=samples, native_share=share, native_focus=focus)
 
     def _read(self, examiner: Examiner, *, is_needed: bool) -> Samples | None:

@@ -1,6 +1,7 @@
 """Trims a graph to what is worth a compile, before a campaign runs it."""
 
 from contextlib import suppress
+from random import Random
 
 from fuzzer.graph.calls import first_call, with_calls
 from fuzzer.graph.graph import Graph
@@ -9,7 +10,7 @@ from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.partition import decomposed_for
 from fuzzer.targets.emit.program import emit
 from fuzzer.targets.framework import Mode
-from mutators.mutate.arguments import with_resized_call
+from mutators.mutate.arguments import with_larger_batch, with_resized_call
 from mutators.shrink.structure import with_outputs
 from oracles.examiner import Examiner
 from oracles.portable import PortableReference
@@ -84,9 +85,16 @@ def is_blind(reference: GraphReference) -> bool:
 
 
 def with_same_weights(graph: Graph) -> Graph:
-    """Its calls differ in the first input alone, so that a mode which freezes the others compiles only once."""
+    """Its calls differ in the first input alone, so that a mode which freezes the others need not do so again.
+
+    Half of the graphs that allow it get a last call with a larger batch, for which a compiler picks other kernels.
+    """
     first = [node.name for node in graph.inputs[:1]]
-    return with_calls(graph, [{**graph.calls[0], **{name: call[name] for name in first}} for call in graph.calls])
+    graph = with_calls(graph, [{**graph.calls[0], **{name: call[name] for name in first}} for call in graph.calls])
+    if Random(graph.digest).random() < 0.5:
+        with suppress(GraphError):
+            return with_larger_batch(graph)
+    return graph
 
 
 def as_emitted(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:

@@ -66,6 +66,18 @@ class Coverage:
         found = framework.mode_named(mode) if (framework := frameworks().get(self.framework)) else None
         return SCREENED if found and found.screening.screens_for else CLEAN
 
+    def lines_in(self, file: str) -> tuple[int, int]:
+        """Counts the statements of a file that ran, and all of them. Both are 0 if no runner loaded the file."""
+        return len(self.ran.get(file, ())), len(self.statements.get(file, ()))
+
+    def own_files(self) -> dict[str, tuple[str, ...]]:
+        """Gives the compiler's files that each of the campaigns' modes exists for, if lines were counted at all."""
+        framework = frameworks().get(self.framework)
+        if framework is None or not self.statements:
+            return {}
+        modes = [mode for mode in framework.modes if mode.name in self.verdicts]
+        return {mode.name: mode.instruments.exists_for for mode in modes if mode.instruments.exists_for}
+
     def lines_by_folder(self) -> dict[str, tuple[int, int]]:
         """How many ran, and how many there are."""
         ran, statements = Counter[str](), Counter[str]()
@@ -85,6 +97,9 @@ class Coverage:
             "modes": {mode: self.state_of(mode) for mode in self.verdicts},
             "ops": {op: counts for op, counts in self.checked.items() if counts},
             **{name: getattr(self, name) for name in ("inconclusive", "unsupported", "changes")},
+            "exists_for": {
+                mode: {file: self.lines_in(file) for file in files} for mode, files in self.own_files().items()
+            },
             "lines": self.lines[0],
             "statements": self.lines[1],
             "files": {file: [len(self.ran[file]), len(lines)] for file, lines in sorted(self.statements.items())},

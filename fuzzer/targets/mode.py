@@ -86,6 +86,7 @@ class Scheduling:
     is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
     is_replayed: bool = False  # although it is extra, `replay` runs every graph file in it
     is_for_native_calls: bool = False  # a campaign gives it no portable graph
+    native_factor: float = 1  # a campaign's share of native samples is multiplied by this, unless that share is all
     # By name, the weights that families of graphs have in this mode, in place of their own. See mutators/generate.
     family_weights: Mapping[str, float] = field(default_factory=dict, hash=False)
 
@@ -117,9 +118,11 @@ class Instruments:
     """The code that watches a mode's compiler."""
 
     probe: str = ""  # source text that notes what the compiler does to a graph; see child/probe.py
-    parts: str = ""  # for blame: a `runtime_module` with `watched` and `leave_out`, such as torch/runtime/parts.py
+    parts: str = ""  # for blame and cures: a `runtime_module` with `watched` and `cured`, as torch/runtime/parts.py
     # The compiler's stages in order. Each has a name, and the back end that stops after it; the last needs none.
     stages: tuple[tuple[str, str], ...] = ()
+    # The compiler's files that the mode is there to test. `misfuse coverage` shows how much of each has run.
+    exists_for: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,10 @@ class Mode:
     def with_switches(self, switches: Iterable["Switch"]) -> "Mode":
         """Gives the mode with these switches, except those for something that it has off already."""
         return replace(self, switches=tuple(switch for switch in switches if switch.mode.build != self.build))
+
+    def existing_for(self, *files: str) -> "Mode":
+        """Gives the mode with these as the compiler's files that it is there to test."""
+        return replace(self, instruments=replace(self.instruments, exists_for=files))
 
     def with_timeout(self, seconds: float) -> "Mode":
         return replace(self, execution=replace(self.execution, timeout=seconds))

@@ -91,10 +91,23 @@ def _code_lines(coverage: Coverage) -> Iterator[str]:
             (name, f"{ran:,}", f"{of:,}", f"{ran / of:.0%}") for name, (ran, of) in coverage.lines_by_folder().items()
         ]
         yield table(("folder", "ran", "lines", "share"), rows)
+        yield from _own_code_lines(coverage)
     else:
         yield "\nNo line coverage was taken: only a compiler that is written in Python has it."
     if coverage.changes:
         yield "\nOf the last campaign's patch, " + "\n".join(change_lines(coverage.changes))
+
+
+def _own_code_lines(coverage: Coverage) -> Iterator[str]:
+    rows = []
+    for mode, files in coverage.own_files().items():
+        for file in files:
+            ran, statements = coverage.lines_in(file)
+            share = f"{ran / statements:.0%}" if ran else "not reached"
+            rows.append((mode, file, f"{ran:,}", f"{statements:,}" if statements else "", share))
+    if rows:
+        yield "\nThese modes exist to test certain files. A line counts whichever mode ran it.\n"
+        yield table(("mode", "file", "ran", "lines", "share"), rows)
 
 
 def _counts(counts: Counter[str], most: int | None) -> str:

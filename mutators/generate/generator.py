@@ -20,6 +20,8 @@ from mutators.generate import picks
 from mutators.generate.draft import Options
 from mutators.generate.families import chains
 from mutators.generate.families.control_flow import control_flow_graph
+from mutators.generate.families.fusion import MOST_ELEMENTS_IN_LARGE_PROGRAM, fusion_graph, large_fusion_graph
+from mutators.generate.families.inference import inference_graph
 from mutators.generate.families.large import MAX_LARGE_ELEMENTS, large_graph
 from mutators.generate.families.memory import memory_graph
 from mutators.generate.families.near_miss import near_miss
@@ -44,6 +46,9 @@ FAMILIES = (
     Family("vectors", vector_graph, 10, competes=True),
     Family("large", large_graph, 6, most_elements=MAX_LARGE_ELEMENTS),
     Family("chains", chains.chain_graph, 9),
+    Family("fusion", fusion_graph, 10, mutations=(0, 0, 0, 1), size=4),
+    Family("large-fusion", large_fusion_graph, 2, (0,), size=2.5, most_elements=MOST_ELEMENTS_IN_LARGE_PROGRAM),
+    Family("inference", inference_graph, 2, mutations=(0, 0, 0, 1), size=2.5),
 )
 # What puts these into a graph for --focus. They cannot be grown like other ops.
 _BOUNDARIES: dict[str | None, Mutator] = {

@@ -16,6 +16,7 @@ Values = Callable[[Random, TensorType], Data]
 # Past this, the reference costs more than a compile, so each further call counts.
 _MANY_ELEMENTS = 50_000
 _MANY_ELEMENTS_BACKWARD = 2**16
+_MANY_OPS = 10
 
 
 def seeded(rng: Random, type_: TensorType, distribution: Distribution) -> Data:
@@ -36,6 +37,11 @@ def between(rng: Random, type_: TensorType, least: int, most: int) -> Data:
 def small_integers(rng: Random, type_: TensorType) -> Data:
     """Full of ties and zeros. Their sums and products are exact, so even a half type's envelope has no width."""
     return between(rng, type_, -3, 3)
+
+
+def whole_numbers(rng: Random, type_: TensorType) -> Data:
+    """Gives numbers that stay exact through many sums, and that differ enough to show a wrong index."""
+    return small_integers(rng, type_) if type_.dtype.is_half else between(rng, type_, -9, 9)
 
 
 def sparse_integers(rng: Random, type_: TensorType) -> Data:
@@ -82,6 +88,9 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
     """The graph, called `count` times in all. With a half type and any further call, it is called four times more."""
     if graph.restarted:  # its family has chosen its calls
         return graph
+    if _is_deep_and_exact(graph):
+        again = {name: other_valid_values(rng, data) for name, data in graph.calls[0].items()}
+        return with_calls(graph, [graph.calls[0], again][:count])
     kinds: list[Values] = [edge_cases, small_integers, one_signed]
     if count > 1 and any(node.type.dtype.is_half for node in graph.nodes):
         # On ordinary values a half type's envelope is wide. These make it narrow, or keep errors from cancelling.
@@ -107,6 +116,16 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
                 call[name] = other_valid_values(rng, data) if name in constrained else kind(rng, data.type)
         calls.append(call)
     return with_calls(graph, calls)
+
+
+def _is_deep_and_exact(graph: Graph) -> bool:
+    """Whether the graph has many ops, and mostly whole numbers as inputs. It then gets one more call, on the like.
+
+    A NaN or a rounding error would spread through all of such a graph, and hide a wrong index.
+    """
+    whole = [node for node in graph.inputs if node.data and node.data.distribution.kind == "integers"]
+    is_plain = graph.is_portable and not graph.states
+    return is_plain and len(graph.ops) >= _MANY_OPS and 2 * len(whole) > len(graph.inputs)
 
 
 def _next_number(data: Data) -> Data:

@@ -119,3 +119,15 @@ def with_resized_call(graph: Graph) -> Graph:
     builder = Builder()
     copy_into(builder, graph)
     return builder.finish(graph.outputs, [*graph.steps, CallerStep("again", call)])
+
+
+def with_larger_batch(graph: Graph) -> Graph:
+    """Adds a call in which the first input is longer along its first axis. Raises GraphError if an op refuses that."""
+    if not (graph.is_portable and graph.inputs and graph.inputs[0] in _plain_inputs(graph)):
+        raise GraphError("the first input cannot be resized")
+    rng, batch = Random(graph.digest), graph.inputs[0]
+    type_ = replace(batch.type, shape=with_size(batch.type.shape, 0, batch.type.shape[0] + rng.choice((1, 2, 7))))
+    builder = Builder()
+    copy_into(builder, graph)
+    step = CallerStep("again", {batch.name: values.small_integers(rng, type_)})
+    return builder.finish(graph.outputs, [*graph.steps, step])

@@ -42,6 +42,8 @@ _MAX_SKIPPED, _EARLY_SKIPS = 20, 4
 # Only the best few graphs of a batch are reported, so that a thousand new workers do not flood the coordinator.
 _REPORTED_PER_BATCH = 8
 _MAX_SEED_OPS = 16
+# A larger graph costs more to compile, so it is kept only for something new that it made the compiler do.
+_MAX_OPS_FOR_COMPILER_SIGNAL = 48
 _HINTED_SHARE = 0.6
 _MAX_SEED_CHARACTERS = 6000
 
@@ -219,6 +221,8 @@ class GraphChooser:
             report.mutations.update(candidate.mutators)
             if observation.passed and len(candidate.graph.ops) <= _MAX_SEED_OPS and not candidate.graph.refused_call:
                 passed.append((candidate, replace(observation.signal, features=features(candidate.graph))))
+            elif observation.passed and len(candidate.graph.ops) <= _MAX_OPS_FOR_COMPILER_SIGNAL:
+                passed.append((candidate, observation.signal))
 
         def rank(entry: tuple[_Candidate, Signal]) -> tuple[int, float]:
             new = entry[1] - reported

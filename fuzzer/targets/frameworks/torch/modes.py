@@ -24,7 +24,9 @@ from fuzzer.targets.mode import (
     Switch,
 )
 
-# Every value is stored as soon as it is made, and no two loops are merged.
+# The scheduler merges no two loops, and puts no epilogue into a template.
+_NO_LOOP_FUSION = {"max_fusion_size": 1, "epilogue_fusion": False}
+# A value that reads several buffers is also stored at once. No option does that for a value that reads only one.
 _NO_FUSION = {"max_fusion_size": 1, "realize_opcount_threshold": 0, "epilogue_fusion": False}
 # By the id of each switch: its label, and the options that turn it off.
 _OPTIONS_OFF: dict[str, tuple[str, dict[str, Any]]] = {
@@ -41,34 +43,35 @@ _OPTIONS_OFF: dict[str, tuple[str, dict[str, Any]]] = {
         "buffer reuse (inplace_buffers, allow_buffer_reuse)",
         {"inplace_buffers": False, "allow_buffer_reuse": False},
     ),
-    "fusion": ("fusion (max_fusion_size, realize_opcount_threshold)", _NO_FUSION),
+    "fusion": ("loop fusion (max_fusion_size)", _NO_LOOP_FUSION),
     "vectorization": ("vectorization (cpp.simdlen)", {"cpp.simdlen": 1}),
 }
-_BISECTOR_SUBSYSTEMS = (
-    ("inductor", "pre_grad_passes"),
-    ("inductor", "joint_graph_passes"),
-    ("inductor", "post_grad_passes"),
-    ("inductor", "lowerings"),
-    ("aot_eager_decomp_partition", "decomposition"),
-)
+_GRAPH_PASSES = ("pre_grad_passes", "joint_graph_passes", "post_grad_passes")
+_OF_GRAPHS = ("pattern", "pass", "decomposition")
 _OF_OPS = ("decomposition", "lowering")
 # By the id of a switch, the parts behind it.
 _PART_KINDS = {
-    "inductor.pattern_matcher": ("pattern",),
-    **{f"bisector.{stage}_passes": ("pattern", "decomposition") for stage in ("pre_grad", "joint_graph", "post_grad")},
+    "inductor.joint_graph_constant_folding": ("pattern", "pass"),
+    "inductor.pattern_matcher": ("pattern", "pass"),
+    **{f"bisector.{stage}_passes": _OF_GRAPHS for stage in ("pre_grad", "joint_graph", "post_grad")},
     "inductor.constant_and_index_propagation": _OF_OPS,
     "inductor.vectorization": ("lowering",),
     "bisector.lowerings": _OF_OPS,
     "bisector.decomposition": ("decomposition",),
 }
+# Programs of several kernels are costly, so they go to the modes that merge loops.
+_MORE_FUSION = {"fusion": 45}
+_WITHOUT_LOOPS = {"fusion": 1, "large-fusion": 0}
 THREADS = 4
 WARMUP = runtime_module(__package__, "warmup")
+# These short cuts suit a mode whose kernels cannot wait to be compiled together.
+CHEAPER_COMPILES = "\n".join(runtime_module(__package__, name) for name in ("cheap_cpp", "less_python"))
 _SHORT_CUTS = "\n".join(
     [
         f"joint_compile = {runtime_module(__package__, 'joint_compile')}",
         f"before_run = {runtime_module(__package__, 'taking_turns')}.before_run",
         "Deferred, catch_up = joint_compile.Deferred, joint_compile.catch_up",
-        *(runtime_module(__package__, name) for name in ("cheap_cpp", "less_python")),
+        CHEAPER_COMPILES,
     ]
 )
 _STAGES = (("Dynamo", "eager"), ("AOTAutograd", "aot_eager"), ("Inductor", ""))
@@ -92,9 +95,16 @@ def inductor(name: str, about: str, options: Options, scheduling: Scheduling, se
     switches = [
         *_without_caches(mode),
         *(_without_options(mode, id_, label, off) for id_, (label, off) in _OPTIONS_OFF.items()),
-        *(_without_subsystem(mode, backend, subsystem) for backend, subsystem in _BISECTOR_SUBSYSTEMS),
+        *(_without_subsystem(mode, "inductor", passes) for passes in _GRAPH_PASSES),
+        _without_inlining(mode),
+        _without_subsystem(mode, "inductor", "lowerings"),
+        _without_subsystem(mode, "aot_eager_decomp_partition", "decomposition"),
     ]
     return mode.with_switches(replace(one, part_kinds=_PART_KINDS.get(one.id, ())) for one in switches)
+
+
+def in_inductor(*files: str) -> list[str]:
+    return [f"torch/_inductor/{file}" for file in files]
 
 
 def scheduled(weight: float, first_job_seconds: float = 15, **fields: Any) -> Scheduling:
@@ -115,6 +125,12 @@ def _without_caches(mode: Mode) -> list[Switch]:
 def _without_options(mode: Mode, id_: str, label: str, off: Options) -> Switch:
     devices = ("cpu",) if any(name.startswith("cpp.") for name in off) else ("cpu", "cuda")
     return Switch(f"inductor.{id_}", f"Inductor's {label}", replace(mode.with_options(off), devices=devices))
+
+
+def _without_inlining(mode: Mode) -> Switch:
+    """Gives every op a loop of its own. That also hides many faults of the graph passes, so it is tried after them."""
+    unfused = mode.with_options(_NO_FUSION).with_setup(runtime_module(__package__, "no_inlining"))
+    return Switch("inductor.inlining", "Inductor's fusion of ops into the loops that read them", unfused)
 
 
 def _without_subsystem(mode: Mode, backend: str, subsystem: str) -> Switch:
@@ -150,7 +166,7 @@ def _screen(name: str, about: str, build: Compilation, *, is_for_native_calls: b
         build,
         needs=_INDUCTOR.needs,
         execution=Execution(WARMUP),
-        scheduling=Scheduling(3, is_extra=True, is_for_native_calls=is_for_native_calls),
+        scheduling=Scheduling(3, is_extra=True, is_for_native_calls=is_for_native_calls, family_weights=_WITHOUT_LOOPS),
         screening=replace(_INDUCTOR.screening, screens_for="inductor"),
     )
 
@@ -189,10 +205,12 @@ MODES = (
         "traced by Dynamo and functionalized, without code generation",
         torch_compile(backend='"aot_eager"'),
         execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
-        scheduling=Scheduling(0.25, pack=8),
-        instruments=Instruments(stages=_STAGES[:2]),
+        scheduling=Scheduling(0.25, pack=8, family_weights=_WITHOUT_LOOPS),
+        instruments=Instruments(parts=_INDUCTOR.instruments.parts, stages=_STAGES[:2]),
+    ).existing_for("torch/_functorch/_aot_autograd/runtime_wrappers.py"),
+    inductor("inductor", "torch.compile's default", {}, scheduled(4, family_weights=_MORE_FUSION)).existing_for(
+        *in_inductor("lowering.py", "scheduler.py", "codegen/cpp.py"), "torch/_functorch/partitioners.py"
     ),
-    inductor("inductor", "torch.compile's default", {}, scheduled(4)),
     inductor(
         "inductor_dynamic",
         "Inductor with symbolic sizes",
@@ -200,14 +218,19 @@ MODES = (
         scheduled(1.5, first_job_seconds=30),
         build=torch_compile(dynamic=True),
         contract=Contract(is_dynamic=True),
+    ).existing_for(*in_inductor("sizevars.py")),
+    inductor(
+        "inductor_unfused",
+        "Inductor with fusion off",
+        {**_NO_FUSION, "pattern_matcher": False},
+        scheduled(0.4, family_weights=_WITHOUT_LOOPS),
     ),
-    inductor("inductor_unfused", "Inductor with fusion off", {**_NO_FUSION, "pattern_matcher": False}, scheduled(0.4)),
     # Loop tails and masks follow the vector width, so some bugs of one width never show at the other.
     inductor(
         "inductor_avx2",
         "Inductor with 256-bit vectors, as on a CPU without AVX-512",
         {"cpp.simdlen": 256},
-        scheduled(2),
+        scheduled(2, family_weights=_MORE_FUSION),
         devices=("cpu",),
         needs=Needs(cpp_compiler=True, cpu_feature="avx512f"),
     ),
@@ -234,8 +257,8 @@ MODES = (
         "max_autotune",
         "Inductor, choosing among its own and library kernels",
         {"max_autotune": True},
-        scheduled(0.25, first_job_seconds=30),
-    ),
+        scheduled(0.25, first_job_seconds=30, family_weights={"inference": 60}, native_factor=0.5),
+    ).existing_for(*in_inductor("select_algorithm.py", "codegen/cpp_bmm_template.py")),
     _cuda_graphs(),
     Mode(
         "export",
@@ -243,7 +266,7 @@ MODES = (
         EXPORTED,
         execution=Execution("import torch._dynamo, torch._export, torch.export._trace"),
         contract=Contract(refuses=not_exportable),
-        scheduling=Scheduling(0.5, pack=8),
+        scheduling=Scheduling(0.5, pack=8, family_weights=_WITHOUT_LOOPS),
     ),
     Mode(
         "torchscript",
@@ -252,11 +275,13 @@ MODES = (
         contract=Contract(refuses=_not_traceable, removed="module 'torch.jit' has no attribute 'trace'"),
         scheduling=Scheduling(0.5, pack=1),
     ),
-    _screen("inductor_passes", "Inductor's graph passes without code generation", Compilation(_passes_only)),
+    _screen(
+        "inductor_passes", "Inductor's graph passes without code generation", Compilation(_passes_only)
+    ).existing_for(*in_inductor("fx_passes/joint_graph.py", "fx_passes/post_grad.py", "fx_passes/reinplace.py")),
     _screen(
         "decomposed",
         "Inductor's decompositions, run eagerly",
         Compilation(Code("model", runtime_file(__package__, "decomposed").text.strip()), wrapper="decomposing"),
         is_for_native_calls=True,
-    ),
+    ).existing_for(*in_inductor("decomposition.py"), "torch/_decomp/decompositions.py"),
 )

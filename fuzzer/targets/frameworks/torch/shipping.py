@@ -6,13 +6,27 @@ from typing import Any
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks.torch.backends import FROZEN, PACKAGED, torch_compile
-from fuzzer.targets.frameworks.torch.modes import inductor, not_exportable, scheduled
+from fuzzer.targets.frameworks.torch.modes import CHEAPER_COMPILES, in_inductor, inductor, not_exportable, scheduled
 from fuzzer.targets.mode import UNCOMPILED, Contract, Mode, Options, Scheduling, Screening
 
 
-def _without_short_cuts(name: str, about: str, options: Options, pack: int, **fields: Any) -> Mode:
-    """These modes compile their C++ in ways of their own, or reset the compiler between calls."""
-    return inductor(name, about, options, scheduled(0.4, 30, pack=pack, is_extra=True), screening=Screening(), **fields)
+def _without_short_cuts(name: str, about: str, options: Options, **fields: Any) -> Mode:
+    """These modes compile their C++ in ways of their own."""
+    return inductor(name, about, options, scheduled(0.4, 30, pack=16, is_extra=True), screening=Screening(), **fields)
+
+
+def _frozen(name: str, about: str, options: Options, weight: float, refusals: str = "") -> Mode:
+    """These modes reset the compiler for each graph. They differ from `inductor` only where a layer has weights."""
+    return inductor(
+        name,
+        about,
+        {"freezing": True, **options},
+        scheduled(weight, 30, pack=1, is_extra=True, family_weights={"inference": 600}, native_factor=0.25),
+        build=FROZEN,
+        screening=Screening(CHEAPER_COMPILES),
+        contract=Contract(refuses=_not_freezable, refusals=refusals, holds_weights=True),
+        listing="",
+    )
 
 
 def _changes_its_arguments(graph: Graph) -> bool:
@@ -58,25 +72,31 @@ MODES = (
         build=torch_compile(wrapper="on_channels_last"),
         contract=Contract(refuses=_not_for_channels_last),
     ),
-    _without_short_cuts(
-        "freezing",
-        "Inductor with the inputs after the first as frozen weights",
-        {"freezing": True},
-        pack=1,
-        build=FROZEN,
-        contract=Contract(refuses=_not_freezable, holds_weights=True),
-        listing="",
+    _frozen("freezing", "Inductor with the inputs after the first as frozen weights", {}, 0.7).existing_for(
+        *in_inductor("freezing.py", "fx_passes/binary_folding.py", "fx_passes/mkldnn_fusion.py", "mkldnn_lowerings.py")
     ),
-    _without_short_cuts("cpp_wrapper", "Inductor with its C++ wrapper", {"cpp_wrapper": True}, pack=16),
+    # With one candidate nothing is timed, so a template runs whether or not it is the fastest.
+    replace(
+        _frozen(
+            "gemm_templates",
+            "Inductor with frozen weights, and its own C++ templates for matrix products",
+            {"max_autotune": True, "max_autotune_gemm_backends": "CPP"},
+            0.5,
+            refusals="NoValidChoicesError",
+        ),
+        devices=("cpu",),
+    ).existing_for(*in_inductor("codegen/cpp_gemm_template.py", "codegen/cpp_micro_gemm.py")),
+    _without_short_cuts("cpp_wrapper", "Inductor with its C++ wrapper", {"cpp_wrapper": True}).existing_for(
+        *in_inductor("codegen/cpp_wrapper_cpu.py")
+    ),
     _without_short_cuts(
         "aot_inductor",
         "AOTInductor: exported, compiled to a package, and loaded",
         {},
-        pack=16,
         build=PACKAGED,
         contract=Contract(refuses=_not_packageable),
         listing="",
-    ),
+    ).existing_for(*in_inductor("package/package.py")),
 )
 
 

@@ -163,7 +163,7 @@ def frozen(**options: Any) -> Callable[..., Any]:
             torch.compiler.reset()
             latest.clear()
             module = Model(weights).eval()
-            latest[key] = module, torch.compile(module, dynamic=False, **options)
+            latest[key] = module, torch.compile(module, **options)
         module, function = latest[key]
         # Dynamo reads this setting too, before it hands the others to Inductor.
         with torch.no_grad(), torch._inductor.config.patch(freezing=True):
