@@ -19,18 +19,10 @@ from fuzzer.graph.transforms import has_transforms
 from oracles.envelope.interval import MAY_NAN, NONFINITE, UNDEFINED, Interval
 
 # Their derivatives are finite wherever their operands are.
+_TAME_FAMILIES = ("selection", "cast", "matmul", "gather", "scatter", "sorting", "creation")
 _TAME_OPS = (
-    "add",
-    "subtract",
-    "multiply",
-    "negative",
-    "where",
-    "sum",
-    "matmul",
-    "astype",
-    "maximum",
-    "minimum",
-    "relu",
+    *("add", "subtract", "multiply", "negative", "square", "abs", "maximum", "minimum", "relu"),
+    *("sum", "mean", "max", "min", "cumulative_sum", "linear", "conv2d", "max_pool2d", "avg_pool2d"),
 )
 
 
@@ -50,7 +42,9 @@ def must_be_finite(xp: Calculus, graph: Graph, values: Mapping[str, Any]) -> Ite
 
 
 def _is_tame(node: Node) -> bool:
-    return node.is_leaf or node.op in _TAME_OPS or isinstance(node.record.error, DataMovement)
+    if node.is_leaf or node.op in _TAME_OPS or node.family in _TAME_FAMILIES:
+        return True
+    return isinstance(node.record.error, DataMovement)
 
 
 def is_finite(value: Interval) -> bool:
