@@ -34,6 +34,13 @@ _THREADED = (
     f"tf.config.threading.set_intra_op_parallelism_threads({THREADS})\n"
     f"tf.config.threading.set_inter_op_parallelism_threads({THREADS})"
 )
+# XLA's page of known issues lists these: tensor lists need a known size and cannot leave a compiled function, and an
+# operand that must be constant cannot come from a loop's variables.
+_LIMITS_OF_LOOPS = (
+    r"Support for TensorList crossing|XLA compilation requires a fixed tensor list size"
+    r"|node `\S*(while|cond)\S*` with op \w+ must be a compile-time constant"
+    r"|Reading input as constant from a dynamic tensor is not yet supported"
+)
 _HLO = 'return compiled.experimental_get_compiler_ir(*arguments)(stage="optimized_hlo")'
 _GRAPPLER_PROBE = probe_in(__package__, "grappler_probe")
 _PLAIN_LITERT = """def converted(*xs):
@@ -128,6 +135,7 @@ MODES = (
             "tf.function(jit_compile=True)",
             _function({}, xla=True),
             listing=_HLO,
+            contract=Contract(refusals=_LIMITS_OF_LOOPS),
             execution=Execution(runtime_module(__package__, "dump_hlo")),
             scheduling=Scheduling(4, pack=1),  # XLA compiles each kernel by itself, so a pack saves nothing
             instruments=Instruments(probe_in(__package__, "xla_probe")),

@@ -7,6 +7,7 @@ from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops.indexing import Index, expand_ellipsis
 from fuzzer.graph.ops.record import Trait
 from fuzzer.graph.text.printer import index_text
+from fuzzer.graph.transforms import ops_around
 from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
 
@@ -68,6 +69,10 @@ def slice_update(call: Call) -> str:
         value = f"{call.tensor(1)}.expand({_forwards(call.index, call.type().shape)[1]})"
         return f"torch.slice_scatter({call.x}, {value}, {len(before)}, {last.start}, {last.stop}, {last.step or 1})"
     call.afterwards.append(_assignment(call, call.node.name, call.arg(1)))
+    if not call.is_scalar(1) and "vmap" in ops_around(call.graph, call.node):
+        # vmap is documented to write a batched value only to a batched tensor. This copy is one if the value is.
+        zero = f"{call.arg(1)}.new_zeros(())"
+        return f"torch.where({zero} == 0, {call.x}, {zero}).contiguous()"
     return f"{call.x}.clone(memory_format=torch.contiguous_format)"
 
 
