@@ -78,6 +78,8 @@ class Search:
         patterns = {bug.pattern for bug in known if bug.framework == framework.name and bug.shows_in(mode)}
         avoid = self._avoid[key_of(examiner, mode)]
         for result in results:
+            if result.judgement.is_reported and result.baseline_run.origin is not None:
+                self.chooser.observe_failure(result.baseline_run.origin)
             if result.judgement.verdict == "unsupported":
                 avoid.note_refusal(result.judgement.signature)
             elif result.judgement.verdict == "inconclusive":

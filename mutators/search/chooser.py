@@ -245,8 +245,11 @@ class GraphChooser:
 
     def observe_finding(self, framework: str, graph_index: int) -> None:
         self._reports[framework].findings.update(self._chosen[graph_index].mutators)
+
+    def observe_failure(self, graph_index: int) -> None:
+        """Takes note of any failure, whether or not its bug is known."""
         if planned := self._chosen[graph_index].planned:
-            planned.note_finding()
+            planned.note_failure()
 
     def take_reports(self) -> dict[str, SearchReport]:
         reports = dict(self._reports)

@@ -36,7 +36,7 @@ def samples(torch):
 def graphs_of(samples, entry, kind):
     sweeper = Sweeper(samples)
     steps = [step for step in sweeper.plan("decompositions").steps if (step.entry, step.kind.name) == (entry, kind)]
-    return filter(None, map(sweeper.graph_of, steps))
+    return (planned.graph for planned in map(sweeper.graph_of, steps) if planned)
 
 
 def planted(function, fault):
@@ -76,14 +76,14 @@ def test_torch_a_sweep_meets_a_planted_fault(torch, samples, entry, kind, functi
     assert any(verdict in ("wrong-value", "wrong-gradient", "nonfinite") for verdict in verdicts)
 
 
-def test_torch_every_planned_graph_gets_a_place_until_its_entry_has_findings(samples):
+def test_torch_every_planned_graph_gets_a_place_until_its_entry_keeps_failing(samples):
     sweeper = Sweeper(samples)
     planned = sweeper.graphs("decompositions", range(4))
     chooser = GraphChooser(0, Options(samples=samples, native_share=0.1))
     graphs = chooser.guided(range(5), Guidance(), "mode", 0, lambda _: 0, planned)
     assert all(one.graph in graphs for one in planned)
-    for _ in range(2):
-        chooser.observe_finding("torch", graphs.index(planned[0].graph))
+    for _ in range(3):
+        chooser.observe_failure(graphs.index(planned[0].graph))
     assert planned[0].entry not in [one.entry for one in sweeper.graphs("decompositions", range(8))]
 
 
