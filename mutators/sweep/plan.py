@@ -89,16 +89,16 @@ def _entries(samples: Samples, paces: Sequence[_Pace], slowness: Callable[[set[s
 def _decompositions(samples: Samples) -> Iterator[_Timed]:
     paces = (
         _Pace(kinds.EDGES, 0, most_samples=3, per_sample=1.5),
-        _Pace(kinds.DTYPES, 0, per_part=2),
         _Pace(kinds.DTYPE_PAIRS, 0),
-        _Pace(kinds.SPECIAL_VALUES, 0.5, most_samples=3),
-        _Pace(kinds.GRADIENTS, 0.5, most_samples=4, per_sample=2),
-        _Pace(kinds.SCALARS, 1),
+        _Pace(kinds.SCALARS, 0),
+        _Pace(kinds.SPECIAL_VALUES, 0, most_samples=3),
+        _Pace(kinds.DTYPES, 1, per_part=3),
+        _Pace(kinds.GRADIENTS, 1, most_samples=4),
         _Pace(kinds.SHAPES, 1, per_part=2),
-        _Pace(kinds.LAYOUTS, 2),
+        _Pace(kinds.REFUSALS, 1.5, per_part=0.5),
         _Pace(kinds.GRADIENTS_AT_EDGES, 2),
         _Pace(kinds.DTYPE_KEYWORDS, 2, per_part=4),
-        _Pace(kinds.REFUSALS, 3),
+        _Pace(kinds.LAYOUTS, 3),
         _Pace(kinds.NUMBERS_AS_TENSORS, 4),
     )
     return _entries(samples, paces, lambda ops: bool(ops & samples.compiler.decomposed))
@@ -108,10 +108,10 @@ def _lowerings(samples: Samples) -> Iterator[_Timed]:
     """An op that is decomposed has had its turn in the cheaper plan. One that is neither only runs eager's kernel."""
     paces = (
         _Pace(kinds.EDGES, 0, most_samples=3),
-        _Pace(kinds.DTYPES, 0, per_part=3),
+        _Pace(kinds.DTYPES, 0.5, per_part=3),
         _Pace(kinds.DTYPE_PAIRS, 0),
         _Pace(kinds.SPECIAL_VALUES, 0.5),
-        _Pace(kinds.SCALARS, 0.5),
+        _Pace(kinds.SCALARS, 0),
         _Pace(kinds.LAYOUTS, 1),
         _Pace(kinds.GRADIENTS, 1, most_samples=4),
         _Pace(kinds.SHAPES, 1.5),
@@ -155,7 +155,7 @@ def _patterns(samples: Samples) -> Iterator[_Timed]:
         yield from _timed(entry, texts, [as_it_is, *paces])
     # Tracing turns a write into a functional op, so these need no generated code either.
     yield from _entries(
-        samples, [_Pace(kinds.WRITES, 1, per_part=4)], lambda ops: 1 if ops & samples.compiler.ops else 2
+        samples, [_Pace(kinds.WRITES, 1.5, per_part=4)], lambda ops: 1 if ops & samples.compiler.ops else 2
     )
 
 

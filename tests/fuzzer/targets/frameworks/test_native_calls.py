@@ -68,6 +68,7 @@ def test_a_right_result_is_ok(torch, text):
     [
         "output(torch.rand_like(x))",
         "output(torch.empty_like(x))",
+        "output(torch.nn.functional.max_pool2d(x[None, :, :1], 2, 1, 1, dilation=2, return_indices=True))",
         "output(torch.Tensor.to(x * 1e30, torch.int8))",
         "rows = input((2,), 'int64', values=0)\nx[rows] = x * 2\noutput(x)",
     ],

@@ -27,6 +27,7 @@ from fuzzer.targets.frameworks.torch.runtime.undefined import (
     name_of,
     out_of_range,
     overlaps_itself,
+    pools_only_padding,
     random_state,
     scatters_into_overlap,
     tensors_in,
@@ -160,6 +161,8 @@ class Watched(Contiguous):
             self.remarks["undefined"] = "a write to memory that overlaps another operand"
         elif writes_twice(op, args, kwargs):
             self.remarks["undefined"] = "two writes to one element"
+        elif pools_only_padding(op, args, result):
+            self.remarks["undefined"] = "a pooling window that holds only padding"
         return result
 
     def is_in_overlap(self, tensor: torch.Tensor) -> bool:

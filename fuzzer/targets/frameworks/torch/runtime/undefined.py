@@ -170,6 +170,13 @@ def out_of_range(op: Any, args: Any, result: Any) -> torch.Tensor | None:
     return None if fits.all() else ~fits.to(result.device)
 
 
+def pools_only_padding(op: Any, args: Any, result: Any) -> bool:
+    """Whether a dilated window misses every element, so that its maximum has no index."""
+    if not (name_of(op).startswith("max_pool") and name_of(op).endswith("with_indices")):
+        return False
+    return bool(result[0].isneginf().any() and not args[0].isneginf().any())
+
+
 def _are_all_equal(values: Any) -> bool:
     return not torch.is_tensor(values) or bool((values == values.flatten()[:1]).all())
 
