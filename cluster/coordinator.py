@@ -156,7 +156,10 @@ class Coordinator:
             return None
         has_rival = seconds_left > 0 and not self._settings.graphs and not self._failing
         if has_rival and not self._queue.is_within_share(len(self._workers)):
-            return None
+            # A job is left to the workers that have started its target.
+            peers = sum(not worker.started.isdisjoint(other.started) for other in self._workers.values())
+            if not self._queue.needs_all_time_left(seconds_left, peers):
+                return None
         return self._queue.take(lambda job: self._should_run(worker, job))
 
     def _should_run(self, worker: _Worker, job: QueuedJob) -> bool:
@@ -178,7 +181,8 @@ class Coordinator:
         if self._progress.seconds_left <= 0 or self._failing or self._is_hopeless:
             return None
         schedule = self._schedules[worker.offer.device]
-        job = schedule.take(worker.offer, worker.started, self._progress.done, self._supervisor.size)
+        progress = self._progress
+        job = schedule.take(worker.offer, worker.started, progress.done, self._supervisor.size, progress.seconds_left)
         if job is None:
             return None
         worker.started.update(assigned.target for assigned in job.targets)
@@ -270,7 +274,7 @@ class Coordinator:
             self._check_fruitful(0 if is_gone else len(job.indices))
 
     def _store(self, finding: Finding) -> bool:
-        self._progress.findings.add(finding.id)
+        self._progress.note_finding(finding.id)
         if not self._writer.store(finding):
             if finding.stage == "confirmed" and self._settings.gate:
                 # Its row is an earlier campaign's. A hit records that this one met it too, in case it is resumed.
@@ -285,8 +289,6 @@ class Coordinator:
                 schedule.reward_bucket(finding)
         elif finding.stage == "confirmed" and self._settings.minimize:
             self._queue.add(self._shrink_job(finding))
-        if is_new and (finding.stage == "shrunk" or not self._settings.minimize):
-            self._progress.last_new_bucket = self._progress.seconds
         # Until it is shrunk, a finding's signature is all that it can be recognised by.
         if finding.stage == "shrunk" or finding.signature:
             self._supervisor.teach([finding.known()])

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 
 from cluster.jobs import Job, QueuedJob, ShrinkJob
 
-# Queued jobs get this share of the workers at any moment, and of their time so far. The rest always goes to fuzzing.
+# Queued jobs get this share of the workers at any moment, and of their time so far. The rest goes to fuzzing.
 SHARE = 0.5
-# One shrink on Inductor takes half a minute. So the share is smaller at first, or a short campaign would test little.
-_EARLY_SHARE, _EARLY_SECONDS = 0.125, 120
+# Near the end they get all workers. They begin this early, since a worker must first finish the graphs that it has.
+_SECONDS_FOR_FUZZ_JOB = 15
+# A guess at one job's time, which counts as one more job that has come back.
+_FIRST_GUESS_SECONDS = 8
 
 
 class JobQueue:
@@ -17,7 +19,7 @@ class JobQueue:
     def __init__(self, jobs: Iterable[QueuedJob]) -> None:
         self._waiting = list(jobs)
         self._retried: list[QueuedJob] = []
-        self.running = 0
+        self.running = self._returned = 0
         self._own_seconds = self._all_seconds = 0.0
 
     def __len__(self) -> int:
@@ -34,8 +36,12 @@ class JobQueue:
 
     def is_within_share(self, workers: int) -> bool:
         has_room = self.running < math.ceil(workers * SHARE)
-        early = min(self._all_seconds, _EARLY_SECONDS * workers)
-        return has_room and self._own_seconds <= _EARLY_SHARE * early + SHARE * (self._all_seconds - early)
+        return has_room and self._own_seconds <= SHARE * self._all_seconds
+
+    def needs_all_time_left(self, seconds_left: float, workers: int) -> bool:
+        """Whether these workers must stop fuzzing now, if the jobs that wait are to be done when the time is up."""
+        job_seconds = (self._own_seconds + _FIRST_GUESS_SECONDS) / (self._returned + 1)
+        return len(self._waiting) * job_seconds / max(workers, 1) + _SECONDS_FOR_FUZZ_JOB >= seconds_left
 
     def take(self, can_run: Callable[[QueuedJob], bool]) -> QueuedJob | None:
         """Gives the job with the first priority. Of several, it gives the one that has waited longest."""
@@ -55,6 +61,7 @@ class JobQueue:
         if not isinstance(job, QueuedJob):
             return
         self.running -= 1
+        self._returned += 1
         self._own_seconds += seconds
         if is_lost and not any(job is other for other in self._retried):
             self._retried.append(job)

@@ -69,7 +69,6 @@ class Progress:
     accounts: dict[str, Account] = field(default_factory=lambda: defaultdict(Account))  # by target
     entries: set[tuple[str, str]] = field(default_factory=set)  # by target, those of its catalogue that ran
     stage_seconds: dict[str, float] = field(default_factory=dict)
-    last_new_bucket: float | None = None  # in the campaign's seconds
     interrupted: bool = False
     stopped_at_first: bool = False
     started: float | None = None  # on time.monotonic(), at the first graph of an optimised mode
@@ -81,6 +80,7 @@ class Progress:
         # A campaign that is resumed still answers for what its earlier runs found.
         self.findings |= {one.id for bucket in buckets for one in bucket.summaries if one.campaign == self.campaign}
         self.hit_buckets += self.bucket_index.corpus.hits(self.campaign)
+        self._found_at: dict[str, float] = {}  # by finding, in the campaign's seconds
         self._optimised, self._screened_or_more, self._all = Numbers(), Numbers(), Numbers()
 
     def _is_old(self, bucket: Bucket) -> bool:
@@ -90,6 +90,19 @@ class Progress:
         if ours:
             earlier = [finding for finding in earlier if finding.found_at < min(ours)]
         return bool(earlier) and status_of(earlier, bucket.marks) != "fixed"
+
+    def note_finding(self, finding: str) -> None:
+        self.findings.add(finding)
+        self._found_at.setdefault(finding, self.seconds)
+
+    def seconds_since_newest(self, buckets: Iterable[Bucket]) -> float | None:
+        """Gives the time since this run first met the latest of these buckets, or None if it has met none.
+
+        It goes by the buckets as they are now, so a finding that has turned out to be a duplicate no longer counts.
+        """
+        times = ([self._found_at[one] for one in bucket.findings if one in self._found_at] for bucket in buckets)
+        firsts = [min(its_times) for its_times in times if its_times]
+        return self.seconds - max(firsts) if firsts else None
 
     def note_trouble(self, trouble: InternalError) -> bool:
         """Counts it by its cause. Returns whether that cause is among those that are told apart."""
@@ -102,8 +115,10 @@ class Progress:
         """Gives the commonest fault of misfuse's or the machine's, if the faults make the campaign fail.
 
         A campaign goes on without the graphs that a lost worker held, unless it has judged no others. But a gate cannot
-        tell what they would have shown.
+        tell what they would have shown, unless it has a finding to fail on anyway.
         """
+        if is_gate and self.failing():
+            return ""
         if self.has_machine_fault or (self.internal_errors and (is_gate or not self.done)):
             return self.internal_errors.most_common(1)[0][0]
         return ""

@@ -1,5 +1,6 @@
 """Which graphs run next, and in which modes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,19 @@ _SHARED_IN_JOB = 8
 _SHARE_BESIDE_PATCH = 0.125
 # A worker starts another target only once that is this far behind, since a start costs time and memory.
 _SECONDS_BEHIND_TO_START = 60
+# A target's opening: its main compiler gets this many graphs, or this much time, before any other mode gets one.
+OPENING_GRAPHS, _OPENING_SECONDS = 256, 150
+# A worker starts another target to help with its opening only if that has this much work left, and the time allows it.
+_SECONDS_WORTH_A_START = 30
+# After the opening, modes that have not run yet get this share of their target's time, whatever their weights.
+_FIRST_TURNS_SHARE = 0.4
+# A job is cut to half of the time that is left and these seconds, so that what it finds can still be shrunk.
+_LAST_JOB_SECONDS, _LEAST_IN_JOB = 3, 4
+
+
+def main_mode(framework: Framework, modes: Sequence[Mode]) -> Mode:
+    """Gives the optimised mode with the greatest weight, or a baseline if there is no other."""
+    return max(modes, key=lambda mode: (mode is not framework.baseline_of(mode), mode.scheduling.weight))
 
 
 def _job(number: int, indices: range, targets: tuple[TargetModes, ...]) -> FuzzJob:
@@ -45,7 +59,9 @@ class EveryMode:
         self._wanted, self._next = wanted, run * GRAPHS_IN_RUN
         self._out = self._taken = 0
 
-    def take(self, worker: Ready, _started: Collection[int], done: int, workers: int) -> FuzzJob | None:
+    def take(
+        self, worker: Ready, _started: Collection[int], done: int, workers: int, _seconds_left: float = math.inf
+    ) -> FuzzJob | None:
         """Gives the next job, or None while the jobs that are out could still make up the number."""
         count = min(self._size, -(-self._wanted // workers), self._wanted - done - self._out)
         if count <= 0:
@@ -76,6 +92,8 @@ class _Budget:
     seconds: float = 0
     earned: float = 0
     reached: float = 0  # what its jobs that are still out have earned by reaching new code
+    graphs: int = 0  # in the jobs that it has been given
+    first_seconds: float = 0  # what its first job took
     shared: int = 0  # how many of the shared graphs it has been offered
 
     @property
@@ -91,15 +109,28 @@ class _Budget:
 
         Otherwise the first mode to run would earn from all the code that every mode runs, and keep its lead for long.
         """
+        if not self.returned:
+            self.first_seconds = seconds
         earned, self.reached = min(self.reached, seconds), 0
         self.returned, self.seconds, self.earned = self.returned + 1, self.seconds + seconds, self.earned + earned
         self.paid = earned / seconds if seconds else 0
 
     @property
-    def usage(self) -> float:
+    def spent(self) -> float:
         """Jobs that are still out count as this mode's usual time."""
-        spent = self.taken * self.job_seconds
-        return max(spent - self.earned, spent / _MOST_SHARES)
+        return self.taken * self.job_seconds
+
+    @property
+    def usage(self) -> float:
+        return max(self.spent - self.earned, self.spent / _MOST_SHARES)
+
+    @property
+    def first_turn_seconds(self) -> float:
+        return self.first_seconds if self.returned else min(self.spent, self.guess)
+
+    def graphs_within(self, seconds: float) -> float:
+        """About how many graphs it would judge in that time. There is no telling until a job has come back."""
+        return seconds * self.graphs / self.spent if self.returned and self.spent else math.inf
 
 
 def _opened(framework: Framework, settings: Settings) -> dict[str, _Budget]:
@@ -111,7 +142,9 @@ def _opened(framework: Framework, settings: Settings) -> dict[str, _Budget]:
 class TimeShares:
     """For a length of time. Targets share it equally, and their modes by weight, so a cheap mode sees more graphs.
 
-    The modes of one framework get different graphs, unless they are cheap. Every framework starts from the same ones.
+    A target begins with an opening in its main compiler, which is all that a short campaign has time for. Every other
+    mode then gets a first turn. The modes of one framework get different graphs, unless they are cheap. Every framework
+    starts from the same ones.
     """
 
     def __init__(self, settings: Settings, targets: Sequence[Target], run: int, offset: int = 0) -> None:
@@ -119,19 +152,26 @@ class TimeShares:
         self._size = max(GRAPHS_IN_JOB, settings.pack or 0)
         self._stride = max(len(target.framework.modes) for target in targets) * GRADIENTS_EVERY
         self._budgets = [_opened(target.framework, settings) for target in targets]
+        # A patch may be in any mode's code, and modes that the user has named are all wanted.
+        self._has_opening = [not (settings.diff or target.mode_names) for target in targets]
         self._shrinking = [0.0 for _ in targets]  # seconds, which count against the target and none of its modes
         self._shared: list[tuple[str, str]] = []  # a target's label, and a graph that showed a bug there
         self._reaching: dict[str, set[str]] = defaultdict(set)  # by target, the modes in which a changed function ran
 
-    def take(self, worker: Ready, started: Collection[int], _done: int, _workers: int) -> FuzzJob | None:
+    def take(
+        self, worker: Ready, started: Collection[int], _done: int, _workers: int, seconds_left: float = math.inf
+    ) -> FuzzJob | None:
         """Gives the next job for a worker. `started` has the targets that this worker has run."""
-        offered = min(worker.targets, key=lambda candidate: self._wait_of(candidate.target, started))
-        at, modes = offered.target, self._next_modes(offered)
-        number = self._budgets[at][modes[0].name].taken
-        for mode in modes:
-            self._budgets[at][mode.name].taken += 1
+        offered = min(worker.targets, key=lambda candidate: self._place_in_line(candidate, started, seconds_left))
+        at, modes = offered.target, self._next_modes(offered, seconds_left)
+        budgets = [self._budgets[at][mode.name] for mode in modes]
+        number, fitting = budgets[0].taken, budgets[0].graphs_within(seconds_left / 2 + _LAST_JOB_SECONDS)
+        count = int(min(self._size, max(fitting, _LEAST_IN_JOB)))
+        for budget in budgets:
+            budget.taken += 1
+            budget.graphs += count
         assigned = TargetModes(at, tuple(mode.name for mode in modes))
-        job = _job(number, self._indices(at, modes[0], number), (assigned,))
+        job = _job(number, self._indices(at, modes[0], number)[:count], (assigned,))
         return replace(job, shared=self._unseen(at, modes[0]))
 
     def give_back(self, job: Job, seconds: float) -> None:
@@ -163,22 +203,58 @@ class TimeShares:
         is_beside = reaching and mode.name not in reaching and self._budgets[target][mode.name].returned
         return mode.scheduling.weight * (_SHARE_BESIDE_PATCH if is_beside else 1)
 
-    def _wait_of(self, target: int, started: Collection[int]) -> float:
-        """Gives a target's place in line. The lowest goes next, and a target that has had no graph goes first."""
-        budgets = self._budgets[target].values()
+    def _place_in_line(self, offered: TargetModes, started: Collection[int], seconds_left: float) -> tuple[int, float]:
+        """The lowest goes next: a target that has had no graph, then one in its opening, then the one most behind."""
+        budgets = self._budgets[offered.target].values()
         if not any(budget.taken for budget in budgets):
-            return -1
-        usage = sum(budget.usage for budget in budgets) + self._shrinking[target]
-        return usage if target in started or not started else usage + _SECONDS_BEHIND_TO_START
+            return 0, 0
+        usage = sum(budget.usage for budget in budgets) + self._shrinking[offered.target]
+        opening = self._opening_seconds_left(offered)
+        if offered.target in started or not started:
+            return 1 if opening else 2, usage
+        if seconds_left < _SECONDS_WORTH_A_START:
+            return 3, usage
+        return 1 if opening > _SECONDS_WORTH_A_START else 2, usage + _SECONDS_BEHIND_TO_START
 
-    def _next_modes(self, offered: TargetModes) -> list[Mode]:
-        """Picks the mode whose next job would end first if each ran at its weight, so the heaviest starts."""
-        framework, budgets = self._targets[offered.target].framework, self._budgets[offered.target]
+    def _modes_of(self, offered: TargetModes) -> list[Mode]:
+        """Gives the optimised modes that a worker has, or else its baselines."""
+        framework = self._targets[offered.target].framework
         modes = [mode for mode in framework.modes if mode.name in offered.modes]
-        modes = [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
+        return [mode for mode in modes if mode is not framework.baseline_of(mode)] or modes
+
+    def _opening_seconds_left(self, offered: TargetModes) -> float:
+        """Estimates the work that a target's opening still has to hand out. It is 0 once the opening is over."""
+        modes = self._modes_of(offered)
+        are_equals = len(modes) > 1 and len({mode.scheduling.weight for mode in modes}) == 1
+        if are_equals or not self._has_opening[offered.target]:
+            return 0
+        budget = self._budgets[offered.target][main_mode(self._targets[offered.target].framework, modes).name]
+        for_graphs = (OPENING_GRAPHS - budget.graphs) / self._size * budget.job_seconds
+        return max(min(for_graphs, _OPENING_SECONDS - budget.spent), 0)
+
+    def _due_first_turn(self, target: int, modes: Sequence[Mode]) -> Mode | None:
+        """Gives a mode that has not run yet, if the target can afford its first job. Cheap and heavy ones go first."""
+        budgets = self._budgets[target]
+        allowed = _FIRST_TURNS_SHARE * sum(budget.spent for budget in budgets.values())
+        allowed -= sum(budget.first_turn_seconds for budget in budgets.values())
+        waiting = [mode for mode in modes if not budgets[mode.name].taken and budgets[mode.name].guess <= allowed]
+        return min(waiting, key=lambda mode: budgets[mode.name].guess / mode.scheduling.weight, default=None)
+
+    def _next_modes(self, offered: TargetModes, seconds_left: float) -> list[Mode]:
+        """After the opening and the first turns, picks the mode whose next job would end first at its weight."""
+        budgets, modes = self._budgets[offered.target], self._modes_of(offered)
+        main = main_mode(self._targets[offered.target].framework, modes)
+        if self._has_opening[offered.target]:
+            # The start of a lesser mode would be lost if the time ended in its first job.
+            lesser = [mode for mode in modes if mode.scheduling.weight < main.scheduling.weight]
+            late = [mode for mode in lesser if not budgets[mode.name].taken and budgets[mode.name].guess > seconds_left]
+            modes = [mode for mode in modes if mode not in late]
         weights = {mode.name: self._weight_of(offered.target, mode) for mode in modes}
         ends = {name: (budgets[name].usage + budgets[name].next_charge) / weight for name, weight in weights.items()}
-        chosen = min(modes, key=lambda mode: ends[mode.name])
+        if self._opening_seconds_left(offered):
+            chosen = main
+        else:
+            chosen = self._due_first_turn(offered.target, modes) or min(modes, key=lambda mode: ends[mode.name])
         # Cheap modes that are not ahead of their share come along, so that one reference and baseline serve them all.
         cheap = [mode for mode in modes if mode.scheduling.is_cheap and mode.api is chosen.api and mode is not chosen]
         along = [mode for mode in cheap if budgets[mode.name].usage / weights[mode.name] < ends[chosen.name]]

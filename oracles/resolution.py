@@ -20,6 +20,14 @@ _LARGE = 100
 _OCTAVES = 2
 # An interval starts at zero if its nearer end is no more than this share of its further end.
 _NEXT_TO_ZERO = 0.01
+_LEAST_SHOWN = 1e-7
+
+
+def percentage(share: float) -> str:
+    """Spells a relative error with two digits and no exponent. A tiny one is rounded up, so that it stays short."""
+    if share:
+        share = min(max(share, _LEAST_SHOWN), UNBOUNDED)
+    return f"{np.format_float_positional(100 * share, precision=2, fractional=False, trim='-')}%"
 
 
 def relative_errors(permitted: Interval, centre: Array | None = None) -> Array:

@@ -3,20 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from corpus.replay.run import Replayed
+from oracles.resolution import percentage
 from oracles.verdicts import ABORTED, RESULT_OF, Compared, Result
 
 _MOST_LINES_OF_A_KIND = 8
 _MOST_NAMED = 3
-_LEAST_SHOWN = 1e-7
-
-
-def percentage(share: float) -> str:
-    if share < _LEAST_SHOWN:
-        share = _LEAST_SHOWN
-    return f"{np.format_float_positional(100 * share, precision=2, fractional=False, trim='-')}%"
 
 
 def sharpness_text(resolution: float | None) -> str:

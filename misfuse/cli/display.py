@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.live import Live
@@ -13,11 +14,20 @@ from cluster.messages import Event, InternalError
 from cluster.progress import Progress
 from corpus.export.text import printable
 from corpus.store.finding import Finding
+from corpus.triage.bucket import Bucket
 from misfuse.cli.output import counted, note, say_json
 from misfuse.cli.summary import mode_lines, verdict_counts
 
 PLAIN_EVERY_SECONDS = 15
 _BUCKETS_SHOWN, _WORKERS_SHOWN = 10, 6
+
+
+def _bucket_counts(buckets: Sequence[Bucket], new: Sequence[Bucket]) -> str:
+    """A bucket that is not shrunk may yet prove to be a duplicate, and then the count falls."""
+    remarks = [f"{len(new):,} new"] if len(new) < len(buckets) else []
+    if waiting := sum(not bucket.is_shrunk for bucket in buckets):
+        remarks.append(f"{waiting:,} not shrunk")
+    return counted(len(buckets), "bucket") + (f" ({', '.join(remarks)})" if remarks else "")
 
 
 class Display:
@@ -72,10 +82,11 @@ class Display:
         progress, buckets = self._progress, self._progress.buckets()
         graphs = progress.graphs_run
         rate = graphs / progress.seconds if progress.seconds else 0
-        head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {counted(len(buckets), 'bucket')}"
+        new = list(filter(progress.is_new, buckets))
+        head = f"{counted(graphs, 'graph')} ({rate:.1f}/s), {_bucket_counts(buckets, new)}"
         head += f", {counted(progress.workers, 'worker')}, {self._clock()}"
-        if progress.last_new_bucket is not None:
-            head += f", last new bucket {progress.seconds - progress.last_new_bucket:.0f} s ago"
+        if (seconds := progress.seconds_since_newest(new)) is not None:
+            head += f", last new bucket {seconds:.0f} s ago"
         rows = [f"  {one.id}  {one.framework}: {one.title}" for one in buckets[:_BUCKETS_SHOWN]]
         return [head, verdict_counts(progress), *mode_lines(progress), *self._worker_lines(), *rows]
 

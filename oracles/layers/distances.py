@@ -16,7 +16,7 @@ import numpy as np
 
 from fuzzer.graph.types import Array, float_format
 from oracles.judge import differs
-from oracles.resolution import BLIND, UNBOUNDED
+from oracles.resolution import BLIND, UNBOUNDED, percentage
 from oracles.statistical import MARGIN
 
 # A result passes at once if its mean error is at most this many times eager's.
@@ -213,21 +213,17 @@ class Comparison:
         if np.isinf(self.ours.worst):
             return "has a NaN or an infinity where eager and float32 have a number"
         if self._is_quantized_otherwise and not self._is_too_far:
-            ours, noisy = percent(self._own_and_exact_gaps[0]), percent(max(self.noisy_gaps, default=0))
+            ours, noisy = percentage(self._own_and_exact_gaps[0]), percentage(max(self.noisy_gaps, default=0))
             return f"is {ours} from eager's, where rounding moves it by {noisy} if it is quantized as in eager"
         if self.ours.mean <= AS_NEAR * self._yardstick and self.is_wrong:
-            ours, eagers = percent(self.ours.worst), percent(self.eagers.worst)
+            ours, eagers = percentage(self.ours.worst), percentage(self.eagers.worst)
             return f"has an element that is {ours} from float32, where eager's worst is {eagers}"
         if self.is_zero_in_theory:
-            share = percent(self.ours.mean / self.eagers.mean)
+            share = percentage(self.ours.mean / self.eagers.mean)
             return f"would be zero without rounding, so it holds only rounding error, whose size is {share} of eager's"
         if self.ours.mean <= self.eagers.mean and self._gap_from_eager > BLIND >= self._resolution_by_distance:
-            return f"is no further from float32 than eager's, but {percent(self._gap_from_eager)} from eager's"
-        return f"is {percent(self.ours.mean)} from float32, where eager's is {percent(self.eagers.mean)}"
-
-
-def percent(share: float) -> str:
-    return f"{np.format_float_positional(100 * min(share, UNBOUNDED), 2, fractional=False, trim='-')}%"
+            return f"is no further from float32 than eager's, but {percentage(self._gap_from_eager)} from eager's"
+        return f"is {percentage(self.ours.mean)} from float32, where eager's is {percentage(self.eagers.mean)}"
 
 
 def _are_steady(means: Sequence[float]) -> bool:

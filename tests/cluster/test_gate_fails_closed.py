@@ -9,6 +9,7 @@ import pytest
 
 from cluster.jobs import FuzzJob, TargetModes
 from cluster.liveness import running
+from cluster.messages import InternalError
 from cluster.settings.model import Settings
 from cluster.worker import Worker
 from cluster.worker.triage import Triage
@@ -196,6 +197,16 @@ def test_a_first_finding_that_may_prove_to_be_known_leaves_no_failure_unsettled(
         job = FuzzJob(range(0), (TargetModes(0, ("kept_axis",)),), shared=failing)
         events = [*worker.prepare(), *worker.work(job, 600)]
     assert sum(isinstance(event, Finding) for event in events) == confirmed
+
+
+def test_a_gate_that_has_a_finding_has_finished_although_it_lost_graphs(gate, tmp_path, monkeypatch):
+    monkeypatch.setattr("cluster.worker.Worker.prepare", with_trouble(Worker.prepare))
+    assert gate("-t", "canary:clobber").returncode == 1
+    assert json_lines(misfuse("status", "--json", cwd=tmp_path))[0]["state"] == "finished"
+
+
+def with_trouble(prepare):
+    return lambda worker: [InternalError("a worker died"), *prepare(worker)]
 
 
 @pytest.mark.parametrize("is_machine_fault", [True, False])

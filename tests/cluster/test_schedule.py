@@ -1,3 +1,4 @@
+import heapq
 from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ from cluster.jobs import FuzzJob, ReplayJob, ShrinkJob, TargetModes
 from cluster.messages import Ready
 from cluster.schedule import STOCK_EVERY, TimeShares
 from cluster.settings.model import Settings
+from fuzzer.targets.frameworks import real_frameworks
 from mutators.search.signal import Signal
 
 TORCH_AND_JAX = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
@@ -102,6 +104,49 @@ def test_a_mode_that_has_not_run_does_not_wait_behind_one_that_earns():
     assert jobs_before_aot_eager(feedback=True) == jobs_before_aot_eager(feedback=False) > 1
 
 
+def simulated(names, seconds, graph_seconds, workers=2):
+    """Runs a campaign on a simulated clock. Gives each mode's graphs, and each target's seconds."""
+    settings = Settings(seed=0, targets=names)
+    schedule, graphs, spent = TimeShares(settings, settings.wanted, 0), Counter(), Counter()
+    modes = [[mode for mode in target.framework.modes if "cpu" in mode.devices] for target in settings.wanted]
+    offer = Ready("cpu", tuple(TargetModes(at, tuple(mode.name for mode in its)) for at, its in enumerate(modes)))
+    running = [(0, number, None, 0, set()) for number in range(workers)]
+    while (ended := heapq.heappop(running))[0] < seconds:
+        now, number, job, took, started = ended
+        if job:
+            schedule.reward_seeds(job, reached(job, "inductor", 1000))
+            schedule.give_back(job, took)
+            [assigned] = job.targets
+            graphs.update({f"{names[assigned.target]}:{mode}": len(job.indices) for mode in assigned.modes})
+            spent[names[assigned.target]] += took
+        job = schedule.take(offer, started, 0, workers, seconds - now)
+        [assigned] = job.targets
+        took = len(job.indices) * graph_seconds(
+            settings.wanted[assigned.target].framework.mode_named(assigned.modes[0])
+        )
+        start = 0 if assigned.target in started else 10
+        heapq.heappush(running, (now + start + took, number, job, took, started | {assigned.target}))
+    return graphs, spent
+
+
+def test_a_short_campaign_spends_its_time_on_the_main_compilers():
+    graphs, _ = simulated(("torch", "tensorflow"), 120, lambda mode: 0.9 if mode.needs.cpp_compiler else 0.15)
+    assert min(graphs["torch:inductor"], graphs["tensorflow:xla"]) >= 150
+    assert [name for name in graphs if name.startswith("torch")] == ["torch:inductor"]
+
+
+def test_a_long_campaign_gives_every_mode_of_eight_frameworks_a_turn():
+    frameworks = real_frameworks()
+    names = tuple(framework.name for framework in frameworks)
+    graphs, spent = simulated(names, 2 * 3600, lambda mode: mode.scheduling.first_job_seconds / 32)
+    for framework in frameworks:
+        optimised = [mode for mode in framework.modes if mode is not framework.baseline_of(mode)]
+        assert not [
+            mode.name for mode in optimised if "cpu" in mode.devices and not graphs[f"{framework.name}:{mode.name}"]
+        ]
+    assert min(spent.values()) > 0.7 * 2 * 2 * 3600 / len(names)
+
+
 def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findings):
     error, wrong = (ShrinkJob(planted_findings(mode)[0], 60) for mode in ("error", "kept_axis"))
     queue = JobQueue([error, wrong, ShrinkJob(replace(error.finding, id="another"), 60)])
@@ -109,17 +154,20 @@ def test_shrinking_takes_the_gravest_first_and_keeps_to_its_share(planted_findin
     assert queue.take(lambda _: True) is wrong
     assert not queue.is_within_share(workers=2)
     queue.give_back(wrong, 20)
-    queue.give_back(FuzzJob(range(1), ()), 139)
-    assert not queue.is_within_share(workers=2)  # an eighth, early on
-    queue.give_back(FuzzJob(range(1), ()), 81)
-    assert queue.is_within_share(workers=2)
-    queue.give_back(queue.take(lambda job: job.finding.id == "another"), 100)
-    queue.give_back(FuzzJob(range(1), ()), 79)
-    assert not queue.is_within_share(workers=2)  # and half of the rest
+    queue.give_back(FuzzJob(range(1), ()), 19)
+    assert not queue.is_within_share(workers=2)
     queue.give_back(FuzzJob(range(1), ()), 2)
     assert queue.is_within_share(workers=2)
     queue.drop_shrinks(error.finding.bucket)
     assert not queue
+
+
+def test_fuzzing_stops_early_enough_for_the_findings_that_wait(planted_findings):
+    queue = JobQueue([ShrinkJob(planted_findings("error")[0], 60) for _ in range(5)])
+    queue.give_back(queue.take(lambda _: True), 32)
+    assert queue.needs_all_time_left(80, workers=1)  # four jobs of about twenty seconds
+    assert not queue.needs_all_time_left(80, workers=2)
+    assert not queue.needs_all_time_left(120, workers=1)
 
 
 def test_a_replay_goes_before_a_shrink_and_a_lost_job_gets_one_more_try(planted_findings):

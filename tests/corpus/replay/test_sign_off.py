@@ -10,9 +10,10 @@ from corpus.replay.models import FirstFault
 from corpus.replay.plan import Entry
 from corpus.replay.run import Replayed
 from corpus.replay.sign_off import sign_off_page
-from corpus.replay.wording import lines_of_compared, overall, percentage
+from corpus.replay.wording import lines_of_compared, overall
 from fuzzer.targets.models.model import Origin
 from fuzzer.targets.target import install, parse_target
+from oracles.resolution import percentage
 from oracles.verdicts import Compared, Judgement, Unchecked
 
 ODD = '</code><img src=x onerror="document.title=1">{{ 7 * 7 }}'
