@@ -4,26 +4,31 @@ import importlib.util
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from itertools import cycle, islice
 
 import psutil
 
 from cluster.coordinator import Coordinator, Watch
+from cluster.head_start import head_start
 from cluster.journal import Journal
 from cluster.local import LocalTransport
 from cluster.messages import Event
 from cluster.placement import Machine, slots_on
 from cluster.progress import Progress
-from cluster.ray.embedded import embedded_ray
+from cluster.ray.embedded import Environment, embedded_ray
 from cluster.ray.remote import joined_ray
 from cluster.roster import Roster
+from cluster.schedule import main_mode
 from cluster.settings.model import Settings
 from cluster.supervisor import Supervisor, Transport
 from corpus.store.corpus import Corpus
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError
+from fuzzer.targets.framework import Mode
 from fuzzer.targets.install.machine import gpu_count
 from fuzzer.targets.run.scratch import remove_abandoned
+from fuzzer.targets.target import Installed, check_targets
 
 
 def this_machine(settings: Settings) -> Machine:
@@ -87,13 +92,33 @@ def _transport(settings: Settings, campaign: str, progress: Progress) -> Iterato
     if not settings.ray:
         yield LocalTransport(machine), lambda _: None
         return
-    with joined_ray(settings.address) if settings.address else embedded_ray(machine.cpus, machine.gpus) as environment:
+    with joined_ray(settings.address) if settings.address else _own_ray(settings, machine) as environment:
         from cluster.ray.metrics import Metrics
         from cluster.ray.transport import RayTransport
 
         with closing(RayTransport(settings, environment or {})) as transport:
             transport.check_nodes()
             yield transport, Metrics(campaign, progress).watch
+
+
+@contextmanager
+def _own_ray(settings: Settings, machine: Machine) -> Iterator[Environment]:
+    with head_start(_first_modes(settings, machine)) as variables, embedded_ray(machine.cpus, machine.gpus) as own:
+        yield {**own, **variables}
+
+
+def _first_modes(settings: Settings, machine: Machine) -> list[tuple[Installed, Mode]]:
+    """Gives the mode that each worker on a CPU is likely to start with. A GPU's worker gets its device from Ray."""
+    modes = []
+    for wanted in settings.wanted:
+        with suppress(InputError):  # its workers say what is wrong
+            [target] = check_targets([wanted], settings.builds, "cpu")
+            if target.python:
+                main = main_mode(target.framework, target.modes)
+                is_apart = main.environment or main.needs.packages  # its baseline starts first, in another server
+                modes.append((target, target.framework.baseline if is_apart else main))
+    workers = sum(not slot.gpu_share for slot in slots_on(machine, settings))
+    return list(islice(cycle(modes), workers))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from unittest import mock
 
 from cluster import PACKAGES_FOLDER
 from fuzzer.errors import MisfuseError
@@ -34,6 +35,9 @@ _QUIET = {
 _OBJECT_STORE_BYTES = 128 * 2**20
 # Ray's sockets lie some 70 characters below its folder, and a socket's path holds 107.
 _LONGEST_TEMP_DIR = 18
+# The methods that start the autoscaler, the forwarder of logs, and the dashboard's head, which without a dashboard only
+# gathers usage statistics. Each of those takes a second or two of CPU to start, and `ray.init` has no option for them.
+_UNUSED_PROCESSES = ("start_monitor", "start_log_monitor", "start_api_server")
 
 Environment = Mapping[str, str | None]
 
@@ -75,6 +79,7 @@ def _started(folder: Path, cpus: int, gpus: int) -> Iterator[None]:
     imported_before = "ray" in sys.modules
     import ray
     from ray._private import ray_constants
+    from ray._private.node import Node
 
     if ray_constants.ENABLE_RAY_CLUSTER or ray.is_initialized():
         cause = (
@@ -83,7 +88,7 @@ def _started(folder: Path, cpus: int, gpus: int) -> Iterator[None]:
         raise MisfuseError(f"Ray would listen beyond loopback: {cause}")
     try:
         # Workers import from the working folder first, and the user's may have a `corpus.py` of its own.
-        with chdir(PACKAGES_FOLDER):
+        with chdir(PACKAGES_FOLDER), mock.patch.multiple(Node, **dict.fromkeys(_UNUSED_PROCESSES, mock.DEFAULT)):
             ray.init(
                 address="local",  # without this, Ray joins any cluster that it finds
                 num_cpus=cpus,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from cluster.head_start import WorkerResources
 from cluster.jobs import TargetModes
 from cluster.messages import Activity, Doubt, Event, Ready
 from cluster.settings.model import Settings
@@ -10,7 +11,6 @@ from cluster.worker.base import check_base
 from fuzzer.errors import DeviceError, InputError, NoDevice
 from fuzzer.log import log
 from fuzzer.targets.framework import Mode
-from fuzzer.targets.run.resources import Resources
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import Installed, Target, find_builds, install_for
 from oracles.examiner import Examiner
@@ -29,7 +29,7 @@ class Targets:
     def __init__(self, settings: Settings, gpu_share: float) -> None:
         self._settings, self._gpu_share = settings, gpu_share
         limits = settings.limits
-        self.resources = Resources(int(limits.memory_gib * 2**30), limits.worker_memory_gib * 2**30, gpu_share)
+        self.resources = WorkerResources(int(limits.memory_gib * 2**30), limits.worker_memory_gib * 2**30, gpu_share)
         self.examiners: dict[int, Examiner] = {}  # by each target's place in the campaign
         self._bases: dict[str, Session] = {}  # for --against, by the device of the targets that it is compared with
         self.versions: dict[str, str] = {}  # by the label of each target that has started

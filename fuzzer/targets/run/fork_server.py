@@ -5,9 +5,9 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from fuzzer.errors import MachineError, MisfuseError
 from fuzzer.targets import faults
@@ -43,6 +43,17 @@ class ServerKilled(MachineError):
     """A signal from outside ended the fork server."""
 
 
+class Process(Protocol):
+    """The part of `subprocess.Popen` that a fork server needs."""
+
+    pid: int
+    returncode: int | Any
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
 class ForkServer:
     def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self._scratch = Scratch()
@@ -63,7 +74,7 @@ class ForkServer:
         self._control, theirs = socket.socketpair()
         folders = {"MISFUSE_SCRATCH": str(self._work), "MISFUSE_CACHE": str(cache_dir())}
         with theirs, self.log.open("ab") as log:
-            self._process = subprocess.Popen(
+            self._process: Process = subprocess.Popen(
                 [python, start.__file__, _SERVE, str(theirs.fileno()), str(self._scratch.path)],
                 env=environment_for({**folders, **environment}),
                 cwd=self._scratch.path,
@@ -78,6 +89,31 @@ class ForkServer:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @contextlib.contextmanager
+    def detached(self) -> Iterator[tuple[socket.socket, Process]]:
+        """Gives up its socket and its process, so that the rest can be pickled. The block must outlast the server."""
+        control, process = self._control, self._process
+        del self._control, self._process
+        try:
+            yield control, process
+        finally:
+            self._scratch.remove()
+
+    def attach(self, control: socket.socket, process: Process) -> None:
+        """Completes a copy of a detached fork server, in the process that has taken it over."""
+        control.set_inheritable(False)
+        self._control, self._process = control, process
+
+    def kill(self) -> None:
+        """Ends the fork server at once, even in the middle of an import. It must still be closed."""
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     def execute(self, source: str) -> Any:
         """Runs `source` in the fork server, for all later runners to inherit. Gives its variable `answer`.
@@ -140,7 +176,7 @@ class ForkServer:
         try:
             self._process.wait(2)
         except subprocess.TimeoutExpired:  # still importing, so it has no runner yet
-            os.killpg(self._process.pid, signal.SIGKILL)
+            self.kill()
             self._process.wait()
         self._scratch.remove()
 

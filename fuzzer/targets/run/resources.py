@@ -19,23 +19,36 @@ class Resources:
     """Starts the sessions' fork servers, and keeps to its budget by ending those that have been idle longest."""
 
     def __init__(self, runner_bytes: int = MEMORY_LIMIT, total_bytes: float = math.inf, gpu_share: float = 1) -> None:
-        self._runner_bytes, self._total_bytes, self.gpu_share = runner_bytes, total_bytes, gpu_share
+        self.runner_bytes, self._total_bytes, self.gpu_share = runner_bytes, total_bytes, gpu_share
         self.busy_seconds = 0.0  # the time that the sessions have spent waiting for programs
         self._started: WeakSet[Runners] = WeakSet()
 
     def start_runners(self, python: str, environment: Mapping[str, str]) -> Runners:
         self.make_room()
-        runners = Runners(python, environment, self._runner_bytes)
+        runners = self.new_runners(python, environment)
         self._started.add(runners)
         return runners
+
+    def new_runners(self, python: str, environment: Mapping[str, str]) -> Runners:
+        return Runners(python, environment, self.runner_bytes)
 
     def make_room(self) -> None:
         """Ends idle fork servers. A session starts its own again when it next needs it."""
         if math.isinf(self._total_bytes):
             return
         idle = sorted((one for one in self._started if one.alive), key=lambda one: one.used_at)[:-_ALWAYS_KEPT]
-        while idle and bytes_with_children(psutil.Process()) > self._total_bytes - _HEADROOM:
+        while idle and self._used_bytes() > self._total_bytes - _HEADROOM:
             idle.pop(0).close()
+
+    def _used_bytes(self) -> int:
+        """A fork server that another process started for this one counts too."""
+        this = psutil.Process()
+        total = bytes_with_children(this)
+        for runners in self._started:
+            with suppress(psutil.Error):
+                if runners.alive and (server := psutil.Process(runners.server.pid)).ppid() != this.pid:
+                    total += bytes_with_children(server)
+        return total
 
 
 def bytes_with_children(parent: psutil.Process) -> int:

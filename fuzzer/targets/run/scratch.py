@@ -1,6 +1,7 @@
 """Temporary folders. One whose owner was killed is removed by whoever looks next."""
 
 import fcntl
+import io
 import os
 import shutil
 import tempfile
@@ -30,6 +31,10 @@ class Scratch:
             fault = fault_of_errors([error.errno], [folder]) or fault_of_disk(folder)
             raise MachineError(fault or folder.problem(f"cannot be used ({error.strerror})")) from error
         self.folder = Folder("scratch", self.path.parent, "TMPDIR")
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy for another process has no lock. The process that made the folder goes on holding it."""
+        return {**vars(self), "_lock": io.StringIO()}
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

@@ -143,16 +143,26 @@ class Session:
         error = answer["replies"][0].get("error", "").removeprefix("AssertionError: ")
         return " ".join(error.split())[:400].rstrip(".")
 
-    def start(self, mode: Mode) -> Runners:
-        """Gives the runners for this mode, with the framework imported. Raises MachineError, or else InputError."""
-        environment = dict(environment_of(self.framework, mode, self.target.device))
-        environment["PYTHONHASHSEED"] = str(self.request.hash_seed)
+    def environment_for(self, mode: Mode) -> dict[str, str]:
+        """Gives the variables of this mode's fork server. Modes with the same variables share one."""
+        hash_seed = {"PYTHONHASHSEED": str(self.request.hash_seed)}
+        return {**environment_of(self.framework, mode, self.target.device), **hash_seed}
+
+    def runners_for(self, mode: Mode) -> Runners:
+        """Gives the runners for this mode, whose fork server may have imported nothing yet."""
+        environment = self.environment_for(mode)
         key = tuple(sorted(environment.items()))
         if key in self._runners and not self._runners[key].alive:
             self._runners.pop(key).close()
         if key not in self._runners:
             self._runners[key] = self.resources.start_runners(self.target.python, environment)
-        runners = self._runners[key]
+        return self._runners[key]
+
+    def start(self, mode: Mode) -> Runners:
+        """Gives the runners for this mode, with the framework imported. Raises MachineError, or else InputError."""
+        return self.prepared(self.runners_for(mode), mode)
+
+    def prepared(self, runners: Runners, mode: Mode) -> Runners:
         folders = [folder_with(package, self.target.python) for package in mode.needs.packages]
         try:
             for folder in filter(None, folders):

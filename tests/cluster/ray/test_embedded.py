@@ -70,9 +70,11 @@ def test_ray_stays_on_loopback_and_ctrl_c_keeps_everything(campaign, tmp_path):
 
 
 def test_a_killed_actor_is_replaced_and_leaves_no_runner(campaign):
-    fork_server = next(one for one in campaign.family if is_alive(one) and "child/start.py" in " ".join(one.cmdline()))
-    actor = next(one for one in fork_server.parents() if "child/start.py" not in " ".join(one.cmdline()))
-    runners = actor.children(recursive=True)
+    family = [one for one in campaign.family if is_alive(one)]
+    [actor] = [one for one in family if " ".join(one.cmdline()).startswith("ray::Actor")]
+    runners = [one for one in family if "child/start.py" in " ".join(one.cmdline())]
+    # The first fork server was started beside Ray, and the actor has taken it over.
+    assert campaign.pid in [one.ppid() for one in runners]
     actor.kill()
     assert not survivors(runners)
     driver, deadline = psutil.Process(campaign.pid), time.monotonic() + 60
