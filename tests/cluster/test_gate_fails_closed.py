@@ -206,7 +206,7 @@ def test_a_gate_that_has_a_finding_has_finished_although_it_lost_graphs(gate, tm
 
 
 def with_trouble(prepare):
-    return lambda worker: [InternalError("a worker died"), *prepare(worker)]
+    return lambda worker: iter([InternalError("a worker died"), *prepare(worker)])
 
 
 @pytest.mark.parametrize("is_machine_fault", [True, False])
