@@ -69,9 +69,9 @@ class Builder:
             return self.apply("getitem", [passed], {"index": first_slice(axis)}, Style.PARAMETER, name)
         return self.apply("copy", [passed], {}, Style.PARAMETER, name)
 
-    def take_body(self, op_name: str, body: int, args: Sequence[Arg], name: str | None = None) -> str:
+    def take_body(self, op_name: str, body: int, args: Sequence[Arg], name: str | None = None, **attrs: Any) -> str:
         """Adds one result of an op that takes a body."""
-        return self.add(Operation(PORTABLE, op_name, body=body), args, [name]).name
+        return self.add(Operation(PORTABLE, op_name, (), attrs, body=body), args, [name]).name
 
     def transform(
         self, op_name: str, body: int, args: Sequence[Arg], attrs: Mapping[str, Any], names: Sequence[str] = ()

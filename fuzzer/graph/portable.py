@@ -12,6 +12,7 @@ from fuzzer.graph.graph import Arg, Node, Number, Operand, Value
 from fuzzer.graph.operation import Operation, Style
 from fuzzer.graph.ops import find_op
 from fuzzer.graph.ops.attributes import check_attribute
+from fuzzer.graph.ops.autograd import BACKWARD_BODIES
 from fuzzer.graph.ops.record import OPERAND_KINDS, OWN_DTYPES, REQUIRED, Composite, Op, Param
 from fuzzer.graph.ops.transforms import TRANSFORMS
 from fuzzer.graph.text.printer import index_text, literal, operator_text
@@ -199,6 +200,10 @@ def _check_style(builder: "Builder", op: Op, style: Style, operands: Sequence[Op
 
 
 def _check_body(builder: "Builder", op: Op, body: int, args: Sequence[Arg]) -> None:
+    if body and op.name in BACKWARD_BODIES:
+        parameter = builder.by_name[str(args[1])]
+        if not parameter.is_parameter or parameter.within[-1] != body:
+            raise GraphError("its result must be the parameter of its body")
     if body or op.body == "never":
         return
     if op.body == "required" or builder.within:

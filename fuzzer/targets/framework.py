@@ -32,6 +32,8 @@ class Autodiff:
     start: Callable[[Sequence[str]], list[str]] = lambda _: []  # the statements that track these inputs
     block: str = ""  # for the style inside: the header of a `with` block that the forward pass must be in
     detached: str = "{}"
+    # If its backward pass can follow writes in place: a copy of the input {} that a gradient passes through.
+    writable: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,14 @@ from functools import partial
 from random import Random
 
 from fuzzer.errors import InputError, suggest
+from fuzzer.graph.calls import run_by_caller
+from fuzzer.graph.gradients.limits import broken_limit
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.native import EagerDied
 from fuzzer.graph.ops import OPS, find_op
+from fuzzer.graph.ops.autograd import NEED_GRADIENTS
 from fuzzer.graph.ops.transforms import TRANSFORMS
+from fuzzer.graph.regions import has_regions
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.transforms import has_transforms, runs_of_nodes
@@ -19,6 +23,7 @@ from fuzzer.graph.types import DTYPES, FLOATS, GraphError, dtype_of
 from mutators.generate import picks
 from mutators.generate.draft import Options
 from mutators.generate.families import chains
+from mutators.generate.families.autograd import autograd_graph, custom_op_graph
 from mutators.generate.families.control_flow import control_flow_graph
 from mutators.generate.families.fusion import MOST_ELEMENTS_IN_LARGE_PROGRAM, fusion_graph, large_fusion_graph
 from mutators.generate.families.inference import inference_graph
@@ -29,10 +34,11 @@ from mutators.generate.families.vectors import vector_graph
 from mutators.generate.family import Family, draw_family, weights_of
 from mutators.generate.grow import grown
 from mutators.generate.values import with_further_calls
-from mutators.mutate import Mutator, weights_for
+from mutators.mutate import Mutator, autograd, weights_for
 from mutators.mutate.arguments import strided_argument, with_gradients
 from mutators.mutate.bodies import with_checkpoint
 from mutators.mutate.callers import written_by_caller
+from mutators.mutate.custom_ops import with_custom_op
 from mutators.mutate.fusion import with_graph_break
 from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 from mutators.mutate.transforms import wrapped_in
@@ -42,6 +48,8 @@ FAMILIES = (
     GROWN,
     Family("near-misses", near_miss, 38),
     Family("control-flow", control_flow_graph, 14, mutations=(0, 0, 1, 2), size=8),
+    Family("autograd", autograd_graph, 9, mutations=(0, 0, 0, 1), size=2.3),
+    Family("custom-ops", custom_op_graph, 4, mutations=(0, 0, 1), size=2.3),
     Family("memory", memory_graph, 9, competes=True),
     Family("vectors", vector_graph, 10, competes=True),
     Family("large", large_graph, 6, most_elements=MAX_LARGE_ELEMENTS),
@@ -57,6 +65,17 @@ _BOUNDARIES: dict[str | None, Mutator] = {
     "returned": written_by_caller,
     "graph_break": with_graph_break,
     "checkpoint": with_checkpoint,
+    "autocast": autograd.with_autocast,
+    "custom_op": with_custom_op,
+}
+# The same, for ops that go into a graph once it has its gradients.
+_AFTER_GRADIENTS: dict[str | None, Mutator] = {
+    "hook": autograd.with_hook,
+    "custom_gradient": autograd.with_custom_gradient,
+    "backward": autograd.with_custom_gradient,
+    "no_grad": autograd.with_no_grad,
+    "memory_budget": autograd.with_memory_budget,
+    "flip_signs": autograd.with_random_signs,
 }
 GRADIENTS_EVERY = 4
 _TRIES = 200
@@ -105,7 +124,8 @@ def new_graph(rng: Random, options: Options, family: Family, *, gradients: bool)
     chosen = rng.choice(options.focus) if options.focus else None
     floats = tuple(dtype for dtype in options.dtypes if dtype_of(dtype).is_float)
     takes_floats = chosen is None or FLOATS[0] in OPS[chosen].dtypes
-    gradients = chosen == "grad" or (gradients and options.gradients and bool(floats) and takes_floats)
+    needs_gradients = chosen == "grad" or chosen in _AFTER_GRADIENTS
+    gradients = needs_gradients or (gradients and options.gradients and bool(floats) and takes_floats)
     inner = replace(
         options,
         focus=(chosen,) if chosen and OPS[chosen].family != "boundary" else (),
@@ -117,21 +137,27 @@ def new_graph(rng: Random, options: Options, family: Family, *, gradients: bool)
             graph = _mutant(rng, inner, family if is_early and not inner.focus else GROWN)
             graph = _BOUNDARIES[chosen](rng, graph, inner) if chosen in _BOUNDARIES else graph
             # Some ops, such as a comparison at the end, seldom leave anything to differentiate.
-            if chosen == "grad" or (gradients and is_early):
+            if needs_gradients or (gradients and is_early and not graph.gradients):
                 if sum(node.type.size for node in graph.nodes) > _MOST_ELEMENTS_WITH_GRADIENTS:
                     continue
                 graph = with_gradients(rng, graph)
             if chosen is None:
-                return _sometimes_with_checkpoint(graph, inner)
-            if any(node.op == chosen for node in graph.ops):
+                return sometimes_wrapped(graph, inner)
+            if chosen in _AFTER_GRADIENTS:
+                graph = _AFTER_GRADIENTS[chosen](rng, graph, inner)
+            if any(node.op == chosen for node in graph.ops) and not broken_limit(graph):
                 return graph
     raise InputError(f"no graph can be made with {chosen} and the dtypes {', '.join(options.dtypes)}")
 
 
-def _sometimes_with_checkpoint(graph: Graph, options: Options) -> Graph:
-    """A checkpoint changes what a backward pass saves, so it mostly goes into graphs that have gradients."""
+def sometimes_wrapped(graph: Graph, options: Options) -> Graph:
+    """Some graphs with gradients get a checkpoint, a hook or the like. A few without them get a checkpoint."""
     rng = Random(graph.structure_digest)
-    if picks.chance(rng, 0.12 if graph.gradients else 0.005):
+    if has_regions(graph.nodes):
+        return graph
+    if graph.gradients and picks.chance(rng, 0.2):
+        return autograd.wrapped(rng, graph, options)
+    if picks.chance(rng, 0.04 if graph.gradients else 0.005):
         with suppress(GraphError):
             return with_checkpoint(rng, graph, options)
     return graph
@@ -168,8 +194,9 @@ def offspring(
     most_ops = max(len(parent.ops) + 1, options.max_ops)
     if not used or len(graph.ops) > most_ops or not has_wanted_dtypes(graph, options):
         raise GraphError("not what was asked for")
+    gradients = gradients or any(node.op in NEED_GRADIENTS for node in graph.ops)
     if "grad" in options.focus or (gradients and options.gradients and can_take_gradients(graph)):
-        graph = with_gradients(rng, graph)
+        graph = sometimes_wrapped(with_gradients(rng, graph), inner)
     return graph, used
 
 
@@ -179,8 +206,8 @@ def has_wanted_dtypes(graph: Graph, options: Options) -> bool:
 
 
 def can_take_gradients(graph: Graph) -> bool:
-    """Autograd refuses writes to its leaves, and no rewrite can take out a write near an op that may alias."""
-    has_fixed_write = any(node.is_write for node in graph.ops) and any(node.may_alias for node in graph.ops)
+    """Near a native call, a write by the caller stays in place, and may change what a compiler has chosen to save."""
+    has_fixed_write = bool(run_by_caller(graph.nodes)) and any(node.may_alias for node in graph.ops)
     return graph.dialect.has_gradients and not has_fixed_write
 
 
@@ -214,4 +241,4 @@ def _is_wanted(graph: Graph, options: Options, most_elements: int = MAX_LENGTHEN
             return False
     if has_transforms(graph) and sum(runs_of_nodes(graph.nodes).values()) > _MOST_UNROLLED_NODES:
         return False
-    return any(node.op in options.focus or not options.focus for node in graph.ops)
+    return not broken_limit(graph) and any(node.op in options.focus or not options.focus for node in graph.ops)

@@ -14,7 +14,7 @@ from mutators.generate.families.tensor_indices import indexing_graph
 from mutators.generate.families.twins import twins_graph
 from mutators.generate.families.views import views_graph, written_before_backward
 from mutators.generate.family import Family, draw_family
-from mutators.generate.generator import can_take_gradients, has_wanted_dtypes, mutated
+from mutators.generate.generator import can_take_gradients, has_wanted_dtypes, mutated, sometimes_wrapped
 from mutators.mutate.arguments import with_gradients
 from mutators.mutate.calls import operand_to_literal, other_literal
 from mutators.mutate.leaves import change_dtype, change_shape, mixed_dtypes, rank_0_operand
@@ -103,5 +103,5 @@ def _mutant(rng: Random, graph: Graph, options: Options, family: Family, *, grad
         raise GraphError("not what was asked for")
     if gradients and options.gradients and not graph.gradients and can_take_gradients(graph):
         with suppress(GraphError):  # no output may have a gradient
-            return with_gradients(rng, graph)
+            return sometimes_wrapped(with_gradients(rng, graph), options)
     return graph

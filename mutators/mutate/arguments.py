@@ -5,7 +5,9 @@ from random import Random
 
 from fuzzer.graph.builder import Builder
 from fuzzer.graph.data import Data
+from fuzzer.graph.gradients.flow import feeding, inputs_written_aside
 from fuzzer.graph.graph import Arg, CallerStep, Graph, Node
+from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops.shapes import with_size
 from fuzzer.graph.rewrite.editing import copy_into, rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType
@@ -18,13 +20,15 @@ def with_gradients(rng: Random, graph: Graph) -> Graph:
     """Also outputs the gradients of one output, for up to three of the inputs that it depends on."""
 
     def sources(name: str) -> list[str]:
-        reached = graph.ancestors(name)
+        reached = feeding(graph, name)
         return [node.name for node in graph.inputs if node.name in reached and node.type.dtype.is_float]
 
     ends = [name for name in graph.outputs if graph.type_of(name).dtype.is_float and sources(name)]
+    if any(node.may_alias for node in graph.ops):  # then its writes stay in place, whatever autograd makes of them
+        ends = [name for name in ends if not inputs_written_aside(graph, name, Memory(graph.nodes))]
     if not ends:
         raise GraphError("no output has a gradient")
-    y = max(ends, key=lambda name: len(graph.ancestors(name)) * rng.uniform(0.5, 1))
+    y = max(ends, key=lambda name: len(feeding(graph, name)) * rng.uniform(0.5, 1))
     builder = Builder()
     copy_into(builder, graph)
     dy = builder.input(values.ordinary(rng, graph.type_of(y))) if picks.chance(rng, 0.8) else None

@@ -159,6 +159,8 @@ class GraphChooser:
             steered = self._steered(rng, guidance, index, gradients) if is_early else None
             candidate = steered or self._native(rng, index, gradients)
             candidate = candidate or _Candidate(new_graph(rng, self.options, family, gradients=gradients))
+            if not is_early and candidate.graph.gradients:  # its family always takes them
+                family = portable_family(rng, self.options)
             if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
                 skipped += 1
             else:

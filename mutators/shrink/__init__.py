@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from fuzzer.graph.graph import Graph
-from mutators.shrink import details, indices, shapes, structure, transforms
+from mutators.shrink import autograd, details, indices, shapes, structure, transforms
 
 Pass = Callable[[Graph], Iterator[Graph]]
 
@@ -12,6 +12,7 @@ PASSES: tuple[Pass, ...] = (
     structure.fewer_calls,
     structure.fewer_outputs,
     structure.fewer_results,
+    autograd.fewer_backwards,
     structure.inlined_bodies,
     structure.halves,
     structure.fragments,

@@ -20,6 +20,7 @@ VALUES: dict[str, tuple[tuple[int, ...], list[float], list[int]]] = {
 }
 INDICES = {"at": "input((2,), 'int64', values=[2, 0])", "along": "input((2, 1), 'int64', values=[-1, 1])"}
 # An op needs an entry only if its record does not say enough for a telling example.
+_ROUND_A_BODY = ("checkpoint", "no_grad", "autocast", "custom_gradient", "hook", "custom_op")
 EXAMPLES = {
     **dict.fromkeys(("pow", "bitwise_left_shift", "bitwise_right_shift"), "{op}(v, v)"),
     **dict.fromkeys(("sum", "prod", "cumulative_sum", "cumulative_prod"), "{op}(x, axis=1{total})"),
@@ -65,7 +66,9 @@ EXAMPLES = {
     "argument": "argument(x[1:])",
     "returned": "returned(x[1:])",
     "grad": "grad(x * y, x)",
-    "checkpoint": "checkpoint(body, x)",
+    **dict.fromkeys(_ROUND_A_BODY, "{op}(body, x)"),
+    "backward": "custom_gradient(body, x)",
+    "flip_signs": "abs(flip_signs(x, draw='uniform'))",
     "cond": "cond(body, x, pred=input((), 'bool', values=False))",
     "while_loop": "while_loop(body, x, y, steps=3)",
     "scan": "scan(body, v, x, reverse=True)",
@@ -74,7 +77,8 @@ EXAMPLES = {
 }
 _BEFORE = {
     "setitem": "x[1] = v\n",
-    **dict.fromkeys(("checkpoint", "vmap"), "def body(a):\nreturn a\n"),
+    **dict.fromkeys((*_ROUND_A_BODY, "vmap"), "def body(a):\nreturn a\n"),
+    "backward": "def body(a):\ndef rule(g):\nreturn -g\nreturn backward(rule, a, of=a)\n",
     **dict.fromkeys(("while_loop", "scan"), "def body(a, b):\nreturn b, a\n"),
     "cond": "def body(a):\nreturn a, y\n",
     "jvp": "def body(a):\nreturn a * a\n",

@@ -1,7 +1,8 @@
 """Derivatives in graphs where a framework sends zeros along paths that the reference does not follow.
 
 The backward pass of a loop or a branch gets zeros for each result that nothing uses, and forward mode gives zeros to
-values that do not vary. Zero times an infinite derivative is NaN, and frameworks differ in which zeros they leave out.
+values that do not vary. So do a backward of one's own, and the part of a graph that comes before a graph break.
+Zero times an infinite derivative is NaN, and frameworks differ in which zeros they leave out.
 So in such a graph, a derivative is judged only if every value and every op's own derivative is finite.
 """
 
@@ -29,6 +30,8 @@ _TAME_OPS = (
 def may_send_zeros(graph: Graph) -> bool:
     if not graph.gradients:
         return any(node.op == "jvp" for node in graph.ops)
+    if any(node.op in ("custom_gradient", "graph_break") for node in graph.ops):
+        return True
     return has_transforms(graph) or has_second_order(graph)
 
 

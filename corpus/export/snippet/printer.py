@@ -27,10 +27,13 @@ class SnippetPrinter(Printer):
         self._mentions = Counter[str]()  # of each word in `model`, while its variables are being merged
 
     def model_text(self) -> str:
-        text = self.text([self.program.model])
+        return "\n\n".join(self._merged_text(step) for step in (*self.program.definitions, self.program.model))
+
+    def _merged_text(self, step: Step) -> str:
+        text = self.text([step])
         if self._is_plain:
             self._mentions.update(words_in(text))
-            text = self.text([self.program.model])
+            text = self.text([step])
             self._mentions.clear()
         return text
 

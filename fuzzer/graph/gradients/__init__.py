@@ -2,7 +2,7 @@
 
 A composite op is differentiated through its expansion, unless it has a rule of its own, and an op that only moves
 elements by following where each one went. A tape is a Calculus too, so a gradient that is taken on one can be
-differentiated again.
+differentiated again. Where a graph has a backward of its own, that body is run in place of a derivative.
 """
 
 import math
@@ -16,6 +16,7 @@ import numpy as np
 from fuzzer.graph.algebra import Calculus
 from fuzzer.graph.gradients.combining import COMBINING, unbroadcast
 from fuzzer.graph.gradients.elementwise import ELEMENTWISE
+from fuzzer.graph.gradients.own import body_ops, cut_off_bodies, rules_of
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.ops.record import Composite, DataMovement, ExactMonotone, Op
@@ -30,6 +31,7 @@ class _Entry:
     attrs: Mapping[str, Any]
     result: Any
     node: Node  # the graph's op that this is a part of
+    own_parts: Sequence[Callable[[Any], Any]] = ()  # from the result's gradient to each operand's, if not by derivative
 
 
 def _sort(xp: Any, x: Any, axis: int, descending: bool) -> Any:
@@ -96,6 +98,17 @@ class _Tape(Calculus):
             self.active.add(id(result))
         return result
 
+    def with_own_backward(self, graph: Graph, end: Node, values: Mapping[str, Any]) -> Any:
+        """Gives a result of a region whose body is not differentiated, and records the rules that it has instead."""
+        rules = [rule for rule in rules_of(graph, end) if id(values[rule.receiver]) in self.active]
+        if not rules:
+            return values[end.name]
+        result, receivers = self.xp.copy(values[end.name]), [values[rule.receiver] for rule in rules]
+        parts = [partial(_run_backward, self.xp, graph, rule.end, values) for rule in rules]
+        self.entries.append(_Entry(end.record, receivers, {}, result, end, parts))
+        self.active.add(id(result))
+        return result
+
     def apply(self, op: Op, args: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         if op.family == "creation" or not any(id(arg) in self.active for arg in args):
             return self.xp.apply(op, args, attrs)
@@ -118,9 +131,13 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
     y, x, dy = node.args
     source, tape = values[str(x)], _Tape(xp, values[str(x)], node)
     again, needed = dict(values), graph.ancestors(str(y))
-    for forward in graph.split_results().ops:
+    graph, cut_off = graph.split_results(), cut_off_bodies(graph)
+    for forward in (one for one in graph.ops if one.name in needed and cut_off.isdisjoint(one.within)):
         args = forward.map_operands(again.get)
-        if forward.name in needed and any(id(arg) in tape.active for arg in args):
+        if forward.operation.body in cut_off:
+            tape.start_forward(forward)
+            again[forward.name] = tape.with_own_backward(graph, forward, again)
+        elif any(id(arg) in tape.active for arg in args):
             tape.start_forward(forward)
             if forward.is_gradient:
                 again[forward.name] = gradient(tape, graph, forward, again)
@@ -140,6 +157,16 @@ def gradient(xp: Calculus, graph: Graph, node: Node, values: Mapping[str, Any]) 
                 totals[id(entry.result)] = xp.either(totals[id(entry.result)], partial(xp.zeros_like, entry.result))
             _step_back(xp, entry, totals, tape.active)
     return xp.through(totals[id(source)], source) if id(source) in totals else xp.zeros_like(source)
+
+
+def _run_backward(xp: Calculus, graph: Graph, end: Node, values: Mapping[str, Any], incoming: Any) -> Any:
+    """What the body of a hook or a backward returns for this gradient."""
+    scope = {**values, end.reads[1]: incoming}
+    for node in body_ops(graph, end):
+        xp.start_forward(node)
+        if not node.is_gradient:
+            scope[node.name] = xp.apply(node.record, node.map_operands(scope.__getitem__), node.attrs)
+    return scope[end.reads[0]]
 
 
 def gradients_of_zeros(xp: Calculus, node: Node, values: Mapping[str, Any]) -> Iterator[Any]:
@@ -169,6 +196,8 @@ def _step_back(xp: Calculus, entry: _Entry, totals: dict[int, Any], active: set[
 def _part(xp: Calculus, entry: _Entry, g: Any, at: int) -> Any:
     """One operand's share of the gradient `g` of an op's result."""
     op, operand, result = entry.op, entry.args[at], entry.result
+    if entry.own_parts:
+        return entry.own_parts[at](g)
     if 0 in operand.shape or 0 in result.shape:
         return xp.zeros_like(operand)
     if isinstance(op.error, DataMovement) or op.family == "gather":

@@ -5,6 +5,7 @@ from importlib.resources import files
 from fuzzer.errors import suggest
 from fuzzer.graph.ops import (
     activations,
+    autograd,
     boundary,
     elementwise,
     indexing,
@@ -18,7 +19,10 @@ from fuzzer.graph.ops import (
 from fuzzer.graph.ops.record import Op, Trait
 from fuzzer.graph.types import GraphError
 
-_MODULES = (elementwise, activations, reductions, sorting, indexing, movement, strides, networks, boundary, transforms)
+_MODULES = (
+    *(elementwise, activations, reductions, sorting, indexing, movement, strides, networks),
+    *(boundary, autograd, transforms),
+)
 OPS: dict[str, Op] = {op.name: op for module in _MODULES for op in module.OPS}
 
 

@@ -1,6 +1,6 @@
 """Ops about the compiled function itself: what is passed to it, its gradients, and what it saves for them."""
 
-from fuzzer.graph.ops.record import Composite, CustomRule, DataMovement, Op, Param, X
+from fuzzer.graph.ops.record import CustomRule, DataMovement, Op, Param, X
 from fuzzer.graph.ops.shapes import same_type
 from fuzzer.graph.types import FLOATS, GraphError, TensorType
 
@@ -35,15 +35,5 @@ OPS = [
         FLOATS,
         body="optional",
         about="A [vector-Jacobian product](graphs.md#gradients).",
-    ),
-    Op(
-        "checkpoint",
-        "boundary",
-        (Param("y", "tensor"),),
-        same_type,
-        None,
-        Composite(lambda xp, y: xp.copy(y)),
-        body="required",
-        about="What its [body](graphs.md#bodies) returns. A backward pass runs the body again to save memory.",
     ),
 ]

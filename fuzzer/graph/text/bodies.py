@@ -4,6 +4,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from fuzzer.graph.graph import Arg
+from fuzzer.graph.ops.autograd import BACKWARD_BODIES
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.ops.transforms import OUTER_KEYWORDS, TRANSFORMS, sliced_axes
 from fuzzer.graph.portable import complete_attributes
@@ -35,7 +36,9 @@ def results_over_body(
     if op.name in TRANSFORMS:
         return _transform_results(reader, op, call, definition, passed, names)
     other_names = [param.name for param in op.operands[2:]]
-    bound = bind(ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords), op.name, other_names)
+    rest = ast.Call(call.func, call.args[1 + len(parameters) :], call.keywords)
+    bound = bind(rest, op.name, [*other_names, *(param.name for param in op.attributes)])
+    attrs = {name: literal_of(value) for name, value in bound.items() if name not in other_names}
     others: list[Arg] = [reader.tensor(bound[name]) if name in bound else None for name in other_names]
 
     body, outer = definition.lineno, builder.within  # any number will do that no other body has
@@ -46,12 +49,14 @@ def results_over_body(
 
     if not any(param.kind == "source" for param in op.operands):
         operands = [[value, *others] for value in returned]
+    elif op.name in BACKWARD_BODIES and len(sources) != 1:
+        raise GraphError(f"{op.name}: its body must have one parameter, which is a gradient")
     elif len(returned) == 1 and sources:
         operands = [[returned[0], source, *others] for source in sources]
     else:
         raise GraphError(f"{op.name}: its body must have a parameter, and return one value")
     wanted = names if len(names) == len(operands) else [None] * len(operands)
-    return [builder.take_body(op.name, body, args, name) for args, name in zip(operands, wanted, strict=True)]
+    return [builder.take_body(op.name, body, args, name, **attrs) for args, name in zip(operands, wanted, strict=True)]
 
 
 def _transform_results(

@@ -162,5 +162,6 @@ def signature_of(op: Op) -> str:
     params = [param.name + ("" if param.default is REQUIRED else f"={literal(param.default)}") for param in op.params]
     if op.body == "required":
         outer = [OUTER_KEYWORDS[op.name]] if op.name in OUTER_KEYWORDS else []
-        params = ["body", "x", "...", *outer, *params[1:]]
+        has_source = any(param.kind == "source" for param in op.operands)
+        params = ["body", "x", *params[2:]] if has_source else ["body", "x", "...", *outer, *params[1:]]
     return f"{op.name}({', '.join(params)})" + (f" or {op.symbol}" if op.symbol else "")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fuzzer.graph.graph import Graph, Node, Number
@@ -11,6 +11,7 @@ from fuzzer.graph.regions import Region
 from fuzzer.graph.types import Scalar, TensorType
 
 if TYPE_CHECKING:
+    from fuzzer.targets.emit.structure import Step
     from fuzzer.targets.framework import Framework
 
 
@@ -39,6 +40,17 @@ class _WatchedAttributes(Mapping[str, Any]):
         return len(self._values)
 
 
+@dataclass
+class Surroundings:
+    """What a lowering can ask of the program that it is a part of, and what it can add there."""
+
+    statements: Callable[[Sequence[Node | Region]], "list[Step]"] = lambda _: []  # writes the items of a body
+    definitions: "list[Step]" = field(default_factory=list)  # they stand before the compiled function
+    absorbed: set[Node] = field(default_factory=set)  # later writes that a lowering has already carried out
+    before_call: str = ""  # a statement that the caller runs before each call
+    around_call: str = ""  # the header of a block that each call is made in
+
+
 class Call:
     """One node, as a lowering sees it. `call.axis` is the attribute of that name.
 
@@ -47,8 +59,15 @@ class Call:
     """
 
     def __init__(
-        self, framework: "Framework", graph: Graph, memory: Memory, node: Node, region: Region | None = None
+        self,
+        framework: "Framework",
+        graph: Graph,
+        memory: Memory,
+        node: Node,
+        region: Region | None = None,
+        surroundings: Surroundings | None = None,
     ) -> None:
+        self.surroundings = surroundings or Surroundings()
         self.region = region  # for an op that takes a body. Its expression gives a sequence of all its results.
         self.framework, self.graph, self.memory, self.node = framework, graph, memory, node
         self.attrs = _WatchedAttributes(node.attrs)
@@ -132,6 +151,8 @@ class Lowering:
     emit_all_results: Callable[[Call], str] | None = None
     # For an op that takes a body: the text of each value that a function of the body returns.
     returned: Callable[[Call, Sequence[str]], Sequence[str]] = lambda _call, names: names
+    # For an op whose body is not simply an inner function: all the statements that stand for the region.
+    steps: "Callable[[Call], list[Step]] | None" = None
 
     def text(self, call: Call) -> str:
         if self.emit_all_results and len(call.node.results) > 1:

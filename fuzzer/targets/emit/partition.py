@@ -4,12 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from fuzzer.graph.calls import run_by_caller
+from fuzzer.graph.gradients.flow import feeding, writes_that_autograd_refuses
+from fuzzer.graph.gradients.limits import broken_limit
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.autograd import CHANGE_GRADIENTS
 from fuzzer.graph.regions import final_gradients, has_regions
 from fuzzer.graph.rewrite.decompose import decomposed
 from fuzzer.graph.rewrite.functionalize import without_writes
+from fuzzer.graph.transforms import has_transforms
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.framework import Framework
@@ -27,8 +31,9 @@ class Partition:
 
 
 def partition(graph: Graph, framework: Framework) -> Partition:
+    _check_autograd(graph, framework)
     memory = Memory(graph.nodes)
-    owners = framework.writing.immutable(graph, memory) | _written_near_gradients(graph, memory)
+    owners = framework.writing.immutable(graph, memory) | _written_near_gradients(graph, memory, framework)
     owners |= _written_under_transforms(graph, memory)
     functional = without_writes(graph, owners - _reached_by_native_calls(graph, memory))
     try:
@@ -65,6 +70,15 @@ def partition(graph: Graph, framework: Framework) -> Partition:
     )
 
 
+def _check_autograd(graph: Graph, framework: Framework) -> None:
+    if broken := broken_limit(graph):
+        raise Unsupported(broken[0].op, broken[1])
+    for node in graph.ops if graph.gradients and framework.autodiff else ():
+        # With the body in line, the framework would take its derivative.
+        if node.op in CHANGE_GRADIENTS and framework.decomposes(node.op):
+            raise Unsupported(node.op, "its table has no line for this op, which changes a gradient")
+
+
 def decomposed_for(graph: Graph, framework: Framework, keep: Collection[str] = (), *, limited: bool = False) -> Graph:
     """The graph in ops that the framework has."""
     graph = graph.split_results(lambda node: not framework.lowers_all_results(node.op))
@@ -85,19 +99,24 @@ def _reached_by_native_calls(graph: Graph, memory: Memory) -> set[str]:
     return {memory.owner[name] for node in graph.ops for name in node.may_alias}
 
 
-def _written_near_gradients(graph: Graph, memory: Memory) -> set[str]:
-    """Autograd refuses writes to its leaves and to what it saved, so such writes become functional updates."""
+def _written_near_gradients(graph: Graph, memory: Memory, framework: Framework) -> set[str]:
+    """Autograd refuses a write to what it has saved, so a write that it might not follow becomes functional."""
     if not graph.gradients or not memory.written:
         return set()
     if not final_gradients(graph):  # a write that follows the last gradient, such as an optimizer's, can stay
         return _written_before_gradients(graph)
-    if len(_backward_passes(graph)) > 1 or has_regions(graph.nodes):
+    if len(_backward_passes(graph)) > 1:
         return memory.written
+    refused = memory.written
+    if framework.autodiff and framework.autodiff.writable and not (has_transforms(graph) or run_by_caller(graph.nodes)):
+        refused = writes_that_autograd_refuses(graph, memory)
+    if has_regions(graph.nodes):
+        return refused
     linked, count = {node.name for node in graph.gradients}, 0
     while count < len(linked):
         count = len(linked)
         linked = graph.ancestors(*graph.descendants(*linked))
-    return memory.written & linked
+    return refused & linked
 
 
 def _written_under_transforms(graph: Graph, memory: Memory) -> set[str]:
@@ -113,7 +132,7 @@ def _written_before_gradients(graph: Graph) -> set[str]:
 def _backward_passes(graph: Graph) -> list[list[Node]]:
     """Gradients share a pass if they are of one value, or if neither value depends on the other's input."""
     passes: list[list[Node]] = []
-    reach = {node: graph.ancestors(node.reads[0]) for node in graph.gradients}
+    reach = {node: feeding(graph, node.reads[0]) for node in graph.gradients}
 
     def fit(a: Node, b: Node) -> bool:
         return a.args[::2] == b.args[::2] or (a.args[1] not in reach[b] and b.args[1] not in reach[a])

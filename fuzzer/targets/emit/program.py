@@ -9,6 +9,7 @@ from functools import cached_property
 from fuzzer.errors import MisfuseError
 from fuzzer.graph.calls import first_call, typed_for
 from fuzzer.graph.data import Data
+from fuzzer.graph.gradients.flow import feeding
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.native import CHOICE
@@ -19,7 +20,7 @@ from fuzzer.graph.text.native_calls import targets_text
 from fuzzer.graph.text.printer import is_uniform, operator_text
 from fuzzer.graph.transforms import parts_of
 from fuzzer.targets.emit.choices import with_lazy_choice
-from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported
+from fuzzer.targets.emit.lowering import Call, Lowering, Surroundings, Unsupported
 from fuzzer.targets.emit.partition import Partition, partition
 from fuzzer.targets.emit.script import Script, imports_for, listed, script_of
 from fuzzer.targets.emit.source import global_names
@@ -46,7 +47,7 @@ _NO_TF32 = {"NVIDIA_TF32_OVERRIDE": "0"}
 
 # The names that every program defines or may use, besides those of its framework's helpers.
 _RESERVED = frozenset(
-    ("DEVICE", "_", "model", "forward", "compiled", "outputs", "tape", "CAPTURED", "WEIGHTS", *dir(builtins))
+    ("DEVICE", "_", "model", "forward", "compiled", "outputs", "tape", "ctx", "CAPTURED", "WEIGHTS", *dir(builtins))
 )
 # A larger constant is made once, outside the compiled function, as a model's weights are.
 MAX_SPELLED_ELEMENTS = 4096
@@ -91,7 +92,8 @@ def _program(graph: Graph, framework: Framework, mode: Mode, device: str) -> Pro
     reserved = _RESERVED.union(global_names(f"{imports}\n{framework.helpers}"), framework.context)
     graph = _with_safe_names(graph, reserved)
     writer = _Writer(partition(first_call(graph), framework), framework, mode)
-    return Program(writer.model(), writer.caller(), graph, framework, mode, device, writer.captured)
+    model, definitions = writer.model(), writer.surroundings.definitions
+    return Program(tuple(definitions), model, writer.caller(), graph, framework, mode, device, writer.captured)
 
 
 class _Writer:
@@ -105,6 +107,10 @@ class _Writer:
         self.sources = list(dict.fromkeys(node.reads[1] for node in self.gradients))
         self.autodiff = framework.autodiff if self.sources else None
         self.style = self.autodiff.style if self.autodiff else None
+        self.surroundings = Surroundings(lambda items: self._statements(items, framework))
+        # Autograd refuses a write to a leaf. So a source that is written is a copy of one, which has another name.
+        written = [name for name in self.sources if self.memory.is_written(name)] if self.style == "around" else []
+        self.leaves = {name: _unused(f"{name}_leaf", self.graph) for name in written}
         made_later = {name for node in partition.afterwards for name in node.names}
         read_later = dict.fromkeys(name for node in partition.afterwards for name in node.reads)
         # The results that the caller goes on to read or write.
@@ -137,8 +143,9 @@ class _Writer:
             returned = list(map(self._from_forward, returned))
         elif self.autodiff:
             # A compiled backward pass would send zeros through every other output, and zero times NaN is NaN.
-            others = self.graph.descendants(*self.sources) - {node.reads[0] for node in self.gradients}
-            others -= self.graph.ancestors(*(node.reads[0] for node in self.gradients)).intersection(self.received)
+            ys = {node.reads[0] for node in self.gradients}
+            others = (set(returned) if self.memory.written else self.graph.descendants(*self.sources)) - ys
+            others -= {name for y in ys for name in feeding(self.graph, y, self.memory)}.intersection(self.received)
             others = {name for name in others if not self.graph.type_of(name).is_python}
             returned = [self.autodiff.detached.format(name) if name in others else name for name in returned]
         return Function("model", (*self.framework.context, *parameters), tuple(body), tuple(returned))
@@ -147,7 +154,10 @@ class _Writer:
         is_around, invoke = self.style == "around", Invoke(tuple(self.partition.parameters))
         steps = self._tracking() if is_around else []
         steps += self._statements(self.partition.outside, _outside(self.framework))
-        forward: list[Step] = [invoke, *(Receive(name, Output(self.returned.index(name))) for name in self.received)]
+        before, around = self.surroundings.before_call, self.surroundings.around_call
+        forward: list[Step] = [Statement(before)] if before else []
+        forward.append(Block(around, (invoke,)) if around else invoke)
+        forward += [Receive(name, Output(self.returned.index(name))) for name in self.received]
         forward += self._statements(nested(self.partition.afterwards), self.framework)
         if is_around:
             for nodes in self.partition.backward_passes:
@@ -169,11 +179,15 @@ class _Writer:
 
     def _tracking(self) -> list[Step]:
         assert self.autodiff is not None
-        return [Statement(text, op="grad") for text in self.autodiff.start(self.sources)]
+        steps: list[Step] = [Statement(text, op="grad") for text in self.autodiff.start(self.sources)]
+        for name, leaf in self.leaves.items():
+            steps.append(Statement(f"{name}, {self.autodiff.writable.format(name)}", f"{leaf}, {name}", "grad"))
+        return steps
 
     def _backward(self, nodes: Sequence[Node], operand_for: Callable[[str], Operand]) -> Backward:
         pairs, parameters = dict.fromkeys(node.args[::2] for node in nodes), self.partition.parameters
-        ys, xs = tuple(operand_for(str(y)) for y, _ in pairs), tuple(node.reads[1] for node in nodes)
+        ys = tuple(operand_for(str(y)) for y, _ in pairs)
+        xs = tuple(self.leaves.get(node.reads[1], node.reads[1]) for node in nodes)
         if self.style == "transform":
             ys = tuple(str(self.forward.index(str(y))) for y, _ in pairs)
             xs = tuple(str(parameters.index(x)) for x in xs)
@@ -187,7 +201,7 @@ class _Writer:
                 statements += self._region(implied_region(self.graph, item))
             elif isinstance(item, Region):
                 statements += self._region(item)
-            else:
+            elif item not in self.surroundings.absorbed:
                 with _refusing(item):
                     _check_support(Call(framework, self.graph, self.memory, item))
                     if item.op not in ("input", "grad"):
@@ -199,10 +213,12 @@ class _Writer:
     def _region(self, region: Region) -> list[Step]:
         """Gives the body as an inner function or two, and then the op's call."""
         end = region.ends[0]
-        call = Call(self.framework, self.graph, self.memory, end, region)
+        call = Call(self.framework, self.graph, self.memory, end, region, self.surroundings)
         with _refusing(end):
             _check_support(call)
             lowering = self.framework.table[end.op]
+            if lowering.steps:
+                return [_labelled(step, label_of(end)) for step in lowering.steps(call)]
             if lowering.emit is None:
                 raise Unsupported("misfuse can take its gradients only as outputs, and without a body")
             text = (self.mode.override and end.is_transform and self.mode.override(call)) or self._lowered_text(
@@ -220,7 +236,7 @@ class _Writer:
         ]
 
     def _lower(self, node: Node, framework: Framework) -> list[Statement]:
-        call, label = Call(framework, self.graph, self.memory, node), label_of(node)
+        call, label = Call(framework, self.graph, self.memory, node, None, self.surroundings), label_of(node)
         if framework.native and node.dialect is framework.native.dialect:
             targets = targets_text(node)
             return [Statement(framework.native.text(call), "" if node.is_write else targets, label)]
@@ -280,6 +296,16 @@ def _refusing(node: Node) -> Iterator[None]:
         yield
     except Unsupported as reason:
         raise Unsupported(label_of(node), str(reason)) from None
+
+
+def _labelled(step: Step, label: str) -> Step:
+    return replace(step, op=label) if isinstance(step, Statement | Block) and not step.op else step
+
+
+def _unused(name: str, graph: Graph) -> str:
+    while name in graph.by_name:
+        name += "_"
+    return name
 
 
 def label_of(node: Node) -> str:

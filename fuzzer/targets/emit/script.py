@@ -62,7 +62,7 @@ class Printer:
         """Yields each line, with the "op:dtype" that it belongs to."""
         for step in self.spelled(steps):
             if isinstance(step, Block):
-                yield indent + step.header, step.op
+                yield from ((indent + line, step.op) for line in (step.decorator, step.header) if line)
                 yield from self.lines(step.body, indent + "    ")
             elif isinstance(step, Return):
                 yield f"{indent}return {step.value}", step.op
@@ -115,6 +115,7 @@ def script_of(program: Program) -> Script:
     ending = _run_with_steps(program) if has_steps else [runtime_file(__package__, "run").body.strip()]
     if program.captured:
         ending.append(_WEIGHTS)
+    ending += [printer.text([step]) for step in program.definitions]  # they may call helpers as they are made
     definitions = [*own, *used_helpers(program.framework.helpers, "\n".join([*own, *ending])), *ending]
     op_at_line = {number: op for number, (_, op) in enumerate(model[1:], start=head.count("\n") + 2)}
     source = head + "\n\n\n".join(definitions) + "\n"

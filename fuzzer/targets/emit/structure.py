@@ -44,6 +44,7 @@ class Block:
     header: str
     body: tuple["Step", ...]
     op: str = ""
+    decorator: str = ""  # for a `def`, the line above its header
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Caller:
 class Program:
     """A graph, written for one mode of one framework. Two programs are equal if their code is."""
 
+    definitions: tuple[Step, ...]  # the classes and functions that `model` uses, and that must be made outside it
     model: Function
     caller: Caller
     graph: Graph = field(compare=False)

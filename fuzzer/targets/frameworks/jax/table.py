@@ -8,6 +8,7 @@ from fuzzer.graph.text.printer import index_text
 from fuzzer.graph.transforms import has_test, is_differentiated
 from fuzzer.targets.emit.common import arange_bounds, from_template, joined, over_body, permutation_of, rounding
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
+from fuzzer.targets.emit.own_backward import returning_backward, stopping_gradients
 from fuzzer.targets.emit.transforms import helper_call, through_helpers
 
 
@@ -68,6 +69,15 @@ def _top_k_with_indices(call: Call) -> str:
     return f"lax.top_k({call.x}, {call.k})"
 
 
+def _checkpoint(call: Call) -> str:
+    policy = {
+        "products": "jax.checkpoint_policies.dots_saveable",
+        "others": 'lambda op, *_, **__: op.name != "dot_general"',
+        "everything": "jax.checkpoint_policies.everything_saveable",
+    }.get(call.saves)
+    return over_body("", f"checkpoint({{call}}, policy={policy})" if policy else "checkpoint({call})").text(call)
+
+
 def _while_loop(call: Call) -> str:
     if call.region and has_test(call.region) and is_differentiated(call.graph, call.node):
         raise Unsupported("lax.while_loop is documented to have no gradient in reverse mode")
@@ -120,7 +130,11 @@ TABLE: dict[str, Lowering] = {
     "avg_pool2d": Lowering("lax.reduce_window", _average_pool),
     "linear": Lowering("jnp.inner", _linear),
     "grad": over_body("jax.vjp", "body_gradients({call}, dy={dy})"),
-    "checkpoint": over_body("jax.checkpoint", "checkpoint({call})"),
+    "checkpoint": Lowering("jax.checkpoint", _checkpoint),
+    "no_grad": stopping_gradients("lax.stop_gradient"),
+    **dict.fromkeys(
+        ("custom_gradient", "backward", "hook"), returning_backward("jax.custom_gradient", gets_tuple=True)
+    ),
     **through_helpers(cond="lax.cond", scan="lax.scan", vmap="jax.vmap", jvp="jax.jvp"),
     "while_loop": Lowering("lax.while_loop", _while_loop),
 }

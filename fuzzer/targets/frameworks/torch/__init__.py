@@ -73,13 +73,15 @@ _PLAIN = Framework(
     modes=MODES,
     native=NATIVE,
     not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented"
-    r"|is not differentiable with respect to|don't yet support saved tensor hooks",
+    r"|is not differentiable with respect to|don't yet support saved tensor hooks"
+    r"|Tensor cached during selective activation checkpoint has been mutated",
     allowances=_ALLOWANCES,
     autodiff=Autodiff(
         style="around",
         start=lambda sources: [f"{name}.requires_grad_()" for name in sources],
         take="gradients({ys}, {xs}, {dys})",
         detached="{}.detach()",
+        writable="{}.clone()",
     ),
     writing=Writing(
         captured=lambda tensor: tensor,

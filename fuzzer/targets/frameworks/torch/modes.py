@@ -8,6 +8,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
 from fuzzer.targets.emit.source import runtime_file, runtime_module
 from fuzzer.targets.frameworks.instruments import listing_in, probe_in
+from fuzzer.targets.frameworks.torch.autograd import changes_autograd
 from fuzzer.targets.frameworks.torch.backends import EXPORTED, TRACED, has_break, torch_compile
 from fuzzer.targets.mode import (
     UNCOMPILED,
@@ -192,6 +193,8 @@ def _not_traceable(graph: Graph) -> str | None:
         return "a trace fixes whatever Python decided, and a native call may decide anything there"
     if any(node.is_transform for node in graph.ops):
         return "a trace records neither control flow nor the transforms of torch.func"
+    if changes_autograd(graph):
+        return "a trace records no hook, no backward in Python, and no change of grad mode or of autocast"
     written = Memory(graph.nodes).written
     is_changed = any(node.op == "constant" and node.name in written for node in graph.nodes)
     return "a trace keeps one copy of each constant, so none may be written" if is_changed else None

@@ -5,6 +5,7 @@ from typing import Any
 
 from fuzzer.graph.graph import Graph
 from fuzzer.targets.framework import Framework
+from fuzzer.targets.frameworks.torch.autograd import changes_autograd
 from fuzzer.targets.frameworks.torch.backends import FROZEN, PACKAGED, torch_compile
 from fuzzer.targets.frameworks.torch.modes import CHEAPER_COMPILES, in_inductor, inductor, not_exportable, scheduled
 from fuzzer.targets.mode import UNCOMPILED, Contract, Mode, Options, Scheduling, Screening
@@ -47,6 +48,8 @@ def _not_for_channels_last(graph: Graph) -> str | None:
 
 
 def _not_for_autocast(graph: Graph) -> str | None:
+    if changes_autograd(graph):
+        return "a backward or an op of one's own must be told of autocast, and its regions fix their own dtypes"
     is_cast = any(node.dtype == "float32" and node.family in ("matmul", "network", "native") for node in graph.ops)
     return None if is_cast else "autocast leaves these ops as they are"
 

@@ -8,6 +8,7 @@ from fuzzer.graph.ops.shapes import as_tuple, normal_axes, with_size
 from fuzzer.targets.emit.common import arange_bounds, from_template, joined, over_body
 from fuzzer.targets.emit.constants import fill_text, nested_text
 from fuzzer.targets.emit.lowering import Call, Lowering, Unsupported, number_text, with_attributes
+from fuzzer.targets.frameworks.torch.autograd import AUTOGRAD
 from fuzzer.targets.frameworks.torch.indexing import getitem, slice_axis, slice_update, take, write
 from fuzzer.targets.frameworks.torch.networks import NETWORKS
 from fuzzer.targets.frameworks.torch.transforms import TRANSFORMS
@@ -161,6 +162,7 @@ TABLE: dict[str, Lowering] = {
     **{name: _filled(name) for name in ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")},
     **NETWORKS,
     **TRANSFORMS,
+    **AUTOGRAD,
     "equal": Lowering("torch.eq", scalars=(1,)),
     "remainder": Lowering("torch.remainder", scalars=(0, 1)),
     "trunc_divide": Lowering(
@@ -170,7 +172,6 @@ TABLE: dict[str, Lowering] = {
     "bitwise_invert": Lowering("torch.bitwise_not"),
     "where": Lowering("torch.where", scalars=(1, 2)),
     "clip": Lowering("torch.clamp", _clip),
-    "astype": Lowering("Tensor.to", lambda call: f"{call.x}.to(torch.{call.dtype})"),
     "softmax": with_attributes("torch.softmax", dim="axis"),
     "log_softmax": with_attributes("torch.log_softmax", dim="axis"),
     "sum": _reduction("torch.sum", _dtype),
@@ -207,9 +208,6 @@ TABLE: dict[str, Lowering] = {
     "returned": Lowering("(a result, in the caller)", lambda call: call.x),
     "graph_break": Lowering("torch._dynamo.graph_break", _graph_break),
     "grad": over_body("torch.autograd.grad", "body_gradients({call}, dy={dy})", "{}.clone()"),
-    "checkpoint": over_body(
-        "torch.utils.checkpoint", "torch.utils.checkpoint.checkpoint({call}, use_reentrant=False)", "{}.clone()"
-    ),
     "reshape": with_attributes("torch.reshape", shape="shape"),
     "expand_dims": with_attributes("torch.unsqueeze", dim="axis"),
     "squeeze": Lowering(

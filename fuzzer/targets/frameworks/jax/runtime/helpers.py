@@ -18,8 +18,8 @@ def to_numpy(tensor: jax.Array) -> tuple[str, np.ndarray]:
     return array.dtype.name, array.astype(np.float32) if array.dtype == jnp.bfloat16 else array
 
 
-def checkpoint(body: Callable[..., Any], *xs: Any) -> Any:
-    return jax.checkpoint(body)(*xs)
+def checkpoint(body: Callable[..., Any], *xs: Any, policy: Any = None) -> Any:
+    return jax.checkpoint(body, policy=policy)(*xs)
 
 
 def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:

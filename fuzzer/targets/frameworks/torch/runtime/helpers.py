@@ -114,6 +114,29 @@ def jvp(body: Any, xs: list[Any], tangents: list[Any]) -> Any:
     return y, tangent
 
 
+def custom_op(body: Callable[..., Any], mutates_args: list[str]) -> Any:
+    op = torch.library.custom_op(f"test::op{id(body)}", body, mutates_args=mutates_args)
+    op.register_fake(body)
+    return op
+
+
+def saving(products: bool, others: bool) -> Callable[..., Any]:
+    from functools import partial
+
+    from torch.utils.checkpoint import create_selective_checkpoint_contexts
+
+    def policy(_context: Any, op: Any, *_: Any, **__: Any) -> bool:
+        return products if op.name() in ("aten::mm", "aten::bmm", "aten::addmm", "aten::convolution") else others
+
+    return partial(create_selective_checkpoint_contexts, policy)
+
+
+def memory_budget(fraction: float) -> Any:
+    from torch._functorch import config
+
+    return config.patch(activation_memory_budget=fraction)
+
+
 def recorded_per_shape(record: Callable[..., Any]) -> Callable[..., Any]:
     from copy import deepcopy
 
