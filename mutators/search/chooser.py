@@ -159,7 +159,7 @@ class GraphChooser:
             steered = self._steered(rng, guidance, index, gradients) if is_early else None
             candidate = steered or self._native(rng, index, gradients)
             candidate = candidate or _Candidate(new_graph(rng, self.options, family, gradients=gradients))
-            if not is_early and candidate.graph.gradients:  # its family always takes them
+            if not is_early:  # the family may be the cause too, as one that always takes gradients is
                 family = portable_family(rng, self.options)
             if skipped < _MAX_SKIPPED and picks.chance(rng, skip(candidate.graph)):
                 skipped += 1

@@ -66,7 +66,7 @@ def test_mutators_are_weighted_by_their_yield():
 
 
 def test_a_chooser_reports_a_passing_graph_once_and_a_failing_one_never():
-    chooser = GraphChooser(0, Options(calls=1))
+    chooser = GraphChooser(0, Options(calls=1, max_ops=3, families=("grown",)))
     chooser.reproducible(range(2), Guidance())
     batch = [Observation(0, True, Signal(activity={"fused"})), Observation(1, False, Signal(activity={"crashed"}))]
     chooser.observe("torch", batch)

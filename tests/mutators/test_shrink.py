@@ -11,6 +11,7 @@ from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.generate.strategies import graphs
 from mutators.shrink import PASSES
+from mutators.shrink.autograd import fewer_backwards
 from mutators.shrink.details import fewer_arguments, literal_numbers
 from mutators.shrink.indices import distinct_indices
 from mutators.shrink.order import complexity
@@ -19,7 +20,8 @@ from mutators.shrink.shrinker import shrink
 from tests.support.helpers import with_x
 
 NATIVE_PASSES = (fewer_arguments, literal_numbers)
-PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in (*NATIVE_PASSES, distinct_indices)]
+TESTED_APART = (*NATIVE_PASSES, distinct_indices, fewer_backwards)
+PORTABLE_PASSES = [shrink_pass for shrink_pass in PASSES if shrink_pass not in TESTED_APART]
 # Every portable pass has something to simplify here.
 INTRICATE = parse("""
 x = input((3, 5), "float16", seed=1)

@@ -5,6 +5,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.evaluate import evaluate
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.ops import OPS
+from fuzzer.graph.ops.autograd import CHANGE_GRADIENTS
 from fuzzer.graph.rewrite.editing import pruned
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.types import FLOATS, GraphError, cast
@@ -34,7 +35,8 @@ def central_difference(graph, node, at, step):
         moved = graph.calls[0][x].array.copy()
         moved[at] += sign * step
         record = {}
-        values = evaluate(forward, {**graph.calls[0], x: Data(moved)}, record)
+        call = {name: Data(moved) if name == x else data for name, data in forward.calls[0].items()}
+        values = evaluate(forward, call, record)
         totals.append(np.sum(values[y] * (record[dy] if dy else 1)))
     return (totals[0] - totals[1]) / (2 * step)
 
@@ -45,6 +47,8 @@ def test_every_derivative_agrees_with_central_differences(op):
     checked = 0
     for index in range(3, 4000, 4):
         graph = graph_at(0, index, Options(focus=(op,), dtypes=("float64",), max_ops=1, calls=1))
+        if any(node.op in CHANGE_GRADIENTS for node in graph.ops):  # its gradient is not meant to be the derivative
+            continue
         intervals = dict(zip(graph.observed, PortableReference(graph).rewritten(0).intervals, strict=True))
         for node in graph.gradients:
             interval = intervals[node.name]

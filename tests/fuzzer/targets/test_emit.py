@@ -75,7 +75,8 @@ def test_every_lowering_reads_every_attribute_that_is_given(op):
         for api in (api for api in APIS if op.name in api.table):
             with suppress(Unsupported):
                 api.writing.check_support(Call(api, graph, Memory(), node))
-                api.table[op.name].text(call := Call(api, graph, builder.memory, node, region))
+                lowering, call = api.table[op.name], Call(api, graph, builder.memory, node, region)
+                (lowering.steps or lowering.text)(call)
                 unread.update((api.name, api.table[op.name].name, name) for name in call.unread_attributes())
                 count += 1
     assert count > 0
