@@ -25,6 +25,9 @@ class Blame:
     switches_broken: list[str] = field(default_factory=list)
     parts: list[str] = field(default_factory=list)
     passes_on: str = ""
+    lines: list[str] = field(default_factory=list)
+    known_bug: str = ""
+    ruled_out: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -13,3 +13,5 @@ class Request:
     probes: bool = False  # whether the runner notes what the compiler did, and which of its lines ran
     hash_seed: int = 0
     keeps_compiled: bool = False  # whether the same program, on other values, may reuse the compiled function
+    # Parts of the compiler to leave out or mend. An outcome's `answer` then names those that had something to do.
+    cures: tuple[str, ...] = ()

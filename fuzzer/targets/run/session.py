@@ -17,7 +17,7 @@ from fuzzer.targets.child.blocks import Span, is_within
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.program import UnreadAttribute, emit, environment_of
 from fuzzer.targets.emit.script import Script, imports_for
-from fuzzer.targets.emit.source import runtime_module
+from fuzzer.targets.emit.source import in_place_of_run, runtime_module
 from fuzzer.targets.faults import fault_of_tools
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.install.packages import folder_with
@@ -235,6 +235,8 @@ class Session:
         except UnreadAttribute as error:
             return Outcome("aborted", message=str(error))
         proof = on_gpu.device_proof(self.framework, graph) if self.is_on_gpu(mode) else ""
+        if self.request.cures and mode.instruments.parts and not addition:
+            addition = in_place_of_run(f"{mode.instruments.parts}.cured(own_run, calls, {self.request.cures!r})")
         return replace(program, source=program.source + proof + addition)
 
     def is_on_gpu(self, mode: Mode) -> bool:
