@@ -1,29 +1,43 @@
-"""Adds the labelled findings of the other benchmarks to docs/bugs.md and examples/bugs, one for each new cause.
+"""Keeps the list of known bugs in corpus/triage/bugs, and writes docs/bugs.md and examples/bugs from it.
 
-Usage: python benchmarks/bug_list.py FOLDER...
+Usage: python benchmarks/bug_list.py add CORPUS_OR_FOLDER...   adds the labelled causes that the list lacks
+       python benchmarks/bug_list.py prove FRAMEWORK [ID...]   works out the proofs of listed bugs again
+       python benchmarks/bug_list.py write                     only writes the page and the graphs
 
-Each is replayed on every version of its framework that the page names or a corpus ran, and listed with those that have
-it. examples/corpus is written only if it is missing, since the README walks through it.
+`add` replays each new cause's best finding on every release of its framework that the list names or a corpus ran, and
+lists it with those that have it. Its proof comes from its blame. A cause that is listed already gets the ids of its
+other buckets. examples/corpus is written only if it is missing, since the README walks through it.
 """
 
 import re
 import sys
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from pathlib import Path
 
+import tomli_w
 from labels import NO_BUG, corpora, labelled
 from packaging.version import Version
 
 from corpus.store.corpus import Corpus
-from corpus.triage.upstream import reported_upstream
+from corpus.triage.listed import ListedBug, all_listed
+from fuzzer.targets.run.place import place_of
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
+from oracles.investigate.parts import find_parts
+from oracles.investigate.recognise import recognise
+from oracles.investigate.records import Blame
+from oracles.investigate.switches import find_switch
 from oracles.verdicts import RANKED
 
 ROOT = Path(__file__).parent.parent
+LISTS = ROOT / "corpus" / "triage" / "bugs"
 PAGE, GRAPHS, EXAMPLE = ROOT / "docs" / "bugs.md", ROOT / "examples" / "bugs", ROOT / "examples" / "corpus"
+HEADER = """\
+# Known bugs. Their causes, and that other ids or an upstream report have the same cause, are model-labelled.
+# docs/development.md describes the keys. After an edit, run `python benchmarks/bug_list.py write`.
+"""
 # The page's own text ends here, and the tables begin.
 MARKER = "<!-- benchmarks/bug_list.py writes the rest. -->"
 RETIRED = ("mxnet", "theano")
@@ -39,104 +53,109 @@ IN_EXAMPLE = defaultdict(lambda: 2, torch=10)
 FOLDERS = re.compile(r"/[\w./+-]*/(?=site-packages/|python3\.\d+/(?!site)|fuzzer/)|/tmp/[\w./+-]*/")
 
 
-def rank(finding):
-    return not finding.minimal, finding.is_flaky, RANKED.index(finding.verdict), finding.in_baseline, finding.ops
-
-
-def best_by_cause(pairs):
-    """For each framework, its causes with their best findings, the gravest first."""
-    best = defaultdict(dict)
-    for finding, cause in sorted(pairs, key=lambda pair: (rank(pair[0]), pair[0].bucket)):
-        if cause not in NO_BUG:
-            best[finding.framework].setdefault(cause, finding)
-    return best
-
-
-def failing_on(framework, version, findings):
-    """The ids of those that get their verdict there."""
-    with Session(install([parse_target(f"{framework}=={version}")], {}, "cpu")[0]) as session:
-        examiner = Examiner(session)
-        results = {
-            finding.id: examiner.examine(finding.parsed, find_mode(examiner.framework, finding.mode))
-            for finding in findings
-        }
-    return {finding.id for finding in findings if results[finding.id].judgement.verdict == finding.verdict}
+def session_of(framework, release):
+    return Session(install([parse_target(f"{framework}=={release}")], {}, "cpu")[0])
 
 
 def release_of(finding):
     return finding.framework_version.partition("+")[0]
 
 
-def versions_of(framework, findings, ran):
-    """The version that found one is tried too, since a rule of the oracle may have changed since."""
-    failing = {version: failing_on(framework, version, findings) for version in sorted(ran, key=Version) if findings}
-    return {finding.id: [version for version, ids in failing.items() if finding.id in ids] for finding in findings}
+def result_of(examiner, bug):
+    """Gives the run of the bug's graph, or None if that does not get the bug's verdict."""
+    mode = find_mode(examiner.framework, bug.mode)
+    for screens in (True, False) if mode.screening.short_cuts else (False,):
+        result = examiner.screening(screens).examine(bug.parsed, mode)
+        if result.judgement.verdict == bug.verdict:
+            return result
+    return None
 
 
-def written_graph(finding, cause):
-    path = GRAPHS / finding.framework / f"{finding.bucket}.graph"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"# {cause}: {finding.verdict} in {finding.framework}:{finding.mode}\n{finding.graph}")
-    return f"[{finding.bucket}](../{path.relative_to(ROOT)})"
+def with_proof(examiner, bug, result):
+    """Fills in what the bug is recognised by, and takes it out again if it does not recognise the bug's own graph."""
+    examiner = examiner.screening(result.outcome.is_screened)
+    if signature := result.judgement.signature:
+        return replace(bug, signature=signature, place=place_of(result.outcome.log))
+    if not (bug.mend or bug.parts):
+        blame = Blame(switch_id=bug.switch)
+        if not bug.switch:
+            find_switch(examiner, result, blame)
+        find_parts(examiner, result, blame)
+        bug = replace(bug, switch=blame.switch_id, parts=tuple(blame.parts))
+    if bug.has_proof and recognise(examiner, result, [bug.known]) is not bug.known:
+        print(f"{bug.id} is not recognised by its cure, so it will be shrunk and named by its id: {bug.name}")
+        return replace(bug, mend="", switch="", parts=())
+    return bug
 
 
-def listed_rows(tables):
-    """For each framework, the cells of its rows."""
-    rows = defaultdict(list)
-    for text in tables.split("\n## ")[1:]:
-        framework, _, _, _, *lines = text.strip().splitlines()
-        rows[framework] = [line[2:-2].split(" | ") for line in lines]
-    return rows
+def prove(bugs, framework, ids):
+    chosen = [bug for bug in bugs if bug.framework == framework and (not ids or bug.id in ids)]
+    proved = {}
+    for release in sorted({bug.releases[0] for bug in chosen}, key=Version):
+        with session_of(framework, release) as session:
+            for bug in (bug for bug in chosen if bug.releases[0] == release):
+                if result := result_of(Examiner(session), bug):
+                    proved[bug.id] = with_proof(Examiner(session), bug, result)
+                else:
+                    print(f"{bug.id} does not show on this machine, and is left as it is: {bug.name}")
+    return [proved.get(bug.id, bug) for bug in bugs]
 
 
-def escaped(cause):
-    return cause.replace("*", r"\*")
+def rank(finding):
+    return not finding.minimal, finding.is_flaky, RANKED.index(finding.verdict), finding.in_baseline, finding.ops
 
 
-def new_rows(framework, by_cause, rows, ran):
-    new = {cause: one for cause, one in by_cause.items() if escaped(cause) not in {row[0] for row in rows}}
-    named = {version for row in rows for version in row[3].split(", ")}
-    versions = versions_of(framework, new.values(), ran | named)
-    return [
-        [escaped(cause), one.verdict, one.mode, ", ".join(versions[one.id]), written_graph(one, cause)]
-        for cause, one in new.items()
-        if versions[one.id]
-    ]
+def entry_of(finding, cause):
+    return ListedBug(
+        framework=finding.framework,
+        id=finding.bucket,
+        name=cause,
+        verdict=finding.verdict,
+        mode=finding.mode,
+        in_baseline=finding.in_baseline,
+        releases=(),
+        switch="" if finding.signature else finding.blame.switch_id,
+        parts=() if finding.signature else tuple(finding.blame.parts),
+        incidental=tuple(finding.incidental),
+        graph=finding.graph,
+    )
 
 
-def kind_of(framework, row):
-    _, verdict, mode, *_ = row
-    if framework in RETIRED:
-        return KINDS[3]
-    target = parse_target(framework).framework
-    if target.baseline_of(found := find_mode(target, mode)) is found:
-        return KINDS[2]
-    return KINDS[verdict not in SILENT]
+def tried_on(releases, framework, bugs):
+    """Gives the bugs that some release has, each with its releases and its proof."""
+    by_id = {bug.id: bug for bug in bugs}
+    for release in sorted(releases, key=Version) if bugs else ():
+        with session_of(framework, release) as session:
+            for bug in list(by_id.values()):
+                if result := result_of(Examiner(session), bug):
+                    bug = bug if bug.releases else with_proof(Examiner(session), bug, result)
+                    by_id[bug.id] = replace(bug, releases=(*bug.releases, release))
+    return [bug for bug in by_id.values() if bug.releases]
 
 
-def summary(rows):
-    """Only PyTorch's bugs were tried on a later release, and looked for in a tracker."""
-    lines = [
-        "| Kind | Bugs | Of those in PyTorch | Gone in its newest release | Reported by others |",
-        "|---" * 5 + "|",
-    ]
-    newest = max((version for row in rows["torch"] for version in row[3].split(", ")), key=Version)
-    for kind in KINDS:
-        count = sum(kind_of(name, row) == kind for name, its in rows.items() for row in its)
-        ours = [row for row in rows["torch"] if kind_of("torch", row) == kind]
-        gone, reported = (
-            sum(newest not in row[3] for row in ours),
-            sum(row[4][1:10] in reported_upstream() for row in ours),
-        )
-        lines.append(f"| {kind} | {count} | {len(ours)} | {gone} | {reported} |")
-    return "\n".join(lines)
-
-
-def section(framework, rows):
-    ranked = sorted(rows, key=lambda row: (KINDS.index(kind_of(framework, row)), RANKED.index(row[1])))
-    lines = [f"| {' | '.join(row)} |" for row in ranked]
-    header = ["| Cause | Verdict | Mode | Versions | Graph |", "|---|---|---|---|---|"]
-    return "\n".join([f"## {framework}", "", *header, *lines])
+def add(bugs, folders):
+    paths = [path for folder in folders for path in corpora(folder) or [folder]]
+    pairs = [(finding, cause) for path in paths for finding, cause in labelled(path) if cause not in NO_BUG]
+    pairs = [(finding, cause) for finding, cause in pairs if finding.stage == "shrunk" and not finding.build]
+    pairs.sort(key=lambda pair: (rank(pair[0]), pair[0].bucket))
+    for framework in sorted({finding.framework for finding, _ in pairs}):
+        listed = [bug for bug in bugs if bug.framework == framework]
+        found = [(finding, cause) for finding, cause in pairs if finding.framework == framework]
+        new = {}
+        for finding, cause in found:
+            # A graph that holds its values by reference cannot be listed as text.
+            if all(cause != bug.name and finding.bucket not in bug.ids for bug in listed) and not finding.parsed.stored:
+                new.setdefault(cause, entry_of(finding, cause))
+        releases = {release for bug in listed for release in bug.releases} | {release_of(one) for one, _ in found}
+        bugs = [*bugs, *tried_on(releases, framework, list(new.values()))]
+    if not EXAMPLE.exists():
+        write_example(bugs, [finding for finding, _ in pairs])
+    taken = {name for bug in bugs for name in bug.ids}
+    other_ids = defaultdict(set)
+    for finding, cause in pairs:
+        if finding.bucket not in taken:
+            other_ids[finding.framework, cause].add(finding.bucket)
+    return [replace(bug, other_ids=(*bug.other_ids, *sorted(other_ids[bug.framework, bug.name]))) for bug in bugs]
 
 
 def without_folders(finding):
@@ -144,29 +163,108 @@ def without_folders(finding):
     return replace(finding, **texts, blame=replace(finding.blame, kernel=FOLDERS.sub(".../", finding.blame.kernel)))
 
 
-def write_example(best):
-    corpus = Corpus.for_writing(EXAMPLE)
-    for framework, by_cause in best.items():
-        tested = parse_target(framework).framework.tested_version
-        for finding in [one for one in by_cause.values() if release_of(one) == tested][: IN_EXAMPLE[framework]]:
+def write_example(bugs, findings):
+    corpus, graphs, counts = Corpus.for_writing(EXAMPLE), {bug.id: bug.graph for bug in bugs}, defaultdict(int)
+    for finding in findings:
+        is_tested = release_of(finding) == parse_target(finding.framework).framework.tested_version
+        has_room = counts[finding.framework] < IN_EXAMPLE[finding.framework]
+        if is_tested and has_room and graphs.get(finding.bucket) == finding.graph:
+            counts[finding.framework] += 1
             corpus.add(without_folders(finding))
     corpus.compact()
 
 
-def main():
-    pairs = [pair for folder in sys.argv[1:] for corpus in corpora(folder) for pair in labelled(corpus)]
-    text, _, tables = PAGE.read_text().partition(MARKER)
-    best, rows = best_by_cause(pairs), listed_rows(tables)
-    for framework, by_cause in best.items():
-        ran = {release_of(finding) for finding, _ in pairs if finding.framework == framework}
-        rows[framework] += new_rows(framework, by_cause, rows[framework], ran)
-    sections = [
-        section(name, rows[name]) for name in sorted(rows, key=lambda name: (name != "torch", name in RETIRED, name))
+def entry_text(bug):
+    lines = []
+    for field in fields(bug):
+        value = getattr(bug, field.name)
+        if field.name == "framework" or (field.default is not MISSING and value == field.default):
+            continue
+        if isinstance(value, tuple):  # the library would give each item a line
+            items = (tomli_w.dumps({"a": item}).removeprefix("a = ").strip() for item in value)
+            lines.append(f"{field.name} = [{', '.join(items)}]\n")
+        else:
+            lines.append(tomli_w.dumps({field.name: value}, multiline_strings=field.name == "graph"))
+    return "\n[[bug]]\n" + "".join(lines)
+
+
+def kind_of(bug):
+    if bug.framework in RETIRED:
+        return KINDS[3]
+    if bug.in_baseline:
+        return KINDS[2]
+    return KINDS[0] if bug.verdict in SILENT else KINDS[1]
+
+
+def summary(bugs):
+    """Only PyTorch's bugs were tried on a later release, and looked for in a tracker."""
+    lines = [
+        "| Kind | Bugs | Of those in PyTorch | Gone in its newest release | Reported by others |",
+        "|---" * 5 + "|",
     ]
-    PAGE.write_text("\n\n".join([text + MARKER, summary(rows), *sections]) + "\n")
-    if not EXAMPLE.exists():
-        write_example(best)
-    print(f"{sum(map(len, rows.values()))} bugs")
+    newest = max((release for bug in bugs if bug.framework == "torch" for release in bug.releases), key=Version)
+    for kind in KINDS:
+        count = sum(kind_of(bug) == kind for bug in bugs)
+        ours = [bug for bug in bugs if bug.framework == "torch" and kind_of(bug) == kind]
+        gone, reported = sum(newest not in bug.releases for bug in ours), sum(bool(bug.upstream) for bug in ours)
+        lines.append(f"| {kind} | {count} | {len(ours)} | {gone} | {reported} |")
+    return "\n".join(lines)
+
+
+def proof_of(bug):
+    if bug.signature:
+        return "error"
+    if bug.mend:
+        return "mend"
+    if bug.parts:
+        return "part"
+    return "switch" if bug.switch else "id"
+
+
+def graph_path(bug):
+    return GRAPHS / bug.framework / f"{bug.id}.graph"
+
+
+def row_of(bug):
+    cause = (f"{bug.name}. {bug.cause}" if bug.cause else bug.name).replace("*", r"\*")
+    if bug.upstream:
+        cause += f" [Reported]({bug.upstream})."
+    link = f"[{bug.id}](../{graph_path(bug).relative_to(ROOT)})"
+    return f"| {cause} | {bug.verdict} | {bug.mode} | {', '.join(bug.releases)} | {proof_of(bug)} | {link} |"
+
+
+def generated_files(bugs):
+    """Gives the text of every file that follows from these bugs, by its path."""
+    bugs = sorted(bugs, key=lambda bug: (KINDS.index(kind_of(bug)), RANKED.index(bug.verdict)))
+    texts, sections = {}, []
+    for name in sorted({bug.framework for bug in bugs}, key=lambda name: (name != "torch", name in RETIRED, name)):
+        its = [bug for bug in bugs if bug.framework == name]
+        header = ["| Cause | Verdict | Mode | Versions | Known by | Graph |", "|---" * 6 + "|"]
+        sections.append("\n".join([f"## {name}", "", *header, *map(row_of, its)]))
+        texts[LISTS / f"{name}.toml"] = HEADER + "".join(map(entry_text, its))
+    for bug in bugs:
+        texts[graph_path(bug)] = f"# {bug.name}: {bug.verdict} in {bug.framework}:{bug.mode}\n{bug.graph}"
+    texts[PAGE] = "\n\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, summary(bugs), *sections]) + "\n"
+    return texts
+
+
+def write(bugs):
+    for path, text in generated_files(bugs).items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    print(f"{len(bugs)} bugs, of which {sum(bug.has_proof for bug in bugs)} have a proof")
+
+
+def main():
+    match sys.argv[1:]:
+        case ["add", *folders] if folders:
+            write(add(all_listed(), folders))
+        case ["prove", framework, *ids]:
+            write(prove(all_listed(), framework, ids))
+        case ["write"]:
+            write(all_listed())
+        case _:
+            sys.exit(__doc__)
 
 
 if __name__ == "__main__":

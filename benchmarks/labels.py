@@ -45,7 +45,15 @@ def labelled(corpus):
     """Each bucket's best finding, with its cause. Drift is no bug, and is left out."""
     bucket_index = BucketIndex(Corpus.for_reading(corpus))
     buckets = [bucket for bucket in bucket_index.buckets() if bucket.verdict != "drift"]
-    return [(finding, CAUSES.get(bucket.id, "unread")) for bucket, finding in bucket_index.examples(buckets)]
+    aliases = bucket_index.aliases()
+    return [(finding, _cause_of(bucket, aliases[bucket.id])) for bucket, finding in bucket_index.examples(buckets)]
+
+
+def _cause_of(bucket, aliases):
+    """A known bug names itself. A bucket that others were joined to may be labelled under the id of any of them."""
+    if bucket.known:
+        return "missing kernel" if bucket.known in LABELS["missing_kernels"] else bucket.known
+    return next((CAUSES[name] for name in (bucket.id, *aliases) if name in CAUSES), "unread")
 
 
 def bugs(pairs):

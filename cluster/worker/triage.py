@@ -11,6 +11,8 @@ from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets, check
 from corpus.store.finding import Finding
 from corpus.store.rows import finding_of
+from corpus.triage.listed import listed_bugs
+from corpus.triage.recognition import listed_finding, not_listed, provable_on
 from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.signature import headline
 from oracles.examiner import Examiner, JudgedRun
@@ -48,7 +50,8 @@ class Triage:
                 yield Doubt(examiner.session.target.label, OUT_OF_TIME)
             return
         if isinstance(event, Finding):
-            self._search.note_finding(examiner, result)
+            if not event.blame.known_bug:
+                self._search.note_finding(examiner, result)
             self._found[_identity(examiner, result)] = event.known()
             yield self._tally.take()
         if event:
@@ -62,8 +65,10 @@ class Triage:
         if there is OnBase.SAME_FAILURE:
             self._tally.count_inherited(session, result)
             return None
-        known = [*self.known, *self._found.values()]
-        suspect = self._found.get(_identity(examiner, result)) or recognise(examiner, result, known)
+        suspect = self._found.get(_identity(examiner, result)) or self._recognised(examiner, result)
+        if isinstance(suspect, Finding):
+            self._tally.count(session, [result])
+            return suspect
         if isinstance(suspect, KnownBug):
             stats.hits[suspect.bucket, result.mode.name] += 1
             self._tally.count(session, [result])
@@ -75,6 +80,24 @@ class Triage:
             return self._not_confirmed(examiner, result, again)
         self._tally.count(session, [result])
         return finding_of(again, session, self._campaign)
+
+    def _recognised(self, examiner: Examiner, result: JudgedRun) -> KnownBug | Finding | JudgedRun:
+        """Gives the stored bug that a failure is, or the first row of a listed bug, or the failure to investigate.
+
+        The user's known issues and corpus are asked first, so that what the user has said of a bug goes on holding.
+        """
+        known, listed = [*self.known, *self._found.values()], provable_on(examiner)
+        issues = {issue.bucket for issue in self._settings.known}
+        own = [*(bug for bug in known if bug.bucket in issues), *not_listed(known, listed)]
+        suspect = recognise(examiner, result, list(dict.fromkeys(own)))
+        if isinstance(suspect, KnownBug) or suspect.judgement.verdict == "drift":
+            return suspect
+        proved = recognise(examiner, suspect, [bug.known for bug in listed])
+        if not isinstance(proved, KnownBug):
+            return proved
+        bug = listed_bugs()[proved.bucket]
+        stored = next((one for one in known if one.bucket in bug.ids), None)
+        return stored or listed_finding(examiner, suspect, bug, self._campaign) or suspect
 
     def _not_confirmed(self, examiner: Examiner, result: JudgedRun, again: JudgedRun) -> Event | None:
         """A failure that does not show again is no finding. Unless something explains it, it is no pass either."""

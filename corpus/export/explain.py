@@ -3,8 +3,9 @@
 from typing import Any
 
 from corpus.store.finding import WITHHELD, Finding
-from corpus.triage.bucket import Summary
+from corpus.triage.bucket import Bucket, Summary
 from corpus.triage.caveats import WORDS
+from corpus.triage.listed import listed_bugs
 from corpus.triage.titles import op_names
 from corpus.triage.upstream import search_link
 from fuzzer.targets.frameworks import frameworks
@@ -12,12 +13,36 @@ from oracles.investigate.records import Blame
 from oracles.verdicts import REPORTED
 
 
-def marked_title(finding: Finding | Summary, *, is_upstream: bool = False) -> str:
+def marked_title(finding: Finding | Summary, bucket: Bucket | None = None) -> str:
+    """Gives the title with its remarks. With the bucket, those include what misfuse knows of its bug."""
+    is_upstream = bool(bucket and bucket.upstream)
     title = f"PLANTED {finding.title}" if finding.planted else finding.title
     states = {"flaky": finding.is_flaky, "not fully shrunk": not finding.minimal, "already reported": is_upstream}
-    remarks = [remark for remark, holds in states.items() if holds]
+    remarks = [f"known: {bucket.known}"] if bucket and bucket.known else []
+    remarks += [remark for remark, holds in states.items() if holds]
     remarks += [WORDS[name][0] for name in finding.caveats.split() if name in WORDS]
+    if bucket and bucket.similar:
+        remarks.append(f"may be a duplicate of {' or '.join(bucket.similar[:2])}")
     return f"{title} ({', '.join(remarks)})" if remarks else title
+
+
+def known_sentences(bucket: Bucket, finding: Finding) -> list[str]:
+    """Says which known bug a bucket is or looks like, and which buckets may be its duplicates."""
+    sentences = []
+    if bug := listed_bugs().get(bucket.id):
+        releases = f"{bug.framework} {' and '.join(bug.releases)}"
+        if bucket.known:
+            sentences.append(f"This is a known bug of {releases}: {bug.name}. {bug.cause}".rstrip())
+        else:
+            sentences.append(
+                f"It looks like a known bug of {releases}: {bug.name}. It was found elsewhere too, where it may be a"
+                " regression."
+            )
+    for other in filter(None, map(listed_bugs().get, finding.blame.ruled_out)):
+        sentences.append(f"It looks like a known bug, but is not cured like it: {other.name}.")
+    if bucket.similar:
+        sentences.append(f"It may have the same cause as {', '.join(bucket.similar)}.")
+    return sentences
 
 
 def blame_sentences(finding: Finding) -> list[str]:

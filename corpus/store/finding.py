@@ -12,6 +12,7 @@ from corpus.store.columns import schema_of
 from corpus.store.tables import FORMAT_VERSION
 from fuzzer.errors import InputError
 from fuzzer.graph.data import Data
+from fuzzer.graph.extremes import has_extreme_value
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import pattern_of
 from fuzzer.graph.stored import among
@@ -77,6 +78,8 @@ class Finding:
     native: bool = False
     caveats: str = ""
     origin: str = DRAWN
+    cause: str = ""
+    likeness: str = ""
 
     @cached_property
     def parsed(self) -> Graph:
@@ -121,8 +124,16 @@ class Finding:
 
     def known(self) -> KnownBug:
         modes = tuple(self.failing_modes.split())
-        pattern = pattern_of(self.parsed, self.incidental) if self.stage == "shrunk" else ()
-        return KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, pattern)
+        bug = KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, ())
+        if self.stage != "shrunk":
+            return bug
+        return replace(
+            bug,
+            pattern=pattern_of(self.parsed, self.incidental),
+            switch_id=self.blame.switch_id,
+            part=next(iter(self.blame.parts), ""),
+            needs_extreme=self.minimal and has_extreme_value(self.parsed),
+        )
 
 
 _TENSOR = pa.struct(

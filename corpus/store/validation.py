@@ -32,7 +32,9 @@ _TENSORS = ("inputs", "expected", "actual")
 # By column. A name means the same in every table, and a nested column is named by its path.
 PATTERNS = {
     **dict.fromkeys(("id", "bucket"), _ID),
-    **dict.fromkeys(("format_1_bucket", "duplicate_of", "seal"), f"({_ID})?"),
+    **dict.fromkeys(("format_1_bucket", "duplicate_of", "seal", "cause", "blame.known_bug"), f"({_ID})?"),
+    "blame.ruled_out": _ID,
+    "likeness": "[0-9a-f ]*",
     "job": _NAME,
     "stage": _one_of(STAGES),
     "verdict": _one_of(REPORTED),

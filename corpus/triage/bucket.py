@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from corpus.store.finding import Finding
 from corpus.store.marks import OPEN, Mark
-from corpus.triage.upstream import reported_upstream
+from corpus.triage.listed import listed_bug_of, listed_bugs
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
@@ -24,6 +24,11 @@ class Summary(NamedTuple):
     failing_modes: str
     campaign: str
     caveats: str
+    framework_version: str
+    target: str
+    device: str
+    cause: str
+    likeness: str
     ops: int
     in_baseline: bool
     minimal: bool
@@ -55,6 +60,8 @@ class Bucket:
     planted: bool
     native: bool
     caveats: list[str]
+    known: str  # the name of the known bug that it is, if each release that it was found on is known to have that
+    similar: list[str]  # the buckets that may have the same cause
     upstream: str  # where others have reported it, as far as misfuse knows
     modes: list[str]
     hits: int  # its findings, and the failures that were recognised as it
@@ -90,15 +97,19 @@ class Bucket:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.repr}
 
 
-def bucket_of(name: str, summaries: list[Summary], hits: int, marks: list[Mark]) -> Bucket:
+def bucket_of(name: str, summaries: list[Summary], hits: int, marks: list[Mark], similar: list[str]) -> Bucket:
     best, newest_first = summaries[0], marks[::-1]
     modes = " ".join(dict.fromkeys(finding.failing_modes for finding in summaries)).split()
+    listed = listed_bugs().get(name)
+    is_known = listed is not None and all(map(listed_bug_of, summaries))
     return Bucket(
         id=name,
         **{key: getattr(best, key) for key in ("framework", "verdict", "ops", "minimal", "planted", "native")},
         title=next((mark.title for mark in newest_first if mark.title), best.title),
         caveats=best.caveats.split(),
-        upstream=reported_upstream().get(name, ""),
+        known=listed.name if listed and is_known else "",
+        similar=similar,
+        upstream=listed.upstream if listed else "",
         modes=list(dict.fromkeys(modes)),
         hits=hits,
         status=status_of(summaries, marks),

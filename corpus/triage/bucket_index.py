@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
@@ -17,6 +17,7 @@ from corpus.store.marks import CLOSED, Mark, standing
 from corpus.triage.bucket import Bucket, Summary, bucket_of, ticks
 from corpus.triage.format_1 import OldIds
 from corpus.triage.known_issues import KnownIssue
+from corpus.triage.listed import listed_bug_of, listed_bugs
 from fuzzer.errors import InputError, suggest
 from oracles.investigate.records import KnownBug
 from oracles.verdicts import RANKED
@@ -24,6 +25,7 @@ from oracles.verdicts import RANKED
 _SHORTEST_PREFIX = 4
 # The findings of one bucket by which it is recognised. More would mostly repeat their patterns.
 _KNOWN_FOR_BUCKET = 5
+_MOST_SIMILAR = 5
 _MAY_HAVE_SIGNATURE = ("error", "crash", "name-dependent")
 
 
@@ -53,15 +55,43 @@ class BucketIndex:
                 self._first_in.setdefault(bucket, name)
         errors = [name for name in self._first_in.values() if self._latest[name].verdict in _MAY_HAVE_SIGNATURE]
         self._old_ids = OldIds(self.load, errors)
+        # Buckets that have one cause are joined to the first of them. Each keeps its id, which goes on resolving.
+        self._joined_to: dict[str, str] = {}
+        self._first_with_cause: dict[str, str] = {}
+        for summary in self._latest.values():
+            self._note_cause(summary)
+        self._join()
         self._sizes = Counter(one.bucket for one in self._latest.values())
+
+    def _note_cause(self, summary: Summary) -> None:
+        """The first shrunk finding of a bucket that has a cause says which bucket it is joined to."""
+        if summary.stage != "shrunk" or summary.bucket in self._joined_to:
+            return
+        listed = listed_bug_of(summary)
+        if cause := listed.id if listed else summary.cause:
+            self._joined_to[summary.bucket] = self._first_with_cause.setdefault(cause, summary.bucket)
+
+    def joined(self, bucket: str) -> str:
+        """Gives the bucket that holds the findings with this id of their own."""
+        return self._joined_to.get(bucket, bucket)
+
+    def _join(self) -> None:
+        moved = {name: other for name, other in self._joined_to.items() if name != other}
+        for summary in [one for one in self._latest.values() if one.bucket in moved]:
+            self._latest[summary.id] = summary._replace(bucket=moved[summary.bucket])
 
     def add(self, finding: Finding) -> None:
         if finding.stage == "shrunk" or finding.id not in self._latest:
             if earlier := self._latest.get(finding.id):
                 self._sizes[earlier.bucket] -= 1
             fields = (*attrgetter(*Summary._fields[:-1])(finding), ticks(finding.found_at))
-            self._latest[finding.id] = Summary._make(fields)
-            self._sizes[finding.bucket] += 1
+            summary = Summary._make(fields)
+            self._note_cause(summary)
+            self._latest[finding.id] = summary._replace(bucket=self.joined(finding.bucket))
+            self._sizes[self.joined(finding.bucket)] += 1
+            if self.joined(finding.bucket) != finding.bucket and self._sizes[finding.bucket]:
+                self._join()
+                self._sizes[self.joined(finding.bucket)] += self._sizes.pop(finding.bucket)
         if self._first_in.setdefault(finding.bucket, finding.id) == finding.id and finding.signature:
             self._old_ids.add(finding)
 
@@ -99,7 +129,10 @@ class BucketIndex:
 
     def buckets_of(self, issue: KnownIssue) -> set[str]:
         """Gives the buckets that a known issue silences. An entry from format 1 may silence several."""
-        return set(map(self.current, [issue.bucket, *self._old_ids.silenced_by(issue)]))
+        names = [issue.bucket, *self._old_ids.silenced_by(issue)]
+        if (listed := listed_bugs().get(issue.bucket)) and listed.id in self._first_with_cause:
+            names.append(self._first_with_cause[listed.id])
+        return set(map(self.current, names))
 
     def silenced_by(self, issues: Iterable[KnownIssue]) -> dict[str, KnownIssue]:
         return {bucket: issue for issue in issues for bucket in self.buckets_of(issue)}
@@ -108,7 +141,7 @@ class BucketIndex:
         return finding.id in self._latest and self._latest[finding.id].stage in (finding.stage, "shrunk")
 
     def buckets(self) -> list[Bucket]:
-        """Gives the buckets by rank: silent wrong values first, then buckets with caveats, and closed ones last."""
+        """Gives the buckets by rank: silent wrong values first, then those with caveats, the known and the closed."""
         members: dict[str, list[Summary]] = {}
         for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
@@ -119,9 +152,13 @@ class BucketIndex:
             hits[self.current(bucket)] += count
         marks: dict[str, list[Mark]] = {}
         for mark in self._marks:
-            marks.setdefault(self.current(mark.bucket), []).append(mark)
+            name = self.current(mark.bucket)
+            # Two buckets may have been joined since one was marked as the other's duplicate. That must not close both.
+            if not mark.duplicate_of or self.current(mark.duplicate_of) != name:
+                marks.setdefault(name, []).append(mark)
+        similar = _similar(members)
         buckets = [
-            bucket_of(name, found, len(found) + hits[name], standing(marks.get(name, ())))
+            bucket_of(name, found, len(found) + hits[name], standing(marks.get(name, ())), similar[name])
             for name, found in members.items()
         ]
         return sorted(buckets, key=_rank)
@@ -196,7 +233,21 @@ def _values(table: pa.Table, column: str) -> list[Any]:
     return list(values.to_numpy().tolist())
 
 
+def _similar(members: Mapping[str, Sequence[Summary]]) -> dict[str, list[str]]:
+    """Gives, for each bucket, the others whose best findings share a key of likeness with its own."""
+    by_key: dict[str, list[str]] = defaultdict(list)
+    for name, found in members.items():
+        for key in found[0].likeness.split():
+            by_key[key].append(name)
+    similar = {}
+    for name, found in members.items():
+        others = (other for key in found[0].likeness.split() for other in by_key[key][: _MOST_SIMILAR + 1])
+        similar[name] = [other for other in dict.fromkeys(others) if other != name][:_MOST_SIMILAR]
+    return similar
+
+
 def _rank(bucket: Bucket) -> tuple[Any, ...]:
     gravity = RANKED.index(bucket.verdict) if bucket.verdict in RANKED else len(RANKED)
     is_closed, has_caveats, in_baseline = bucket.status in CLOSED, bool(bucket.caveats), bucket.best.in_baseline
-    return is_closed, has_caveats, gravity, bucket.flaky, in_baseline, bucket.framework, bucket.ops, bucket.id
+    first = is_closed, bool(bucket.known), has_caveats, gravity
+    return *first, bucket.flaky, in_baseline, bucket.framework, bucket.ops, bucket.id

@@ -7,8 +7,8 @@ import numpy as np
 
 from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
-from fuzzer.graph.graph import Graph, Number
-from fuzzer.graph.types import Array, cast, float_format, holds_floats
+from fuzzer.graph.extremes import has_extreme_value
+from fuzzer.graph.types import Array
 from fuzzer.targets.frameworks import frameworks
 from fuzzer.targets.idiom import Idiom
 
@@ -35,7 +35,7 @@ def caveats_of(finding: Finding) -> list[str]:
     found = {
         TOLERATED: bool(idiom and finding.verdict in _OF_NUMBERS and _is_tolerated(finding, idiom)),
         # The shrinker has made each value as ordinary as it could.
-        EXTREME: finding.minimal and _has_extreme_value(finding.parsed),
+        EXTREME: finding.minimal and has_extreme_value(finding.parsed),
         DELIBERATE: is_rewrite and finding.verdict == "nonfinite",
         REFUSAL: finding.verdict == "error" and bool(_REFUSAL.search(finding.detail.partition("\n\n")[0][:600])),
     }
@@ -64,20 +64,3 @@ def relative_error(finding: Finding) -> float:
     """Of the element that was reported."""
     actual, right = (float(array[tuple(finding.index)]) for array in _actual_and_right(finding))
     return abs(actual - right) / abs(right) if right else np.inf
-
-
-def _has_extreme_value(graph: Graph) -> bool:
-    arrays = [data.array for call in graph.calls for data in call.values()]
-    arrays += [node.data.array for node in graph.nodes if node.op == "constant" and node.data]
-    numbers = [(one.value, node) for node in graph.ops for one in node.operands if isinstance(one, Number)]
-    arrays += [cast(value, node.dtype) for value, node in numbers if node.dtype.is_float]
-    return any(map(_is_extreme, arrays))
-
-
-def _is_extreme(array: Array) -> bool:
-    """A float whose square overflows or vanishes in float32, or that is near an end of float16. Or a huge integer."""
-    sizes = np.abs(array.astype(np.float64))
-    if not holds_floats(array):
-        return bool((sizes >= 2**31 - 2).any())
-    most, least = (float_format("float16").max / 2, 2**-14) if array.dtype.name == "float16" else (1e19, 1e-19)
-    return bool((~(sizes <= most) | ((sizes > 0) & (sizes < least))).any())

@@ -56,7 +56,8 @@ def regroup(bucket_index: BucketIndex) -> int:
                 continue  # its caveats need the real values, and a new title might quote them
             with suppress(InputError):  # a graph that does not parse stays where it is
                 anew = with_bucket(finding)
-                if (anew.bucket, anew.title, anew.caveats) != (finding.bucket, finding.title, finding.caveats):
+                filed = bucket_index.joined(anew.bucket), anew.title, anew.caveats
+                if filed != (finding.bucket, finding.title, finding.caveats):
                     changed.append((anew.id, anew.bucket, anew.title, anew.caveats))
     bucket_index.corpus.regroup(changed)
     return len(changed)

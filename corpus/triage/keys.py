@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 
 from corpus.store.finding import Finding
+from corpus.triage.causes import cause_of, likeness_of
 from corpus.triage.caveats import caveats_of
 from corpus.triage.titles import title_of
 from fuzzer.targets.custom import CUSTOM_SWITCH
@@ -16,9 +17,16 @@ _GONE_UNDER_OTHER_NAMES = ("ok", "inconclusive")
 
 
 def with_bucket(finding: Finding) -> Finding:
-    """Adds the bucket, title and caveats. They follow from stored fields alone, so an old corpus can be regrouped."""
-    bucket = bucket_id(finding, finding.signature)
-    return replace(finding, bucket=bucket, title=title_of(finding), caveats=" ".join(caveats_of(finding)))
+    """Adds what groups and describes a finding. It follows from stored fields, so an old corpus can be regrouped."""
+    essence = _essence(finding)
+    return replace(
+        finding,
+        bucket=finding.blame.known_bug or bucket_id(finding, finding.signature),
+        title=title_of(finding),
+        caveats=" ".join(caveats_of(finding)),
+        cause=cause_of(finding, essence),
+        likeness=likeness_of(finding, essence),
+    )
 
 
 def bucket_id(finding: Finding, signature: str) -> str:
@@ -26,6 +34,7 @@ def bucket_id(finding: Finding, signature: str) -> str:
     verdict = "name-dependent" if finding.blame.under_other_names in _GONE_UNDER_OTHER_NAMES else finding.verdict
     # One check fails in the same words whichever op or mode leads to it.
     cause = [signature] if signature else [_stage(finding), *sorted(_essence(finding))]
+    cause += finding.blame.ruled_out  # the known bug that has this id is proved to be another
     return "b" + hashlib.sha256("\n".join([finding.framework, verdict, *cause]).encode()).hexdigest()[:8]
 
 

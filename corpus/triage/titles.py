@@ -42,10 +42,33 @@ def title_of(finding: Finding) -> str:
     first = graph.ops[0] if graph.ops else graph.nodes[0]
     dtype = f"empty {first.dtype}" if graph.has_empty_value else first.dtype
     title = f"[{finding.mode}] {SYMPTOMS.get(finding.verdict, finding.verdict)} from {_op_names(finding)} on {dtype}"
+    title += _blamed(finding)
     if not finding.signature:
-        return title
+        return f"{title}: {difference}" if (difference := _difference(finding)) else title
     error = re.sub(_SOURCE_FOLDER, "", telling_line(finding.detail, finding.log)).rstrip(": ")
     return f"{title}: {textwrap.shorten(error, _ERROR_CHARACTERS, placeholder=' ...')}"
+
+
+def _blamed(finding: Finding) -> str:
+    """Names the narrowest thing without which the failure vanishes."""
+    blame = finding.blame
+    if len(blame.parts) == 1 and not blame.parts[0].startswith("lowering"):
+        return f", in the {blame.parts[0]}"
+    # The brackets of a label hold the names of its options.
+    return f", in {blame.switch.partition(' (')[0]}" if blame.switch else ""
+
+
+def _difference(finding: Finding) -> str:
+    """Says what came in place of what, if a few words can."""
+    if not (finding.actual and finding.expected):
+        return ""
+    actual, expected = finding.actual[0], finding.expected[0]
+    if finding.verdict == "wrong-shape":
+        return f"{tuple(actual['shape'])} instead of {tuple(expected['shape'])}"
+    if finding.verdict == "wrong-dtype" and finding.position is not None:
+        graph = finding.parsed
+        return f"{actual['dtype']} instead of {graph.type_of(graph.observed[finding.position]).dtype}"
+    return ""
 
 
 def op_names(finding: Finding) -> list[str]:

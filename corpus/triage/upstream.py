@@ -1,17 +1,7 @@
-"""What the frameworks' trackers know already. Nothing here contacts one."""
+"""A link that searches a framework's tracker. Nothing here contacts one."""
 
-import tomllib
 from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
 from urllib.parse import urlencode
-
-
-@cache
-def reported_upstream() -> dict[str, str]:
-    """By bucket, the address of a report of the same bug."""
-    reports = tomllib.loads(files(__package__).joinpath("upstream.toml").read_text(encoding="utf-8"))["report"]
-    return {bucket: report["url"] for report in reports for bucket in report["buckets"].split()}
 
 
 def search_link(tracker: str, words: Iterable[str]) -> str:

@@ -23,6 +23,12 @@ def _traits(graph: Graph, node: Node) -> dict[str, str]:
     traits = {"group": node.dialect.bug_group(node), "family": family, "kind": node.dtype.kind}
     if not node.is_write and (node.numbers or any(_is_compile_time(graph.by_name[name]) for name in node.reads)):
         traits["operand"] = "number"
+    # The shrinker takes each of these away if it can, so one that is left in a minimal graph is part of the bug.
+    traits.update({f"variant {name}": "yes" for name in node.dialect.variants(node)})
+    if any(value.type.size == 0 for value in (*node.results, *node.tensors)):
+        traits["size"] = "empty"
+    if node.dtype != "bool" and node.dtype.numpy.itemsize != 4:
+        traits["width"] = "narrow" if node.dtype.numpy.itemsize < 4 else "wide"
     return traits
 
 
@@ -53,6 +59,7 @@ def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
             del traits["group"]
         if any_dtype:
             del traits["kind"]
+            traits.pop("width", None)
         steps.append(PatternOp(_tags(traits), tuple(places[name] for name in node.reads if name in places)))
     return tuple(steps)
 

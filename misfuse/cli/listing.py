@@ -15,6 +15,7 @@ from misfuse.cli.output import command, note, say, say_json, table
 
 _NATIVE_HEADING = "Judged against the framework's own baseline, which may be the one at fault:\n"
 _CAVEAT_HEADING = "Real, but less likely to be fixed:\n"
+_KNOWN_HEADING = "Known bugs of this release:\n"
 _DRIFT_HEADING = "Drift, which rounding explains but a user would notice:\n"
 
 
@@ -52,7 +53,7 @@ def list_buckets(
 
 
 def bucket_tables(buckets: Sequence[Bucket]) -> str:
-    headings = ("", _NATIVE_HEADING, _CAVEAT_HEADING, _DRIFT_HEADING)
+    headings = ("", _NATIVE_HEADING, _CAVEAT_HEADING, _KNOWN_HEADING, _DRIFT_HEADING)
     parts = {heading: [_cells(bucket) for bucket in buckets if _heading_of(bucket) == heading] for heading in headings}
     header = ("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE")
     return "\n\n".join(heading + table(header, cells) for heading, cells in parts.items() if cells)
@@ -61,6 +62,8 @@ def bucket_tables(buckets: Sequence[Bucket]) -> str:
 def _heading_of(bucket: Bucket) -> str:
     if bucket.verdict == "drift":
         return _DRIFT_HEADING
+    if bucket.known:
+        return _KNOWN_HEADING
     if bucket.caveats:
         return _CAVEAT_HEADING
     return _NATIVE_HEADING if bucket.native else ""
@@ -74,7 +77,7 @@ def _cells(bucket: Bucket) -> tuple[object, ...]:
         bucket.hits,
         f"{bucket.reproduced}/{bucket.reruns}",
         bucket.status,
-        marked_title(bucket.best, is_upstream=bool(bucket.upstream)),
+        marked_title(bucket.best, bucket),
     )
 
 

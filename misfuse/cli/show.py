@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from corpus.export.disclosure import Disclosure
 from corpus.export.evidence import values_of
-from corpus.export.explain import blame_sentences, marked_title, node_table, tracker_search
+from corpus.export.explain import blame_sentences, known_sentences, marked_title, node_table, tracker_search
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
 from corpus.triage.bucket import Bucket
@@ -33,7 +33,7 @@ def show(
                 **row,
                 "found_at": finding.found_at.isoformat(),
                 "bucket_hits": bucket.hits,
-                **{name: getattr(bucket, name) for name in ("status", "url", "duplicate_of", "upstream")},
+                **{name: getattr(bucket, name) for name in ("status", "url", "duplicate_of", "upstream", "known", "similar")},
                 "caveats": finding.caveats.split(),
                 "marks": [{**asdict(mark), "at": mark.at.isoformat()} for mark in bucket.marks],
                 "blame": asdict(finding.blame),
@@ -62,6 +62,7 @@ def _before_graph(bucket: Bucket, finding: Finding) -> list[str]:
         f"bucket {bucket.id} (hit {counted(bucket.hits, 'time')}, {bucket.status}), finding {finding.id}",
         f"{finding.release} on {finding.device}, {finding.hardware}",
         f"showed in {finding.hits} of {counted(finding.reruns, 'rerun')} in a fresh process",
+        *known_sentences(bucket, finding),
         *_upstream(bucket, finding),
         *(f"{mark.at:%Y-%m-%d %H:%M} {mark.text}" for mark in bucket.marks),
         "",

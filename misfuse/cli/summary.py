@@ -105,6 +105,8 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
         f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.internal_errors.most_common(5)
     ]
     lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
+    if known := sum(bool(bug.known) for bug in bugs):
+        lines.append(f"Of those, misfuse lists {known:,} as known in this release.")
     if waiting := sum(not bucket.is_shrunk for bucket in buckets):
         finish = command("shrink", corpus=corpus)
         lines.append(f"Not shrunk yet, and so perhaps duplicates: {counted(waiting, 'bucket')}. To finish: {finish}")
@@ -127,6 +129,7 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "seconds": round(progress.seconds, 3),
         "buckets": len(bugs),
         "new_buckets": sum(map(progress.is_new, bugs)),
+        "known_bugs": {bug.id: bug.known for bug in bugs if bug.known},
         "drift_buckets": len(buckets) - len(bugs),
         "baseline_only": progress.baseline_only,
         "screened": progress.screened,

@@ -41,6 +41,12 @@ class KnownBug:
     in_baseline: bool
     modes: tuple[str, ...]  # in which it shows
     pattern: Pattern  # empty if it was never shrunk
+    switch_id: str = ""  # the switch without which it vanishes
+    part: str = ""  # a pattern, pass, decomposition or lowering without which it vanishes
+    mend: str = ""  # a cure that corrects this bug and no other
+    place: str = ""  # for an error, where it is raised
+    needs_extreme: bool = False  # it needs a NaN, an infinity or an extreme number
+    switch_suffices: bool = False  # its switch turns off nothing but this bug, so it needs no pattern
 
     def shows_in(self, mode: Mode) -> bool:
         return (mode.screening.screens_for or mode.name) in self.modes or mode.variant_of in self.modes

@@ -8,7 +8,7 @@ from typing import Any
 
 from corpus.export.disclosure import Disclosure
 from corpus.export.evidence import values_of
-from corpus.export.explain import blame_sentences, caveat_sentences, marked_title, node_table, tracker_search
+from corpus.export.explain import blame_sentences, caveat_sentences, known_sentences, marked_title, node_table, tracker_search
 from corpus.export.report.drawing import drawing_of
 from corpus.export.report.elements import element_map
 from corpus.export.report.tested import growth_of, matrix_of, ops_table
@@ -83,7 +83,7 @@ def _page(
     bucket, finding = disclosure.bucket(bucket), disclosure.finding(finding)
     url = bucket.url or (issue.url if issue else "")
     links = {url: url, "Already reported": bucket.upstream}
-    sentences = [*caveat_sentences(finding), *blame_sentences(finding)]
+    sentences = [*known_sentences(bucket, finding), *caveat_sentences(finding), *blame_sentences(finding)]
     parts: dict[str, Any] = {"sentences": sentences, "nodes": node_table(finding.blame)}
     try:
         if len(finding.graph) > MOST_GRAPH_CHARACTERS:
@@ -96,6 +96,6 @@ def _page(
             parts["script"] = script(finding, custom, with_variables=disclosure.variables)
     except InputError as error:
         parts["problem"] = without_paths(str(error))
-    title = marked_title(finding, is_upstream=bool(bucket.upstream))
+    title = marked_title(finding, bucket)
     links = {text: link for text, link in links.items() if is_web_address(link)}
     return _Page(bucket, finding, title, issue is not None, links, aliases, parts)

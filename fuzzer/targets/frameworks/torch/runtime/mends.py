@@ -54,13 +54,13 @@ def _lane_by_lane(name: str, function: str) -> Mend:
 def _mask_unused_lanes(act: Act) -> Any:
     """A vector of 8-bit numbers is only partly filled, so it is combined as a loop's tail is."""
 
-    def combine(stock: Any, kernel: Any, kind: str, total: Any, value: Any, *rest: Any, **keywords: Any) -> Any:
-        is_affected = getattr(value, "dtype", None) in _EIGHT_BITS and not kind.startswith("arg")
+    def combine(stock: Any, kernel: Any, kind: str, *rest: Any, **keywords: Any) -> Any:
+        is_affected = keywords.get("src_dtype") in _EIGHT_BITS and not kind.startswith("arg")
         if kernel.tail_size or not is_affected:
-            return stock(kernel, kind, total, value, *rest, **keywords)
+            return stock(kernel, kind, *rest, **keywords)
         act()
         with mock.patch.object(kernel, "tail_size", kernel.tiling_factor):
-            return stock(kernel, kind, total, value, *rest, **keywords)
+            return stock(kernel, kind, *rest, **keywords)
 
     return hooks.wrapping(cpp.CppVecKernel, "reduction_combine_vec", combine)
 

@@ -1,0 +1,15 @@
+"""Where in a framework an error was raised."""
+
+import re
+
+_FRAME = re.compile(r'^ *File "(.*)", line \d+, in (\S+)$', re.MULTILINE)
+
+
+def place_of(trace: str) -> str:
+    """Gives the function and file of a traceback's last frame. It is empty if that is not in an installed package."""
+    frames = _FRAME.findall(trace)
+    if not frames:
+        return ""
+    path, function = frames[-1]
+    _, is_installed, inside = path.rpartition("-packages/")
+    return f"{function} in {inside}" if is_installed and not inside.startswith("fuzzer/") else ""
