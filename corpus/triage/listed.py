@@ -30,6 +30,7 @@ class ListedBug:
     other_ids: tuple[str, ...] = ()
     signature: str = ""
     place: str = ""
+    needs_op: str = ""
     mend: str = ""
     switch: str = ""
     switch_suffices: bool = False
@@ -65,6 +66,7 @@ class ListedBug:
             part=next(iter(self.parts), ""),
             mend=f"mend {self.mend}" if self.mend else "",
             place=self.place,
+            needs_op=self.needs_op,
             needs_extreme=needs_pattern and has_extreme_value(self.parsed),
             switch_suffices=self.switch_suffices,
         )

@@ -157,6 +157,8 @@ def _is_related(bug: KnownBug, examiner: Examiner, result: JudgedRun) -> bool:
 def _has_error_of(bug: KnownBug, result: JudgedRun) -> bool:
     if not bug.signature or (bug.verdict, bug.signature) != (result.judgement.verdict, result.judgement.signature):
         return False
+    if bug.needs_op and not any(bug.needs_op in node.op for node in result.baseline_run.graph.ops):
+        return False
     return not bug.place or bug.place == place_of(result.outcome.log)
 
 

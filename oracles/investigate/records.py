@@ -45,6 +45,7 @@ class KnownBug:
     part: str = ""  # a pattern, pass, decomposition or lowering without which it vanishes
     mend: str = ""  # a cure that corrects this bug and no other
     place: str = ""  # for an error, where it is raised
+    needs_op: str = ""  # for an error whose words could be any op's, the op that it needs
     needs_extreme: bool = False  # it needs a NaN, an infinity or an extreme number
     switch_suffices: bool = False  # its switch turns off nothing but this bug, so it needs no pattern
 
