@@ -226,9 +226,9 @@ def graph_path(bug):
 
 
 def row_of(bug):
-    cause = (f"{bug.name}. {bug.cause}" if bug.cause else bug.name).replace("*", r"\*")
+    cause = (f"{bug.name}<br>{bug.cause}" if bug.cause else bug.name).replace("*", r"\*")
     if bug.upstream:
-        cause += f" [Reported]({bug.upstream})."
+        cause += f"<br>[Reported upstream]({bug.upstream})"
     link = f"[{bug.id}](../{graph_path(bug).relative_to(ROOT)})"
     return f"| {cause} | {bug.verdict} | {bug.mode} | {', '.join(bug.releases)} | {proof_of(bug)} | {link} |"
 

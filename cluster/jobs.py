@@ -12,6 +12,7 @@ from corpus.replay.plan import Entry, Plan
 from corpus.replay.run import Replayed, Replayer
 from corpus.store.finding import Finding
 from corpus.store.rows import shrunk_stage
+from corpus.triage.recognition import compared_with_listed, not_listed, provable_on
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.session import Session
@@ -21,7 +22,7 @@ from oracles.drift import DriftRule
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
 from oracles.investigate.hunt import hunted
-from oracles.investigate.recognise import recognise
+from oracles.investigate.recognise import apart_from_known, recognise
 from oracles.investigate.records import KnownBug
 from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import RANKED
@@ -138,15 +139,17 @@ class ShrinkJob:
         if (failure := self._shown_again(examiner)) is None:
             return
         warm = examiner.screening(failure.result.outcome.is_screened)
+        listed = provable_on(examiner)
         # Bugs may have been shrunk while this finding waited. One without a pattern is waiting too, and may be itself.
-        suspect = recognise(warm, failure.result, [bug for bug in known if bug.pattern])
+        suspect = recognise(warm, failure.result, [bug for bug in not_listed(known, listed) if bug.pattern])
         if isinstance(suspect, KnownBug):
             yield Duplicate(self.finding.id, suspect.bucket)
             return
         if suspect is not failure.result:
             failure = confirm(examiner, suspect) or failure
+        failure = apart_from_known(warm, failure, [bug.known for bug in listed], self.seconds)
         if shrunk := shrunk_stage(examiner, failure, self.finding, self.seconds, is_for_campaign=True):
-            yield shrunk
+            yield compared_with_listed(warm, shrunk)
 
     def _shown_again(self, examiner: Examiner) -> ConfirmedFailure | None:
         mode = find_mode(examiner.framework, self.finding.mode)

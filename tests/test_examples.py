@@ -2,10 +2,12 @@
 
 import re
 import shutil
+from importlib import import_module
 
 import pytest
 
 from corpus.store.corpus import Corpus
+from corpus.triage.listed import all_listed, listed_bugs
 from fuzzer.graph.text.parser import read_graph
 from fuzzer.graph.text.printer import to_text
 from tests.support.helpers import ROOT, json_lines, misfuse
@@ -23,6 +25,14 @@ def test_the_page_links_every_graph_and_each_parses():
     links = re.findall(r"\(\.\./examples/(bugs/\S+\.graph)\)", (EXAMPLES.parent / "docs" / "bugs.md").read_text())
     assert sorted(EXAMPLES / link for link in links) == sorted(GRAPHS.values())
     assert all(read_graph(path).outputs for path in GRAPHS.values())
+
+
+def test_the_page_and_the_graphs_are_what_the_list_of_known_bugs_gives(monkeypatch):
+    """If this fails, run `python benchmarks/bug_list.py write`."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    for path, text in import_module("bug_list").generated_files(all_listed()).items():
+        assert path.read_text() == text
+    assert sum(len(bug.ids) for bug in all_listed()) == len(listed_bugs())  # no id stands for two bugs
 
 
 def test_the_corpus_holds_listed_bugs_and_no_folder_of_the_machine_that_found_them(corpus):

@@ -1,4 +1,4 @@
-"""The known bugs that ship with misfuse. Each framework has a file of them in bugs/, and docs/bugs.md lists them all."""
+"""The known bugs that ship with misfuse. Each framework has a file in bugs/, and docs/bugs.md lists them all."""
 
 import tomllib
 from collections.abc import Mapping

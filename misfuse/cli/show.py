@@ -33,7 +33,10 @@ def show(
                 **row,
                 "found_at": finding.found_at.isoformat(),
                 "bucket_hits": bucket.hits,
-                **{name: getattr(bucket, name) for name in ("status", "url", "duplicate_of", "upstream", "known", "similar")},
+                **{
+                    name: getattr(bucket, name)
+                    for name in ("status", "url", "duplicate_of", "upstream", "known", "similar")
+                },
                 "caveats": finding.caveats.split(),
                 "marks": [{**asdict(mark), "at": mark.at.isoformat()} for mark in bucket.marks],
                 "blame": asdict(finding.blame),

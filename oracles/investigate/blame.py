@@ -38,7 +38,7 @@ def blame(examiner: Examiner, result: JudgedRun) -> Blame:
             found.passes_on = base.session.target.label
         if result.judgement.verdict != "hang":  # where each trial would take the whole time limit
             find_switch(examiner, result, found)
-            find_parts(stock, result, found)
+            find_parts(examiner, result, found)
             found.nearest_passing = nearest_passing(examiner, result)
             found.kernel = generated_code(stock.session, result.baseline_run.graph, result.mode)
         if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent", MISSING_ERROR):

@@ -118,7 +118,7 @@ def _by_mend(trials: _Trials, bugs: Sequence[KnownBug]) -> KnownBug | None:
 def apart_from_known(
     examiner: Examiner, failure: ConfirmedFailure, known: Sequence[KnownBug], seconds: float
 ) -> ConfirmedFailure:
-    """If a graph has a known bug beside a new one, shrinks it with the known one mended, so that the new one is kept."""
+    """If a graph has a known bug beside a new one, shrinks it with the known one mended, to keep the new one."""
     result = failure.result
     mends = tuple(bug.mend for bug in known if bug.mend and _is_related(bug, examiner, result))
     if not (mends and result.mode.instruments.parts and result.outcome.status == "ran") or result.renamed:

@@ -44,7 +44,7 @@ def test_a_known_bug_is_recognised_without_shrinking(canary):
 
 def test_a_known_pattern_does_not_hide_another_bug(canary):
     harmless = findings_of(canary, with_x("output(x[:-1] + x[1:])"), "slice_fusion")[-1].known()
-    known = replace(harmless, verdict="wrong-shape", modes=("kept_axis",))
+    known = replace(harmless, verdict="wrong-shape", modes=("kept_axis",), switch_id="")
     failure = result_in(canary, with_x("output(sum(x[:-1] + x[1:], axis=0))"), "kept_axis")
     rest = recognise(canary, failure, [known])
     assert rest.judgement.verdict == "wrong-shape"

@@ -8,7 +8,14 @@ from typing import Any
 
 from corpus.export.disclosure import Disclosure
 from corpus.export.evidence import values_of
-from corpus.export.explain import blame_sentences, caveat_sentences, known_sentences, marked_title, node_table, tracker_search
+from corpus.export.explain import (
+    blame_sentences,
+    caveat_sentences,
+    known_sentences,
+    marked_title,
+    node_table,
+    tracker_search,
+)
 from corpus.export.report.drawing import drawing_of
 from corpus.export.report.elements import element_map
 from corpus.export.report.tested import growth_of, matrix_of, ops_table

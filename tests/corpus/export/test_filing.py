@@ -205,4 +205,5 @@ def test_help_is_grouped_and_has_examples():
 def test_a_bucket_that_others_have_reported_says_where():
     corpus, link = ROOT / "examples" / "corpus", "https://github.com/pytorch/pytorch/issues/191499"
     assert f"already reported: {link}" in misfuse("show", "bf32eff60", "--corpus", corpus).stdout
-    assert "(already reported)" in misfuse("list", "--search", "argmin", "--corpus", corpus).stdout
+    listing = misfuse("list", "--search", "argmin", "--corpus", corpus).stdout
+    assert "(known: 8-bit argmin in vectors, already reported)" in listing

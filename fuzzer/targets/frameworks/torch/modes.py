@@ -169,6 +169,7 @@ def _screen(name: str, about: str, build: Compilation, *, is_for_native_calls: b
         execution=Execution(WARMUP),
         scheduling=Scheduling(3, is_extra=True, is_for_native_calls=is_for_native_calls, family_weights=_WITHOUT_LOOPS),
         screening=replace(_INDUCTOR.screening, screens_for="inductor"),
+        instruments=Instruments(parts=_INDUCTOR.instruments.parts),
     )
 
 
