@@ -84,7 +84,7 @@ class _Trials:
         if switch is None:
             return bool(bug.part)
         # Beside a part, a switch that needs a new process would prove little more at several times the cost.
-        if bug.part and switch.mode.compilation.process_state != mode.compilation.process_state:
+        if bug.part and self._needs_new_process(switch.mode):
             return True
         return self._is_cure(self._run(switch.mode, switch.id))
 
@@ -100,8 +100,13 @@ class _Trials:
     def _run(self, mode: Mode, switch_id: str = "", cures: tuple[str, ...] = ()) -> JudgedRun:
         if (switch_id, cures) not in self._results:
             examiner = self._examiner.asking(cures=cures, probes=False)
+            if self._needs_new_process(mode):  # which must not take the place of the warm runner
+                examiner = examiner.screening(False)
             self._results[switch_id, cures] = examiner.run_mode(self.suspect.baseline_run, mode)
         return self._results[switch_id, cures]
+
+    def _needs_new_process(self, mode: Mode) -> bool:
+        return mode.compilation.process_state != self.suspect.mode.compilation.process_state
 
 
 def _by_mend(trials: _Trials, bugs: Sequence[KnownBug]) -> KnownBug | None:
