@@ -39,9 +39,9 @@ def main(corpus, framework="torch"):
             result = examiner.examine(examiner.parse(finding.original_graph), mode)
             if not result.judgement.is_finding:
                 continue
-            before = cpu_seconds(psutil.Process())
+            before = sum(cpu_seconds(psutil.Process()))
             bug = recognise(examiner, result, [one.known for one in listed])
-            seconds += cpu_seconds(psutil.Process()) - before
+            seconds += sum(cpu_seconds(psutil.Process())) - before
             name = listed_bugs()[bug.bucket].name if isinstance(bug, KnownBug) else ""
             outcome = outcome_of(name, CAUSES.get(finding.bucket), {one.name for one in listed})
             counts[outcome] += 1
