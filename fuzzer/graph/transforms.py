@@ -4,15 +4,20 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from fuzzer.graph.graph import Arg, Graph, Node, Value
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.ops.record import Op
 from fuzzer.graph.ops.transforms import Signature, outer_count, slice_count, sliced_axes
 from fuzzer.graph.regions import Region, flat
-from fuzzer.graph.types import GraphError, TensorType
+from fuzzer.graph.types import Array, GraphError, TensorType
 
 if TYPE_CHECKING:
     from fuzzer.graph.builder import Builder
+
+# Products of such numbers cannot overflow a wide integer, where the result would be undefined.
+_LARGEST_COUNT = 2**15
 
 
 class Part(NamedTuple):
@@ -78,6 +83,41 @@ def runs_of_nodes(nodes: Sequence[Node]) -> dict[Node, int]:
 def has_test(region: Region) -> bool:
     """Whether a while_loop can end before its last step."""
     return len(region.returned) > len(region.parameters)
+
+
+def ends_by_itself(graph: Graph, region: Region) -> bool:
+    """Whether the test of a while_loop is sure to end it within its steps, since it only counts with constants."""
+    if not has_test(region) or any(node.is_write for node in graph.ops):
+        return False
+    *returned, test = region.returned
+    following = dict(zip((node.name for node in region.parameters), returned, strict=True))
+    needed = graph.ancestors(test)
+    while more := {following[name] for name in following if name in needed} - needed:
+        needed |= graph.ancestors(*more)
+    nodes = [node for node in graph.nodes if needed.intersection(node.names)]
+    if not all(node.name in following or _is_plain_counting(node) for node in nodes):
+        return False
+    carries: dict[str, Array] = {}
+    for _ in range(region.ends[0].attrs["steps"] + 1):
+        values = dict(carries)
+        for node in nodes:
+            if node.data is not None:
+                values[node.name] = node.data.array
+            elif node.name not in carries:
+                node.dialect.evaluate(node, values)
+        if any((np.abs(value.astype(np.float64)) > _LARGEST_COUNT).any() for value in values.values()):
+            return False
+        if not values[test]:
+            return True
+        carries = {name: values[following[name]] for name in following if name in needed}
+    return False
+
+
+def _is_plain_counting(node: Node) -> bool:
+    if node.is_leaf:
+        return node.op == "constant" and not node.dtype.is_float
+    is_counting = node.op in ("add", "subtract", "multiply") or node.family == "comparison"
+    return is_counting and not node.dtype.is_float
 
 
 def parts_of(region: Region, graph: Graph, memory: Memory) -> list[Part]:

@@ -15,6 +15,7 @@ from fuzzer.graph.operation import Style
 from fuzzer.graph.ops import OPS
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
+from mutators.mutate.counters import Counter
 from mutators.mutate.structure import fitted
 
 
@@ -25,6 +26,7 @@ class Wrapping:
         self.made = made
         self.further_outputs: list[str] = []
         self._rng, self._builder, self._graph, self._ops = rng, builder, graph, ops
+        self._counter = Counter.drawn(rng)
         self._body = 1 + max(node.operation.body for node in graph.nodes)
         own = {name for node in ops for name in node.names}
         read = dict.fromkeys(value for node in ops for value in node.tensors if not value.type.is_python)
@@ -52,12 +54,16 @@ class Wrapping:
         return self._transform("cond", [*parameters.values(), *returned, pred])
 
     def while_loop(self) -> list[str]:
-        steps = self._rng.choice((0, 1, 2, 2, 3, 3, 3, 4))
+        steps = self._rng.choice((0, 1, 2, 2, 3, 3, 3, 3, 4, 4))
         starts = self._starts(steps)
+        is_counted = "counter" in starts and self._chance(0.85)
         with self._inside():
             carries = {role: self._builder.parameter(start) for role, start in starts.items()}
             following, _ = self._step(carries, {})
-            test = [self._truth(list(carries.values()))] if self._chance(0.35) else []
+            if is_counted:
+                test = [self._counter.test(self._rng, self._builder, carries["counter"], steps)]
+            else:
+                test = [self._truth(list(carries.values()))] if self._chance(0.4) else []
         results = self._transform("while_loop", [*carries.values(), *following, *test], steps=steps)
         self._show(results[len(self.made) :])
         return results[: len(self.made)]
@@ -117,6 +123,8 @@ class Wrapping:
         starts = {f"total {at}": self._start(type_) for at, type_ in enumerate(types)}
         fed = [name for name in self._free if name not in (besides or {}) and self._chance(0.6)]
         starts |= {f"fed {name}": name for name in fed[:2]}
+        if self._chance(0.65):
+            starts["counter"] = self._builder.constant(self._counter.first)
         if self._chance(0.3):
             starts["earlier"] = self._start(types[0]) if self._chance(0.6) else starts["total 0"]
         if self._chance(0.2):
@@ -131,6 +139,8 @@ class Wrapping:
         """Runs the ops once. Gives the next value of each carry, and what the ops made."""
         fed = {role.removeprefix("fed "): carry for role, carry in carries.items() if role.startswith("fed ")}
         ys, following = self._run({**fed, **slices}), dict[str, str]()
+        if "counter" in carries and self._chance(0.8):
+            ys[0] = self._varied(ys[0], carries["counter"])
         for role, carry in carries.items():
             if role.startswith("total "):
                 following[role] = self._updated(carry, ys[int(role.removeprefix("total "))])
@@ -140,6 +150,8 @@ class Wrapping:
                     following["total 0"] = self._updated(carry, following["total 0"])
             elif role == "twin":
                 following[role] = self._rng.choice((following["total 0"], self._updated(carry, ys[0])))
+            elif role == "counter":
+                following[role] = self._counter.following(self._rng, self._builder, carry)
             elif role == "position":
                 following[role] = self._call("add", carry, 1)
             elif role == "rows":
@@ -149,6 +161,16 @@ class Wrapping:
             else:
                 following[role] = self._updated(carry, self._converted(self._rng.choice(ys), self._type(carry)))
         return list(following.values()), ys
+
+    def _varied(self, y: str, counter: str) -> str:
+        """Makes a value depend on the step, mostly through a comparison that a compiler may try to decide."""
+        dtype = self._type(y).dtype
+        if dtype != "bool" and self._chance(0.25):
+            return self._call("multiply", y, self._call("astype", counter, dtype=dtype))
+        condition = self._counter.comparison(self._rng, self._builder, counter)
+        return self._call(
+            "where", condition, y, self._call("logical_not", y) if dtype == "bool" else self._call("add", y, 1)
+        )
 
     def _with_row(self, rows: str, position: str, following: str, y: str) -> str:
         """Writes one row, perhaps from another one, which is what a compiler tries to do in place."""

@@ -221,9 +221,8 @@ class _Writer:
                 return [_labelled(step, label_of(end)) for step in lowering.steps(call)]
             if lowering.emit is None:
                 raise Unsupported("misfuse can take its gradients only as outputs, and without a body")
-            text = (self.mode.override and end.is_transform and self.mode.override(call)) or self._lowered_text(
-                call, lowering
-            )
+            overridden = self.mode.override(call) if self.mode.override and end.is_transform else None
+            text = overridden or self._lowered_text(call, lowering)
         parameters, label = (*(node.name for node in region.parameters), *call.further_parameters), label_of(end)
         functions = []
         for name, body, returned in parts_of(region, self.graph, self.memory):

@@ -1,6 +1,6 @@
 """Lowerings of transforms, for frameworks whose helpers are named after the ops and take their arguments."""
 
-from fuzzer.graph.transforms import has_test, parts_of
+from fuzzer.graph.transforms import ends_by_itself, has_test, is_differentiated, parts_of
 from fuzzer.targets.emit.lowering import Call, Lowering
 
 
@@ -8,7 +8,7 @@ def helper_call(call: Call, *more: str) -> str:
     """Calls one of these helpers, each of which gives a sequence of all the op's results:
 
     cond(pred, if_true, if_false, *xs)
-    while_loop(test, body, *xs, steps), where the test may be None
+    while_loop(test, body, *xs, steps), where either the test or the steps may be None
     scan(body, carries, xs, reverse)
     vmap(body, *xs, in_axes, out_axis)
     jvp(body, xs, tangents)
@@ -25,7 +25,12 @@ def helper_call_on(call: Call, passed: list[str], *more: str) -> str:
         arguments = [*region.outer, *functions, *passed]
     elif op == "while_loop":
         arguments = [*functions, *passed] if has_test(region) else ["None", *functions, *passed]
-        arguments.append(f"steps={call.steps}")
+        # A compiler works out the number of steps from a plain test, but not from one beside a second counter.
+        # A backward pass may need to know the most steps.
+        steps = call.steps
+        if ends_by_itself(call.graph, region) and not is_differentiated(call.graph, call.node):
+            steps = None
+        arguments.append(f"steps={steps}")
     elif op == "scan":
         arguments = [*functions, _listed(passed[: call.carries]), _listed(passed[call.carries :])]
         arguments += ["reverse=True"] if call.reverse else []

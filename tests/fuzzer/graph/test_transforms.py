@@ -12,6 +12,7 @@ from fuzzer.graph.pack import pack
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
+from fuzzer.targets.emit.program import emit
 from fuzzer.targets.emit.transforms import helper_call
 from fuzzer.targets.target import find_mode
 from mutators.generate.draft import Options
@@ -179,6 +180,15 @@ def test_a_planted_fault_in_a_transform_is_caught(canary, text, right, wrong):
 def test_a_slightly_wrong_result_is_caught(text, right, wrong, verdict):
     faulty = with_x(text.replace(right, wrong))
     assert judge(PortableReference(with_x(text)), evaluated(faulty)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("start", "steps", "written"), [("constant", 2, "steps=None"), ("constant", 1, "steps=1"), ("input", 4, "steps=4")]
+)
+def test_a_loop_has_no_second_counter_if_its_own_is_sure_to_end_it(canary, start, steps, written):
+    graph = with_x(WHILE.replace("input", start).replace("steps=4", f"steps={steps}"))
+    assert written in emit(graph, canary.framework, canary.baseline, "cpu").source
+    assert canary.run_baseline(graph).judgement.verdict == "ok"
 
 
 def test_a_second_derivative_at_a_kink_may_take_either_side():

@@ -19,7 +19,7 @@ ALLOWANCES = (
 )
 # XLA reads its flags when it first compiles. Its own passes all still run, but LLVM's do not.
 _SHORT_CUTS = 'import os\nos.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.getenv("XLA_FLAGS", "")'
-_PASSES = ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion")
+_PASSES = ("algsimp", "constant_folding", "reshape-mover", "transpose-folding", "cse", "fusion", "simplify-while-loops")
 
 
 def with_xla_switches(mode: Mode) -> Mode:

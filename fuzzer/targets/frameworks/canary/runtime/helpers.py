@@ -37,11 +37,10 @@ def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> list[Any]:
     return [y.copy() for y in (if_true if pred else if_false)(*xs)]
 
 
-def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> list[Any]:
-    for _ in range(steps):
-        if test and not test(*xs)[0]:
-            break
-        xs = body(*xs)
+def while_loop(test: Any, body: Any, *xs: Any, steps: Any) -> list[Any]:
+    count = 0
+    while count != steps and (test is None or test(*xs)[0]):
+        count, xs = count + 1, body(*xs)
     return [x.copy() for x in xs]
 
 

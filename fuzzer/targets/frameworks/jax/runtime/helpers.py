@@ -26,7 +26,9 @@ def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:
     return lax.cond(pred, if_true, if_false, *xs)
 
 
-def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> Any:
+def while_loop(test: Any, body: Any, *xs: Any, steps: Any) -> Any:
+    if steps is None:
+        return lax.while_loop(lambda xs: test(*xs)[0], lambda xs: body(*xs), list(xs))
     if test is None:  # with a known number of steps, it has a gradient
         return lax.fori_loop(0, steps, lambda _, xs: body(*xs), list(xs))
     return lax.while_loop(lambda c: (c[0] < steps) & test(*c[1:])[0], lambda c: [c[0] + 1, *body(*c[1:])], [0, *xs])[1:]

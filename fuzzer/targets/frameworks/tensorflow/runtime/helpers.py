@@ -43,7 +43,7 @@ def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:
     return tf.cond(pred, lambda: if_true(*xs), lambda: if_false(*xs))
 
 
-def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> Any:
+def while_loop(test: Any, body: Any, *xs: Any, steps: Any) -> Any:
     def going(xs: list[Any]) -> Any:
         return test(*xs)[0] if test else True
 

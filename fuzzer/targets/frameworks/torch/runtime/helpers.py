@@ -72,8 +72,10 @@ def cond(pred: Any, if_true: Any, if_false: Any, *xs: Any) -> Any:
     return if_true(*xs) if pred else if_false(*xs)
 
 
-def while_loop(test: Any, body: Any, *xs: Any, steps: int) -> Any:
+def while_loop(test: Any, body: Any, *xs: Any, steps: Any) -> Any:
     def going(count: Any, *xs: Any) -> Any:
+        if steps is None:
+            return test(*xs)[0]
         return (count < steps) & test(*xs)[0] if test else count < steps
 
     def step(count: Any, *xs: Any) -> Any:
