@@ -20,6 +20,7 @@ from cluster.sweeps import Sweeps
 from cluster.writer import Writer
 from corpus.store.finding import Finding
 from corpus.triage.bucket import Bucket
+from corpus.triage.listed import listed_bug_of
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.log import logging_to
 
@@ -285,8 +286,11 @@ class Coordinator:
         if finding.stage == "shrunk" and is_new:
             self._shrunk_buckets.add(finding.bucket)
             self._queue.drop_shrinks(finding.bucket)
-            for schedule in self._schedules.values():
-                schedule.reward_bucket(finding)
+            # A mode gets more time for a new cause, and not for a known bug or for another form of a stored one.
+            is_joined = self._progress.bucket_index.joined(finding.bucket) != finding.bucket
+            if not (is_joined or listed_bug_of(finding)):
+                for schedule in self._schedules.values():
+                    schedule.reward_bucket(finding)
         elif finding.stage == "confirmed" and self._settings.minimize:
             self._queue.add(self._shrink_job(finding))
         # Until it is shrunk, a finding's signature is all that it can be recognised by.

@@ -141,7 +141,9 @@ class ShrinkJob:
         warm = examiner.screening(failure.result.outcome.is_screened)
         listed = provable_on(examiner)
         # Bugs may have been shrunk while this finding waited. One without a pattern is waiting too, and may be itself.
-        suspect = recognise(warm, failure.result, [bug for bug in not_listed(known, listed) if bug.pattern])
+        suspect = recognise(
+            warm, failure.result, [bug for bug in not_listed(known, listed) if bug.pattern or bug.switch_id]
+        )
         if isinstance(suspect, KnownBug):
             yield Duplicate(self.finding.id, suspect.bucket)
             return

@@ -11,6 +11,7 @@ import pyarrow as pa
 from corpus.store.columns import schema_of
 from corpus.store.tables import FORMAT_VERSION
 from fuzzer.errors import InputError
+from fuzzer.graph.calls import changed_arguments
 from fuzzer.graph.data import Data
 from fuzzer.graph.extremes import has_extreme_value
 from fuzzer.graph.graph import Graph
@@ -127,8 +128,11 @@ class Finding:
         bug = KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, modes, ())
         if self.stage != "shrunk":
             return bug
+        changes = changed_arguments(self.parsed) if self.blame.is_on_cache else frozenset()
         return replace(
             bug,
+            changed_arguments=changes,
+            switch_suffices=bool(changes),
             pattern=pattern_of(self.parsed, self.incidental),
             switch_id=self.blame.switch_id,
             part=next(iter(self.blame.parts), ""),

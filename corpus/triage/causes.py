@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from corpus.store.finding import Finding
+from fuzzer.graph.calls import changed_arguments
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.targets.run.place import place_of
@@ -15,10 +16,13 @@ _WRONG_NUMBERS = ("wrong-value", "wrong-gradient", "clobbered-input")
 def cause_of(finding: Finding, essence: Iterable[str]) -> str:
     """Gives a key that is the same for the findings that one narrow cure mends, and that pass through the same lines.
 
-    It is empty if blame found no such cure. Buckets with the same key are joined.
+    A cache is such a cure, for one kind of change between calls. The key is empty if blame found no such cure.
+    Buckets with the same key are joined.
     """
     blame = finding.blame
-    if finding.stage != "shrunk" or not blame.parts:
+    if blame.is_on_cache and (changes := changed_arguments(finding.parsed)):
+        return _key(finding, [_symptom(finding), blame.switch_id, *sorted(changes)])
+    if not blame.parts:
         return ""
     graph, kind = finding.parsed, blame.parts[0].partition(" ")[0]
     words = [_symptom(finding), *blame.parts, *blame.lines, *blame.ruled_out]
@@ -64,7 +68,7 @@ def _role(node: Node, graph: Graph, memory: Memory) -> str:
     if node.is_write:
         is_input = graph.by_name[memory.owner[node.reads[0]]].op == "input"
         return "write to an input" if is_input else "write"
-    if node.operation.body or node.op in ("argument", "graph_break", "grad"):
+    if node.operation.body or node.op in ("argument", "graph_break", "grad", "returned"):
         return node.op
     return ""
 

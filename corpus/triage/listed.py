@@ -7,11 +7,12 @@ from functools import cache, cached_property
 from importlib.resources import files
 from typing import Protocol
 
+from fuzzer.graph.calls import changed_arguments
 from fuzzer.graph.extremes import has_extreme_value
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import pattern_of
 from fuzzer.graph.text.parser import parse
-from oracles.investigate.records import KnownBug
+from oracles.investigate.records import Blame, KnownBug
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,7 @@ class ListedBug:
     place: str = ""
     needs_op: str = ""
     mend: str = ""
+    other_verdicts: tuple[str, ...] = ()
     switch: str = ""
     switch_suffices: bool = False
     parts: tuple[str, ...] = ()
@@ -53,7 +55,8 @@ class ListedBug:
 
     @cached_property
     def known(self) -> KnownBug:
-        needs_pattern = not (self.signature or self.mend or self.switch_suffices)
+        changes = changed_arguments(self.parsed) if Blame(switch_id=self.switch).is_on_cache else frozenset()
+        needs_pattern = not (self.signature or self.mend or self.switch_suffices or changes)
         return KnownBug(
             self.id,
             self.framework,
@@ -68,7 +71,9 @@ class ListedBug:
             place=self.place,
             needs_op=self.needs_op,
             needs_extreme=needs_pattern and has_extreme_value(self.parsed),
-            switch_suffices=self.switch_suffices,
+            changed_arguments=changes,
+            other_verdicts=self.other_verdicts,
+            switch_suffices=self.switch_suffices or bool(changes),
         )
 
     def is_known_on(self, version: str, target: str, device: str) -> bool:

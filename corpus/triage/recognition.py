@@ -78,4 +78,4 @@ def _would_be_proved(bug: ListedBug, result: JudgedRun) -> bool:
     """Whether the bug's proof works whatever the graph's ops are, so that its failing says that this is another bug."""
     if bug.signature:
         return bug.signature == result.judgement.signature
-    return bool(bug.mend and result.mode.instruments.parts) and could_cause(bug.verdict, result.judgement.verdict)
+    return bool(bug.mend and result.mode.instruments.parts) and could_cause(bug.known, result.judgement.verdict)

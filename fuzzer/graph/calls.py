@@ -64,6 +64,21 @@ def may_compile_twice(graph: Graph) -> bool:
     return bool(graph.restarted) or has_break or has_number or changes_shapes(graph)
 
 
+def changed_arguments(graph: Graph) -> frozenset[str]:
+    """Says how its later calls differ from the first, if they run the same program. Tensors' values do not count.
+
+    It is empty if a Python bool changes, since that may choose another program.
+    """
+    changes = set()
+    for name, first in graph.calls[0].items():
+        for later in (call[name] for call in graph.calls[1:]):
+            if later.type != first.type:
+                changes.add("sizes" if later.type.dtype == first.type.dtype else "dtype")
+            elif first.is_python and later.key != first.key:
+                changes.add(f"Python {first.type.dtype}")
+    return frozenset() if "Python bool" in changes else frozenset(changes)
+
+
 def typed_for(graph: Graph, call: Mapping[str, Data]) -> Graph:
     """A graph whose nodes have the types that they take in this call. Native calls have types for the first alone."""
     return graph if not graph.is_portable or keeps_shapes(graph, call) else with_calls(graph, [call])

@@ -10,6 +10,7 @@ A bug is recognised only by proof, since a wrong guess would hide a new bug. The
 
 from collections.abc import Iterable, Sequence
 
+from fuzzer.graph.calls import changed_arguments
 from fuzzer.graph.extremes import has_extreme_value
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.patterns import Pattern, ends_of
@@ -42,7 +43,7 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
         if _has_error_of(bug, suspect):
             return bug
     trials = _Trials(examiner, suspect)
-    possible = [bug for bug in related if not bug.signature and could_cause(bug.verdict, suspect.judgement.verdict)]
+    possible = [bug for bug in related if not bug.signature and could_cause(bug, suspect.judgement.verdict)]
     if mended := _by_mend(trials, [bug for bug in possible if bug.mend]):
         return mended
     for bug in sorted(possible, key=lambda bug: -len(bug.pattern)):
@@ -146,9 +147,11 @@ def steered(graph: Graph, known: Iterable[KnownBug]) -> Graph:
     return graph
 
 
-def could_cause(cause: str, effect: str) -> bool:
-    """Whether a bug with the first verdict can make a graph get the second."""
-    return cause in (effect, "wrong-shape", "wrong-dtype") or effect in _SPREADS_TO.get(cause, ())
+def could_cause(bug: KnownBug, verdict: str) -> bool:
+    """Whether the bug can make a graph get this verdict."""
+    if bug.verdict in (verdict, "wrong-shape", "wrong-dtype"):
+        return True
+    return verdict in (*_SPREADS_TO.get(bug.verdict, ()), *bug.other_verdicts)
 
 
 def _is_related(bug: KnownBug, examiner: Examiner, result: JudgedRun) -> bool:
@@ -174,6 +177,8 @@ def _meets_conditions_of(bug: KnownBug, suspect: JudgedRun) -> bool:
     if not (has_switch or bug.shows_in(mode)):
         return False
     if bug.needs_extreme and suspect.judgement.verdict != "nonfinite" and not has_extreme_value(graph):
+        return False
+    if bug.changed_arguments and bug.changed_arguments != changed_arguments(graph):
         return False
     return bug.switch_suffices or bool(ends_of(bug.pattern, graph))
 

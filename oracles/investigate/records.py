@@ -29,6 +29,11 @@ class Blame:
     known_bug: str = ""
     ruled_out: list[str] = field(default_factory=list)
 
+    @property
+    def is_on_cache(self) -> bool:
+        """Whether a cache is blamed. Such a bug shows through any op, so its ops do not tell it from another."""
+        return self.switch_id.startswith("caches.")
+
 
 @dataclass(frozen=True)
 class KnownBug:
@@ -47,6 +52,8 @@ class KnownBug:
     place: str = ""  # for an error, where it is raised
     needs_op: str = ""  # for an error whose words could be any op's, the op that it needs
     needs_extreme: bool = False  # it needs a NaN, an infinity or an extreme number
+    changed_arguments: frozenset[str] = frozenset()  # for a bug of a cache, what it needs in place of a pattern
+    other_verdicts: tuple[str, ...] = ()  # those that it also shows as, beyond what its own verdict leads to
     switch_suffices: bool = False  # its switch turns off nothing but this bug, so it needs no pattern
 
     def shows_in(self, mode: Mode) -> bool:

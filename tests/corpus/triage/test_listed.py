@@ -135,6 +135,17 @@ def test_findings_with_one_narrow_cure_and_the_same_lines_are_one_bucket(planted
         assert index.bucket(second.bucket).id == first.bucket != second.bucket
 
 
+def test_bugs_of_a_cache_are_told_apart_by_what_changes_between_calls_and_not_by_their_ops(planted_findings):
+    def cause(op, again):
+        graph = to_text(with_x(f"output({op}(x))\nagain(x={again})"))
+        blame = Blame("the cache", switch_id="caches.graphs")
+        return with_bucket(replace(planted_findings("slice_fusion")[-1], graph=graph, blame=blame)).cause
+
+    resized, redrawn = 'input((4, 5), "float32", seed=2)', 'input((3, 5), "float32", seed=2)'
+    assert cause("exp", resized) == cause("sort", resized) != ""
+    assert cause("exp", redrawn) == ""
+
+
 # A second bug in the pass that drops copies: it takes a flip for a copy.
 _PLANTED = """from torch._inductor.fx_passes import post_grad
 post_grad.noop_registry[torch.ops.prims.rev.default] = (lambda *_: True, 0)"""
