@@ -157,7 +157,7 @@ class GraphChooser:
             is_early = skipped < _EARLY_SKIPS
             gradients = has_gradients(index) and is_early
             steered = self._steered(rng, guidance, index, gradients) if is_early else None
-            candidate = steered or self._native(rng, index, gradients)
+            candidate = steered or self._native(rng, index, gradients, is_retry=skipped > 0)
             candidate = candidate or _Candidate(new_graph(rng, self.options, family, gradients=gradients))
             if not is_early:  # the family may be the cause too, as one that always takes gradients is
                 family = portable_family(rng, self.options)
@@ -193,10 +193,11 @@ class GraphChooser:
                 return _Candidate(graph, entry=entry)
         return None
 
-    def _native(self, rng: Random, index: int, gradients: bool) -> _Candidate | None:
+    def _native(self, rng: Random, index: int, gradients: bool, *, is_retry: bool = False) -> _Candidate | None:
+        """A retry draws the family again, since the mode may refuse all the graphs of this index's own."""
         if (family := self._native_family(index)) is None:
             return None
-        graph, entry = new_native_graph(rng, self.options, gradients=gradients, first=family)
+        graph, entry = new_native_graph(rng, self.options, gradients=gradients, first=None if is_retry else family)
         return _Candidate(graph, entry=entry)
 
     def entry_of(self, graph_index: int) -> str:
