@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from corpus.export.variants import untried_variants
 from corpus.store.finding import WITHHELD, Finding
 from corpus.triage.bucket import Bucket, Summary
 from corpus.triage.caveats import WORDS
@@ -49,7 +50,14 @@ def blame_sentences(finding: Finding) -> list[str]:
     blame = finding.blame
     on_cpu = [f"On the CPU it is {blame.on_cpu}."] if blame.on_cpu else []
     parts = (withheld(finding), interpreted(finding), own_build(finding), _cause(finding), _names(finding), on_cpu)
-    return ["\n".join(part) for part in parts if part] + _nodes(blame)
+    return ["\n".join(part) for part in (_untried(finding), *parts) if part] + _nodes(blame)
+
+
+def _untried(finding: Finding) -> list[str]:
+    framework = frameworks().get(finding.framework)
+    if not (modes := untried_variants(finding, framework) if framework else []):
+        return []
+    return [f"It was not tried in {', '.join(mode.name for mode in modes)}. `misfuse replay {finding.id}` tries those."]
 
 
 def interpreted(finding: Finding) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from corpus.export.bug_report import bug_report
@@ -11,6 +12,7 @@ from corpus.export.onnx_file import onnx_bytes
 from corpus.export.script import own_variables, script
 from corpus.export.snippet import NoSnippet, Snippet, check_can_be_short, snippet_of
 from corpus.export.text import render
+from corpus.export.variants import untried_variants, with_variants_tried
 from corpus.replay.bisect import try_newest
 from corpus.replay.plan import recorded_target
 from corpus.store.finding import WITHHELD, Finding
@@ -69,6 +71,7 @@ class Exporter:
                 framework = recorded_target(finding, {}, self.custom).framework
                 if finding.origin == WITHHELD:
                     return bug_report(bucket, finding, framework, None, "", newest)
+                finding = self._with_variants_tried(finding)
                 whole = self._script(finding)
                 return bug_report(bucket, finding, framework, self._snippet(finding, installs=False), whole, newest)
             case "known":
@@ -88,6 +91,15 @@ class Exporter:
         finding = self.disclosure.runnable(finding)
         with Session(self._installed(finding, "cpu")) as session:
             return onnx_bytes(finding, session)
+
+    def _with_variants_tried(self, finding: Finding) -> Finding:
+        """No framework is downloaded for this."""
+        target = recorded_target(finding, self.builds, self.custom)
+        is_here = target.build if finding.build else existing_python(target, finding.device)
+        if is_here and untried_variants(finding, target.framework):
+            with suppress(InputError):  # such as a device that this machine lacks; the report lists only what ran
+                return with_variants_tried(finding, self._installed(finding, finding.device))
+        return finding
 
     def _installed(self, finding: Finding, device: str) -> Installed:
         return install([recorded_target(finding, self.builds, self.custom)], self.builds, device)[0]

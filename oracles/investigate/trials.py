@@ -16,6 +16,7 @@ _LEAST_TO_SHARE = 3
 
 def failing_runs(examiner: Examiner, graphs: Sequence[Graph], target: JudgedRun) -> list[JudgedRun]:
     """Gives the runs of those graphs that fail as `target` does, and whose failure the base does not share."""
+    examiner = examiner.lazily()  # only failures matter here
     candidates = (examiner.run_baseline(graph, target.mode) for graph in graphs)
     baseline_runs = [baseline_run for baseline_run in candidates if _may_fail_like(baseline_run, target)]
     results = _run_cheaply(examiner, baseline_runs, target.mode)
