@@ -98,6 +98,8 @@ class NativeDialect(Dialect):
     def typed(self, builder: "Builder", operation: Operation, args: Sequence[Arg], names: Sequence[str | None]) -> Node:
         is_write = self.written(operation) is not None
         operation, operands = _with_slots_in_order(operation, _operands(builder, operation, args))
+        if is_write:  # its results are the operands that it writes to
+            operation = replace(operation, returns=None)
         if is_write and not operands:
             raise GraphError(f"{operation.name} needs tensors as its operands")
         returned = operation.known_types

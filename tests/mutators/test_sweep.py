@@ -106,6 +106,12 @@ def test_torch_out_and_foreach_forms_are_valid_and_show_a_lost_write(torch, samp
         assert torch.examine(graph, planted(function, "lambda *_, **__: None")).judgement.verdict == "wrong-value"
 
 
+def test_torch_several_results_in_out_can_be_unpacked(torch):
+    text = f'{X}{Y}at = input((3, 4), "int64", seed=2)\nvalues, places = torch.sort(x0, out=(x1, at))\noutput(places)'
+    graph = torch.parse(text)
+    assert (graph.outputs, torch.run_baseline(graph).judgement.passed) == (("at",), True)
+
+
 def test_torch_lists_that_overlap_across_places_are_undefined(torch):
     graph = torch.parse(f"{X}{Y}torch._foreach_add_([x0, x1], [x1, x0])\noutput(x0)")
     assert torch.run_baseline(graph).judgement.verdict == "undefined"

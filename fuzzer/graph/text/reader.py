@@ -374,8 +374,11 @@ def _hint_for_method(method: str) -> str:
 
 
 def _meaning_of(node: Node) -> Meaning:
-    """A write stands for the tensor that it changed."""
+    """A write stands for the tensor that it changed, or for the several that a keyword gave it to change."""
     if written := node.dialect.written(node.operation):
+        for value in node.attrs.values():
+            if isinstance(value, tuple | list) and written in value:
+                return tuple(node.reads[item.at] if isinstance(item, Slot) else None for item in value)
         return node.reads[written.at]
     if isinstance(node.returned, tuple):
         return tuple(node.place_names)
