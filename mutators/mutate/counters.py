@@ -43,7 +43,7 @@ class Counter:
         bound = end - sign * rng.randrange(abs(self.stride))
         if picks.chance(rng, 0.1):
             return _compared(rng, builder, "not_equal", counter, end)
-        if picks.chance(rng, 0.35):
+        if picks.chance(rng, 0.45):
             return _compared(rng, builder, "less_equal" if sign > 0 else "greater_equal", counter, bound - sign)
         return _compared(rng, builder, "less" if sign > 0 else "greater", counter, bound)
 

@@ -56,12 +56,13 @@ class Wrapping:
     def while_loop(self) -> list[str]:
         steps = self._rng.choice((0, 1, 2, 2, 3, 3, 3, 3, 4, 4))
         starts = self._starts(steps)
+        trips = min(steps, self._rng.choice((0, 1, steps, steps)))  # a compiler removes a loop of no steps or of one
         is_counted = "counter" in starts and self._chance(0.85)
         with self._inside():
             carries = {role: self._builder.parameter(start) for role, start in starts.items()}
             following, _ = self._step(carries, {})
             if is_counted:
-                test = [self._counter.test(self._rng, self._builder, carries["counter"], steps)]
+                test = [self._counter.test(self._rng, self._builder, carries["counter"], trips)]
             else:
                 test = [self._truth(list(carries.values()))] if self._chance(0.4) else []
         results = self._transform("while_loop", [*carries.values(), *following, *test], steps=steps)
@@ -125,6 +126,8 @@ class Wrapping:
         starts |= {f"fed {name}": name for name in fed[:2]}
         if self._chance(0.65):
             starts["counter"] = self._builder.constant(self._counter.first)
+            if self._chance(0.06):
+                starts["stride"] = self._builder.constant(Data.of(np.array(self._counter.stride), self._counter.dtype))
         if self._chance(0.3):
             starts["earlier"] = self._start(types[0]) if self._chance(0.6) else starts["total 0"]
         if self._chance(0.2):
@@ -150,6 +153,10 @@ class Wrapping:
                     following["total 0"] = self._updated(carry, following["total 0"])
             elif role == "twin":
                 following[role] = self._rng.choice((following["total 0"], self._updated(carry, ys[0])))
+            elif role == "stride":
+                following[role] = carry
+            elif role == "counter" and "stride" in carries:
+                following[role] = self._call("add", carry, carries["stride"])
             elif role == "counter":
                 following[role] = self._counter.following(self._rng, self._builder, carry)
             elif role == "position":

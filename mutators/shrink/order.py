@@ -1,5 +1,7 @@
 """The one total order of "simpler". Shrinking ends because every step goes down in it."""
 
+import math
+
 import numpy as np
 
 from fuzzer.graph.data import Data
@@ -37,7 +39,8 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(len(node.operands) + len(node.results) for node in graph.ops),
         len(leaves),
         len(repeated_indices(graph)),
-        sum(node.attrs["steps"] for node in graph.ops if node.op == "while_loop"),
+        # A loop of no steps has bugs of its own, so a failure must not slip into one.
+        sum(node.attrs["steps"] or math.inf for node in graph.ops if node.op == "while_loop"),
         sum(max(node.type.size, 1) for node in graph.nodes),
         sum(node.type.rank + sum(node.type.shape) + (2 if 0 in node.type.shape else 0) for node in graph.nodes),
         sum(node.op == "constant" for node in leaves),

@@ -8,13 +8,14 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.ops import OPS
-from fuzzer.graph.types import GraphError, TensorType
+from fuzzer.graph.pack import pack
+from fuzzer.graph.types import NUMBERS, GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
 from mutators.generate.grow import random_op
 from mutators.generate.recipes import grow
 from mutators.mutate.arguments import with_gradients
-from mutators.mutate.transforms import with_transform
+from mutators.mutate.transforms import with_transform, wrapped_in
 from mutators.shrink.shapes import with_data
 
 # These keep whole numbers whole. Those after the first line have batching rules with many cases, or are done in place.
@@ -66,6 +67,8 @@ _MOST_ELEMENTS = 2000
 
 
 def control_flow_graph(rng: Random, options: Options) -> Graph:
+    if picks.chance(rng, 0.15):
+        return pack([_small_loop(rng, options) for _ in range(4)])
     graph = with_transform(rng, _with_whole_values(rng, _plain_graph(rng, options)), options)
     for _ in range(rng.choice((0, 0, 0, 1, 1, 2))):
         with suppress(GraphError):
@@ -74,6 +77,14 @@ def control_flow_graph(rng: Random, options: Options) -> Graph:
         with suppress(GraphError):
             graph = with_gradients(rng, graph)
     return graph
+
+
+def _small_loop(rng: Random, options: Options) -> Graph:
+    """How a loop counts has many cases, and its body matters little to them. So several such loops share a compile."""
+    draft = Draft(rng, options)
+    x = draft.leaf(values.small_integers(rng, TensorType(rng.choice(((), (2,))), draft.dtype(NUMBERS))), constant=False)
+    draft.op("add", x, 1)
+    return wrapped_in("while_loop", rng, draft.finish(), options)
 
 
 def _plain_graph(rng: Random, options: Options) -> Graph:
