@@ -14,6 +14,7 @@ from pathlib import Path
 from harness import THIS_CHECKOUT, campaign, portable, table
 
 SEED = "21"
+FAMILIES = "grown,near-misses,memory,vectors,large,chains"
 CPU_SECONDS = {"torch:inductor": 240, "jax:jit": 120, "tensorflow:xla": 120}
 
 

@@ -8,7 +8,7 @@ from fuzzer.graph.graph import Graph
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.emit.lowering import Unsupported
 from fuzzer.targets.emit.partition import decomposed_for
-from fuzzer.targets.emit.program import emit
+from fuzzer.targets.emit.program import program_for
 from fuzzer.targets.framework import Mode
 from mutators.mutate.arguments import with_larger_batch, with_resized_call
 from mutators.shrink.structure import with_outputs
@@ -106,7 +106,7 @@ def as_emitted(examiner: Examiner, mode: Mode, graph: Graph) -> Graph:
 
 def can_write(examiner: Examiner, mode: Mode, graph: Graph) -> bool:
     try:
-        emit(graph, examiner.framework, mode, examiner.session.target.device)
+        program_for(graph, examiner.framework, mode, examiner.session.target.device)
     except Unsupported:
         return False
     return True

@@ -7,9 +7,9 @@ import errno
 import functools
 import linecache
 import marshal
+import os
 import traceback
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -202,11 +202,17 @@ def run_programs(request: dict[str, Any], arrays: list[Any]) -> tuple[dict[str, 
     return answer, [array for job in jobs for array in job.results]
 
 
+def _note_current(number: int) -> None:
+    """Overwrites the number in place. If a file is truncated and written again, ext4 flushes it to the disk."""
+    with open(os.open(CURRENT_FILE, os.O_WRONLY | os.O_CREAT, 0o644), "w") as file:
+        file.write(f"{number:8}")
+
+
 def _in_turn(jobs: list[_Job], step: Callable[[_Job], None], check_context: Callable[[], None] | None) -> None:
     for number, job in enumerate(jobs):
         if job.reply is None:
             if len(jobs) > 1:
-                Path(CURRENT_FILE).write_text(str(number))
+                _note_current(number)
             step(job)
             if check_context:
                 job.check_context(check_context)

@@ -25,6 +25,7 @@ def start(probe: Probe) -> None:
 
     def started(*_: Any, **__: Any) -> None:
         optimized = set(map(kind_of, onnx.load(path).graph.node))
+        os.unlink(path)  # if the next session overwrote it, ext4 would flush it to the disk
         for kind in written ^ optimized:
             probe.note(f"fused {kind}" if kind in optimized else f"removed {kind}")
 

@@ -11,6 +11,7 @@ import torch
 def warm_up() -> None:
     # The CPU tests are cached for later campaigns. Inductor reads this variable as it is imported.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(os.environ["MISFUSE_CACHE"], "inductor-probes")
+    import sympy.physics.units  # noqa: F401 (SymPy imports this on its first `simplify`)
     from torch._inductor import codecache, compile_fx, cpu_vec_isa  # noqa: F401
 
     # With a GPU in sight, both of these would start CUDA, which does not survive a fork.
