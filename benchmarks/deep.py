@@ -27,6 +27,7 @@ from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import install, parse_target
 from oracles.examiner import Examiner
 from oracles.judge import judge, resolution
+from oracles.lazy import passes_lazily
 from oracles.portable import PortableReference
 
 ERRORS = {"float32": (1e-3, 1e-4), "float16": (1e-1, 1e-2), "bfloat16": (3e-1, 1e-1)}
@@ -36,7 +37,9 @@ MILLION = "input((1000000,), 'float32', seed={}, kind='uniform', low={}, high=1)
 
 
 def is_caught(reference, faulty):
-    return judge(reference, Outcome("ran", outputs_of(faulty))).is_finding
+    """As a campaign judges it."""
+    outcome = Outcome("ran", outputs_of(faulty))
+    return not passes_lazily(reference, outcome) and judge(reference, outcome).is_finding
 
 
 def is_caught_in_a_window(its_windows, name, fault):

@@ -72,6 +72,7 @@ class PortableReference:
         self._likely: dict[tuple[int, int], list[Likely | None]] = {}
         self._kept_ensembles: dict[tuple[int, int], list[Ensemble | None]] = {}  # the latest, for the call after it
         self._evaluations: dict[int, Evaluation | None] = {}  # by call
+        self._well_conditioned: set[int] = set()  # the positions that some call is known to check sharply
         self._simulates: dict[int, bool] = {}  # by call
         self._in_call: dict[tuple[Place, bool], Sharpness] = {}  # by place, and by whether bands count
         self._under_others: dict[tuple[Allowance, ...], PortableReference] = {}
@@ -93,8 +94,8 @@ class PortableReference:
         if not any((allowance.function, dtype) in consulted for allowance in different for dtype in allowance.dtypes):
             return self
         if (key := tuple(allowances)) not in self._under_others:
-            self._under_others[key] = PortableReference(self.graph, allowances)
-            self._under_others[key]._evaluations = self._evaluations
+            other = self._under_others[key] = PortableReference(self.graph, allowances)
+            other._evaluations, other._well_conditioned = self._evaluations, self._well_conditioned
         return self._under_others[key]
 
     def observed(self, call: int) -> Sequence[Observed]:
@@ -166,11 +167,16 @@ class PortableReference:
 
     def has_sharp_call(self, position: int) -> bool:
         """Whether some call would show an error of 10% in this value. The cheapest evidence is tried first."""
-        calls = range(self.call_count)
-        if any(evaluation and evaluation.is_exact for evaluation in map(self.evaluation, calls)):
-            return True
-        places = [Place(call, position) for call in calls]
-        return any(map(self.is_sharp_by_bounds, places)) or any(map(self.is_sharp, places))
+        places = [Place(call, position) for call in range(self.call_count)]
+        has_one = (
+            position in self._well_conditioned
+            or any(one and one.is_exact for one in map(self.evaluation, range(self.call_count)))
+            or any(map(self.is_sharp_by_bounds, places))
+            or any(map(self.is_sharp, places))
+        )
+        if has_one:
+            self._well_conditioned.add(position)
+        return has_one
 
     def is_sharp(self, place: Place) -> bool:
         """Whether this one call checks the value to better than 10%."""
