@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from cluster.jobs import FuzzJob
 from cluster.settings.model import Settings
@@ -10,8 +11,9 @@ from cluster.worker.hints import hints_for
 from cluster.worker.preparation import as_emitted, can_write
 from cluster.worker.sweeping import Sweeping
 from fuzzer.graph.graph import Graph
-from fuzzer.targets.framework import Mode
+from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.patches.changes import ChangedLine
+from mutators.generate.draft import Options
 from mutators.search.avoid import AvoidList
 from mutators.search.chooser import GraphChooser, Observation
 from mutators.search.signal import Signal
@@ -43,6 +45,7 @@ class Search:
             return self.chooser.reproducible(job.indices, job.guidance)
         if not self._settings.feedback:
             return self.chooser.reproducible(job.indices, job.guidance, lambda graph: can_write(examiner, mode, graph))
+        self.chooser.options = _without_lacked(self.chooser.options, mode.api or examiner.framework)
         avoid_lists = [self._avoid[key_of(examiner, each)] for each in (examiner.framework.baseline_of(mode), mode)]
 
         def skip_probability(graph: Graph) -> float:
@@ -103,6 +106,14 @@ class Search:
     def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
         if result.baseline_run.origin is not None:
             self.chooser.observe_finding(examiner.framework.name, result.baseline_run.origin)
+
+
+def _without_lacked(options: Options, framework: Framework) -> Options:
+    """Leaves out gradients and dtypes if the framework lacks them. Such graphs would be made only to be skipped."""
+    if options.focus:
+        return options
+    dtypes = tuple(dtype for dtype in options.dtypes if dtype not in framework.lacks) or options.dtypes
+    return replace(options, dtypes=dtypes, gradients=options.gradients and "grad" not in framework.lacks)
 
 
 def _signal_of(result: JudgedRun) -> Signal:

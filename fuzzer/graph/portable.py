@@ -51,6 +51,14 @@ class PortableDialect(Dialect):
             Operation(self, op.name, (), attrs, style, operation.body), results, dtype or types[0].dtype, operands
         )
 
+    def retyped(self, builder: "Builder", node: Node, operation: Operation, args: Sequence[Arg]) -> Node:
+        """Most copies change nothing but names. Such a node keeps its types, and needs none of the checks again."""
+        is_simple = operation is node.operation and not node.is_write and node.record.body == "never"
+        if is_simple and node.op not in TRANSFORMS and (operands := _same_typed(builder, node, args)) is not None:
+            results = builder.new_values(node.names, [result.type for result in node.results])
+            return Node(operation, results, node.dtype, operands)
+        return self.typed(builder, operation, args, node.names)
+
     def evaluate(self, node: Node, values: dict[str, Array]) -> None:
         op = node.record
         operands = [_array_of(operand, values) for operand in node.operands]
@@ -139,6 +147,24 @@ def _transform_node(
     except GraphError as error:
         raise GraphError(f"{op.name}: {error}") from None
     return Node(Operation(PORTABLE, op.name, (), attrs, body=operation.body), results, types[0].dtype, operands)
+
+
+def _same_typed(builder: "Builder", node: Node, args: Sequence[Arg]) -> tuple[Operand, ...] | None:
+    """The operands for `args`, if its tensors have the types of the node's own, and all else is as in the node."""
+    if len(args) != len(node.operands):
+        return None
+    operands: list[Operand] = []
+    for arg, old in zip(args, node.operands, strict=True):
+        if isinstance(old, Value):
+            maker = builder.by_name.get(arg) if isinstance(arg, str) else None
+            if maker is None or maker.is_write or maker.type != old.type:
+                return None
+            operands.append(maker.results[0])
+        elif arg is (None if old is None else old.value):
+            operands.append(old)
+        else:
+            return None
+    return tuple(operands)
 
 
 def _typed_operands(builder: "Builder", op: Op, args: Sequence[Arg]) -> tuple[tuple[Operand, ...], DType | None]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
@@ -208,7 +209,7 @@ class GraphChooser:
             return None
         # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
         with suppress(GraphError, NoAnswer):
-            parent = parse(guidance.parents[index])
+            parent = _parsed_seed(guidance.parents[index])
             if parent.is_portable and self.options.native_share == 1:
                 return None
             graph, used = offspring(rng, parent, self.options, guidance.mutator_weights, gradients=gradients)
@@ -258,6 +259,12 @@ class GraphChooser:
         reports = dict(self._reports)
         self._reports.clear()
         return reports
+
+
+@lru_cache(8)
+def _parsed_seed(text: str) -> Graph:
+    """Each candidate for one index starts from the same seed. Only a few are kept, since a seed may be large."""
+    return parse(text)
 
 
 def _novelty(graph: Graph, runs: Counter[str]) -> float:
