@@ -135,3 +135,15 @@ def test_a_lazy_examiner_catches_a_planted_fault_of_a_few_bits(canary):
     baseline_run = canary.lazily().run_baseline(with_calls(FLOATS + "output(exp(x))", (40,)))
     assert canary.lazily().run_mode(baseline_run, clean).judgement.passed
     assert canary.lazily().run_mode(baseline_run, faulty).judgement.verdict == "wrong-value"
+
+
+def test_agreement_in_an_ill_conditioned_call_counts_beside_one_sharp_call():
+    graph = parse(
+        'x = input((3,), "float32", values=[1, 2, 3])\noutput(sum(x))\n'
+        'again(x=input((3,), "float32", values=[1e8, 1, -1e8]))'
+    )
+    reference, outcome = PortableReference(graph), right_outcome(graph)
+    assert passes_lazily(reference, outcome)
+    other_order = changed(outcome, np.zeros_like)
+    assert not passes_lazily(reference, other_order)
+    assert judge(reference, other_order).verdict == "inconclusive"
