@@ -1,14 +1,18 @@
 """PyTorch's graph caches are on, each program has its own, and a fault in one is caught and blamed."""
 
+import json
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 from fuzzer.targets.emit.program import emit
 from fuzzer.targets.emit.source import in_place_of_run
+from fuzzer.targets.run.fork_server import environment_for
 from fuzzer.targets.target import find_mode
 from oracles.investigate.records import Blame
 from oracles.investigate.switches import find_switch
+from tests.support.helpers import with_x
 
 pytestmark = pytest.mark.frameworks
 
@@ -55,3 +59,34 @@ def test_the_plain_mode_passes_nothing_that_ran_eagerly(torch):
     graph, mode = torch.parse(INPUTS + "output(x if k else x)"), find_mode(torch.framework, "inductor_automatic")
     assert "torch.compile(model)" in emit(graph, torch.framework, mode, "cpu").source
     assert torch.examine(graph, mode).judgement.verdict == "unsupported"
+
+
+SETTINGS = """
+import importlib, json, torch
+
+def settings():
+    packages = ("_dynamo", "_functorch", "_inductor", "compiler", "fx.experimental")
+    found = {}
+    for package in packages:
+        config = importlib.import_module(f"torch.{package}.{'_config' if package.startswith('fx') else 'config'}")
+        for name, value in config.get_config_copy().items():
+            if isinstance(value, (bool, int, float, str, type(None))):
+                found[f"{package}.{name}"] = value
+    return found
+"""
+PLANTED_SETTING = "from torch._inductor import config\nconfig.fx_graph_cache = False"
+
+
+def test_a_runner_has_the_settings_of_a_bare_process(torch):
+    """docs/stock.md lists the two that differ."""
+    command = [torch.session.target.python, "-c", f"{SETTINGS}\nprint(json.dumps(settings()))"]
+    bare = json.loads(subprocess.run(command, capture_output=True, check=True, env=environment_for({})).stdout)
+
+    def differences(mode):
+        addition = SETTINGS + in_place_of_run("(own_run(calls), globals().update(ANSWER=settings()))[0]")
+        ours = torch.session.run(with_x("output(x[1:])"), mode, addition=addition).answer
+        return {name for name, value in bare.items() if ours[name] != value} - {"_inductor.compile_threads"}
+
+    plain = find_mode(torch.framework, "inductor_automatic")
+    assert differences(plain) == {"compiler.cache_key_tag"}
+    assert "_inductor.fx_graph_cache" in differences(plain.with_setup(PLANTED_SETTING))
