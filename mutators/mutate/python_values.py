@@ -17,7 +17,9 @@ from mutators.mutate.calls import pick_call, with_one_literal
 from mutators.mutate.sites import free_leaf
 
 
-def _with_slot_for_a_number(rng: Random, graph: Graph) -> tuple[Node, Operation, Data]:
+def _with_slot_for_a_number(
+    rng: Random, graph: Graph, kinds: tuple[type, ...] = (int, float)
+) -> tuple[Node, Operation, Data]:
     node, call = pick_call(rng, graph)
     taken: list[Any] = []
 
@@ -25,12 +27,12 @@ def _with_slot_for_a_number(rng: Random, graph: Graph) -> tuple[Node, Operation,
         taken.append(value)
         return Slot(len(node.operands))
 
-    call = with_one_literal(rng, call, (int, float), slot)
+    call = with_one_literal(rng, call, kinds, slot)
     return node, call, Data.number(taken[0])
 
 
-def literal_to_argument(rng: Random, graph: Graph, _options: Options) -> Graph:
-    node, call, number = _with_slot_for_a_number(rng, graph)
+def literal_to_argument(rng: Random, graph: Graph, _options: Options, kinds: tuple[type, ...] = (int, float)) -> Graph:
+    node, call, number = _with_slot_for_a_number(rng, graph, kinds)
     return with_operation(graph, node, call, lambda builder: [builder.input(number)])
 
 

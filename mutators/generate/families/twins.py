@@ -15,18 +15,20 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, CallerStep, Graph, Node
 from fuzzer.graph.native import CHOICE, Eager
 from fuzzer.graph.operation import Operation, Slot
-from fuzzer.graph.rewrite.editing import pruned, rebuilt, replaced
+from fuzzer.graph.rewrite.editing import rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
 from mutators.generate.families.views import views_graph
 from mutators.generate.generator import new_graph, portable_family
 from mutators.generate.recipes import grow
+from mutators.generate.samples import Samples
 from mutators.mutate.calls import nearby_literal, with_one_literal
 from mutators.mutate.python_values import literal_to_argument
 from mutators.mutate.sites import pick_node
 
-_MOST_OPS, _MOST_ELEMENTS = 14, 3000
+_MOST_OPS, _MOST_ELEMENTS = 12, 3000
+_MOST_SAMPLES = 20  # that are looked at for one twin
 _FLAG = "is_first"
 _RESTART, _FIRST = CallerStep("restart", {}), CallerStep("again", {})
 _TWIN = CallerStep("again", {_FLAG: Data.number(False)})
@@ -51,7 +53,9 @@ def twins_graph(rng: Random, options: Options) -> Graph:
 def _first_program(rng: Random, options: Options, difference: Difference) -> Graph:
     assert options.samples is not None
     needs_writes, has_gradients = difference is _other_overlap, difference is _not_differentiated
-    if picks.chance(rng, 0.8 if needs_writes else 0.3) and not has_gradients:
+    if difference is _other_float:
+        graph = _sample_with_a_float(rng, options.samples)
+    elif picks.chance(rng, 0.8 if needs_writes else 0.3) and not has_gradients:
         graph = views_graph(rng, options)
     elif picks.chance(rng, 0.5) and not has_gradients:
         graph = options.samples.pick(rng)
@@ -62,6 +66,14 @@ def _first_program(rng: Random, options: Options, difference: Difference) -> Gra
     if graph.fatal_call or graph.states or not is_small:
         raise GraphError("it is not worth several compiles")
     return graph
+
+
+def _sample_with_a_float(rng: Random, samples: Samples) -> Graph:
+    for _ in range(_MOST_SAMPLES):
+        graph = samples.pick(rng)
+        if any(type(atom) is float for node in graph.native_calls for atom in node.operation.atoms):
+            return graph
+    raise GraphError("few samples have a float")
 
 
 def _eager(options: Options) -> Eager:
@@ -184,9 +196,16 @@ def _not_differentiated(rng: Random, graph: Graph, options: Options) -> Graph:
     return rebuilt(graph, edit)
 
 
-def _other_number(rng: Random, graph: Graph, options: Options) -> Graph:
-    """A literal becomes an argument, which takes two more values. A compiler makes it symbolic once it has changed."""
-    graph = pruned(literal_to_argument(rng, graph, options))
+def _other_integer(rng: Random, graph: Graph, options: Options) -> Graph:
+    return _with_three_values(rng, literal_to_argument(rng, graph, options, (int,)))
+
+
+def _other_float(rng: Random, graph: Graph, options: Options) -> Graph:
+    return _with_three_values(rng, literal_to_argument(rng, graph, options, (float,)))
+
+
+def _with_three_values(rng: Random, graph: Graph) -> Graph:
+    """Its Python number takes two more values. A compiler makes it symbolic once it has changed."""
     node = pick_node(rng, graph, lambda node: node.op == "input" and node.type.is_python)
     if any(node.name in later.reads for later in run_by_caller(graph.nodes)):
         raise GraphError("the compiled function does not take this number")
@@ -208,6 +227,7 @@ _DIFFERENCES: dict[Difference, float] = {
     _other_layout: 2,
     _other_overlap: 4,
     _not_differentiated: 0.7,
-    _other_number: 5,
+    _other_integer: 2,
+    _other_float: 3,
     _no_difference: 1.5,
 }
