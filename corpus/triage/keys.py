@@ -14,6 +14,7 @@ from fuzzer.targets.custom import CUSTOM_SWITCH
 
 # A bucket's id must never change, so this list stays as it was released, though `inconclusive` is no pass.
 _GONE_UNDER_OTHER_NAMES = ("ok", "inconclusive")
+_OF_A_CACHE = "caches."  # the start of the id of a switch that turns one off
 
 
 def with_bucket(finding: Finding) -> Finding:
@@ -62,6 +63,10 @@ def _released_keys() -> dict[str, dict[str, str]]:
 def _essence(finding: Finding) -> set[str]:
     """Gives the ops and circumstances that the shrinker could not take away."""
     graph = finding.parsed
+    if finding.blame.switch_id.startswith(_OF_A_CACHE):
+        # A cache's key or guards miss some difference between two compiles, and nearly any op can show that.
+        numbers = {f"Python {node.type.dtype.kind}" for node in graph.inputs if node.type.is_python}
+        return numbers | {node.op for node in graph.ops if node.family == "boundary"}
     ops = [node for node in graph.ops if not (node.is_gradient or node.is_parameter)]
     essential = [node for node in ops if node.name not in finding.incidental]
     if finding.verdict == "wrong-dtype":  # the ops of a family share their rule for the result's type

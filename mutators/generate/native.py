@@ -63,7 +63,7 @@ NATIVE_FAMILIES = (
     Family("indexing", _indexing, 3, _MUTATIONS),
     Family("views", views_graph, 14, mutations=(0,)),
     Family("before-backward", written_before_backward, 3, mutations=(0,)),
-    Family("twins", twins_graph, 8, mutations=(0,)),
+    Family("twins", twins_graph, 2, mutations=(0,)),
 )
 _TRIES = 40
 

@@ -15,6 +15,7 @@ from fuzzer.graph.data import Data
 from fuzzer.graph.graph import Arg, CallerStep, Graph, Node
 from fuzzer.graph.native import CHOICE, Eager
 from fuzzer.graph.operation import Operation, Slot
+from fuzzer.graph.regions import has_regions
 from fuzzer.graph.rewrite.editing import rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
@@ -62,7 +63,8 @@ def _first_program(rng: Random, options: Options, difference: Difference) -> Gra
     else:
         plain = replace(options, focus=(), families=(), max_ops=5, max_elements=_MOST_ELEMENTS)
         graph = new_graph(rng, plain, portable_family(rng, plain), gradients=has_gradients)
-    is_small = len(graph.ops) <= _MOST_OPS and all(node.type.size <= _MOST_ELEMENTS for node in graph.nodes)
+    most_ops = _MOST_OPS // 2 if has_regions(graph.nodes) else _MOST_OPS  # a body is slow to trace
+    is_small = len(graph.ops) <= most_ops and all(node.type.size <= _MOST_ELEMENTS for node in graph.nodes)
     if graph.fatal_call or graph.states or not is_small:
         raise GraphError("it is not worth several compiles")
     return graph

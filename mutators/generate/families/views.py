@@ -36,8 +36,8 @@ class Views:
     """A graph being written with the methods of the framework's tensors."""
 
     def __init__(self, rng: Random, options: Options, dtypes: dict[str, int] = _DTYPES) -> None:
-        if not (options.samples and options.samples.eager.dialect.has_views):
-            raise GraphError("this framework has no views")
+        if not (options.samples and options.samples.eager.dialect.methods):
+            raise GraphError("this framework's tensors have no methods")
         if not (allowed := {dtype: weight for dtype, weight in dtypes.items() if dtype in options.dtypes}):
             raise GraphError("none of the chosen dtypes fits")
         self.rng, self.builder, self.eager = rng, Builder(), options.samples.eager
