@@ -16,7 +16,7 @@ from fuzzer.graph.graph import Arg, CallerStep, Graph, Node
 from fuzzer.graph.native import CHOICE, Eager
 from fuzzer.graph.operation import Operation, Slot
 from fuzzer.graph.regions import has_regions
-from fuzzer.graph.rewrite.editing import rebuilt, replaced
+from fuzzer.graph.rewrite.editing import copy_into, rebuilt, replaced
 from fuzzer.graph.types import GraphError, TensorType
 from mutators.generate import picks, values
 from mutators.generate.draft import Draft, Options
@@ -199,18 +199,30 @@ def _not_differentiated(rng: Random, graph: Graph, options: Options) -> Graph:
 
 
 def _other_integer(rng: Random, graph: Graph, options: Options) -> Graph:
-    return _with_three_values(rng, literal_to_argument(rng, graph, options, (int,)))
+    return _with_three_values(rng, literal_to_argument(rng, graph, options, (int,)), options)
 
 
 def _other_float(rng: Random, graph: Graph, options: Options) -> Graph:
-    return _with_three_values(rng, literal_to_argument(rng, graph, options, (float,)))
+    return _with_three_values(rng, literal_to_argument(rng, graph, options, (float,)), options)
 
 
-def _with_three_values(rng: Random, graph: Graph) -> Graph:
+def _with_second_use(rng: Random, graph: Graph, options: Options, number: str) -> Graph:
+    """A compiler may keep a number symbolic for arithmetic, and yet need its value for another op."""
+    builder, eager = Builder(), _eager(options)
+    copy_into(builder, graph)
+    tensor = rng.choice([name for name in graph.observed if not graph.type_of(name).is_python] or [number])
+    operator = eager.dialect.operators[f"{{}} {rng.choice('**+-/<')} {{}}"]
+    use = builder.add(Operation(eager.dialect, operator, (Slot(0), Slot(1)), eager=eager), [tensor, number])
+    return builder.finish([*graph.outputs, use.name])
+
+
+def _with_three_values(rng: Random, graph: Graph, options: Options) -> Graph:
     """Its Python number takes two more values. A compiler makes it symbolic once it has changed."""
     node = pick_node(rng, graph, lambda node: node.op == "input" and node.type.is_python)
     if any(node.name in later.reads for later in run_by_caller(graph.nodes)):
         raise GraphError("the compiled function does not take this number")
+    if picks.chance(rng, 0.6):
+        graph = _with_second_use(rng, graph, options, node.name)
     numbers = [graph.calls[0][node.name].array.item()]
     for _ in range(2):
         numbers.append(numbers[-1] / 2 if isinstance(numbers[-1], float) else nearby_literal(rng, numbers[-1]))

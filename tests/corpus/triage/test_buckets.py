@@ -59,6 +59,15 @@ def test_buckets_match_causes(file_away):
     assert mixed <= 0.05 * len(causes_in)
 
 
+def test_a_fault_of_a_cache_has_one_bucket_whichever_op_shows_it(file_away):
+    def bucket(text):
+        graph = f'x = input((4,), "float32", seed=1)\noutput({text})\nrestart()\nagain()'
+        finding = file_away(framework="torch", verdict="wrong-value", mode="inductor", graph=graph, switch="")
+        return with_bucket(replace(finding, blame=Blame(switch_id="caches.autograd"))).bucket
+
+    assert bucket("sin(x)") == bucket("x + x") != bucket("sin(argument(x[1:]))")
+
+
 def test_a_key_has_the_pass_and_what_picks_a_kernel_but_no_mode_size_or_width(file_away):
     def bucket(text="x[1:]", leaf='(4,), "float32"', mode="inductor", switch="fusion"):
         graph = f"x = input({leaf}, seed=1)\noutput({text})"
