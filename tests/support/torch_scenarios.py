@@ -185,7 +185,8 @@ def growing(compile):
 
 def reading_the_settings(compile):
     compile(lambda x: x + 1)(torch.ones(2))
-    return f"{torch._inductor.config.fx_graph_cache} {torch._functorch.config.enable_autograd_cache}"
+    has_own_tag = bool(torch.compiler.config.cache_key_tag)
+    return f"{torch._inductor.config.fx_graph_cache} {torch._functorch.config.enable_autograd_cache} {has_own_tag}"
 
 
 def past_the_recompile_limit(compile):

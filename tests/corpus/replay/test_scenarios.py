@@ -149,8 +149,8 @@ def test_a_failure_is_narrowed_to_its_call_and_stage(examiner, name, where):
 
 def test_the_users_code_gets_automatic_dynamic_shapes_and_the_graph_caches(examiner):
     assert result_of(examiner, "growing").judgement.passed
-    # Only a run that compiles has the caches on, so here the scenario's result tells the settings.
-    assert "is 'True True', but in eager" in result_of(examiner, "reading_the_settings").judgement.detail
+    # Only a run that compiles has a tag for its caches, so here the scenario's result tells the settings.
+    assert "is 'True True True', but in eager" in result_of(examiner, "reading_the_settings").judgement.detail
 
 
 @pytest.mark.parametrize(

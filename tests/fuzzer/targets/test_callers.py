@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from corpus.replay.plan import Entry
+from corpus.replay.run import Replayer
 from fuzzer.graph.calls import with_calls
 from fuzzer.graph.pack import pack
 from fuzzer.graph.text.parser import parse
@@ -11,6 +13,7 @@ from fuzzer.graph.text.printer import to_text
 from fuzzer.graph.types import GraphError
 from fuzzer.targets.emit.program import program_for
 from fuzzer.targets.emit.script import Printer
+from fuzzer.targets.mode import Scheduling
 from fuzzer.targets.target import find_mode
 from tests.support.helpers import with_x
 
@@ -42,6 +45,16 @@ def test_in_a_pack_only_the_callers_lines_leave_the_compiled_function(canary):
     assert "g0_r" not in compiled
     results = canary.run_pack([canary.run_baseline(graph) for graph in graphs], find_mode(canary.framework, "clean"))
     assert [result.judgement.verdict for result in results] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(("target", "is_run"), [("canary", True), ("canary:clean", False)])
+def test_replay_runs_a_file_in_the_plain_mode_unless_modes_are_named(examiner_of, target, is_run):
+    examiner = examiner_of(target)
+    scheduling = Scheduling(is_extra=True, is_replayed=True)
+    plain = replace(find_mode(examiner.framework, "clean"), name="as_users_run_it", scheduling=scheduling)
+    examiner.session.framework = replace(examiner.framework, modes=(*examiner.framework.modes, plain))
+    results = Replayer(examiner, None).replay([Entry("a.graph", with_x("output(x + 1)"))])
+    assert (plain.name in [result.mode for result in results]) == is_run
 
 
 def test_a_restart_stays_with_its_call():

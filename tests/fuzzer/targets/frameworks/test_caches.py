@@ -70,7 +70,7 @@ def settings():
     for package in packages:
         config = importlib.import_module(f"torch.{package}.{'_config' if package.startswith('fx') else 'config'}")
         for name, value in config.get_config_copy().items():
-            if isinstance(value, (bool, int, float, str, type(None))):
+            if isinstance(value, (bool, int, float, str, type(None))) and "_dir" not in name:
                 found[f"{package}.{name}"] = value
     return found
 """
