@@ -261,5 +261,7 @@ def _groups(baseline_runs: Sequence[BaselineRun]) -> list[list[BaselineRun]]:
             has_regions(graph.nodes),
             graph.dialect,
         )
-        groups.setdefault(graph if is_large or graph.refused_call else kind, []).append(run)
+        # A budget holds for a whole program, and a break would cut through the backward passes of the others.
+        affects_others = any(node.op == "memory_budget" for node in graph.ops) or (has_break and graph.gradients)
+        groups.setdefault(graph if is_large or graph.refused_call or affects_others else kind, []).append(run)
     return list(groups.values())

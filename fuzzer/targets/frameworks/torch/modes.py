@@ -209,9 +209,20 @@ MODES = (
         "traced by Dynamo and functionalized, without code generation",
         torch_compile(backend='"aot_eager"'),
         execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
-        scheduling=Scheduling(0.25, pack=8, family_weights=_WITHOUT_LOOPS),
+        scheduling=Scheduling(0.5, pack=8, family_weights={**_WITHOUT_LOOPS, "autograd": 50, "custom-ops": 10}),
         instruments=Instruments(parts=_INDUCTOR.instruments.parts, stages=_STAGES[:2]),
     ).existing_for("torch/_functorch/_aot_autograd/runtime_wrappers.py"),
+    Mode(
+        "aot_default_partition",
+        "aot_eager with the partitioner that a custom back end gets by default",
+        torch_compile(backend='"aot_eager_default_partitioner"'),
+        variant_of="aot_eager",
+        execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
+        scheduling=Scheduling(
+            0.25, pack=4, is_extra=True, native_factor=0.5, family_weights={**_WITHOUT_LOOPS, "autograd": 300}
+        ),
+        instruments=Instruments(stages=_STAGES[:2]),
+    ).existing_for("torch/_functorch/partitioners.py"),
     inductor("inductor", "torch.compile's default", {}, scheduled(4, family_weights=_MORE_FUSION)).existing_for(
         *in_inductor("lowering.py", "scheduler.py", "codegen/cpp.py"), "torch/_functorch/partitioners.py"
     ),
