@@ -1,6 +1,7 @@
 """Why a maintainer may not want a finding, real as it is. Such buckets are listed last."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -8,17 +9,21 @@ import numpy as np
 from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
 from fuzzer.graph.extremes import has_extreme_value
+from fuzzer.graph.graph import Graph
+from fuzzer.graph.transforms import is_differentiated
 from fuzzer.graph.types import Array
 from fuzzer.targets.frameworks import frameworks
 from fuzzer.targets.idiom import Idiom
 
 TOLERATED, EXTREME, DELIBERATE, REFUSAL = "tolerated", "extreme", "deliberate", "refusal"
+DISCLAIMED = "disclaimed"
 # For each: a few words for a list, and a sentence.
 WORDS = {
     TOLERATED: ("within default tolerances", "The error is within the framework's default tolerances."),
     EXTREME: ("needs an extreme value", "It needs a NaN, an infinity or an extreme value."),
     DELIBERATE: ("may be deliberate", "It looks like a deliberate rewrite, which takes all values to be finite."),
     REFUSAL: ("a plain refusal", "It is a plain refusal: the framework says that it lacks this."),
+    DISCLAIMED: ("a disclaimed gradient", "It needs the gradient of an op that is documented not to support training."),
 }
 _REFUSAL = re.compile(
     r"not (yet )?(implemented|supported)|NotImplementedError|unimplemented|unsupported|does(n't| not) support"
@@ -38,8 +43,13 @@ def caveats_of(finding: Finding) -> list[str]:
         EXTREME: finding.minimal and has_extreme_value(finding.parsed),
         DELIBERATE: is_rewrite and finding.verdict == "nonfinite",
         REFUSAL: finding.verdict == "error" and bool(_REFUSAL.search(finding.detail.partition("\n\n")[0][:600])),
+        DISCLAIMED: bool(idiom and finding.minimal and _differentiates_any(finding.parsed, idiom.disclaimed_gradients)),
     }
     return [name for name, holds in found.items() if holds]
+
+
+def _differentiates_any(graph: Graph, ops: Collection[str]) -> bool:
+    return any(node.op in ops and is_differentiated(graph, node) for node in graph.ops)
 
 
 def _actual_and_right(finding: Finding) -> tuple[Array, Array]:

@@ -28,6 +28,7 @@ class Idiom:
     # From the texts that `Autodiff.take` gets (ys, xs, dys and arguments): an expression that needs no helper, if any.
     gradients: Callable[[Texts, Texts, Texts, Texts], str | None]
     algebraic_switches: tuple[str, ...] = ()  # the ids of the passes that assume finite values on purpose
+    disclaimed_gradients: tuple[str, ...] = ()  # ops that give gradients, though their documentation promises none
 
 
 def numpy_assertion(tolerances: Mapping[str, Tolerance]) -> Callable[[str, str, str, Tolerance | None], str]:

@@ -30,4 +30,5 @@ IDIOM = Idiom(
     wrappers={"under_autocast": "torch.autocast(DEVICE, torch.bfloat16)", "copying_outputs": ""},
     gradients=_gradients,
     algebraic_switches=("inductor.joint_graph_constant_folding",),
+    disclaimed_gradients=("while_loop",),
 )

@@ -120,6 +120,7 @@ NATIVE = NativeSupport(
     "torch.exp(torch.tanh(x))",
     # Without fullgraph, each of these would be a graph break, and the op would run eagerly.
     refusals=r"^(Unsupported|UserError|GuardOnDataDependentSymNode|DataDependentOutputException|FailOnRecompileLimitHit"
+    r"|UncapturedHigherOrderOpError"
     r"|DynamicOutputShapeException|UnsupportedOperatorException)\b|Could not (guard on|extract .*) data-dependent"
     # AOTAutograd's own messages give these as its limits, on writes through as_strided and to arguments that overlap.
     r"|this behavior is banned in compile|aot_autograd\(\) does not yet handle",

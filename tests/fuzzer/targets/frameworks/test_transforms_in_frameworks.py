@@ -1,8 +1,12 @@
 """Branches, loops, vmap, forward mode and second derivatives, in real frameworks."""
 
+from dataclasses import replace
+
 import pytest
 
+from corpus.triage.caveats import DISCLAIMED, caveats_of
 from fuzzer.graph.pack import pack
+from fuzzer.graph.text.printer import to_text
 from tests.fuzzer.graph.test_regions import CHECKPOINT, TRAINING, verdict_in
 from tests.fuzzer.graph.test_transforms import COND, JVP, PROGRAMS, SCAN, SECOND_ORDER, VMAP, WHILE, with_gradient
 from tests.support.helpers import with_x
@@ -25,3 +29,11 @@ def test_what_a_framework_documents_as_a_limit_is_unsupported(examiner_of):
     assert verdict_in(examiner_of("jax"), with_x(with_gradient(WHILE)), "jit") == "unsupported"
     under_vjp = PROGRAMS["cond"].replace("output(y, z)", "output(grad(y, x) + 1)")
     assert verdict_in(examiner_of("torch"), with_x(under_vjp), "aot_eager") == "unsupported"
+
+
+def test_a_gradient_through_torchs_while_loop_has_a_caveat(planted_findings):
+    def caveats(text):
+        graph = to_text(with_x(with_gradient(text)))
+        return caveats_of(replace(planted_findings("error")[-1], graph=graph, framework="torch", minimal=True))
+
+    assert DISCLAIMED in caveats(WHILE) and DISCLAIMED not in caveats(SCAN)
