@@ -47,7 +47,9 @@ def wrapped_in(op: str, rng: Random, graph: Graph, _options: Options) -> Graph:
 
 
 def _some_ops(rng: Random, graph: Graph) -> list[Node]:
-    chosen = pick_node(rng, graph, _can_be_wrapped)
+    # Other bodies have rules of their own. That of a custom op, for example, is not traced at all.
+    open_bodies = {node.operation.body for node in graph.ops if node.is_transform or node.op in ("checkpoint", "grad")}
+    chosen = pick_node(rng, graph, lambda node: _can_be_wrapped(node) and open_bodies.issuperset(node.within))
 
     def fits(node: Node) -> bool:
         return _can_be_wrapped(node) and node.within == chosen.within
