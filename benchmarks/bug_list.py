@@ -62,11 +62,11 @@ def release_of(finding):
 
 
 def result_of(examiner, bug):
-    """Gives the run of the bug's graph, or None if that does not get the bug's verdict."""
+    """Gives the run of the bug's graph, or None if that does not get the bug's verdict and signature."""
     mode = find_mode(examiner.framework, bug.mode)
     for screens in (True, False) if mode.screening.short_cuts else (False,):
         result = examiner.screening(screens).examine(bug.parsed, mode)
-        if result.judgement.verdict == bug.verdict:
+        if (result.judgement.verdict, result.judgement.signature) == (bug.verdict, bug.signature):
             return result
     return None
 
@@ -74,8 +74,8 @@ def result_of(examiner, bug):
 def with_proof(examiner, bug, result):
     """Fills in what the bug is recognised by, and takes it out again if it does not recognise the bug's own graph."""
     examiner = examiner.screening(result.outcome.is_screened)
-    if signature := result.judgement.signature:
-        return replace(bug, signature=signature, place=place_of(result.outcome.log))
+    if bug.signature:
+        return replace(bug, place=place_of(result.outcome.log))
     if not (bug.mend or bug.parts):
         blame = Blame(switch_id=bug.switch)
         if not bug.switch:
@@ -114,6 +114,7 @@ def entry_of(finding, cause):
         mode=finding.mode,
         in_baseline=finding.in_baseline,
         releases=(),
+        signature=finding.signature,
         switch="" if finding.signature else finding.blame.switch_id,
         parts=() if finding.signature else tuple(finding.blame.parts),
         incidental=tuple(finding.incidental),

@@ -52,8 +52,11 @@ def title_of(finding: Finding) -> str:
 def _blamed(finding: Finding) -> str:
     """Names the narrowest thing without which the failure vanishes."""
     blame = finding.blame
-    if len(blame.parts) == 1 and not blame.parts[0].startswith("lowering"):
-        return f", in the {blame.parts[0]}"
+    if len(blame.parts) == 1:
+        # An op without its lowering is not vectorized or fused either, so a switch for those says more.
+        is_side_effect = blame.parts[0].startswith("lowering") and "lowering" not in blame.switch_id
+        if not is_side_effect:
+            return f", in the {blame.parts[0]}"
     # The brackets of a label hold the names of its options.
     return f", in {blame.switch.partition(' (')[0]}" if blame.switch else ""
 
