@@ -16,7 +16,7 @@ Values = Callable[[Random, TensorType], Data]
 # Past this, the reference costs more than a compile, so each further call counts.
 _MANY_ELEMENTS = 50_000
 _MANY_ELEMENTS_BACKWARD = 2**16
-_MANY_OPS = 10
+_MANY_OPS, _LONG_REDUCTION = 10, 4000
 
 
 def seeded(rng: Random, type_: TensorType, distribution: Distribution) -> Data:
@@ -119,13 +119,15 @@ def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
 
 
 def _is_deep_and_exact(graph: Graph) -> bool:
-    """Whether the graph has many ops, and mostly whole numbers as inputs. It then gets one more call, on the like.
+    """Whether the graph has many ops or elements, and mostly whole numbers as inputs.
 
-    A NaN or a rounding error would spread through all of such a graph, and hide a wrong index.
+    It then gets only one more call, on other whole numbers. A NaN or a rounding error would spread through all of such
+    a graph, and hide a wrong index.
     """
     whole = [node for node in graph.inputs if node.data and node.data.distribution.kind == "integers"]
     is_plain = graph.is_portable and not graph.states
-    return is_plain and len(graph.ops) >= _MANY_OPS and 2 * len(whole) > len(graph.inputs)
+    is_deep = len(graph.ops) >= _MANY_OPS or any(node.type.size >= _LONG_REDUCTION for node in whole)
+    return is_plain and is_deep and 2 * len(whole) > len(graph.inputs)
 
 
 def _next_number(data: Data) -> Data:

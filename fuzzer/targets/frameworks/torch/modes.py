@@ -254,7 +254,7 @@ MODES = (
         "inductor_threads",
         f"Inductor on {THREADS} threads",
         {"cpp.min_chunk_size": 8},
-        scheduled(0.4),
+        scheduled(0.4, family_weights=_MORE_FUSION),
         f"torch.set_num_threads({THREADS})",
         execution=_THREADED,
         devices=("cpu",),

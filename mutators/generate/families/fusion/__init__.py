@@ -26,7 +26,7 @@ MOST_ELEMENTS_IN_LARGE_PROGRAM = 400_000
 
 def fusion_graph(rng: Random, options: Options) -> Graph:
     # The last step often adds ten more ops.
-    return _grown(rng, options, _shape(rng), STEPS, rng.randint(options.max_ops, 2 * options.max_ops))
+    return _grown(rng, options, _shape(rng), STEPS, rng.randint(options.max_ops, options.max_ops * 3 // 2))
 
 
 def large_fusion_graph(rng: Random, options: Options) -> Graph:

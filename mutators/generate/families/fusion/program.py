@@ -74,10 +74,12 @@ class Program:
 
     def operand(self) -> str:
         """Gives a value that broadcasts to the program's shape."""
-        if self.chance(0.25):
-            axis = self.rng.randrange(len(self.shape))
-            return self.leaf((self.shape[axis], *[1] * (len(self.shape) - axis - 1)))
-        return self.maybe_moved(self.value())
+        return self.vector() if self.chance(0.25) else self.maybe_moved(self.value())
+
+    def vector(self) -> str:
+        """Gives a new input that is broadcast along all axes but one, so that a loop over it cannot be flattened."""
+        axis = self.rng.randrange(len(self.shape))
+        return self.leaf((self.shape[axis], *[1] * (len(self.shape) - axis - 1)))
 
     def combined(self, a: str, b: str) -> str:
         """Sums are the usual choice, since a wrong term always shows in them."""

@@ -26,6 +26,19 @@ def _costly(program: Program, x: str) -> str:
     return x
 
 
+def _read_again(program: Program, x: str, beside: str) -> None:
+    """Reads a value that was written or stored. A loop that also reads `beside` may join the loop that did so.
+
+    Half of the time the reader is a flat loop with a nested one behind it, so that their ranges have to be aligned.
+    """
+    if program.chance(0.5):
+        flat = program.combined(x, beside)
+        program.returned.append(flat)
+        program.keep(program.combined(flat, program.vector()))
+    else:
+        program.keep(program.combined(program.maybe_moved(x), beside if program.chance(0.5) else program.operand()))
+
+
 def shared(program: Program) -> None:
     """One stored value has several readers, which go through it in different orders."""
     if program.chance(0.3):
@@ -99,41 +112,42 @@ def _regions(program: Program, axis: int) -> list[tuple[object, ...]]:
     return [program.along(axis, entry) for entry in program.rng.sample(program.rng.choice(pairs), 2)]
 
 
-def _write(program: Program, x: str) -> None:
+def _write(program: Program, x: str, source: str) -> None:
     builder, draft = program.draft.builder, program.draft
     if program.chance(0.4):
-        target, source = _regions(program, program.axis())
-        value = draft.op("getitem", program.value(), index=source if program.chance(0.5) else target)
+        target, other = _regions(program, program.axis())
+        value = draft.op("getitem", source, index=other if program.chance(0.5) else target)
         if program.chance(0.5):
             builder.call("setitem", x, draft.op("multiply", value, 2), index=target)
         else:
             builder.apply(program.plus, (draft.op("getitem", x, index=target), value), {}, Style.IN_PLACE)
     elif program.chance(0.3):
-        builder.call("setitem", x, _scattered(program, x), index=(...,))
+        builder.call("setitem", x, _scattered(program, x, source), index=(...,))
     elif program.chance(0.3):
-        builder.call("setitem", x, program.combined(program.value(), program.operand()), index=(...,))
+        builder.call("setitem", x, program.combined(source, program.operand()), index=(...,))
     else:
-        value = _reduced(program, x, program.axis(), keepdims=True) if program.chance(0.3) else program.operand()
+        value = _reduced(program, x, program.axis(), keepdims=True) if program.chance(0.3) else source
         builder.apply(program.plus, (x, value), {}, Style.IN_PLACE)
 
 
 def across_a_write(program: Program) -> None:
     """A value is read at other indices before it is written, and again afterwards."""
     x = program.input() if program.chance(0.75) else pointwise(program)
-    for _ in range(program.rng.choice((1, 1, 2))):
+    source = program.value()
+    for _ in range(program.rng.choice((1, 2, 2))):
         if program.chance(0.8):
-            program.keep(program.combined(program.maybe_moved(x), program.operand()))
-        _write(program, x)
+            _read_again(program, x, source)
+        _write(program, x, program.value() if program.chance(0.4) else source)
     if program.chance(0.7):
-        program.keep(program.combined(program.maybe_moved(x), program.operand()))
+        _read_again(program, x, source)
 
 
-def _scattered(program: Program, x: str) -> str:
+def _scattered(program: Program, x: str, source: str) -> str:
     draft, axis = program.draft, program.axis()
     length = program.shape[axis]
-    count = length if program.chance(0.6) else program.rng.randint(1, length)
+    count = length if program.chance(0.75) else program.rng.randint(1, length)
     if count == length:
-        update = program.combined(program.maybe_moved(program.value()), program.operand())
+        update = source if program.chance(0.4) else program.combined(source, program.operand())
     else:
         update = program.leaf(with_size(program.shape, axis, count))
     if program.chance(0.6):
@@ -144,9 +158,8 @@ def _scattered(program: Program, x: str) -> str:
 
 def scatter(program: Program) -> None:
     """A compiler turns a scatter into a write to its own copy of the operand, or to the operand itself."""
-    x = program.value()
-    result = _scattered(program, x)
-    program.keep(program.combined(program.maybe_moved(result), x if program.chance(0.4) else program.operand()))
+    x, source = program.value(), program.input()
+    _read_again(program, _scattered(program, x, source), source if program.chance(0.7) else x)
 
 
 def joined(program: Program) -> None:
@@ -162,7 +175,7 @@ def joined(program: Program) -> None:
     start = program.rng.choice((1, length // 2, length))
     window = slice(start, start + length) if program.chance(0.6) else slice(None, None, len(parts))
     read = draft.op("getitem", whole, index=program.along(axis, window))
-    program.keep(program.combined(read, program.rng.choice(parts)))
+    _read_again(program, read, program.rng.choice(parts))
 
 
 def library_call(program: Program) -> None:
@@ -216,11 +229,11 @@ def through_another_dtype(program: Program) -> None:
 STEPS: dict[Step, float] = {
     pointwise: 3,
     shared: 5,
-    normalised: 5,
+    normalised: 4,
     statistics: 3,
     stencil: 1.5,
     across_a_write: 5,
-    scatter: 2,
+    scatter: 2.5,
     joined: 2,
     library_call: 2,
     contracted: 1,
