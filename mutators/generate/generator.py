@@ -56,7 +56,7 @@ FAMILIES = (
     Family("chains", chains.chain_graph, 9),
     Family("fusion", fusion_graph, 10, mutations=(0, 0, 0, 1), size=4),
     Family("large-fusion", large_fusion_graph, 2, (0,), size=2.5, most_elements=MOST_ELEMENTS_IN_LARGE_PROGRAM),
-    Family("inference", inference_graph, 2, mutations=(0, 0, 0, 1), size=2.5),
+    Family("inference", inference_graph, 2, mutations=(0, 0, 0, 1), size=3),
 )
 # What puts these into a graph for --focus. They cannot be grown like other ops.
 _BOUNDARIES: dict[str | None, Mutator] = {

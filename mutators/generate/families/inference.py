@@ -23,13 +23,13 @@ def inference_graph(rng: Random, options: Options) -> Graph:
         side = rng.choice((1, 3, 4, 5, 8))
         layer, shape = _convolution, [rng.randint(1, 3), rng.choice(_CHANNELS), side, rng.choice((side, side, 6))]
     else:
-        rows = [rng.choice((1, 2, 3, 5, 8, 17)) for _ in range(rng.choice((1, 1, 2)))]
+        rows = [rng.choice((1, 2, 3, 5, 8, 17)) for _ in range(rng.choice((1, 2)))]
         layer, shape = _dense, [*rows, rng.choice(_FEATURES)]
     x = draft.leaf(values.small_integers(rng, TensorType(tuple(shape), dtype)), constant=False)
     # A half type holds too few whole numbers for a second layer.
-    for _ in range(1 if dtype_of(dtype).is_half else rng.randint(1, 3)):
+    for _ in range(1 if dtype_of(dtype).is_half else rng.randint(2, 4)):
         x = _block(draft, layer, x)
-        if len(draft.builder.nodes) > 2 * options.max_ops:
+        if len(draft.builder.nodes) > 3 * options.max_ops:
             break
     return draft.finish()
 
@@ -114,7 +114,7 @@ def _rearranged(draft: Draft, x: str) -> str:
 
 def _activation(draft: Draft, x: str) -> str:
     rng = draft.rng
-    name = rng.choice(("relu", "relu", "relu", "clip", "leaky_relu", "hard", "gelu", "silu", "sigmoid", "tanh"))
+    name = rng.choice((*("relu", "clip", "leaky_relu") * 2, "hard", "gelu", "silu", "sigmoid", "tanh"))
     if name == "clip":
         least, most = rng.choice(((0, 6), (-1, 1), (-2, 5)))
         return draft.op("clip", x, least, most)

@@ -170,6 +170,12 @@ def joined(program: Program) -> None:
         program.keep(_reduced(program, draft.op("stack", *parts, axis=axis), axis, keepdims=False))
         return
     whole, length = draft.op("concat", *parts, axis=axis), program.shape[axis]
+    # The whole and its parts then share memory, so an update of one that is done in place may reach the other.
+    if program.chance(0.25):
+        program.keep(_scattered(program, program.rng.choice(parts), program.input()))
+    elif program.chance(0.3):
+        places = positions(program, (length,), length * len(parts))
+        whole = draft.op("scatter_add", whole, places, program.input(), axis=axis)
     if program.chance(0.3):
         program.returned.append(whole)
     start = program.rng.choice((1, length // 2, length))
