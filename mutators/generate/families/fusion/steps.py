@@ -142,6 +142,19 @@ def across_a_write(program: Program) -> None:
         _read_again(program, x, source)
 
 
+def updated_twice(program: Program) -> None:
+    """An input is updated, and then gets values from other places in itself, as the state of a simulation does."""
+    x, builder = program.input(), program.draft.builder
+    if program.chance(0.7):
+        builder.call("setitem", x, _scattered(program, x, program.value()), index=(...,))
+    else:
+        _write(program, x, program.value())
+    result = program.keep(program.combined(x, program.moved(x)))
+    if program.chance(0.6):
+        program.returned.append(result)
+    builder.call("setitem", x, result, index=(...,))
+
+
 def _scattered(program: Program, x: str, source: str) -> str:
     draft, axis = program.draft, program.axis()
     length = program.shape[axis]
@@ -238,7 +251,8 @@ STEPS: dict[Step, float] = {
     normalised: 4,
     statistics: 3,
     stencil: 1.5,
-    across_a_write: 5,
+    across_a_write: 4,
+    updated_twice: 1.5,
     scatter: 2.5,
     joined: 2,
     library_call: 2,
