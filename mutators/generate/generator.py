@@ -213,7 +213,9 @@ def can_take_gradients(graph: Graph) -> bool:
 
 def forward_part(graph: Graph) -> Graph:
     """Its first call, with what was differentiated in place of each gradient."""
-    outputs = (graph.by_name[name].reads[0] if graph.by_name[name].is_gradient else name for name in graph.outputs)
+    # A gradient that has a body stays, since what it differentiates is not visible outside that body.
+    differentiated = {node.name: node.reads[0] for node in graph.gradients if not node.operation.body}
+    outputs = (differentiated.get(name, name) for name in graph.outputs)
     return pruned(Graph(graph.nodes, tuple(dict.fromkeys(outputs))))
 
 

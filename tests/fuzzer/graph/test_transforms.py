@@ -16,7 +16,7 @@ from fuzzer.targets.emit.program import emit
 from fuzzer.targets.emit.transforms import helper_call
 from fuzzer.targets.target import find_mode
 from mutators.generate.draft import Options
-from mutators.generate.generator import mutated
+from mutators.generate.generator import forward_part, mutated
 from mutators.shrink.shrinker import shrink
 from oracles.judge import judge
 from oracles.portable import PortableReference
@@ -204,6 +204,11 @@ def test_a_gradient_is_not_judged_where_a_framework_may_multiply_zero_by_infinit
     outcome.calls[0][0] = np.full((3, 5), np.nan, np.float32)
     assert not judge(PortableReference(with_x(text)), outcome).is_finding
     assert judge(PortableReference(with_x(text.replace("sqrt", "exp"))), outcome).is_finding
+
+
+def test_a_seed_keeps_a_gradient_whose_body_is_still_needed():
+    graph = with_x("def f(a, b):\nreturn a * b\ng, h = grad(f, x, x + 1)\noutput(g, h * 2)")
+    assert forward_part(graph).digest == graph.digest
 
 
 def test_the_mutators_work_inside_a_transform():
