@@ -203,6 +203,8 @@ def with_random_signs(rng: Random, graph: Graph, options: Options) -> Graph:
 
     The signs cancel in the gradient only if the backward pass uses the ones that the forward pass drew.
     """
+    if not graph.is_portable:
+        raise GraphError("eager is the reference of a native call, and it need not draw the same numbers")
     if len({node.args[::2] for node in graph.gradients}) != 1:
         raise GraphError("the graph must differentiate one value")
     builder, y = Builder(), graph.gradients[0].reads[0]
