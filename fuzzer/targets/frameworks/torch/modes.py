@@ -62,7 +62,7 @@ _PART_KINDS = {
 }
 # Programs of several kernels are costly, so they go to the modes that merge loops.
 _MORE_FUSION = {"fusion": 45}
-_WITHOUT_LOOPS = {"fusion": 1, "large-fusion": 0}
+_WITHOUT_LOOPS = {"fusion": 1, "large-fusion": 0, "twins": 0}  # twins need the caches of a whole compile
 THREADS = 4
 WARMUP = runtime_module(__package__, "warmup")
 # These short cuts suit a mode whose kernels cannot wait to be compiled together.
@@ -209,7 +209,9 @@ MODES = (
         "traced by Dynamo and functionalized, without code generation",
         torch_compile(backend='"aot_eager"'),
         execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
-        scheduling=Scheduling(0.5, pack=8, family_weights={**_WITHOUT_LOOPS, "autograd": 50, "custom-ops": 10}),
+        scheduling=Scheduling(
+            0.5, pack=8, family_weights={**_WITHOUT_LOOPS, "autograd": 50, "custom-ops": 10, "views": 60}
+        ),
         instruments=Instruments(parts=_INDUCTOR.instruments.parts, stages=_STAGES[:2]),
     ).existing_for("torch/_functorch/_aot_autograd/runtime_wrappers.py"),
     Mode(
