@@ -67,7 +67,10 @@ def _differentiated(graph: Graph) -> Graph:
 
 
 def _gradients_at_edges(graph: Graph) -> list[Variant]:
-    return [lambda make=make: _differentiated(make()) for make in attributes.edges(graph)]  # type: ignore[misc]
+    def differentiated(make: Variant) -> Graph:
+        return _differentiated(make())
+
+    return [partial(differentiated, make) for make in attributes.edges(graph)]
 
 
 def _writes(graph: Graph) -> list[Variant]:

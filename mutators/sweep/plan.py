@@ -120,7 +120,13 @@ def _lowerings(samples: Samples) -> Iterator[_Timed]:
         _Pace(kinds.WRITES, 3),
     )
     decomposed, lowered = samples.compiler.decomposed, samples.compiler.lowered - samples.compiler.decomposed
-    yield from _entries(samples, paces, lambda ops: 1 if ops & lowered else 2 if ops & decomposed else 5)
+
+    def slowness(ops: set[str]) -> float:
+        if ops & lowered:
+            return 1
+        return 2 if ops & decomposed else 5
+
+    yield from _entries(samples, paces, slowness)
     yield from _list_forms(samples, _Pace(kinds.LISTS, 0.5))
     # Most of these raise while they are traced, which costs a tenth of a compile.
     for entry, texts in samples.refused.items():
