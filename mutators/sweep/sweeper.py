@@ -14,7 +14,7 @@ from fuzzer.graph.pack import pack
 from fuzzer.graph.rewrite.renaming import with_plain_names
 from fuzzer.graph.types import GraphError
 from mutators.generate.samples import Samples
-from mutators.sweep.kinds import AS_IT_IS
+from mutators.sweep.kinds import AS_IT_IS, WRITES
 from mutators.sweep.plan import Plan, Step
 
 # One bug shows in many steps, and each failure costs several compiles. So the same change is no longer made to an entry
@@ -57,7 +57,7 @@ class Sweeper:
             return None
         graphs, changes = {}, set()
         for graph in _variants(step, sample):
-            change = (re.sub(r"\d+", "", step.entry), step.kind.name, _changed_op(sample, graph))
+            change = _change_of(step, sample, graph)
             if step.kind is AS_IT_IS or self._change_failures[change] < _MOST_FAILURES_OF_CHANGE:
                 graphs[graph.digest] = graph
                 changes.add(change)
@@ -80,6 +80,12 @@ def _variants(step: Step, sample: Graph) -> Iterator[Graph]:
         # An edge may well be invalid, so not even a crash of the baseline is a finding here.
         with suppress(GraphError, NoAnswer):
             yield step.kind.with_calls(rng, make())
+
+
+def _change_of(step: Step, sample: Graph, variant: Graph) -> _Change:
+    if step.kind is WRITES and sample.nodes[-1].type.rank == 0:
+        return "", step.kind.name, ""  # compilers treat an argument of rank 0 in their own way, whichever op writes it
+    return re.sub(r"\d+", "", step.entry), step.kind.name, _changed_op(sample, variant)
 
 
 def _changed_op(sample: Graph, variant: Graph) -> str:
