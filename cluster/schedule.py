@@ -32,6 +32,8 @@ _SHARE_BESIDE_PATCH = 0.125
 _SECONDS_BEHIND_TO_START = 60
 # A target's opening: its main compiler gets this many graphs, or this much time, before any other mode gets one.
 OPENING_GRAPHS, _OPENING_SECONDS = 256, 150
+# All graphs of a job are made, and get their references, before the first is compiled. So an opening begins with few.
+_GRAPHS_IN_FIRST_JOB = 8
 # A worker starts another target to help with its opening only if that has this much work left, and the time allows it.
 _SECONDS_WORTH_A_START = 30
 # After the opening, modes that have not run yet get this share of their target's time, whatever their weights.
@@ -167,6 +169,8 @@ class TimeShares:
         budgets = [self._budgets[at][mode.name] for mode in modes]
         number, fitting = budgets[0].taken, budgets[0].graphs_within(seconds_left / 2 + _LAST_JOB_SECONDS)
         count = int(min(self._size, max(fitting, _LEAST_IN_JOB)))
+        if number == 0 and self._opening_seconds_left(offered):
+            count = min(count, _GRAPHS_IN_FIRST_JOB)
         for budget in budgets:
             budget.taken += 1
             budget.graphs += count
