@@ -11,6 +11,7 @@ from cluster.messages import Ready
 from cluster.schedule import STOCK_EVERY, TimeShares
 from cluster.settings.model import Settings
 from fuzzer.targets.frameworks import real_frameworks
+from fuzzer.targets.target import Target
 from mutators.search.signal import Signal
 
 TORCH_AND_JAX = Ready("cpu", (TargetModes(0, ("eager", "aot_eager", "inductor")), TargetModes(1, ("eager", "jit"))))
@@ -34,7 +35,8 @@ def shares(jobs, on_job=lambda *_: None):
 
 def test_time_is_shared_by_weight_and_every_framework_starts_from_the_same_graphs():
     spent, taken = shares(900)
-    assert spent["inductor"] / spent["aot_eager"] == pytest.approx(16, rel=0.05)
+    weights = {mode.name: mode.scheduling.weight for mode in Target("torch").framework.modes}
+    assert spent["inductor"] / spent["aot_eager"] == pytest.approx(weights["inductor"] / weights["aot_eager"], rel=0.05)
     assert spent["jit"] == pytest.approx(spent["inductor"] + spent["aot_eager"], rel=0.05)
     ours, theirs = ([at for job in taken if job.targets[0].target == own for at in job.indices] for own in (0, 1))
     assert len(set(ours)) == len(ours)
