@@ -41,7 +41,8 @@ def binding(self: Any, argtypes: list[str], source: str) -> Any:
     fits_int64 = all(argtype.endswith(("*", "int64_t")) for argtype in argtypes)
     if not (fits_int64 and len(ENTRY.findall(source)) == 1):
         return stock_binding(self, argtypes, source)
-    settings = tuple(getattr(config, name) for name in CPP_SETTINGS)
+    values = (getattr(config, name) for name in CPP_SETTINGS)
+    settings = tuple(tuple(value) if isinstance(value, list) else value for value in values)  # a key must be hashable
     key = (settings, tuple(argtypes), source)
     if key not in known:
         known[key] = Kernel(argtypes, source)
