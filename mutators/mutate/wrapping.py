@@ -124,7 +124,7 @@ class Wrapping:
         starts = {f"total {at}": self._start(type_) for at, type_ in enumerate(types)}
         fed = [name for name in self._free if name not in (besides or {}) and self._chance(0.6)]
         starts |= {f"fed {name}": name for name in fed[:2]}
-        if self._chance(0.65):
+        if self._chance(0.2 if besides else 0.65):  # a scan has a known number of steps without one
             starts["counter"] = self._builder.constant(self._counter.first)
             if self._chance(0.06):
                 starts["stride"] = self._builder.constant(Data.of(np.array(self._counter.stride), self._counter.dtype))
