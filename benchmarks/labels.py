@@ -9,7 +9,7 @@ from corpus.triage.bucket_index import BucketIndex
 
 HERE = Path(__file__).parent
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())
-FIRST_RELEASE = "b4f1220"
+LAST_RELEASE = "923d568"
 _FAILURES = "tests/corpus/triage/failures.toml"
 NO_BUG = ("false alarm", "missing kernel", "unread")
 
@@ -32,13 +32,13 @@ CAUSES = {
 }
 
 
-def first_release_causes():
-    """Their names, in whichever framework."""
+def last_release_causes():
+    """Gives the names of the causes that the last release had labelled, in whichever framework."""
 
     def stored(path):
-        return tomllib.loads(subprocess.check_output(["git", "show", f"{FIRST_RELEASE}:{path}"], cwd=HERE, text=True))
+        return tomllib.loads(subprocess.check_output(["git", "show", f"{LAST_RELEASE}:{path}"], cwd=HERE, text=True))
 
-    return set(_causes(stored("benchmarks/labels.toml"), stored("tests/failures.toml")).values())
+    return set(_causes(stored("benchmarks/labels.toml"), stored(_FAILURES)).values())
 
 
 def labelled(corpus):
