@@ -32,7 +32,9 @@ _IP_ADDRESS = re.compile(
     r"|(?<![\w:])[0-9a-f]{4}(:[0-9a-f]{1,4})?::[0-9a-f]{1,4}\b"
 )
 # A file's name with a line number, such as ir.py:120, looks like a host with a port, but has only one dot.
-_HOST_OR_MAILBOX = re.compile(r"(?<![\w./-])([\w-]+\.){2,}[a-z]{3,}:\d{2,5}\b|[\w.+-]+@[\w-]+(\.[a-z][\w-]+)+")
+_HOST_OR_MAILBOX = re.compile(
+    r"(?<![\w./-])([\w-]+\.){2,}[a-z]{3,}:\d{2,5}\b|(?<![\w.+-])[\w.+-]+@[\w-]+(\.[a-z][\w-]+)+"
+)
 _PATH_WITH_SPACES = re.compile(r"(?<![\w./:-])/[\w./-]+( [\w.-]+/[\w./-]*)+")
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
 _LONGEST_MESSAGE = 2000

@@ -16,7 +16,7 @@ from fuzzer.graph.types import Array
 
 def _gradients(graph: Graph, call: Mapping[str, Data]) -> dict[str, Array]:
     """Gives each gradient as it is when it is made, before any write to it."""
-    functional = without_writes(Graph(graph.nodes, (graph.gradients[0].name,))).graph
+    functional = without_writes(Graph(graph.nodes, graph.outputs)).graph
     values = evaluate(decomposed(functional), call)
     return {old.name: values[new.name] for old, new in zip(graph.gradients, functional.gradients, strict=True)}
 

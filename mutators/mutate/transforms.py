@@ -19,7 +19,7 @@ _NATIVE_WEIGHTS = {"cond": 1, "while_loop": 1, "scan": 0.5, "vmap": 5, "jvp": 3}
 
 def with_transform(rng: Random, graph: Graph, options: Options) -> Graph:
     weights = dict(_WEIGHTS if graph.is_portable else _NATIVE_WEIGHTS)
-    if not options.gradients:
+    if not (options.gradients and graph.dialect.has_gradients):
         weights = {op: weight for op, weight in weights.items() if op not in ("jvp", "grad")}
     return wrapped_in(picks.weighted(rng, weights), rng, graph, options)
 

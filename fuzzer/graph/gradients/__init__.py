@@ -60,6 +60,7 @@ class _Tape(Calculus):
         self.active = {id(source)}
         self.before_steps: list[Any] = []
         self.neutral_shifts: set[int] = set()
+        self._is_in_backward = False  # whether it records an inner gradient just now
 
     def neutral_shift(self, value: Any) -> Any:
         if id(value) in self.active:
@@ -70,18 +71,23 @@ class _Tape(Calculus):
         return self.xp.constant(array, dtype)
 
     def start_forward(self, node: Node) -> None:
-        self.node = node
+        self.node, self._is_in_backward = node, False
         self.xp.start_forward(node)
 
     def start_backward(self, node: Node) -> None:
-        self.node = node
+        self.node, self._is_in_backward = node, True
         self.xp.start_backward(node)
 
     def at_a_step(self, value: Any) -> Any:
         return self.xp.at_a_step(value)
 
     def either(self, a: Any, b: Any) -> Any:
-        """The two are one function, so the derivative of the first is that of both."""
+        """The two are one function, so the derivative of the first is that of both.
+
+        A forward op is recorded only to be differentiated, so its first formula is enough.
+        """
+        if not self._is_in_backward:
+            return a
         return self._standing_for(a, self.xp.either(a, b))
 
     def at_a_kink(self, a: Any, b: Any) -> Any:
