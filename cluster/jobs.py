@@ -22,6 +22,7 @@ from oracles.drift import DriftRule
 from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
 from oracles.investigate.hunt import hunted
+from oracles.investigate.minimize import in_earliest_stage
 from oracles.investigate.recognise import apart_from_known, recognise
 from oracles.investigate.records import KnownBug
 from oracles.names import NAME_DEPENDENT, varying_names
@@ -140,6 +141,9 @@ class ShrinkJob:
             return
         warm = examiner.screening(failure.result.outcome.is_screened)
         listed = provable_on(examiner)
+        if failure.result.mode.is_variant:  # its own trials are dearer, and some cures do not act in it
+            earliest = in_earliest_stage(warm, failure.result)
+            failure = ConfirmedFailure(earliest, failure.hits, failure.reruns, verdicts=verdicts_of(earliest))
         # Bugs may have been shrunk while this finding waited. One without a pattern is waiting too, and may be itself.
         suspect = recognise(
             warm, failure.result, [bug for bug in not_listed(known, listed) if bug.pattern or bug.switch_id]

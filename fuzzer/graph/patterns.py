@@ -14,8 +14,8 @@ class PatternOp:
 
 
 Pattern = tuple[PatternOp, ...]
-# Matching backtracks, and a graph larger than this is no bug's essence anyway.
-MAX_PATTERN_OPS = 6
+# Matching backtracks, so a pattern has a limit. The longest that compilers look for, such as attention, fit in it.
+_MOST_OPS = 14
 
 
 def _traits(graph: Graph, node: Node) -> dict[str, str]:
@@ -44,7 +44,7 @@ def pattern_of(graph: Graph, incidental: Collection[str]) -> Pattern:
     """`incidental` names the ops that others of their family can stand in for."""
     # A gradient passes through the faulty op from however far away, so it is no part of the pattern.
     ops = [node for node in graph.ops if not node.is_gradient]
-    if len(ops) > MAX_PATTERN_OPS:
+    if len(ops) > _MOST_OPS:
         return ()
     places = {name: at for at, node in enumerate(ops) for name in node.names}
     # The shrinker makes every dtype float32 if it can, so only another one is part of the bug.

@@ -34,7 +34,7 @@ def minimize(
     with suppress(OutOfTime):
         timed = with_time_limit(examiner, seconds)
         timed.check_interruption()
-        target = trial = _in_earliest_stage(timed, failure.result)
+        target = trial = in_earliest_stage(timed, failure.result)
         if in_screens:
             trial = _in_screen(timed, target) or target
         failing, in_batches = _preferring_proof(timed, trial), _shares_compiles(timed, trial)
@@ -68,7 +68,7 @@ def with_time_limit(examiner: Examiner, seconds: float) -> Examiner:
     return examiner.asking(deadline=min(time.monotonic() + seconds, examiner.session.request.deadline - _CHECK_SECONDS))
 
 
-def _in_earliest_stage(examiner: Examiner, result: JudgedRun) -> JudgedRun:
+def in_earliest_stage(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
     modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
     for mode in modes[1 : modes.index(result.mode)]:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from fuzzer.graph.graph import Graph
-from fuzzer.graph.patterns import MAX_PATTERN_OPS
 from fuzzer.targets.run.runner import OutOfTime
 from mutators.shrink.details import scaled, stand_ins, without_infinities
 from mutators.shrink.structure import last_ops, prefixes
@@ -15,6 +14,8 @@ from oracles.investigate.confirm import ConfirmedFailure, confirm
 from oracles.investigate.trials import failing_runs
 
 _SPREADING = ("wrong-shape", "wrong-dtype", "clobbered-input")
+# These steps take a compile or more for each op, so a longer graph goes without them.
+_MOST_OPS = 6
 
 
 def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailure | None:
@@ -26,7 +27,7 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
     verdict = failure.result.judgement.verdict
     if (
         verdict in ("wrong-shape", "clobbered-input", "hang", "name-dependent", "missing-error")
-        or len(failure.graph.ops) > MAX_PATTERN_OPS
+        or len(failure.graph.ops) > _MOST_OPS
     ):
         return None
     trials: list[tuple[Graph, Sequence[str]]] = [(graph, _SPREADING) for graph in list(prefixes(failure.graph))[:-1]]
@@ -94,7 +95,7 @@ def run_other_modes(examiner: Examiner, failure: ConfirmedFailure, *, in_variant
 
 def incidental_ops(examiner: Examiner, failure: ConfirmedFailure) -> list[str]:
     """The ops that can be swapped for most others of their family without curing the failure."""
-    if len(failure.graph.ops) > MAX_PATTERN_OPS or failure.result.judgement.signature or not failure.is_minimal:
+    if len(failure.graph.ops) > _MOST_OPS or failure.result.judgement.signature or not failure.is_minimal:
         return []
     variants = {node.name: stand_ins(failure.graph, node) for node in failure.graph.ops}
     results = failing_runs(examiner, [graph for graphs in variants.values() for graph in graphs], failure.result)

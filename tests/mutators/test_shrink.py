@@ -17,6 +17,7 @@ from mutators.shrink.indices import distinct_indices
 from mutators.shrink.order import complexity
 from mutators.shrink.shapes import smaller_sizes
 from mutators.shrink.shrinker import shrink
+from mutators.shrink.structure import halves
 from tests.support.helpers import with_x
 
 NATIVE_PASSES = (fewer_arguments, literal_numbers)
@@ -139,3 +140,23 @@ def test_batches_grow_while_nothing_fails_and_hold_every_candidate():
     assert not list(shrink(INTRICATE, singles.extend))
     assert [graph.digest for batch in batches for graph in batch] == [graph.digest for graph in singles]
     assert len(batches[0]) < len(batches[3])
+
+
+def test_half_of_a_graph_may_cut_through_nested_transforms():
+    graph = parse("""
+xs = input((2, 3, 3), "float32", seed=1)
+w = input((3, 3), "float32", seed=2)
+def step(a, b, row):
+    is_negative = a[0, 0] < 0
+    rolled = roll(row, 1)
+    def branches(c, d):
+        turned = permute_dims(c, (-1, 0))
+        first = maximum(matrix_transpose(d), turned)
+        other = permute_dims(rolled, (-1, 0))
+        return turned, first, other, maximum(other, matrix_transpose(d))
+    u, v = cond(branches, row, a, pred=is_negative)
+    return v, v, u, b
+last, _, us, bs = scan(step, w, w, xs, carries=2)
+output(last, _, us, grad(last, w))
+""")
+    assert all(len(half.ops) < len(graph.ops) for half in halves(graph))

@@ -7,6 +7,7 @@ from fuzzer.graph.graph import Arg, Graph, Node
 from fuzzer.graph.memory import Memory
 from fuzzer.graph.operation import Operation
 from fuzzer.graph.regions import settled
+from fuzzer.graph.types import GraphError
 
 # Given the builder, a node and its operands' new names, adds what stands in for the node. None keeps it as it is.
 # For a node with several results it may give a name for each.
@@ -31,6 +32,8 @@ def copy_into(builder: Builder, graph: Graph, edit: Edit = lambda *_: None) -> d
         if not isinstance(replacement, list):
             first = builder.copy(node, args) if replacement is None else replacement
             replacement = [first, *_further_results(builder, node, args, first)]
+        if len(replacement) != len(node.names):
+            raise GraphError(f"{node.op} no longer has {len(node.names)} results")
         names.update(zip(node.names, replacement, strict=True))
     return names
 

@@ -8,6 +8,7 @@ import functools
 import linecache
 import marshal
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from types import CodeType
@@ -21,6 +22,7 @@ from fuzzer.targets.child.tools import take_failed_tools
 
 # A longer program is mostly its own constants, which no other program shares.
 _LONGEST_SPLIT = 20_000
+_MODULE = "_misfuse_program"
 
 
 def describe_error(error: BaseException) -> dict[str, Any]:
@@ -71,8 +73,9 @@ def _marshalled(part: str, first_line: int) -> bytes:
 
 def _loaded_program(source: str, captured: dict[str, Any]) -> dict[str, Any]:
     """Gives a program's global variables. It builds once, however often it is run."""
-    namespace: dict[str, Any] = {"__name__": "program", "CAPTURED": captured}
+    namespace: dict[str, Any] = {"__name__": _MODULE, "CAPTURED": captured}
     PROGRAM.__dict__ = namespace
+    sys.modules[_MODULE] = PROGRAM  # a compiler may import a function's module to read its global variables
     for code in _compiled_parts(source):
         exec(code, namespace)
     if "build" in namespace:

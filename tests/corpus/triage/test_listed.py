@@ -16,6 +16,7 @@ from corpus.triage.keys import with_bucket
 from corpus.triage.known_issues import KnownIssue
 from corpus.triage.listed import ListedBug
 from corpus.triage.recognition import compared_with_listed, provable_on
+from fuzzer.graph.patterns import ends_of, pattern_of
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.mode import Switch
@@ -175,3 +176,10 @@ def test_a_mend_proves_its_own_bug_and_leaves_a_planted_one_in_the_same_pass():
         examiner, failure, _ = shrink.call_args.args
         assert examiner.session.request.cures == ("mend copy_of_written_input",)
         assert (both.judgement.place.position, failure.result.judgement.place.position) == (0, 1)
+
+
+def test_a_bug_as_long_as_attention_has_a_pattern_to_be_recognised_by():
+    chain = "y = x\n" + "y = softmax(matrix_transpose(y) @ y, axis=-1)\n" * 4
+    bug = parse(f'x = input((3, 3), "float32", seed=1)\n{chain}output(y)')
+    inside = parse(f'x = input((5, 5), "float32", seed=2)\n{chain}output(exp(y))')
+    assert ends_of(pattern_of(bug, ()), inside) == [inside.ops[-2]]

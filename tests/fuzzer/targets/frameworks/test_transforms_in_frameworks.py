@@ -37,3 +37,15 @@ def test_a_gradient_through_torchs_while_loop_has_a_caveat(planted_findings):
         return caveats_of(replace(planted_findings("error")[-1], graph=graph, framework="torch", minimal=True))
 
     assert DISCLAIMED in caveats(WHILE) and DISCLAIMED not in caveats(SCAN)
+
+
+def test_export_finds_the_module_of_a_branch_that_reads_a_global(examiner_of):
+    text = """
+p = input((), "bool", values=True)
+def branches():
+    order = torch.argsort(x)
+    return order, order
+output(cond(branches, pred=p))
+"""
+    examiner = examiner_of("torch")
+    assert verdict_in(examiner, examiner.parse(f'x = input((3,), "float32", seed=1){text}'), "export") == "ok"

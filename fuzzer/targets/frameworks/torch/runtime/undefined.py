@@ -20,8 +20,9 @@ class Invalid(Exception):
 
 
 def has_memory(value: Any) -> bool:
-    """Whether it is an ordinary tensor. Autograd also makes tensors of zeros that have no memory."""
-    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value._is_zerotensor()
+    """Whether it is an ordinary tensor. One on the meta device has no memory, nor has a zero that autograd makes."""
+    is_strided = isinstance(value, torch.Tensor) and value.layout == torch.strided
+    return is_strided and not (value.is_meta or value._is_zerotensor())
 
 
 def tensors_in(*values: Any) -> list[torch.Tensor]:
