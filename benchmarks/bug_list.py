@@ -41,7 +41,7 @@ HEADER = """\
 # The page's own text ends here, and the tables begin.
 MARKER = "<!-- benchmarks/bug_list.py writes the rest. -->"
 RETIRED = ("mxnet", "theano")
-SILENT = ("wrong-value", "wrong-gradient", "wrong-shape", "wrong-dtype", "clobbered-input")
+SILENT = ("wrong-value", "wrong-gradient", "wrong-shape", "wrong-dtype", "clobbered-input", "missing-error")
 KINDS = (
     "Silent wrong results that only an optimised mode gives, in a maintained framework",
     "Errors, crashes, and wrong NaNs or infinities in those modes",

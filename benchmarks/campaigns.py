@@ -42,7 +42,7 @@ def row(name, runs, pairs, old):
     return [name, *sizes, false, causes, f"{real / max(causes, 1):.2f}", *counts]
 
 
-def main(folder, seed="1226", torch_minutes="25", other_minutes="9"):
+def main(folder, seed="1231", torch_minutes="28", other_minutes="8"):
     def run(framework, minutes=other_minutes, workers="1"):
         flags = ["-t", framework, "--workers", workers, "--seed", seed, "--time", f"{minutes}m"]
         return framework, stored_campaign(Path(folder) / framework, *flags)

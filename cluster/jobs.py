@@ -4,7 +4,9 @@ Of the jobs that a worker could run, the one with the lowest `priority` goes fir
 and last fuzzing. The commands `replay` and `shrink` run the same jobs, in their own process.
 """
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from corpus.replay.control import Controls
@@ -15,6 +17,7 @@ from corpus.store.rows import shrunk_stage
 from corpus.triage.recognition import compared_with_listed, not_listed, provable_on
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.framework import Mode
+from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode
 from mutators.search.chooser import Guidance
@@ -27,6 +30,9 @@ from oracles.investigate.recognise import apart_from_known, recognise
 from oracles.investigate.records import KnownBug
 from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import RANKED
+
+# For all that comes before and after the shrinking of one finding: recognising it, its reruns, and blame.
+_SECONDS_BESIDE_SHRINKING = 150
 
 # What a job needs of its worker: a target's label, a device, and a mode, or None for all of the target's modes.
 Needs = tuple[str, str, str | None]
@@ -137,6 +143,14 @@ class ShrinkJob:
 
     def run(self, examiner: Examiner, known: Sequence[KnownBug]) -> Iterator[Finding | Duplicate]:
         """Yields the shrunk finding. Yields nothing if it shows no more, or if there was no time to make it smaller."""
+        # Any trial may hang, and each that does takes a mode's whole time limit.
+        if self.finding.verdict != "hang":
+            ends_at = time.monotonic() + self.seconds + _SECONDS_BESIDE_SHRINKING
+            examiner = examiner.asking(deadline=min(ends_at, examiner.session.request.deadline))
+        with suppress(OutOfTime):
+            yield from self._investigated(examiner, known)
+
+    def _investigated(self, examiner: Examiner, known: Sequence[KnownBug]) -> Iterator[Finding | Duplicate]:
         if (failure := self._shown_again(examiner)) is None:
             return
         warm = examiner.screening(failure.result.outcome.is_screened)

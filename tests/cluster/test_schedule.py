@@ -179,3 +179,8 @@ def test_a_replay_goes_before_a_shrink_and_a_lost_job_gets_one_more_try(planted_
         assert queue.take(lambda _: True) is replay
         queue.give_back(replay, 1, is_lost=True)
     assert isinstance(queue.take(lambda _: True), ShrinkJob)
+
+
+def test_a_shrink_job_ends_in_its_time_even_without_a_campaigns_deadline(planted_findings, canary, monkeypatch):
+    monkeypatch.setattr("cluster.jobs._SECONDS_BESIDE_SHRINKING", -1)
+    assert list(ShrinkJob(planted_findings("error")[0], 0).run(canary, [])) == []
