@@ -167,8 +167,8 @@ class ShrinkJob:
             return
         if suspect is not failure.result:
             failure = confirm(examiner, suspect) or failure
-        failure = apart_from_known(warm, failure, [bug.known for bug in listed], self.seconds)
-        if shrunk := shrunk_stage(examiner, failure, self.finding, self.seconds, is_for_campaign=True):
+        failure, mends = apart_from_known(warm, failure, [bug.known for bug in listed])
+        if shrunk := shrunk_stage(examiner, failure, self.finding, self.seconds, is_for_campaign=True, mends=mends):
             yield compared_with_listed(warm, shrunk)
 
     def _shown_again(self, examiner: Examiner) -> ConfirmedFailure | None:

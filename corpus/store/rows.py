@@ -135,10 +135,16 @@ def stages(
 
 
 def shrunk_stage(
-    examiner: Examiner, failure: ConfirmedFailure, confirmed: Finding, seconds: float, *, is_for_campaign: bool
+    examiner: Examiner,
+    failure: ConfirmedFailure,
+    confirmed: Finding,
+    seconds: float,
+    *,
+    is_for_campaign: bool,
+    mends: tuple[str, ...] = (),
 ) -> Finding | None:
     """Shrinks and blames the failure of a confirmed finding. Gives None if there was no time to make it smaller."""
-    shrunk = investigate(examiner, failure, seconds, is_for_campaign=is_for_campaign)
+    shrunk = investigate(examiner, failure, seconds, is_for_campaign=is_for_campaign, mends=mends)
     if shrunk is None:
         return None
     # Drawn values may do for the small graph, even if they did not for the large one.

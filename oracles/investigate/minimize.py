@@ -51,14 +51,14 @@ def minimize(
 def _checked(
     examiner: Examiner, failure: ConfirmedFailure, steps: Sequence[Graph], target: JudgedRun
 ) -> ConfirmedFailure | None:
-    """Gives the last of the steps that fails with stock settings, in a fresh runner."""
+    """Gives the last of the steps that fails with stock settings and no cure, in a fresh runner."""
     # Names are tidied only now, since the failure may depend on them.
     graphs = [with_plain_names(steps[-1]), *reversed(steps)] if steps else []
-    if target is not failure.result or failure.result.outcome.is_screened:
+    if target is not failure.result or failure.result.outcome.is_screened or examiner.session.request.cures:
         graphs.append(failure.graph)
     with suppress(OutOfTime):
         for graph in graphs:
-            result = rerun_in_fresh_runner(examiner, graph, target)
+            result = rerun_in_fresh_runner(examiner.asking(cures=()), graph, target)
             if is_same_failure(result, target):
                 return ConfirmedFailure(result, 1, 1, verdicts=verdicts_of(result))
     return None

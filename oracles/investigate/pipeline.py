@@ -12,12 +12,18 @@ from oracles.names import suited_to
 
 
 def investigate(
-    examiner: Examiner, failure: ConfirmedFailure, shrink_seconds: float, *, is_for_campaign: bool
+    examiner: Examiner,
+    failure: ConfirmedFailure,
+    shrink_seconds: float,
+    *,
+    is_for_campaign: bool,
+    mends: tuple[str, ...] = (),
 ) -> ConfirmedFailure | None:
     """Shrinks and blames a failure. Returns None if there was no time to make it any smaller.
 
     For a campaign, the verdict may change to that of an earlier fault, which this failure only follows from, and the
     variants of modes are not tried. When the examiner's deadline passes, the remaining steps leave their fields empty.
+    The shrinker's trials run with `mends`, and nothing else does.
     """
     examiner = suited_to(examiner, failure.result)
     # Trials take short cuts if the failure survives them. The graph that is stored has failed without.
@@ -25,7 +31,7 @@ def investigate(
     with suppress(OutOfTime):
         examiner.check_interruption()
         trials = examiner.screening(failure.result.outcome.is_screened or shows_when_screened(examiner, failure.result))
-    shrunk = minimize(trials, failure, shrink_seconds)
+    shrunk = minimize(trials.asking(cures=mends), failure, shrink_seconds)
     if shrunk.result.outcome.is_screened or (shrunk.graph is failure.graph and not shrunk.is_minimal):
         return None
     if examiner.interrupted.is_set():

@@ -19,8 +19,7 @@ from fuzzer.targets.mode import Mode
 from fuzzer.targets.run.place import place_of
 from mutators.shrink.structure import tried
 from oracles.examiner import Examiner, JudgedRun
-from oracles.investigate.confirm import ConfirmedFailure, confirm, is_same_failure
-from oracles.investigate.minimize import minimize
+from oracles.investigate.confirm import ConfirmedFailure, is_same_failure
 from oracles.investigate.records import KnownBug
 from oracles.investigate.switches import is_cured
 from oracles.names import suited_to
@@ -122,22 +121,20 @@ def _by_mend(trials: _Trials, bugs: Sequence[KnownBug]) -> KnownBug | None:
 
 
 def apart_from_known(
-    examiner: Examiner, failure: ConfirmedFailure, known: Sequence[KnownBug], seconds: float
-) -> ConfirmedFailure:
-    """If a graph has a known bug beside a new one, shrinks it with the known one mended, to keep the new one."""
+    examiner: Examiner, failure: ConfirmedFailure, known: Sequence[KnownBug]
+) -> tuple[ConfirmedFailure, tuple[str, ...]]:
+    """Gives the failure that is left once the known bugs are mended, and the mends to shrink it under.
+
+    Without them the shrinker might keep a known bug that is beside the new one, or make one, as by joining two inputs.
+    """
     result = failure.result
     mends = tuple(bug.mend for bug in known if bug.mend and _is_related(bug, examiner, result))
     if not (mends and result.mode.instruments.parts and result.outcome.status == "ran") or result.renamed:
-        return failure
+        return failure, ()
     mended = examiner.asking(cures=mends).run_mode(result.baseline_run, result.mode)
-    if not (mended.outcome.answer and mended.judgement.is_finding) or _bytes_of(mended) == _bytes_of(result):
-        return failure
-    shrunk = minimize(examiner.asking(cures=tuple(mended.outcome.answer)), ConfirmedFailure(mended, 1, 1), seconds)
-    return confirm(examiner, shrunk.result) or failure
-
-
-def _bytes_of(result: JudgedRun) -> list[bytes]:
-    return [array.tobytes() for call in result.outcome.calls for array in call]
+    if not mended.judgement.is_finding:
+        return failure, ()
+    return (ConfirmedFailure(mended, 1, 1) if mended.outcome.answer else failure), mends
 
 
 def steered(graph: Graph, known: Iterable[KnownBug]) -> Graph:

@@ -1,8 +1,6 @@
 """Known bugs are recognised only by proof, so that a new bug beside one, or very like one, is still found."""
 
-from contextlib import suppress
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,7 +18,6 @@ from fuzzer.graph.patterns import ends_of, pattern_of
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.mode import Switch
-from fuzzer.targets.run.runner import OutOfTime
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
 from oracles.examiner import Examiner
@@ -171,10 +168,8 @@ def test_a_mend_proves_its_own_bug_and_leaves_a_planted_one_in_the_same_pass():
         assert recognise(torch, copy, known).mend == "mend copy_of_written_input"
         assert not isinstance(recognise(torch, both, known), KnownBug)
         # The shrinker must be given the planted bug alone, or it might keep the known one.
-        with mock.patch("oracles.investigate.recognise.minimize", side_effect=OutOfTime) as shrink, suppress(OutOfTime):
-            apart_from_known(torch, ConfirmedFailure(both, 1, 1), known, 60)
-        examiner, failure, _ = shrink.call_args.args
-        assert examiner.session.request.cures == ("mend copy_of_written_input",)
+        failure, mends = apart_from_known(torch, ConfirmedFailure(both, 1, 1), known)
+        assert "mend copy_of_written_input" in mends
         assert (both.judgement.place.position, failure.result.judgement.place.position) == (0, 1)
 
 

@@ -121,6 +121,7 @@ def autocast_modes(api: Framework) -> tuple[Mode, ...]:
             scheduled(0.6, is_extra=True),
             build=torch_compile(wrapper="under_autocast"),
             api=api,
-            contract=Contract(refuses=_not_for_autocast),
+            # Autocast may change the dtype of a carry or of one branch, which only Python's own control flow takes.
+            contract=Contract(refuses=_not_for_autocast, refusals=r"(?s)have same metadata.*'dtype: .*bfloat16"),
         ),
     )

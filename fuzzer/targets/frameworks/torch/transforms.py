@@ -29,6 +29,7 @@ def _distinct(call: Call, names: Sequence[str], taken: set[str]) -> list[str]:
     """
     graph, texts, taken = call.graph, [], set(taken)
     has_strides = not graph.is_portable or not all(map(call.memory.is_row_major, call.memory.owner))
+    has_strides = has_strides or graph.has_empty_value  # NumPy gives an empty array other strides than PyTorch does
     for name in names:
         base = _base_of(graph, name)
         # The result of another body may be any value that it could read.

@@ -120,6 +120,12 @@ def test_a_python_fraction_may_be_compared_as_written_or_as_rounded(torch):
     assert with_fault(torch, text, with_element(1, False)).verdict == "wrong-value"
 
 
+def test_a_polynomial_may_round_in_each_step_of_its_recurrence(torch):
+    text = "output(torch.special.hermite_polynomial_he(input((1,), 'float32', values=6), 18))"
+    assert with_fault(torch, text, lambda array: array * (1 + 3.2e-6)).verdict == "ok"
+    assert with_fault(torch, text, slightly_off).verdict == "wrong-value"
+
+
 def test_erf_has_a_small_absolute_error(torch):
     text = "output(torch.erf(x * 1e-3))"
     assert not with_fault(torch, text, lambda y: y + 2e-7).is_finding

@@ -49,3 +49,10 @@ output(cond(branches, pred=p))
 """
     examiner = examiner_of("torch")
     assert verdict_in(examiner, examiner.parse(f'x = input((3,), "float32", seed=1){text}'), "export") == "ok"
+
+
+def test_pytorchs_rules_for_a_carry_raise_no_false_alarm(examiner_of):
+    empty = 'e = input((0,), "float32", values=[])\ndef step(carry, row):\n    return -carry\noutput(scan(step, e, x))'
+    assert verdict_in(examiner_of("torch"), with_x(empty), "aot_eager") == "ok"
+    cast = "def step(carry):\n    return x @ (x.T @ carry)\noutput(while_loop(step, x, steps=1))"
+    assert verdict_in(examiner_of("torch"), with_x(cast), "autocast") == "unsupported"

@@ -229,6 +229,14 @@ def has_absolute_error(op: Any, result: torch.Tensor) -> bool:
     return name_of(op) == "erf" and result.dtype != torch.float64
 
 
+def recurrence_terms(op: Any, args: Any) -> float:
+    """A polynomial of degree n takes n steps, each of which may round by an eps. A sum of 4 n**2 terms gets as much."""
+    if "_polynomial_" not in op.name():
+        return 0
+    degrees = torch.as_tensor(args[1]).double().nan_to_num(0, 0, 0)
+    return 4 * float(degrees.clamp(0, 1000).max()) ** 2 if degrees.numel() else 0
+
+
 def interpolates_bytes(op: Any, result: torch.Tensor) -> bool:
     """Eager then rounds to a byte after each axis, and a decomposition only once."""
     return result.dtype == torch.uint8 and "upsample" in op.name() and "nearest" not in op.name()
@@ -270,7 +278,7 @@ class Disturbed(Contiguous):
         if self.is_noisy and not (keeps_levels and gives_levels(op, kwargs)):
             most = max((operand.numel() for operand in tensors_in(args, kwargs)), default=1)
             for tensor in made_by(op, given[0], given[1], result):
-                self.add_noise(op, kind, tensor, most / max(tensor.numel(), 1))
+                self.add_noise(op, kind, tensor, max(most / max(tensor.numel(), 1), recurrence_terms(op, args)))
         return result
 
     def disturbed_operands(self, operands: Any, kind: str, spared: list[torch.Tensor]) -> Any:
