@@ -53,7 +53,9 @@ def _cause_of(bucket, aliases):
     """A known bug names itself. A bucket that others were joined to may be labelled under the id of any of them."""
     if bucket.known:
         return "missing kernel" if bucket.known in LABELS["missing_kernels"] else bucket.known
-    return next((CAUSES[name] for name in (bucket.id, *aliases) if name in CAUSES), "unread")
+    # An error's older id may stand for many causes, since an earlier release left more out of a signature.
+    names = (bucket.id,) if bucket.verdict == "error" else (bucket.id, *aliases)
+    return next((CAUSES[name] for name in names if name in CAUSES), "unread")
 
 
 def bugs(pairs):

@@ -1,6 +1,6 @@
 """NNSmith and misfuse on TensorFlow's XLA, side by side for the same time, each on a core of its own.
 
-Usage: python benchmarks/versus.py FOLDER [MINUTES]
+Usage: python benchmarks/versus.py FOLDER [MINUTES [SEED]]
 
 FOLDER gets NNSmith's environment and reports, and misfuse's corpus. What is there already is only counted again.
 """
@@ -73,18 +73,18 @@ def tests_of(run):
     return [tuple(map(float, line.split())) for line in (run / "tests.txt").read_text().splitlines()]
 
 
-def run_nnsmith(python, folder, seconds, core):
+def run_nnsmith(python, folder, seconds, core, seed):
     """NNSmith dies when it saves a report with a convolution, so it is started again until it has had its CPU time."""
     os.sched_setaffinity(0, {core})
     while (left := seconds - sum(tests_of(run)[-1][1] for run in folder.glob("nnsmith-*"))) > 0.02 * seconds:
         number = len(list(folder.glob("nnsmith-*"))) + 1
-        nnsmith_run(python, folder / f"nnsmith-{number}", left, number)
+        nnsmith_run(python, folder / f"nnsmith-{number}", left, 100 * int(seed) + number)
 
 
-def run_misfuse(folder, seconds, core):
+def run_misfuse(folder, seconds, core, seed):
     os.sched_setaffinity(0, {core})
     if not (path := folder / "misfuse.json").exists():
-        flags = ["-t", "tensorflow:xla", "--time", f"{seconds:.0f}", "--workers", "1", "--seed", "1"]
+        flags = ["-t", "tensorflow:xla", "--time", f"{seconds:.0f}", "--workers", "1", "--seed", seed]
         path.write_text(json.dumps(campaign(folder / "misfuse", *flags)))
     return json.loads(path.read_text())
 
@@ -119,11 +119,12 @@ def misfuse_row(folder, summary):
 
 def main():
     folder, seconds = Path(sys.argv[1]).absolute(), 60 * float((sys.argv[2:] or [20])[0])
+    seed = (sys.argv[3:] or ["1"])[0]
     folder.mkdir(parents=True, exist_ok=True)
     python, cores = nnsmith_python(folder), sorted(os.sched_getaffinity(0))
     with ThreadPoolExecutor(2) as pool:
-        theirs = pool.submit(run_nnsmith, python, folder, seconds, cores[0])
-        ours = pool.submit(run_misfuse, folder, seconds, cores[-1])
+        theirs = pool.submit(run_nnsmith, python, folder, seconds, cores[0], seed)
+        ours = pool.submit(run_misfuse, folder, seconds, cores[-1], seed)
         theirs.result()
         rows = [nnsmith_row(python, folder), misfuse_row(folder, ours.result())]
     table(["", "CPU seconds", "Ops a graph", "Graphs a CPU second", "Reports", "False alarms", "Bugs"], rows)

@@ -14,7 +14,7 @@ from corpus.replay.plan import Entry, Plan
 from corpus.replay.run import Replayed, Replayer
 from corpus.store.finding import Finding
 from corpus.store.rows import shrunk_stage
-from corpus.triage.recognition import compared_with_listed, not_listed, provable_on
+from corpus.triage.recognition import compared_with_listed, not_listed, provable_on, unproved_on
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.run.runner import OutOfTime
@@ -26,7 +26,7 @@ from oracles.examiner import BaselineRun, Examiner, JudgedRun
 from oracles.investigate.confirm import CONFIRM_TRIES, ConfirmedFailure, confirm, verdicts_of
 from oracles.investigate.hunt import hunted
 from oracles.investigate.minimize import in_earliest_stage
-from oracles.investigate.recognise import apart_from_known, recognise
+from oracles.investigate.recognise import apart_from_known, beside_unproved, recognise
 from oracles.investigate.records import KnownBug
 from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import RANKED
@@ -165,6 +165,7 @@ class ShrinkJob:
         if isinstance(suspect, KnownBug):
             yield Duplicate(self.finding.id, suspect.bucket)
             return
+        suspect = beside_unproved(warm, suspect, unproved_on(examiner))
         if suspect is not failure.result:
             failure = confirm(examiner, suspect) or failure
         failure, mends = apart_from_known(warm, failure, [bug.known for bug in listed])

@@ -93,7 +93,8 @@ def tracker_search(finding: Finding) -> str:
     """A link that looks for this bug in its framework's tracker, by its ops and the start of its error."""
     if (framework := frameworks().get(finding.framework)) is None:
         return ""
-    ops = [name.rpartition(".")[2] for name in op_names(finding) if "." in name][:2]
+    names = [name for name in op_names(finding) if "." in name or name.istitle()]  # ONNX's ops have no module
+    ops = [name.rpartition(".")[2] for name in names][:2]
     words = [word for word in finding.signature.split() if word.isalpha() and len(word) > 1][:6]
     return search_link(framework.issue_form.url, words or [finding.mode.partition("_")[0], *ops])
 

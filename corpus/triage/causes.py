@@ -46,8 +46,10 @@ def likeness_of(finding: Finding, essence: Iterable[str]) -> str:
     keys.append([str(finding.in_baseline), *sorted(essence)])
     if finding.signature and (place := place_of(finding.log)):
         keys.append([finding.signature.partition(":")[0], place, stage])
-    elif structure and not finding.signature:
+    elif set(structure) - {"grad"} and not finding.signature:
         keys.append([_symptom(finding), stage, *structure])
+    if blame.switch_id and not (finding.signature or blame.parts):
+        keys.append([_symptom(finding), blame.switch_id, *sorted({node.family for node in finding.parsed.ops})])
     return " ".join(_key(finding, words) for words in keys)
 
 

@@ -17,17 +17,24 @@ from oracles.investigate.recognise import could_cause, recognise
 from oracles.investigate.records import Blame, KnownBug
 
 
-def provable_on(examiner: Examiner) -> list[ListedBug]:
-    """Gives the listed bugs that this target is known to have, and that a failure can be proved to be.
-
-    With a base there are none, since then only the same failure on the base explains one here.
-    """
+def _listed_on(examiner: Examiner) -> list[ListedBug]:
+    """With a base there are none, since then only the same failure on the base explains one here."""
     target = examiner.session.target
-    bugs = [bug for bug in all_listed() if bug.framework == target.name and bug.has_proof]
+    bugs = [bug for bug in all_listed() if bug.framework == target.name]
     if not bugs or base_of(examiner):
         return []
     version = examiner.session.version()
     return [bug for bug in bugs if bug.is_known_on(version, target.label, target.device)]
+
+
+def provable_on(examiner: Examiner) -> list[ListedBug]:
+    """Gives the listed bugs that this target is known to have, and that a failure can be proved to be."""
+    return [bug for bug in _listed_on(examiner) if bug.has_proof]
+
+
+def unproved_on(examiner: Examiner) -> list[KnownBug]:
+    """Gives the listed bugs that this target is known to have, and that are known only by their ids."""
+    return [bug.known for bug in _listed_on(examiner) if not bug.has_proof]
 
 
 def not_listed(known: Sequence[KnownBug], listed: Sequence[ListedBug]) -> list[KnownBug]:

@@ -31,7 +31,7 @@ class Selection:
     verdicts: Collection[str] = ()
     modes: Collection[str] = ()
     statuses: Collection[str] = ()
-    search: str = ""  # words in the title or the verdict, whatever their case
+    search: str = ""  # words in the title, the verdict or a known bug's name, whatever their case
     order: str = "rank"
 
     def of(self, buckets: Collection[Bucket]) -> list[Bucket]:
@@ -51,7 +51,7 @@ class Selection:
 
     def _matches_search(self, bucket: Bucket) -> bool:
         """A title has the framework's name for an op. A search for misfuse's name finds it too."""
-        text = f"{bucket.verdict} in {bucket.title}".lower()
+        text = f"{bucket.verdict} in {bucket.title} {bucket.known or ''}".lower()
         words = re.findall(r"[^\s:,]+", self.search.lower())
         return all(word in text or name_in(bucket.framework, word).lower() in text for word in words)
 

@@ -45,6 +45,7 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
     possible = [bug for bug in related if not bug.signature and could_cause(bug, suspect.judgement.verdict)]
     if mended := _by_mend(trials, [bug for bug in possible if bug.mend]):
         return mended
+    shown_alone: list[KnownBug] = []
     for bug in sorted(possible, key=lambda bug: -len(bug.pattern)):
         if bug.mend or not _meets_conditions_of(bug, suspect):
             continue
@@ -57,7 +58,25 @@ def recognise(examiner: Examiner, suspect: JudgedRun, known: Sequence[KnownBug])
             if is_right and trials.is_cured_like(bug):
                 return bug
             if rest.judgement.is_reported and _is_related(bug, examiner, rest):
-                return recognise(examiner, rest, [other for other in known if other is not bug])
+                beside = recognise(examiner, rest, [other for other in known if other is not bug])
+                # If the rest is a known bug, what was cut out may still be a new one. So each must be shown alone.
+                if not isinstance(beside, KnownBug) or bug in shown_alone:
+                    return beside
+                shown_alone.append(beside)
+    return suspect
+
+
+def beside_unproved(examiner: Examiner, suspect: JudgedRun, unproved: Sequence[KnownBug]) -> JudgedRun:
+    """Gives what still fails once these bugs' patterns are cut out, or else the suspect.
+
+    Nothing can prove that a failure is one of these bugs. But the shrinker might keep one, and lose a bug beside it.
+    """
+    for bug in unproved:
+        if _is_related(bug, examiner, suspect) and _meets_conditions_of(bug, suspect):
+            for graph in _without_pattern(suspect.baseline_run.graph, bug.pattern):
+                rest = suited_to(examiner, suspect).examine(graph, suspect.mode)
+                if rest.judgement.is_finding:
+                    suspect = rest
     return suspect
 
 

@@ -39,4 +39,6 @@ def judge_refused(graph: Graph, baseline: Outcome, outcome: Outcome, baseline_na
     if not any(result.size for result in results):
         return Judgement("undefined", f"{raises}, but the result is empty, so no kernel has to run")
     types = ", ".join(f"{result.dtype.name}{list(result.shape)}" for result in results)
-    return Judgement(MISSING_ERROR, f"{raises}\nThis mode raises nothing, and returns {types}.", baseline.signature)
+    return Judgement(
+        MISSING_ERROR, f"{raises.rstrip('.')}.\nThis mode raises nothing, and returns {types}.", baseline.signature
+    )

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 
 from corpus.store.rows import stages
+from fuzzer.graph.patterns import ends_of, pattern_of
 from fuzzer.targets.target import find_mode
 from oracles.investigate.confirm import confirm
-from oracles.investigate.recognise import recognise
+from oracles.investigate.recognise import beside_unproved, recognise
 from tests.support.helpers import FAULTS, fault_graph, findings_of, result_in, run_script, with_x
 
 
@@ -49,6 +50,30 @@ def test_a_known_pattern_does_not_hide_another_bug(canary):
     rest = recognise(canary, failure, [known])
     assert rest.judgement.verdict == "wrong-shape"
     assert "add" not in {node.op for node in rest.baseline_run.graph.ops}
+
+
+FIRST, SECOND = "sum(exp(x), axis=0)", "sum(x.T, axis=0)"
+
+
+def bug_in(expression, canary, **fields):
+    known = findings_of(canary, with_x("output(sum(x, axis=0))"), "kept_axis")[-1].known()
+    return replace(known, pattern=pattern_of(with_x(f"output({expression})"), ()), **fields)
+
+
+def test_a_new_bug_in_a_known_bugs_ops_is_kept_though_the_rest_of_its_graph_is_known(canary):
+    lookalike, real = bug_in(FIRST, canary, switch_id="another pass"), bug_in(SECOND, canary)
+    failure = result_in(canary, with_x(f"output({FIRST}, {SECOND})"), "kept_axis")
+    rest = recognise(canary, failure, [lookalike, real])
+    assert ends_of(lookalike.pattern, rest.baseline_run.graph)
+    assert recognise(canary, failure, [bug_in(FIRST, canary), real]).verdict == "wrong-shape"  # both are known
+
+
+def test_a_bug_without_a_proof_is_cut_out_so_that_the_shrinker_keeps_the_other(canary):
+    known = bug_in(FIRST, canary, switch_id="")
+    alone, both = (result_in(canary, with_x(f"output({one})"), "kept_axis") for one in (FIRST, f"{FIRST}, {SECOND}"))
+    assert beside_unproved(canary, alone, [known]) is alone
+    rest = beside_unproved(canary, both, [known]).baseline_run.graph
+    assert not ends_of(known.pattern, rest) and "sum" in {node.op for node in rest.ops}
 
 
 def test_a_spoiled_pack_is_split_until_every_graph_has_its_own_verdict(canary):

@@ -28,6 +28,7 @@ def headline(message: str) -> str:
 def telling_line(message: str, trace: str) -> str:
     """Gives the headline, with the real cause in place of the words that Dynamo has for every cause."""
     text = headline(message).partition(" Set TORCHDYNAMO_VERBOSE")[0]
+    text = re.sub(r"This higher order operator doesn't work unless .*? Got graph break/error: ", "", text)
     cause = re.search(r"FX node with fake tensors: .*?: got (\w+)\(['\"]?(.*?)['\"]?\)$", trace, re.MULTILINE)
     return f"{text.split(':')[0]}: {cause[1]}: {cause[2]}" if cause and text.endswith("fake tensor call") else text
 
