@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus.store import marks, passing, seeds, tested, workers
+from corpus.store import bisections, marks, passing, seeds, tested, workers
+from corpus.store.bisections import Bisection
 from corpus.store.columns import TIME, schema_of
 from corpus.store.failures import failure_to, retried
 from corpus.store.files import Files
@@ -34,7 +35,10 @@ from mutators.generate.drawn_values import without_telling_values
 from oracles.investigate.records import Blame
 
 DEFAULT_CORPUS = "misfuse-corpus"
-TABLES = ("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested", "workers", "jobs")
+TABLES = (
+    *("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested", "workers", "jobs"),
+    "bisections",
+)
 _HITS = pa.schema(
     {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": TIME}
 )
@@ -86,7 +90,11 @@ class Corpus:
         self._tested = self._table("tested", tested.SCHEMA, "campaign", "run", "target", "at")
         self._workers = self._table("workers", workers.SCHEMA, "campaign", "run", "slot")
         self._jobs = self._table("jobs", schema_of(Submission), "job", "state")
-        self._growing = (self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds)
+        self._bisections = self._table("bisections", bisections.SCHEMA, "id", "at")
+        self._growing = (
+            *(self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds),
+            self._bisections,
+        )
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
         return Table(self._files, self.location, name, schema, key, self.damaged)
@@ -148,6 +156,9 @@ class Corpus:
 
     def add_mark(self, mark: Mark) -> None:
         self._marks.add([asdict(mark)])
+
+    def add_bisection(self, bisection: Bisection) -> None:
+        self._bisections.add([asdict(bisection)])
 
     def add_passing(self, sample: Iterable[Passing]) -> None:
         self._passing.add([asdict(one) for one in sample])
@@ -217,6 +228,10 @@ class Corpus:
 
     def marks(self) -> list[Mark]:
         return [Mark(**row) for row in self._marks.rows()]
+
+    def bisections(self, ids: Iterable[str] | None = None) -> list[Bisection]:
+        """Every row of these searches or of all, the oldest first."""
+        return sorted(map(Bisection.of_row, self._bisections.rows(ids)), key=lambda one: one.at)
 
     def passing(self) -> list[Passing]:
         return sorted((Passing(**row) for row in self._passing.rows()), key=lambda one: one.at)
