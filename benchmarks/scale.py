@@ -57,7 +57,7 @@ class SyntheticPool:
             return
         parts = JOB_SECONDS // SEND_EVERY_SECONDS
         for part in range(parts):
-            judged = BatchStats(graphs=set(job.indices[part::parts]))
+            judged = BatchStats(graphs={("torch", "judged", number) for number in job.indices[part::parts]})
             judged.verdicts["torch", job.targets[0].modes[0], "ok"] = len(judged.graphs)
             judged.hits[self.stages[1].bucket, "inductor"] = 1
             self.send((part + 1) * SEND_EVERY_SECONDS, worker, judged)

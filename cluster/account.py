@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cluster.numbers import GraphTally
 from corpus.store.tested import NEVER_RAN, RAN, UNSEEN, Rows
 from fuzzer.targets.patches.changes import ChangedLine
 from mutators.sweep.plan import Outline
@@ -30,6 +31,7 @@ class Sweep:
 @dataclass
 class Account:
     version: str = ""
+    tally: GraphTally = field(default_factory=GraphTally)
     op_runs: Counter[tuple[str, str, bool]] = field(default_factory=Counter)  # by op, dtype, and whether inconclusive
     lines: set[tuple[str, int]] = field(default_factory=set)  # the compiler's statements that ran
     statements: dict[str, list[int]] = field(default_factory=dict)  # by file, those that could

@@ -51,7 +51,7 @@ class Coordinator:
         self._targets, bucket_index = journal.settings.wanted, progress.bucket_index
         self._schedules = schedules_for(self._settings, journal.graphs_left, journal.run)  # by a worker's device
         self._feedback = Feedback(self._settings, journal.campaign, bucket_index.corpus.seeds())
-        self._sweeps = Sweeps(self._targets, bucket_index.corpus.tested(), progress.accounts)
+        self._sweeps = Sweeps(self._targets, bucket_index.corpus.tested_briefly("sweeps"), progress.accounts)
         self._writer = Writer(journal, progress)
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._queue = JobQueue(map(self._shrink_job, unshrunk))
@@ -232,7 +232,7 @@ class Coordinator:
         has_new_hits = any(bucket not in progress.hit_buckets for bucket, _ in stats.hits)
         progress.add(stats)
         self._sweeps.learn(stats.outlines)
-        seeds = self._feedback.learn(stats.search)
+        seeds = self._feedback.learn(stats.search, stats.versions)
         progress.kept += len(seeds)
         self._writer.keep(stats, seeds)
         if has_new_hits and self._settings.gate:
@@ -275,12 +275,14 @@ class Coordinator:
             self._check_fruitful(0 if is_gone else len(job.indices))
 
     def _store(self, finding: Finding) -> bool:
+        is_first_met = finding.id not in self._progress.findings
         self._progress.note_finding(finding.id)
         if not self._writer.store(finding):
-            if finding.stage == "confirmed" and self._settings.gate:
-                # Its row is an earlier campaign's. A hit records that this one met it too, in case it is resumed.
+            if is_first_met:
+                # Its row is an earlier campaign's. A hit records that this one met it too, for `status` and a resume.
                 self._writer.keep(BatchStats(hits=Counter([(finding.bucket, finding.mode)])), [])
-                self._writer.write_batch()
+                if self._settings.gate:
+                    self._writer.write_batch()
             return False
         is_new = finding.bucket not in self._shrunk_buckets
         if finding.stage == "shrunk" and is_new:

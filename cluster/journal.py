@@ -8,7 +8,7 @@ import traceback
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -95,6 +95,7 @@ class Journal:
             at=datetime.now(UTC),
             job=self.job,
             reason=shareable_message(reason, self.private_words) if reason else "",
+            **asdict(progress.tally.counts),
         )
 
     def tested(self, progress: Progress) -> list[Tested]:
@@ -122,6 +123,7 @@ class Journal:
             history=list(account.history),
             checked=progress.checked[label].count,
             doubts=[reason for its, reason in progress.doubts if its == label],
+            **asdict(account.tally.counts),
         )
 
 

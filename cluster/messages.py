@@ -14,6 +14,9 @@ from mutators.search.signal import SearchReport
 from mutators.sweep.plan import Outline
 from oracles.investigate.records import KnownBug
 
+# What gave a graph a verdict: a whole optimised mode, a part of one, or a baseline.
+Depth = Literal["judged", "screened", "baseline"]
+
 
 @dataclass(frozen=True)
 class Ready:
@@ -32,6 +35,7 @@ class Located:
     """Where the lines of --diff are in one target."""
 
     target: int
+    version: str
     changes: tuple[ChangedLine, ...]
 
 
@@ -50,12 +54,10 @@ class BatchStats:
     partly_checked: int = 0  # runs that are `ok`, although some output has no defined value
     checked: set[tuple[str, int]] = field(default_factory=set)  # by target, the graphs that count for a gate
     passing: list[Passing] = field(default_factory=list)  # a sample
-    graphs: set[int] = field(default_factory=set)  # the numbers of those that an optimised mode judged
-    baseline_graphs: set[int] = field(default_factory=set)
-    screened_graphs: set[int] = field(default_factory=set)  # those that a part of a mode judged
+    graphs: set[tuple[str, Depth, int]] = field(default_factory=set)  # each one's target, how far it got, and number
     entries: set[tuple[str, str]] = field(default_factory=set)  # by target, those of its catalogue that were compiled
     ops: int = 0  # in the generated graphs that optimised modes judged, once for each mode
-    search: dict[str, SearchReport] = field(default_factory=dict)  # by framework
+    search: dict[str, SearchReport] = field(default_factory=dict)  # by target
     covered: dict[str, set[str]] = field(default_factory=dict)  # by target, the blocks that this worker newly reached
     statements: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # by target and new file, all its lines
     reaching: set[tuple[str, str]] = field(default_factory=set)  # the targets' modes in which a changed function ran

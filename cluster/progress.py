@@ -8,33 +8,18 @@ from dataclasses import dataclass, field
 
 from cluster.account import Account
 from cluster.messages import Activity, BatchStats, InternalError
+from cluster.numbers import GraphTally, Numbers
 from cluster.roster import Roster
 from corpus.store.marks import CLOSED
 from corpus.triage.bucket import Bucket, status_of
 from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.counts import bugs_among
+from corpus.triage.graph_counts import is_judged
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.targets.target import Target
 from mutators.search.signal import lines_in
-from oracles.verdicts import ABORTED
 
-_CHUNK_BITS = 4096
 _MOST_CAUSES = 200  # distinct ones; any more are counted together
-
-
-class Numbers:
-    """A set of graphs' numbers at a bit each, since a cluster's night has hundreds of millions."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._chunks: dict[int, int] = {}
-
-    def add(self, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            chunk, bit = divmod(number, _CHUNK_BITS)
-            bits = self._chunks.get(chunk, 0)
-            if not bits & (1 << bit):
-                self.count += 1
-                self._chunks[chunk] = bits | (1 << bit)
 
 
 @dataclass
@@ -81,7 +66,7 @@ class Progress:
         self.findings |= {one.id for bucket in buckets for one in bucket.summaries if one.campaign == self.campaign}
         self.hit_buckets += self.bucket_index.corpus.hits(self.campaign)
         self._found_at: dict[str, float] = {}  # by finding, in the campaign's seconds
-        self._optimised, self._screened_or_more, self._all = Numbers(), Numbers(), Numbers()
+        self.tally = GraphTally()
 
     def _is_old(self, bucket: Bucket) -> bool:
         """Whether the corpus had it before this campaign. A bug that was marked fixed is new if it comes back."""
@@ -168,9 +153,9 @@ class Progress:
         self.partly_checked += stats.partly_checked
         for label, number in stats.checked:
             self.checked[label].add([number])
-        self._optimised.add(stats.graphs)
-        self._screened_or_more.add(stats.graphs | stats.screened_graphs)
-        self._all.add(stats.graphs | stats.screened_graphs | stats.baseline_graphs)
+        for label, depth, number in stats.graphs:
+            self.tally.add(depth, number)
+            self.accounts[label].tally.add(depth, number)
         for (bucket, _), count in stats.hits.items():
             self.bucket_index.hits[bucket] += count
             self.hit_buckets[bucket] += count
@@ -191,28 +176,28 @@ class Progress:
 
     @property
     def graphs(self) -> int:
-        return self._optimised.count
+        return self.tally.counts.judged
 
     @property
     def screened(self) -> int:
         """Those that no whole optimised mode ran, but a part of one."""
-        return self._screened_or_more.count - self._optimised.count
+        return self.tally.counts.screened
 
     @property
     def baseline_only(self) -> int:
-        return self._all.count - self._screened_or_more.count
+        return self.tally.counts.baseline_only
 
     @property
     def done(self) -> int:
         """What counts toward --graphs."""
-        return self._screened_or_more.count if self.offered else self.baseline_only
+        return self.graphs + self.screened if self.offered else self.baseline_only
 
     @property
     def runs_by_mode(self) -> dict[tuple[str, str], int]:
         """For each optimised mode, how many graphs it has judged."""
         runs = dict.fromkeys(self.offered, 0)
         for (target, mode, verdict), count in self.by_mode.items():
-            if (target, mode) in runs and verdict not in ("unsupported", ABORTED):
+            if (target, mode) in runs and is_judged(verdict):
                 runs[target, mode] += count
         return runs
 
@@ -253,7 +238,7 @@ class Progress:
 
     def failing(self) -> list[Bucket]:
         """The buckets that fail a gate."""
-        bugs = [bucket for bucket in self.buckets() if bucket.verdict != "drift"]
+        bugs = bugs_among(self.buckets())
         if self.has_base:
             return bugs
         return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in CLOSED)]

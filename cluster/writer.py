@@ -96,7 +96,7 @@ class Writer:
         hits, passing, seeds = self._hits, self._passing, self._seeds
         self._hits, self._passing, self._seeds = Counter(), [], []
         now = datetime.now(UTC)
-        self._outbox.send(lambda corpus: corpus.add_hits(hits, self._journal.campaign, now))
+        self._outbox.send(lambda corpus: corpus.add_hits(hits, self._journal.campaign, now, self._journal.run))
         self._outbox.send(lambda corpus: corpus.add_passing(passing))
         self._outbox.send(lambda corpus: corpus.add_seeds(seeds))
         tested = self._journal.tested(self._progress)

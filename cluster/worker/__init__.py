@@ -42,10 +42,11 @@ class Worker:
             session = examiner.session
             try:
                 changes = self._search.changes[session.target.label] = changes_in(session, self._settings.diff)
+                version = session.version()
             except InputError as error:
                 raise CannotRun(str(error)) from None
             session.watched = spans_of(changes)
-            yield Located(at, tuple(changes))
+            yield Located(at, version, tuple(changes))
 
     def close(self) -> None:
         self._search.close()

@@ -77,7 +77,7 @@ class Search:
         """From the results of one mode."""
         if not (self._settings.feedback and results):
             return
-        framework, mode = examiner.framework, results[0].mode
+        framework, label, mode = examiner.framework, examiner.session.target.label, results[0].mode
         patterns = {bug.pattern for bug in known if bug.framework == framework.name and bug.shows_in(mode)}
         avoid = self._avoid[key_of(examiner, mode)]
         for result in results:
@@ -95,17 +95,15 @@ class Search:
                 for result in results
                 if result.baseline_run.origin is not None
             ]
-            self.chooser.observe(framework.name, observations)
+            self.chooser.observe(label, observations)
             if watched := examiner.session.watched:
                 # A graph in a pack may not be the one that ran the patch's lines.
                 alone = {result.baseline_run.origin for result in results if not result.pack_members}
-                self.chooser.observe_near(
-                    framework.name, [one for one in observations if one.graph_index in alone], watched
-                )
+                self.chooser.observe_near(label, [one for one in observations if one.graph_index in alone], watched)
 
     def note_finding(self, examiner: Examiner, result: JudgedRun) -> None:
         if result.baseline_run.origin is not None:
-            self.chooser.observe_finding(examiner.framework.name, result.baseline_run.origin)
+            self.chooser.observe_finding(examiner.session.target.label, result.baseline_run.origin)
 
 
 def _without_lacked(options: Options, framework: Framework) -> Options:

@@ -49,14 +49,14 @@ class Tally:
         if verdict == ABORTED or number is None:
             return
         if result.mode is result.baseline_run.mode:
-            stats.baseline_graphs.add(number)
+            stats.graphs.add((label, "baseline", number))
             return
         if entry := self._search.chooser.entry_of(number):
             stats.entries.add((label, entry))
         if result.mode.screening.screens_for:
-            stats.screened_graphs.add(number)
+            stats.graphs.add((label, "screened", number))
             return
-        stats.graphs.add(number)
+        stats.graphs.add((label, "judged", number))
         stats.ops += len(result.baseline_run.graph.ops)
         if verdict != "undefined":
             kinds = {(node.op, node.dtype) for node in result.baseline_run.graph.ops}
@@ -87,9 +87,7 @@ class Tally:
     def take(self) -> BatchStats:
         stats, self.stats, self._sent_at = self.stats, BatchStats(), time.monotonic()
         if self.holds_graphs:
-            for name in ("graphs", "screened_graphs", "baseline_graphs"):
-                setattr(self.stats, name, getattr(stats, name))
-                setattr(stats, name, set())
+            self.stats.graphs, stats.graphs = stats.graphs, set()
         stats.search = self._search.chooser.take_reports()
         stats.outlines, self._search.sweeping.outlines = self._search.sweeping.outlines, {}
         stats.versions = dict(self._targets.versions)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -12,12 +12,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus.store import bisections, marks, passing, seeds, tested, workers
+from corpus.store import bisections, folding, hits, marks, passing, seeds, tested, workers
 from corpus.store.bisections import Bisection
 from corpus.store.columns import TIME, schema_of
 from corpus.store.failures import failure_to, retried
 from corpus.store.files import Files
 from corpus.store.finding import SCHEMA, USERS, WITHHELD, Finding
+from corpus.store.hits import Hits
 from corpus.store.marks import Mark
 from corpus.store.passing import Passing
 from corpus.store.private_files import make_private_folder, private_path
@@ -26,6 +27,7 @@ from corpus.store.private_values import telling_numbers, with_likely_origin, wit
 from corpus.store.seeds import Seed
 from corpus.store.tables import Table
 from corpus.store.tested import Tested
+from corpus.store.tested_sums import Sums, sums_of
 from corpus.store.validation import STAGES
 from corpus.store.workers import WorkerStatus
 from fuzzer.errors import InputError
@@ -38,9 +40,6 @@ DEFAULT_CORPUS = "misfuse-corpus"
 TABLES = (
     *("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested", "workers", "jobs"),
     "bisections",
-)
-_HITS = pa.schema(
-    {"bucket": pa.string(), "mode": pa.string(), "count": pa.int64(), "campaign": pa.string(), "at": TIME}
 )
 Regrouping = tuple[str, str, str, str]  # a shrunk finding's id, and its new bucket, title and caveats
 _REGROUPED = ("id", "bucket", "title", "caveats")
@@ -63,6 +62,9 @@ class Checkpoint:
     at: datetime
     job: str = ""
     reason: str = ""
+    judged: int = 0
+    screened: int = 0
+    baseline_only: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +82,9 @@ class Corpus:
         self.location = str(location)
         self.damaged: dict[str, str] = {}  # files that could not be read, and why
         self._files = Files(self.location)
+        self._tables: dict[str, Table] = {}
         self._findings = self._table("findings", SCHEMA, "id", "stage")
-        self._hits = self._table("hits", _HITS, "campaign", "at", "bucket", "mode")
+        self._hits = self._table("hits", hits.SCHEMA, "campaign", "at", "bucket", "mode")
         self._campaigns = self._table("campaigns", schema_of(Checkpoint), "campaign", "run", "at")
         self._marks = self._table("marks", marks.SCHEMA, "bucket", "at", "status")
         self._passing = self._table("passing", passing.SCHEMA, "id")
@@ -97,7 +100,8 @@ class Corpus:
         )
 
     def _table(self, name: str, schema: pa.Schema, *key: str) -> Table:
-        return Table(self._files, self.location, name, schema, key, self.damaged)
+        self._tables[name] = Table(self._files, self.location, name, schema, key, self.damaged)
+        return self._tables[name]
 
     @property
     def refused_findings(self) -> Mapping[str, str]:
@@ -124,7 +128,7 @@ class Corpus:
         """Fails now, and not when the first finding would be lost."""
         corpus = Corpus(location)
         corpus.columns("id")  # refuses a newer format before anything is added to it
-        for table in (*corpus._growing, corpus._campaigns, corpus._tested, corpus._workers, corpus._jobs):
+        for table in corpus._tables.values():
             table.check_folder()
         for table in corpus._growing:
             table.create()
@@ -148,9 +152,11 @@ class Corpus:
         if not self._findings.has(stem := f"{finding.id}-{finding.stage}"):
             self._findings.write(stem, [{**vars(finding), "blame": asdict(finding.blame)}])
 
-    def add_hits(self, counts: Mapping[tuple[str, str], int], campaign: str, at: datetime | None = None) -> None:
+    def add_hits(
+        self, counts: Mapping[tuple[str, str], int], campaign: str, at: datetime | None = None, run: int = 0
+    ) -> None:
         """`counts` is by bucket and mode. Hits that are added again with the same time count once."""
-        common = {"campaign": campaign, "at": at or datetime.now(UTC)}
+        common = {"campaign": campaign, "at": at or datetime.now(UTC), "run": run, "is_total": False}
         rows = [{"bucket": bucket, "mode": mode, "count": count, **common} for (bucket, mode), count in counts.items()]
         self._hits.add(rows)
 
@@ -218,13 +224,13 @@ class Corpus:
 
     def hits(self, campaign: str | None = None) -> Counter[str]:
         """Counts the hits of each bucket, in one campaign or in all."""
-        table, counts = self._hits.read(), Counter[str]()
-        columns = [table[name].to_pylist() for name in ("bucket", "count", "mode", "campaign")]
-        distinct_rows = set(zip(*columns, table["at"].cast(pa.int64()).to_pylist(), strict=True))
-        for bucket, count, _, its_campaign, _ in distinct_rows:
-            if campaign in (None, its_campaign):
-                counts[bucket] += count
+        counts = Counter[str]()
+        for one in hits.summed(self._hits.read(ids=None if campaign is None else [campaign])):
+            counts[one.bucket] += one.times
         return counts
+
+    def hits_by_run(self) -> list[Hits]:
+        return hits.summed(self._hits.read())
 
     def marks(self) -> list[Mark]:
         return [Mark(**row) for row in self._marks.rows()]
@@ -254,18 +260,31 @@ class Corpus:
         table = self._regroupings.read().sort_by("at")
         return list(zip(*(table[name].to_pylist() for name in _REGROUPED), strict=True))
 
+    def runs(self) -> list[Checkpoint]:
+        """The latest checkpoint of each run, with a campaign's runs in order."""
+        rows = sorted(self._campaigns.read().to_pylist(), key=lambda row: (row["run"], row["at"]))
+        return list({(row["campaign"], row["run"]): Checkpoint(**row) for row in rows}.values())
+
     def checkpoints(self) -> list[Checkpoint]:
         """The latest of each campaign, the oldest first."""
-        rows = sorted(self._campaigns.rows(), key=lambda row: (row["run"], row["at"]))
-        return sorted({row["campaign"]: Checkpoint(**row) for row in rows}.values(), key=lambda one: one.at)
+        return sorted({run.campaign: run for run in self.runs()}.values(), key=lambda one: one.at)
 
-    def tested(self) -> list[Tested]:
-        """The latest of each run and target, the oldest first."""
-        rows = sorted(map(_shared_tested, self._tested.rows()), key=lambda row: row["at"])
-        return list({(row["campaign"], row["run"], row["target"]): Tested(**row) for row in rows}.values())
+    def tested(self, campaigns: Iterable[str] | None = None) -> list[Tested]:
+        """The latest whole row of each run and target, the oldest first. One may take megabytes, so name campaigns."""
+        return tested.latest_of(Tested(**_shared_tested(row)) for row in self._tested.rows(campaigns))
+
+    def tested_briefly(self, *lists: str) -> list[Tested]:
+        """As `tested` for all campaigns, but with only these of each row's lists, and the last point of a history."""
+        tables = self._tested.scan([*tested.COUNTS, *lists])
+        tables = map(tested.with_last_point_only, tables) if "history" in lists else tables
+        return tested.latest_of(tested.from_row(row) for table in tables for row in table.to_pylist())
+
+    def tested_sums(self, campaigns: Collection[str] | None = None) -> Sums:
+        return sums_of(lambda columns: self._tested.scan(columns, campaigns))
 
     def workers(self) -> list[WorkerStatus]:
-        return [WorkerStatus(**row) for row in self._workers.rows()]
+        rows = self._workers.read().sort_by([("at", "ascending"), ("slot", "ascending")]).to_pylist()
+        return list({(row["campaign"], row["run"], row["slot"]): WorkerStatus(**row) for row in rows}.values())
 
     def unstarted_jobs(self) -> list[Submission]:
         """Gives the jobs for which no campaign has checked in."""
@@ -277,16 +296,24 @@ class Corpus:
     @property
     def undeleted(self) -> dict[str, str]:
         """The files that were joined into another and could not be deleted, with the cause. No row is lost by that."""
-        return {name: cause for table in self._growing for name, cause in table.undeleted.items()}
+        return {name: cause for table in self._tables.values() for name, cause in table.undeleted.items()}
 
     def tidy(self) -> None:
         for table in self._growing:
             table.tidy()
 
+    def fold(self) -> None:
+        """Folds what old campaigns left. It rewrites no findings, so it is cheap enough to call each night."""
+        folding.fold(self._tables, is_remote=self.is_remote)
+
     def compact(self) -> tuple[int, int]:
-        """The number of files before and after."""
-        counts = [table.compact() for table in self._growing]
-        return sum(before for before, _ in counts), sum(after for _, after in counts)
+        """Folds, and joins the files of every other table. Gives the number of files before and after."""
+        before = sum(table.count_files() for table in self._tables.values())
+        for name, table in self._tables.items():
+            if name not in folding.FOLDED:
+                table.compact()
+        self.fold()
+        return before, sum(table.count_files() for table in self._tables.values())
 
     def merge(self, other: "Corpus") -> int:
         """Gives the number of rows that `findings/` gained. `workers/` and `jobs/` stay with their own cluster."""

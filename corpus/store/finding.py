@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpus.store.columns import schema_of
-from corpus.store.tables import FORMAT_VERSION
+from corpus.store.reading import FORMAT_VERSION
 from fuzzer.errors import InputError
 from fuzzer.graph.calls import changed_arguments
 from fuzzer.graph.data import Data

@@ -1,8 +1,11 @@
 """One row of `passing/`: a graph that was right in one mode."""
 
 import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from corpus.store.columns import schema_of
 from fuzzer.graph.text.printer import to_text
@@ -12,6 +15,9 @@ from oracles.examiner import JudgedRun
 
 # For each target and mode, in one run of a campaign. Replaying one may cost a compile.
 MAX_IN_MODE = 20
+# A fold keeps, for each mode and device, so many of the newest graphs of so many of the latest builds.
+KEPT_IN_MODE, LATEST_BUILDS = 2 * MAX_IN_MODE, 4
+COLUMNS_TO_PRUNE_BY = ("id", "framework", "device", "mode", "target", "framework_version", "at")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,3 +52,17 @@ def passing_of(result: JudgedRun, session: Session, campaign: str) -> Passing:
         campaign=campaign,
         at=datetime.now(UTC),
     )
+
+
+def needless(rows: Iterable[Mapping[str, Any]]) -> set[str]:
+    """Gives the ids of the graphs that a fold leaves out."""
+    counts: dict[tuple[str, ...], Counter[tuple[str, str]]] = defaultdict(Counter)  # by mode, and then by build
+    newest = {row["id"]: row for row in sorted(rows, key=lambda row: row["at"])}
+    ids = set()
+    for row in sorted(newest.values(), key=lambda row: (row["at"], row["id"]), reverse=True):
+        builds, build = counts[row["framework"], row["device"], row["mode"]], (row["target"], row["framework_version"])
+        if builds[build] < KEPT_IN_MODE and (build in builds or len(builds) < LATEST_BUILDS):
+            builds[build] += 1
+        else:
+            ids.add(row["id"])
+    return ids

@@ -1,4 +1,4 @@
-"""A table of the corpus: a folder of Parquet files that only grows, and whose files can be joined into fewer.
+"""A table of the corpus: a folder of Parquet files to which rows are added, and which can be joined into fewer.
 
 Rows have a key. One that is in two files, as after a join that was cut short, counts once. A table may gain
 columns: see columns.py.
@@ -6,20 +6,18 @@ columns: see columns.py.
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpus.store.columns import conformed, names_in
 from corpus.store.failures import Refused, Unreachable, failure_to, retried
 from corpus.store.files import Files
-from corpus.store.validation import validated
-from fuzzer.errors import InputError, MachineError
+from corpus.store.reading import BYTES_IN_BATCH, DAMAGE, Reader
+from fuzzer.errors import MachineError
 
-FORMAT_VERSION = 3
-_VERSION_KEY = b"misfuse_format_version"
 # A file without rows lets a table without any open as a dataset, with its columns.
 _EMPTY = "schema"
 # Opening a file costs about a millisecond. So many single files make a part, and so many parts one of the next level.
@@ -27,19 +25,15 @@ _FILES_IN_PART, _PARTS_IN_PART = 64, 16
 _TOP_LEVEL = 3
 _ROWS_IN_GROUP = 20_000
 _MERGE_PASSES = 5
-_DAMAGE = (pa.ArrowException, KeyError, ValueError)
 Row = Mapping[str, Any]
-T = TypeVar("T")
+Change = Callable[[pa.Table], pa.Table]
 
 
-class Table:
+class Table(Reader):
     def __init__(
         self, files: Files, location: str, name: str, schema: pa.Schema, key: Sequence[str], damaged: dict[str, str]
     ) -> None:
-        self._files, self._location, self._name, self._key, self._damaged = files, location, name, list(key), damaged
-        self._schema = schema.with_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
-        self._known_names = names_in(schema)
-        self.refused: dict[str, str] = {}  # the rows that were not valid, by their first column, with the reason
+        super().__init__(files, location, name, schema, key, damaged)
         self.undeleted: dict[str, str] = {}  # the files that were joined and could not be deleted, with the cause
 
     def check_folder(self) -> None:
@@ -55,7 +49,7 @@ class Table:
     def _lacks_columns(self, name: str) -> bool:
         try:
             return self._decoded(name, lambda file: not file.schema_arrow.equals(self._schema))
-        except (*_DAMAGE, FileNotFoundError):
+        except (*DAMAGE, FileNotFoundError):
             return True  # it is about to be replaced, and nothing else says whether the other files are old
 
     def has(self, stem: str) -> bool:
@@ -67,17 +61,6 @@ class Table:
     def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
             self.write(uuid.uuid4().hex, rows)
-
-    def read(self, columns: Sequence[str] | None = None, ids: Iterable[str] | None = None) -> pa.Table:
-        """Rows may repeat. One damaged file must not close the rest."""
-        wanted = None if ids is None else set(ids)
-        empty = self._schema.empty_table().select(columns or self._schema.names)
-        while True:
-            try:
-                tables = [self._read(name, empty.schema, wanted) for name in self._names()]
-                return pa.concat_tables([empty, *(table for table in tables if table is not None)])
-            except FileNotFoundError:
-                continue  # another process has just joined it into a part
 
     def rows(self, ids: Iterable[str] | None = None) -> list[dict[str, Any]]:
         maps = [one.name for one in self._schema if pa.types.is_map(one.type)]
@@ -93,13 +76,18 @@ class Table:
             if len(names) >= (_PARTS_IN_PART if level else _FILES_IN_PART):
                 self._join(names, level + 1)
 
-    def compact(self) -> tuple[int, int]:
-        """Joins all files into one. Gives their number before and after."""
+    def count_files(self) -> int:
+        return len(self._names())
+
+    def compact(self, change: Change | None = None, spare: Callable[[pa.Table], bool] | None = None) -> None:
+        """Joins all files into one, and passes their rows through `change`.
+
+        A file that is no part stays as it is if `spare` says so of its rows, since its writer may still replace it.
+        """
         self._files.remove_unfinished(self._name)
-        before = self._names()
-        if len(before) > 2:
-            self._join(before, _TOP_LEVEL)
-        return len(before), len(self._names())
+        names = [name for name in self._names() if not name.endswith(f"/{_EMPTY}.parquet")]
+        if len(names) > (0 if change else 1):
+            self._join(names, _TOP_LEVEL, change, spare)
 
     def take_from(self, other: "Table", convert: Callable[[Row], Row] | None = None) -> int:
         """Copies the valid rows that this table lacks, each through `convert`, and gives their number."""
@@ -111,25 +99,35 @@ class Table:
         # Every column is read, since a row that is damaged here must be copied again.
         seen = {key for table in self._unseen(self._names(), set(), []) for key in self._keys(table)}
         had, wanted = len(seen), set(self._keys(other.read(self._key)))
-        # A campaign may join the source's files while they are copied, and a further pass then finds their rows.
+        # The source's files may be joined or folded while they are copied, and a further pass then finds their rows.
         for _ in range(_MERGE_PASSES):
             if not seen >= wanted:
                 self._write(f"part1-{uuid.uuid4().hex}", unseen)
+            if not (seen >= wanted or other._damaged):
+                wanted = set(self._keys(other.read(self._key)))
             if seen >= wanted or other._damaged:
                 return len(seen) - had
         raise Unreachable(f"{len(wanted - seen):,} rows of {other._location}/{other._name} vanished during the merge")
 
-    def _names(self) -> list[str]:
-        return retried(lambda: self._files.names(self._name), f"read the corpus {self._location}")
-
     def _keys(self, table: pa.Table) -> Iterator[tuple[Any, ...]]:
         return zip(*(table[name].to_pylist() for name in self._key), strict=True)
 
-    def _join(self, names: Sequence[str], level: int) -> None:
+    def _join(
+        self,
+        names: Sequence[str],
+        level: int,
+        change: Change | None = None,
+        spare: Callable[[pa.Table], bool] | None = None,
+    ) -> None:
         """Deletes a file only once its rows are in a whole new one, and so never a damaged file."""
         copied: list[str] = []
         names = [name for name in names if not name.endswith(f"/{_EMPTY}.parquet")]
-        self._write(f"part{level}-{uuid.uuid4().hex}", lambda: self._unseen(names, set(), copied))
+
+        def rows() -> Iterator[pa.Table]:
+            for table in self._unseen(names, set(), copied, spare):
+                yield change(table) if change else table
+
+        self._write(f"part{level}-{uuid.uuid4().hex}", rows)
         self._delete(copied, is_patient=True)
 
     def _delete(self, names: Sequence[str], *, is_patient: bool) -> None:
@@ -146,79 +144,25 @@ class Table:
                 return
             self.undeleted.pop(name, None)
 
-    def _unseen(self, names: Sequence[str], seen: set[tuple[Any, ...]], copied: list[str]) -> Iterator[pa.Table]:
+    def _unseen(
+        self,
+        names: Sequence[str],
+        seen: set[tuple[Any, ...]],
+        copied: list[str],
+        spare: Callable[[pa.Table], bool] | None = None,
+    ) -> Iterator[pa.Table]:
         for name in names:
-            try:
-                table = self._read(name, self._schema, None)
-            except FileNotFoundError:
-                continue
-            if table is not None:
-                is_new = []
-                for key in self._keys(table):
-                    is_new.append(key not in seen)
-                    seen.add(key)
-                yield table.filter(pa.array(is_new, pa.bool_()))
-                copied += [] if name in self._damaged else [name]
-
-    def _read(self, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table | None:
-        """Gives None if the file is damaged. Raises FileNotFoundError if it is gone."""
-        try:
-            return self._decoded(name, lambda file: self._rows_of(file, name, schema, ids))
-        except (*_DAMAGE, FileNotFoundError) as error:
-            if isinstance(error, FileNotFoundError) and name not in self._names():
-                raise
-            self._damaged[name] = str(error).partition("\n")[0]
-            return None
-
-    def _decoded(self, name: str, decode: Callable[[pq.ParquetFile], T]) -> T:
-        """Raises one of _DAMAGE if the file's bytes are wrong, and Unreachable or Refused if they cannot be had.
-
-        Arrow raises OSError for both. So after one, the bytes are fetched first, and only then decoded.
-        """
-
-        def from_memory() -> T:
-            with self._files.open(name) as file:
-                content = file.read_buffer()
-            try:
-                return decode(pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True))
-            except OSError as error:
-                if type(error) is not OSError or error.errno:
-                    raise
-                raise ValueError(str(error)) from None
-
-        try:
-            with self._files.open(name) as file:
-                return decode(pq.ParquetFile(file, page_checksum_verification=True))
-        except OSError:
-            return retried(from_memory, f"read {name} in the corpus {self._location}")
-
-    def _rows_of(self, file: pq.ParquetFile, name: str, schema: pa.Schema, ids: set[str] | None) -> pa.Table:
-        version = (file.metadata.metadata or {}).get(_VERSION_KEY)
-        if version is not None and int(version) > FORMAT_VERSION:
-            raise InputError(
-                f"{self._location}/{name} has corpus format {int(version)}, and this misfuse reads up to"
-                f" {FORMAT_VERSION}; upgrade it"
-            )
-        stored = file.schema_arrow.names
-        # Only a file that misfuse wrote can be older than a column. And no table ever lacked its key.
-        required = schema.names if version is None else self._key
-        if missing := [column for column in required if column not in stored]:
-            raise ValueError(f"it has no column {missing[0]}")
-        # No checksum covers the names, and one that has changed would read as a column that the file is too old for.
-        if version is not None and (unknown := names_in(file.schema_arrow) - self._known_names):
-            raise ValueError(f"it has an unknown column, {min(unknown)!r}")
-        columns = [column for column in schema.names if column in stored]
-        table = conformed(
-            file.read(columns, use_threads=False) if ids is None else _with_ids(file, columns, ids), schema
-        )
-        valid, bad_rows = validated(table)
-        for row in bad_rows:
-            self.refused[row.name] = f"{row.problem}, in {name}"
-        if bad_rows:
-            others = f" and {len(bad_rows) - 1:,} more" if len(bad_rows) > 1 else ""
-            first = bad_rows[0]
-            self._damaged[name] = f"its row {first.name[:40]!r} ({first.problem}){others}; its other rows are read"
-        return valid
+            with suppress(FileNotFoundError):
+                for table in self._groups_of(name):
+                    if spare and not _level(name) and spare(table):
+                        break
+                    is_new = []
+                    for key in self._keys(table):
+                        is_new.append(key not in seen)
+                        seen.add(key)
+                    yield table.filter(pa.array(is_new, pa.bool_()))
+                else:
+                    copied += [] if name in self._damaged else [name]
 
     def _write(self, stem: str, tables: Callable[[], Iterable[pa.Table]]) -> None:
         def fill(file: BinaryIO) -> None:
@@ -241,21 +185,12 @@ def _level(name: str) -> int:
 
 def _in_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     waiting: list[pa.Table] = []
-    rows = 0
+    rows = size = 0
     for table in tables:
         waiting.append(table)
-        rows += len(table)
-        if rows >= _ROWS_IN_GROUP:
+        rows, size = rows + len(table), size + table.nbytes
+        if rows >= _ROWS_IN_GROUP or size >= BYTES_IN_BATCH:
             yield pa.concat_tables(waiting)
-            waiting, rows = [], 0
+            waiting, rows, size = [], 0, 0
     if rows:
         yield pa.concat_tables(waiting)
-
-
-def _with_ids(file: pq.ParquetFile, columns: list[str], ids: set[str]) -> pa.Table:
-    tables = [file.schema_arrow.empty_table().select(columns)]
-    for group in range(file.num_row_groups):
-        is_wanted = [id_ in ids for id_ in file.read_row_group(group, ["id"], use_threads=False)["id"].to_pylist()]
-        if any(is_wanted):
-            tables.append(file.read_row_group(group, columns, use_threads=False).filter(pa.array(is_wanted)))
-    return pa.concat_tables(tables)

@@ -8,23 +8,25 @@ from typing import Annotated
 import typer
 
 from corpus.store.corpus import DEFAULT_CORPUS, Corpus
-from corpus.store.tested import Tested
-from corpus.triage.coverage import Coverage, change_lines, coverage_of, lcov
-from fuzzer.errors import InputError, suggest
+from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.counts import Counts
+from corpus.triage.coverage import FAILED, Coverage, change_lines, lcov
 from fuzzer.graph.ops import OPS
 from misfuse.cli import options
 from misfuse.cli.files import check_writable, write_file
 from misfuse.cli.output import counted, note, say, say_json, table
-from mutators.generate.grow import OP_WEIGHTS
 
 _MOST_NAMED = 8
+_MOST_BUCKETS_NAMED = 4
 
 
 def coverage(
     campaign: Annotated[
         str | None, typer.Option(metavar="NAME|last", help="Only this campaign, as `status` names it.")
     ] = None,
-    ops: Annotated[bool, typer.Option("--ops", help="List every op, with its runs by dtype.")] = False,
+    ops: Annotated[
+        bool, typer.Option("--ops", help="List every op with its runs by dtype, and every bucket of each mode.")
+    ] = False,
     lcov_file: Annotated[
         Path | None,
         typer.Option("--lcov", "-o", metavar="FILE.info", readable=False, help="Write the lines as an LCOV tracefile."),
@@ -36,35 +38,57 @@ def coverage(
     if lcov_file:
         check_writable(lcov_file)
     store = Corpus.for_reading(corpus)
-    coverages = coverage_of(_runs_of(store.tested(), campaign))
+    counts = Counts(BucketIndex(store))
+    coverages = counts.coverages if campaign is None else counts.coverages_of(campaign)
     options.warn_of_damage(store)
     if not coverages:
         note(f"{corpus} has no record of what was tested. The next campaign on it will leave one.")
     for one in coverages:
         say_json(one.row()) if as_json else say("\n".join(_lines(one, every_op=ops)) + "\n")
+    for line in _left_out_lines(counts) if coverages and campaign is None else ():
+        (note if as_json else say)(line)
     if lcov_file:
         write_file(lcov_file, lcov(coverages).encode())
         note(f"Wrote {counted(sum(len(one.statements) for one in coverages), 'file')} to {lcov_file}.")
 
 
-def _runs_of(runs: list[Tested], campaign: str | None) -> list[Tested]:
-    if campaign is None or not runs:
-        return runs
-    name = runs[-1].campaign if campaign == "last" else campaign
-    if not (found := [run for run in runs if run.campaign == name]):
-        raise InputError(f"no campaign is called {name!r}{suggest(name, {run.campaign for run in runs})}")
-    return found
+def _left_out_lines(counts: Counts) -> Iterator[str]:
+    if counts.builds_left_out:
+        yield f"Not shown: {counted(counts.builds_left_out, 'earlier build')}. To see one, give its --campaign."
+    if counts.untested_frameworks:
+        yield f"Frameworks that no campaign has tested: {', '.join(counts.untested_frameworks)}."
 
 
 def _lines(coverage: Coverage, *, every_op: bool) -> Iterator[str]:
-    yield f"{coverage.target} {coverage.version}, in {counted(len(coverage.campaigns), 'campaign')}\n"
+    name = f"{coverage.target} {coverage.version or '(it never started)'}"
+    yield f"{name}, in {counted(len(coverage.campaigns), 'campaign')}: {coverage.graphs.text}\n"
     rows = [
-        (mode, coverage.state_of(mode), f"{coverage.graphs_checked(mode):,}", _counts(verdicts, len(verdicts)))
+        (
+            *(mode, coverage.state_of(mode), f"{coverage.graphs_judged(mode):,}", f"{coverage.graphs_checked(mode):,}"),
+            _counts(verdicts, len(verdicts)),
+        )
         for mode, verdicts in coverage.verdicts.items()
     ]
-    yield table(("mode", "state", "graphs checked", "verdicts"), rows) + "\n"
+    yield table(("mode", "state", "graphs", "checked", "verdicts"), rows) + "\n"
+    yield from _bucket_lines(coverage, None if every_op else _MOST_BUCKETS_NAMED)
+    if coverage.unchecked_modes:
+        yield f"Modes that no campaign checked a graph in: {', '.join(coverage.unchecked_modes)}."
     yield from _op_lines(coverage, every_op=every_op)
     yield from _code_lines(coverage)
+
+
+def _bucket_lines(coverage: Coverage, most: int | None) -> Iterator[str]:
+    rows = []
+    for mode in coverage.verdicts:
+        if buckets := coverage.buckets_in(mode):
+            more = len(buckets) - len(buckets[:most])
+            rows.append(
+                (mode, f"{len(buckets):,}", " ".join(buckets[:most]) + (f", and {more:,} more" if more else ""))
+            )
+        elif coverage.state_of(mode) == FAILED:
+            rows.append((mode, "0", "none is stored, as for a known issue or a failure that a gate's base shares"))
+    if rows:
+        yield table(("mode", "buckets", "ids"), rows) + "\n"
 
 
 def _op_lines(coverage: Coverage, *, every_op: bool) -> Iterator[str]:
@@ -74,9 +98,13 @@ def _op_lines(coverage: Coverage, *, every_op: bool) -> Iterator[str]:
     yield f"Optimised modes were checked on {counted(len(portable), 'portable op')} and {native}."
     if by_dtype:
         yield f"Ops by dtype: {_counts(by_dtype, len(by_dtype))}."
-    if untried := sorted(OP_WEIGHTS.keys() - portable):
+    if untried := coverage.unchecked_ops:
         yield f"Never checked: {', '.join(untried[: None if every_op else _MOST_NAMED])}{_more(untried, every_op)}."
-    for title, counts in (("Unsupported", coverage.unsupported), ("Inconclusive", coverage.inconclusive)):
+    for title, counts in (
+        ("Unsupported", coverage.unsupported_ops),
+        ("Graphs that a mode's documentation rules out", coverage.ruled_out),
+        ("Inconclusive", coverage.inconclusive),
+    ):
         if counts:
             yield f"{title}: {_counts(counts, None if every_op else _MOST_NAMED)}{_more(list(counts), every_op)}."
     if every_op:
@@ -84,16 +112,13 @@ def _op_lines(coverage: Coverage, *, every_op: bool) -> Iterator[str]:
 
 
 def _code_lines(coverage: Coverage) -> Iterator[str]:
-    ran, statements = coverage.lines
-    if statements:
-        yield f"\n{ran:,} of the {statements:,} lines in the functions of its compiler's loaded modules ran.\n"
+    yield f"\n{coverage.lines_text}"
+    if coverage.statements:
         rows = [
             (name, f"{ran:,}", f"{of:,}", f"{ran / of:.0%}") for name, (ran, of) in coverage.lines_by_folder().items()
         ]
-        yield table(("folder", "ran", "lines", "share"), rows)
+        yield "\n" + table(("folder", "ran", "lines", "share"), rows)
         yield from _own_code_lines(coverage)
-    else:
-        yield "\nNo line coverage was taken: only a compiler that is written in Python has it."
     if coverage.changes:
         yield "\nOf the last campaign's patch, " + "\n".join(change_lines(coverage.changes))
 

@@ -67,7 +67,7 @@ def _launch(journal: Journal, location: str, given: Sequence[str], *, allow_unch
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
     progress = progress_of(journal, corpus)
-    earlier_runs = [run for run in corpus.tested() if run.campaign == journal.campaign] if journal.run else []
+    earlier_runs = corpus.tested([journal.campaign]) if journal.run else []
     warn_of_damage(corpus)
     try:
         if journal.is_spent:
@@ -77,6 +77,8 @@ def _launch(journal: Journal, location: str, given: Sequence[str], *, allow_unch
                 journal = journal if journal.settings.address else _installed_here(journal)
                 _run(journal, progress, given, as_json=as_json)
             (note if as_json else say)(summary_text(progress, journal.settings, location))
+            if journal.run:
+                note("Those are the graphs of this run. `misfuse status` adds up all runs of the campaign.")
     except KeyboardInterrupt:  # from the time when nothing has taken it over yet
         progress.interrupted = True
         note("Stopped early. Everything found is kept.")

@@ -11,10 +11,12 @@ import typer
 
 from cluster.journal import CHECKPOINT_SECONDS, stored_settings
 from cluster.roster import LIVE_STATES
-from corpus.store.corpus import DEFAULT_CORPUS, Checkpoint, Corpus, Submission
+from corpus.store.corpus import DEFAULT_CORPUS, Corpus, Submission
 from corpus.store.files import is_uri
 from corpus.store.workers import WorkerStatus
 from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.counts import CampaignCounts, Counts
+from corpus.triage.graph_counts import Graphs
 from fuzzer.errors import InputError
 from misfuse.cli import options
 from misfuse.cli.options import warn_of_damage
@@ -44,7 +46,8 @@ def status(
     if workers and logs:
         raise InputError("give --workers or --logs, and not both")
     store = Corpus.for_reading(corpus)
-    rows = [*map(_campaign_row, store.checkpoints()), *map(_job_row, store.unstarted_jobs())]
+    counts = Counts(BucketIndex(store))
+    rows = [*map(_campaign_row, counts.campaigns), *map(_job_row, store.unstarted_jobs())]
     rows.sort(key=lambda row: row["updated_at"])
     if campaign is not None:
         rows = [row for row in rows if (row["campaign"] or "").startswith(campaign) or row["job"] == campaign]
@@ -57,7 +60,7 @@ def status(
     elif logs:
         _show_logs(_workers_of(store, rows), as_json=as_json)
     else:
-        _show_campaigns(store, rows, as_json=as_json)
+        _show_campaigns(store, rows, len(counts.buckets), as_json=as_json)
     warn_of_damage(store)
 
 
@@ -65,13 +68,17 @@ def _seconds_since(moment: datetime) -> float:
     return (datetime.now(UTC) - moment).total_seconds()
 
 
-def _campaign_row(checkpoint: Checkpoint) -> Row:
+def _campaign_row(counts: CampaignCounts) -> Row:
+    checkpoint = counts.checkpoint
     settings, state = stored_settings(checkpoint), checkpoint.state
     if state in _GOING and _seconds_since(checkpoint.at) > _SILENT_AFTER_SECONDS:
         state = "silent"
     left = settings.time_limit - checkpoint.seconds
     return {
-        **{name: getattr(checkpoint, name) for name in ("campaign", "run", "graphs", "seconds", "troubles")},
+        **{name: getattr(checkpoint, name) for name in ("campaign", "run", "seconds", "troubles")},
+        **counts.graphs.row(),
+        "buckets": len(counts.bugs),
+        "drift_buckets": len(counts.buckets) - len(counts.bugs),
         "job": checkpoint.job or None,
         "state": state,
         "reason": checkpoint.reason or None,
@@ -89,7 +96,8 @@ def _job_row(submission: Submission) -> Row:
         state = "silent"
     return {
         "campaign": None,
-        **dict.fromkeys(("run", "graphs", "seconds", "troubles", "workers"), 0),
+        **dict.fromkeys(("run", "seconds", "troubles", "workers", "buckets", "drift_buckets"), 0),
+        **Graphs().row(),
         "job": submission.job,
         "state": state,
         "reason": submission.reason or None,
@@ -99,27 +107,36 @@ def _job_row(submission: Submission) -> Row:
     }
 
 
-def _show_campaigns(store: Corpus, campaigns: Sequence[Row], *, as_json: bool) -> None:
-    buckets = BucketIndex(store).buckets()
-    found_by = [{finding.campaign for finding in bucket.summaries} for bucket in buckets]
-    rows = [{**row, "buckets": sum(row["campaign"] in finders for finders in found_by)} for row in campaigns]
+def _show_campaigns(store: Corpus, rows: Sequence[Row], buckets: int, *, as_json: bool) -> None:
     if as_json:
         for row in rows:
             say_json(row)
         return
-    header = ("campaign", "job", "state", "workers", "graphs", "buckets", "errors", "time", "left", "targets")
+    header = (
+        "campaign",
+        "job",
+        "state",
+        "workers",
+        "graphs",
+        "screened",
+        "buckets",
+        "errors",
+        "time",
+        "left",
+        "targets",
+    )
     say(table(header, map(_campaign_cells, rows)) if rows else f"No campaign has run in {store.location}.")
     for row in rows:
         if row["reason"]:
             say(f"{row['campaign'] or row['job']} failed: {_indented(row['reason'])}")
-    say(f"The corpus has {counted(len(buckets), 'bucket')}.")
+    say(f"The corpus has {counted(buckets, 'bucket')}.")
     if rows:
         _advise(rows[-1], store.location)
 
 
 def _campaign_cells(row: Row) -> list[object]:
     targets = "-" if row["settings"] is None else " ".join(row["settings"]["targets"]) or "all"
-    counts = [f"{row[name]:,}" for name in ("workers", "graphs", "buckets", "troubles")]
+    counts = [f"{row[name]:,}" for name in ("workers", "graphs", "screened", "buckets", "troubles")]
     times = map(_clock, (row["seconds"], row["seconds_left"]))
     return [row["campaign"] or "-", row["job"] or "-", row["state"], *counts, *times, targets]
 
@@ -142,7 +159,7 @@ def _advise(last: Row, corpus: str) -> None:
         note(f"Job {last['job']} never started its campaign. Ray may know why: ray job status {last['job']}")
     # A campaign that failed before its first graph would only fail again.
     elif last["campaign"] and (
-        last["state"] in ("silent", "stopped") or (last["state"] == "failed" and last["graphs"])
+        last["state"] in ("silent", "stopped") or (last["state"] == "failed" and any(map(last.get, Graphs().row())))
     ):
         words = ["run", "--resume"]
         if last["job"]:  # the corpus does not hold the cluster's address, and a job cannot take a relative path

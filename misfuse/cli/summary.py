@@ -5,6 +5,7 @@ from typing import Any
 from cluster.journal import Journal
 from cluster.progress import Progress
 from cluster.settings.model import Settings
+from corpus.triage.counts import bugs_among
 from misfuse.cli.gate import patch_lines
 from misfuse.cli.listing import bucket_tables, known_table
 from misfuse.cli.output import command, counted
@@ -73,7 +74,7 @@ def _not_checked_lines(progress: Progress) -> list[str]:
 
 def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     buckets = progress.buckets()
-    bugs = [bucket for bucket in buckets if bucket.verdict != "drift"]
+    bugs = bugs_among(buckets)
     lines = ["Stopped early. Everything found is kept."] if progress.interrupted else []
     lines += ["Stopped at the first finding."] if progress.stopped_at_first else []
     lines.append(
@@ -118,7 +119,7 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
 
 def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
     buckets = progress.buckets()
-    bugs = [bucket for bucket in buckets if bucket.verdict != "drift"]
+    bugs = bugs_among(buckets)
     by_mode: dict[str, dict[str, int]] = {}
     for (target, mode, verdict), count in sorted(progress.by_mode.items()):
         by_mode.setdefault(f"{target}:{mode}", {})[verdict] = count

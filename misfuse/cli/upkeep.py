@@ -37,7 +37,11 @@ def merge(
 
 
 def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
-    """Join a corpus's files into few. Every row stays, and so does a damaged file."""
+    """Join a corpus's files into few, and fold what old campaigns left.
+
+    Every finding, mark and count stays, and so does a damaged file. Old lists of lines, old workers' logs, and the
+    seeds and passing graphs that add nothing are dropped. It is safe beside a running campaign.
+    """
     store = Corpus.for_reading(corpus)
     before, after = store.compact()
     warn_of_damage(store)

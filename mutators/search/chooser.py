@@ -81,8 +81,8 @@ class GraphChooser:
     def __init__(self, seed: int, options: Options) -> None:
         self._seed = seed
         self._feature_runs: dict[str, Counter[str]] = defaultdict(Counter)  # by mode, how often each feature has run
-        self._reported: dict[str, Signal] = defaultdict(Signal)  # by framework
-        self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by framework, not yet taken
+        self._reported: dict[str, Signal] = defaultdict(Signal)  # by target
+        self._reports: dict[str, SearchReport] = defaultdict(SearchReport)  # by target, not yet taken
         self._chosen: dict[int, _Candidate] = {}  # by graph index
         self._planned: list[Planned] = []  # those of the current job that have no index yet
         self.options = options  # for the jobs that follow
@@ -217,9 +217,9 @@ class GraphChooser:
             return _Candidate(graph, tuple(mutator.__name__ for mutator in used if parent.is_portable))
         return None
 
-    def observe(self, framework: str, batch: Sequence[Observation]) -> None:
+    def observe(self, target: str, batch: Sequence[Observation]) -> None:
         """Only a graph that passed can become a seed: the mutants of one that fails mostly fail for the same cause."""
-        report, reported, passed = self._reports[framework], self._reported[framework], []
+        report, reported, passed = self._reports[target], self._reported[target], []
         for observation in batch:
             candidate = self._chosen[observation.graph_index]
             report.mutations.update(candidate.mutators)
@@ -240,15 +240,15 @@ class GraphChooser:
                 report.candidates.append(SeedCandidate(text, new, candidate.mutators))
                 reported.update(new)
 
-    def observe_near(self, framework: str, batch: Sequence[Observation], watched: Sequence[Span]) -> None:
+    def observe_near(self, target: str, batch: Sequence[Observation], watched: Sequence[Span]) -> None:
         for observation in batch:
             graph = self._chosen[observation.graph_index].graph
             blocks = frozenset(block for block in observation.signal.blocks if is_within(block, watched))
             if blocks and observation.passed and len(graph.ops) <= _MAX_SEED_OPS and (text := _seed_text(graph)):
-                self._reports[framework].near.append((text, blocks))
+                self._reports[target].near.append((text, blocks))
 
-    def observe_finding(self, framework: str, graph_index: int) -> None:
-        self._reports[framework].findings.update(self._chosen[graph_index].mutators)
+    def observe_finding(self, target: str, graph_index: int) -> None:
+        self._reports[target].findings.update(self._chosen[graph_index].mutators)
 
     def observe_failure(self, graph_index: int) -> None:
         """Takes note of any failure, whether or not its bug is known."""

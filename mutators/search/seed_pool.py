@@ -1,4 +1,4 @@
-"""The seeds of one framework: which graphs are kept, which is mutated next, and by which mutators."""
+"""The seeds of one build: which graphs are kept, which is mutated next, and by which mutators."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
@@ -34,11 +34,18 @@ class SeedPool:
         self._user_seeds: list[_Seed] = []
         self._compiler_seeds: list[_Seed] = []
         self._feature_seeds: list[_Seed] = []
+        self._kept, self._kept_for_features = 0, 0  # on this build; the seeds of others take no room
         self._mutants: Counter[str] = Counter()
         self._rewards: dict[str, float] = defaultdict(float)
 
     def add(self, graph: str, signal: Signal) -> None:
         self._seen.update(signal)
+        self._kept += 1
+        self._kept_for_features += not signal.in_compiler
+        self.inherit(graph, signal)
+
+    def inherit(self, graph: str, signal: Signal) -> None:
+        """Takes another build's seed as a parent. What it reached there does not count as reached here."""
         (self._compiler_seeds if signal.in_compiler else self._feature_seeds).append(_Seed(graph))
 
     def add_user_seed(self, graph: str) -> None:
@@ -61,9 +68,9 @@ class SeedPool:
         return accepted
 
     def _has_room_for(self, new: Signal) -> bool:
-        if not new or len(self._compiler_seeds) + len(self._feature_seeds) >= MAX_SEEDS:
+        if not new or self._kept >= MAX_SEEDS:
             return False
-        return bool(new.in_compiler) or len(self._feature_seeds) < MAX_FEATURE_SEEDS
+        return bool(new.in_compiler) or self._kept_for_features < MAX_FEATURE_SEEDS
 
     def pick_parent(self) -> str | None:
         """Prefers seeds that were used less, so that one which has just been kept is soon mutated."""

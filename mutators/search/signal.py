@@ -47,7 +47,7 @@ class SeedCandidate:
 
 @dataclass
 class SearchReport:
-    """What one worker has learned on one framework since its last report."""
+    """What one worker has learned on one target since its last report."""
 
     candidates: list[SeedCandidate] = field(default_factory=list)
     mutations: Counter[str] = field(default_factory=Counter)  # by mutator, how many of its mutants ran

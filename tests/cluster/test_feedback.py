@@ -18,7 +18,7 @@ from fuzzer.errors import InputError
 from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
 from mutators.search.features import features
-from mutators.search.signal import Signal
+from mutators.search.signal import SearchReport, SeedCandidate, Signal
 from tests.support.helpers import CORPORA, campaign_without_ray, fault_graph, json_lines, misfuse, with_x
 
 pytestmark = pytest.mark.usefixtures("reused_fork_servers")
@@ -63,7 +63,7 @@ def test_a_guided_job_runs_mutants_and_reports_them_to_their_frameworks_pool():
         events = [event for event in worker.work(feedback.with_seeds(JOB), 600) if not isinstance(event, Activity)]
     assert all(isinstance(event, BatchStats) for event in events)
     assert sum(report.mutations.total() for event in events for report in event.search.values()) > 0
-    assert {seed.framework for event in events for seed in feedback.learn(event.search)} == {"canary"}
+    assert {seed.framework for event in events for seed in feedback.learn(event.search, event.versions)} == {"canary"}
 
 
 def test_each_mode_gets_every_user_seed_once():
@@ -114,3 +114,14 @@ def test_pytorchs_first_mutants_are_of_pieces_of_real_architectures():
 
     assert {parse(text).dialect.name for text in parents()} == {"torch"}
     assert not parents(catalogue="portable")
+
+
+def test_lines_that_another_build_reached_are_new_on_this_one():
+    signal = Signal(blocks={"a.py:1"})
+    stored = [new_seed("canary", PLAIN, "earlier", signal, "1.0")]
+    reports = {"canary": SearchReport([SeedCandidate("another graph", signal)])}
+    assert Feedback(TIMED, "this", stored).learn(reports, {"canary": "1.0"}) == []
+    feedback = Feedback(TIMED, "this", stored)
+    feedback.learn({}, {"canary": "2.0"})
+    assert set(feedback.with_seeds(JOB).guidance.parents.values()) == {PLAIN}
+    assert [seed.build for seed in feedback.learn(reports, {"canary": "2.0"})] == ["2.0"]

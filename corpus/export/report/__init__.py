@@ -27,7 +27,8 @@ from corpus.store.marks import is_web_address
 from corpus.store.private_text import without_paths
 from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
-from corpus.triage.coverage import change_lines, coverage_of
+from corpus.triage.counts import Counts
+from corpus.triage.coverage import change_lines
 from corpus.triage.known_issues import KnownIssue
 from fuzzer.errors import InputError
 from fuzzer.targets.custom import CustomMode
@@ -55,17 +56,18 @@ def html_report(
 ) -> str:
     disclosure = disclosure or Disclosure()
     known, aliases = bucket_index.silenced_by(issues), bucket_index.aliases()
-    buckets = [bucket for bucket in bucket_index.buckets() if bucket.id not in known]
+    counts = Counts(bucket_index)
+    buckets = [bucket for bucket in counts.buckets if bucket.id not in known]
     pages = [
         _page(bucket, finding, known.get(bucket.id), aliases[bucket.id], custom, disclosure)
-        for bucket, finding in bucket_index.examples(bucket_index.buckets())
+        for bucket, finding in bucket_index.examples(counts.buckets)
     ]
-    code, coverages = render("report/report.js"), coverage_of(bucket_index.corpus.tested())
+    code, coverages = render("report/report.js"), counts.coverages
     text = render(
         "report/page.html.jinja",
         pages=pages,
-        checkpoints=bucket_index.corpus.checkpoints(),
-        matrix=matrix_of(buckets, coverages),
+        counts=counts,
+        matrix=matrix_of(buckets, counts),
         timeline=timeline_of(buckets),
         coverages=coverages,
         growth_of=growth_of,

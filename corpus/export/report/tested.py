@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from corpus.export.report.timeline import HEIGHT, WIDTH
 from corpus.triage.bucket import Bucket
-from corpus.triage.coverage import NOT_RUN, Coverage
+from corpus.triage.counts import Counts
+from corpus.triage.coverage import FAILED, NOT_RUN, Coverage
 from fuzzer.graph.types import DTYPES
 from fuzzer.targets.frameworks import frameworks
 
@@ -22,24 +23,25 @@ class Growth(NamedTuple):
     seconds: float
 
 
-def matrix_of(buckets: Sequence[Bucket], coverages: Sequence[Coverage]) -> dict[str, dict[str, Cell]]:
+def matrix_of(buckets: Sequence[Bucket], counts: Counts) -> dict[str, dict[str, Cell]]:
     """For each framework, how many buckets show in each of its modes."""
-    counts = Counter((bucket.framework, mode) for bucket in buckets for mode in bucket.modes)
+    shown = Counter((bucket.framework, mode) for bucket in buckets for mode in counts.modes_of(bucket))
+    coverages = counts.coverages
     matrix = {}
     for name in sorted({*(bucket.framework for bucket in buckets), *(one.framework for one in coverages)}):
         its = [one for one in coverages if one.framework == name]
         modes = [mode.name for mode in frameworks()[name].modes] if name in frameworks() else []
-        modes += [mode for framework, mode in counts if framework == name] + [
+        modes += [mode for framework, mode in shown if framework == name] + [
             mode for one in its for mode in one.verdicts
         ]
-        matrix[name] = {mode: Cell(counts[name, mode], _state(mode, its)) for mode in modes}
+        matrix[name] = {mode: Cell(shown[name, mode], _state(mode, its)) for mode in modes}
     return matrix
 
 
 def _state(mode: str, coverages: Sequence[Coverage]) -> str:
     """A mode can have failed without a bucket here, as on a known issue."""
     states = {coverage.state_of(mode) for coverage in coverages} - {NOT_RUN}
-    return min(states, default=NOT_RUN if coverages else "no record")
+    return FAILED if FAILED in states else min(states, default=NOT_RUN if coverages else "no record")
 
 
 def growth_of(coverage: Coverage, measure: str) -> Growth | None:
