@@ -8,10 +8,14 @@ from cluster.jobs import replay_plan
 from corpus.export.disclosure import Disclosure
 from corpus.export.formats import Exporter
 from corpus.export.report import html_report
-from corpus.replay.bisect import Boundary, bisect
+from corpus.replay.bisect import ReleaseSearch
+from corpus.replay.bisect_record import Manner
+from corpus.replay.bisect_trials import find_subject
 from corpus.replay.plan import Loader, Plan, entry_of
+from corpus.store.bisections import Bisection
 from corpus.store.corpus import Corpus as StoredCorpus
 from corpus.store.marks import UNDO, Mark
+from corpus.triage.bisected import answers_by_bucket
 from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.edits import add_mark
@@ -67,7 +71,9 @@ class Corpus:
 
     def export(self, id: str, format: str = "script", *, include: Iterable[str] = ()) -> str:
         """`include` takes the words of `--include`: "values", "notes" and "variables"."""
-        return Exporter(disclosure=Disclosure.of(include)).text(*self._bucket_index().find(id), format)
+        bucket_index = self._bucket_index()
+        exporter = Exporter(disclosure=Disclosure.of(include), bisections=answers_by_bucket(bucket_index))
+        return exporter.text(*bucket_index.find(id), format)
 
     def mark(
         self, id: str, status: str = "", *, url: str = "", of: str = "", note: str = "", title: str = ""
@@ -106,5 +112,6 @@ class Corpus:
             for one in replay_plan(plan, DriftRule())
         ]
 
-    def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Boundary:
-        return bisect(self._bucket_index().find(id)[1], good, bad, releases, device, (), lambda _: None)
+    def bisect(self, id: str, *, good: str, bad: str, releases: Iterable[str] = (), device: str = "auto") -> Bisection:
+        subject = find_subject(self._bucket_index(), id)
+        return ReleaseSearch(self._store, subject, good, bad, Manner(device=device)).run(releases)

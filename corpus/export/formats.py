@@ -2,11 +2,11 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from corpus.export.bug_report import bug_report
+from corpus.export.bug_report import bug_report, newest_sentence
 from corpus.export.disclosure import Disclosure
 from corpus.export.onnx_file import onnx_bytes
 from corpus.export.script import own_variables, script
@@ -14,7 +14,9 @@ from corpus.export.snippet import NoSnippet, Snippet, check_can_be_short, snippe
 from corpus.export.text import render
 from corpus.export.variants import untried_variants, with_variants_tried
 from corpus.replay.bisect import try_newest
+from corpus.replay.bisect_trials import Trial
 from corpus.replay.plan import recorded_target
+from corpus.store.bisections import Bisection
 from corpus.store.finding import WITHHELD, Finding
 from corpus.triage.bucket import Bucket
 from corpus.triage.known_issues import entry_text
@@ -37,7 +39,6 @@ SUFFIXES = {
     "onnx": ".onnx",
 }
 FORMATS = tuple(SUFFIXES)
-_ON_NEWEST = {"bad": "has it too", "good": "no longer has it", "skipped": "could not be checked for it"}
 
 
 def check_format(form: str) -> None:
@@ -51,10 +52,11 @@ class Exporter:
     builds: Mapping[str, str] = field(default_factory=dict)
     checks_newest: bool = False
     disclosure: Disclosure = field(default_factory=Disclosure)
+    bisections: Mapping[str, Sequence[Bisection]] = field(default_factory=dict)  # from `answers_by_bucket`
 
     def text(self, bucket: Bucket, finding: Finding, form: str) -> str:
         check_format(form)
-        newest = self._on_newest(finding) if self.checks_newest else ""
+        newest = self._on_newest(finding) if self.checks_newest else None
         # A report and a known issue are of use without the values that make a finding fail. A program is not.
         is_prose = form in ("markdown", "known")
         finding = self.disclosure.finding(finding) if is_prose else self.disclosure.runnable(finding)
@@ -69,11 +71,12 @@ class Exporter:
                 return to_text(with_stored_values(finding.parsed, most_listed=MAX_ELEMENTS))
             case "markdown":
                 framework = recorded_target(finding, {}, self.custom).framework
+                answers = self.bisections.get(bucket.id, ())
                 if finding.origin == WITHHELD:
-                    return bug_report(bucket, finding, framework, None, "", newest)
+                    return bug_report(bucket, finding, framework, None, "", newest, answers)
                 finding = self._with_variants_tried(finding)
-                whole = self._script(finding)
-                return bug_report(bucket, finding, framework, self._snippet(finding, installs=False), whole, newest)
+                whole, snippet = self._script(finding), self._snippet(finding, installs=False)
+                return bug_report(bucket, finding, framework, snippet, whole, newest, answers)
             case "known":
                 return entry_text(finding, bucket.url, "\n".join(mark.note for mark in bucket.marks if mark.note))
             case "onnx":
@@ -130,8 +133,8 @@ class Exporter:
         heading, _, body = snippet.text.partition("\n\n")
         return f"{heading}\n\n\ndef test_{name}():\n{textwrap.indent(body, '    ')}"
 
-    def _on_newest(self, finding: Finding) -> str:
+    def _on_newest(self, finding: Finding) -> Trial:
         trial = try_newest(finding, self.builds, self.custom)
-        sentence = f"The newest release, {trial.version}, {_ON_NEWEST[trial.state]}."
+        sentence = newest_sentence(trial)
         log.info(f"{finding.bucket}: {sentence}" + (f" {trial.detail[:300]}" if trial.state == "skipped" else ""))
-        return sentence
+        return trial

@@ -1,116 +1,113 @@
-"""The release in which a finding came, or went."""
+"""Finds the release in which a failure came, or went."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Literal
+from contextlib import suppress
+from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
-from corpus.replay.control import Controls, tried_again
-from corpus.replay.plan import device_of, recorded_target
+from corpus.replay.bisect_record import Boundary, Manner, StoredSearch, check_end
+from corpus.replay.bisect_trials import BAD, GOOD, SKIPPED, Subject, Trial, find_subject, tried
+from corpus.replay.control import Controls
+from corpus.replay.plan import device_of
+from corpus.store.bisections import RELEASES, Bisection
+from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
-from fuzzer.errors import CouldNotTell, InputError, MisfuseError
+from corpus.triage.bucket_index import BucketIndex
+from fuzzer.errors import CouldNotTell, InputError
+from fuzzer.log import log
 from fuzzer.targets.custom import CustomMode
 from fuzzer.targets.install.releases import releases
-from fuzzer.targets.run.session import Session
-from fuzzer.targets.target import Target, check_targets, install, parse_target
-from oracles.examiner import Examiner
-from oracles.verdicts import ABORTED
+from fuzzer.targets.run.runner import OutOfTime
+from fuzzer.targets.target import check_targets, parse_target
 
 
-@dataclass(frozen=True)
-class Trial:
-    version: str
-    state: Literal["good", "bad", "skipped"]
-    detail: str
+class ReleaseSearch:
+    """A bisection over the releases of a framework. Raises InputError if the two ends are no such releases."""
 
+    def __init__(self, corpus: Corpus, subject: Subject, good: str, bad: str, manner: Manner) -> None:
+        self._subject, self._target = subject, subject.target(manner.custom)
+        self._good, self._bad = self._release(good), self._release(bad)
+        if _number(self._good) == _number(self._bad):
+            raise InputError("--good and --bad name the same release")
+        [planned] = check_targets([self._target], {}, device_of(subject.record, manner.device))
+        self._manner = replace(manner, device=planned.device)
+        self.stored = StoredSearch(corpus, subject, RELEASES, self._good, self._bad, self._manner)
 
-@dataclass(frozen=True)
-class Boundary:
-    """The change lies after `last`, and no later than `first`."""
+    def run(self, named: Iterable[str] = ()) -> Bisection:
+        """Searches the `named` releases, or else those of the index."""
+        versions = list(map(self._release, named)) or releases(self._target.framework, self._manner.device)
+        return self.stored.run(lambda: search(versions, self._good, self._bad, self._probe))
 
-    change: Literal["bad", "fixed"]
-    last: str
-    first: str
-    skipped: tuple[str, ...]  # the releases between those two, any of which may be the true first
-    assumed: tuple[str, ...] = ()  # those of the two that could not be tried, and rest on the user's word
+    def _release(self, version: str) -> str:
+        return parse_target(f"{self._target.name}=={version}").version or ""
 
+    def _tried(self, version: str) -> Trial:
+        return tried(self._subject, version, replace(self._target, version=version), {}, self._manner.device)
 
-def bisect(
-    finding: Finding,
-    good: str,
-    bad: str,
-    named: Iterable[str],
-    device: str,
-    custom: tuple[CustomMode, ...],
-    watch: Callable[[Trial], None],
-) -> Boundary:
-    """Searches the `named` releases, or else those of the index."""
-    device = device_of(finding, device)
-    base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
-    good, bad, *named = (parse_target(f"{base.name}=={one}").version or "" for one in (good, bad, *named))
-    if _number(good) == _number(bad):
-        raise InputError("--good and --bad name the same release")
-    [planned] = check_targets([base], {}, device)
-
-    def probe(version: str) -> Trial:
-        trial = _tried(finding, replace(base, version=version), device)
-        if trial.state == "skipped" and version == bad:
-            # The user's word for this end is not enough. Unless the bug shows somewhere, every release would be good.
-            with Controls({}, custom) as controls:
-                problem = controls.problem(finding, finding.mode, planned.device)
-            if problem:
-                raise CouldNotTell(f"--bad {bad} could not be tried ({trial.detail}), and {problem}")
-        watch(trial)
+    def _probe(self, version: str) -> Trial:
+        trial = self.stored.step(version, self._tried)
+        # The user's word for the bad end is not enough. Unless the bug shows somewhere, every release would be good.
+        if trial.state == SKIPPED and version == self._bad and (problem := self._why_not_shown()):
+            raise CouldNotTell(f"--bad {version} could not be tried ({trial.detail}), and {problem}")
         return trial
 
-    return search(named or releases(base.framework, planned.device), good, bad, probe)
+    def _why_not_shown(self) -> str | None:
+        record = self._subject.record
+        if not isinstance(record, Finding):
+            return "a passing graph has no recorded failure to look for"
+        with Controls({}, self._manner.custom) as controls:
+            return controls.problem(record, record.mode, self._manner.device)
+
+
+def bisect_change(
+    bucket_index: BucketIndex, name: str, *, good: str, bad: str, manner: Manner | None = None
+) -> Bisection | None:
+    """Bisects a bucket or a passing graph between two releases, for a caller that nobody watches.
+
+    For a fix, `good` is the newer one. A search that has been settled already is not run again. The result's `state`
+    is RUNNING if the deadline came first, and the same call then goes on with it. None means that no search could
+    begin, as for a framework without releases, and the log says why. Only a fault of the machine is raised.
+    """
+    good, bad = good.partition("+")[0], bad.partition("+")[0]
+    try:
+        one = ReleaseSearch(bucket_index.corpus, find_subject(bucket_index, name), good, bad, manner or Manner())
+    except InputError as error:
+        log.info(f"{name} cannot be bisected: {error}")
+        return None
+    if (earlier := one.stored.earlier) and (earlier.good_has_it_too or (earlier.change and not earlier.assumed)):
+        return earlier
+    try:
+        with suppress(OutOfTime):
+            one.run()
+    except InputError as error:
+        log.info(f"The bisection of {name} has no answer: {error}")
+    return one.stored.row
 
 
 def try_newest(finding: Finding, builds: Mapping[str, str], custom: tuple[CustomMode, ...]) -> Trial:
     """Tries the newest release of pip's index. It is `good` only if it is newer, and the recorded build still fails."""
-    base = replace(recorded_target(finding, {}, custom), build=None, mode_names=(finding.mode,))
+    subject = Subject.of(finding)
+    base = subject.target(custom)
     if base.framework.tested_version is None:
         raise InputError(f"{base.name} has no releases")
     newest = max(releases(base.framework, finding.device), key=_number)
-    trial = _tried(finding, replace(base, version=newest), finding.device)
-    if trial.state != "good":
+    trial = tried(subject, newest, replace(base, version=newest), {}, finding.device)
+    if trial.state != GOOD:
         return trial
     if _number(newest) <= _number(finding.framework_version.partition("+")[0]):
-        return Trial(newest, "skipped", f"it passes, but it is no newer than {finding.release}, which had the bug")
+        return Trial(newest, SKIPPED, f"it passes, but it is no newer than {finding.release}, which had the bug")
     with Controls(builds, custom) as controls:
         problem = controls.problem(finding, finding.mode, finding.device)
-    return Trial(newest, "skipped", f"it passes, but {problem}") if problem else trial
-
-
-def _tried(finding: Finding, target: Target, device: str) -> Trial:
-    version = str(target.version)
-    try:
-        with Session(install([target], {}, device)[0]) as session:
-            session.check_device()
-            return _judged(version, Examiner(session), finding)
-    except InputError as error:
-        return Trial(version, "skipped", str(error))
-
-
-def _judged(version: str, examiner: Examiner, finding: Finding) -> Trial:
-    """Another failure hides whether this one is there."""
-    judgement = tried_again(examiner, finding, finding.mode).judgement
-    if judgement.verdict == ABORTED:
-        raise MisfuseError(f"{finding.framework} {version} could not be tried: {judgement.detail}")
-    detail = ": ".join(filter(None, [judgement.verdict, judgement.detail]))
-    if (judgement.verdict, judgement.signature) == (finding.verdict, finding.signature):
-        return Trial(version, "bad", detail)
-    return Trial(version, "good" if judgement.is_right else "skipped", detail)
+    return Trial(newest, SKIPPED, f"it passes, but {problem}") if problem else trial
 
 
 def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], Trial]) -> Boundary:
     """An end that cannot be tried is taken at the user's word."""
     skipped: set[str] = set()
-    for version, state in ((bad, "bad"), (good, "good")):
-        if (trial := probe(version)).state not in (state, "skipped"):
-            raise InputError(f"--{state} {version} is {trial.state}, so there is nothing to search ({trial.detail})")
-        if trial.state == "skipped":
+    for version, state in ((bad, BAD), (good, GOOD)):
+        check_end(trial := probe(version), state)
+        if trial.state == SKIPPED:
             skipped.add(version)
     oldest, newest = sorted((good, bad), key=_number)
     inside = {_number(version): version for version in versions if _number(oldest) < _number(version) < _number(newest)}
@@ -118,10 +115,10 @@ def search(versions: Iterable[str], good: str, bad: str, probe: Callable[[str], 
     while untried := [one for one in left[1:-1] if one not in skipped]:
         trial = probe(untried[len(untried) // 2])
         at = left.index(trial.version)
-        if trial.state == "skipped":
+        if trial.state == SKIPPED:
             skipped.add(trial.version)
         else:
-            left = left[at:] if (trial.state == "good") == (oldest == good) else left[: at + 1]
+            left = left[at:] if (trial.state == GOOD) == (oldest == good) else left[: at + 1]
     assumed = tuple(one for one in (left[0], left[-1]) if one in skipped)
     return Boundary("bad" if oldest == good else "fixed", left[0], left[-1], tuple(left[1:-1]), assumed)
 

@@ -2,12 +2,13 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from corpus.store.columns import schema_of
+from fuzzer.errors import InputError
 from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.install.machine import hardware
 from fuzzer.targets.run.session import Session
@@ -18,6 +19,7 @@ MAX_IN_MODE = 20
 # A fold keeps, for each mode and device, so many of the newest graphs of so many of the latest builds.
 KEPT_IN_MODE, LATEST_BUILDS = 2 * MAX_IN_MODE, 4
 COLUMNS_TO_PRUNE_BY = ("id", "framework", "device", "mode", "target", "framework_version", "at")
+_SHORTEST_PREFIX = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,19 @@ class Passing:
 
 
 SCHEMA = schema_of(Passing)
+
+
+def find_passing(read: Callable[[], Iterable[Passing]], given: str) -> Passing | None:
+    """Finds a passing graph by its id or the start of that. Gives None, and reads nothing, for another kind of id."""
+    given = given.strip().lower()
+    if not given.startswith("p"):
+        return None
+    matches = [one for one in read() if len(given) >= _SHORTEST_PREFIX and one.id.startswith(given)]
+    if not matches:
+        raise InputError(f"no passing graph has the id {given!r}; `misfuse replay --all` prints the ids")
+    if len(matches) > 1:
+        raise InputError(f"{given!r} is the start of several ids: {', '.join(one.id for one in matches[:10])}")
+    return matches[0]
 
 
 def passing_of(result: JudgedRun, session: Session, campaign: str) -> Passing:

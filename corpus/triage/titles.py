@@ -28,7 +28,7 @@ _MOST_OPS = 4
 _ERROR_CHARACTERS = 110
 _SOURCE_FOLDER = r"(?<![\w/])/(?:[\w.-]+/)+(?:[a-z0-9]{40,}\.)?"  # and the digest that names a generated file
 # What these are written with says less than these words do.
-_PLAIN_WORDS = {
+PLAIN_WORDS = {
     "returned": "the caller's use of a result",
     "getitem": "indexing",
     "setitem": "assignment",
@@ -44,7 +44,7 @@ def title_of(finding: Finding) -> str:
     title = f"[{finding.mode}] {SYMPTOMS.get(finding.verdict, finding.verdict)} from {_op_names(finding)} on {dtype}"
     title += _blamed(finding)
     if not finding.signature:
-        return f"{title}: {difference}" if (difference := _difference(finding)) else title
+        return f"{title}: {difference}" if (difference := difference_of(finding)) else title
     error = re.sub(_SOURCE_FOLDER, "", telling_line(finding.detail, finding.log)).rstrip(": ")
     return f"{title}: {textwrap.shorten(error, _ERROR_CHARACTERS, placeholder=' ...')}"
 
@@ -61,7 +61,7 @@ def _blamed(finding: Finding) -> str:
     return f", in {blame.switch.partition(' (')[0]}" if blame.switch else ""
 
 
-def _difference(finding: Finding) -> str:
+def difference_of(finding: Finding) -> str:
     """Says what came in place of what, if a few words can."""
     if not (finding.actual and finding.expected):
         return ""
@@ -96,8 +96,8 @@ def _name_of(node: Node, finding: Finding) -> str:
 
 def name_in(framework_name: str, op: str, mode_name: str = "") -> str:
     """What a title calls an op. Any word that is no portable op stays as it is."""
-    if op in _PLAIN_WORDS or op not in OPS or (framework := frameworks().get(framework_name)) is None:
-        return _PLAIN_WORDS.get(op, op)
+    if op in PLAIN_WORDS or op not in OPS or (framework := frameworks().get(framework_name)) is None:
+        return PLAIN_WORDS.get(op, op)
     mode = framework.mode_named(mode_name) or framework.baseline
     name = (mode.api or framework).name_of(op) or ""
     return name if name.replace(".", "").isidentifier() else op

@@ -89,6 +89,8 @@ class IssueForm:
     versions: str = "Versions"
     collect: str = ""  # a command whose output the template asks for
     rules: str = ""  # what its template asks of a report that comes from a fuzzer
+    # By mode, what its maintainers call it, in Markdown. Any other mode goes by misfuse's name for it.
+    mode_names: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from corpus.replay.files import GraphFiles
 from corpus.replay.plan import Loader
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
+from corpus.triage.bisected import answers_by_bucket
 from corpus.triage.bucket import Bucket
 from fuzzer.errors import InputError
 from misfuse.cli import filters, options
@@ -63,7 +64,7 @@ def export(
     selection = filters.selection_of(framework, verdict, mode, status, search)
     chosen = list(map(bucket_index.find, filters.chosen_ids(bucket_index, ids, selection, everything=everything)))
     builds, custom = options.own_settings(config, build)
-    exporter = Exporter(custom, builds, check_newest, disclosure)
+    exporter = Exporter(custom, builds, check_newest, disclosure, answers_by_bucket(bucket_index))
     folder = output if output and (len(ids) != 1 or output.is_dir()) else None
     if folder:
         _make_folder(folder)

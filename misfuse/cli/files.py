@@ -112,10 +112,11 @@ def _holds(path: Path, text: bytes) -> bool:
         return start >= 0
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes, *, appends: bool = False) -> None:
     check_writable(path)
     try:
-        path.write_bytes(content)
+        with path.open("ab" if appends else "wb") as file:
+            file.write(content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 

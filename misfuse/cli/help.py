@@ -13,7 +13,7 @@ _OPTION_GROUPS = {
     "What to test": "target device build config",
     "For how long": "time graphs resume",
     "Which graphs": "seed focus families catalogue dtypes start_from inputs size no_feedback diff",
-    "As a gate": "against known fail_on_new fail_on_any allow_unchecked stop_at_first",
+    "As a gate": "against known fail_on_new fail_on_any allow_unchecked stop_at_first junit summary",
     "Drift": "hunt_drift drift_rtol half_drift",
     "Where and how": "workers workers_per_gpu pack no_minimize no_screening address ray with_dependencies wait",
 }

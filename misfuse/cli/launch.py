@@ -20,6 +20,7 @@ from corpus.store.tested import Tested
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import InputError, MisfuseError
 from fuzzer.targets.target import check_targets, find_builds, install
+from misfuse.cli.ci_files import Ending
 from misfuse.cli.display import Display
 from misfuse.cli.gate import gaps_in, warning_of
 from misfuse.cli.options import warn_of_damage
@@ -37,16 +38,24 @@ def launch(
     allow_unchecked: bool,
     as_json: bool,
     job: str = "",
+    ending: Ending | None = None,
 ) -> int:
-    """Gives the exit status. `given` has the text of the graphs to start from, and `job` names the Ray job, if any."""
+    """Gives the exit status. `given` has the text of the graphs to start from, and `job` names the Ray job, if any.
+
+    `ending` is filled in with what came of the campaign.
+    """
+    ending = ending or Ending()
     with _recording_failure(job, location):
         if resume:
             check_has_ended(Corpus.for_reading(location))
             journal = Journal.resumed(Corpus.for_reading(location), values)
         else:
             journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
+    ending.is_gate, ending.private_words = journal.settings.gate is not None, journal.private_words
     with _recording_failure(job, location, journal.private_words):
-        return _launch(replace(journal, job=job), location, given, allow_unchecked=allow_unchecked, as_json=as_json)
+        journal = replace(journal, job=job)
+        ending.status = _launch(journal, location, given, ending, allow_unchecked=allow_unchecked, as_json=as_json)
+    return ending.status
 
 
 @contextmanager
@@ -62,11 +71,13 @@ def _recording_failure(job: str, location: str, private_words: Sequence[str] = (
         raise
 
 
-def _launch(journal: Journal, location: str, given: Sequence[str], *, allow_unchecked: bool, as_json: bool) -> int:
+def _launch(
+    journal: Journal, location: str, given: Sequence[str], ending: Ending, *, allow_unchecked: bool, as_json: bool
+) -> int:
     check_ray_is_installed(journal.settings)
     journal = journal if journal.settings.address else _checked_here(journal)
     corpus = Corpus.for_writing(location)
-    progress = progress_of(journal, corpus)
+    progress = ending.progress = progress_of(journal, corpus)
     earlier_runs = corpus.tested([journal.campaign]) if journal.run else []
     warn_of_damage(corpus)
     try:
@@ -85,7 +96,7 @@ def _launch(journal: Journal, location: str, given: Sequence[str], *, allow_unch
     if journal.job and progress.ended is None:  # no campaign has checked in for this job
         corpus.add_submission(Submission(job=journal.job, state="stopped" if progress.interrupted else "finished"))
     runs = earlier_runs if journal.is_spent else [*earlier_runs, *journal.tested(progress)]
-    return _conclude(progress, journal, runs, allow_unchecked=allow_unchecked, as_json=as_json)
+    return _conclude(progress, journal, runs, ending, allow_unchecked=allow_unchecked, as_json=as_json)
 
 
 def _run(journal: Journal, progress: Progress, given: Sequence[str], *, as_json: bool) -> None:
@@ -106,7 +117,13 @@ def _shrink_what_is_left(journal: Journal, bucket_index: BucketIndex) -> None:
 
 
 def _conclude(
-    progress: Progress, journal: Journal, runs: Sequence[Tested], *, allow_unchecked: bool, as_json: bool
+    progress: Progress,
+    journal: Journal,
+    runs: Sequence[Tested],
+    ending: Ending,
+    *,
+    allow_unchecked: bool,
+    as_json: bool,
 ) -> int:
     """Gives the exit status. A finding outranks a fault of the machine's, which outranks too little checking."""
     settings, failing = journal.settings, progress.failing()
@@ -114,6 +131,7 @@ def _conclude(
     gaps = []
     if (is_gate or settings.diff) and not failing:
         gaps = gaps_in(runs, settings, is_cut_short=progress.interrupted)
+    ending.reasons = gaps
     if as_json:
         say_json({**summary_row(progress, journal), "too_little": gaps})
     if is_gate and failing:
@@ -121,6 +139,7 @@ def _conclude(
         return FINDING
     if cause := progress.fault_that_fails_it(is_gate=is_gate):
         note(f"misfuse or the machine failed, so some graphs were not checked: {cause}")
+        ending.reasons = [f"some graphs were not checked: {cause}"]
         return FAILED
     if gaps and is_gate:
         return unchecked_status(f"\n{warning_of(gaps, is_gate=True)}", is_allowed=allow_unchecked)

@@ -81,7 +81,10 @@ _EXAMPLES = {
         "export --framework torch --status open --format pytest -o tests/",
     ),
     "mark": examples("mark bf32 reported --url URL", 'mark --search "not implemented" not-a-bug'),
-    "bisect": examples("bisect bf32 --good 2.9.1 --bad 2.13.0"),
+    "bisect": examples(
+        "bisect bf32 --good 2.9.1 --bad 2.13.0",
+        "bisect bf32 --repo ~/pytorch --good v2.12.0 --bad main --build-command ~/build.sh",
+    ),
     "doctor": examples("doctor", "doctor --device cuda -t torch -t jax --time 8m --bundle first-gpu.zip"),
 }
 

@@ -44,6 +44,9 @@ Include = Annotated[
     ),
 ]
 Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
+AnyId = Annotated[
+    str, typer.Argument(metavar="ID", help="The id of a bucket, a finding or a passing graph, or the start of one.")
+]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Exit 1, and not 4, on an inconclusive verdict.")]

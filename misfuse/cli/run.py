@@ -17,6 +17,7 @@ from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.models.model import ModelInputs, is_model
 from fuzzer.targets.target import Target, find_builds
 from misfuse.cli import options
+from misfuse.cli.ci_files import writing_ci_files
 from misfuse.cli.jobs import submit
 from misfuse.cli.launch import launch
 from misfuse.cli.output import CORPUS_VARIABLE, default_corpus
@@ -65,6 +66,15 @@ def run(
         bool, typer.Option("--fail-on-any", help="Exit 1 on any bucket that is not closed or known, new or not.")
     ] = False,
     allow_unchecked: options.AllowUnchecked = False,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE.xml", readable=False, help="Also write the result as JUnit XML.")
+    ] = None,
+    summary: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.md", readable=False, help="Append a summary in Markdown, as to $GITHUB_STEP_SUMMARY."
+        ),
+    ] = None,
     as_json: options.AsJson = False,
     **flags: Any,
 ) -> None:
@@ -72,24 +82,32 @@ def run(
 
     With --fail-on-new or --fail-on-any it is a gate, which exits 4 if it was cut short or checked too little.
     """
-    values = read_config(config) if config else {}
-    for name, flag in FLAGS.items():
-        if flags[flag.parameter] is not None:
-            value = False if flag.names.startswith("--no-") else flag.read(flags[flag.parameter])
-            values[name] = values.get(name, {}) | value if name == "builds" else value
-    if fail_on_any or fail_on_new:
-        values["gate"] = "any" if fail_on_any else "new"
-    where, paths = values.pop("corpus", default_corpus()), list(map(Path, values.pop("from", ())))
-    where, paths = where if corpus is None else corpus, start_from or paths
-    given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
-    if any(map(is_model, paths)) and not resume:
-        values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
-    manner: dict[str, Any] = {"given": given, "resume": resume, "allow_unchecked": allow_unchecked}
-    if context.info_name == "submit":
-        raise typer.Exit(submit(values, where, manner, with_dependencies=with_dependencies, wait=wait, as_json=as_json))
-    if with_dependencies or wait:
-        raise InputError(f"{'--wait' if wait else '--with-dependencies'} is for `submit`")
-    raise typer.Exit(launch(values, where, **manner, as_json=as_json))
+    if context.info_name == "submit" and (junit or summary):
+        raise InputError(
+            f"{'--junit' if junit else '--summary'} is for `run`, since a job cannot write to this machine"
+        )
+    with writing_ci_files(junit, summary) as ending:
+        values = read_config(config) if config else {}
+        for name, flag in FLAGS.items():
+            if flags[flag.parameter] is not None:
+                value = False if flag.names.startswith("--no-") else flag.read(flags[flag.parameter])
+                values[name] = values.get(name, {}) | value if name == "builds" else value
+        if fail_on_any or fail_on_new:
+            values["gate"] = "any" if fail_on_any else "new"
+        where, paths = values.pop("corpus", default_corpus()), list(map(Path, values.pop("from", ())))
+        where, paths = where if corpus is None else corpus, start_from or paths
+        given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
+        if any(map(is_model, paths)) and not resume:
+            values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
+        manner: dict[str, Any] = {"given": given, "resume": resume, "allow_unchecked": allow_unchecked}
+        if context.info_name == "submit":
+            raise typer.Exit(
+                submit(values, where, manner, with_dependencies=with_dependencies, wait=wait, as_json=as_json)
+            )
+        if with_dependencies or wait:
+            raise InputError(f"{'--wait' if wait else '--with-dependencies'} is for `submit`")
+        status = launch(values, where, **manner, as_json=as_json, ending=ending)
+    raise typer.Exit(status)
 
 
 def _given_graphs(paths: list[Path], values: dict[str, Any], inputs: ModelInputs) -> list[str]:

@@ -6,11 +6,15 @@ from dataclasses import asdict
 from corpus.export.disclosure import Disclosure
 from corpus.export.evidence import values_of
 from corpus.export.explain import blame_sentences, known_sentences, marked_title, node_table, tracker_search
+from corpus.store.bisections import Bisection
 from corpus.store.corpus import DEFAULT_CORPUS
 from corpus.store.finding import Finding
+from corpus.store.passing import find_passing
+from corpus.triage.bisected import answer_row, answer_text, answers_by_bucket
 from corpus.triage.bucket import Bucket
 from misfuse.cli import options
 from misfuse.cli.output import command, counted, note, say, say_json, table
+from misfuse.cli.show_passing import show_passing
 
 _SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
 detail signature log verdicts flags threads hardware system hits reruns minimal planted campaign commit
@@ -18,13 +22,18 @@ evidence origin"""
 
 
 def show(
-    id_: options.Id,
+    id_: options.AnyId,
     include: options.Include = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a finding. All but its graph is a comment, so the output is itself a .graph file."""
-    bucket, finding = options.open_bucket_index(corpus).find(id_)
+    bucket_index = options.open_bucket_index(corpus)
+    answers = answers_by_bucket(bucket_index)
+    if passing := find_passing(bucket_index.corpus.passing, id_):
+        show_passing(passing, answers.get(passing.id, []), corpus, as_json=as_json)
+        return
+    bucket, finding = bucket_index.find(id_)
     finding = Disclosure.of(include or ()).finding(finding)
     if as_json:
         row = {name: getattr(finding, name) for name in _SHOWN_FIELDS.split()}
@@ -39,11 +48,12 @@ def show(
                 },
                 "caveats": finding.caveats.split(),
                 "marks": [{**asdict(mark), "at": mark.at.isoformat()} for mark in bucket.marks],
+                "bisections": list(map(answer_row, answers.get(bucket.id, []))),
                 "blame": asdict(finding.blame),
             }
         )
         return
-    say(_commented(_before_graph(bucket, finding)))
+    say(_commented(_before_graph(bucket, finding, answers.get(bucket.id, []))))
     say(finding.graph.rstrip())
     for title, text in (
         ("The nearest graph that passes", finding.blame.nearest_passing),
@@ -58,7 +68,7 @@ def _commented(lines: Iterable[str]) -> str:
     return "\n".join(f"# {part}".rstrip() for line in lines for part in line.splitlines() or [""])
 
 
-def _before_graph(bucket: Bucket, finding: Finding) -> list[str]:
+def _before_graph(bucket: Bucket, finding: Finding, answers: Iterable[Bisection]) -> list[str]:
     evidence = values_of(finding)
     return [
         marked_title(finding),
@@ -67,6 +77,7 @@ def _before_graph(bucket: Bucket, finding: Finding) -> list[str]:
         f"showed in {finding.hits} of {counted(finding.reruns, 'rerun')} in a fresh process",
         *known_sentences(bucket, finding),
         *_upstream(bucket, finding),
+        *map(answer_text, answers),
         *(f"{mark.at:%Y-%m-%d %H:%M} {mark.text}" for mark in bucket.marks),
         "",
         *finding.detail.splitlines()[:12],

@@ -13,7 +13,7 @@ from corpus.export.formats import Exporter
 from corpus.export.snippet import NoSnippet, snippet_of
 from corpus.export.snippet.draft import SnippetWriter
 from corpus.export.snippet.inputs import tensor_text
-from corpus.replay.bisect import Trial
+from corpus.replay.bisect_trials import Trial
 from corpus.store.corpus import Corpus
 from corpus.store.finding import array_named
 from corpus.store.rows import finding_of
@@ -45,7 +45,9 @@ def test_a_torch_bug_is_a_few_lines_that_lead_its_report_and_make_a_test(torch, 
     finding = confirmed(torch, 'x = input((), "float64", values=1)\ntorch.Tensor.acosh_(x)\noutput(x)', "aot_eager")
     Corpus.for_writing(tmp_path).add(finding)
     report, test = (api.Corpus(tmp_path).export(finding.id, form) for form in ("markdown", "pytest"))
-    code = re.search(r"## Describe the bug\n\n```python\n(.*?)```", report, re.DOTALL)[1]
+    code = re.search(
+        r"## Describe the bug\n\nIn [^\n]* under `aot_eager`[^\n]*\n\n```python\n(.*?)```", report, re.DOTALL
+    )[1]
     assert code.count("\n") <= 15 and code.endswith("torch.testing.assert_close(compiled, eager, equal_nan=True)\n")
     assert not re.search(r"verdict|bucket|envelope|baseline|\bgraph\b", report.partition("<!--")[0])
     assert "/issues?q=is%3Aissue" in report and "topic: fuzzer" in report

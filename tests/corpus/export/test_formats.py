@@ -74,7 +74,7 @@ def markup(text):
 def test_a_bug_report_has_its_evidence_and_a_script_that_runs(examples, tmp_path):
     bucket, finding = examples["imprecise"]
     text = exported(bucket, finding, "markdown")
-    assert all(part in text for part in (finding.system, "| float64 |", "| NumPy, op by op | right |"))
+    assert all(part in text for part in (finding.system, "| float64 |", "| `plain` | right |"))
     code = max((token.content for token in MarkdownIt().parse(text) if token.info == "python"), key=len)
     assert "REPRODUCED" in run_script(finding, tmp_path, edit=lambda _: code).stdout
 

@@ -120,14 +120,14 @@ def test_the_newest_release_is_good_only_if_it_is_newer_and_the_control_fails(
 ):
     finding = replace(planted_findings("error")[-1], framework="jax", target="jax", mode="jit", framework_version="2.0")
     monkeypatch.setattr(bisect, "releases", lambda *_: [newest])
-    monkeypatch.setattr(bisect, "_tried", lambda _, target, *__: bisect.Trial(target.version, "good", "ok"))
+    monkeypatch.setattr(bisect, "tried", lambda _, version, *__: bisect.Trial(version, "good", "ok"))
     monkeypatch.setattr(bisect.Controls, "problem", lambda *_: control)
     assert bisect.try_newest(finding, {}, ()).state == state
 
 
-def test_a_bisection_in_which_the_bug_never_shows_has_no_answer(planted_findings, monkeypatch):
+def test_a_bisection_in_which_the_bug_never_shows_has_no_answer(planted_findings, monkeypatch, tmp_path):
     finding = replace(planted_findings("error")[-1], framework="jax", target="jax", mode="jit")
-    monkeypatch.setattr(bisect, "_tried", lambda _, target, *__: bisect.Trial(target.version, "skipped", "no wheel"))
+    monkeypatch.setattr(bisect, "tried", lambda _, version, *__: bisect.Trial(version, "skipped", "no wheel"))
     monkeypatch.setattr(bisect.Controls, "problem", lambda *_: "it passes where it was recorded")
     with pytest.raises(CouldNotTell, match="passes where it was recorded"):
-        bisect.bisect(finding, "1.0", "2.0", ["1.5"], "cpu", (), print)
+        bisect.ReleaseSearch(Corpus(tmp_path), bisect.Subject.of(finding), "1.0", "2.0", bisect.Manner()).run(["1.5"])

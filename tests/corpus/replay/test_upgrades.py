@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 import misfuse as api
-from corpus.replay.bisect import Boundary, Trial, search
+from corpus.replay.bisect import search
+from corpus.replay.bisect_record import Boundary
+from corpus.replay.bisect_trials import Trial
 from corpus.store.corpus import Corpus
 from corpus.store.passing import MAX_IN_MODE
 from tests.support.helpers import campaign_without_ray, fault_graph, json_lines, misfuse

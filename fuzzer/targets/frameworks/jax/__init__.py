@@ -70,6 +70,7 @@ FRAMEWORK = Framework(
         "https://github.com/jax-ml/jax/issues",
         versions="System info",
         collect='python -c "import jax; jax.print_environment_info()"',
+        mode_names={"eager": "eager execution", "jit": "`jax.jit`"},
     ),
     table=TABLE,
     native=NATIVE,

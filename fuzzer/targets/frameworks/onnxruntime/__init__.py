@@ -77,6 +77,7 @@ FRAMEWORK = Framework(
         "https://github.com/microsoft/onnxruntime/issues",
         description="Describe the issue",
         versions="System information",
+        mode_names={"unoptimized": "`ORT_DISABLE_ALL`", "basic": "`ORT_ENABLE_BASIC`", "all": "`ORT_ENABLE_ALL`"},
     ),
     table=TABLE,
     constant=lambda call: f"g.constant({numpy_constant(call)})",
