@@ -46,10 +46,8 @@ def mode_name(framework: Framework, mode: Mode) -> str:
 def what_goes_wrong(finding: Finding, framework: Framework, mode: Mode, evidence: Evidence | None) -> str:
     baseline = framework.baseline_of(mode)
     release = code_span(f"{finding.framework} {finding.framework_version}")
-    sentence = (
-        f"In {'a custom build of ' if finding.build else ''}{release}, {_function(finding)} {_WHAT_IT_DOES[finding.verdict]}"
-        f" under {mode_name(framework, mode)}"
-    )
+    where = f"a custom build of {release}" if finding.build else release
+    sentence = f"In {where}, {_function(finding)} {_WHAT_IT_DOES[finding.verdict]} under {mode_name(framework, mode)}"
     if finding.verdict == "missing-error":
         sentence += f", while {mode_name(framework, baseline)} raises an error"
     elif finding.verdict == "drift":
