@@ -9,16 +9,18 @@ from dataclasses import dataclass, field, replace
 
 from cluster.feedback import Feedback
 from cluster.job_queue import JobQueue
-from cluster.jobs import Duplicate, FuzzJob, Job, QueuedJob, ShrinkJob
+from cluster.jobs import Duplicate, FuzzJob, Job, QueuedJob, RetestJob, ShrinkJob
 from cluster.journal import Journal, reason_of
 from cluster.messages import Activity, BatchStats, Done, Doubt, Event, Evicted, Gone, InternalError, Located, Ready
 from cluster.progress import Progress
+from cluster.retests import Retests
 from cluster.schedule import schedules_for
 from cluster.settings.model import GRACE_SECONDS
 from cluster.supervisor import Supervisor
 from cluster.sweeps import Sweeps
 from cluster.writer import Writer
 from corpus.store.finding import Finding
+from corpus.store.history import Observation
 from corpus.triage.bucket import Bucket
 from corpus.triage.listed import listed_bug_of
 from fuzzer.errors import InputError, MisfuseError
@@ -56,9 +58,9 @@ class Coordinator:
         unshrunk = bucket_index.unshrunk(journal.campaign) if journal.run and self._settings.minimize else []
         self._queue = JobQueue(map(self._shrink_job, unshrunk))
         self._workers: dict[int, _Worker] = {}
-        self._shrunk_buckets = {
-            bucket.id for bucket in bucket_index.buckets() if bucket.is_shrunk and bucket.status != "fixed"
-        }
+        self._retests = Retests(self._settings, bucket_index)
+        self._is_retesting = bool(self._retests)
+        self._shrunk_buckets: set[str] = set()
         self._not_for_gpus: set[int] = set()  # the targets that a worker with a GPU runs on its CPU
         self._fruitless = 0
         self._is_hopeless = False  # once more graphs would be of no use
@@ -71,10 +73,8 @@ class Coordinator:
     def _run(self) -> None:
         progress = self._progress
         self._writer.check_in("starting")
-        # With a base, only the same failure there excuses one here. An old bug may look much like a regression.
-        if not self._settings.compared:
-            self._supervisor.teach([bug for issue in self._settings.known for bug in issue.known()])
-            self._supervisor.teach(progress.bucket_index.known())
+        if not self._is_retesting:
+            self._teach_known_bugs()
         if self._settings.stop_at_first:
             self._failing = progress.failing()
         try:
@@ -98,6 +98,14 @@ class Coordinator:
             self._writer.close("failed", f"some graphs were not checked: {fault}")
         else:
             self._writer.close("finished")
+
+    def _teach_known_bugs(self) -> None:
+        bucket_index = self._progress.bucket_index
+        self._shrunk_buckets |= {one.id for one in bucket_index.buckets() if one.is_shrunk and one.status != "fixed"}
+        # With a base, only the same failure there excuses one here. An old bug may look much like a regression.
+        if not self._settings.compared:
+            self._supervisor.teach([bug for issue in self._settings.known for bug in issue.known()])
+            self._supervisor.teach(bucket_index.known())
 
     def _is_going(self) -> bool:
         progress, wanted = self._progress, self._journal.graphs_left
@@ -143,9 +151,22 @@ class Coordinator:
 
     def _hand_out(self) -> None:
         for number, worker in self._workers.items():
-            if worker.job is None and (job := self._queued_job_for(worker) or self._fuzz_job_for(worker)):
+            if worker.job is None and (job := self._job_for(worker)):
                 worker.job, worker.since = job, time.monotonic()
                 self._supervisor.submit(number, job, self._progress.seconds_left)
+
+    def _job_for(self, worker: _Worker) -> Job | None:
+        retest = self._retests.take(lambda job: self._place_for(worker, job) is not None)
+        self._progress.retests_left = len(self._retests)
+        if self._is_retesting and self._retests.are_done(self._can_any_worker_run):
+            self._is_retesting = False
+            self._teach_known_bugs()
+        if retest or self._is_retesting:
+            return retest
+        return self._queued_job_for(worker) or self._fuzz_job_for(worker)
+
+    def _can_any_worker_run(self, job: QueuedJob) -> bool:
+        return any(self._place_for(worker, job) is not None for worker in self._workers.values())
 
     def _shrink_job(self, finding: Finding) -> ShrinkJob:
         return ShrinkJob(finding, self._settings.limits.shrink_seconds)
@@ -194,7 +215,7 @@ class Coordinator:
             if self._take(worker, event):
                 self._watch(event)
             has_hits = isinstance(event, BatchStats) and event.hits
-            if self._settings.stop_at_first and (isinstance(event, Finding | Duplicate) or has_hits):
+            if self._settings.stop_at_first and (isinstance(event, Finding | Duplicate | Observation) or has_hits):
                 self._failing = self._progress.failing()
 
     def _take(self, worker: int, event: Event) -> bool:
@@ -207,6 +228,8 @@ class Coordinator:
                 progress.note_activity(worker, event)
             case Finding():
                 return self._store(event)
+            case Observation():
+                self._writer.store_retest(event)
             case Duplicate():
                 self._writer.move(event.finding, event.bucket)
             case Located():
@@ -263,6 +286,9 @@ class Coordinator:
             del self._workers[number]
             self._progress.workers = len(self._workers)
         if job is None:
+            return
+        if isinstance(job, RetestJob):
+            self._retests.give_back(job, time.monotonic() - worker.since, is_lost=is_gone)
             return
         self._progress.start_clock()
         self._schedules[worker.offer.device].give_back(job, time.monotonic() - worker.since)

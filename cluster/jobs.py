@@ -1,7 +1,7 @@
 """The kinds of work that there are. A job is a value that says what to do, and a worker runs it.
 
-Of the jobs that a worker could run, the one with the lowest `priority` goes first: confirming, replaying, shrinking,
-and last fuzzing. The commands `replay` and `shrink` run the same jobs, in their own process.
+Of the jobs that a worker could run, the one with the lowest `priority` goes first: confirming, replaying or
+retesting, shrinking, and last fuzzing. The commands `replay` and `shrink` run the same jobs, in their own process.
 """
 
 import time
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from corpus.replay.control import Controls
 from corpus.replay.plan import Entry, Plan
+from corpus.replay.retest_plan import RetestCase
 from corpus.replay.run import Replayed, Replayer
 from corpus.store.finding import Finding
 from corpus.store.rows import shrunk_stage
@@ -115,6 +116,23 @@ class ReplayJob:
 
 
 @dataclass(frozen=True)
+class RetestJob:
+    """Runs a stored bucket on one of the campaign's targets. The worker's `Retester` does that."""
+
+    target: str  # its label
+    case: RetestCase
+
+    priority = (1,)
+
+    @property
+    def needs(self) -> Needs:
+        return self.target, self.case.device, None
+
+    def __str__(self) -> str:
+        return f"{self.case.bucket} on {self.target}"
+
+
+@dataclass(frozen=True)
 class Duplicate:
     """A finding that was waiting to be shrunk turned out to be this bucket's bug."""
 
@@ -189,7 +207,7 @@ class ShrinkJob:
 
 
 # These hold all that they need, so any worker that has their target can run them.
-QueuedJob = ReplayJob | ShrinkJob
+QueuedJob = ReplayJob | RetestJob | ShrinkJob
 Job = FuzzJob | ConfirmJob | QueuedJob
 
 

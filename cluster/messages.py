@@ -7,7 +7,9 @@ from typing import Literal
 
 from cluster.jobs import Duplicate, Job, TargetModes
 from corpus.replay.run import Replayed
+from corpus.store.builds import Build
 from corpus.store.finding import Finding
+from corpus.store.history import Observation
 from corpus.store.passing import Passing
 from fuzzer.targets.patches.changes import ChangedLine
 from mutators.search.signal import SearchReport
@@ -48,6 +50,7 @@ class BatchStats:
     by_device: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)  # by target and "op:dtype"
     hits: Counter[tuple[str, str]] = field(default_factory=Counter)  # failures of known buckets, by bucket and mode
+    seen: set[tuple[str, Build]] = field(default_factory=set)  # those buckets, with the builds that had them
     unconfirmed: int = 0  # failures that did not show again in a fresh runner
     inherited: int = 0  # failures that the base has too
     unsettled: int = 0  # failures that there was no time to confirm
@@ -72,7 +75,7 @@ class BatchStats:
 class Activity:
     """What the worker does from now on."""
 
-    verb: Literal["starting", "fuzzing", "confirming", "replaying", "shrinking"]
+    verb: Literal["starting", "fuzzing", "confirming", "replaying", "retesting", "shrinking"]
     subject: str
 
 
@@ -114,7 +117,7 @@ class Gone:
 
 
 _News = Located | Activity | BatchStats | Finding | Duplicate | Replayed | InternalError | Doubt | logging.LogRecord
-Event = _News | Ready | Evicted | Done | Gone
+Event = _News | Observation | Ready | Evicted | Done | Gone
 
 # What a supervisor sends a worker: a job with the campaign's seconds that are left, bugs to learn, or None to close.
 Order = tuple[Job, float] | list[KnownBug] | None

@@ -10,8 +10,8 @@ from cluster.account import Account
 from cluster.messages import Activity, BatchStats, InternalError
 from cluster.numbers import GraphTally, Numbers
 from cluster.roster import Roster
-from corpus.store.marks import CLOSED
-from corpus.triage.bucket import Bucket, status_of
+from corpus.store.history import Observation
+from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.counts import bugs_among
 from corpus.triage.graph_counts import is_judged
@@ -19,6 +19,8 @@ from corpus.triage.known_issues import KnownIssue
 from fuzzer.targets.target import Target
 from mutators.search.signal import lines_in
 
+# A bucket that is closed as fixed still fails a gate if it shows, as it may on an older release.
+_DISMISSED = ("duplicate", "not-a-bug")
 _MOST_CAUSES = 200  # distinct ones; any more are counted together
 
 
@@ -54,6 +56,8 @@ class Progress:
     accounts: dict[str, Account] = field(default_factory=lambda: defaultdict(Account))  # by target
     entries: set[tuple[str, str]] = field(default_factory=set)  # by target, those of its catalogue that ran
     stage_seconds: dict[str, float] = field(default_factory=dict)
+    retests: list[Observation] = field(default_factory=list)
+    retests_left: int = 0  # the buckets that wait for a retest
     interrupted: bool = False
     stopped_at_first: bool = False
     started: float | None = None  # on time.monotonic(), at the first graph of an optimised mode
@@ -69,12 +73,12 @@ class Progress:
         self.tally = GraphTally()
 
     def _is_old(self, bucket: Bucket) -> bool:
-        """Whether the corpus had it before this campaign. A bug that was marked fixed is new if it comes back."""
+        """Whether the corpus had it before this campaign."""
         earlier = [finding for finding in bucket.summaries if finding.campaign != self.campaign]
         ours = [finding.found_at for finding in bucket.summaries if finding.campaign == self.campaign]
         if ours:
             earlier = [finding for finding in earlier if finding.found_at < min(ours)]
-        return bool(earlier) and status_of(earlier, bucket.marks) != "fixed"
+        return bool(earlier)
 
     def note_finding(self, finding: str) -> None:
         self.findings.add(finding)
@@ -219,7 +223,8 @@ class Progress:
     def buckets(self) -> list[Bucket]:
         """Those that this campaign found or hit again, but for the known issues."""
         silenced, hits = {} if self.has_base else self.bucket_index.silenced_by(self.known_issues), self._hits()
-        return [bucket for bucket in self.bucket_index.buckets() if hits[bucket.id] and bucket.id not in silenced]
+        met = [bucket for bucket in self.bucket_index.buckets() if hits[bucket.id] or self.came_back(bucket)]
+        return [bucket for bucket in met if bucket.id not in silenced]
 
     def known_hits(self) -> list[tuple[KnownIssue, int]]:
         hits = self._hits()
@@ -234,11 +239,16 @@ class Progress:
         return hits
 
     def is_new(self, bucket: Bucket) -> bool:
-        return bucket.id not in self._old_buckets
+        """A bug that was fixed is new if it comes back."""
+        return bucket.id not in self._old_buckets or self.came_back(bucket)
+
+    def came_back(self, bucket: Bucket) -> bool:
+        comeback = bucket.history.comeback
+        return comeback is not None and comeback.campaign == self.campaign and bucket.status not in _DISMISSED
 
     def failing(self) -> list[Bucket]:
         """The buckets that fail a gate."""
         bugs = bugs_among(self.buckets())
         if self.has_base:
             return bugs
-        return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in CLOSED)]
+        return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in _DISMISSED)]

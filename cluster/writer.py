@@ -3,15 +3,17 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from cluster.journal import CHECKPOINT_SECONDS, Journal
 from cluster.messages import BatchStats
 from cluster.outbox import PATIENCE_SECONDS, Outbox
 from cluster.progress import Progress
+from corpus.store.builds import Build
 from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
+from corpus.store.history import CAMPAIGN, FAILS, Observation
 from corpus.store.passing import MAX_IN_MODE, Passing
 from corpus.store.seeds import Seed
 from fuzzer.log import log
@@ -26,6 +28,8 @@ class Writer:
         spill_folder = cache_dir() / "unsent" / f"{journal.campaign}-{uuid.uuid4().hex[:8]}"
         self._outbox = Outbox(self._corpus, spill_folder, PATIENCE_SECONDS if self._corpus.is_remote else 0)
         self._hits: Counter[tuple[str, str]] = Counter()
+        self._seen: set[tuple[str, Build]] = set()
+        self._sightings: list[Observation] = []  # those of `_seen` that are still to be written
         self._passing: list[Passing] = []
         self._seeds: list[Seed] = []
         self._sampled: Counter[tuple[str, str]] = Counter()
@@ -35,12 +39,26 @@ class Writer:
     def store(self, finding: Finding) -> bool:
         """Whether the corpus lacked it."""
         if self._progress.bucket_index.has(finding):
+            self._note_seen([(self._progress.bucket_index.current(finding.id), finding.found_on)])
             return False
         self._outbox.send(lambda corpus: corpus.add(finding))
         self._progress.bucket_index.add(finding)
         return True
 
+    def store_retest(self, observation: Observation) -> None:
+        self._progress.retests.append(observation)
+        self._progress.bucket_index.observe(observation)
+        self._outbox.send(lambda corpus: corpus.add_history([observation]))
+
+    def _note_seen(self, seen: Iterable[tuple[str, Build]]) -> None:
+        """A bucket's history gets one row for each build that this run has hit it on."""
+        for bucket, build in set(seen) - self._seen:
+            self._seen.add((bucket, build))
+            self._sightings.append(Observation(bucket, build, FAILS, CAMPAIGN, self._journal.campaign))
+            self._progress.bucket_index.observe(self._sightings[-1])
+
     def keep(self, stats: BatchStats, seeds: Sequence[Seed]) -> None:
+        self._note_seen(stats.seen)
         self._hits.update(stats.hits)
         self._seeds += seeds
         for passing in stats.passing:
@@ -95,6 +113,8 @@ class Writer:
     def write_batch(self) -> None:
         hits, passing, seeds = self._hits, self._passing, self._seeds
         self._hits, self._passing, self._seeds = Counter(), [], []
+        sightings, self._sightings = self._sightings, []
+        self._outbox.send(lambda corpus: corpus.add_history(sightings))
         now = datetime.now(UTC)
         self._outbox.send(lambda corpus: corpus.add_hits(hits, self._journal.campaign, now, self._journal.run))
         self._outbox.send(lambda corpus: corpus.add_passing(passing))

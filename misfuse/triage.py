@@ -58,9 +58,12 @@ class Corpus:
         status: str = "",
         search: str = "",
         sort: str = "rank",
+        since: str | None = None,
+        campaign: str | None = None,
     ) -> list[Bucket]:
         selection = Selection(framework.split(), verdict.split(), mode.split(), status.split(), search, sort)
-        return selection.of(self._bucket_index().buckets())
+        bucket_index = self._bucket_index()
+        return selection.in_time(bucket_index, since, campaign).of(bucket_index.buckets())
 
     def bucket(self, id: str) -> Bucket:
         return self._bucket_index().bucket(id)

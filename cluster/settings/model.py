@@ -17,7 +17,7 @@ from fuzzer.targets.custom import CustomMode, with_custom_modes
 from fuzzer.targets.framework import Framework
 from fuzzer.targets.frameworks import real_frameworks
 from fuzzer.targets.patches.hunks import Hunk
-from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_builds, parse_targets
+from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_builds, parse_targets, pinned
 from fuzzer.toml import TomlModel, validated
 from mutators.generate.draft import Options
 from mutators.generate.family import Family
@@ -124,6 +124,7 @@ class Settings(TomlModel):
     catalogue: Literal["portable", "native", "all"] | None = setting(
         None, "--catalogue", str, _CATALOGUE_HELP, "portable|native|all"
     )
+    retest: bool = setting(False, "--retest", bool, "First retest the corpus's buckets, on all workers.")
     minimize: bool = setting(True, "--no-minimize", bool, "Store findings without shrinking them.")
     feedback: bool = setting(
         True, "--no-feedback", bool, "Keep no graphs, and let nothing seen decide which come next."
@@ -144,7 +145,7 @@ class Settings(TomlModel):
 
     @staticmethod
     def checked(**values: Any) -> "Settings":
-        settings = Settings.parsed(values)
+        settings = Settings.parsed(values)._with_pinned_versions()
         if settings.device not in DEVICES:
             raise InputError(f"unknown device {settings.device!r}{suggest(settings.device, DEVICES)}")
         if settings.address and not settings.ray:
@@ -159,6 +160,12 @@ class Settings(TomlModel):
         check_options(settings.options)
         graph_at(settings.seed, 0, settings.options)  # refuses ops and dtypes that no graph can combine
         return settings
+
+    def _with_pinned_versions(self) -> "Settings":
+        """Replaces `==latest` by its version, so that every worker and every later run gets the same release."""
+        targets = tuple(pinned(text, self.custom_modes) for text in self.targets)
+        against = self.against and pinned(self.against, self.custom_modes)
+        return self.model_copy(update={"targets": targets, "against": against})
 
     def _check_families(self) -> None:
         for name in self.families:

@@ -1,10 +1,11 @@
 """A worker runs jobs of every kind. It knows nothing of Ray, and writes no corpus."""
 
+import math
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 
-from cluster.jobs import ConfirmJob, FuzzJob, Job, QueuedJob, ShrinkJob
+from cluster.jobs import ConfirmJob, FuzzJob, Job, ReplayJob, RetestJob, ShrinkJob
 from cluster.messages import Activity, Event, Evicted, InternalError, Located
 from cluster.settings.model import GRACE_SECONDS, Settings
 from cluster.worker.fuzzing import Fuzzer
@@ -12,6 +13,7 @@ from cluster.worker.search import Search
 from cluster.worker.tally import Tally
 from cluster.worker.targets import CannotRun, Targets
 from cluster.worker.triage import Triage
+from corpus.replay.retest import Retester
 from corpus.store.finding import Finding
 from fuzzer.errors import DeviceError, InputError, MachineError
 from fuzzer.targets.patches.changes import changes_in, spans_of
@@ -28,6 +30,7 @@ class Worker:
         self._tally = Tally(self._targets, self._search)
         self._triage = Triage(settings, campaign, self._targets, self._search, self._tally)
         self._fuzzer = Fuzzer(settings, campaign, self._targets, self._search, self._tally, self._triage)
+        self._retester = Retester(settings.builds, settings.custom_modes, campaign)
 
     def prepare(self) -> Iterator[Event]:
         """Finds each target's environment. No framework starts until a job or a patch needs it."""
@@ -49,6 +52,7 @@ class Worker:
             yield Located(at, version, tuple(changes))
 
     def close(self) -> None:
+        self._retester.close()
         self._search.close()
         self._targets.close()
 
@@ -92,13 +96,26 @@ class Worker:
             yield InternalError(f"in {job}, with seed {self._settings.seed}:\n{traceback.format_exc()}")
 
     def _steps_of(self, job: Job, ends_at: float) -> Iterator[Event | Job]:
+        if isinstance(job, RetestJob):
+            return self._retest(job)
+        self._retester.close()  # its controls are whole frameworks, which no other job needs
         if isinstance(job, FuzzJob):
             return self._fuzzer.run(job, ends_at)
         if isinstance(job, ConfirmJob):
             return self._triage.confirm(job, ends_at)
         return self._run_queued(job, ends_at)
 
-    def _run_queued(self, job: QueuedJob, ends_at: float) -> Iterator[Event]:
+    def _retest(self, job: RetestJob) -> Iterator[Event]:
+        """A retest comes before the campaign's time starts, so it has no deadline."""
+        at = [target.label for target in self._settings.wanted].index(job.target)
+        with self._tally.timing("start"):
+            yield from self._targets.start(at, [self._settings.wanted[at].framework.baseline])
+        if at in self._targets.examiners and self._targets.examiners[at].session.target.device == job.case.device:
+            yield Activity("retesting", str(job))
+            with self._tally.timing("retest"):
+                yield from self._retester.retest(self._targets.examiners[at].until(math.inf), job.case)
+
+    def _run_queued(self, job: ReplayJob | ShrinkJob, ends_at: float) -> Iterator[Event]:
         label, _, mode = job.needs
         at = [target.label for target in self._settings.wanted].index(label)
         if at not in self._targets.examiners:

@@ -9,6 +9,7 @@ from cluster.settings.model import Settings
 from cluster.worker.search import Search, key_of
 from cluster.worker.tally import Tally
 from cluster.worker.targets import Targets, check
+from corpus.store.builds import build_of
 from corpus.store.finding import Finding
 from corpus.store.rows import finding_of
 from corpus.triage.listed import listed_bugs
@@ -71,6 +72,7 @@ class Triage:
             return suspect
         if isinstance(suspect, KnownBug):
             stats.hits[suspect.bucket, result.mode.name] += 1
+            stats.seen.add((suspect.bucket, build_of(session)))
             self._tally.count(session, [result])
             return None
         again = rerun(examiner, suspect)

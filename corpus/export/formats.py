@@ -78,7 +78,8 @@ class Exporter:
                 whole, snippet = self._script(finding), self._snippet(finding, installs=False)
                 return bug_report(bucket, finding, framework, snippet, whole, newest, answers)
             case "known":
-                return entry_text(finding, bucket.url, "\n".join(mark.note for mark in bucket.marks if mark.note))
+                notes = "\n".join(mark.note for mark in bucket.marks if mark.note)
+                return entry_text(finding, bucket.url, notes, bucket.other_signatures)
             case "onnx":
                 raise InputError("an .onnx file is no text; name one with -o")
         return self._script(finding)

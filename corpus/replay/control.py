@@ -19,6 +19,7 @@ from oracles.names import NAME_DEPENDENT, varying_names
 from oracles.verdicts import ABORTED
 
 _FLAKY_TRIES = 20
+_MOST_RUNNING = 2  # each is a whole framework in memory
 
 
 def tried_again(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedRun:
@@ -35,13 +36,19 @@ def tried_again(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedR
     return result
 
 
+def tried_afresh(examiner: Examiner, finding: Finding, mode_name: str) -> JudgedRun:
+    """Runs a finding as it was confirmed: in a process that has run nothing else."""
+    examiner.refresh(find_mode(examiner.framework, mode_name))
+    return tried_again(examiner, finding, mode_name)
+
+
 class Controls(ExitStack):
     """Starts each recorded build when it is first needed. A release that is missing is installed."""
 
     def __init__(self, builds: Mapping[str, str], custom: tuple[CustomMode, ...]) -> None:
         super().__init__()
         self._builds, self._custom = builds, custom
-        self._examiners: dict[tuple[Target, str], Examiner | str] = {}  # or else why that build cannot run
+        self._examiners: dict[tuple[str, str], Examiner | str] = {}  # or else why that build cannot run
 
     def problem(self, finding: Finding, mode_name: str, device: str) -> str | None:
         """Why a pass of this finding, in this mode and on this device, does not show a fix. None if it does."""
@@ -50,7 +57,7 @@ class Controls(ExitStack):
         examiner = self._examiner_for(finding)
         if isinstance(examiner, str):
             return f"{finding.release}, where it was recorded, cannot be run as a control: {examiner}"
-        judgement = tried_again(examiner, finding, mode_name).judgement
+        judgement = tried_afresh(examiner, finding, mode_name).judgement
         if judgement.verdict == ABORTED:
             raise MisfuseError(f"the control for {finding.id} could not run: {judgement.detail}")
         if judgement.is_finding or judgement.verdict == finding.verdict:
@@ -62,17 +69,27 @@ class Controls(ExitStack):
             return f"{problem}; name the build that still has the bug with --build {finding.build}=PYTHON"
         return problem
 
+    def shows(self, finding: Finding, other: Finding) -> bool:
+        """Whether the finding gets its own verdict on the build that `other` was recorded on."""
+        examiner = self._examiner_for(other)
+        if isinstance(examiner, str):
+            return False
+        return tried_afresh(examiner, finding, finding.mode).judgement.verdict == finding.verdict
+
     def _examiner_for(self, finding: Finding) -> Examiner | str:
         try:
             target = replace(recorded_build(finding, self._builds, self._custom), mode_names=(finding.mode,))
         except InputError as error:
             return str(error)
-        key = target, finding.device
-        if key not in self._examiners:
-            self._examiners[key] = self._started(target, finding.device)
+        key = target.label, finding.device
+        self._examiners[key] = self._examiners.pop(key, "") or self._started(target, finding.device)
+        started = [one for one in self._examiners.values() if isinstance(one, Examiner)]
+        for least_recent in started[:-_MOST_RUNNING]:
+            least_recent.session.close()  # it starts again when it is next used
         return self._examiners[key]
 
     def _started(self, target: Target, device: str) -> Examiner | str:
+        self.callback(self._examiners.clear)  # so that these controls can be used again after they are closed
         try:
             session = self.enter_context(Session(install([target], self._builds, device)[0]))
             session.check_device()

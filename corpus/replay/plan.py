@@ -31,6 +31,7 @@ class Entry:
     model: Model | None = None
     with_gradients: bool = False  # for a model: whether this is its second entry
     is_marked_fixed: bool = False
+    fixed_in: str | None = None  # the version on which a retest closed its bucket
 
 
 class Loader:
@@ -72,8 +73,13 @@ class Loader:
         return entry_of(name, self._passing[name] if is_passing else self.bucket_index.find(name)[1])
 
     def with_marks(self, entries: Sequence[Entry]) -> list[Entry]:
-        fixed = {bucket.id for bucket in self.bucket_index.buckets() if bucket.status == "fixed"} if self.corpus else ()
-        return [replace(one, is_marked_fixed=getattr(one.record, "bucket", None) in fixed) for one in entries]
+        buckets = self.bucket_index.buckets() if self.corpus else []
+        fixed = {bucket.id: bucket.fixed_in for bucket in buckets if bucket.status == "fixed"}
+        names = [getattr(one.record, "bucket", "") for one in entries]
+        return [
+            replace(one, is_marked_fixed=name in fixed, fixed_in=fixed.get(name))
+            for one, name in zip(entries, names, strict=True)
+        ]
 
     def records(self) -> Iterator[tuple[str, Record]]:
         """Each bucket's best finding, and then the passing graphs."""

@@ -8,6 +8,7 @@ from corpus.replay.files import framework_of
 from corpus.replay.models import FirstFault, model_results
 from corpus.replay.plan import Entry, Record, check_mode
 from corpus.replay.reference import held_results
+from corpus.store.builds import version_number
 from corpus.store.finding import Finding
 from corpus.store.passing import Passing
 from fuzzer.graph.graph import Graph
@@ -135,12 +136,19 @@ class Replayer:
         if finding and own_mode and all(mode is not own_mode for mode in self._target.modes):
             yield tried_again(examiner, finding, finding.mode)
 
+    def _should_be_fixed(self, entry: Entry, finding: Finding) -> bool:
+        """A bucket that a retest has closed still fails where it was found, and on any version before its fix."""
+        if not entry.fixed_in:
+            return entry.is_marked_fixed
+        is_where_found = (self._version, self._target.build or "") == (finding.framework_version, finding.build)
+        return not is_where_found and version_number(self._version) >= version_number(entry.fixed_in)
+
     def _change(self, entry: Entry, before: str, result: JudgedRun) -> tuple[str, Unchecked | None]:
         """How the result compares with the recorded verdict. With `not-run`, it may also say what is in doubt."""
         record, now = self._own_record(entry), result.judgement
         finding = record if isinstance(record, Finding) else None
         if now.result is Result.FAILED:
-            if finding and not entry.is_marked_fixed and _is_as_recorded(finding, before, now.verdict):
+            if finding and not self._should_be_fixed(entry, finding) and _is_as_recorded(finding, before, now.verdict):
                 return "still-failing", None
             if not before:
                 return "", None

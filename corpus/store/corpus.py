@@ -18,6 +18,7 @@ from corpus.store.columns import TIME, schema_of
 from corpus.store.failures import failure_to, retried
 from corpus.store.files import Files
 from corpus.store.finding import SCHEMA, USERS, WITHHELD, Finding
+from corpus.store.history import HistoryTable, Observation
 from corpus.store.hits import Hits
 from corpus.store.marks import Mark
 from corpus.store.passing import Passing
@@ -39,7 +40,7 @@ from oracles.investigate.records import Blame
 DEFAULT_CORPUS = "misfuse-corpus"
 TABLES = (
     *("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested", "workers", "jobs"),
-    "bisections",
+    *("bisections", "history"),
 )
 Regrouping = tuple[str, str, str, str]  # a shrunk finding's id, and its new bucket, title and caveats
 _REGROUPED = ("id", "bucket", "title", "caveats")
@@ -94,8 +95,9 @@ class Corpus:
         self._workers = self._table("workers", workers.SCHEMA, "campaign", "run", "slot")
         self._jobs = self._table("jobs", schema_of(Submission), "job", "state")
         self._bisections = self._table("bisections", bisections.SCHEMA, "id", "at")
+        self._history = self._tables["history"] = HistoryTable(self._files, self.location, self.damaged, self.marks)
         self._growing = (
-            *(self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds),
+            *(self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds, self._history),
             self._bisections,
         )
 
@@ -159,6 +161,9 @@ class Corpus:
         common = {"campaign": campaign, "at": at or datetime.now(UTC), "run": run, "is_total": False}
         rows = [{"bucket": bucket, "mode": mode, "count": count, **common} for (bucket, mode), count in counts.items()]
         self._hits.add(rows)
+
+    def add_history(self, observations: Iterable[Observation]) -> None:
+        self._history.observe(observations)
 
     def add_mark(self, mark: Mark) -> None:
         self._marks.add([asdict(mark)])
@@ -231,6 +236,9 @@ class Corpus:
 
     def hits_by_run(self) -> list[Hits]:
         return hits.summed(self._hits.read())
+
+    def history(self) -> list[Observation]:
+        return self._history.observations()
 
     def marks(self) -> list[Mark]:
         return [Mark(**row) for row in self._marks.rows()]
@@ -305,6 +313,7 @@ class Corpus:
     def fold(self) -> None:
         """Folds what old campaigns left. It rewrites no findings, so it is cheap enough to call each night."""
         folding.fold(self._tables, is_remote=self.is_remote)
+        self._history.fold()
 
     def compact(self) -> tuple[int, int]:
         """Folds, and joins the files of every other table. Gives the number of files before and after."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from corpus.store.builds import Build
 from corpus.store.columns import schema_of
 from corpus.store.reading import FORMAT_VERSION
 from fuzzer.errors import InputError
@@ -114,6 +115,10 @@ class Finding:
     def build(self) -> str:
         """The name of the build that it was found on. It is empty for a stock release."""
         return self.target.partition("@")[2]
+
+    @property
+    def found_on(self) -> Build:
+        return Build(self.framework, self.framework_version, self.commit, self.device, self.hardware, self.build)
 
     def with_todays_signature(self) -> "Finding":
         """Works the signature out again. The stored one follows the rules of the release that wrote it."""

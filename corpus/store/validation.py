@@ -34,6 +34,7 @@ PATTERNS = {
     **dict.fromkeys(("id", "bucket"), _ID),
     **dict.fromkeys(("format_1_bucket", "duplicate_of", "seal", "cause", "blame.known_bug"), f"({_ID})?"),
     "blame.ruled_out": _ID,
+    "alias": f"({_ID})?",
     "likeness": "[0-9a-f ]*",
     "job": _NAME,
     "stage": _one_of(STAGES),

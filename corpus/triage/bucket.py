@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from corpus.store.builds import Build, version_number
 from corpus.store.finding import Finding
-from corpus.store.marks import OPEN, Mark
-from corpus.triage.listed import listed_bug_of, listed_bugs
+from corpus.store.marks import Mark
+from corpus.triage.history import History, newest_listed, status_of
+from corpus.triage.listed import ListedBug, listed_bug_of, listed_bugs
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
@@ -27,6 +29,8 @@ class Summary(NamedTuple):
     framework_version: str
     target: str
     device: str
+    commit: str
+    hardware: str
     cause: str
     likeness: str
     ops: int
@@ -41,6 +45,11 @@ class Summary(NamedTuple):
     @property
     def time(self) -> datetime:
         return _EPOCH + _MICROSECOND * self.found_at
+
+    @property
+    def found_on(self) -> Build:
+        name = self.target.partition("@")[2]
+        return Build(self.framework, self.framework_version, self.commit, self.device, self.hardware, name)
 
     @property
     def is_flaky(self) -> bool:
@@ -72,7 +81,15 @@ class Bucket:
     reruns: int
     flaky: bool
     findings: list[str]
-    # These two are internal.
+    first_seen: str  # the oldest version that has had it
+    last_seen: str  # the newest such version
+    fixed_in: str | None  # only while it is fixed, and only if a retest has shown that
+    came_back_in: str | None  # only while it is back
+    newest: str  # the newest version that the corpus, or misfuse's own list of bugs, knows of
+    in_newest: bool | None  # whether that version has it; None if it was not checked there
+    first_found_at: str  # as ISO 8601
+    # These are internal.
+    history: History = field(repr=False)
     summaries: list[Summary] = field(repr=False)  # each finding at its latest stage, the best reproducer first
     marks: list[Mark] = field(repr=False)  # those that stand, the oldest first
 
@@ -89,6 +106,25 @@ class Bucket:
     def first_found(self) -> datetime:
         return min(self.summaries, key=attrgetter("found_at")).time
 
+    @property
+    def other_signatures(self) -> list[str]:
+        """The wordings that other releases have given its error."""
+        return list(dict.fromkeys(one.signature for one in self.history.observations if one.signature))
+
+    def is_new_since(self, moment: datetime) -> bool:
+        return self.first_found >= moment
+
+    def came_back_since(self, moment: datetime) -> bool:
+        return self.history.comeback is not None and self.history.comeback.at >= moment
+
+    def example_ids(self, device: str | None = None) -> list[str]:
+        """Gives its best finding on the newest build that has one, and its best of all. A shrunk one comes first."""
+        findings = [one for one in self.summaries if device in (None, one.device)]
+        places = {one.build: place for place, one in enumerate(self.history.observations)}
+        newest = max(findings, key=lambda one: places[one.found_on])
+        chosen = sorted([newest, findings[0]], key=lambda one: one.stage != "shrunk")
+        return list(dict.fromkeys(one.id for one in chosen))
+
     def titled(self, finding: Finding) -> Finding:
         """Gives the finding the bucket's title, if a person has chosen that."""
         return replace(finding, title=self.title) if any(mark.title for mark in self.marks) else finding
@@ -97,10 +133,14 @@ class Bucket:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.repr}
 
 
-def bucket_of(name: str, summaries: list[Summary], hits: int, marks: list[Mark], similar: list[str]) -> Bucket:
+def bucket_of(
+    name: str, summaries: list[Summary], hits: int, marks: list[Mark], similar: list[str], history: History
+) -> Bucket:
     best, newest_first = summaries[0], marks[::-1]
     modes = " ".join(dict.fromkeys(finding.failing_modes for finding in summaries)).split()
-    listed = listed_bugs().get(name)
+    ids = [name, *(one.alias for one in history.observations if one.alias)]
+    listed = next(filter(None, map(listed_bugs().get, ids)), None)
+    newest, in_newest = _on_newest(history, listed)
     is_known = listed is not None and all(map(listed_bug_of, summaries))
     return Bucket(
         id=name,
@@ -112,25 +152,38 @@ def bucket_of(name: str, summaries: list[Summary], hits: int, marks: list[Mark],
         upstream=listed.upstream if listed else "",
         modes=list(dict.fromkeys(modes)),
         hits=hits,
-        status=status_of(summaries, marks),
+        status=status_of(history, marks),
         url=next((mark.url for mark in newest_first if mark.url), ""),
         duplicate_of=next((mark.duplicate_of for mark in newest_first if mark.status), ""),
         reproduced=best.hits,
         reruns=best.reruns,
         flaky=best.is_flaky,
         findings=[finding.id for finding in summaries],
+        first_seen=history.first_seen.version,
+        last_seen=history.last_seen.version,
+        fixed_in=history.fix.build.version if history.fix else None,
+        came_back_in=history.comeback.build.version if history.comeback else None,
+        newest=newest,
+        in_newest=in_newest,
+        first_found_at=min(summaries, key=attrgetter("found_at")).time.isoformat(),
+        history=history,
         summaries=summaries,
         marks=marks,
     )
 
 
-def status_of(summaries: list[Summary], marks: list[Mark]) -> str:
-    last = next((mark for mark in reversed(marks) if mark.status), None)
-    if last is None:
-        return OPEN
-    if last.status == "fixed" and any(finding.found_at > ticks(last.at) for finding in summaries):
-        return OPEN  # the bug has been found again since
-    return last.status
+def _on_newest(history: History, listed: ListedBug | None) -> tuple[str, bool | None]:
+    """Gives the newest version, and whether it has the bug. misfuse's list may know a newer one than the corpus."""
+    release = newest_listed().get(history.newest.framework, "")
+    if not release or version_number(release) <= version_number(history.newest.version):
+        return history.newest.version, history.fails_on_newest
+    if history.fix:
+        return release, False
+    # Each listed bug was tried on that release, but on a CPU, and a user's patch may have the same symptom.
+    seen = history.last_seen
+    if listed and not seen.name and listed.is_known_on(seen.version, seen.framework, seen.device):
+        return release, release in listed.releases
+    return release, None
 
 
 def ticks(moment: datetime) -> int:

@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 
 from corpus.store.corpus import Corpus, Regrouping
 from corpus.store.finding import Finding
+from corpus.store.history import Observation
 from corpus.store.marks import CLOSED, Mark, standing
 from corpus.triage.bucket import Bucket, Summary, bucket_of, ticks
+from corpus.triage.bucket_history import Histories
 from corpus.triage.format_1 import OldIds
 from corpus.triage.known_issues import KnownIssue
 from corpus.triage.listed import listed_bug_of, listed_bugs
@@ -62,6 +64,26 @@ class BucketIndex:
             self._note_cause(summary)
         self._join()
         self._sizes = Counter(one.bucket for one in self._latest.values())
+        self._observations: list[Observation] = []
+        self._adopted: set[str] = set()
+        for observation in corpus.history():
+            self.observe(observation)
+
+    def observe(self, observation: Observation) -> None:
+        """Adds a row of `history/` to this index only. Its alias, and any findings with that id, join its bucket."""
+        self._observations.append(observation)
+        # If a release gives two bugs one wording, the first gets the alias. They stay two buckets.
+        if not observation.alias or observation.alias in self._adopted:
+            return
+        bucket, alias = self.current(observation.bucket), self.joined(observation.alias)
+        if bucket == alias or bucket not in self._first_in:
+            return
+        self._adopted.add(observation.alias)
+        self._joined_to[alias] = bucket
+        self._first_in.setdefault(observation.alias, self._first_in[bucket])
+        if self._sizes[alias]:
+            self._join()
+            self._sizes[bucket] += self._sizes.pop(alias)
 
     def _note_cause(self, summary: Summary) -> None:
         """The first shrunk finding of a bucket that has a cause says which bucket it is joined to."""
@@ -69,14 +91,16 @@ class BucketIndex:
             return
         listed = listed_bug_of(summary)
         if cause := listed.id if listed else summary.cause:
-            self._joined_to[summary.bucket] = self._first_with_cause.setdefault(cause, summary.bucket)
+            self._joined_to[summary.bucket] = self.joined(self._first_with_cause.setdefault(cause, summary.bucket))
 
     def joined(self, bucket: str) -> str:
         """Gives the bucket that holds the findings with this id of their own."""
-        return self._joined_to.get(bucket, bucket)
+        while (other := self._joined_to.get(bucket, bucket)) != bucket:
+            bucket = other
+        return bucket
 
     def _join(self) -> None:
-        moved = {name: other for name, other in self._joined_to.items() if name != other}
+        moved = {name: self.joined(other) for name, other in self._joined_to.items() if name != other}
         for summary in [one for one in self._latest.values() if one.bucket in moved]:
             self._latest[summary.id] = summary._replace(bucket=moved[summary.bucket])
 
@@ -142,31 +166,48 @@ class BucketIndex:
 
     def buckets(self) -> list[Bucket]:
         """Gives the buckets by rank: silent wrong values first, then those with caveats, the known and the closed."""
+        members, marks = self._members(), self._standing_marks()
+        hits: Counter[str] = Counter()
+        for bucket, count in self.hits.items():
+            hits[self.current(bucket)] += count
+        similar, histories = _similar(members), Histories(members, self._observations, marks, self.current)
+        buckets = [
+            bucket_of(name, found, len(found) + hits[name], marks.get(name, []), similar[name], histories.of(name))
+            for name, found in members.items()
+        ]
+        return sorted(buckets, key=_rank)
+
+    def histories(self) -> Histories:
+        return Histories(self._members(), self._observations, self._standing_marks(), self.current)
+
+    def _members(self) -> dict[str, list[Summary]]:
         members: dict[str, list[Summary]] = {}
         for finding in self._latest.values():
             members.setdefault(finding.bucket, []).append(finding)
         for found in members.values():
             found.sort(key=lambda one: (not one.minimal, one.stage != "shrunk", one.is_flaky, one.ops))
-        hits: Counter[str] = Counter()
-        for bucket, count in self.hits.items():
-            hits[self.current(bucket)] += count
+        return members
+
+    def _standing_marks(self) -> dict[str, list[Mark]]:
         marks: dict[str, list[Mark]] = {}
         for mark in self._marks:
             name = self.current(mark.bucket)
             # Two buckets may have been joined since one was marked as the other's duplicate. That must not close both.
             if not mark.duplicate_of or self.current(mark.duplicate_of) != name:
                 marks.setdefault(name, []).append(mark)
-        similar = _similar(members)
-        buckets = [
-            bucket_of(name, found, len(found) + hits[name], standing(marks.get(name, ())), similar[name])
-            for name, found in members.items()
-        ]
-        return sorted(buckets, key=_rank)
+        return {name: standing(its_marks) for name, its_marks in marks.items()}
+
+    def met_by(self, campaign: str) -> set[str]:
+        """Gives the buckets that a campaign found, hit again, or brought back by its retest."""
+        names = [one.id for one in self._latest.values() if one.campaign == campaign]
+        back = [one.id for one in self.buckets() if one.history.comeback and one.history.comeback.campaign == campaign]
+        return set(map(self.current, [*names, *back, *self.corpus.hits(campaign)]))
 
     def known(self) -> list[KnownBug]:
         """Gives the bugs for workers to recognise. A fixed bug is left out, so that its return is stored."""
         known, buckets = [], [bucket for bucket in self.buckets() if bucket.status != "fixed"]
-        for finding in self.load(one.id for bucket in buckets for one in bucket.summaries[:_KNOWN_FOR_BUCKET]):
+        ids = [name for bucket in buckets for name in (*bucket.findings[:_KNOWN_FOR_BUCKET], *bucket.example_ids())]
+        for finding in self.load(ids):
             with suppress(InputError):  # a graph that does not parse is merely not recognised again
                 known.append(finding.known())
         return list(dict.fromkeys(known))
@@ -249,5 +290,5 @@ def _similar(members: Mapping[str, Sequence[Summary]]) -> dict[str, list[str]]:
 def _rank(bucket: Bucket) -> tuple[Any, ...]:
     gravity = RANKED.index(bucket.verdict) if bucket.verdict in RANKED else len(RANKED)
     is_closed, has_caveats, in_baseline = bucket.status in CLOSED, bool(bucket.caveats), bucket.best.in_baseline
-    first = is_closed, bool(bucket.known), has_caveats, gravity
+    first = is_closed, bucket.in_newest is False, bool(bucket.known), has_caveats, gravity
     return *first, bucket.flaky, in_baseline, bucket.framework, bucket.ops, bucket.id

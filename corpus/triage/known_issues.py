@@ -1,5 +1,7 @@
 """The known-issues file, which a team keeps in git. An entry holds enough to recognise its bug without a corpus."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -28,6 +30,7 @@ class KnownIssue(TomlModel):
     modes: tuple[str, ...] = ()
     in_baseline: bool = False
     signature: str = ""
+    other_signatures: tuple[str, ...] = ()
     incidental: tuple[str, ...] = ()
     graph: str = ""
 
@@ -41,7 +44,7 @@ class KnownIssue(TomlModel):
             raise InputError("an entry with a graph needs its framework and modes")
         pattern = pattern_of(parse(self.graph, "graph"), self.incidental)
         bug = KnownBug(self.bucket, self.framework, self.verdict, self.signature, self.in_baseline, self.modes, pattern)
-        return [bug]
+        return [bug, *(replace(bug, signature=signature) for signature in self.other_signatures)]
 
 
 def _check_is_list(entries: object) -> object:
@@ -68,13 +71,14 @@ def _issue(entry: dict[str, object], where: str) -> KnownIssue:
     return issue
 
 
-def entry_text(finding: Finding, url: str = "", note: str = "") -> str:
+def entry_text(finding: Finding, url: str = "", note: str = "", signatures: Sequence[str] = ()) -> str:
     import tomli_w  # here, since a campaign runs without it
 
     copied = ("bucket", "title", "framework", "verdict", "in_baseline", "signature", "incidental", "graph")
     values = {name: getattr(finding, name) for name in copied}
     if finding.parsed.stored:  # an entry is known by its ops, and has nowhere to keep values
         values["graph"] = to_text(with_drawn_values(finding.parsed))
+    values["other_signatures"] = tuple(one for one in signatures if one != finding.signature)
     issue = KnownIssue(**values, url=url, note=note, modes=tuple(finding.failing_modes.split()))
     fields = issue.model_dump(exclude_defaults=True).items()
     # A string of several lines would lose its carriage returns, so only the graph is one.

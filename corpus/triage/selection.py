@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from corpus.store.marks import STATUSES
 from corpus.triage.bucket import Bucket
+from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.since import campaign_named, moment_of
 from corpus.triage.titles import name_in
 from fuzzer.errors import InputError, suggest
 from fuzzer.targets.frameworks import BUILT_IN
@@ -33,6 +36,15 @@ class Selection:
     statuses: Collection[str] = ()
     search: str = ""  # words in the title, the verdict or a known bug's name, whatever their case
     order: str = "rank"
+    since: datetime | None = None  # only what was first found, or came back, since then
+    among: Collection[str] | None = None  # only the buckets with these ids
+
+    def in_time(self, bucket_index: BucketIndex, since: str | None, campaign: str | None) -> "Selection":
+        """Adds the filters --since and --campaign, as the user wrote them."""
+        corpus = bucket_index.corpus
+        moment = None if since is None else moment_of(since, corpus)
+        among = None if campaign is None else bucket_index.met_by(campaign_named(campaign, corpus))
+        return replace(self, since=moment, among=among)
 
     def of(self, buckets: Collection[Bucket]) -> list[Bucket]:
         _check("framework", self.frameworks, {*BUILT_IN, *(bucket.framework for bucket in buckets)})
@@ -46,6 +58,8 @@ class Selection:
         return (
             all(value in wanted for wanted, value in pairs if wanted)
             and (not self.modes or any(mode in self.modes for mode in bucket.modes))
+            and (self.since is None or bucket.is_new_since(self.since) or bucket.came_back_since(self.since))
+            and (self.among is None or bucket.id in self.among)
             and self._matches_search(bucket)
         )
 

@@ -16,8 +16,10 @@ from fuzzer.targets.frameworks import framework_names
 from fuzzer.targets.install.environments import built_python, ensure_environment
 from fuzzer.targets.install.machine import cpp_compiler, cpu_features, gpu_count
 from fuzzer.targets.install.packages import folder_with
+from fuzzer.targets.install.releases import latest_release
 
 DEVICES = ("auto", "cpu", "cuda")
+LATEST = "latest"
 _SPEC = re.compile(r"(?P<name>[\w-]+)(?:==(?P<version>[^:]*)|@(?P<build>[^:]*))?(?::(?P<modes>.*))?")
 _VERSION = re.compile(r"\d+(\.\d+)*((a|b|rc|\.post|\.dev)\d+)*(\+[a-z0-9.]+)?", re.ASCII)
 
@@ -79,14 +81,24 @@ def parse_target(text: str, custom: tuple[CustomMode, ...] = ()) -> Target:
             f"{text!r} is no target; write framework[==version | @build][:mode,mode], as in torch:inductor"
         )
     framework = with_custom_modes(_as_known(match["name"], framework_names()), custom)
-    if match["version"] is not None and not (_VERSION.fullmatch(match["version"]) and framework.tested_version):
+    version = match["version"]
+    if version is not None and not ((version == LATEST or _VERSION.fullmatch(version)) and framework.tested_version):
         raise InputError(f"{match['version']!r} is no version of {framework.name}")
     if match["build"] == "":
         raise InputError(f"{text!r} needs the name of a build after the @")
     names = [] if match["modes"] is None else [name.strip() for name in match["modes"].split(",")]
     known = [mode.name for mode in framework.modes]
     modes = tuple(dict.fromkeys(find_mode(framework, _as_known(name, known)).name for name in names))
-    return Target(framework.name, match["version"], match["build"], modes, custom)
+    version = latest_release(framework) if version == LATEST else version
+    return Target(framework.name, version, match["build"], modes, custom)
+
+
+def pinned(text: str, custom: tuple[CustomMode, ...] = ()) -> str:
+    """Gives the text of one or more targets, with the real version in place of each `==latest`."""
+    if f"=={LATEST}" not in text:
+        return text
+    parts = _split(text)
+    return ",".join(part.replace(f"=={LATEST}", f"=={parse_target(part, custom).version}") for part in parts)
 
 
 def _as_known(name: str, known: Collection[str]) -> str:

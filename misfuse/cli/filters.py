@@ -20,6 +20,10 @@ Verdicts = Annotated[list[str] | None, _option("VERDICT,...", "Only these verdic
 Modes = Annotated[list[str] | None, _option("MODE,...", "Only what fails in these modes.")]
 Statuses = Annotated[list[str] | None, _option("STATUS,...", "Such as open: not marked.", "--status")]
 Search = Annotated[str, _option("TEXT", "Only titles that hold these words.")]
+Since = Annotated[
+    str | None, _option("WHEN", "Only what is new or came back since then: 24h, 2027-01-04, a campaign's id, or last.")
+]
+Campaign = Annotated[str | None, _option("ID|last", "Only what this campaign found or hit again.")]
 Everything = Annotated[bool, _option("", "Every bucket.", "--all")]
 
 

@@ -11,7 +11,7 @@ from misfuse.cli.files import note_named_paths
 # The options of `run`, and those that other commands share with it, in the order of their help.
 _OPTION_GROUPS = {
     "What to test": "target device build config",
-    "For how long": "time graphs resume",
+    "For how long": "time graphs resume retest",
     "Which graphs": "seed focus families catalogue dtypes start_from inputs size no_feedback diff",
     "As a gate": "against known fail_on_new fail_on_any allow_unchecked stop_at_first junit summary",
     "Drift": "hunt_drift drift_rtol half_drift",

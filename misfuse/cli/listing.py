@@ -16,6 +16,8 @@ from misfuse.cli.output import command, note, say, say_json, table
 _NATIVE_HEADING = "Judged against the framework's own baseline, which may be the one at fault:\n"
 _CAVEAT_HEADING = "Real, but less likely to be fixed:\n"
 _KNOWN_HEADING = "Known bugs of this release:\n"
+_GONE_HEADING = "Not in the newest version:\n"
+_FIXED_HEADING = "Fixed:\n"
 _DRIFT_HEADING = "Drift, which rounding explains but a user would notice:\n"
 
 
@@ -25,6 +27,8 @@ def list_buckets(
     mode: filters.Modes = None,
     status: filters.Statuses = None,
     search: filters.Search = "",
+    since: filters.Since = None,
+    campaign: filters.Campaign = None,
     sort: Annotated[str, typer.Option(metavar="|".join(ORDERS), help="The order.")] = "rank",
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first so many.")] = None,
     known: options.KnownIssues = None,
@@ -34,7 +38,9 @@ def list_buckets(
     """List the buckets, one for each bug, with silent wrong values first."""
     issues, bucket_index = read_known_issues(known) if known else (), options.open_bucket_index(corpus)
     everything, silenced = bucket_index.buckets(), bucket_index.silenced_by(issues)
-    selection = filters.selection_of(framework, verdict, mode, status, search, sort)
+    selection = filters.selection_of(framework, verdict, mode, status, search, sort).in_time(
+        bucket_index, since, campaign
+    )
     buckets = [bucket for bucket in selection.of(everything) if bucket.id not in silenced][:limit]
     if as_json:
         for bucket in buckets:
@@ -53,13 +59,23 @@ def list_buckets(
 
 
 def bucket_tables(buckets: Sequence[Bucket]) -> str:
-    headings = ("", _NATIVE_HEADING, _CAVEAT_HEADING, _KNOWN_HEADING, _DRIFT_HEADING)
-    parts = {heading: [_cells(bucket) for bucket in buckets if _heading_of(bucket) == heading] for heading in headings}
-    header = ("ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "TITLE")
-    return "\n\n".join(heading + table(header, cells) for heading, cells in parts.items() if cells)
+    headings = ("", _NATIVE_HEADING, _CAVEAT_HEADING, _KNOWN_HEADING, _DRIFT_HEADING, _GONE_HEADING, _FIXED_HEADING)
+    header = ["ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "NEWEST", "TITLE"]
+    # While all was found on the newest version, that column would say nothing.
+    if all(bucket.first_seen == bucket.newest and bucket.in_newest for bucket in buckets):
+        header.remove("NEWEST")
+    parts: dict[str, list[list[object]]] = {heading: [] for heading in headings}
+    for bucket in buckets:
+        cells = _cells(bucket)
+        parts[_heading_of(bucket)].append([cells[name] for name in header])
+    return "\n\n".join(heading + table(header, rows) for heading, rows in parts.items() if rows)
 
 
 def _heading_of(bucket: Bucket) -> str:
+    if bucket.status == "fixed":
+        return _FIXED_HEADING
+    if bucket.in_newest is False:
+        return _GONE_HEADING
     if bucket.verdict == "drift":
         return _DRIFT_HEADING
     if bucket.known:
@@ -69,16 +85,23 @@ def _heading_of(bucket: Bucket) -> str:
     return _NATIVE_HEADING if bucket.native else ""
 
 
-def _cells(bucket: Bucket) -> tuple[object, ...]:
-    return (
-        bucket.id,
-        bucket.framework,
-        bucket.ops,
-        bucket.hits,
-        f"{bucket.reproduced}/{bucket.reruns}",
-        bucket.status,
-        marked_title(bucket.best, bucket),
-    )
+def _cells(bucket: Bucket) -> dict[str, object]:
+    return {
+        "ID": bucket.id,
+        "FRAMEWORK": bucket.framework,
+        "OPS": bucket.ops,
+        "HITS": bucket.hits,
+        "RERUNS": f"{bucket.reproduced}/{bucket.reruns}",
+        "STATUS": f"{bucket.status}, came back" if bucket.came_back_in else bucket.status,
+        "NEWEST": _on_newest(bucket),
+        "TITLE": marked_title(bucket.best, bucket),
+    }
+
+
+def _on_newest(bucket: Bucket) -> str:
+    if bucket.fixed_in:
+        return f"fixed in {bucket.fixed_in}"
+    return {True: "in", False: "not in", None: "not checked on"}[bucket.in_newest] + f" {bucket.newest}"
 
 
 def known_table(hits: Sequence[tuple[KnownIssue, int]]) -> str:

@@ -15,6 +15,7 @@ from fuzzer.version import VERSION
 from misfuse.cli import (
     bisect,
     coverage,
+    digest,
     doctor,
     export,
     importing,
@@ -26,6 +27,7 @@ from misfuse.cli import (
     minimize,
     replay,
     report,
+    retest,
     run,
     show,
     shrink,
@@ -57,6 +59,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "report": report.report,
         "bisect": bisect.bisect,
     },
+    "Over time": {"retest": retest.retest, "digest": digest.digest},
     "Upkeep": {"shrink": shrink.shrink, "merge": upkeep.merge, "compact": upkeep.compact, "regroup": upkeep.regroup},
     "This machine": {"doctor": doctor.doctor, "targets": inventory.targets, "ops": inventory.ops},
 }
@@ -85,6 +88,8 @@ _EXAMPLES = {
         "bisect bf32 --good 2.9.1 --bad 2.13.0",
         "bisect bf32 --repo ~/pytorch --good v2.12.0 --bad main --build-command ~/build.sh",
     ),
+    "retest": examples("retest -t torch==latest", "retest -t torch@new --build new=PYTHON --build old=PYTHON"),
+    "digest": examples("digest", "digest --since 7d --format markdown"),
     "doctor": examples("doctor", "doctor --device cuda -t torch -t jax --time 8m --bundle first-gpu.zip"),
 }
 

@@ -19,6 +19,7 @@ from misfuse.cli.show_passing import show_passing
 _SHOWN_FIELDS = """id stage bucket verdict title framework framework_version target mode device graph original_graph ops
 detail signature log verdicts flags threads hardware system hits reruns minimal planted campaign commit
 evidence origin"""
+_HISTORY_FIELDS = "first_seen last_seen fixed_in came_back_in newest in_newest"
 
 
 def show(
@@ -46,6 +47,8 @@ def show(
                     name: getattr(bucket, name)
                     for name in ("status", "url", "duplicate_of", "upstream", "known", "similar")
                 },
+                **{name: getattr(bucket, name) for name in _HISTORY_FIELDS.split()},
+                "history": bucket.history.rows(),
                 "caveats": finding.caveats.split(),
                 "marks": [{**asdict(mark), "at": mark.at.isoformat()} for mark in bucket.marks],
                 "bisections": list(map(answer_row, answers.get(bucket.id, []))),
@@ -80,6 +83,8 @@ def _before_graph(bucket: Bucket, finding: Finding, answers: Iterable[Bisection]
         *map(answer_text, answers),
         *(f"{mark.at:%Y-%m-%d %H:%M} {mark.text}" for mark in bucket.marks),
         "",
+        *_history(bucket),
+        "",
         *finding.detail.splitlines()[:12],
         *(["", evidence.headline(), table(*evidence.table())] if evidence else []),
         "",
@@ -87,6 +92,23 @@ def _before_graph(bucket: Bucket, finding: Finding, answers: Iterable[Bisection]
         *(line for paragraph in blame_sentences(finding) for line in ("", paragraph)),
         *(["", table(*node_table(finding.blame))] if finding.blame.nodes else []),
     ]
+
+
+def _history(bucket: Bucket) -> list[str]:
+    history = bucket.history
+    parts = [f"first seen in {history.first_seen.label}", f"last seen in {history.last_seen.label}"]
+    if history.fix:
+        parts.append(f"fixed in {history.fix.build.label}")
+    if history.comeback:
+        parts.append(f"came back in {history.comeback.build.label}")
+    if not history.fix and bucket.newest != bucket.last_seen and bucket.in_newest is not None:
+        parts.append(f"{'still in' if bucket.in_newest else 'not in'} {bucket.newest}")
+    rows = []
+    for first, last in history.stretches():
+        builds = " to ".join(dict.fromkeys([first.build.label, last.build.label]))
+        rows.append((builds, last.build.device, last.state, f"{last.at:%Y-%m-%d}", last.reason or first.reason))
+    lines = table(("BUILD", "DEVICE", "RESULT", "DATE", ""), rows).splitlines() if len(rows) > 1 else []
+    return [", ".join(parts), *lines]
 
 
 def _upstream(bucket: Bucket, finding: Finding) -> list[str]:

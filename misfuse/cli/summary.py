@@ -1,10 +1,13 @@
 """What a campaign says when it ends."""
 
+from collections import Counter
 from typing import Any
 
 from cluster.journal import Journal
 from cluster.progress import Progress
 from cluster.settings.model import Settings
+from corpus.store.builds import version_number
+from corpus.store.history import FAILS, FIXED, NOT_CHECKED, PASSES
 from corpus.triage.counts import bugs_among
 from misfuse.cli.gate import patch_lines
 from misfuse.cli.listing import bucket_tables, known_table
@@ -72,6 +75,44 @@ def _not_checked_lines(progress: Progress) -> list[str]:
     return ["Not checked:", *lines] if lines else []
 
 
+def newer_releases(progress: Progress, settings: Settings) -> dict[str, str]:
+    """Gives, for each stock target that is known to be out of date, its framework's newest release."""
+    histories, newer = progress.bucket_index.histories(), {}
+    for target in settings.wanted:
+        account, newest = progress.accounts.get(target.label), histories.newest_release(target.name)
+        version = account.version if account and not target.build else ""
+        if version and version_number(newest) > version_number(version):
+            newer[target.label] = newest
+    return newer
+
+
+def _age_lines(progress: Progress, settings: Settings) -> list[str]:
+    names = {target.label: target.name for target in settings.wanted}
+    return [
+        f"This was {names[label]} {progress.accounts[label].version}. {newest} is newer, and may have fixed some of"
+        f" its bugs; -t {names[label]}==latest takes the newest release."
+        for label, newest in newer_releases(progress, settings).items()
+    ]
+
+
+def _retest_lines(progress: Progress) -> list[str]:
+    counts = Counter(one.state for one in progress.retests)
+    words = {FAILS: "failing", FIXED: "fixed", PASSES: "passing", NOT_CHECKED: "not checked"}
+    results = ", ".join(f"{counts[state]:,} {word}" for state, word in words.items())
+    lines = [f"Retested {counted(counts.total(), 'bucket')}: {results}."] if counts else []
+    if fixed := [one.bucket for one in progress.retests if one.state == FIXED]:
+        lines.append(f"Fixed: {', '.join(fixed)}.")
+    if progress.retests_left:
+        lines.append(f"{counted(progress.retests_left, 'bucket')} got no worker, and so no retest.")
+    return lines
+
+
+def _news(progress: Progress) -> tuple[list[str], list[str]]:
+    """Gives the ids of the bugs that are new, and of those that came back."""
+    new = list(filter(progress.is_new, bugs_among(progress.buckets())))
+    return [one.id for one in new if not progress.came_back(one)], [one.id for one in new if progress.came_back(one)]
+
+
 def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     buckets = progress.buckets()
     bugs = bugs_among(buckets)
@@ -101,11 +142,14 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
         lines.append("The known issues were not used: with --against, only the same failure on the base excuses one.")
     elif progress.known_issues:
         lines += ["", known_table(progress.known_hits()), ""]
-    lines += progress.warnings
+    lines += progress.warnings + _age_lines(progress, settings) + _retest_lines(progress)
     lines += [
         f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.internal_errors.most_common(5)
     ]
     lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
+    for heading, ids in zip(("New", "Came back"), _news(progress), strict=True):
+        if ids:
+            lines.append(f"{heading}: {', '.join(ids)}.")
     if known := sum(bool(bug.known) for bug in bugs):
         lines.append(f"Of those, misfuse lists {known:,} as known in this release.")
     if waiting := sum(not bucket.is_shrunk for bucket in buckets):
@@ -123,6 +167,7 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
     by_mode: dict[str, dict[str, int]] = {}
     for (target, mode, verdict), count in sorted(progress.by_mode.items()):
         by_mode.setdefault(f"{target}:{mode}", {})[verdict] = count
+    new, returned = _news(progress)
     busy = sum(progress.stage_seconds.values()) or 1
     return {
         "event": "summary",
@@ -130,6 +175,10 @@ def summary_row(progress: Progress, journal: Journal) -> dict[str, Any]:
         "seconds": round(progress.seconds, 3),
         "buckets": len(bugs),
         "new_buckets": sum(map(progress.is_new, bugs)),
+        "new": new,
+        "returned": returned,
+        "retested": Counter(one.state for one in progress.retests),
+        "newer_releases": newer_releases(progress, journal.settings),
         "known_bugs": {bug.id: bug.known for bug in bugs if bug.known},
         "drift_buckets": len(buckets) - len(bugs),
         "baseline_only": progress.baseline_only,

@@ -1,0 +1,88 @@
+"""A digest as plain text or as Markdown."""
+
+from collections.abc import Iterator
+
+from corpus.export.explain import marked_title
+from corpus.export.text import code_span
+from corpus.store.bisections import Bisection
+from corpus.triage.bucket import Bucket
+from corpus.triage.digest import SECTIONS, Digest, why_not_checked
+
+_HEADINGS = {
+    "new": "New",
+    "returned": "Came back",
+    "fixed": "Fixed",
+    "to_file": "Worth filing",
+    "not_checked": "Not checked",
+}
+# These sections repeat every morning, so only their start is shown.
+_LONG_LIVED, _MOST_LONG_LIVED = ("to_file", "not_checked"), 10
+
+
+def digest_text(digest: Digest) -> str:
+    lines = [_opening(digest)]
+    for heading, entries, more in _sections(digest):
+        lines += ["", f"{heading}:"]
+        for name, subject, remark in entries:
+            lines += [f"  {name}  {_one_line(subject)}", f"{'':{len(name) + 4}}{_one_line(remark)}"]
+        lines += [f"  {more}"] if more else []
+    return "\n".join(lines)
+
+
+def digest_markdown(digest: Digest) -> str:
+    """Whatever comes from the corpus is in code spans, so that it makes no link, mention or markup."""
+    lines = ["# misfuse digest", "", _opening(digest)]
+    for heading, entries, more in _sections(digest):
+        lines += ["", f"## {heading}", ""]
+        lines += [f"- {code_span(name)} {code_span(subject)}: {code_span(remark)}" for name, subject, remark in entries]
+        lines += [f"- {more}"] if more else []
+    return "\n".join(lines)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _opening(digest: Digest) -> str:
+    start = f"Since {digest.since:%Y-%m-%d %H:%M} UTC" if digest.since else "Since the corpus began"
+    return f"{start}: {', '.join(f'{len(getattr(digest, name)):,} {_HEADINGS[name].lower()}' for name in SECTIONS)}."
+
+
+def _sections(digest: Digest) -> Iterator[tuple[str, list[tuple[str, str, str]], str]]:
+    """Yields a heading, its entries, and a line for the entries that are left out."""
+    for name in SECTIONS:
+        buckets = getattr(digest, name)
+        shown = buckets[:_MOST_LONG_LIVED] if name in _LONG_LIVED else buckets
+        more = f"and {len(buckets) - len(shown):,} more, which --json lists" if len(shown) < len(buckets) else ""
+        if shown:
+            yield _HEADINGS[name], [(one.id, marked_title(one.best, one), _remark(name, one)) for one in shown], more
+    if digest.bisections:
+        yield "Bisected", [(name, *_answer(one)) for name, one in digest.bisections.items()], ""
+    drops = [
+        (drop.target, f"{drop.now:,} {drop.what}", f"it was {drop.before:,} in campaign {drop.previous_campaign}")
+        for drop in digest.coverage_drops
+    ]
+    if drops:
+        yield "Coverage fell", drops, ""
+
+
+def _answer(bisection: Bisection) -> tuple[str, str]:
+    remarks = [f"the one before was {bisection.last}"]
+    if bisection.skipped:
+        remarks.append(f"it may be one that could not be tried: {', '.join(bisection.skipped)}")
+    if bisection.assumed:
+        remarks.append(f"{' and '.join(bisection.assumed)} could not be tried")
+    return f"first {bisection.change} in {bisection.framework} {bisection.first}", "; ".join(remarks)
+
+
+def _remark(section: str, bucket: Bucket) -> str:
+    history = bucket.history
+    if section == "not_checked":
+        remark = why_not_checked(bucket)
+    elif section == "fixed" and history.fix:
+        remark = f"last seen in {history.last_seen.label}, fixed in {history.fix.build.label}"
+    elif section == "returned" and history.comeback:
+        remark = f"first seen in {history.first_seen.label}, came back in {history.comeback.build.label}"
+    else:
+        remark = "seen in " + " to ".join(dict.fromkeys([history.first_seen.label, history.last_seen.label]))
+    return f"{bucket.framework}: {remark}" + (f"; reported at {bucket.url}" if bucket.url else "")
