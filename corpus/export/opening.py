@@ -102,6 +102,9 @@ def _fixed(bucket: Bucket, newest: Trial | None) -> Iterator[str]:
         yield f"**Already fixed:** the newest release, {code_span(newest.version)}, no longer has it."
     elif newest and newest.state == BAD:
         return
+    elif bucket.fixed_in:
+        release = code_span(f"{bucket.framework} {bucket.fixed_in}")
+        yield f"**Already fixed:** a retest on {release} no longer showed it."
     elif bucket.status == "fixed":
         yield "**Already fixed:** it was marked as fixed."
     elif (bug := listed_bugs().get(bucket.id)) and bucket.known:
@@ -122,9 +125,10 @@ def _bisected(bucket: Bucket, answer: Bisection) -> str:
 
 
 def _was_found_since(bucket: Bucket, release: str) -> bool:
-    """Whether the bucket has a finding on this release or on a later one. A version without a number may be either."""
+    """Whether the bucket was seen on this release or on a later one. A version without a number may be either."""
+    versions = filter(None, [bucket.last_seen, *(one.framework_version for one in bucket.summaries)])
     try:
-        return any(Version(one.framework_version.partition("+")[0]) >= Version(release) for one in bucket.summaries)
+        return any(Version(version.partition("+")[0]) >= Version(release) for version in versions)
     except InvalidVersion:
         return True
 

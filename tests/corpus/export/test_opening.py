@@ -49,6 +49,8 @@ def test_the_shipped_list_says_what_is_reported_and_what_is_fixed(example):
     fixed = replace(bucket, id=gone.id, upstream="", summaries=old)
     assert standing(fixed, [], None)[0].startswith("**Already fixed:** this known bug no longer shows in `torch 2.")
     assert not standing(fixed, [], Trial("9.0", "bad", ""))
+    assert not standing(replace(fixed, last_seen="9.0"), [], None)
+    assert "a retest on `torch 2.14.0`" in standing(replace(fixed, fixed_in="2.14.0"), [], None)[0]
 
 
 def test_a_fix_is_not_claimed_for_a_bug_that_was_found_again(example):
