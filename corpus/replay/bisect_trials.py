@@ -56,10 +56,11 @@ def find_subject(bucket_index: BucketIndex, given: str) -> Subject:
         subject = Subject.of(passing)
     else:
         bucket, finding = bucket_index.find(given)
-        # A release may reword an error, so the bucket's other findings say how else it may read.
+        # A release may reword an error, so the bucket's other findings and its history say how else it may read.
         others = bucket_index.load(bucket.findings[:_MOST_WORDINGS]) if finding.signature else []
-        wordings = [one for one in others if one.signature and one.verdict == finding.verdict]
-        subject = Subject(finding, bucket.id, frozenset(map(_failure_of, [finding, *wordings])))
+        wordings = [one.signature for one in others if one.signature and one.verdict == finding.verdict]
+        signatures = [finding.signature, *wordings, *bucket.other_signatures]
+        subject = Subject(finding, bucket.id, frozenset(digest_of(finding.verdict, one) for one in signatures))
     entry_of(given, subject.record)  # refuses what cannot run, which would otherwise skip every step
     return subject
 

@@ -11,8 +11,9 @@ from corpus.replay import bisect
 from corpus.replay.bisect_checkout import BuildCommand, Checkout, DoesNotBuild, Repository
 from corpus.replay.bisect_commits import search_commits
 from corpus.replay.bisect_record import Boundary, Manner
-from corpus.replay.bisect_trials import Trial
+from corpus.replay.bisect_trials import Trial, digest_of, find_subject
 from corpus.store.corpus import Corpus
+from corpus.store.history import FAILS, RETEST, Observation
 from corpus.store.passing import Passing
 from corpus.triage.bisected import answers_by_bucket, unfinished_searches
 from corpus.triage.bucket_index import BucketIndex
@@ -185,6 +186,16 @@ def test_an_unattended_bisection_goes_on_and_is_not_run_twice(on_releases, tmp_p
     merged.compact()
     answers = answers_by_bucket(BucketIndex(merged))[name]
     assert [(one.change, one.first) for one in answers] == [("bad", "1.3"), ("fixed", "1.7")]
+
+
+def test_an_error_that_a_release_has_reworded_is_still_searched_for(on_releases):
+    bucket_index, name, _ = on_releases
+    reworded = digest_of("error", "in other words")
+    assert reworded not in find_subject(bucket_index, name).failures
+    bucket_index.observe(
+        Observation(name, bucket_index.find(name)[1].found_on, FAILS, RETEST, signature="in other words")
+    )
+    assert reworded in find_subject(bucket_index, name).failures
 
 
 def test_a_corpus_that_cannot_be_written_is_still_bisected(on_releases, tmp_path):
