@@ -68,6 +68,8 @@ class Triage:
             return None
         suspect = self._found.get(_identity(examiner, result)) or self._recognised(examiner, result)
         if isinstance(suspect, Finding):
+            # The row has the listed bug's own graph and mode. An empty count leads from this mode to its bucket too.
+            stats.hits[suspect.bucket, result.mode.name] += 0
             self._tally.count(session, [result])
             return suspect
         if isinstance(suspect, KnownBug):

@@ -86,7 +86,7 @@ def _bucket_lines(coverage: Coverage, most: int | None) -> Iterator[str]:
                 (mode, f"{len(buckets):,}", " ".join(buckets[:most]) + (f", and {more:,} more" if more else ""))
             )
         elif coverage.state_of(mode) == FAILED:
-            rows.append((mode, "0", "none is stored, as for a known issue or a failure that a gate's base shares"))
+            rows.append((mode, "0", "none is on record, as for a known issue or a failure that a gate's base shares"))
     if rows:
         yield table(("mode", "buckets", "ids"), rows) + "\n"
 
