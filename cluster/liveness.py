@@ -3,7 +3,7 @@
 import fcntl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,14 +16,22 @@ from fuzzer.targets.install.environments import cache_dir
 _SILENCE_SECONDS = 3 * CHECKPOINT_SECONDS
 
 
-def _lock_path(campaign: str, run: int) -> Path:
+def _lock_path(campaign: str, run: int | str) -> Path:
     return cache_dir() / "running" / f"{campaign}.{run}.lock"
 
 
-@contextmanager
-def running(campaign: str, run: int) -> Iterator[None]:
+def running(campaign: str, run: int) -> AbstractContextManager[None]:
     """Holds this run's lock, which the system gives up when the driver dies in any way."""
-    path = _lock_path(campaign, run)
+    return _locked(_lock_path(campaign, run), _still_running(campaign))
+
+
+def holding_night(campaign: str) -> AbstractContextManager[None]:
+    """Holds a night's lock, since a night goes on after its campaign has ended."""
+    return _locked(_lock_path(campaign, "night"), InputError(f"the night of campaign {campaign} is still running"))
+
+
+@contextmanager
+def _locked(path: Path, refusal: InputError) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("w")
@@ -34,16 +42,16 @@ def running(campaign: str, run: int) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise _still_running(campaign) from None
+            raise refusal from None
         try:
             yield
         finally:
             path.unlink(missing_ok=True)
 
 
-def check_has_ended(corpus: Corpus) -> None:
-    """Raises InputError if the corpus's last campaign is still running. That may take a few seconds to tell."""
-    last = next(reversed(corpus.checkpoints()), None)
+def check_has_ended(corpus: Corpus, campaign: str = "") -> None:
+    """Raises InputError if this campaign, or else the last, is still running. That may take a few seconds to tell."""
+    last = next((one for one in reversed(corpus.checkpoints()) if campaign in ("", one.campaign)), None)
     if last is None or last.state not in ("starting", "running"):
         return
     if _lock_path(last.campaign, last.run).exists():

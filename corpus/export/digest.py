@@ -1,12 +1,13 @@
 """A digest as plain text or as Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from corpus.export.explain import marked_title
 from corpus.export.text import code_span
 from corpus.store.bisections import Bisection
 from corpus.triage.bucket import Bucket
-from corpus.triage.digest import SECTIONS, Digest, why_not_checked
+from corpus.triage.changes import ReleaseChange
+from corpus.triage.digest import SECTIONS, Digest, Fuzzed, why_not_checked
 
 _HEADINGS = {
     "new": "New",
@@ -20,7 +21,7 @@ _LONG_LIVED, _MOST_LONG_LIVED = ("to_file", "not_checked"), 10
 
 
 def digest_text(digest: Digest) -> str:
-    lines = [_opening(digest)]
+    lines = [_opening(digest), *(_fuzzed(one, _one_line) for one in digest.fuzzed)]
     for heading, entries, more in _sections(digest):
         lines += ["", f"{heading}:"]
         for name, subject, remark in entries:
@@ -31,7 +32,7 @@ def digest_text(digest: Digest) -> str:
 
 def digest_markdown(digest: Digest) -> str:
     """Whatever comes from the corpus is in code spans, so that it makes no link, mention or markup."""
-    lines = ["# misfuse digest", "", _opening(digest)]
+    lines = ["# misfuse digest", "", " ".join([_opening(digest), *(_fuzzed(one, code_span) for one in digest.fuzzed)])]
     for heading, entries, more in _sections(digest):
         lines += ["", f"## {heading}", ""]
         lines += [f"- {code_span(name)} {code_span(subject)}: {code_span(remark)}" for name, subject, remark in entries]
@@ -48,22 +49,42 @@ def _opening(digest: Digest) -> str:
     return f"{start}: {', '.join(f'{len(getattr(digest, name)):,} {_HEADINGS[name].lower()}' for name in SECTIONS)}."
 
 
+def _fuzzed(fuzzed: Fuzzed, quote: Callable[[str], str]) -> str:
+    name = f"{fuzzed.framework}@{fuzzed.build}" if fuzzed.build else fuzzed.framework
+    line = f"Judged {fuzzed.graphs:,} graph{'' if fuzzed.graphs == 1 else 's'} on {quote(f'{name} {fuzzed.version}')}."
+    if fuzzed.previous_version in ("", fuzzed.version):
+        return line
+    return f"{line} The campaign before ran on {quote(fuzzed.previous_version)}."
+
+
 def _sections(digest: Digest) -> Iterator[tuple[str, list[tuple[str, str, str]], str]]:
     """Yields a heading, its entries, and a line for the entries that are left out."""
+    changes = {one.bucket.id: one for one in digest.changes}
     for name in SECTIONS:
         buckets = getattr(digest, name)
         shown = buckets[:_MOST_LONG_LIVED] if name in _LONG_LIVED else buckets
-        more = f"and {len(buckets) - len(shown):,} more, which --json lists" if len(shown) < len(buckets) else ""
+        more = _more(len(buckets) - len(shown))
         if shown:
-            yield _HEADINGS[name], [(one.id, marked_title(one.best, one), _remark(name, one)) for one in shown], more
+            entries = [(one.id, marked_title(one.best, one), _remark(name, one, changes.get(one.id))) for one in shown]
+            yield _HEADINGS[name], entries, more
     if digest.bisections:
         yield "Bisected", [(name, *_answer(one)) for name, one in digest.bisections.items()], ""
+    if waiting := [one for one in digest.changes if one.is_waiting]:
+        entries = [
+            (one.bucket.id, marked_title(one.bucket.best, one.bucket), f"--good {one.good} --bad {one.bad}")
+            for one in waiting[:_MOST_LONG_LIVED]
+        ]
+        yield "Left to bisect", entries, _more(len(waiting) - len(entries))
     drops = [
         (drop.target, f"{drop.now:,} {drop.what}", f"it was {drop.before:,} in campaign {drop.previous_campaign}")
         for drop in digest.coverage_drops
     ]
     if drops:
         yield "Coverage fell", drops, ""
+
+
+def _more(count: int) -> str:
+    return f"and {count:,} more, which --json lists" if count else ""
 
 
 def _answer(bisection: Bisection) -> tuple[str, str]:
@@ -75,7 +96,7 @@ def _answer(bisection: Bisection) -> tuple[str, str]:
     return f"first {bisection.change} in {bisection.framework} {bisection.first}", "; ".join(remarks)
 
 
-def _remark(section: str, bucket: Bucket) -> str:
+def _remark(section: str, bucket: Bucket, change: ReleaseChange | None) -> str:
     history = bucket.history
     if section == "not_checked":
         remark = why_not_checked(bucket)
@@ -85,4 +106,18 @@ def _remark(section: str, bucket: Bucket) -> str:
         remark = f"first seen in {history.first_seen.label}, came back in {history.comeback.build.label}"
     else:
         remark = "seen in " + " to ".join(dict.fromkeys([history.first_seen.label, history.last_seen.label]))
+    if change and section in ("new", "returned", "to_file"):
+        remark += f"; {_origin(change)}"
+    elif change and change.is_settled and not change.is_in_both and section == "fixed":
+        answer = next(one for one in change.attempts if one.change and not one.assumed)
+        remark = f"last seen in {answer.last}, fixed in {answer.first}{' or earlier' if answer.skipped else ''}"
     return f"{bucket.framework}: {remark}" + (f"; reported at {bucket.url}" if bucket.url else "")
+
+
+def _origin(change: ReleaseChange) -> str:
+    """Says whether a bug that is newly found is newly made."""
+    if change.is_in_both:
+        return f"{change.good} has it too"
+    if change.is_settled:
+        return f"a regression, since {change.good} gets it right"
+    return f"it is not {'yet ' if change.is_waiting else ''}known whether {change.good} has it"

@@ -1,6 +1,6 @@
 """Finds the release in which a failure came, or went."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -38,6 +38,14 @@ class ReleaseSearch:
         """Searches the `named` releases, or else those of the index."""
         versions = list(map(self._release, named)) or releases(self._target.framework, self._manner.device)
         return self.stored.run(lambda: search(versions, self._good, self._bad, self._probe))
+
+    def run_unattended(self) -> Bisection:
+        """Asks the index only once both ends are tried, since most new findings are in the good end too."""
+
+        def listed() -> Iterator[str]:
+            yield from releases(self._target.framework, self._manner.device)
+
+        return self.stored.run(lambda: search(listed(), self._good, self._bad, self._probe))
 
     def _release(self, version: str) -> str:
         return parse_target(f"{self._target.name}=={version}").version or ""
@@ -79,7 +87,7 @@ def bisect_change(
         return earlier
     try:
         with suppress(OutOfTime):
-            one.run()
+            one.run_unattended()
     except InputError as error:
         log.info(f"The bisection of {name} has no answer: {error}")
     return one.stored.row

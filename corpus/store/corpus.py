@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpus.store import bisections, folding, hits, marks, passing, seeds, tested, workers
+from corpus.store import bisections, folding, hits, marks, nights, passing, seeds, tested, workers
 from corpus.store.bisections import Bisection
 from corpus.store.columns import TIME, schema_of
 from corpus.store.failures import failure_to, retried
@@ -21,6 +21,7 @@ from corpus.store.finding import SCHEMA, USERS, WITHHELD, Finding
 from corpus.store.history import HistoryTable, Observation
 from corpus.store.hits import Hits
 from corpus.store.marks import Mark
+from corpus.store.nights import Night
 from corpus.store.passing import Passing
 from corpus.store.private_files import make_private_folder, private_path
 from corpus.store.private_text import split_settings, without_patch_text, without_paths
@@ -40,7 +41,7 @@ from oracles.investigate.records import Blame
 DEFAULT_CORPUS = "misfuse-corpus"
 TABLES = (
     *("findings", "hits", "campaigns", "marks", "passing", "regroupings", "kept", "tested", "workers", "jobs"),
-    *("bisections", "history"),
+    *("bisections", "history", "nights"),
 )
 Regrouping = tuple[str, str, str, str]  # a shrunk finding's id, and its new bucket, title and caveats
 _REGROUPED = ("id", "bucket", "title", "caveats")
@@ -95,6 +96,7 @@ class Corpus:
         self._workers = self._table("workers", workers.SCHEMA, "campaign", "run", "slot")
         self._jobs = self._table("jobs", schema_of(Submission), "job", "state")
         self._bisections = self._table("bisections", bisections.SCHEMA, "id", "at")
+        self._nights = self._table("nights", nights.SCHEMA, "campaign", "has_ended")
         self._history = self._tables["history"] = HistoryTable(self._files, self.location, self.damaged, self.marks)
         self._growing = (
             *(self._findings, self._hits, self._marks, self._passing, self._regroupings, self._seeds, self._history),
@@ -171,6 +173,9 @@ class Corpus:
     def add_bisection(self, bisection: Bisection) -> None:
         self._bisections.add([asdict(bisection)])
 
+    def add_night(self, night: Night) -> None:
+        self._nights.add([asdict(night)])
+
     def add_passing(self, sample: Iterable[Passing]) -> None:
         self._passing.add([asdict(one) for one in sample])
 
@@ -246,6 +251,11 @@ class Corpus:
     def bisections(self, ids: Iterable[str] | None = None) -> list[Bisection]:
         """Every row of these searches or of all, the oldest first."""
         return sorted(map(Bisection.of_row, self._bisections.rows(ids)), key=lambda one: one.at)
+
+    def nights(self) -> list[Night]:
+        """The latest row of each night, the oldest first."""
+        rows = sorted(self._nights.rows(), key=lambda row: row["has_ended"])
+        return sorted({row["campaign"]: Night(**row) for row in rows}.values(), key=lambda one: one.at)
 
     def passing(self) -> list[Passing]:
         return sorted((Passing(**row) for row in self._passing.rows()), key=lambda one: one.at)
@@ -325,7 +335,7 @@ class Corpus:
         return before, sum(table.count_files() for table in self._tables.values())
 
     def merge(self, other: "Corpus") -> int:
-        """Gives the number of rows that `findings/` gained. `workers/` and `jobs/` stay with their own cluster."""
+        """Gives the number of rows that `findings/` gained. `workers/`, `jobs/` and `nights/` are not copied."""
         gained = [ours.take_from(theirs) for ours, theirs in zip(self._growing, other._growing, strict=True)]
         # Earlier releases stored a user's patch and settings in these two tables.
         self._campaigns.take_from(other._campaigns, _shared_checkpoint)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from corpus.store import hits, passing, seeds, tested
 from corpus.store.tables import Table
 
-FOLDED = ("campaigns", "tested", "workers", "hits", "jobs", "passing", "kept")
+FOLDED = ("campaigns", "tested", "workers", "hits", "jobs", "passing", "kept", "nights")
 CAMPAIGNS_WITH_WORKERS = 10
 _GOING = ("starting", "running")
 # A driver that has not checked in for this long is dead. Should it go on after all, its later rows win.
@@ -55,6 +55,7 @@ def fold(tables: Mapping[str, Table], *, is_remote: bool) -> None:
     bisected = tables["bisections"].read(["bucket"])["bucket"].to_pylist()  # those ids must go on resolving
     _drop(tables["passing"], "id", passing.needless(samples).difference(bisected))
     _drop(tables["jobs"], "job", {row["job"] for row in checkpoints})  # a campaign's row says all that its job's did
+    tables["nights"].compact()
     tables["campaigns"].compact(
         lambda table: _latest(table, ("campaign", "run"), runs.checked_in_at), spare=runs.may_be_replaced
     )

@@ -1,6 +1,6 @@
 """Whether a campaign tested less than the one before it did. A new release can break a mode or a probe quietly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -22,10 +22,10 @@ class CoverageDrop:
     now: int
 
 
-def coverage_drops(corpus: Corpus, since: datetime) -> list[CoverageDrop]:
+def coverage_drops(corpus: Corpus, all_runs: Iterable[Tested], since: datetime) -> list[CoverageDrop]:
     """Compares each target's latest campaign, if it ran since then, with the one before on any version of it."""
     by_target: dict[tuple[str, str], list[Tested]] = {}
-    for run in corpus.tested_briefly():
+    for run in all_runs:
         by_target.setdefault(_without_version(run), []).append(run)
     drops: list[CoverageDrop] = []
     for target, runs in by_target.items():

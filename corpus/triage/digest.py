@@ -1,6 +1,6 @@
 """What has changed in a corpus since some time, and what needs a person."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
@@ -8,14 +8,27 @@ from typing import Any
 from corpus.store.bisections import ANSWERED, Bisection
 from corpus.store.history import NOT_CHECKED
 from corpus.store.marks import CLOSED
+from corpus.store.tested import Tested
 from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.changes import ReleaseChange, release_changes
 from corpus.triage.counts import bugs_among
 from corpus.triage.coverage_drops import CoverageDrop, coverage_drops
 from corpus.triage.known_issues import KnownIssue
 from corpus.triage.since import BEGINNING, start_of_last_night
 
 SECTIONS = ("new", "returned", "fixed", "to_file", "not_checked")
+
+
+@dataclass(frozen=True)
+class Fuzzed:
+    """What the campaigns since some time ran on one version of a framework."""
+
+    framework: str
+    build: str  # the name of a user's own build
+    version: str
+    previous_version: str  # that of the last campaign before them, if there was one
+    graphs: int
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,8 @@ class Digest:
     not_checked: list[Bucket]  # open, and without a result on the newest build; `why_not_checked` says why
     coverage_drops: list[CoverageDrop]
     bisections: dict[str, Bisection]  # by bucket, the latest search that was answered since then
+    changes: list[ReleaseChange]  # all that the corpus has, whether they are bisected or not
+    fuzzed: list[Fuzzed]
 
     def row(self) -> dict[str, Any]:
         """Gives it as JSON does. It holds nothing private."""
@@ -37,6 +52,11 @@ class Digest:
             "since": self.since and self.since.isoformat(),
             **{name: [bucket.row() for bucket in getattr(self, name)] for name in SECTIONS},
             "unchecked": [{"what": bucket.id, "why": why_not_checked(bucket)} for bucket in self.not_checked],
+            "fuzzed": list(map(asdict, self.fuzzed)),
+            "also_in": {one.bucket.id: one.good for one in self.changes if one.is_in_both},
+            "to_bisect": [
+                {"bucket": one.bucket.id, "good": one.good, "bad": one.bad} for one in self.changes if one.is_waiting
+            ],
             "coverage_drops": list(map(asdict, self.coverage_drops)),
             "bisections": {
                 bucket: {name: getattr(one, name) for name in ("over", "change", "last", "first", "skipped", "assumed")}
@@ -52,6 +72,7 @@ def digest_of(bucket_index: BucketIndex, since: datetime | None = None, issues: 
     bugs = bugs_among(bucket_index.buckets())
     still_open = [bug for bug in bugs if bug.status not in CLOSED and bug.id not in silenced]
     answered = [one for one in bucket_index.corpus.bisections() if one.state == ANSWERED and one.at >= since]
+    runs = bucket_index.corpus.tested_briefly("modes")
     return Digest(
         since=None if since == BEGINNING else since,
         new=[bug for bug in still_open if bug.is_new_since(since)],
@@ -59,9 +80,25 @@ def digest_of(bucket_index: BucketIndex, since: datetime | None = None, issues: 
         fixed=[bug for bug in bugs if bug.status == "fixed" and bug.history.fix and bug.history.fix.at >= since],
         to_file=list(filter(is_worth_filing, still_open)),
         not_checked=[bug for bug in still_open if bug.history.fails_on_newest is None],
-        coverage_drops=coverage_drops(bucket_index.corpus, since),
+        coverage_drops=coverage_drops(bucket_index.corpus, runs, since),
         bisections={bucket_index.current(one.bucket): one for one in answered},
+        changes=release_changes(bucket_index, [bug for bug in bugs if bug.id not in silenced], runs),
+        fuzzed=list(_fuzzed(runs, since)),
     )
+
+
+def _fuzzed(runs: Sequence[Tested], since: datetime) -> Iterator[Fuzzed]:
+    previous: dict[tuple[str, str], str] = {}
+    graphs: dict[tuple[str, str, str], int] = {}
+    for run in runs:
+        build = run.framework, run.target.partition("@")[2]
+        if run.version and run.at <= since:
+            previous[build] = run.version
+        elif run.version:
+            key = *build, run.version
+            graphs[key] = graphs.get(key, 0) + (run.judged if run.modes else run.baseline_only)
+    for (framework, name, version), count in graphs.items():
+        yield Fuzzed(framework, name, version, previous.get((framework, name), ""), count)
 
 
 def is_worth_filing(bucket: Bucket) -> bool:

@@ -52,12 +52,18 @@ def start_of_last_night(corpus: Corpus) -> datetime:
     """A night is a campaign with the retests that came before it, or else the retests since the last campaign."""
     if not (checkpoints := corpus.checkpoints()):
         return BEGINNING
-    last = checkpoints[-1]
+    last, nights = checkpoints[-1], corpus.nights()
+    # A night of `misfuse nightly` goes on after its campaign, and may have taken over one that was cut short.
+    own = next((night for night in nights if night.campaign == last.campaign), None)
+    end = max(last.at, own.at) if own else last.at
     retests = [one for one in corpus.history() if one.source == RETEST and not one.campaign]
-    if any(one.at > last.at and one.state != NOT_CHECKED for one in retests):
-        return last.at
+    if any(one.at > end and one.state != NOT_CHECKED for one in retests):
+        return end
+    if own:
+        return own.since
     start = _start_of(last, checkpoints)
-    return max((one.at for one in checkpoints if one.at <= start and one is not last), default=BEGINNING)
+    ends = [*(one.at for one in checkpoints if one is not last), *(night.at for night in nights if night.has_ended)]
+    return max((at for at in ends if at <= start), default=BEGINNING)
 
 
 def _start_of(campaign: Checkpoint, checkpoints: Sequence[Checkpoint]) -> datetime:

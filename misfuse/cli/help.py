@@ -11,11 +11,11 @@ from misfuse.cli.files import note_named_paths
 # The options of `run`, and those that other commands share with it, in the order of their help.
 _OPTION_GROUPS = {
     "What to test": "target device build config",
-    "For how long": "time graphs resume retest",
+    "For how long": "time graphs bisect_time resume retest",
     "Which graphs": "seed focus families catalogue dtypes start_from inputs size no_feedback diff",
     "As a gate": "against known fail_on_new fail_on_any allow_unchecked stop_at_first junit summary",
     "Drift": "hunt_drift drift_rtol half_drift",
-    "Where and how": "workers workers_per_gpu pack no_minimize no_screening address ray with_dependencies wait",
+    "Where and how": "workers workers_per_gpu pack no_minimize no_screening address ray as_job with_dependencies wait",
 }
 _GROUP_OF = {name: group for group, names in _OPTION_GROUPS.items() for name in names.split()}
 _MOST_UNGROUPED = 20

@@ -33,7 +33,7 @@ def submit(
     address = _dashboard(values.get("address"))
     if not (is_uri(corpus) or os.path.isabs(corpus)):
         raise InputError(f"a job's folder is temporary, so --corpus must be an absolute path or a URI, not {corpus!r}")
-    if not manner["resume"]:
+    if not manner.get("resume"):
         Settings.checked(**{"seed": 0, **values})
     name = f"misfuse-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     job = {"values": {**values, "address": "auto"}, "location": corpus, "job": name, "as_json": as_json and wait}

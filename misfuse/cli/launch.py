@@ -45,21 +45,21 @@ def launch(
     `ending` is filled in with what came of the campaign.
     """
     ending = ending or Ending()
-    with _recording_failure(job, location):
+    with recording_failure(job, location):
         if resume:
             check_has_ended(Corpus.for_reading(location))
             journal = Journal.resumed(Corpus.for_reading(location), values)
         else:
             journal = Journal.new(Settings.checked(**{"seed": secrets.randbelow(10**6), **values}))
     ending.is_gate, ending.private_words = journal.settings.gate is not None, journal.private_words
-    with _recording_failure(job, location, journal.private_words):
+    with recording_failure(job, location, journal.private_words):
         journal = replace(journal, job=job)
-        ending.status = _launch(journal, location, given, ending, allow_unchecked=allow_unchecked, as_json=as_json)
+        ending.status = launch_run(journal, location, given, ending, allow_unchecked=allow_unchecked, as_json=as_json)
     return ending.status
 
 
 @contextmanager
-def _recording_failure(job: str, location: str, private_words: Sequence[str] = ()) -> Iterator[None]:
+def recording_failure(job: str, location: str, private_words: Sequence[str] = ()) -> Iterator[None]:
     """Nobody watches a job's output, so `status` must be able to say why it failed, even before its campaign began."""
     try:
         yield
@@ -71,11 +71,11 @@ def _recording_failure(job: str, location: str, private_words: Sequence[str] = (
         raise
 
 
-def _launch(
+def launch_run(
     journal: Journal, location: str, given: Sequence[str], ending: Ending, *, allow_unchecked: bool, as_json: bool
 ) -> int:
-    check_ray_is_installed(journal.settings)
-    journal = journal if journal.settings.address else _checked_here(journal)
+    """Runs the journal's run of its campaign, and gives the exit status."""
+    journal = checked_here(journal)
     corpus = Corpus.for_writing(location)
     progress = ending.progress = progress_of(journal, corpus)
     earlier_runs = corpus.tested([journal.campaign]) if journal.run else []
@@ -148,9 +148,12 @@ def _conclude(
     return 0
 
 
-def _checked_here(journal: Journal) -> Journal:
+def checked_here(journal: Journal) -> Journal:
     """All that can be refused before anything is written."""
     settings = journal.settings
+    check_ray_is_installed(settings)
+    if settings.address:
+        return journal
     builds = find_builds(settings.builds)
     check_targets([*(settings.wanted if settings.targets else ()), *settings.compared], builds, settings.device)
     return journal.with_settings(builds=builds)

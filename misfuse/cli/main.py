@@ -25,6 +25,7 @@ from misfuse.cli import (
     listing,
     mark,
     minimize,
+    nightly,
     replay,
     report,
     retest,
@@ -59,7 +60,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "report": report.report,
         "bisect": bisect.bisect,
     },
-    "Over time": {"retest": retest.retest, "digest": digest.digest},
+    "Over time": {"nightly": nightly.nightly, "retest": retest.retest, "digest": digest.digest},
     "Upkeep": {"shrink": shrink.shrink, "merge": upkeep.merge, "compact": upkeep.compact, "regroup": upkeep.regroup},
     "This machine": {"doctor": doctor.doctor, "targets": inventory.targets, "ops": inventory.ops},
 }
@@ -87,6 +88,10 @@ _EXAMPLES = {
     "bisect": examples(
         "bisect bf32 --good 2.9.1 --bad 2.13.0",
         "bisect bf32 --repo ~/pytorch --good v2.12.0 --bad main --build-command ~/build.sh",
+    ),
+    "nightly": examples(
+        "nightly -t torch==latest --time 6h",
+        "nightly -t torch==latest --time 6h --corpus s3://bucket/nightly --submit --address http://10.0.0.1:8265",
     ),
     "retest": examples("retest -t torch==latest", "retest -t torch@new --build new=PYTHON --build old=PYTHON"),
     "digest": examples("digest", "digest --since 7d --format markdown"),

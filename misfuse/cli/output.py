@@ -34,6 +34,17 @@ def stdout_to_ourselves() -> Iterator[None]:
             os.dup2(_results.pop().fileno(), 1)
 
 
+@contextmanager
+def results_as_notes() -> Iterator[None]:
+    """Sends to stderr what a step would print as its result, for a command whose own result comes later."""
+    with stdout_to_ourselves():
+        _results.append(sys.stderr)
+        try:
+            yield
+        finally:
+            _results.pop()
+
+
 def say(text: str = "") -> None:
     stream = _results[-1] if _results else sys.stdout
     if (error := _print(text, stream)) and not isinstance(error, BrokenPipeError):

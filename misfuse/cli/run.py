@@ -1,6 +1,6 @@
-"""The flags of `misfuse run`, which `submit` shares."""
+"""The flags of `misfuse run`, which `submit` and `nightly` share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,8 +22,24 @@ from misfuse.cli.jobs import submit
 from misfuse.cli.launch import launch
 from misfuse.cli.output import CORPUS_VARIABLE, default_corpus
 
+CorpusOrDefault = Annotated[
+    str | None, typer.Option(metavar="DIR|URI", help=f"${CORPUS_VARIABLE}, or ./{DEFAULT_CORPUS}, unless given.")
+]
+StartFrom = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--from",
+        metavar="DIR|MODEL",
+        readable=False,
+        help="Run these .graph files or this model's pieces first, and mutate them.",
+    ),
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE.toml", readable=False, help="Settings, which flags override.")
+]
 
-def _with_flags_of_settings(command: Callable[..., None]) -> Callable[..., None]:
+
+def with_flags_of_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command one option for each flag of `Settings`, in place of its `**flags`. Typer reads the signature."""
     *parameters, _ = signature(command).parameters.values()
     for name, flag in FLAGS.items():
@@ -34,26 +50,14 @@ def _with_flags_of_settings(command: Callable[..., None]) -> Callable[..., None]
     return command
 
 
-@_with_flags_of_settings
+@with_flags_of_settings
 def run(
     context: typer.Context,
-    corpus: Annotated[
-        str | None, typer.Option(metavar="DIR|URI", help=f"${CORPUS_VARIABLE}, or ./{DEFAULT_CORPUS}, unless given.")
-    ] = None,
-    start_from: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--from",
-            metavar="DIR|MODEL",
-            readable=False,
-            help="Run these .graph files or this model's pieces first, and mutate them.",
-        ),
-    ] = None,
+    corpus: CorpusOrDefault = None,
+    start_from: StartFrom = None,
     inputs: options.Inputs = None,
     size: options.Sizes = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE.toml", readable=False, help="Settings, which flags override.")
-    ] = None,
+    config: Config = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the corpus's last campaign.")] = False,
     with_dependencies: Annotated[
         bool, typer.Option("--with-dependencies", help="submit: have pip install misfuse's libraries on the nodes.")
@@ -87,18 +91,9 @@ def run(
             f"{'--junit' if junit else '--summary'} is for `run`, since a job cannot write to this machine"
         )
     with writing_ci_files(junit, summary) as ending:
-        values = read_config(config) if config else {}
-        for name, flag in FLAGS.items():
-            if flags[flag.parameter] is not None:
-                value = False if flag.names.startswith("--no-") else flag.read(flags[flag.parameter])
-                values[name] = values.get(name, {}) | value if name == "builds" else value
+        values, where, given = read_campaign(flags, config, corpus, start_from, inputs, size, resume=resume)
         if fail_on_any or fail_on_new:
             values["gate"] = "any" if fail_on_any else "new"
-        where, paths = values.pop("corpus", default_corpus()), list(map(Path, values.pop("from", ())))
-        where, paths = where if corpus is None else corpus, start_from or paths
-        given = _given_graphs(paths, values, options.model_inputs(inputs, size, paths))
-        if any(map(is_model, paths)) and not resume:
-            values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
         manner: dict[str, Any] = {"given": given, "resume": resume, "allow_unchecked": allow_unchecked}
         if context.info_name == "submit":
             raise typer.Exit(
@@ -108,6 +103,30 @@ def run(
             raise InputError(f"{'--wait' if wait else '--with-dependencies'} is for `submit`")
         status = launch(values, where, **manner, as_json=as_json, ending=ending)
     raise typer.Exit(status)
+
+
+def read_campaign(
+    flags: Mapping[str, Any],
+    config: Path | None,
+    corpus: str | None,
+    start_from: list[Path] | None,
+    inputs: Path | None,
+    sizes: list[str] | None,
+    *,
+    resume: bool = False,
+) -> tuple[dict[str, Any], str, list[str]]:
+    """Lays the flags over the settings file. Gives the settings, the corpus, and the graphs to start from."""
+    values = read_config(config) if config else {}
+    for name, flag in FLAGS.items():
+        if flags[flag.parameter] is not None:
+            value = False if flag.names.startswith("--no-") else flag.read(flags[flag.parameter])
+            values[name] = values.get(name, {}) | value if name == "builds" else value
+    where, paths = values.pop("corpus", default_corpus()), list(map(Path, values.pop("from", ())))
+    where, paths = where if corpus is None else corpus, start_from or paths
+    given = _given_graphs(paths, values, options.model_inputs(inputs, sizes, paths))
+    if any(map(is_model, paths)) and not resume:
+        values.setdefault("catalogue", "all")  # pieces are mutated as native graphs
+    return values, where, given
 
 
 def _given_graphs(paths: list[Path], values: dict[str, Any], inputs: ModelInputs) -> list[str]:
