@@ -94,12 +94,11 @@ def test_the_gate_on_a_pull_request(change, status, headline, failures, errors, 
     assert any("`np.tanh`" in path.read_text() for path in tmp_path.glob("reports/*.md")) == (status == 1)
 
 
-@pytest.mark.skipif(not (WORKFLOWS / "nightly.yml").exists(), reason="there is no nightly workflow")
 def test_the_nightly_names_its_new_bug_and_keeps_it_for_the_next_night(tmp_path):
     (tmp_path / "small.toml").write_text(SMALL)
     flags = "--config small.toml --graphs 8 --seed 1 --focus concat --workers 1 --no-ray"
     nights = [run_workflow("nightly.yml", tmp_path, TARGET="canary:error", FLAGS=flags) for _ in range(2)]
-    assert all(status in (0, 1) for status, _, _ in nights), nights
+    assert [status for status, _, _ in nights] == [1, 0], nights
     [bucket] = json_lines(misfuse("list", "--json", cwd=tmp_path))
     assert bucket["id"] in nights[0][1] and bucket["id"] in (tmp_path / "misfuse-report.html").read_text()
     assert nights[1][1] not in ("", nights[0][1])

@@ -11,10 +11,10 @@ from corpus.store.marks import CLOSED
 from corpus.store.tested import Tested
 from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
+from oracles.verdicts import FAILED_TO_RUN
 
 # A release that could not be installed tonight may install tomorrow. But no search is repeated for ever.
 _MOST_ATTEMPTS = 3
-_LOUD = ("error", "crash", "hang")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def release_changes(bucket_index: BucketIndex, bugs: Iterable[Bucket], runs: Ite
     changes = [
         ReleaseChange(bug, *ends, ended[bug.id, *ends]) for bug in bugs if (ends := _ends(bug, tried[bug.framework]))
     ]
-    return sorted(changes, key=lambda one: (bool(one.attempts), one.is_fix, one.bucket.verdict in _LOUD))
+    return sorted(changes, key=lambda one: (bool(one.attempts), one.is_fix, one.bucket.verdict in FAILED_TO_RUN))
 
 
 def _ends(bug: Bucket, tried: Iterable[str]) -> tuple[str, str] | None:
