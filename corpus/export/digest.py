@@ -111,6 +111,8 @@ def _remark(section: str, bucket: Bucket, change: ReleaseChange | None) -> str:
     elif change and change.is_settled and not change.is_in_both and section == "fixed":
         answer = next(one for one in change.attempts if one.change and not one.assumed)
         remark = f"last seen in {answer.last}, fixed in {answer.first}{' or earlier' if answer.skipped else ''}"
+    if section == "to_file" and bucket.in_newest is None:
+        remark += f"; not tried on {bucket.newest}, which is newer"
     return f"{bucket.framework}: {remark}" + (f"; reported at {bucket.url}" if bucket.url else "")
 
 

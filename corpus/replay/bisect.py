@@ -89,7 +89,8 @@ def bisect_change(
         with suppress(OutOfTime):
             one.run_unattended()
     except InputError as error:
-        log.info(f"The bisection of {name} has no answer: {error}")
+        if not one.stored.row.good_has_it_too:
+            log.info(f"The bisection of {name} has no answer: {error}")
     return one.stored.row
 
 

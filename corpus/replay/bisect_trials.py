@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from corpus.replay.control import tried_again
+from corpus.replay.control import passes, tried_again
 from corpus.replay.plan import Record, entry_of, recorded_target
 from corpus.store.finding import Finding
 from corpus.store.passing import find_passing
@@ -70,27 +70,29 @@ def tried(subject: Subject, version: str, target: Target, builds: Mapping[str, s
     try:
         with Session(install([target], builds, device)[0]) as session:
             session.check_device()
-            judgement, is_bad = _judged(subject, Examiner(session))
+            judgement, state = _judged(subject, Examiner(session))
     except InputError as error:
         return Trial(version, SKIPPED, str(error), "cannot run")
     if judgement.verdict == ABORTED:
         raise MisfuseError(f"{target.name} {version} could not be tried: {judgement.detail}")
     detail = ": ".join(filter(None, [judgement.verdict, judgement.detail]))
-    # Another failure hides whether this one is there.
-    state = BAD if is_bad else GOOD if judgement.is_right else SKIPPED
-    return Trial(version, state, detail, judgement.verdict, _failure_of(judgement) if is_bad else "")
+    return Trial(version, state, detail, judgement.verdict, _failure_of(judgement) if state == BAD else "")
 
 
-def _judged(subject: Subject, examiner: Examiner) -> tuple[Judgement, bool]:
-    """Gives the judgement, and whether it is a failure that is searched for."""
+def _judged(subject: Subject, examiner: Examiner) -> tuple[Judgement, str]:
+    """Gives the judgement, and the step's state. Another failure hides whether this one is there."""
     record = subject.record
     if isinstance(record, Finding):
-        judgement = tried_again(examiner, record, record.mode).judgement
-        return judgement, _failure_of(judgement) in subject.failures
+        run = tried_again(examiner, record, record.mode)
+        if _failure_of(run.judgement) in subject.failures:
+            return run.judgement, BAD
+        return run.judgement, GOOD if passes(run, record) else SKIPPED
     graph = entry_of(record.id, record).graph
     assert graph is not None
     result = examiner.examine(graph, find_mode(examiner.framework, record.mode))
-    return result.judgement, result.judgement.is_finding and confirm(examiner, result) is not None
+    if result.judgement.is_finding and confirm(examiner, result) is not None:
+        return result.judgement, BAD
+    return result.judgement, GOOD if result.judgement.is_right else SKIPPED
 
 
 def _failure_of(failed: Finding | Judgement) -> str:

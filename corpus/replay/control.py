@@ -42,6 +42,14 @@ def tried_afresh(examiner: Examiner, finding: Finding, mode_name: str) -> Judged
     return tried_again(examiner, finding, mode_name)
 
 
+def passes(run: JudgedRun, finding: Finding) -> bool:
+    """Whether the finding's graph now does as it should. A call that crashed the baseline may rightly be refused."""
+    if run.judgement.is_right:
+        return True
+    is_refused = run.judgement.verdict == "undefined" and run.outcome.status == run.baseline_run.outcome.status == "error"
+    return is_refused and finding.in_baseline and finding.verdict in ("crash", "hang")
+
+
 class Controls(ExitStack):
     """Starts each recorded build when it is first needed. A release that is missing is installed."""
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from corpus.replay.control import Controls, tried_afresh
+from corpus.replay.control import Controls, passes, tried_afresh
 from corpus.replay.plan import check_mode
 from corpus.replay.retest_identity import explaining_bug, further_finding, is_same_bug, refiled
 from corpus.replay.retest_plan import RetestCase
@@ -98,7 +98,7 @@ class Retester:
         if not (is_same or judgement.is_finding):
             # As in a replay, a further mode that refuses the graph is no gap.
             is_further = mode_name != finding.mode and judgement.verdict == "unsupported"
-            if judgement.is_right or is_further:
+            if passes(run, finding) or is_further:
                 return _Result(PASSES)
             return _Result(NOT_CHECKED, f"{gives}: {headline(judgement.detail)[:200]}")
         if (
