@@ -46,7 +46,9 @@ def passes(run: JudgedRun, finding: Finding) -> bool:
     """Whether the finding's graph now does as it should. A call that crashed the baseline may rightly be refused."""
     if run.judgement.is_right:
         return True
-    is_refused = run.judgement.verdict == "undefined" and run.outcome.status == run.baseline_run.outcome.status == "error"
+    is_refused = (
+        run.judgement.verdict == "undefined" and run.outcome.status == run.baseline_run.outcome.status == "error"
+    )
     return is_refused and finding.in_baseline and finding.verdict in ("crash", "hang")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from corpus.replay.control import Controls, tried_again
+from corpus.replay.control import Controls, passes, tried_again
 from corpus.replay.files import framework_of
 from corpus.replay.models import FirstFault, model_results
 from corpus.replay.plan import Entry, Record, check_mode
@@ -158,7 +158,7 @@ class Replayer:
             return "not-run", Unchecked("this failure", "it did not show again in a fresh process")
         if before not in ("ok", *REPORTED):
             return "", None
-        if not now.is_right:
+        if not (passes(result, finding) if finding and before != "ok" else now.is_right):
             return "not-run", None
         if before == "ok":
             return "still-passing", None

@@ -101,7 +101,9 @@ class Display:
     def _clock(self) -> str:
         left = self._progress.seconds_left
         if self._progress.started is None:
-            return "starting"
+            done, waiting = len(self._progress.retests), self._progress.retests_left
+            is_retesting = waiting or any(one.verb == "retesting" for one in self._progress.activities.values())
+            return f"retesting ({done:,} done, {waiting:,} waiting)" if is_retesting else "starting"
         if left <= 0:
             return "finishing"
         minutes, seconds = divmod(round(self._progress.seconds if math.isinf(left) else left), 60)

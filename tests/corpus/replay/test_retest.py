@@ -2,13 +2,17 @@
 
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+from corpus.replay.control import passes
 from corpus.store.corpus import Corpus
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.graph.text.printer import to_text
+from fuzzer.targets.run.outcome import Outcome
 from fuzzer.targets.run.session import Session
+from oracles.verdicts import Judgement
 from tests.support import builds
 from tests.support.builds import canary_build, use_builds_in_clean_mode
 from tests.support.helpers import campaign_without_ray, json_lines, misfuse, with_x
@@ -135,3 +139,18 @@ def test_a_wrong_value_whose_blame_has_moved_keeps_its_bucket(planted_findings, 
     Corpus.for_writing(tmp_path).add(replace(shrunk, id="f1", bucket="b00000001", blame=blame, framework_version="1.0"))
     [row, _] = json_lines(misfuse("retest", "-t", "canary", "--corpus", tmp_path, "--json"))
     assert (row["bucket"], row["result"], row["alias"]) == ("b00000001", "fails", shrunk.bucket)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "in_baseline", "status", "is_pass"),
+    [
+        ("crash", True, "error", True),
+        ("crash", True, "crash", False),  # a crash on a call that the baseline refuses is excused, but is no fix
+        ("crash", False, "error", False),  # the call was valid, and the refusal hides the compiler's crash
+        ("wrong-value", True, "error", False),
+    ],
+)
+def test_a_refusal_mends_only_a_baselines_crash(verdict, in_baseline, status, is_pass):
+    refusal = SimpleNamespace(outcome=Outcome("error"))
+    run = SimpleNamespace(judgement=Judgement("undefined"), outcome=Outcome(status), baseline_run=refusal)
+    assert passes(run, SimpleNamespace(verdict=verdict, in_baseline=in_baseline)) == is_pass
