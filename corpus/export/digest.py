@@ -108,9 +108,10 @@ def _remark(section: str, bucket: Bucket, change: ReleaseChange | None) -> str:
         remark = "seen in " + " to ".join(dict.fromkeys([history.first_seen.label, history.last_seen.label]))
     if change and section in ("new", "returned", "to_file"):
         remark += f"; {_origin(change)}"
-    elif change and change.is_settled and not change.is_in_both and section == "fixed":
-        answer = next(one for one in change.attempts if one.change and not one.assumed)
-        remark = f"last seen in {answer.last}, fixed in {answer.first}{' or earlier' if answer.skipped else ''}"
+    elif change and section == "fixed":
+        answer = change.answer
+        last, first = (answer.last, answer.first) if answer else (change.bad, change.good)
+        remark = f"last seen in {last}, fixed in {first}{'' if answer and not answer.skipped else ' or earlier'}"
     if section == "to_file" and bucket.in_newest is None:
         remark += f"; not tried on {bucket.newest}, which is newer"
     return f"{bucket.framework}: {remark}" + (f"; reported at {bucket.url}" if bucket.url else "")
@@ -120,6 +121,6 @@ def _origin(change: ReleaseChange) -> str:
     """Says whether a bug that is newly found is newly made."""
     if change.is_in_both:
         return f"{change.good} has it too"
-    if change.is_settled:
+    if change.answer:
         return f"a regression, since {change.good} gets it right"
     return f"it is not {'yet ' if change.is_waiting else ''}known whether {change.good} has it"

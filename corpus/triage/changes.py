@@ -38,12 +38,13 @@ class ReleaseChange:
         return any(one.good_has_it_too for one in self.attempts)
 
     @property
-    def is_settled(self) -> bool:
-        return self.is_in_both or any(one.state == ANSWERED and not one.assumed for one in self.attempts)
+    def answer(self) -> Bisection | None:
+        """The search that found where it changed, and could try both ends."""
+        return next((one for one in self.attempts if one.state == ANSWERED and not one.assumed), None)
 
     @property
     def is_waiting(self) -> bool:
-        return not self.is_settled and len(self.attempts) < _MOST_ATTEMPTS
+        return not (self.answer or self.is_in_both) and len(self.attempts) < _MOST_ATTEMPTS
 
 
 def release_changes(bucket_index: BucketIndex, bugs: Iterable[Bucket], runs: Iterable[Tested]) -> list[ReleaseChange]:
