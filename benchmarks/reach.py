@@ -7,7 +7,7 @@ Usage: python benchmarks/reach.py known
 `known` replays benchmarks/known, which has a graph for each known bug that can be written as one. A graph's first line
 names the mode that has the bug. `ops` counts the ATen ops that the kept graphs of a corpus are made of, before and
 after decomposition, among those that Inductor lowers or decomposes. `statements` gives the share of the statements
-inside functions that the campaigns of some corpora ran, for five files of the compiler.
+inside functions that the campaigns of some corpora ran, for six files of the compiler.
 """
 
 import sys
@@ -26,6 +26,7 @@ from oracles.examiner import Examiner
 
 KNOWN = Path(__file__).parent / "known" / "torch"
 FILES = (
+    "torch/_dynamo/side_effects.py",
     "torch/_dynamo/variables/higher_order_ops.py",
     "torch/_inductor/fx_passes/mkldnn_fusion.py",
     "torch/_inductor/codegen/cpp_gemm_template.py",

@@ -22,6 +22,7 @@ from oracles.judge import judge, permitted_at, resolution
 from oracles.lazy import passes_lazily
 from oracles.native.reference import NativeReference
 from oracles.native.refusals import judge_refused, owes_error
+from oracles.objects import ObjectReference
 from oracles.packs import PackedOutcome, run_packed
 from oracles.portable import PortableReference
 from oracles.reference import GraphReference
@@ -141,8 +142,10 @@ class Examiner:
             if graph.serves(baseline):
                 return graph.under(allowances)
             graph = graph.graph
+        assert self.reference_session is not None
+        if graph.objects:
+            return ObjectReference(graph, self.reference_session, baseline)
         if not graph.is_portable or baseline.contract.is_own_reference:
-            assert self.reference_session is not None
             return NativeReference(
                 graph.with_eager(self.eager) if self.eager else graph, self.reference_session, baseline
             )

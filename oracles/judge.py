@@ -12,7 +12,7 @@ from fuzzer.graph.types import Array, cast
 from fuzzer.targets.run.outcome import Outcome
 from oracles.drift import DriftRule, drifting, may_drift
 from oracles.envelope.interval import NONFINITE, UNDEFINED, Interval, hull
-from oracles.reference import Reference, Sharpness, label_of
+from oracles.reference import Reference, Sharpness, label_of, text_in
 from oracles.resolution import BLIND, why_blind
 from oracles.verdicts import ABORTED, EVERY_OUTPUT, OK, REPORTED, Judgement, Place, Unchecked
 
@@ -116,7 +116,7 @@ def _faults(reference: Reference, calls: Calls, deterministic: bool) -> list[Jud
     count = reference.call_count
     is_repeatable = all(are_equal(repeat, calls[0]) for repeat in calls[count:])
     calls = calls[:count] if is_repeatable else calls
-    for check in (type_faults, _outside_bounds, _outside_bands):
+    for check in (type_faults, _other_texts, _outside_bounds, _outside_bands):
         if faults := list(check(reference, calls)):
             return faults
     return [] if is_repeatable else list(_unequal_runs(reference, calls, deterministic))
@@ -148,6 +148,18 @@ def type_faults(reference: Reference, calls: Calls) -> Iterator[Judgement]:
         elif actual.dtype != wanted.dtype.numpy and actual.dtype.name != wanted.dtype:
             detail = f"{label(reference, place)} is {actual.dtype.name}, and should be {wanted.dtype}"
             yield Judgement("wrong-dtype", detail, place=place)
+
+
+def _other_texts(reference: Reference, calls: Calls) -> Iterator[Judgement]:
+    """The last values of a call come first, since a wrong object often explains a wrong output."""
+    for call, arrays in enumerate(calls):
+        for position, observed in reversed(list(enumerate(reference.observed(call)))):
+            place = Place(call, position)
+            expected = reference.expected(place) if observed.is_text else None
+            if expected is not None and not is_same(arrays[position], expected):
+                actual, right = text_in(arrays[position]), text_in(expected)
+                detail = f"{label(reference, place)} is {actual}, but {reference.name} gives {right}"
+                yield Judgement("wrong-value", detail, place=place)
 
 
 def _outside_all(intervals: Iterable[Interval], actual: Array) -> tuple[Array, list[Interval]]:

@@ -32,6 +32,11 @@ def runs_apart(session: Session, mode: Mode) -> bool:
 
 
 def run_packed(session: Session, graphs: Sequence[Graph], mode: Mode) -> list[PackedOutcome]:
+    if any(graph.objects for graph in graphs):  # such a program resets its compiler, so it is sent alone
+        alone = [place for place, graph in enumerate(graphs) if graph.objects]
+        others = [place for place in range(len(graphs)) if place not in alone]
+        results = [PackedOutcome(place, session.run(graphs[place], mode)) for place in alone]
+        return results + [_among(others, one) for one in run_packed(session, [graphs[at] for at in others], mode)]
     if runs_apart(session, mode) or any(graph.refused_call for graph in graphs):
         return [PackedOutcome(place, outcome) for place, outcome in enumerate(session.run_each(graphs, mode))]
 
@@ -51,6 +56,12 @@ def run_packed(session: Session, graphs: Sequence[Graph], mode: Mode) -> list[Pa
         elif outcome.status in FAILED_TO_RUN:
             results.append(PackedOutcome(None, outcome, places))
     return results
+
+
+def _among(places: Sequence[int], packed: PackedOutcome) -> PackedOutcome:
+    """Gives an outcome of some of the graphs the places that those have among all."""
+    place = None if packed.place is None else places[packed.place]
+    return PackedOutcome(place, packed.outcome, [places[at] for at in packed.company])
 
 
 def _isolate_failures(places: range, run: _Run) -> list[_Tried]:

@@ -1,8 +1,8 @@
 """What the judge needs to know of a computation: the values that come back, and what each of them may be.
 
-There are two kinds of reference. `PortableReference` works out bounds in NumPy from what each op means.
+There are three kinds of reference. `PortableReference` works out bounds in NumPy from what each op means.
 `ShadowReference` knows no op: it takes a framework's own eager results, and learns from noisy runs how far rounding
-can move them.
+can move them. `ObjectReference` takes the texts that describe an uncompiled run of a program with Python objects.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,7 @@ class Observed:
     name: str  # as the user reads it, such as "output v3", "logits" or "fc.weight.grad"
     kind: Literal["output", "gradient", "input"] = "output"  # an input is an argument or a buffer, after the call
     when: str = ""  # follows the name and the index, as " in call 2 of decode" does
+    is_text: bool = False  # its array holds the bytes of a description, which must be the expected one
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,14 @@ class GraphReference(Reference, Protocol):
         """The reference for a mode with these allowances."""
 
 
+def text_in(array: Array) -> str:
+    return array.tobytes().decode(errors="replace")
+
+
 def observed_in(graph: Graph) -> list[Observed]:
+    if graph.objects:
+        roles = ["output"] * len(graph.outputs) + ["input"] * len(graph.inputs) + ["object"] * len(graph.objects)
+        return [Observed(f"{role} {name}", is_text=True) for role, name in zip(roles, graph.observed, strict=True)]
     outputs = [
         Observed(f"output {name}", "gradient" if graph.by_name[name].is_gradient else "output")
         for name in graph.outputs

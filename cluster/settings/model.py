@@ -21,7 +21,7 @@ from fuzzer.targets.target import DEVICES, Target, check_build_names, parse_buil
 from fuzzer.toml import TomlModel, validated
 from mutators.generate.draft import Options
 from mutators.generate.family import Family
-from mutators.generate.generator import FAMILIES, check_options, graph_at
+from mutators.generate.generator import FAMILIES, OBJECTS, check_options, graph_at
 from mutators.generate.native import NATIVE_FAMILIES
 from oracles.drift import DriftRule
 from oracles.investigate.minimize import SHRINK_SECONDS
@@ -205,6 +205,12 @@ class Settings(TomlModel):
     @property
     def is_portable_only(self) -> bool:
         return self.catalogue == "portable" or bool(self.hunt_drift) or self._leaves_out(NATIVE_FAMILIES)
+
+    @property
+    def allows_objects(self) -> bool:
+        """Whether nothing that the user has asked for rules out graphs of Python objects."""
+        is_narrowed = self.focus or self.catalogue in ("portable", "native") or self.hunt_drift
+        return not (is_narrowed or self._leaves_out([OBJECTS])) and "float32" in self.dtypes
 
     def native_share(self, framework: Framework) -> float:
         """Of this framework's new graphs, those that start from its own catalogue."""

@@ -9,6 +9,7 @@ from fuzzer.log import log
 from fuzzer.targets.framework import Mode
 from fuzzer.targets.native.catalogue import Catalogue
 from mutators.generate.draft import Options
+from mutators.generate.generator import OBJECTS
 from mutators.generate.samples import Samples
 from oracles.examiner import Examiner
 
@@ -21,8 +22,11 @@ class Catalogues:
 
     def options_for(self, examiner: Examiner, mode: Mode) -> Options:
         """Gives the generator's options for one mode. With --graphs, every mode gets the same graphs."""
-        options = self._with_samples(examiner, mode)
-        return options if self._settings.graphs else replace(options, family_weights=mode.scheduling.family_weights)
+        if mode.scheduling.is_for_objects and self._settings.allows_objects and not self._settings.graphs:
+            return replace(self._settings.options, families=(OBJECTS.name,), framework=examiner.framework.name)
+        options = replace(self._with_samples(examiner, mode), framework=examiner.framework.name)
+        weights = {**mode.scheduling.family_weights, **({} if self._settings.allows_objects else {OBJECTS.name: 0})}
+        return options if self._settings.graphs else replace(options, family_weights=weights)
 
     def _with_samples(self, examiner: Examiner, mode: Mode) -> Options:
         """A timed campaign that can go on with portable graphs does not wait for the samples."""

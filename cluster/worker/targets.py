@@ -184,6 +184,7 @@ def _with_extra_modes(target: Installed, settings: Settings) -> Installed:
         for mode in target.framework.modes
         if (settings.screening or not mode.screening.screens_for)
         and (settings.native_share(target.framework) or not mode.scheduling.is_for_native_calls)
+        and (settings.allows_objects or not mode.scheduling.is_for_objects)
         and not mode.needs.packages
     ]
     return replace(target, mode_names=tuple(mode.name for mode in modes))

@@ -143,7 +143,7 @@ def values_of(finding: Finding) -> Evidence | None:
     """Only for a finding about values. One of a plug-in that is not installed has none either."""
     if finding.verdict not in ABOUT_VALUES or finding.framework not in framework_names():
         return None
-    if finding.origin == WITHHELD:
+    if finding.origin == WITHHELD or finding.parsed.objects:  # the values of objects are texts, and have no elements
         return None
     framework = find_framework(finding.framework)
     # A mode of the user's own has the allowances that hold for all modes.

@@ -10,8 +10,14 @@ from corpus.triage.listed import listed_bugs
 from corpus.triage.titles import op_names
 from corpus.triage.upstream import search_link
 from fuzzer.targets.frameworks import frameworks
-from oracles.investigate.records import Blame
+from oracles.investigate.records import LOST_WRITE, MISREAD, UNSEEN_CHANGE, Blame
 from oracles.verdicts import REPORTED
+
+_STALENESS = {
+    UNSEEN_CHANGE: "A change went unseen: the program is right if it is compiled afresh for each call.",
+    LOST_WRITE: "A write was lost or altered: a call leaves an object in another state than the uncompiled call does.",
+    MISREAD: "An object was misread: the objects are left right, and compiling afresh does not explain the result.",
+}
 
 
 def marked_title(finding: Finding | Summary, bucket: Bucket | None = None) -> str:
@@ -111,7 +117,7 @@ def _cause(finding: Finding) -> list[str]:
         who = "Every mode agrees against the reference" if everywhere else "The baseline itself is wrong"
         others = ", ".join(f"{name} gives {verdict}" for name, verdict in blame.other_frameworks.items())
         return [f"{who}, so no optimisation is to blame.", f"Other frameworks: {others or 'none was asked'}."]
-    lines = []
+    lines = [_STALENESS[blame.staleness]] if blame.staleness in _STALENESS else []
     if blame.switch:
         lines.append(f"It vanishes without {blame.switch}.")
     elif blame.switches_tried:

@@ -11,7 +11,7 @@ from corpus.export.evidence import ABOUT_VALUES, Evidence, element, evidence_for
 from corpus.export.explain import interpreted
 from corpus.export.text import printable, render
 from corpus.replay.plan import check_mode
-from corpus.store.finding import Finding
+from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
 from fuzzer.graph.data import Data
 from fuzzer.graph.distributions import NORMAL, normal_integers
@@ -26,6 +26,7 @@ from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.session import portable, timeout_for
 from fuzzer.targets.run.signature import blanked, blanked_name, crash_cause, headline, signature, telling_line
 from fuzzer.targets.target import find_mode
+from oracles.reference import text_in
 from oracles.verdicts import FAILED_TO_RUN, MISSING_ERROR, REPORTED, STATISTICAL
 
 _SIGNATURE_FUNCTIONS: tuple[Callable[..., str], ...] = (headline, telling_line, blanked_name, blanked, signature)
@@ -120,6 +121,8 @@ def _comment(text: str) -> str:
 def _expectation(evidence: Evidence) -> dict[str, Any]:
     place, verdict = evidence.place, evidence.finding.verdict
     values = {"place": place, "label": repr(evidence.label), "type": evidence.reference.type_at(place)}
+    if evidence.reference.graph.objects:
+        return {**values, "text": repr(text_in(array_named("plain", evidence.finding.expected)))}
     if verdict == "drift":
         if evidence.baseline is None:
             raise InputError(f"finding {evidence.finding.id} does not hold the baseline's values")

@@ -92,7 +92,7 @@ def entry_of(name: str, record: Record) -> Entry:
         record.check_can_run()
     graph = record.parsed if isinstance(record, Finding) else parse(record.graph, record.id, MAX_STORED_TEXT_BYTES)
     # Another release may have more ops. Its own catalogue then decides, before anything runs.
-    if not graph.is_portable and (native := (framework := framework_of(graph.dialect.name)).native):
+    if graph.native_calls and (native := (framework := framework_of(graph.dialect.name)).native):
         is_tested = record.framework_version.partition("+")[0] == framework.tested_version
         for node in graph.native_calls if is_tested else ():
             if not is_tensor_op(native, node.op):

@@ -132,6 +132,7 @@ class Replayer:
                 yield result
         if record is None and not self._target.mode_names:
             further = [mode for mode in examiner.framework.modes if mode.scheduling.is_replayed]
+            further += [mode for mode in examiner.framework.modes if mode.scheduling.is_for_objects and graph.objects]
             yield from (examiner.examine(graph, mode) for mode in further if mode not in self._target.modes)
         if finding and own_mode and all(mode is not own_mode for mode in self._target.modes):
             yield tried_again(examiner, finding, finding.mode)

@@ -10,13 +10,14 @@ from corpus.store.finding import Finding, array_named
 from fuzzer.errors import InputError
 from fuzzer.graph.extremes import has_extreme_value
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.objects.dialect import is_common
 from fuzzer.graph.transforms import is_differentiated
 from fuzzer.graph.types import Array
 from fuzzer.targets.frameworks import frameworks
 from fuzzer.targets.idiom import Idiom
 
 TOLERATED, EXTREME, DELIBERATE, REFUSAL = "tolerated", "extreme", "deliberate", "refusal"
-DISCLAIMED = "disclaimed"
+DISCLAIMED, UNCOMMON = "disclaimed", "uncommon"
 # For each: a few words for a list, and a sentence.
 WORDS = {
     TOLERATED: ("within default tolerances", "The error is within the framework's default tolerances."),
@@ -24,6 +25,7 @@ WORDS = {
     DELIBERATE: ("may be deliberate", "It looks like a deliberate rewrite, which takes all values to be finite."),
     REFUSAL: ("a plain refusal", "It is a plain refusal: the framework says that it lacks this."),
     DISCLAIMED: ("a disclaimed gradient", "It needs the gradient of an op that is documented not to support training."),
+    UNCOMMON: ("uncommon Python", "It needs a kind of object, or a use of one, that is uncommon in model code."),
 }
 _REFUSAL = re.compile(
     r"not (yet )?(implemented|supported)|NotImplementedError|unimplemented|unsupported|does(n't| not) support"
@@ -44,6 +46,7 @@ def caveats_of(finding: Finding) -> list[str]:
         DELIBERATE: is_rewrite and finding.verdict == "nonfinite",
         REFUSAL: finding.verdict == "error" and bool(_REFUSAL.search(finding.detail.partition("\n\n")[0][:600])),
         DISCLAIMED: bool(idiom and finding.minimal and _differentiates_any(finding.parsed, idiom.disclaimed_gradients)),
+        UNCOMMON: finding.minimal and not is_common(finding.parsed),
     }
     return [name for name, holds in found.items() if holds]
 

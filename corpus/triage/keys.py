@@ -45,7 +45,7 @@ def _stage(finding: Finding) -> str:
     if switch_id := finding.blame.switch_id:
         return switch_key(finding.framework, switch_id)
     # A row of format 1 has no id, and its label is the key.
-    return finding.blame.switch or "optimised"
+    return finding.blame.switch or finding.blame.staleness or "optimised"
 
 
 def switch_key(framework: str, switch_id: str) -> str:

@@ -2,12 +2,15 @@
 
 import re
 import textwrap
+from string import Template
 
 from corpus.store.finding import Finding
 from fuzzer.graph.graph import Node
+from fuzzer.graph.objects.dialect import Use, kind_of, uses_in
 from fuzzer.graph.ops import OPS
 from fuzzer.targets.frameworks import frameworks
 from fuzzer.targets.run.signature import telling_line
+from oracles.investigate.records import LOST_WRITE, MISREAD, UNSEEN_CHANGE
 
 SYMPTOMS = {
     "wrong-value": "Wrong values",
@@ -24,6 +27,7 @@ SYMPTOMS = {
     "hang": "Hang",
     "drift": "Drift",
 }
+_STALENESS = {UNSEEN_CHANGE: "Unseen change to", LOST_WRITE: "Lost write to", MISREAD: "Wrong read of"}
 _MOST_OPS = 4
 _ERROR_CHARACTERS = 110
 _SOURCE_FOLDER = r"(?<![\w/])/(?:[\w.-]+/)+(?:[a-z0-9]{40,}\.)?"  # and the digest that names a generated file
@@ -38,15 +42,38 @@ PLAIN_WORDS = {
 
 
 def title_of(finding: Finding) -> str:
-    graph = finding.parsed
-    first = graph.ops[0] if graph.ops else graph.nodes[0]
-    dtype = f"empty {first.dtype}" if graph.has_empty_value else first.dtype
-    title = f"[{finding.mode}] {SYMPTOMS.get(finding.verdict, finding.verdict)} from {_op_names(finding)} on {dtype}"
-    title += _blamed(finding)
+    what = _of_objects(finding) if finding.parsed.objects else _of_tensors(finding)
+    title = f"[{finding.mode}] {what}{_blamed(finding)}"
     if not finding.signature:
         return f"{title}: {difference}" if (difference := difference_of(finding)) else title
     error = re.sub(_SOURCE_FOLDER, "", telling_line(finding.detail, finding.log)).rstrip(": ")
     return f"{title}: {textwrap.shorten(error, _ERROR_CHARACTERS, placeholder=' ...')}"
+
+
+def _of_tensors(finding: Finding) -> str:
+    graph = finding.parsed
+    first = graph.ops[0] if graph.ops else graph.nodes[0]
+    dtype = f"empty {first.dtype}" if graph.has_empty_value else first.dtype
+    return f"{SYMPTOMS.get(finding.verdict, finding.verdict)} from {_op_names(finding)} on {dtype}"
+
+
+def _of_objects(finding: Finding) -> str:
+    """Names the fault and the objects, and quotes the function's statements and then the caller's."""
+    graph, fault = finding.parsed, f"{SYMPTOMS.get(finding.verdict, finding.verdict)} from"
+    kinds = dict.fromkeys(kind_of(graph.by_name[name]).about for name in graph.objects)
+    title = f"{_STALENESS.get(finding.blame.staleness, fault)} {' and '.join(kinds)}"
+    uses = uses_in(graph)
+    if not 0 < len(uses) <= _MOST_OPS:
+        return title
+    inside = [_quoted(node, use) for node, use in uses if not use.is_callers]
+    between = [_quoted(node, use) for node, use in uses if use.is_callers]
+    changes = f" after the caller's {' and '.join(between)}" if between else ""
+    return f"{title}, in {' and '.join(inside) or 'a call'}{changes}"
+
+
+def _quoted(node: Node, use: Use) -> str:
+    number = next(iter(node.operation.args), 0)
+    return f"`{Template(use.action.text).substitute(o=use.kind.variable, x='x', v=number)}`"
 
 
 def _blamed(finding: Finding) -> str:

@@ -152,6 +152,7 @@ class Builder:
             raise GraphError(f"no call would see what {steps[-1].kind} does; follow it with again()")
         graph = Graph(tuple(self.nodes.values()), tuple(outputs), tuple(steps))
         self._check_unrolled(graph.nodes, _call_count(steps))
+        self._dialect.check(graph)
         return settled(graph)
 
     def check_step(self, step: CallerStep) -> None:

@@ -15,6 +15,7 @@ def with_calls(graph: Graph, calls: Sequence[Mapping[str, Data]]) -> Graph:
         nodes = tuple(replace(node, data=calls[0][node.name]) if node.op == "input" else node for node in graph.nodes)
     else:
         nodes = retyped(graph.nodes, calls[0])
+    nodes = tuple(node for node in nodes if node.operation.after_call < len(calls))
     restarted = [at for at, call in enumerate(calls) if _follows_restart(graph, call, at)]
     return Graph(nodes, graph.outputs, steps_for(calls, graph.states, restarted) if graph.inputs else ())
 
@@ -61,7 +62,7 @@ def may_compile_twice(graph: Graph) -> bool:
     """Whether its program can need a second compile, which a cache that the first has filled may answer."""
     has_break = any(node.op == "graph_break" for node in graph.ops)
     has_number = any(node.type.is_python for node in graph.nodes)
-    return bool(graph.restarted) or has_break or has_number or changes_shapes(graph)
+    return bool(graph.restarted or graph.objects) or has_break or has_number or changes_shapes(graph)
 
 
 def changed_arguments(graph: Graph) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""A dialect is a set of ops that it types, evaluates and spells: misfuse's portable ops, or one framework's own."""
+"""A dialect is a set of ops that it types, evaluates and spells: the portable ops, a framework's own, or objects."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -43,6 +43,9 @@ class Dialect(ABC):
     def retyped(self, builder: "Builder", node: "Node", operation: Operation, args: Sequence["Arg"]) -> "Node":
         """Returns the node that Builder.copy adds, for a node of another graph with perhaps other attributes."""
         return self.typed(builder, operation, args, node.names)
+
+    def check(self, graph: "Graph") -> None:  # noqa: B027
+        """Raises GraphError for a graph of this dialect whose nodes are each valid, but do not go together."""
 
     def evaluate(self, node: "Node", values: dict[str, Array]) -> None:
         """Adds the node's results to `values`, or carries out its write there."""

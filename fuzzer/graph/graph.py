@@ -250,6 +250,11 @@ class Graph:
     def states(self) -> tuple[str, ...]:
         return tuple(node.name for node in self.inputs if node.style is Style.STATE)
 
+    @cached_property
+    def objects(self) -> tuple[str, ...]:
+        """Its Python objects. A graph that has any is in the dialect of `objects/`."""
+        return tuple(node.name for node in self.nodes if node.style is Style.OBJECT)
+
     def carried_into(self, call: int) -> list[str]:
         """The states that begin this call as the previous call left them, since the caller set no value in between."""
         if not 0 < call < len(self.calls):
@@ -273,8 +278,8 @@ class Graph:
 
     @cached_property
     def observed(self) -> tuple[str, ...]:
-        """What is checked after a call: the outputs, then every input."""
-        return (*self.outputs, *(node.name for node in self.inputs))
+        """What is checked after a call: the outputs, then every input, then every object."""
+        return (*self.outputs, *(node.name for node in self.inputs), *self.objects)
 
     @cached_property
     def structure_digest(self) -> str:
@@ -295,7 +300,7 @@ class Graph:
 
     @cached_property
     def dialect(self) -> Dialect:
-        """The framework's dialect if it has native calls, and otherwise the portable one."""
+        """The dialect of its native calls or of its objects, and otherwise the portable one."""
         needed = [node.needed_dialect for node in self.nodes]
         return next((dialect for dialect in needed if not dialect.is_portable), needed[0])
 
@@ -306,7 +311,7 @@ class Graph:
 
     @cached_property
     def native_calls(self) -> tuple[Node, ...]:
-        return tuple(node for node in self.nodes if not node.dialect.is_portable)
+        return () if self.objects else tuple(node for node in self.nodes if not node.dialect.is_portable)
 
     @property
     def eager(self) -> "Eager | None":

@@ -23,6 +23,7 @@ class Style(Enum):
     IN_PLACE = "a += b"
     PARAMETER = "def body(a)"  # a `copy`, by which a value enters a body, or a `getitem` if it enters in slices
     STATE = "state(...)"  # an input that keeps its tensor from one call to the next
+    OBJECT = "python.list()"  # makes a Python object, which lives from one call to the next
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Operation:
     hides_rest: bool = False  # for a fatal op in a file: the later lines could not be typed, and are not in the graph
     # If the baseline raises an error in this op, the op is fatal and the graph is still valid.
     may_be_refused: bool = False
+    after_call: int = 0  # for a write that the caller makes between two calls: how many calls come before it
 
     @property
     def atoms(self) -> list[Any]:

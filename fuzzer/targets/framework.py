@@ -14,6 +14,7 @@ from fuzzer.targets.emit.lowering import Call, Lowering
 from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.idiom import Idiom
 from fuzzer.targets.mode import Mode
+from fuzzer.targets.objects.support import ObjectSupport
 
 # Where a framework's table has no line for one of these, it is its operand.
 IDENTITIES = ("argument", "graph_break", "returned")
@@ -162,6 +163,7 @@ class Framework:
     cuda: CudaSupport = field(default_factory=CudaSupport)
     autodiff: Autodiff | None = None  # without it gradients are decomposed, unless it lacks "grad"
     native: NativeSupport | None = None
+    objects: ObjectSupport | None = None
     idiom: Idiom | None = None  # without it, a finding has no snippet
     allowances: tuple[Allowance, ...] = USUAL
     planted: bool = False

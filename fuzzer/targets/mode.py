@@ -36,6 +36,7 @@ class Compilation:
     takes_options: bool = False  # whether users may give it options in modes of their own
     restart: str = ""  # statements that make the compiler forget what it holds in memory, for a caller's `restart()`
     has_lasting_options: bool = False  # whether its options stay with the process
+    takes_objects: bool = False  # whether `model` may use Python objects, and not only tensors
 
     def code(self, graph: Graph) -> Code:
         code = self.backend if isinstance(self.backend, Code) else self.backend(self.options, graph)
@@ -48,7 +49,7 @@ class Compilation:
         return repr(self) if self.setup or self.has_lasting_options else ""
 
 
-UNCOMPILED = Compilation(Code("model"))
+UNCOMPILED = Compilation(Code("model"), takes_objects=True)
 
 
 class Package(NamedTuple):
@@ -86,6 +87,7 @@ class Scheduling:
     is_extra: bool = False  # it runs only if it is named, or in a timed campaign on all modes
     is_replayed: bool = False  # although it is extra, `replay` runs every graph file in it
     is_for_native_calls: bool = False  # a campaign gives it no portable graph
+    is_for_objects: bool = False  # a campaign gives it only graphs of objects, and those are tried in it first
     native_factor: float = 1  # a campaign's share of native samples is multiplied by this, unless that share is all
     # By name, the weights that families of graphs have in this mode, in place of their own. See mutators/generate.
     family_weights: Mapping[str, float] = field(default_factory=dict, hash=False)

@@ -170,7 +170,7 @@ def _assign(plan: Plan, entry: Entry, named: Sequence[Target], device: str) -> N
         return
     if entry.model and not named:
         named = [Target(framework_of(entry.model.file.library).name)]
-    elif entry.graph and not entry.graph.is_portable and not named:
+    elif entry.graph and not (entry.graph.is_portable or entry.graph.objects or named):
         named = [Target(framework_of(entry.graph.dialect.name).name)]
     for target in named or _installed_targets(device):
         plan.add(entry, target)

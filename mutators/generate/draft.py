@@ -48,6 +48,7 @@ class Options:
     samples: Samples | None = None  # without them, no graph has native calls
     families: tuple[str, ...] = ()  # if any are named, new graphs come from these alone
     family_weights: Mapping[str, float] = field(default_factory=dict, hash=False)  # in place of the families' own
+    framework: str = ""  # whose kinds of object and documented limits apply, if any's do
 
 
 class Draft:

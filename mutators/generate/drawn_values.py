@@ -25,7 +25,7 @@ _FORMULA_CONSTANTS = (0.044715, 1.702, 1 / 6, math.sqrt(2 / math.pi), *(2 ** (ha
 def is_from_a_model(graph: Graph) -> bool:
     """Whether `import` or `minimize` may have written this graph: it has stored values, or their kind of names."""
     has_generated_names = any(re.fullmatch(r"[a-z]\d+", node.name) for node in graph.nodes if node.is_leaf)
-    return bool(graph.stored or (not graph.is_portable and has_generated_names))
+    return bool(graph.stored or (not (graph.is_portable or graph.objects) and has_generated_names))
 
 
 def has_telling_values(graph: Graph) -> bool:

@@ -21,12 +21,14 @@ class Family:
     most_elements: int = MAX_LENGTHENED_ELEMENTS  # in one tensor
     # Whether slow modes get the most novel of several draws. Common ops on common dtypes would always lose.
     competes: bool = False
+    is_on_request: bool = False  # it is drawn only if the user names it, or if the mode gives it a weight
 
 
 def weights_of(families: Iterable[Family], options: Options) -> dict[Family, float]:
     """Gives the families that the options allow, with the weights that they have for the mode in hand."""
     allowed = [family for family in families if not options.families or family.name in options.families]
-    weights = {family: options.family_weights.get(family.name, family.weight) for family in allowed}
+    own = {family: 0 if family.is_on_request else family.weight for family in allowed}
+    weights = {family: options.family_weights.get(family.name, weight) for family, weight in own.items()}
     # A family that the user has named runs even in a mode that would not choose it.
     return {family: weight or family.weight for family, weight in weights.items() if weight or options.families}
 

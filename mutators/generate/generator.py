@@ -30,6 +30,7 @@ from mutators.generate.families.inference import inference_graph
 from mutators.generate.families.large import MAX_LARGE_ELEMENTS, large_graph
 from mutators.generate.families.memory import memory_graph
 from mutators.generate.families.near_miss import near_miss
+from mutators.generate.families.objects import objects_graph
 from mutators.generate.families.vectors import vector_graph
 from mutators.generate.family import Family, draw_family, weights_of
 from mutators.generate.grow import grown
@@ -44,6 +45,7 @@ from mutators.mutate.leaves import MAX_LENGTHENED_ELEMENTS
 from mutators.mutate.transforms import wrapped_in
 
 GROWN = Family("grown", grown, 28, mutations=(0, 1, 2, 3), size=math.inf, competes=True)
+OBJECTS = Family("objects", objects_graph, 10, mutations=(0,), size=math.inf, is_on_request=True)
 FAMILIES = (
     GROWN,
     Family("near-misses", near_miss, 38),
@@ -57,6 +59,7 @@ FAMILIES = (
     Family("fusion", fusion_graph, 10, mutations=(0, 0, 0, 1), size=4),
     Family("large-fusion", large_fusion_graph, 2, (0,), size=2.5, most_elements=MOST_ELEMENTS_IN_LARGE_PROGRAM),
     Family("inference", inference_graph, 2, mutations=(0, 0, 0, 1), size=3),
+    OBJECTS,
 )
 # What puts these into a graph for --focus. They cannot be grown like other ops.
 _BOUNDARIES: dict[str | None, Mutator] = {
@@ -135,6 +138,8 @@ def new_graph(rng: Random, options: Options, family: Family, *, gradients: bool)
         is_early = attempt < _TRIES // 10
         with suppress(GraphError):
             graph = _mutant(rng, inner, family if is_early and not inner.focus else GROWN)
+            if graph.objects:  # its family has made all of it
+                return graph
             graph = _BOUNDARIES[chosen](rng, graph, inner) if chosen in _BOUNDARIES else graph
             # Some ops, such as a comparison at the end, seldom leave anything to differentiate.
             if needs_gradients or (gradients and is_early and not graph.gradients):

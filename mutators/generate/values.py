@@ -86,7 +86,7 @@ def any_values(rng: Random, type_: TensorType) -> Data:
 
 def with_further_calls(rng: Random, graph: Graph, count: int) -> Graph:
     """The graph, called `count` times in all. With a half type and any further call, it is called four times more."""
-    if graph.restarted:  # its family has chosen its calls
+    if graph.restarted or graph.objects:  # its family has chosen its calls
         return graph
     if _is_deep_and_exact(graph):
         again = {name: other_valid_values(rng, data) for name, data in graph.calls[0].items()}

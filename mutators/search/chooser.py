@@ -22,6 +22,7 @@ from mutators.generate.draft import Options
 from mutators.generate.family import Family, draw_family
 from mutators.generate.generator import (
     GROWN,
+    OBJECTS,
     forward_part,
     graph_at,
     has_gradients,
@@ -176,7 +177,7 @@ class GraphChooser:
 
     def _as_it_is(self, text: str) -> _Candidate | None:
         with suppress(GraphError):
-            if (graph := parse(text)).is_portable:
+            if (graph := parse(text)).is_portable or graph.objects:
                 return _Candidate(graph)
             if self.options.samples:
                 return _Candidate(graph.with_eager(self.options.samples.eager))
@@ -205,7 +206,7 @@ class GraphChooser:
         return self._chosen[graph_index].entry
 
     def _mutant(self, rng: Random, guidance: Guidance, index: int, *, gradients: bool) -> _Candidate | None:
-        if index not in guidance.parents:
+        if index not in guidance.parents or self.options.families == (OBJECTS.name,):
             return None
         # A parent may not fit this campaign's options. And a stranger's corpus may hold text that is no graph.
         with suppress(GraphError, NoAnswer):
@@ -273,7 +274,12 @@ def _novelty(graph: Graph, runs: Counter[str]) -> float:
 
 
 def _seed_text(graph: Graph) -> str | None:
-    """None for a graph whose text would be too long. The first check saves printing long lists of values."""
+    """None for a graph whose text would be too long. The first check saves printing long lists of values.
+
+    None too for a graph of objects, which no mutator changes.
+    """
+    if graph.objects:
+        return None
     if sum(node.type.size for node in graph.nodes if node.data and node.data.seed is None) >= _MAX_SEED_CHARACTERS:
         return None
     text = to_text(with_plain_names(forward_part(graph)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from fuzzer.graph.graph import Graph
-from mutators.shrink import autograd, details, indices, shapes, structure, transforms
+from mutators.shrink import autograd, details, indices, objects, shapes, structure, transforms
 
 Pass = Callable[[Graph], Iterator[Graph]]
 
@@ -31,3 +31,14 @@ PASSES: tuple[Pass, ...] = (
     details.plainer_dtypes,
     details.plainer_values,
 )
+OBJECT_PASSES: tuple[Pass, ...] = (
+    objects.fewer_objects,
+    objects.fewer_steps,
+    objects.fewer_statements,
+    objects.plainer_kinds,
+    objects.plainer_keywords,
+)
+
+
+def passes_for(graph: Graph) -> tuple[Pass, ...]:
+    return OBJECT_PASSES if graph.objects else PASSES

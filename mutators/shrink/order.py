@@ -10,6 +10,7 @@ from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.text.printer import is_uniform
 from fuzzer.graph.types import DTYPES, Array
 from mutators.shrink.indices import repeated_indices
+from mutators.shrink.objects import oddness
 
 # The plainest first. Any dtype that is not named here follows, in the order of its table.
 _PLAINEST_DTYPES = tuple(dict.fromkeys(("float32", "int32", "int64", "bool", "float64", "int16", *DTYPES)))
@@ -34,6 +35,7 @@ def complexity(graph: Graph) -> tuple[float, ...]:
         sum(len(node.within) for node in graph.ops),
         len(graph.steps) + len(graph.states),
         sum(node.is_write for node in graph.ops),
+        sum(map(oddness, graph.ops)),
         len(graph.outputs),
         sum(map(_op_cost, graph.ops)),
         sum(len(node.operands) + len(node.results) for node in graph.ops),

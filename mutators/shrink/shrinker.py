@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from fuzzer.graph.graph import Graph
-from mutators.shrink import PASSES
+from mutators.shrink import passes_for
 from mutators.shrink.order import complexity
 
 # Gives those of the candidates that still fail. It gets several at once so that they can share a compile.
@@ -56,16 +56,17 @@ def _candidates(graph: Graph, last_success: _Origin) -> Iterator[_Candidate]:
     The pass that has just worked is the likeliest to work again. Its earlier candidates have just been refused on a
     graph much like this one, so they come after its later ones.
     """
+    passes = passes_for(graph)
 
     def of_pass(number: int) -> Iterator[_Candidate]:
-        return ((candidate, _Origin(number, at)) for at, candidate in enumerate(PASSES[number](graph)))
+        return ((candidate, _Origin(number, at)) for at, candidate in enumerate(passes[number](graph)))
 
     same_pass = of_pass(last_success.pass_number)
     earlier = list(islice(same_pass, last_success.position))
     yield from same_pass
     yield from earlier
-    for step in range(1, len(PASSES)):
-        yield from of_pass((last_success.pass_number + step) % len(PASSES))
+    for step in range(1, len(passes)):
+        yield from of_pass((last_success.pass_number + step) % len(passes))
 
 
 def _new_and_simpler(candidates: Iterable[_Candidate], graph: Graph, tried: set[str]) -> Iterator[_Candidate]:

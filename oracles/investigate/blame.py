@@ -19,6 +19,7 @@ from oracles.investigate.against import OnBase, base_of, on_base
 from oracles.investigate.nearest import nearest_passing
 from oracles.investigate.parts import find_parts
 from oracles.investigate.records import Blame
+from oracles.investigate.staleness import find_staleness
 from oracles.investigate.switches import find_switch
 from oracles.investigate.witnesses import witnesses
 from oracles.judge import permitted_at
@@ -41,7 +42,9 @@ def blame(examiner: Examiner, result: JudgedRun) -> Blame:
             find_parts(examiner, result, found)
             found.nearest_passing = nearest_passing(examiner, result)
             found.kernel = generated_code(stock.session, result.baseline_run.graph, result.mode)
-        if result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent", MISSING_ERROR):
+        if result.baseline_run.graph.objects:
+            find_staleness(examiner, result, found)
+        elif result.judgement.verdict not in (*FAILED_TO_RUN, "name-dependent", MISSING_ERROR):
             _find_node(examiner, result, found)
         found.under_other_names = _under_other_names(examiner, result)
         if twin := examiner.session.cpu_twin(result.mode):

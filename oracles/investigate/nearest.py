@@ -6,7 +6,7 @@ from itertools import islice
 
 from fuzzer.graph.graph import Graph, Node
 from fuzzer.graph.text.printer import is_uniform, to_text
-from mutators.shrink import PASSES
+from mutators.shrink import passes_for
 from mutators.shrink.details import other_dtypes, stand_ins
 from oracles.examiner import Examiner, JudgedRun
 
@@ -55,7 +55,7 @@ def _only_hides_it(result: JudgedRun, other: Graph) -> bool:
 
 def _neighbours(graph: Graph) -> Iterator[Graph]:
     """Simpler graphs come first, so they win a tie. An op that fails on the plainest input has only the others."""
-    for shrink_pass in PASSES:
+    for shrink_pass in passes_for(graph):
         yield from islice(shrink_pass(graph), _FROM_EACH_PASS)
     yield from other_dtypes(graph)
     for node in graph.ops:

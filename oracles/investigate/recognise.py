@@ -13,6 +13,7 @@ from collections.abc import Iterable, Sequence
 from fuzzer.graph.calls import changed_arguments
 from fuzzer.graph.extremes import has_extreme_value
 from fuzzer.graph.graph import Graph
+from fuzzer.graph.objects.editing import without_nodes
 from fuzzer.graph.patterns import Pattern, ends_of
 from fuzzer.graph.rewrite.subgraphs import cut
 from fuzzer.targets.mode import Mode
@@ -202,5 +203,7 @@ def _meets_conditions_of(bug: KnownBug, suspect: JudgedRun) -> bool:
 def _without_pattern(graph: Graph, pattern: Pattern) -> list[Graph]:
     """Cuts out the last op of each occurrence. Its operands become outputs, so that a bug before it still shows."""
     nodes = ends_of(pattern, graph)
+    if nodes and graph.objects:
+        return tried(without_nodes, graph, {node.name for node in nodes})
     outputs = dict.fromkeys([*graph.outputs, *(name for node in nodes for name in node.reads)])
     return tried(cut, graph, {name for node in nodes for name in node.names}, outputs) if nodes else []

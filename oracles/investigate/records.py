@@ -6,6 +6,9 @@ from typing import Any
 from fuzzer.graph.patterns import Pattern
 from fuzzer.targets.framework import Mode
 
+# How a program with objects went wrong. Bucket ids depend on these words.
+UNSEEN_CHANGE, LOST_WRITE, MISREAD = "unseen change", "lost write", "misread"
+
 
 @dataclass
 class Blame:
@@ -28,6 +31,7 @@ class Blame:
     lines: list[str] = field(default_factory=list)
     known_bug: str = ""
     ruled_out: list[str] = field(default_factory=list)
+    staleness: str = ""
 
     @property
     def is_on_cache(self) -> bool:

@@ -28,6 +28,7 @@ def root_cause(examiner: Examiner, failure: ConfirmedFailure) -> ConfirmedFailur
     if (
         verdict in ("wrong-shape", "clobbered-input", "hang", "name-dependent", "missing-error")
         or len(failure.graph.ops) > _MOST_OPS
+        or failure.graph.objects  # whose earliest wrong value is the one that was reported
     ):
         return None
     trials: list[tuple[Graph, Sequence[str]]] = [(graph, _SPREADING) for graph in list(prefixes(failure.graph))[:-1]]

@@ -12,6 +12,7 @@ import numpy as np
 
 from corpus.export.evidence import Evidence, values_of
 from corpus.export.snippet.draft import SnippetWriter
+from corpus.export.snippet.objects import object_snippet
 from corpus.store.finding import Finding
 from corpus.store.private_text import without_paths, without_source_lines
 from fuzzer.errors import InputError
@@ -60,13 +61,10 @@ def check_can_be_short(finding: Finding, framework: Framework, mode: Mode) -> No
 def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) -> Snippet:
     """Raises NoSnippet."""
     check_can_be_short(finding, framework, mode)
-    assert framework.idiom is not None
     reason = "its values or its set-up take too many lines"
     for has_eager, is_plain in product(_with_eager_or_not(finding, mode), (True, False)):
         try:
-            text = SnippetWriter(
-                finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager
-            ).text()
+            text = _drafted(finding, framework, mode, is_plain=is_plain, has_eager=has_eager)
         except (Unsupported, LookupError, StopIteration):
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:
@@ -74,6 +72,13 @@ def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) 
                 return Snippet(text, _shared(output, finding, framework), is_plain)
             reason = "the short form does not fail here"
     raise NoSnippet(reason)
+
+
+def _drafted(finding: Finding, framework: Framework, mode: Mode, *, is_plain: bool, has_eager: bool) -> str:
+    assert framework.idiom is not None
+    if finding.parsed.objects:
+        return object_snippet(finding, framework, framework.idiom, mode, is_plain=is_plain)
+    return SnippetWriter(finding, framework, framework.idiom, mode, is_plain=is_plain, has_eager=has_eager).text()
 
 
 def _shared(output: str, finding: Finding, framework: Framework) -> str:

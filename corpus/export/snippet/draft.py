@@ -16,7 +16,7 @@ from fuzzer.graph.types import Array
 from fuzzer.targets.emit.program import environment_of, program_for
 from fuzzer.targets.emit.script import function_text, imports_for
 from fuzzer.targets.emit.source import used_definitions, used_imports
-from fuzzer.targets.emit.structure import Invoke, Operand, Output
+from fuzzer.targets.emit.structure import Invoke, Operand, Output, Program
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.idiom import Idiom, Tolerance
 from oracles.verdicts import FAILED_TO_RUN, MISSING_ERROR
@@ -37,7 +37,9 @@ class SnippetWriter:
     ) -> None:
         self._finding, self._framework, self._idiom, self._mode = finding, framework, idiom, mode
         self._graph, self._is_plain, self._has_eager = finding.parsed, is_plain, has_eager
-        self._program = program_for(self._graph, framework, mode, finding.device)
+        program = program_for(self._graph, framework, mode, finding.device)
+        assert isinstance(program, Program)
+        self._program = program
         self._printer = SnippetPrinter(self._program, idiom, is_plain=is_plain)
 
     def text(self) -> str:

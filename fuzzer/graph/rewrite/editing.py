@@ -88,8 +88,8 @@ def pruned(graph: Graph, *, keep_inputs: bool = True) -> Graph:
     """Without the nodes that nothing observed depends on. `keep_inputs` counts every write to an input as observed."""
     has_writes = any(node.is_write for node in graph.nodes)
     owner = Memory(graph.nodes).owner if has_writes else {name: name for name in graph.by_name}
-    live = set(graph.outputs)
-    live_memory = {owner[name] for name in (graph.observed if keep_inputs else (*graph.outputs, *graph.states))}
+    live = {*graph.outputs, *graph.objects}
+    live_memory = {owner[name] for name in (graph.observed if keep_inputs else (*live, *graph.states))}
     for node in reversed(graph.nodes):
         if not live.isdisjoint(node.names) or (
             node.is_write and any(owner[name] in live_memory for name in node.targets)

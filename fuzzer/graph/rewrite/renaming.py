@@ -18,11 +18,12 @@ def under_other_names(graph: Graph) -> Graph:
 
 
 def with_plain_names(graph: Graph) -> Graph:
-    """Inputs become x0, x1, ..., constants c0, ... and results v0, ..., so that equal graphs have equal text."""
-    counts = dict.fromkeys("xcvw", 0)
+    """Inputs become x0, x1, ..., constants c0, objects o0 and results v0, so that equal graphs have equal text."""
+    counts = dict.fromkeys("xcovw", 0)
     names = {}
     for node in graph.by_name.values():
         stem = {"input": "x", "constant": "c"}.get(node.op, "w" if node.is_write else "v")
+        stem = "o" if node.name in graph.objects else stem
         names[node.name] = f"{stem}{counts[stem]}"
         counts[stem] += 1
     return graph.renamed(names)

@@ -21,13 +21,17 @@ MAX_LISTED_ELEMENTS = 64
 def to_text(graph: Graph, remarks: Mapping[str, str] | None = None) -> str:
     """A node's remark is written above it, where it differs from the one before."""
     lines, last = [], ""
-    for node, line in _lines(graph, nested(graph.nodes)):
+    for node, line in _lines(graph, nested([node for node in graph.nodes if not node.operation.after_call])):
         if (remark := " ".join((remarks or {}).get(node.name, last).replace("\0", "").split())) != last:
             lines.append(f"# {remark}".rstrip())
         lines.append(line)
         last = remark
     lines.append(f"output({', '.join(graph.outputs)})")
+    changes, calls = [node for node in graph.nodes if node.operation.after_call], 1
     for step in graph.steps:
+        if step.kind == "again":
+            lines += [statement(node) for node in changes if node.operation.after_call == calls]
+            calls += 1
         arguments = ", ".join(f"{name}={_leaf('input', data)}" for name, data in step.values.items())
         lines.append(f"{step.kind}({arguments})")
     return "\n".join(lines) + "\n"

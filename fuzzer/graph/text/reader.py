@@ -18,6 +18,7 @@ from fuzzer.graph.text.bodies import results_over_body
 from fuzzer.graph.text.folding import Folder
 from fuzzer.graph.text.literals import NAMED_NUMBERS, bind, data_of, index_of, is_number, literal_of, number_of
 from fuzzer.graph.text.native_calls import RAISES, UNKNOWN_TYPES, check_name, dotted_name, template_of, types_in_comment
+from fuzzer.graph.text.objects import is_object_call, object_call
 from fuzzer.graph.text.printer import operator_text
 from fuzzer.graph.types import GraphError
 
@@ -90,6 +91,8 @@ class Reader:
                 value=ast.Call(func=ast.Name(id="again" | "overwrite" | "restart" as kind), args=[]) as call
             ) if self.outputs:
                 self._step(CallerStep(kind, {}), call)
+            case ast.Expr(value=ast.Call() as call) if self.outputs and is_object_call(self, call):
+                object_call(self, call, after_call=1 + sum(step.kind == "again" for step in self.steps))
             case _ if self.outputs:
                 raise GraphError("only again(name=input(...)), overwrite(...) and restart() may follow output(...)")
             case ast.Expr(value=ast.Call(func=ast.Name(id="output"), args=[_, *_] as args, keywords=[])):
@@ -231,6 +234,8 @@ class Reader:
                 return self._over_body(op, node, [name] if name else [])
             case ast.Call(func=ast.Name(id=op)):
                 return self.builder.apply(op, *self._arguments(op, node), name=name)
+            case ast.Call() if is_object_call(self, node):
+                return object_call(self, node, name)
             case ast.Call(func=ast.Attribute()):
                 return self._native_call(node, [name] if name else [])
         raise GraphError(f"`{ast.unparse(node)[:60]}` is not part of the graph syntax")

@@ -18,5 +18,9 @@ RESTARTED: list[int]
 restart: Callable[[], None]
 overwritten: Callable[[Any, Any], Any]
 
+# In a program with objects; see objects/script.py.
+scenario: Callable[..., Any]
+compiling: Callable[[Any], Any]
+
 # In the shims that interpret Triton; see frameworks/torch/triton.
 COMPILE_SERVER: str

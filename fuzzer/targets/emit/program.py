@@ -39,6 +39,8 @@ from fuzzer.targets.emit.structure import (
 )
 from fuzzer.targets.framework import IDENTITIES, Framework, Mode, Writing
 from fuzzer.targets.native.names import check_native_calls
+from fuzzer.targets.objects.program import ObjectProgram
+from fuzzer.targets.objects.script import object_script
 
 # One thread a runner: a campaign fills the cores with runners, and sums come out in one order.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -66,13 +68,16 @@ def environment_of(framework: Framework, mode: Mode, device: str) -> dict[str, s
 
 def emit(graph: Graph, framework: Framework, mode: Mode, device: str) -> Script:
     """Gives the text that a runner runs. It raises what `program_for` raises."""
-    return script_of(program_for(graph, framework, mode, device))
+    program = program_for(graph, framework, mode, device)
+    return script_of(program) if isinstance(program, Program) else object_script(program)
 
 
-def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program:
+def program_for(graph: Graph, framework: Framework, mode: Mode, device: str) -> Program | ObjectProgram:
     """Raises Unsupported, with "op:dtype" and the reason as its arguments."""
     if reason := mode.why_refused(graph):
         raise Unsupported(mode.name, reason)
+    if graph.objects:
+        return ObjectProgram(graph, framework, mode, device)
     framework, device = mode.api or framework, mode.runs_on(device)
     check_native_calls(graph, framework)
     if graph.states and graph.steps and not graph.is_portable:

@@ -19,6 +19,8 @@ from fuzzer.targets.target import Installed
 _ABSURD_BYTES = 2**37
 # From runtime/prove_device.py, or from a framework's own check of the same.
 _NOT_ON_GPU = "RuntimeError: no output was computed on the GPU"
+# From objects/runtime/run.py.
+_NOT_COMPILED = "RuntimeError: the compiler gave up"
 # Raised by the program's own text, these mean that we wrote it wrongly.
 _MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
 
@@ -92,6 +94,8 @@ def _after_error(target: Installed, reply: dict[str, Any], program: Script, mode
         )
     if message == _NOT_ON_GPU:
         return Outcome("unsupported", message=f"{framework.name} runs this on the CPU instead", signature="device")
+    if message.startswith(_NOT_COMPILED):
+        return Outcome("unsupported", message=message.partition(": ")[2], signature="uncompiled")
     at_baseline = mode is framework.baseline_of(mode)
     refusals = framework.not_implemented if at_baseline else mode.contract.refusals
     error = Outcome("error", message=headline(message), signature=signature(message, log), log=log)

@@ -8,9 +8,10 @@ from fuzzer.targets.emit.source import runtime_file
 from fuzzer.targets.framework import Framework, Writing
 from fuzzer.targets.framework import Installation as Installation
 from fuzzer.targets.framework import Process as Process
-from fuzzer.targets.frameworks.canary.faults import FAULTY_MODES
+from fuzzer.targets.frameworks.canary.faults import FAULTY_MODES, MODES_FOR_OBJECTS
 from fuzzer.targets.frameworks.canary.table import TABLE, constant, wrap_result
 from fuzzer.targets.mode import UNCOMPILED, Code, Compilation, Mode, Options
+from fuzzer.targets.objects.support import ObjectSupport
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -35,10 +36,17 @@ FRAMEWORK = Framework(
     scalar=lambda text, dtype: f'np.array({text}, "{dtype}")',
     modes=(
         Mode("plain", "NumPy, op by op", UNCOMPILED, devices=("cpu",)),
-        Mode("clean", "the same again, with no fault", Compilation(_compile, takes_options=True), devices=("cpu",)),
+        Mode(
+            "clean",
+            "the same again, with no fault",
+            Compilation(_compile, takes_options=True, takes_objects=True),
+            devices=("cpu",),
+        ),
         *FAULTY_MODES,
+        *MODES_FOR_OBJECTS,
     ),
     lacks={"bfloat16": "NumPy has no bfloat16"},
+    objects=ObjectSupport("np.roll"),
     planted=True,
     writing=Writing(
         immutable=lambda _graph, _memory: set(), wrap_result=wrap_result, has_strides=True, overwrite="{0}[...] = {1}"

@@ -12,7 +12,7 @@ from fuzzer.graph.text.printer import index_text
 from fuzzer.targets.emit.common import index_of
 from fuzzer.targets.emit.lowering import Call
 from fuzzer.targets.frameworks.canary.table import numpy_call, wrap_result
-from fuzzer.targets.mode import UNCOMPILED, Contract, Mode, Switch
+from fuzzer.targets.mode import UNCOMPILED, Contract, Mode, Scheduling, Switch
 
 
 def _slice_fusion(call: Call) -> str | None:
@@ -134,4 +134,21 @@ FAULTY_MODES = (
     ),
     _planted("name_clobber", "under some names, a product overwrites an input that its gradient needs", _name_clobber),
     _planted("imprecise", "dividing by a square root multiplies by a float16 reciprocal", _imprecise),
+)
+
+
+def _planted_for_objects(name: str, about: str, wrapper: str) -> Mode:
+    scheduling = Scheduling(pack=1, is_extra=True, is_for_objects=True)
+    return Mode(
+        name, f"PLANTED: {about}", replace(UNCOMPILED, wrapper=wrapper), devices=("cpu",), scheduling=scheduling
+    )
+
+
+MODES_FOR_OBJECTS = (
+    _planted_for_objects(
+        "stale_order", "a dict that is passed in is read in the order that it first had", "in_first_order"
+    ),
+    _planted_for_objects(
+        "lost_write", "a write to a deque that is passed in does not reach the caller", "on_copied_deques"
+    ),
 )

@@ -15,6 +15,7 @@ from fuzzer.targets.frameworks.jax.idiom import IDIOM
 from fuzzer.targets.frameworks.jax.native import NATIVE
 from fuzzer.targets.frameworks.jax.table import TABLE
 from fuzzer.targets.mode import Code, Compilation, Instruments, Mode, Options, Scheduling
+from fuzzer.targets.objects.support import ObjectSupport
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -33,9 +34,9 @@ def _op_by_op(_options: Options, graph: Graph) -> Code:
 _JIT = Mode(
     "jit",
     "jax.jit",
-    Compilation(_jit, takes_options=True),
+    Compilation(_jit, takes_options=True, takes_objects=True),
     listing="return compiled.lower(*arguments).compile().as_text()",
-    scheduling=Scheduling(pack=1),
+    scheduling=Scheduling(pack=1, family_weights={"objects": 1}),
     instruments=Instruments(probe_in(__name__)),
 )
 _ALLOWANCES = (
@@ -74,9 +75,10 @@ FRAMEWORK = Framework(
     ),
     table=TABLE,
     native=NATIVE,
+    objects=ObjectSupport("jnp.roll", forget="jax.clear_caches()"),
     constant=lambda call: f"jnp.asarray({numpy_constant(call)})",
     scalar=lambda text, dtype: f'jnp.asarray({text}, "{dtype}")',
-    modes=(Mode("eager", "op by op", Compilation(_op_by_op)), xla.with_xla_switches(_JIT)),
+    modes=(Mode("eager", "op by op", Compilation(_op_by_op, takes_objects=True)), xla.with_xla_switches(_JIT)),
     autodiff=Autodiff("transform", "gradients(forward, {arguments}, {ys}, {xs}, {dys})"),
     allowances=_ALLOWANCES,
     installation=Installation(commit="jax.version._git_hash"),

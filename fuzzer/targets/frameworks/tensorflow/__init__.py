@@ -15,6 +15,7 @@ from fuzzer.targets.frameworks.instruments import probe_in as probe_in
 from fuzzer.targets.frameworks.tensorflow.idiom import IDIOM
 from fuzzer.targets.frameworks.tensorflow.modes import MODES
 from fuzzer.targets.frameworks.tensorflow.table import TABLE, constant, tensor
+from fuzzer.targets.objects.support import ObjectSupport
 
 _HELPERS = runtime_file(__name__, "helpers")
 
@@ -93,6 +94,7 @@ FRAMEWORK = Framework(
     constant=constant,
     scalar=tensor,
     modes=MODES,
+    objects=ObjectSupport("tf.roll"),
     not_implemented=(
         r"^UnimplementedError|^NotImplementedError|Could not find device for node|not in the list of allowed values"
         r"|not in list of allowed values|No OpKernel was registered"

@@ -62,7 +62,7 @@ def _function(options: Options, *, xla: bool = False) -> Compilation:
     def spell_plainly(options: Options, _graph: Graph) -> Code:
         return Code("tf.function(model, jit_compile=True)" if xla else "tf.function(model)", _setting(options))
 
-    return Compilation(spell, options, plain_backend=spell_plainly)
+    return Compilation(spell, options, plain_backend=spell_plainly, takes_objects=True)
 
 
 def _setting(options: Options) -> str:
@@ -119,7 +119,7 @@ MODES = (
         "graph_unoptimized",
         "tf.function with Grappler off",
         _function({"disable_meta_optimizer": True}),
-        scheduling=Scheduling(0.25, is_cheap=True),
+        scheduling=Scheduling(0.25, is_cheap=True, family_weights={"objects": 4}),
     ),
     _grappler("graph", "tf.function", 1),
     _grappler(

@@ -10,6 +10,7 @@ from fuzzer.targets.frameworks.torch import modes, shipping, triton
 from fuzzer.targets.frameworks.torch.idiom import IDIOM
 from fuzzer.targets.frameworks.torch.indexing import immutable, wrap_result
 from fuzzer.targets.frameworks.torch.native import NATIVE
+from fuzzer.targets.frameworks.torch.objects import OBJECTS
 from fuzzer.targets.frameworks.torch.table import TABLE, constant, made
 
 _HELPERS = runtime_file(__name__, "helpers")
@@ -95,6 +96,7 @@ _PLAIN = Framework(
     scalar=lambda text, dtype: made("tensor", text, dtype),
     modes=MODES,
     native=NATIVE,
+    objects=OBJECTS,
     not_implemented=r"^NotImplementedError|not implemented for|derivative for \S+ is not implemented"
     r"|is not differentiable with respect to|don't yet support saved tensor hooks"
     r"|Tensor cached during selective activation checkpoint has been mutated",

@@ -27,7 +27,7 @@ def torch_compile(*, dynamic: bool | None = False, backend: str | None = None, w
         if dynamic is None:  # it is the plain `torch.compile(f)`, which may break the graph wherever it likes
             del keywords["fullgraph"]
         function = _call("torch.compile", "model", **keywords, options=options or None)
-        if dynamic is None and not graph.is_portable:
+        if dynamic is None and not (graph.is_portable or graph.objects):  # a program with objects tells by itself
             function = f"refusing_to_fall_back({function})"
         return Code(function, f"{_RESET}\n{_OWN_CACHES}")
 
@@ -43,7 +43,12 @@ def torch_compile(*, dynamic: bool | None = False, backend: str | None = None, w
         return Code(_call("torch.compile", "model", **keywords, backend=backend, options=options or None))
 
     return Compilation(
-        spell, wrapper=wrapper, plain_backend=spell_plainly, takes_options=backend is None, restart=_RESET
+        spell,
+        wrapper=wrapper,
+        plain_backend=spell_plainly,
+        takes_options=backend is None,
+        restart=_RESET,
+        takes_objects=not wrapper,
     )
 
 

@@ -201,16 +201,38 @@ def _not_traceable(graph: Graph) -> str | None:
     return "a trace keeps one copy of each constant, so none may be written" if is_changed else None
 
 
+def _dynamo() -> Mode:
+    mode = Mode(
+        "dynamo",
+        "Dynamo alone, with the eager back end",
+        torch_compile(dynamic=None, backend='"eager"'),
+        devices=("cpu",),
+        execution=Execution('torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))'),
+        scheduling=Scheduling(2, pack=1, first_job_seconds=8, is_extra=True, is_for_objects=True),
+        screening=Screening(runtime_module(__package__, "less_python")),
+        contract=Contract(refusals="Dynamo compiled no part of this function"),
+        instruments=Instruments(stages=_STAGES[:1]),
+    ).existing_for("torch/_dynamo/side_effects.py")
+    static = mode.with_setup("import torch._dynamo\ntorch._dynamo.config.automatic_dynamic_shapes = False")
+    label = "Dynamo's symbolic sizes and numbers (automatic_dynamic_shapes)"
+    return mode.with_switches([Switch("dynamo.automatic_dynamic", label, static, matters_for=_has_further_calls)])
+
+
+def _has_further_calls(graph: Graph) -> bool:
+    return len(graph.calls) > 1
+
+
 _THREADED = replace(_INDUCTOR.execution, threads=THREADS)
 MODES = (
     Mode("eager", "op by op", UNCOMPILED),
+    _dynamo(),
     Mode(
         "aot_eager",
         "traced by Dynamo and functionalized, without code generation",
         torch_compile(backend='"aot_eager"'),
         execution=Execution("import torch._dynamo, torch._functorch.aot_autograd"),
         scheduling=Scheduling(
-            0.5, pack=8, family_weights={**_WITHOUT_LOOPS, "autograd": 50, "custom-ops": 10, "views": 60}
+            0.5, pack=8, family_weights={**_WITHOUT_LOOPS, "autograd": 50, "custom-ops": 10, "views": 60, "objects": 12}
         ),
         instruments=Instruments(parts=_INDUCTOR.instruments.parts, stages=_STAGES[:2]),
     ).existing_for("torch/_functorch/_aot_autograd/runtime_wrappers.py"),
@@ -225,9 +247,9 @@ MODES = (
         ),
         instruments=Instruments(stages=_STAGES[:2]),
     ).existing_for("torch/_functorch/partitioners.py"),
-    inductor("inductor", "torch.compile's default", {}, scheduled(4, family_weights=_MORE_FUSION)).existing_for(
-        *in_inductor("lowering.py", "scheduler.py", "codegen/cpp.py"), "torch/_functorch/partitioners.py"
-    ),
+    inductor(
+        "inductor", "torch.compile's default", {}, scheduled(4, family_weights={**_MORE_FUSION, "objects": 0.5})
+    ).existing_for(*in_inductor("lowering.py", "scheduler.py", "codegen/cpp.py"), "torch/_functorch/partitioners.py"),
     inductor(
         "inductor_dynamic",
         "Inductor with symbolic sizes",

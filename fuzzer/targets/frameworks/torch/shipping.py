@@ -63,7 +63,7 @@ MODES = (
         "inductor_automatic",
         "torch.compile with no arguments: a size or a number becomes symbolic once it has changed",
         {},
-        scheduled(1, first_job_seconds=30, is_extra=True, is_replayed=True, family_weights={"twins": 40}),
+        scheduled(1, first_job_seconds=30, is_extra=True, is_replayed=True, family_weights={"twins": 40, "objects": 4}),
         build=torch_compile(dynamic=None),
         contract=Contract(is_dynamic=True, refusals="Dynamo compiled no part of this function"),
     ),

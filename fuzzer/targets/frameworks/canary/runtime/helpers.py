@@ -1,5 +1,6 @@
 """What the canary's programs call."""
 
+import collections
 import math
 import os
 import signal
@@ -67,3 +68,23 @@ def next_run(name: str) -> int:
 
 def refuse(message: str) -> None:
     raise RuntimeError(message)
+
+
+def in_first_order(model: Any) -> Any:
+    first_keys: dict[int, list[object]] = {}
+
+    def compiled(*arguments: Any) -> Any:
+        passed = list(arguments)
+        for at, value in enumerate(arguments):
+            if type(value) is dict and first_keys.setdefault(at, list(value)) != list(value):
+                if set(first_keys[at]) == set(value):
+                    passed[at] = {key: value[key] for key in first_keys[at]}
+                else:
+                    first_keys[at] = list(value)
+        return model(*passed)
+
+    return compiled
+
+
+def on_copied_deques(model: Any) -> Any:
+    return lambda *values: model(*[value.copy() if type(value) is collections.deque else value for value in values])

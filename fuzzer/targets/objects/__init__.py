@@ -1,0 +1,1 @@
+"""Programs whose Python objects change between calls: their source text, and what each framework promises of them."""
