@@ -86,7 +86,7 @@ class ObjectReference:
 
 
 def _may_be_rounded(text: str) -> bool:
-    tensors = re.findall(r"tensor\((.*?), [a-z]", text)
+    tensors = re.findall(r"(?:tensor|array)\((.*?), [a-z]", text)
     numbers = (
         float(number) for values in tensors for number in re.findall(r"[^][, ]+", values) if number[0] not in "TF"
     )

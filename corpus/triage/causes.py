@@ -40,6 +40,8 @@ def likeness_of(finding: Finding, essence: Iterable[str]) -> str:
     """Gives looser keys, with spaces between. Buckets that share one are offered as possible duplicates."""
     if finding.stage != "shrunk" or finding.verdict == "drift":
         return ""
+    if finding.parsed.objects and not finding.signature:
+        return " ".join(_key(finding, words) for words in _likeness_of_objects(finding))
     blame, structure = finding.blame, sorted(_structure(finding.parsed))
     stage = "baseline" if finding.in_baseline else blame.switch_id or finding.mode
     keys = [[part] for part in blame.parts if part.startswith(("pattern", "pass"))]
@@ -51,6 +53,12 @@ def likeness_of(finding: Finding, essence: Iterable[str]) -> str:
     if blame.switch_id and not (finding.signature or blame.parts):
         keys.append([_symptom(finding), blame.switch_id, *sorted({node.family for node in finding.parsed.ops})])
     return " ".join(_key(finding, words) for words in keys)
+
+
+def _likeness_of_objects(finding: Finding) -> list[list[str]]:
+    """A fault in one read shows after many changes, and a fault in one write or change shows through many reads."""
+    groups = {node.dialect.bug_group(node) for node in finding.parsed.ops if node.family == "object" and node.reads}
+    return [[finding.blame.staleness, group] for group in sorted(groups)]
 
 
 def _symptom(finding: Finding) -> str:

@@ -40,7 +40,8 @@ def judge(
         raise InputError(f"{file} is a model, which only its framework can judge; use `replay`")
     drift, graph = options.drift_rule(drift_rtol), read_graph(file)
     if not graph.is_portable:
-        raise InputError(f"{file} has native calls, which only their framework can judge; use `replay`")
+        own = "Python objects" if graph.objects else "native calls"
+        raise InputError(f"{file} has {own}, which only their framework can judge; use `replay`")
     not_given = _not_in_an_output_file(graph, has_own_inputs=inputs is None)
     graph = with_calls(graph, graph.calls[:1]) if inputs is None else with_inputs_from(graph, inputs)
     paths = [first] if second is None else [first, second]

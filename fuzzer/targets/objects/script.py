@@ -11,7 +11,7 @@ def object_script(program: ObjectProgram) -> Script:
     function, statements = program.mode.compilation.code(program.graph)
     compiling = function_text("compiling", ["model"], [*statements.splitlines(), f"return {function}"])
     own = [*program.definitions, _scenario(program), compiling, run.body.strip()]
-    definitions = [*used_helpers(framework.helpers, "\n".join(own)), *own]
+    definitions = [*used_helpers(framework.helpers, compiling + run.body), *own]
     imports = [*used_imports(IMPORTS, "\n".join(own)), *run.imports.splitlines()]
     imports = list(dict.fromkeys([*imports, *imports_for(framework, "cpu").splitlines()]))
     source = "\n".join(imports) + '\n\nDEVICE = "cpu"\n\n\n' + "\n\n\n".join(definitions) + "\n"

@@ -207,7 +207,7 @@ def _dynamo() -> Mode:
         "Dynamo alone, with the eager back end",
         torch_compile(dynamic=None, backend='"eager"'),
         devices=("cpu",),
-        execution=Execution('torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))'),
+        execution=Execution('import torch\ntorch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))'),
         scheduling=Scheduling(2, pack=1, first_job_seconds=8, is_extra=True, is_for_objects=True),
         screening=Screening(runtime_module(__package__, "less_python")),
         contract=Contract(refusals="Dynamo compiled no part of this function"),
