@@ -71,12 +71,14 @@ def with_time_limit(examiner: Examiner, seconds: float) -> Examiner:
 def in_earliest_stage(examiner: Examiner, result: JudgedRun) -> JudgedRun:
     """The least optimised mode that fails names the stage at fault, and makes trials cheap."""
     modes = [mode for mode in examiner.session.target.modes if mode.api is result.mode.api]
-    for mode in modes[1 : modes.index(result.mode)]:
-        is_stage = mode.name == result.mode.base or (
-            mode.scheduling.is_for_objects and result.baseline_run.graph.objects
-        )
-        if not is_stage and (mode.is_variant or mode.scheduling.is_extra):
-            continue
+    stages = [
+        mode
+        for mode in modes[1 : modes.index(result.mode)]
+        if mode.name == result.mode.base or not (mode.is_variant or mode.scheduling.is_extra)
+    ]
+    if result.baseline_run.graph.objects:
+        stages = [*(mode for mode in modes if mode.scheduling.is_for_objects), *stages]
+    for mode in () if result.mode.scheduling.is_for_objects else stages:
         other = examiner.run_mode(result.baseline_run, mode)
         if is_same_failure(other, result) and not is_inherited(examiner, other):
             return other

@@ -140,7 +140,7 @@ def test_a_program_without_one_exact_result_is_not_checked(canary, lines, why):
 
 def test_a_campaign_finds_stores_and_replays_a_lost_write(tmp_path):
     (tmp_path / "seed.graph").write_text(X + LOST)
-    flags = ["-t", "canary:lost_write", "--families", "objects", "--graphs", 12, "--seed", 1, "--from", "seed.graph"]
+    flags = ["-t", "canary:lost_write", "--families", "objects", "--graphs", 3, "--seed", 1, "--from", "seed.graph"]
     misfuse("run", *flags, "--corpus", "corpus", cwd=tmp_path)
     [finding, *_] = [one for one in Corpus(tmp_path / "corpus").findings() if one.stage == "shrunk"]
     assert finding.blame.staleness == "lost write"

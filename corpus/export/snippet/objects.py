@@ -1,6 +1,5 @@
 """The snippet of a finding with objects: one function that takes `compile`, and that is run without it and with it."""
 
-import textwrap
 from dataclasses import replace
 
 from corpus.export.snippet.inputs import input_text
@@ -30,7 +29,7 @@ def object_snippet(finding: Finding, framework: Framework, idiom: Idiom, mode: M
             idiom.assertion("compiled", "eager", "float32", None) if is_a_tensor else "assert compiled == eager"
         )
     body = "\n\n".join([*program.definitions, run, "\n".join(ending)])
-    body = "\n\n".join([*map(textwrap.dedent, used_definitions(framework.helpers, statements)), body])
+    body = "\n\n".join([*used_definitions(framework.helpers, f"{statements}\n{function}"), body])
     imports = used_imports(f"{IMPORTS}\n{framework.imports}", body)
     return "\n".join(dict.fromkeys(imports)) + f"\n\n{body}\n"
 

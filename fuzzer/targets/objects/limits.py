@@ -88,6 +88,12 @@ LIMITS = (
     ),
     Limit("tensorflow", _ONLY_ARGUMENTS, f'{_TF_FUNCTION}, under "Retracing"', _is_no_plain_argument),
     Limit("tensorflow", _ONLY_ONCE, f"{_TF_FUNCTION}, on Python side effects", _writes_in_function),
+    Limit(
+        "tensorflow",
+        "Python arguments are told apart by their values, so neither a shared list nor 2.0 for 2 is a change",
+        f"{_TF_FUNCTION}, on polymorphic callables",
+        lambda use: bool(use.steers) and use.action.topic in ("identity", "type", "sign"),
+    ),
     Limit("tensorflow", "The order of a dict is ignored", "The docstring of `tf.nest.flatten`", _needs_order_of_dict),
     Limit("jax", _ONLY_ARGUMENTS, _JAX_FAQ, _is_no_plain_argument),
     Limit("jax", _ONLY_ONCE, _JAX_FAQ, _writes_in_function),

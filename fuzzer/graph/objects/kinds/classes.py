@@ -120,7 +120,7 @@ _PROTOCOLS = Kind(
     about="an object whose special methods are replaced",
     variable="box",
     new="new_box()",
-    shown="(vars($o), sorted(vars(type($o))))",
+    shown="($o.size, list(vars($o)), [name for name, value in vars(type($o)).items() if callable(value)])",
     definitions="""
         def new_box():
             class Box:

@@ -130,4 +130,4 @@ _PLAIN = Framework(
         },
     ),
 )
-FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN), triton.MODE))
+FRAMEWORK = replace(_PLAIN, modes=(*MODES, *shipping.autocast_modes(_PLAIN), triton.MODE, modes.DYNAMO))

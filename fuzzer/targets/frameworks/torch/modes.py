@@ -222,10 +222,10 @@ def _has_further_calls(graph: Graph) -> bool:
     return len(graph.calls) > 1
 
 
+DYNAMO = _dynamo()
 _THREADED = replace(_INDUCTOR.execution, threads=THREADS)
 MODES = (
     Mode("eager", "op by op", UNCOMPILED),
-    _dynamo(),
     Mode(
         "aot_eager",
         "traced by Dynamo and functionalized, without code generation",
