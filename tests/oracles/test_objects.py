@@ -171,5 +171,5 @@ def test_a_call_that_dynamo_gives_up_on_is_no_pass(torch):
     assert judged(growing + "o.append(4)\nagain()\n" * 2).passed
     past_the_limit = judged(growing + "o.append(4)\nagain()\n" * 9)
     assert (past_the_limit.result, "call 9" in past_the_limit.detail) == (Result.NOT_CHECKED, True)
-    skipped = judged('o = python.bounded_deque()\no.append(4, inside="loop")\noutput(x)')
+    skipped = judged('o = python.tensor()\ny = o.item(x, inside="loop")\noutput(y)')
     assert skipped.verdict == "unsupported"

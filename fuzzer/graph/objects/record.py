@@ -76,7 +76,7 @@ class Kind:
     new: str  # an expression that makes one
     shown: str = "$o"  # an expression for all of its state, which changes nothing and whose repr has no address
     definitions: str = ""  # the classes and functions that its texts use. No action may change them.
-    table: Mapping[str, Action] = field(repr=False)
+    table: dict[str, Action] = field(repr=False)
     weight: float  # how often it is drawn, roughly by how often model code has one
     is_common: bool = False
     plainer: "Kind | None" = None  # a kind that it is a special case of, and that the shrinker tries in its place

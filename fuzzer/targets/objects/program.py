@@ -80,7 +80,7 @@ class ObjectProgram:
         lines += ["context = types.SimpleNamespace()"] if self._held("attribute") else []
         lines += ["state = {}"] if self._held("item") else []
         lines += [self._made(node) for node in self.objects if node.attrs["held"] not in ("self", "result")]
-        lines += ["", *self._model([*returned, *self._held("result")]), ""]
+        lines += ["", *self._model([*returned, *self._held("result"), *self._spare_op]), ""]
         if self._held("self"):
             lines += ["model = Model()", *(self._made(one) for one in self.objects if one.attrs["held"] == "self")]
         return [*lines, "fn = compile(model)"]
@@ -101,11 +101,18 @@ class ObjectProgram:
     def call(self, targets: Sequence[str]) -> str:
         """One call. The targets get what `beginning` was told to return."""
         call, targets = f"fn({', '.join(self._parameters)})", [*targets, *self._held("result")]
+        targets += ["_"] * len(self._spare_op)
         return f"{', '.join(targets)} = {call}"
 
     def state_of(self, name: str) -> str:
         node = self.graph.by_name[name]
         return Template(kind_of(node).shown).substitute(o=self._path(node, is_callers=True))
+
+    @property
+    def _spare_op(self) -> list[str]:
+        """One more result, if no output would give the function a tensor op."""
+        has_tensor = any(is_tensor(self.graph.by_name[name]) for name in self.graph.outputs)
+        return [] if has_tensor else [f"{node.name} + 1" for node in self.graph.inputs[:1]]
 
     @property
     def _parameters(self) -> list[str]:
