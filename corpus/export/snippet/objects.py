@@ -1,5 +1,6 @@
 """The snippet of a finding with objects: one function that takes `compile`, and that is run without it and with it."""
 
+import re
 from dataclasses import replace
 
 from corpus.export.snippet.inputs import input_text
@@ -30,7 +31,8 @@ def object_snippet(finding: Finding, framework: Framework, idiom: Idiom, mode: M
         )
     body = "\n\n".join([*program.definitions, run, "\n".join(ending)])
     body = "\n\n".join([*used_definitions(framework.helpers, f"{statements}\n{function}"), body])
-    imports = used_imports(f"{IMPORTS}\n{framework.imports}", body)
+    # A method such as `copy` has the name of a module, so only what stands before a dot counts.
+    imports = used_imports(f"{IMPORTS}\n{framework.imports}", " ".join(re.findall(r"(?<![\w.])(\w+)\.", body)))
     return "\n".join(dict.fromkeys(imports)) + f"\n\n{body}\n"
 
 
