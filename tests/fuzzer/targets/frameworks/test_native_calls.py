@@ -40,8 +40,10 @@ def test_mutants_of_the_catalogue_print_parse_and_run(target, least, examiner_of
     verdicts = []
     for number in range(24):
         graph = with_inputs(rng, new_native_graph(rng, options, gradients=number % 4 == 0)[0], options)
-        assert to_text(examiner.parse(to_text(graph))) == to_text(graph)
         verdicts.append(examiner.run_baseline(graph).judgement.verdict)
+        # Parsing runs all that a native call reads, and a mutator may have put a portable op there that has no kernel.
+        if verdicts[-1] != "unsupported":
+            assert to_text(examiner.parse(to_text(graph))) == to_text(graph)
     assert verdicts.count("ok") > len(verdicts) / 2
 
 
