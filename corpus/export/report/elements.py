@@ -31,4 +31,4 @@ def element_map(evidence: Evidence) -> ElementMap:
 
     cells = [[cell(row, column) for column in range(0, grid.shape[1], wide)] for row in range(0, grid.shape[0], tall)]
     each = "an element" if tall * wide == 1 else f"a block of {tall} by {wide}"
-    return ElementMap(cells, f"Each cell is {each}, with the last axis across. Point at one for its value.")
+    return ElementMap(cells, f"Each cell is {each}, with the last axis across.")

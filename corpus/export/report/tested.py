@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from corpus.export.report.entries import Entry
 from corpus.export.report.timeline import HEIGHT, WIDTH
-from corpus.triage.bucket import Bucket
-from corpus.triage.counts import Counts
 from corpus.triage.coverage import FAILED, NOT_RUN, Coverage
 from fuzzer.graph.types import DTYPES
 from fuzzer.targets.frameworks import frameworks
@@ -23,12 +22,11 @@ class Growth(NamedTuple):
     seconds: float
 
 
-def matrix_of(buckets: Sequence[Bucket], counts: Counts) -> dict[str, dict[str, Cell]]:
+def matrix_of(entries: Sequence[Entry], coverages: Sequence[Coverage]) -> dict[str, dict[str, Cell]]:
     """For each framework, how many buckets show in each of its modes."""
-    shown = Counter((bucket.framework, mode) for bucket in buckets for mode in counts.modes_of(bucket))
-    coverages = counts.coverages
+    shown = Counter((entry.bucket.framework, mode) for entry in entries for mode in entry.facets["mode"])
     matrix = {}
-    for name in sorted({*(bucket.framework for bucket in buckets), *(one.framework for one in coverages)}):
+    for name in sorted({*(entry.bucket.framework for entry in entries), *(one.framework for one in coverages)}):
         its = [one for one in coverages if one.framework == name]
         modes = [mode.name for mode in frameworks()[name].modes] if name in frameworks() else []
         modes += [mode for framework, mode in shown if framework == name] + [
@@ -44,16 +42,16 @@ def _state(mode: str, coverages: Sequence[Coverage]) -> str:
     return FAILED if FAILED in states else min(states, default=NOT_RUN if coverages else "no record")
 
 
-def growth_of(coverage: Coverage, measure: str) -> Growth | None:
-    """Of "lines" or "graphs", in the last campaign."""
+def growth_of(coverage: Coverage) -> Growth | None:
+    """Gives the compiler's lines that had run at each time of the last campaign."""
     last = coverage.history[-1] if coverage.history else None
-    if not (last and last[measure] and last["seconds"]):
+    if not (last and last["lines"] and last["seconds"]):
         return None
     points = [
-        f"L{WIDTH * point['seconds'] / last['seconds']:.0f} {HEIGHT * (1 - point[measure] / last[measure]):.1f}"
+        f"L{WIDTH * point['seconds'] / last['seconds']:.0f} {HEIGHT * (1 - point['lines'] / last['lines']):.1f}"
         for point in coverage.history
     ]
-    return Growth(f"M0 {HEIGHT}{''.join(points)}", last[measure], last["seconds"])
+    return Growth(f"M0 {HEIGHT}{''.join(points)}", last["lines"], last["seconds"])
 
 
 def ops_table(coverage: Coverage) -> tuple[list[str], list[list[str]]]:

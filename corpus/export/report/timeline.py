@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from corpus.triage.bucket import Bucket
+from corpus.triage.bucket import Bucket, ticks
 
 WIDTH, HEIGHT = 400, 150
 
@@ -22,14 +22,15 @@ class Timeline:
 def timeline_of(buckets: Sequence[Bucket]) -> Timeline | None:
     if not buckets:
         return None
-    times = sorted(one.time for bucket in buckets for one in bucket.summaries)
-    length = max(times[-1] - times[0], timedelta(seconds=1))
+    times = sorted(one.found_at for bucket in buckets for one in bucket.summaries)
+    length = max(times[-1] - times[0], 1)
 
-    def steps(moments: Sequence[datetime]) -> str:
+    def steps(moments: Sequence[int]) -> str:
         # One step for each pixel, however many findings fall in it.
-        counts = {round(WIDTH * ((moment - times[0]) / length)): count for count, moment in enumerate(moments, 1)}
+        counts = {WIDTH * (moment - times[0]) // length: count for count, moment in enumerate(moments, 1)}
         path = "".join(f"H{x}V{HEIGHT * (1 - count / len(times)):.1f}" for x, count in counts.items())
         return f"M0 {HEIGHT}{path}H{WIDTH}"
 
     firsts = sorted(bucket.first_found for bucket in buckets)
-    return Timeline(steps(firsts), steps(times), len(firsts), len(times), times[0], times[-1])
+    end = firsts[0] + timedelta(microseconds=times[-1] - times[0])
+    return Timeline(steps(list(map(ticks, firsts))), steps(times), len(firsts), len(times), firsts[0], end)

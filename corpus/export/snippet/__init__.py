@@ -1,9 +1,9 @@
-"""A finding as the few lines that a person would write. None is offered unless it has been seen to fail."""
+"""A finding as the few lines that a person would write. An export has one only once it has been seen to fail."""
 
 import json
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -27,6 +27,7 @@ MOST_LINES, MOST_CHARACTERS = 40, 6000
 _SECONDS = 300
 _TRIAL = Path(__file__).parent / "runtime" / "trial.py"
 _OUTPUT_CHARACTERS = 1500
+_TOO_LONG = "its values or its set-up take too many lines"
 # An error's later words may hold the names of variables, and a snippet has fewer of those.
 _SAME_WORDS = 8
 _NEEDS_MORE = {
@@ -60,18 +61,31 @@ def check_can_be_short(finding: Finding, framework: Framework, mode: Mode) -> No
 
 def snippet_of(finding: Finding, framework: Framework, mode: Mode, python: str) -> Snippet:
     """Raises NoSnippet."""
+    reason = _TOO_LONG
+    for text, is_plain in _drafts(finding, framework, mode):
+        if (output := _output_if_it_fails(text, finding, framework, python)) is not None:
+            return Snippet(text, _shared(output, finding, framework), is_plain)
+        reason = "the short form does not fail here"
+    raise NoSnippet(reason)
+
+
+def untried_snippet(finding: Finding, framework: Framework, mode: Mode) -> str:
+    """Gives the text that `snippet_of` would try first, and runs nothing. Raises NoSnippet."""
+    for text, _ in _drafts(finding, framework, mode):
+        return text
+    raise NoSnippet(_TOO_LONG)
+
+
+def _drafts(finding: Finding, framework: Framework, mode: Mode) -> Iterator[tuple[str, bool]]:
+    """Yields each text that is short enough, and whether it is plain. The simplest comes first."""
     check_can_be_short(finding, framework, mode)
-    reason = "its values or its set-up take too many lines"
     for has_eager, is_plain in product(_with_eager_or_not(finding, mode), (True, False)):
         try:
             text = _drafted(finding, framework, mode, is_plain=is_plain, has_eager=has_eager)
         except (Unsupported, LookupError, StopIteration):
             raise NoSnippet("its stored fields do not fit its graph") from None
         if text.count("\n") <= MOST_LINES and len(text) <= MOST_CHARACTERS:
-            if (output := _output_if_it_fails(text, finding, framework, python)) is not None:
-                return Snippet(text, _shared(output, finding, framework), is_plain)
-            reason = "the short form does not fail here"
-    raise NoSnippet(reason)
+            yield text, is_plain
 
 
 def _drafted(finding: Finding, framework: Framework, mode: Mode, *, is_plain: bool, has_eager: bool) -> str:
