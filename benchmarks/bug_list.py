@@ -6,10 +6,9 @@ Usage: python benchmarks/bug_list.py add CORPUS_OR_FOLDER...   adds the labelled
 
 `add` replays each new cause's best finding on every release of its framework that the list names or a corpus ran, and
 lists it with those that have it. Its proof comes from its blame. A cause that is listed already gets the ids of its
-other buckets. examples/corpus is written only if it is missing, since the README walks through it.
+other buckets.
 """
 
-import re
 import sys
 from collections import defaultdict
 from dataclasses import MISSING, fields, replace
@@ -19,7 +18,6 @@ import tomli_w
 from labels import NO_BUG, corpora, labelled
 from packaging.version import Version
 
-from corpus.store.corpus import Corpus
 from corpus.triage.listed import ListedBug, all_listed
 from fuzzer.targets.run.place import place_of
 from fuzzer.targets.run.session import Session
@@ -33,7 +31,7 @@ from oracles.verdicts import RANKED
 
 ROOT = Path(__file__).parent.parent
 LISTS = ROOT / "corpus" / "triage" / "bugs"
-PAGE, GRAPHS, EXAMPLE = ROOT / "docs" / "bugs.md", ROOT / "examples" / "bugs", ROOT / "examples" / "corpus"
+PAGE, GRAPHS = ROOT / "docs" / "bugs.md", ROOT / "examples" / "bugs"
 HEADER = """\
 # Known bugs. Their causes, and that other ids or an upstream report have the same cause, are model-labelled.
 # docs/development.md describes the keys. After an edit, run `python benchmarks/bug_list.py write`.
@@ -48,9 +46,6 @@ KINDS = (
     "Bugs of a maintained framework's baseline",
     "Bugs of MXNet and Theano, which are retired",
 )
-IN_EXAMPLE = defaultdict(lambda: 2, torch=10)
-# A traceback or a listing names folders of the machine that it ran on.
-FOLDERS = re.compile(r"/[\w./+-]*/(?=site-packages/|python3\.\d+/(?!site)|fuzzer/)|/tmp/[\w./+-]*/")
 
 
 def session_of(framework, release):
@@ -149,30 +144,12 @@ def add(bugs, folders):
                 new.setdefault(cause, entry_of(finding, cause))
         releases = {release for bug in listed for release in bug.releases} | {release_of(one) for one, _ in found}
         bugs = [*bugs, *tried_on(releases, framework, list(new.values()))]
-    if not EXAMPLE.exists():
-        write_example(bugs, [finding for finding, _ in pairs])
     taken = {name for bug in bugs for name in bug.ids}
     other_ids = defaultdict(set)
     for finding, cause in pairs:
         if finding.bucket not in taken:
             other_ids[finding.framework, cause].add(finding.bucket)
     return [replace(bug, other_ids=(*bug.other_ids, *sorted(other_ids[bug.framework, bug.name]))) for bug in bugs]
-
-
-def without_folders(finding):
-    texts = {name: FOLDERS.sub(".../", getattr(finding, name)) for name in ("title", "detail", "log")}
-    return replace(finding, **texts, blame=replace(finding.blame, kernel=FOLDERS.sub(".../", finding.blame.kernel)))
-
-
-def write_example(bugs, findings):
-    corpus, graphs, counts = Corpus.for_writing(EXAMPLE), {bug.id: bug.graph for bug in bugs}, defaultdict(int)
-    for finding in findings:
-        is_tested = release_of(finding) == parse_target(finding.framework).framework.tested_version
-        has_room = counts[finding.framework] < IN_EXAMPLE[finding.framework]
-        if is_tested and has_room and graphs.get(finding.bucket) == finding.graph:
-            counts[finding.framework] += 1
-            corpus.add(without_folders(finding))
-    corpus.compact()
 
 
 def entry_text(bug):

@@ -74,8 +74,10 @@ class Entry:
         if history.comeback:
             return f"first seen in {history.first_seen.label}, came back in {history.comeback.build.label}"
         seen = "seen in " + " to ".join(dict.fromkeys([history.first_seen.label, history.last_seen.label]))
+        if history.fails_on_newest is None:
+            return f"{seen}, not checked on {history.newest.label}"
         if self.bucket.in_newest is None:
-            return f"{seen}, not checked on {self.bucket.newest}"
+            return f"{seen}, though {self.bucket.newest} is newer"
         return seen if self.bucket.in_newest else f"{seen}, not in {self.bucket.newest}"
 
     @property

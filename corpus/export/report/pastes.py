@@ -46,7 +46,9 @@ def pastes_of(
     snippet = _snippet(finding, custom, disclosure, f"{export} --format snippet")
     about_report = "This is a bug report for the framework's tracker."
     if snippet.text:
-        about_report += " Where the framework is installed, this command tries the snippet and uses it for the script:"
+        about_report += (
+            " Where the framework is installed, this command tries the snippet and puts it in place of the script:"
+        )
     report = bug_report(bucket, finding, framework, None, whole, None, answers)
     return [
         snippet,

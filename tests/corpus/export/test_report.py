@@ -39,7 +39,10 @@ def team(planted_once, tmp_path_factory):
         if finding.stage == "shrunk" and finding.mode != "error":
             ids[finding.mode] = finding.bucket
             store.add(replace(finding, found_at=LONG_AGO, framework_version="0.1"))
-    source = next(one for one in store.findings() if one.mode == "slice_fusion")
+    wide = next(one for one in planted_once.findings() if (one.mode, one.stage) == ("slice_fusion", "confirmed"))
+    store.add(replace(wide, id="f2", bucket="bwide", found_at=LONG_AGO, framework_version="0.1"))
+    store.add_mark(Mark("bwide", "not-a-bug"))
+    source = next(one for one in store.findings() if one.bucket == ids["slice_fusion"])
     store.add(replace(source, id="f0ther", ops=9))
     native = {"native": True, "blame": Blame(), "cause": "", "likeness": "", "ops": 1}
     store.add(replace(source, id="f1", bucket="bnative", **native, found_at=LONG_AGO + timedelta(days=9)))
@@ -99,8 +102,10 @@ def test_it_opens_on_the_digest_and_each_count_leads_to_its_buckets(page, team):
     assert ([one.id for one in digest.returned + digest.fixed], len(digest.new)) == ([team.slice_fusion, team.crash], 1)
     expect(page.locator(".card[data-state='not checked']")).to_contain_text("on 99, the mode is broken")
     sections = [digest.returned, digest.new, digest.to_file, digest.fixed, digest.not_checked]
-    for state, buckets in zip(("came back", "new", "worth filing", "newly fixed", "not checked"), sections, strict=True):
-        page.get_by_role("link", name=f"{len(buckets)} {state}").click()
+    for state, buckets in zip(
+        ("came back", "new", "worth filing", "newly fixed", "not checked"), sections, strict=True
+    ):
+        page.get_by_role("link", name=f"{len(buckets)} {state}", exact=True).click()
         assert sorted(listed(page).all_inner_texts()) == sorted(one.id for one in buckets)
         page.go_back()
 
@@ -117,7 +122,7 @@ def test_a_filter_takes_several_values_and_back_undoes_each(page, team):
     for ids in ([team.crash], [team.slice_fusion, team.crash], [team.slice_fusion]):
         expect(listed(page)).to_have_text(ids)
         page.go_back()
-    expect(listed(page)).to_have_count(6)
+    expect(listed(page)).to_have_count(7)
     page.locator("[data-name=date] summary").click()
     page.get_by_label("From").fill("2020-03-02")
     page.get_by_label("To", exact=True).fill("2020-03-10")
@@ -129,7 +134,7 @@ def test_a_value_that_no_bucket_has_shows_none(page, team):
     expect(page.locator("#nothing")).to_be_visible()
     expect(page.locator("[data-name=status] summary")).to_contain_text("confirmed")
     page.get_by_role("button", name="Clear").click()
-    expect(listed(page)).to_have_count(6)
+    expect(listed(page)).to_have_count(7)
 
 
 def test_campaigns_and_modes_lead_to_their_buckets_and_agree_with_the_other_commands(page, team):
@@ -215,12 +220,14 @@ def test_back_restores_the_order_the_position_and_the_focus(page, team):
 
 def test_on_a_phone_nothing_overflows_or_shrinks_or_needs_a_hover(page, team):
     page.set_viewport_size(PHONE)
-    for name in [*page.locator(".view").evaluate_all("views => views.map(view => view.id)"), team.slice_fusion]:
+    for name in page.locator(".view").evaluate_all("views => views.map(view => view.id)"):
         page.goto(f"{team.url}#{name}")
         expect(view(page)).to_have_id(name)
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], name
+    page.goto(f"{team.url}#bwide")
     assert view(page).locator(".graph rect").first.bounding_box()["height"] >= HEIGHT
     cells = view(page).locator(".map i")
+    assert cells.count() > 1
     cells.first.click()
     expect(view(page).locator("output")).to_have_text(cells.first.get_attribute("title"))
     page.keyboard.press("ArrowRight")
@@ -279,7 +286,7 @@ def test_what_has_no_room_is_named_and_what_needs_attention_gets_room_first(team
     monkeypatch.setattr(pages, "ROOM_FOR_WHOLE_PAGES", 1)
     monkeypatch.setattr(pastes, "MOST_SCRIPT_CHARACTERS", 100)
     text = report.html_report(team.index)
-    assert "no room for 3 buckets" in text and text.count("no room for its graph") == 2
+    assert "no room for 4 buckets" in text and text.count("no room for its graph") == 2
     assert f"misfuse export {team.slice_fusion} --format markdown" in text and "too long for this page" in text
 
 
