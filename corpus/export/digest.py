@@ -46,7 +46,9 @@ def _one_line(text: str) -> str:
 
 def _opening(digest: Digest) -> str:
     start = f"Since {digest.since:%Y-%m-%d %H:%M} UTC" if digest.since else "Since the corpus began"
-    return f"{start}: {', '.join(f'{len(getattr(digest, name)):,} {_HEADINGS[name].lower()}' for name in SECTIONS)}."
+    counts = ", ".join(f"{len(getattr(digest, name)):,} {_HEADINGS[name].lower()}" for name in SECTIONS)
+    warning = "The last night was cut short or is still running, so this is not all. " if digest.is_unfinished else ""
+    return f"{warning}{start}: {counts}."
 
 
 def _fuzzed(fuzzed: Fuzzed, quote: Callable[[str], str]) -> str:

@@ -77,6 +77,9 @@ def retest_cases(bucket_index: BucketIndex, target: Target, *, again: bool = Fal
         seen = [one for one in bucket.history.observations if one.build.device == device]
         failing = [one.build for one in seen if one.state == FAILS]
         latest = {one.build: one for one in seen if one.source == RETEST and one.build.is_identified and not again}
+        # A mark of "fixed" puts the earlier results in doubt, and only a later failure can overrule it.
+        marked = [mark.at for mark in bucket.marks if mark.status == "fixed"]
+        latest = {build: one for build, one in latest.items() if not (marked and one.at < marked[-1])}
         case = RetestCase(
             bucket=name,
             device=device,

@@ -1,5 +1,6 @@
 """One row of `nights/`: a night of `misfuse nightly` has begun, or has ended."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -20,3 +21,9 @@ class Night:
 
 
 SCHEMA = schema_of(Night)
+
+
+def unfinished(nights: Sequence[Night]) -> list[Night]:
+    """Gives the nights that have not ended, and that no later night on their frameworks has taken over."""
+    latest = {night.frameworks: night for night in sorted(nights, key=lambda night: (night.at, night.has_ended))}
+    return [night for night in latest.values() if not night.has_ended]

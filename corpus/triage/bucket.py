@@ -1,10 +1,12 @@
 """The record of one bug. The commands and the public API share it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from corpus.store.bisections import COMMITS, Bisection
 from corpus.store.builds import Build, version_number
 from corpus.store.finding import Finding
 from corpus.store.marks import Mark
@@ -105,6 +107,22 @@ class Bucket:
     @property
     def first_found(self) -> datetime:
         return min(self.summaries, key=attrgetter("found_at")).time
+
+    @property
+    def fix_label(self) -> str:
+        """The build that fixed it, which may be a release that only a bisection has tried. It is empty if none has."""
+        fix = self.history.fix
+        return fix.build.label if fix and fix.build.version == self.fixed_in else self.fixed_in or ""
+
+    def narrowed_by(self, answers: Iterable[Bisection]) -> "Bucket":
+        """Moves the fix to the release that a bisection has found, between the last failure and the first pass."""
+        for answer in answers:
+            is_sure = answer.change == "fixed" and not (answer.over == COMMITS or answer.skipped or answer.assumed)
+            if is_sure and self.fixed_in:
+                seen, first, fixed = map(version_number, (self.last_seen, answer.first, self.fixed_in))
+                if seen < first < fixed:
+                    return replace(self, fixed_in=answer.first, last_seen=answer.last)
+        return self
 
     @property
     def other_signatures(self) -> list[str]:

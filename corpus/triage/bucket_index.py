@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpus.store.bisections import ANSWERED, Bisection
 from corpus.store.corpus import Corpus, Regrouping
 from corpus.store.finding import Finding
 from corpus.store.history import Observation
@@ -66,6 +67,7 @@ class BucketIndex:
         self._sizes = Counter(one.bucket for one in self._latest.values())
         self._observations: list[Observation] = []
         self._adopted: set[str] = set()
+        self._answers = [search for search in corpus.bisections() if search.state == ANSWERED]
         for observation in corpus.history():
             self.observe(observation)
 
@@ -175,7 +177,10 @@ class BucketIndex:
             bucket_of(name, found, len(found) + hits[name], marks.get(name, []), similar[name], histories.of(name))
             for name, found in members.items()
         ]
-        return sorted(buckets, key=_rank)
+        answers: dict[str, list[Bisection]] = {}
+        for answer in self._answers:
+            answers.setdefault(self.current(answer.bucket), []).append(answer)
+        return sorted((bucket.narrowed_by(answers.get(bucket.id, ())) for bucket in buckets), key=_rank)
 
     def histories(self) -> Histories:
         return Histories(self._members(), self._observations, self._standing_marks(), self.current)

@@ -8,6 +8,7 @@ from typing import Any
 from corpus.store.bisections import ANSWERED, Bisection
 from corpus.store.history import NOT_CHECKED
 from corpus.store.marks import CLOSED
+from corpus.store.nights import unfinished
 from corpus.store.tested import Tested
 from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
@@ -45,6 +46,7 @@ class Digest:
     bisections: dict[str, Bisection]  # by bucket, the latest search that was answered since then
     changes: list[ReleaseChange]  # all that the corpus has, whether they are bisected or not
     fuzzed: list[Fuzzed]
+    is_unfinished: bool  # whether the last night was cut short, or is still running
 
     def row(self) -> dict[str, Any]:
         """Gives it as JSON does. It holds nothing private."""
@@ -52,6 +54,7 @@ class Digest:
             "since": self.since and self.since.isoformat(),
             **{name: [bucket.row() for bucket in getattr(self, name)] for name in SECTIONS},
             "unchecked": [{"what": bucket.id, "why": why_not_checked(bucket)} for bucket in self.not_checked],
+            "unfinished": self.is_unfinished,
             "fuzzed": list(map(asdict, self.fuzzed)),
             "also_in": {one.bucket.id: one.good for one in self.changes if one.is_in_both},
             "to_bisect": [
@@ -72,7 +75,7 @@ def digest_of(bucket_index: BucketIndex, since: datetime | None = None, issues: 
     bugs = bugs_among(bucket_index.buckets())
     still_open = [bug for bug in bugs if bug.status not in CLOSED and bug.id not in silenced]
     answered = [one for one in bucket_index.corpus.bisections() if one.state == ANSWERED and one.at >= since]
-    runs = bucket_index.corpus.tested_briefly("modes")
+    runs = bucket_index.corpus.tested_briefly("modes", "history")
     return Digest(
         since=None if since == BEGINNING else since,
         new=[bug for bug in still_open if bug.is_new_since(since)],
@@ -84,6 +87,7 @@ def digest_of(bucket_index: BucketIndex, since: datetime | None = None, issues: 
         bisections={bucket_index.current(one.bucket): one for one in answered},
         changes=release_changes(bucket_index, [bug for bug in bugs if bug.id not in silenced], runs),
         fuzzed=list(_fuzzed(runs, since)),
+        is_unfinished=any(night.at >= since for night in unfinished(bucket_index.corpus.nights())),
     )
 
 
@@ -96,9 +100,15 @@ def _fuzzed(runs: Sequence[Tested], since: datetime) -> Iterator[Fuzzed]:
             previous[build] = run.version
         elif run.version:
             key = *build, run.version
-            graphs[key] = graphs.get(key, 0) + (run.judged if run.modes else run.baseline_only)
+            graphs[key] = graphs.get(key, 0) + _graphs_judged(run)
     for (framework, name, version), count in graphs.items():
         yield Fuzzed(framework, name, version, previous.get((framework, name), ""), count)
+
+
+def _graphs_judged(run: Tested) -> int:
+    if run.history and not (run.judged or run.screened or run.baseline_only):  # format 2 has only its history
+        return int(run.history[-1]["graphs"])
+    return run.judged if run.modes else run.baseline_only
 
 
 def is_worth_filing(bucket: Bucket) -> bool:

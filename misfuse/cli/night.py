@@ -55,7 +55,7 @@ def run_night(
             with nullcontext() if as_json else results_as_notes():
                 work.do(given, bisect_seconds, as_json=as_json)
             bucket_index = BucketIndex(corpus)
-            digest = digest_of(bucket_index, night.since, settings.known)
+            digest = replace(digest_of(bucket_index, night.since, settings.known), is_unfinished=work.is_cut)
             if as_json:
                 say_json({"event": "digest", "campaign": night.campaign, "interrupted": work.is_cut, **digest.row()})
             else:

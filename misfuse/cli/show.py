@@ -98,7 +98,7 @@ def _history(bucket: Bucket) -> list[str]:
     history = bucket.history
     parts = [f"first seen in {history.first_seen.label}", f"last seen in {history.last_seen.label}"]
     if history.fix:
-        parts.append(f"fixed in {history.fix.build.label}")
+        parts.append(f"fixed in {bucket.fix_label}")
     if history.comeback:
         parts.append(f"came back in {history.comeback.build.label}")
     if not history.fix and bucket.newest != bucket.last_seen and bucket.in_newest is not None:

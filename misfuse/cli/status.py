@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from os.path import abspath
 from typing import Annotated, Any
@@ -13,6 +13,7 @@ from cluster.journal import CHECKPOINT_SECONDS, stored_settings
 from cluster.roster import LIVE_STATES
 from corpus.store.corpus import DEFAULT_CORPUS, Corpus, Submission
 from corpus.store.files import is_uri
+from corpus.store.nights import unfinished
 from corpus.store.workers import WorkerStatus
 from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.counts import CampaignCounts, Counts
@@ -131,7 +132,7 @@ def _show_campaigns(store: Corpus, rows: Sequence[Row], buckets: int, *, as_json
             say(f"{row['campaign'] or row['job']} failed: {_indented(row['reason'])}")
     say(f"The corpus has {counted(buckets, 'bucket')}.")
     if rows:
-        _advise(rows[-1], store.location)
+        _advise(rows[-1], store.location, {night.campaign for night in unfinished(store.nights())})
 
 
 def _campaign_cells(row: Row) -> list[object]:
@@ -152,11 +153,13 @@ def _indented(text: str) -> str:
     return textwrap.indent(text, "    ").lstrip()
 
 
-def _advise(last: Row, corpus: str) -> None:
+def _advise(last: Row, corpus: str, unfinished_nights: Collection[str]) -> None:
     if last["troubles"]:
         note(f"To see which workers had errors: {command('status', '--workers', corpus=corpus)}")
     if last["state"] == "silent" and not last["campaign"]:
         note(f"Job {last['job']} never started its campaign. Ray may know why: ray job status {last['job']}")
+    elif last["campaign"] in unfinished_nights and last["state"] not in _GOING:
+        note("Its night has not ended. If it was cut short, run the same `nightly` command again to go on.")
     # A campaign that failed before its first graph would only fail again.
     elif last["campaign"] and (
         last["state"] in ("silent", "stopped") or (last["state"] == "failed" and any(map(last.get, Graphs().row())))

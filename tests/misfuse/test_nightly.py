@@ -84,6 +84,8 @@ def test_a_cut_and_a_fault_are_no_pass_and_no_finding(monkeypatch):
 
     monkeypatch.setattr(Corpus, "fold", lambda _: signal.raise_signal(signal.SIGTERM))
     assert digest(*SOUND) == (4, {})
+    assert misfuse("digest").stdout.startswith("The last night was cut short")
+    assert "`nightly` command" in misfuse("status").stderr
     with holding_night(Corpus("misfuse-corpus").nights()[0].campaign):
         assert "is still running" in misfuse(*SOUND).stderr
     monkeypatch.setattr(Corpus, "fold", fail)
@@ -144,3 +146,10 @@ def test_what_changed_is_bisected_once_and_silent_bugs_first(planted_findings, m
     assert "Bisected" not in misfuse(*command).stdout and not tried
     text = misfuse("digest", "--since", "2000-01-01").stdout
     assert "1.0 has it too" in text and "a regression, since 1.0 gets it right" in text and "fixed in 1.2" in text
+
+
+def test_a_night_overrules_a_wrong_mark_of_fixed_on_a_build_that_it_has_retested():
+    assert digest(*BUGGY)[0] == 1
+    assert misfuse("retest", "-t", BUGGY[BUGGY.index("-t") + 1]).returncode == 0
+    assert misfuse("mark", "--all", "fixed").returncode == 0
+    assert misfuse("retest", "-t", BUGGY[BUGGY.index("-t") + 1]).returncode == 1

@@ -70,7 +70,7 @@ class Entry:
         """Sums up its history in a few words."""
         history = self.bucket.history
         if history.fix:
-            return f"last seen in {history.last_seen.label}, fixed in {history.fix.build.label}"
+            return f"last seen in {self.bucket.last_seen}, fixed in {self.bucket.fix_label}"
         if history.comeback:
             return f"first seen in {history.first_seen.label}, came back in {history.comeback.build.label}"
         seen = "seen in " + " to ".join(dict.fromkeys([history.first_seen.label, history.last_seen.label]))

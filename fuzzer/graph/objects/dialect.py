@@ -35,7 +35,7 @@ def vocabulary() -> Mapping[str, Kind]:
 
 def find_kind(name: str) -> Kind:
     if name not in vocabulary():
-        raise GraphError(f"python.{name[:60]} is no kind of object{suggest(name, vocabulary())}")
+        raise GraphError(f"python.{name[:60]} is no kind of object; choose from {', '.join(sorted(vocabulary()))}")
     return vocabulary()[name]
 
 
@@ -93,7 +93,9 @@ def choices_for(operation: Operation) -> dict[str, Sequence[str]]:
     if name == "new":
         return {"held": kind.holders}
     if name not in kind.actions:
-        raise GraphError(f"{kind.name} has no read or write {name[:60]!r}{suggest(name, kind.actions)}")
+        reads = sorted(one for one, action in kind.actions.items() if action.gives)
+        choices = f"Its reads are {', '.join(reads)}. Its writes are {', '.join(sorted(kind.actions.keys() - reads))}."
+        raise GraphError(f"{kind.name} has no read or write {name[:60]!r}. {choices}")
     if operation.after_call:
         return {}
     gives = kind.actions[name].gives

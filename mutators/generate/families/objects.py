@@ -54,7 +54,7 @@ def _choices(framework: str, kind: Kind, held: str) -> _Choices:
 def _places(framework: str) -> dict[tuple[Kind, str], float]:
     """Each kind in each holder where the framework can read it. A kind has its own weight over all its holders."""
     support = find_framework(framework).objects if framework else None
-    places = {}
+    places: dict[tuple[Kind, str], float] = {}
     for kind in (*KINDS, *(support.own_kinds if support else ())):
         holders = [held for held in kind.holders if _choices(framework, kind, held).reads]
         total = sum(_HOLDERS[held] for held in holders)
@@ -77,7 +77,7 @@ def objects_graph(rng: Random, options: Options) -> Graph:
     for name, use in statements:
         keywords = {"steers": use.steers} if use.steers else {}
         keywords |= {"inside": rng.choice(BLOCKS[1:])} if picks.chance(rng, _BLOCK_CHANCE) else {}
-        made = builder.by_name[_add(rng, builder, use, name, y, **keywords)]
+        made = builder.by_name[_add(rng, builder, use, name, y, 0, **keywords)]
         if is_tensor(made):
             y = made.name
         elif not made.is_write:
@@ -102,7 +102,7 @@ def _statements(rng: Random, name: str, choices: _Choices) -> list[tuple[str, Us
     return [(name, use) for use in uses]
 
 
-def _add(rng: Random, builder: Builder, use: Use, name: str, x: str, after_call: int = 0, **keywords: str) -> str:
+def _add(rng: Random, builder: Builder, use: Use, name: str, x: str, after_call: int, **keywords: str) -> str:
     numbers = [rng.randint(4, 9)] if use.action.takes_number else []
     operation = use_of(use.kind.name, use.action.name, numbers, after_call, **keywords)
     return builder.add(operation, [name, x] if use.action.takes_tensor else [name]).name

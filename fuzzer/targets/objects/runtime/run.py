@@ -36,7 +36,8 @@ def described(value: Any, seen: list[Any]) -> str:
         return repr(value)
     is_shared = not isinstance(value, (tuple, frozenset)) and any(value is other for other in seen)
     seen.append(value)
-    brackets = {list: "[%s]", tuple: "(%s)", dict: "{%s}"}.get(kind, kind.__name__ + "(%s)")
+    plain: dict[type, str] = {list: "[%s]", tuple: "(%s)", dict: "{%s}"}
+    brackets = plain.get(kind, kind.__name__ + "(%s)")
     return ("the same " if is_shared else "") + brackets % ", ".join(parts)
 
 
