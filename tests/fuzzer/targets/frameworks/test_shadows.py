@@ -121,7 +121,7 @@ def test_a_python_fraction_may_be_compared_as_written_or_as_rounded(torch):
 
 
 def test_a_polynomial_may_round_in_each_step_of_its_recurrence(torch):
-    text = "output(torch.special.hermite_polynomial_he(input((1,), 'float32', values=6), 18))"
+    text = "output(torch.special.hermite_polynomial_he(input((1,), 'int32', values=6), 18))"
     assert with_fault(torch, text, lambda array: array * (1 + 3.2e-6)).verdict == "ok"
     assert with_fault(torch, text, slightly_off).verdict == "wrong-value"
 
