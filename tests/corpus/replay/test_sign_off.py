@@ -111,3 +111,4 @@ def test_the_page_opens_on_the_verdict_and_fits_a_phone(browser, result, tmp_pat
         page.get_by_text("20 gradients").press("Enter")
         expect(page.get_by_text("layer7.weight.grad")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.evaluate("getComputedStyle(overall).backgroundColor") != "rgba(0, 0, 0, 0)"
