@@ -11,6 +11,7 @@ from cluster.messages import Activity, BatchStats, InternalError
 from cluster.numbers import GraphTally, Numbers
 from cluster.roster import Roster
 from corpus.store.history import Observation
+from corpus.store.marks import DISMISSED
 from corpus.triage.bucket import Bucket
 from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.counts import bugs_among
@@ -19,8 +20,6 @@ from corpus.triage.known_issues import KnownIssue
 from fuzzer.targets.target import Target
 from mutators.search.signal import lines_in
 
-# A bucket that is closed as fixed still fails a gate if it shows, as it may on an older release.
-_DISMISSED = ("duplicate", "not-a-bug")
 _MOST_CAUSES = 200  # distinct ones; any more are counted together
 
 
@@ -244,11 +243,11 @@ class Progress:
 
     def came_back(self, bucket: Bucket) -> bool:
         comeback = bucket.history.comeback
-        return comeback is not None and comeback.campaign == self.campaign and bucket.status not in _DISMISSED
+        return comeback is not None and comeback.campaign == self.campaign and bucket.status not in DISMISSED
 
     def failing(self) -> list[Bucket]:
-        """The buckets that fail a gate."""
+        """The buckets that fail a gate. One that is closed as fixed still does if it shows, as on an older release."""
         bugs = bugs_among(self.buckets())
         if self.has_base:
             return bugs
-        return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in _DISMISSED)]
+        return [bug for bug in bugs if self.is_new(bug) or (self.counts_old_buckets and bug.status not in DISMISSED)]

@@ -10,6 +10,8 @@ from fuzzer.errors import InputError, suggest
 
 OPEN = "open"
 STATUSES = (OPEN, "confirmed", "reported", "duplicate", "not-a-bug", "fixed")
+# A person has said that these need no fix, so neither a retest nor a comeback changes them.
+DISMISSED = ("duplicate", "not-a-bug")
 CLOSED = ("duplicate", "not-a-bug", "fixed")
 UNDO = "undo"
 MAX_TEXT = 10_000

@@ -23,12 +23,6 @@ def answers_by_bucket(bucket_index: BucketIndex) -> dict[str, list[Bisection]]:
     return {bucket: list(rows.values()) for bucket, rows in answers.items()}
 
 
-def unfinished_searches(bucket_index: BucketIndex) -> list[Bisection]:
-    """Gives the searches that were cut short, or are running now."""
-    latest = {row.id: row for row in bucket_index.corpus.bisections()}
-    return [row for row in latest.values() if row.state == RUNNING]
-
-
 def short_name(version: str, over: str) -> str:
     return version[:12] if over == COMMITS else version
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from corpus.store.builds import Build, BuildOrder, version_number
 from corpus.store.history import FAILS, FIXED, NOT_CHECKED, RETEST, Observation
-from corpus.store.marks import OPEN, Mark
+from corpus.store.marks import DISMISSED, OPEN, Mark
 from corpus.triage.listed import all_listed
 
 _TIME = attrgetter("at")
@@ -133,7 +133,7 @@ def status_of(history: History, marks: Sequence[Mark]) -> str:
         return "fixed" if history.fix else OPEN
     if last.status == "fixed":
         return OPEN if history.comeback else "fixed"
-    if last.status not in ("duplicate", "not-a-bug") and history.fix and history.fix.at > last.at:
+    if last.status not in DISMISSED and history.fix and history.fix.at > last.at:
         return "fixed"
     return last.status
 

@@ -12,10 +12,11 @@ from corpus.replay.bisect_checkout import BuildCommand, Checkout, DoesNotBuild, 
 from corpus.replay.bisect_commits import search_commits
 from corpus.replay.bisect_record import Boundary, Manner
 from corpus.replay.bisect_trials import Trial, digest_of, find_subject
+from corpus.store.bisections import RUNNING
 from corpus.store.corpus import Corpus
 from corpus.store.history import FAILS, RETEST, Observation
 from corpus.store.passing import Passing
-from corpus.triage.bisected import answers_by_bucket, unfinished_searches
+from corpus.triage.bisected import answers_by_bucket
 from corpus.triage.bucket_index import BucketIndex
 from fuzzer.errors import CouldNotTell, InputError, MachineError
 from tests.support.builds import canary_build
@@ -23,6 +24,11 @@ from tests.support.helpers import json_lines, misfuse, survivors
 from tests.support.repository import BUILD, DOUBLES_TANH, RAISES_ON_TANH, SOUND_SCRIPT, CanaryRepository
 
 GRAPH = 'x = input((3,), "float32", values=[1, 2, 3])\noutput(tanh(x))\n'
+
+
+def unfinished_searches(bucket_index):
+    latest = {row.id: row for row in bucket_index.corpus.bisections()}
+    return [row for row in latest.values() if row.state == RUNNING]
 
 
 @pytest.fixture
