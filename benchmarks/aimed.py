@@ -86,6 +86,10 @@ output(torch.nn.functional.fractional_max_pool2d(x[None], 2, output_size=2, _ran
     "undefined: a batch norm needs one parameter for each channel": (
         "y, mean, scale = torch.ops.aten._native_batch_norm_legit(x, x[0, :3], None, True, 0.1, 0.5)\noutput(y)"
     ),
+    "undefined: a polynomial of a NaN": "output(torch.special.laguerre_polynomial_l(x * nan, 3), exp(x))",
+    "undefined: a pooling window that holds only padding": (
+        "output(torch.nn.functional.max_pool1d(x[:, :1], 2, 1, 1, 2), exp(x))"
+    ),
     AUTOCAST: "output(torch.linalg.pinv(x))",
     "undefined: it has no reference, since a factorization of its operand does not converge": (
         "output(torch.linalg.svdvals(x * inf), exp(x))"

@@ -22,7 +22,7 @@ from fuzzer.targets.run.signature import headline
 from fuzzer.targets.target import find_builds, find_mode, why_unavailable
 from oracles.examiner import Examiner, JudgedRun
 from oracles.investigate.confirm import confirm
-from oracles.selftest import self_test
+from oracles.selftest import RemovedMode, self_test
 from oracles.verdicts import ABORTED
 
 
@@ -96,9 +96,7 @@ class Retester:
         if judgement.is_finding and not is_same:
             self._check_works(examiner, run)
         if not (is_same or judgement.is_finding):
-            # As in a replay, a further mode that refuses the graph is no gap.
-            is_further = mode_name != finding.mode and judgement.verdict == "unsupported"
-            if passes(run, finding) or is_further:
+            if passes(run, finding) or (mode_name != finding.mode and self._is_removed(examiner, run)):
                 return _Result(PASSES)
             return _Result(NOT_CHECKED, f"{gives}: {headline(judgement.detail)[:200]}")
         if (
@@ -136,6 +134,15 @@ class Retester:
         if (key := (target.label, target.device, run.mode.name)) not in self._working:
             self_test(examiner, run.mode)
             self._working.add(key)
+
+    def _is_removed(self, examiner: Examiner, run: JudgedRun) -> bool:
+        """Whether this release lacks the whole mode. A mode that refuses only this graph may still have the bug."""
+        try:
+            if run.judgement.verdict == "unsupported":
+                self._check_works(examiner, run)
+        except RemovedMode:
+            return True
+        return False
 
     def _of_pass(self, examiner: Examiner, case: RetestCase, remark: str) -> _Result:
         target = examiner.session.target

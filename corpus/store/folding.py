@@ -18,7 +18,7 @@ from corpus.store.tables import Table
 
 FOLDED = ("campaigns", "tested", "workers", "hits", "jobs", "passing", "kept", "nights")
 CAMPAIGNS_WITH_WORKERS = 10
-_GOING = ("starting", "running")
+GOING = ("starting", "running")  # the states of a campaign that has not ended
 # A driver that has not checked in for this long is dead. Should it go on after all, its later rows win.
 _SILENCE = timedelta(days=1)
 # On remote storage, a run's other rows may arrive after its last checkpoint, for as long as writes are retried.
@@ -63,9 +63,7 @@ def fold(tables: Mapping[str, Table], *, is_remote: bool) -> None:
 
 def _runs_of(checkpoints: Iterable[Mapping[str, Any]], straggling: timedelta) -> _Runs:
     now, last = datetime.now(UTC), {(row["campaign"], row["run"]): row for row in checkpoints}
-    ended = {
-        run for run, row in last.items() if now - row["at"] >= (_SILENCE if row["state"] in _GOING else straggling)
-    }
+    ended = {run for run, row in last.items() if now - row["at"] >= (_SILENCE if row["state"] in GOING else straggling)}
     return _Runs({run: row["at"] for run, row in last.items()}, ended, now)
 
 

@@ -178,28 +178,6 @@ class Counts:
         return self._corpus.hits_by_run()
 
 
-def last_campaigns_on(corpus: Corpus, target: str, count: int = 2) -> list[Coverage]:
-    """Gives what each of the last campaigns on a target tested there, the latest last. It reads no findings.
-
-    `target` is a label such as `torch==2.13.0` or `torch@mine`. Any release of the framework stands for the target,
-    since a drop in coverage is most likely after an upgrade. A named build has only its own campaigns.
-    """
-    chosen: dict[str, Build] = {}
-    for run in corpus.tested_briefly():
-        if _without_version(run.target) == _without_version(target):
-            earlier = chosen.pop(run.campaign, None)
-            chosen[run.campaign] = earlier if earlier and earlier[0] == target != run.target else run.build
-    coverages = []
-    for campaign, build in list(chosen.items())[-count:]:
-        sums = corpus.tested_sums([campaign])
-        coverages += _coverages(corpus, sums, [build], sums.runs)
-    return coverages
-
-
-def _without_version(target: str) -> str:
-    return target if "@" in target else target.partition("==")[0]
-
-
 def _coverages(corpus: Corpus, sums: Sums, builds: Collection[Build], detailed: Sequence[Tested]) -> list[Coverage]:
     """Counts come from all the runs of `sums`, and lines only from those that are `detailed`."""
     found: dict[Build, Coverage] = {}

@@ -15,6 +15,7 @@ from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.changes import ReleaseChange, release_changes
 from corpus.triage.counts import bugs_among
 from corpus.triage.coverage_drops import CoverageDrop, coverage_drops
+from corpus.triage.graph_counts import graphs_of
 from corpus.triage.known_issues import KnownIssue
 from corpus.triage.since import BEGINNING, start_of_last_night
 
@@ -100,15 +101,10 @@ def _fuzzed(runs: Sequence[Tested], since: datetime) -> Iterator[Fuzzed]:
             previous[build] = run.version
         elif run.version:
             key = *build, run.version
-            graphs[key] = graphs.get(key, 0) + _graphs_judged(run)
+            counted = graphs_of(run)
+            graphs[key] = graphs.get(key, 0) + (counted.judged if run.modes else counted.baseline_only)
     for (framework, name, version), count in graphs.items():
         yield Fuzzed(framework, name, version, previous.get((framework, name), ""), count)
-
-
-def _graphs_judged(run: Tested) -> int:
-    if run.history and not (run.judged or run.screened or run.baseline_only):  # format 2 has only its history
-        return int(run.history[-1]["graphs"])
-    return run.judged if run.modes else run.baseline_only
 
 
 def is_worth_filing(bucket: Bucket) -> bool:

@@ -81,6 +81,7 @@ def minimize(
             suspect = _narrowed(examiner, failing, model, seconds)
             if (failure := confirm(examiner, suspect)) is None:
                 raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
+            note(f"It gives {suspect.judgement.verdict} in {suspect.mode.name}. Shrinking it, for up to {time}.")
             origin = USERS if is_model(file) or is_from_a_model(graph) else DRAWN
             for finding in stages(examiner, failure, "minimize", seconds, origin=origin):
                 # One that is stored already is added again if it is private, since this user may lack its values.

@@ -13,6 +13,7 @@ from cluster.journal import CHECKPOINT_SECONDS, stored_settings
 from cluster.roster import LIVE_STATES
 from corpus.store.corpus import DEFAULT_CORPUS, Corpus, Submission
 from corpus.store.files import is_uri
+from corpus.store.folding import GOING
 from corpus.store.nights import unfinished
 from corpus.store.workers import WorkerStatus
 from corpus.triage.bucket_index import BucketIndex
@@ -27,7 +28,6 @@ _SILENT_AFTER_SECONDS = 12 * CHECKPOINT_SECONDS
 # Ray itself gives up on a job that has not started in 15 minutes.
 _PENDING_FOR_SECONDS = 20 * 60
 _SILENT_WORKER_SECONDS = 20  # four missed heartbeats
-_GOING = ("starting", "running")
 _LONGEST_ERROR_IN_TABLE = 120
 Row = Mapping[str, Any]
 
@@ -55,7 +55,7 @@ def status(
         if not rows:
             raise InputError(f"{corpus} has no campaign or job {campaign!r}; `misfuse status` lists them")
     elif workers or logs:
-        rows = [row for row in rows if row["state"] in _GOING] or rows[-1:]
+        rows = [row for row in rows if row["state"] in GOING] or rows[-1:]
     if workers:
         _show_workers(_workers_of(store, rows), rows, as_json=as_json)
     elif logs:
@@ -72,7 +72,7 @@ def _seconds_since(moment: datetime) -> float:
 def _campaign_row(counts: CampaignCounts) -> Row:
     checkpoint = counts.checkpoint
     settings, state = stored_settings(checkpoint), checkpoint.state
-    if state in _GOING and _seconds_since(checkpoint.at) > _SILENT_AFTER_SECONDS:
+    if state in GOING and _seconds_since(checkpoint.at) > _SILENT_AFTER_SECONDS:
         state = "silent"
     left = settings.time_limit - checkpoint.seconds
     return {
@@ -83,7 +83,7 @@ def _campaign_row(counts: CampaignCounts) -> Row:
         "job": checkpoint.job or None,
         "state": state,
         "reason": checkpoint.reason or None,
-        "workers": checkpoint.workers if state in _GOING else 0,
+        "workers": checkpoint.workers if state in GOING else 0,
         "seconds_left": None if math.isinf(left) else max(left, 0),
         "updated_at": checkpoint.at.isoformat(),
         "settings": settings.model_dump(),
@@ -158,7 +158,7 @@ def _advise(last: Row, corpus: str, unfinished_nights: Collection[str]) -> None:
         note(f"To see which workers had errors: {command('status', '--workers', corpus=corpus)}")
     if last["state"] == "silent" and not last["campaign"]:
         note(f"Job {last['job']} never started its campaign. Ray may know why: ray job status {last['job']}")
-    elif last["campaign"] in unfinished_nights and last["state"] not in _GOING:
+    elif last["campaign"] in unfinished_nights and last["state"] not in GOING:
         note("Its night has not ended. If it was cut short, run the same `nightly` command again to go on.")
     # A campaign that failed before its first graph would only fail again.
     elif last["campaign"] and (
@@ -193,7 +193,7 @@ def _show_workers(workers: Sequence[WorkerStatus], campaigns: Sequence[Row], *, 
 
 def _worker_row(worker: WorkerStatus, campaigns_state: str) -> Row:
     state, task = worker.state, worker.task
-    if state in LIVE_STATES and campaigns_state not in _GOING:
+    if state in LIVE_STATES and campaigns_state not in GOING:
         state, task = "unknown" if campaigns_state == "silent" else "ended", ""
     # Both times are the driver's, so this machine's clock does not matter.
     silence = (worker.at - worker.heartbeat).total_seconds() if worker.heartbeat else None

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from corpus.replay.control import passes
+from corpus.replay.control import passes, tried_afresh
+from corpus.replay.retest_plan import retest_cases
 from corpus.store.corpus import Corpus
 from corpus.triage.known_issues import read_known_issues
 from fuzzer.graph.text.printer import to_text
@@ -70,6 +71,21 @@ def test_a_bucket_closes_only_with_a_control_and_reopens(retest, corpus):
     status, row = retest("back")
     assert (status, row["result"], row["status"]) == (1, "came back", "open")
     assert "came back in" in misfuse("show", row["bucket"], "--corpus", corpus).stdout
+
+
+def test_a_mode_that_had_the_bug_and_now_refuses_its_graph_closes_nothing(retest, monkeypatch):
+    def with_further_mode(*arguments, **options):
+        [case] = retest_cases(*arguments, **options)
+        return [replace(case, examples=tuple(replace(one, failing_modes="plain clean") for one in case.examples))]
+
+    def refusing(examiner, finding, mode_name):
+        run = tried_afresh(examiner, finding, mode_name)
+        return run if mode_name == finding.mode else replace(run, judgement=Judgement("unsupported", "no kernel"))
+
+    monkeypatch.setattr("corpus.replay.retest.tried_afresh", refusing)
+    monkeypatch.setattr("misfuse.cli.retest.retest_cases", with_further_mode)
+    status, row = retest("mended")
+    assert (status, row["result"], "unsupported in plain" in row["reason"]) == (4, "not checked", True)
 
 
 def test_a_fix_of_the_shrunk_graph_alone_closes_nothing(retest):

@@ -16,7 +16,7 @@ from corpus.store.folding import CAMPAIGNS_WITH_WORKERS
 from corpus.store.seeds import USER_SEED, new_seed
 from corpus.store.tested import CAMPAIGNS_WITH_LINES, LATEST_BUILDS
 from corpus.triage.bucket_index import BucketIndex
-from corpus.triage.counts import Counts, last_campaigns_on
+from corpus.triage.counts import Counts
 from mutators.search.signal import Signal
 from tests.support.helpers import CORPORA
 
@@ -135,11 +135,6 @@ def test_a_new_build_each_night_keeps_lines_only_for_the_latest(night, tmp_path)
     counts = Counts(BucketIndex(corpus))
     assert (len(counts.coverages), counts.builds_left_out) == (LATEST_BUILDS, 2)
     assert sum(bool(row["files"]) for row in rows_in(tmp_path, "tested")) == LATEST_BUILDS
-    last = [
-        (one.version, one.checked_graphs, one.lines_ran, one.seconds) for one in last_campaigns_on(corpus, "canary")
-    ]
-    assert last == [("6", 7, 1, 60), ("7", 8, 1, 60)]
-    assert last_campaigns_on(corpus, "canary@mine") == []
 
 
 def test_seeds_are_pruned_to_those_that_add_signal(path):

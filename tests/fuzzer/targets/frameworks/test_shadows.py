@@ -196,6 +196,7 @@ SELF_OVERLAP = "a write to a tensor that overlaps itself"
             3,
             4,
         ),
+        ("a polynomial of a NaN", "output(torch.special.laguerre_polynomial_l(x * {}, 3), exp(x))", "nan", 2),
         ("does not converge", "output(torch.linalg.svdvals(x * {}), exp(x))", "inf", 2),
         (SELF_OVERLAP, f"torch.Tensor.mul_({WINDOWS}, 2)\noutput(x)", 1, 2),
         (SELF_OVERLAP, "torch.Tensor.fill_(torch.as_strided(x, (2, 2), ({}, 1)), 2)\noutput(x)", 1, 2),

@@ -22,6 +22,7 @@ from fuzzer.targets.frameworks.torch.runtime.undefined import (
     broken_promise,
     by_name,
     has_memory,
+    is_polynomial_of_nan,
     is_random,
     made_by,
     name_of,
@@ -163,6 +164,8 @@ class Watched(Contiguous):
             self.remarks["undefined"] = "two writes to one element"
         elif pools_only_padding(op, args, result):
             self.remarks["undefined"] = "a pooling window that holds only padding"
+        elif is_polynomial_of_nan(op, args):
+            self.remarks["undefined"] = "a polynomial of a NaN"
         return result
 
     def is_in_overlap(self, tensor: torch.Tensor) -> bool:

@@ -178,6 +178,11 @@ def pools_only_padding(op: Any, args: Any, result: Any) -> bool:
     return bool(result[0].isneginf().any() and not args[0].isneginf().any())
 
 
+def is_polynomial_of_nan(op: Any, args: Any) -> bool:
+    """PyTorch's recurrences stop at a NaN before their first step, and return a variable that nothing has set."""
+    return "_polynomial_" in op.name() and bool(torch.as_tensor(args[0]).isnan().any())
+
+
 def _are_all_equal(values: Any) -> bool:
     return not torch.is_tensor(values) or bool((values == values.flatten()[:1]).all())
 
