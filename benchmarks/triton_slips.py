@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/triton_slips.py
 
-Each slip gets the gate that docs/gates.md gives, from an empty corpus.
+Each slip gets the gate that docs/reference/gates.md gives, from an empty corpus.
 """
 
 from gating import gate, planting

@@ -1,4 +1,4 @@
-"""What a third party needs to add a framework. docs/plugins.md says which fields of each are public."""
+"""What a third party needs to add a framework. docs/reference/plugins.md says which fields of each are public."""
 
 from fuzzer.targets.emit.common import from_template
 from fuzzer.targets.emit.constants import numpy_constant

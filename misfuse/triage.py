@@ -1,4 +1,4 @@
-"""The public face of a corpus, which docs/api.md describes."""
+"""The public face of a corpus, which docs/reference/api.md describes."""
 
 import os
 from collections.abc import Iterable

@@ -28,7 +28,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Bisection:
-    """A search adds a row after each step, and one at its end. docs/corpus.md describes each field."""
+    """A search adds a row after each step, and one at its end. docs/reference/corpus.md describes each field."""
 
     id: str
     bucket: str  # or the id of a passing graph

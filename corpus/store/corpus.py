@@ -50,7 +50,7 @@ _REGROUPINGS = pa.schema({**dict.fromkeys(_REGROUPED, pa.string()), "at": TIME})
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """A row of `campaigns/`, which docs/corpus.md describes."""
+    """A row of `campaigns/`, which docs/reference/corpus.md describes."""
 
     campaign: str
     settings: str

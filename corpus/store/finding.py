@@ -33,7 +33,7 @@ Tensor = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """docs/corpus.md describes each field."""
+    """docs/reference/corpus.md describes each field."""
 
     id: str
     stage: str

@@ -23,7 +23,7 @@ _FILES_BEFORE_FOLDING = 16
 
 @dataclass(frozen=True)
 class Observation:
-    """What one bucket's bug did on one build. docs/corpus.md describes each field."""
+    """What one bucket's bug did on one build. docs/reference/corpus.md describes each field."""
 
     bucket: str
     build: Build

@@ -9,7 +9,7 @@ from corpus.store.columns import schema_of
 
 @dataclass(frozen=True, kw_only=True)
 class Night:
-    """A night adds one row at its start and one at its end. docs/corpus.md describes each field."""
+    """A night adds one row at its start and one at its end. docs/reference/corpus.md describes each field."""
 
     campaign: str
     has_ended: bool = False

@@ -35,7 +35,7 @@ LATEST_BUILDS, CAMPAIGNS_WITH_LINES = 6, 5
 
 @dataclass(frozen=True, kw_only=True)
 class Tested:
-    """docs/corpus.md describes each field."""
+    """docs/reference/corpus.md describes each field."""
 
     campaign: str
     target: str

@@ -11,7 +11,7 @@ from corpus.store.columns import TIME, schema_of
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerStatus:
-    """docs/corpus.md describes each field."""
+    """docs/reference/corpus.md describes each field."""
 
     campaign: str
     run: int

@@ -19,7 +19,7 @@ from oracles.verdicts import REPORTED
 
 
 class KnownIssue(TomlModel):
-    """docs/triage.md describes each field."""
+    """docs/reference/triage.md describes each field."""
 
     bucket: str = Field(pattern=r"^b[0-9a-f]{8}$")
     title: str = ""

@@ -156,7 +156,7 @@ class Framework:
     modes: tuple[Mode, ...]  # the baseline is first
     not_implemented: str = r"NotImplementedError"  # a regular expression for the baseline's plain refusals
     issue_form: IssueForm = IssueForm()
-    # Plug-ins may set the fields above, which docs/plugins.md describes. Those below are not public.
+    # Plug-ins may set the fields above, which docs/reference/plugins.md describes. Those below are not public.
     writing: Writing = Writing()
     installation: Installation = Installation()
     process: Process = field(default_factory=Process)

@@ -129,7 +129,7 @@ class Instruments:
 
 @dataclass(frozen=True)
 class Mode:
-    """Plug-ins may set the first six fields, which docs/plugins.md describes."""
+    """Plug-ins may set the first six fields, which docs/reference/plugins.md describes."""
 
     name: str
     about: str

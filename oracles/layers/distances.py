@@ -2,7 +2,8 @@
 
 In a half or an 8-bit type, the band of a single element is too wide to show much. But the mean error of many elements
 is steady: two runs that round about as often come out about equally far from float32. So eager's own distance is the
-yardstick. Noisy runs are needed only for a tensor that is further than that. docs/precision.md has the argument.
+yardstick. Noisy runs are needed only for a tensor that is further than that.
+docs/reference/precision.md has the argument.
 
 Being near float32 is not enough, though. Quantizing is part of what a program means, so a quantized result must also be
 near eager's. And no result counts as checked more sharply than its gap from eager's.

@@ -1,4 +1,4 @@
-"""A framework's section of docs/support.md, from what becomes of the example of every op and dtype."""
+"""A framework's section of docs/reference/support.md, from what becomes of the example of every op and dtype."""
 
 from collections import defaultdict
 

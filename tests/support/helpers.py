@@ -82,7 +82,7 @@ def outcome_of(graph, *outputs):
 
 def check_table(request, page, rows):
     """That these are the rows of the table which ends the page. With `--write-docs`, they are written there."""
-    path = ROOT / "docs" / page
+    path = ROOT / "docs" / "reference" / page
     head = re.match(r"(?s).*\n(\|---)+\|\n", path.read_text())[0]
     text = head + "".join(f"| {' | '.join(row)} |\n" for row in rows)
     if request.config.getoption("--write-docs"):

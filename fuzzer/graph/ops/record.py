@@ -180,7 +180,7 @@ class Op:
     # Whether it takes a body. Its first operand is then a value that the body returns. If it has a "source" operand, it
     # gives a result for each parameter of the body, and otherwise for each value that the body returns.
     body: Literal["never", "optional", "required"] = "never"
-    about: str = ""  # for docs/ops.md, if neither the array API standard nor NumPy defines it
+    about: str = ""  # for docs/reference/ops.md, if neither the array API standard nor NumPy defines it
 
     @cached_property
     def operands(self) -> tuple[Param, ...]:

@@ -1,6 +1,6 @@
 """What each framework documents that it does not notice or replay. A program that depends on it is `unsupported`.
 
-docs/state.md is written from this list.
+docs/reference/state.md is written from this list.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """What compilers' rewrite rules look for, as expressions. near_miss.py makes a family of graphs of each.
 
-The forms come from the rules of the tested versions, which docs/search.md lists. A form belongs here because a
-compiler matches it, and never because some bug is known to lie in it.
+The forms come from the rules of the tested versions, which docs/reference/search.md lists. A form belongs here because
+a compiler matches it, and never because some bug is known to lie in it.
 
 | In a form                | Stands for |
 |--------------------------|------------|

@@ -129,7 +129,7 @@ def test_a_note_cannot_drive_a_terminal_or_leave_its_comment(examples, planted):
 
 @pytest.mark.parametrize("page", ["api.md", "querying.md"])
 def test_the_examples_in_the_docs_run(page, planted):
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / "docs" / "reference" / page).read_text()
     code = "\n".join(token.content for token in MarkdownIt().parse(text) if token.info == "python")
     done = subprocess.run([sys.executable, "-c", code], cwd=planted.parent, capture_output=True, text=True)
     assert (done.returncode, "wrong-value" in done.stdout) == (0, True), done.stderr

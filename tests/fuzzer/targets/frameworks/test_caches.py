@@ -78,7 +78,7 @@ PLANTED_SETTING = "from torch._inductor import config\nconfig.fx_graph_cache = F
 
 
 def test_a_runner_has_the_settings_of_a_bare_process(torch):
-    """docs/stock.md lists the two that differ."""
+    """docs/reference/stock.md lists the two that differ."""
     command = [torch.session.target.python, "-c", f"{SETTINGS}\nprint(json.dumps(settings()))"]
     bare = json.loads(subprocess.run(command, capture_output=True, check=True, env=environment_for({})).stdout)
 

@@ -1,4 +1,4 @@
-"""Every op and dtype in every framework's baseline. `--write-docs` rewrites docs/support.md from the results."""
+"""Every op and dtype in every framework's baseline. `--write-docs` rewrites docs/reference/support.md."""
 
 import re
 
@@ -13,7 +13,7 @@ from tests.support.conformance import judgements, section
 from tests.support.helpers import ROOT
 
 pytestmark = pytest.mark.frameworks
-PAGE = ROOT / "docs" / "support.md"
+PAGE = ROOT / "docs" / "reference" / "support.md"
 # Attention in bfloat16 is inconclusive where its sums are in that dtype too.
 PASSING = ("ok", "inconclusive", "unsupported")
 BASELINES = [
