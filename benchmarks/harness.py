@@ -16,8 +16,7 @@ from corpus.store.corpus import Corpus
 
 SAMPLE_SECONDS = 0.5
 THIS_CHECKOUT = Path(__file__).parents[1]
-# The script of a fork server, here and in the first release.
-_FORK_SERVERS = ("child/start.py", "child.py")
+_FORK_SERVER = "child/start.py"
 
 
 def cpu_seconds(root):
@@ -26,30 +25,24 @@ def cpu_seconds(root):
     for process in [root, *root.children(recursive=True)]:
         with suppress(psutil.Error):
             times, family = process.cpu_times(), [process, *process.parents()]
-            if any(word.endswith(_FORK_SERVERS) for member in family for word in member.cmdline()):
+            if any(word.endswith(_FORK_SERVER) for member in family for word in member.cmdline()):
                 theirs += times.user + times.system + times.children_user + times.children_system
             else:
                 ours += times.user + times.system
     return theirs, ours
 
 
-def portable(checkout=THIS_CHECKOUT):
-    """The flags that keep a campaign to portable graphs. The first release has no others, and no such flag."""
-    return ["--catalogue", "portable"] if (checkout / "fuzzer" / "graph" / "native.py").exists() else []
-
-
-def campaign(corpus, *flags, checkout=THIS_CHECKOUT, cpu_limit=math.inf):
+def campaign(corpus, *flags, cpu_limit=math.inf):
     """Its summary, with the CPU seconds from its first graph on: `cpu` in all, and `framework_cpu` of those.
 
     `whole_cpu` has its start too, and it is interrupted once that passes `cpu_limit`.
-    `wait` is the seconds of that start.
     """
-    corpus, launched = Path(corpus).absolute(), time.time()
+    corpus = Path(corpus).absolute()
     command = [sys.executable, "-m", "misfuse", "run", "--device", "cpu", "--corpus", str(corpus), "--json", *flags]
-    environment = {**os.environ, "PYTHONPATH": str(checkout)}
+    environment = {**os.environ, "PYTHONPATH": str(THIS_CHECKOUT)}
     with (
         tempfile.TemporaryFile("w+") as output,
-        psutil.Popen(command, stdout=output, cwd=checkout, env=environment) as driver,
+        psutil.Popen(command, stdout=output, cwd=THIS_CHECKOUT, env=environment) as driver,
     ):
         samples = _sample_until_it_ends(driver, cpu_limit)
         output.seek(0)
@@ -60,9 +53,8 @@ def campaign(corpus, *flags, checkout=THIS_CHECKOUT, cpu_limit=math.inf):
     before_end = [(ended - at, used) for at, used in samples if at <= ended]
     during = [used for left, used in before_end if left <= summary["seconds"] + SAMPLE_SECONDS] or [before_end[-1][1]]
     first, most = during[0], [max(part) for part in zip(*during, strict=True)]
-    wait = ended - summary["seconds"] - launched
     cpu = {"cpu": sum(most) - sum(first), "framework_cpu": most[0] - first[0], "whole_cpu": sum(most)}
-    return {**summary, **cpu, "wait": wait}
+    return {**summary, **cpu}
 
 
 def _sample_until_it_ends(driver, cpu_limit):

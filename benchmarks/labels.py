@@ -1,6 +1,5 @@
 """The causes of buckets, for counting bugs. All are model-labelled."""
 
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from corpus.triage.bucket_index import BucketIndex
 
 HERE = Path(__file__).parent
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())
-LAST_RELEASE = "923d568"
 _FAILURES = "tests/corpus/triage/failures.toml"
 NO_BUG = ("false alarm", "missing kernel", "unread")
 
@@ -30,15 +28,6 @@ CAUSES = {
     bucket: "missing kernel" if cause in LABELS["missing_kernels"] else cause
     for bucket, cause in _causes(LABELS, tomllib.loads((HERE.parent / _FAILURES).read_text())).items()
 }
-
-
-def last_release_causes():
-    """Gives the names of the causes that the last release had labelled, in whichever framework."""
-
-    def stored(path):
-        return tomllib.loads(subprocess.check_output(["git", "show", f"{LAST_RELEASE}:{path}"], cwd=HERE, text=True))
-
-    return set(_causes(stored("benchmarks/labels.toml"), stored(_FAILURES)).values())
 
 
 def labelled(corpus):

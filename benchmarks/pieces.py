@@ -1,25 +1,19 @@
-"""Pieces of real architectures, and the lines of PyTorch's compiler that only they reach.
+"""Writes the pieces of real architectures that PyTorch's campaigns start from.
 
-Usage: python benchmarks/pieces.py make PYTHON
-       python benchmarks/pieces.py coverage CORPUS
+Usage: python benchmarks/pieces.py PYTHON
 
-`make` writes the pieces that campaigns start from, with an interpreter that has PyTorch and transformers.
-`coverage` compiles each once in Inductor, and compares that with what the campaign in CORPUS reached.
+PYTHON is an interpreter with PyTorch and transformers.
 """
 
 import sys
 from pathlib import Path
 
-from harness import THIS_CHECKOUT, table
+from harness import THIS_CHECKOUT
 
 from corpus.replay.files import GraphFiles
-from corpus.store.corpus import Corpus
-from fuzzer.graph.text.parser import parse
 from fuzzer.graph.text.printer import to_text
-from fuzzer.targets.run.session import Session
-from fuzzer.targets.target import find_mode, install, parse_target
+from fuzzer.targets.target import parse_target
 from mutators.generate.pieces import pieces_of, with_drawn_values
-from mutators.search.signal import lines_in
 
 ARCHITECTURES = Path(__file__).parent / "models" / "architectures.py"
 PIECES = THIS_CHECKOUT / "fuzzer" / "targets" / "frameworks" / "torch" / "pieces.txt"
@@ -38,17 +32,5 @@ def make(python):
     PIECES.write_text("\n".join(by_calls.values()))
 
 
-def coverage(corpus):
-    graphs = [parse(text) for text in PIECES.read_text().split("\n\n")]
-    theirs = lines_in(block for seed in Corpus.for_reading(corpus).seeds() for block in seed.signal.blocks)
-    with Session(install([parse_target("torch")], {}, "cpu")[0]) as session:
-        inductor = find_mode(session.framework, "inductor")
-        session.asking(screens=True, probes=True).run(parse('output(-input((2,), "float32", seed=0))'), inductor)
-        theirs |= lines_in(session.covered)  # what any first compile runs is put down to no graph
-        session.asking(screens=True, probes=True).run_each(graphs, inductor)
-        added = lines_in(session.covered) - theirs
-    table(["Pieces", "The campaign's lines", "Lines added"], [[len(graphs), f"{len(theirs):,}", f"{len(added):,}"]])
-
-
 if __name__ == "__main__":
-    {"make": make, "coverage": coverage}[sys.argv[1]](*sys.argv[2:])
+    make(sys.argv[1])

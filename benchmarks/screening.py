@@ -1,26 +1,18 @@
-"""What screening misses, and what running Inductor's graph passes without code generation gains.
+"""What screening misses. It runs the graphs of examples/bugs that an optimised mode gets wrong here.
 
 Usage: python benchmarks/screening.py [FRAMEWORK...]
-       python benchmarks/screening.py passes
-
-Both run the graphs of examples/bugs that an optimised mode gets wrong here.
 """
 
 import re
 import sys
 from pathlib import Path
 
-import psutil
-from harness import THIS_CHECKOUT, cpu_seconds, table
+from harness import THIS_CHECKOUT, table
 
 from fuzzer.graph.text.parser import read_graph
 from fuzzer.targets.run.session import Session
 from fuzzer.targets.target import find_mode, install, parse_target
-from mutators.generate.draft import Options
-from mutators.generate.generator import graph_at
 from oracles.examiner import Examiner
-
-GRAPHS = 64
 
 
 def bugs_of(examiner):
@@ -48,28 +40,6 @@ def missed_row(framework):
     return [framework, f"{len(bugs) - len(missed)} of {len(bugs)}", "; ".join(missed)]
 
 
-def seconds_per_graph(examiner, mode):
-    runs = [examiner.run_baseline(graph_at(0, index, Options())) for index in range(GRAPHS + 4)]
-    sound = [run for run in runs if run.judgement.verdict == "ok"]
-    examiner.screening().run_pack(sound[:4], mode)
-    before = sum(cpu_seconds(psutil.Process()))
-    examiner.screening().run_pack(sound[4:], mode)
-    return (sum(cpu_seconds(psutil.Process())) - before) / len(sound[4:])
-
-
-def passes():
-    with session_of("torch") as session:
-        examiner, rows = Examiner(session), []
-        bugs = [result for _, result in bugs_of(examiner) if result.mode.name == "inductor"]
-        for mode in (find_mode(session.framework, name) for name in ("inductor", "inductor_passes")):
-            shown = sum(shows(examiner, result, mode) for result in bugs)
-            rows.append([f"`{mode.name}`", f"{seconds_per_graph(examiner, mode):.2f}", f"{shown} of {len(bugs)}"])
-    table(["Screened in", "CPU seconds a graph", "Bugs of `inductor` that show"], rows)
-
-
 if __name__ == "__main__":
-    if sys.argv[1:] == ["passes"]:
-        passes()
-    else:
-        frameworks = sys.argv[1:] or ["torch", "tensorflow", "jax"]
-        table(["Framework", "Bugs that show when screened", "Missed"], list(map(missed_row, frameworks)))
+    frameworks = sys.argv[1:] or ["torch", "tensorflow", "jax"]
+    table(["Framework", "Bugs that show when screened", "Missed"], list(map(missed_row, frameworks)))
