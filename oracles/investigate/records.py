@@ -12,7 +12,7 @@ UNSEEN_CHANGE, LOST_WRITE, MISREAD = "unseen change", "lost write", "misread"
 
 @dataclass
 class Blame:
-    """docs/reference/corpus.md describes each field. What there was no time for stays empty."""
+    """docs/reference/buckets.md describes each field. What there was no time for stays empty."""
 
     switch: str = ""
     switches_tried: list[str] = field(default_factory=list)
