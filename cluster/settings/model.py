@@ -74,72 +74,114 @@ class Limits(TomlModel):
 
 
 _TIME_HELP = (
-    "Such as 90s or 1h30m, from the first graph; 10m unless --graphs is given."
-    f" A shrink that is still going gets {GRACE_SECONDS} more seconds."
+    "Fuzz for this long, such as 90s or 1h30m, counted from the first graph. The default is 10m, unless you give"
+    f" --graphs. A finding that is being shrunk at the end gets {GRACE_SECONDS} more seconds."
 )
-_CATALOGUE_HELP = "misfuse's ops, each framework's own, or both. all unless given, or with --graphs portable."
+_CATALOGUE_HELP = (
+    "Build graphs from misfuse's portable ops, from each framework's native calls, or from both. The default is all,"
+    " or portable if you give --graphs."
+)
+_TARGET_HELP = (
+    "Test this target: a framework (torch), some of its modes (torch:inductor,aot_eager), a release (torch==2.13.0 or"
+    " torch==latest), or your own build (torch@mine, with --build). You can repeat this option."
+    " `misfuse targets` lists the frameworks and modes."
+)
+_AGAINST_HELP = "Ignore the failures that also happen on this target, which is usually your build without the patch."
+_KNOWN_HELP = "Read your known issues from this file. Their failures are counted, and not reported as bugs."
+_BUILD_HELP = "Name a Python interpreter that has your own build of a framework, so that -t torch@NAME can use it."
+_ADDRESS_HELP = (
+    "Use this Ray cluster. To join it from one of its nodes, give HOST:6379 or auto. To submit a job,"
+    " give its dashboard, as in http://HOST:8265."
+)
+_PACK_HELP = (
+    "Compile at most this many graphs together, which saves time. By default, each mode has a number of its own."
+)
+_FAMILIES_HELP = f"Make only these kinds of graph: {', '.join(_FAMILY_NAMES)}."
+_FEEDBACK_HELP = "Do not let coverage or earlier results guide the search, and keep no graphs for later campaigns."
+_SCREENING_HELP = (
+    "Compile every graph in full with stock settings, instead of first trying it in a cheaper way. This is slower."
+)
+_DRIFT_HELP = "Also report drift when a mode's result differs from the baseline's by more than this fraction."
 
 
 class Settings(TomlModel):
-    seed: int = setting(..., "--seed", int, "The same seed gives the same graphs. Random unless given.")
+    seed: int = setting(
+        ...,
+        "--seed",
+        int,
+        "Seed the search. With --graphs, the same seed gives the same graphs. The default is random.",
+        "N",
+    )
     # Without targets, a campaign runs every framework but those that were found not to work.
-    targets: tuple[str, ...] = setting(
-        (), "--target -t", list[str], "framework[==version | @build][:mode,mode]. Can be repeated.", "TARGET"
-    )
+    targets: tuple[str, ...] = setting((), "--target -t", list[str], _TARGET_HELP, "TARGET")
     left_out: tuple[str, ...] = Field((), exclude=True)
-    against: str | None = setting(
-        None, "--against", str, "The base: ignore a failure only if it has the same one.", "TARGET"
-    )
-    known: tuple[KnownIssue, ...] = setting(
-        (), "--known", Path, "Known issues, which are only counted.", "FILE.toml", read_known
-    )
-    builds: dict[str, str] = setting(
-        {}, "--build", list[str], "Names an interpreter, for use as framework@NAME.", "NAME=PYTHON", parse_builds
-    )
+    against: str | None = setting(None, "--against", str, _AGAINST_HELP, "TARGET")
+    known: tuple[KnownIssue, ...] = setting((), "--known", Path, _KNOWN_HELP, "FILE.toml", read_known)
+    builds: dict[str, str] = setting({}, "--build", list[str], _BUILD_HELP, "NAME=PYTHON", parse_builds)
     modes: dict[Name, ModeSettings] = {}
-    device: str = setting("auto", "--device", str, "auto takes the GPUs there are.", "auto|cpu|cuda")
-    address: str | None = setting(None, "--address", str, "run: HOST:6379 or auto. submit: http://HOST:8265.", "RAY")
-    ray: bool = setting(True, "--ray/--no-ray", bool, "--no-ray runs workers as plain processes on this machine.")
+    device: str = setting(
+        "auto", "--device", str, "Run on this device. auto, the default, uses GPUs if there are any.", "auto|cpu|cuda"
+    )
+    address: str | None = setting(None, "--address", str, _ADDRESS_HELP, "ADDRESS")
+    ray: bool = setting(
+        True,
+        "--ray/--no-ray",
+        bool,
+        "Run the workers under Ray, which is the default, or as plain processes on this machine.",
+    )
     seconds: float | None = setting(None, "--time", str, _TIME_HELP, "DURATION", parse_duration, gt=0)
-    graphs: int | None = setting(None, "--graphs", int, "Stop after this many graphs, each run in every mode.", ge=1)
+    graphs: int | None = setting(
+        None, "--graphs", int, "Stop after this many graphs, and run each in every mode.", "N", ge=1
+    )
     workers: int | None = setting(
-        None, "--workers", int, "The most in all. By default, what the machines hold.", ge=1, le=100_000
+        None,
+        "--workers",
+        int,
+        "Use at most this many workers. The default is as many as the machines can hold.",
+        "N",
+        ge=1,
+        le=100_000,
     )
     workers_per_gpu: int = setting(
-        4, "--workers-per-gpu", int, "The most that share one GPU; 4 unless given.", ge=1, le=64
+        4, "--workers-per-gpu", int, "Let at most this many workers share a GPU. The default is 4.", "N", ge=1, le=64
     )
-    pack: int | None = setting(
-        None, "--pack", int, "The most graphs in one compile. Tuned for each mode.", ge=1, le=MAX_PACK
-    )
+    pack: int | None = setting(None, "--pack", int, _PACK_HELP, "N", ge=1, le=MAX_PACK)
     focus: tuple[str, ...] = setting(
         (), "--focus", list[str], "Put one of these ops in every graph, such as max or aten.addmm.", "OP,...", words
     )
-    families: tuple[str, ...] = setting(
-        (), "--families", list[str], f"Make only these kinds of graph: {', '.join(_FAMILY_NAMES)}.", "NAME,...", words
-    )
+    families: tuple[str, ...] = setting((), "--families", list[str], _FAMILIES_HELP, "NAME,...", words)
     dtypes: tuple[str, ...] = setting(
-        DTYPES, "--dtypes", list[str], "Use only these for data.", "DTYPE,...", words, min_length=1
+        DTYPES,
+        "--dtypes",
+        list[str],
+        "Use only these dtypes for data, such as float16,int8.",
+        "DTYPE,...",
+        words,
+        min_length=1,
     )
     limits: Limits = Limits()
     catalogue: Literal["portable", "native", "all"] | None = setting(
         None, "--catalogue", str, _CATALOGUE_HELP, "portable|native|all"
     )
-    retest: bool = setting(False, "--retest", bool, "First retest the corpus's buckets, on all workers.")
+    retest: bool = setting(
+        False,
+        "--retest",
+        bool,
+        "Before fuzzing, find out which of the corpus's bugs are still there, as `retest` does.",
+    )
     minimize: bool = setting(True, "--no-minimize", bool, "Store findings without shrinking them.")
-    feedback: bool = setting(
-        True, "--no-feedback", bool, "Keep no graphs, and let nothing seen decide which come next."
-    )
-    screening: bool = setting(True, "--no-screening", bool, "Compile every graph with stock settings, which is slower.")
-    drift_rtol: float | None = setting(
-        None, "--drift-rtol", float, "Also call it drift when a mode is this far from the baseline.", ge=0
-    )
+    feedback: bool = setting(True, "--no-feedback", bool, _FEEDBACK_HELP)
+    screening: bool = setting(True, "--no-screening", bool, _SCREENING_HELP)
+    drift_rtol: float | None = setting(None, "--drift-rtol", float, _DRIFT_HELP, "FRACTION", ge=0)
     half_drift: bool = setting(False, "--half-drift", bool, "Report drift in float16 and bfloat16 too.")
-    hunt_drift: bool = setting(False, "--hunt-drift", bool, "Search inputs for the largest gap between modes.")
+    hunt_drift: bool = setting(
+        False, "--hunt-drift", bool, "Search for the inputs on which the modes' results differ most."
+    )
     diff: tuple[Hunk, ...] = setting(
-        (), "--diff", Path, "Aim at the lines that this patch changed.", "PATCH", read_diff
+        (), "--diff", Path, "Aim at the lines that this patch changed, and say which of them ran.", "PATCH", read_diff
     )
     stop_at_first: bool = setting(
-        False, "--stop-at-first", bool, "End once a bucket that would fail the gate is shrunk."
+        False, "--stop-at-first", bool, "Stop as soon as a bug that would fail the gate is found and shrunk."
     )
     gate: Literal["new", "any"] | None = None  # from --fail-on-new or --fail-on-any
 

@@ -46,14 +46,20 @@ def _one_line(text: str) -> str:
 
 def _opening(digest: Digest) -> str:
     start = f"Since {digest.since:%Y-%m-%d %H:%M} UTC" if digest.since else "Since the corpus began"
-    counts = ", ".join(f"{len(getattr(digest, name)):,} {_HEADINGS[name].lower()}" for name in SECTIONS)
-    warning = "The last night was cut short or is still running, so this is not all. " if digest.is_unfinished else ""
+    # That no bug is new is worth saying. The other counts are left out if they are zero.
+    shown = [name for name in SECTIONS if getattr(digest, name) or name == "new"]
+    counts = ", ".join(f"{len(getattr(digest, name)):,} {_HEADINGS[name].lower()}" for name in shown)
+    warning = (
+        "The last night was cut short or is still running, so this digest is not complete. "
+        if digest.is_unfinished
+        else ""
+    )
     return f"{warning}{start}: {counts}."
 
 
 def _fuzzed(fuzzed: Fuzzed, quote: Callable[[str], str]) -> str:
     name = f"{fuzzed.framework}@{fuzzed.build}" if fuzzed.build else fuzzed.framework
-    line = f"Judged {fuzzed.graphs:,} graph{'' if fuzzed.graphs == 1 else 's'} on {quote(f'{name} {fuzzed.version}')}."
+    line = f"Tested {fuzzed.graphs:,} graph{'' if fuzzed.graphs == 1 else 's'} on {quote(f'{name} {fuzzed.version}')}."
     if fuzzed.previous_version in ("", fuzzed.version):
         return line
     return f"{line} The campaign before ran on {quote(fuzzed.previous_version)}."

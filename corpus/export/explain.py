@@ -46,7 +46,7 @@ def known_sentences(bucket: Bucket, finding: Finding) -> list[str]:
                 " regression."
             )
     for other in filter(None, map(listed_bugs().get, finding.blame.ruled_out)):
-        sentences.append(f"It looks like a known bug, but is not cured like it: {other.name}.")
+        sentences.append(f"It looks like a known bug, but what fixes that bug does not fix this one: {other.name}.")
     if bucket.similar:
         sentences.append(f"It may have the same cause as {', '.join(bucket.similar)}.")
     return sentences
@@ -80,7 +80,7 @@ def withheld(finding: Finding) -> list[str]:
     if finding.origin != WITHHELD:
         return []
     return [
-        "It failed only on its user's own weights or inputs, which are private. The graph has drawn values in their"
+        "It failed only on its user's own weights or inputs, which are private. The graph has random values in their"
         " place and may not fail on those, and N stands for each number in its messages."
     ]
 
@@ -114,15 +114,15 @@ def _cause(finding: Finding) -> list[str]:
     blame = finding.blame
     if finding.in_baseline:
         everywhere = len(finding.verdicts) > 1 and all(verdict in REPORTED for verdict in finding.verdicts.values())
-        who = "Every mode agrees against the reference" if everywhere else "The baseline itself is wrong"
+        who = "Every mode disagrees with the reference" if everywhere else "The baseline itself is wrong"
         others = ", ".join(f"{name} gives {verdict}" for name, verdict in blame.other_frameworks.items())
         return [f"{who}, so no optimisation is to blame.", f"Other frameworks: {others or 'none was asked'}."]
     lines = [_STALENESS[blame.staleness]] if blame.staleness in _STALENESS else []
     if blame.switch:
-        lines.append(f"It vanishes without {blame.switch}.")
+        lines.append(f"The failure goes away without {blame.switch}.")
     elif blame.switches_tried:
-        lines.append(f"It stays without each of: {', '.join(blame.switches_tried)}.")
-    lines += [f"It vanishes without the {part} alone." for part in blame.parts]
+        lines.append(f"Turning off any one of these does not help: {', '.join(blame.switches_tried)}.")
+    lines += [f"It is enough to turn off the {part}, and the failure goes away." for part in blame.parts]
     if blame.switches_broken:
         lines.append(f"These could not be turned off in this version: {', '.join(blame.switches_broken)}.")
     return lines
@@ -134,7 +134,7 @@ def _names(finding: Finding) -> list[str]:
         return ["It shows only under other variable names and another hash seed, which `replay --vary-names` tries."]
     if verdict and verdict != finding.verdict:
         return [f"It depends on names: under other variable names and another hash seed, the verdict is {verdict}."]
-    return ["It stays under other variable names and another hash seed."] if verdict else []
+    return ["It also fails with other variable names and another hash seed."] if verdict else []
 
 
 def _nodes(blame: Blame) -> list[str]:
@@ -142,9 +142,14 @@ def _nodes(blame: Blame) -> list[str]:
         return []
     lines = [f"First wrong value: {blame.first_node}"] if blame.first_node else []
     if blame.survives_exposure is None:
-        return ["Which value is the first wrong one cannot be told: it does not run with the values in between output."]
+        return [
+            "The first wrong value is not known, since the graph does not run if it also returns its intermediates."
+        ]
     if not blame.survives_exposure:
-        lines.append("It vanishes when the values in between are output too, so it needs these ops to be merged.")
+        lines.append(
+            "The failure goes away if the graph also returns its intermediates,"
+            " so it needs these ops to be fused or rewritten together."
+        )
     return lines
 
 

@@ -109,7 +109,7 @@ def _header(finding: Finding, mode: Mode) -> str:
     if finding.is_flaky:
         lines.append(f"It is flaky: it showed in {finding.hits} of {finding.reruns} runs.")
     if finding.blame.switch:
-        lines.append(f"It vanishes without {finding.blame.switch}.")
+        lines.append(f"The failure goes away without {finding.blame.switch}.")
     return "\n".join([*lines, "", *finding.detail.splitlines()[:3]])
 
 

@@ -23,8 +23,14 @@ WORDS = {
     TOLERATED: ("within default tolerances", "The error is within the framework's default tolerances."),
     EXTREME: ("needs an extreme value", "It needs a NaN, an infinity or an extreme value."),
     DELIBERATE: ("may be deliberate", "It looks like a deliberate rewrite, which takes all values to be finite."),
-    REFUSAL: ("a plain refusal", "It is a plain refusal: the framework says that it lacks this."),
-    DISCLAIMED: ("a disclaimed gradient", "It needs the gradient of an op that is documented not to support training."),
+    REFUSAL: (
+        "a missing feature",
+        "It is a missing feature: the error says that this is not implemented or not supported.",
+    ),
+    DISCLAIMED: (
+        "documented not to support training",
+        "It needs the gradient of an op that is documented not to support training.",
+    ),
     UNCOMMON: ("uncommon Python", "It needs a kind of object, or a use of one, that is uncommon in model code."),
 }
 _REFUSAL = re.compile(

@@ -29,7 +29,7 @@ class Graphs:
     def text(self) -> str:
         others = {"only screened": self.screened, "in a baseline only": self.baseline_only}
         more = "".join(f", {count:,} more {what}" for what, count in others.items() if count)
-        return f"{self.judged:,} graph{'' if self.judged == 1 else 's'} judged{more}"
+        return f"{self.judged:,} graph{'' if self.judged == 1 else 's'} tested{more}"
 
 
 def is_judged(verdict: str) -> bool:

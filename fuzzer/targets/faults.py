@@ -81,7 +81,7 @@ class Folder:
     variable: str  # the one that moves it
 
     def problem(self, what: str) -> str:
-        return f"the {self.role} folder {self.path} {what}; mend that, or set {self.variable} to another folder"
+        return f"the {self.role} folder {self.path} {what}; fix that, or set {self.variable} to another folder"
 
 
 def scratch_folder() -> Folder:

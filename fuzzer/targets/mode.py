@@ -191,7 +191,7 @@ class Switch:
     """One pass or option of a mode. If a failure vanishes without it, it gets the blame."""
 
     id: str  # bucket ids are made from this, so it never changes once it is released
-    label: str  # completes "It vanishes without ...", and may be reworded freely
+    label: str  # completes "The failure goes away without ...", and may be reworded freely
     mode: Mode  # the mode with this turned off
     check: str = ""  # statements that raise if the framework does not know the name, which some would ignore
     part_kinds: tuple[str, ...] = ()  # if it gets the blame: the kinds of the mode's `parts` that can narrow that down

@@ -25,31 +25,59 @@ from misfuse.cli.output import say, say_json, unchecked_status
 
 def bisect(
     id_: options.AnyId,
-    good: Annotated[str, typer.Option(metavar="VERSION|REVISION", help="A release or commit that gets it right.")],
-    bad: Annotated[str, typer.Option(metavar="VERSION|REVISION", help="A release or commit that has the bug.")],
+    good: Annotated[
+        str, typer.Option(metavar="VERSION|REVISION", help="Name a release or commit that does not have the bug.")
+    ],
+    bad: Annotated[str, typer.Option(metavar="VERSION|REVISION", help="Name a release or commit that has the bug.")],
     releases: Annotated[
-        list[str] | None, typer.Option(metavar="VERSION,...", help="Try these, and not the index's releases.")
+        list[str] | None,
+        typer.Option(metavar="VERSION,...", help="Search these releases, instead of all that the package index lists."),
     ] = None,
     repo: Annotated[
-        Path | None, typer.Option(metavar="DIR", readable=False, help="Search the commits of this git repository.")
+        Path | None,
+        typer.Option(
+            metavar="DIR", readable=False, help="Search the commits of this git repository, instead of releases."
+        ),
     ] = None,
     build_command: Annotated[
-        str, typer.Option(metavar="COMMAND", help="With --repo: builds a commit, in a clone that misfuse makes.")
+        str,
+        typer.Option(
+            metavar="COMMAND",
+            help="With --repo, build each commit with this command. It runs in a clone that misfuse makes.",
+        ),
     ] = "",
     python: Annotated[
-        str, typer.Option(metavar="PATH", help=f"The interpreter that it leaves there; {DEFAULT_PYTHON} unless given.")
+        str,
+        typer.Option(
+            metavar="PATH",
+            help=(
+                "With --repo, name the interpreter that the build leaves in the clone."
+                f" The default is {DEFAULT_PYTHON}."
+            ),
+        ),
     ] = "",
     build_timeout: Annotated[
-        str, typer.Option(metavar="TIME", help=f"Skip a commit that takes longer; {DEFAULT_BUILD_HOURS}h unless given.")
+        str,
+        typer.Option(
+            metavar="DURATION",
+            help=(
+                f"With --repo, skip a commit whose build takes longer than this. The default is {DEFAULT_BUILD_HOURS}h."
+            ),
+        ),
     ] = "",
-    afresh: Annotated[bool, typer.Option("--afresh", help="Do not go on with a search that was cut short.")] = False,
+    afresh: Annotated[
+        bool, typer.Option("--afresh", help="Start again, instead of continuing a search that was cut short.")
+    ] = False,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     allow_unchecked: options.AllowUnchecked = False,
     device: options.Device = "auto",
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Find the first release or commit that has a bug or, if --good is the newer one, the first that is fixed."""
+    """Find the release or commit that introduced a bug, or that fixed it.
+
+    If --good is newer than --bad, it looks for the fix. The answer is stored in the corpus, and `show` prints it.
+    """
     if repo and releases:
         raise InputError("--repo searches commits, and --releases searches releases; give only one of them")
     if repo and not build_command.strip():

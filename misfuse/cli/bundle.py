@@ -116,7 +116,7 @@ def _shareable(value: Any) -> Any:
 
 
 def campaign_text(row: Mapping[str, Any]) -> str:
-    lines = [f"campaign: {counted(row['graphs'], 'graph')} judged, {counted(row['buckets'], 'bucket')} of findings"]
+    lines = [f"campaign: {counted(row['graphs'], 'graph')} tested, {counted(row['buckets'], 'bucket')} of findings"]
     for device, runs in row["devices"].items():
         lines.append(f"wholly checked on {device}: {', '.join(f'{mode} {count:,}' for mode, count in runs.items())}")
     if row["problem"]:

@@ -141,7 +141,7 @@ def _markdown(ending: Ending) -> Iterator[str]:
         if more := buckets[_MOST_BUCKETS:]:
             yield f"`misfuse list` has these and {len(more):,} more."
     yield "### What was tested"
-    yield f"It judged {counted(progress.graphs_run, 'graph')} in {progress.seconds:.0f} s."
+    yield f"It tested {counted(progress.graphs_run, 'graph')} in {progress.seconds:.0f} s."
     if progress.stopped_at_first:
         yield "It stopped at its first finding, so these counts leave out the batches that were still running."
     yield from _mode_tables(ending)

@@ -22,19 +22,32 @@ _MOST_BUCKETS_NAMED = 4
 
 def coverage(
     campaign: Annotated[
-        str | None, typer.Option(metavar="NAME|last", help="Only this campaign, as `status` names it.")
+        str | None, typer.Option(metavar="NAME|last", help="Count only this campaign. `status` lists their names.")
     ] = None,
     ops: Annotated[
-        bool, typer.Option("--ops", help="List every op with its runs by dtype, and every bucket of each mode.")
+        bool,
+        typer.Option(
+            "--ops", help="Shorten no list: show every op with its runs by dtype, and every bucket of each mode."
+        ),
     ] = False,
     lcov_file: Annotated[
         Path | None,
-        typer.Option("--lcov", "-o", metavar="FILE.info", readable=False, help="Write the lines as an LCOV tracefile."),
+        typer.Option(
+            "--lcov",
+            "-o",
+            metavar="FILE.info",
+            readable=False,
+            help="Also write the compiler's line coverage as an LCOV tracefile.",
+        ),
     ] = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say what the corpus's campaigns have tested: modes, ops, dtypes and the compiler's lines."""
+    """Say what your campaigns have tested: which modes, ops, dtypes and lines of the compiler.
+
+    For each mode, GRAPHS counts the graphs that got a verdict. CHECKED counts those of them that passed or failed, and
+    so were not inconclusive or undefined.
+    """
     if lcov_file:
         check_writable(lcov_file)
     store = Corpus.for_reading(corpus)

@@ -14,19 +14,23 @@ from misfuse.cli import options
 from misfuse.cli.output import say, say_json
 
 _FORMATS = ("text", "markdown", "json")
-Form = Annotated[str, typer.Option("--format", metavar="|".join(_FORMATS), help="How to write the digest.")]
+Form = Annotated[str, typer.Option("--format", metavar="|".join(_FORMATS), help="Print the digest in this format.")]
 
 
 def digest(
     since: Annotated[
-        str, typer.Option(metavar="WHEN", help="Such as 24h, 2027-01-04 or a campaign's id. last is the last night.")
+        str, typer.Option(metavar="WHEN", help=f"Report what changed since then. {options.WHEN_HELP}")
     ] = "last",
     form: Form = "text",
     known: options.KnownIssues = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say which bugs are new, came back, are fixed, are worth filing or were not checked, and if coverage fell."""
+    """Say what has changed: which bugs are new, came back or are fixed, and which are worth filing.
+
+    A bug is worth filing if it is shrunk, fails reliably on the newest build that you tested, and nobody is known to
+    have reported it. The digest also names the open bugs that were not checked on that build, and any drop in coverage.
+    """
     check_form(form)
     issues, bucket_index = read_known_issues(known) if known else (), options.open_bucket_index(corpus)
     found = digest_of(bucket_index, moment_of(since, bucket_index.corpus), issues)

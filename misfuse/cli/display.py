@@ -56,7 +56,7 @@ class Display:
             note(event.getMessage())
         elif isinstance(event, InternalError) and event.cause not in self._troubles:
             self._troubles.add(event.cause)
-            note(f"warning: some graphs were not judged, through no fault of the framework: {event.message}")
+            note(f"warning: some graphs were not checked, because misfuse or the machine failed: {event.message}")
         if time.monotonic() - self._shown_at > (0.25 if self._live else PLAIN_EVERY_SECONDS):
             self._refresh()
 

@@ -39,11 +39,21 @@ _FAILURES_SHOWN = 5
 def doctor(
     target: options.Targets = None,
     device: Annotated[
-        str | None, typer.Option(metavar="cpu|cuda", help="Run the conformance checks on this device.")
+        str | None,
+        typer.Option(
+            metavar="cpu|cuda",
+            help="Check each framework thoroughly on this device: its modes, its ops and a sample model.",
+        ),
     ] = None,
-    budget: Annotated[str, typer.Option("--time", metavar="DURATION", help="For those checks, in all.")] = "5m",
+    budget: Annotated[
+        str,
+        typer.Option("--time", metavar="DURATION", help="With --device, spend at most this long on all the checks."),
+    ] = "5m",
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.json", readable=False, help="Where their results go.")
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE.json", readable=False, help="With --device, write the results to this file."
+        ),
     ] = Path("misfuse-doctor.json"),
     bundle_path: Annotated[
         Path | None,
@@ -51,14 +61,17 @@ def doctor(
             "--bundle",
             metavar="FILE.zip",
             readable=False,
-            help="Run a campaign beside the checks, and put its corpus and their results in this file.",
+            help="With --device, also run a campaign, and put its corpus and the results of the checks in this file.",
         ),
     ] = None,
     allow_unchecked: options.AllowUnchecked = False,
     build: options.Builds = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say what works here for each framework and device, and what to install. It installs only what -t names."""
+    """Check which frameworks and devices work on this machine, and say what to install.
+
+    It installs only the frameworks that -t names.
+    """
     builds, named, seconds = find_builds(parse_builds(build or ())), parse_targets(target or ()), parse_duration(budget)
     check_build_names(named, builds)
     if bundle_path and not device:

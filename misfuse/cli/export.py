@@ -22,22 +22,36 @@ from oracles.npz import inputs_file
 
 def export(
     ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="A bucket's id or a finding's, or the start of one.")
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="The ids of buckets or findings. The start of an id is enough."),
     ] = None,
-    form: Annotated[str, typer.Option("--format", metavar="|".join(FORMATS), help="What to write.")] = "script",
+    form: Annotated[
+        str, typer.Option("--format", metavar="|".join(FORMATS), help="Choose what to write, as described above.")
+    ] = "script",
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE|DIR", readable=False, help="For several, a folder with a file each."
+            "--output",
+            "-o",
+            metavar="FILE|DIR",
+            readable=False,
+            help=(
+                "Write to this file instead of stdout. For several findings, name a folder, which gets a file for each."
+            ),
         ),
     ] = None,
     check_newest: Annotated[
-        bool, typer.Option("--check-newest", help="First install the framework's newest release, and try it there.")
+        bool,
+        typer.Option(
+            "--check-newest", help="First install the framework's newest release, and see whether it still has the bug."
+        ),
     ] = False,
     inputs: Annotated[
         Path | None,
         typer.Option(
-            metavar="IN.npz", readable=False, help="Write the inputs here instead. ID may then be a .graph file."
+            metavar="IN.npz",
+            readable=False,
+            help="Write only the graph's inputs, to this file. You may then give a .graph file in place of an id.",
         ),
     ] = None,
     include: options.Include = None,
@@ -52,13 +66,22 @@ def export(
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write findings as snippets, scripts, tests, graphs, bug reports, known issues or ONNX models."""
+    """Write a finding as a bug report, a script or a test that runs without misfuse.
+
+    The format markdown is a bug report that is ready to file. A snippet is the short program that a person would
+    write, and a script is the exact program that misfuse ran. pytest gives a test that fails while the bug is there.
+    graph gives the .graph text, known an entry for your file of known issues, and onnx the model of an ONNX Runtime
+    finding.
+    """
     ids, disclosure = ids or [], Disclosure.of(include or ())
     if inputs:
         _export_inputs(ids, inputs, corpus, disclosure, as_json=as_json)
         return
     if any(name.endswith(".graph") for name in ids):
-        raise InputError("a script needs a finding, which `minimize --corpus` stores; a .graph file has only --inputs")
+        raise InputError(
+            "`export` takes a .graph file only with --inputs; for a script or a report,"
+            " first store the graph as a finding with `minimize --corpus`"
+        )
     check_format(form)
     bucket_index = options.open_bucket_index(corpus)
     selection = filters.selection_of(framework, verdict, mode, status, search)

@@ -5,26 +5,34 @@ from typing import Annotated, Any
 
 import typer
 
+from corpus.store.marks import STATUSES
 from corpus.triage.bucket_index import BucketIndex
 from corpus.triage.selection import Selection
 from fuzzer.errors import InputError
-from misfuse.cli.options import words
+from misfuse.cli.options import WHEN_HELP, words
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Which buckets")
 
 
-Frameworks = Annotated[list[str] | None, _option("NAME,...", "Only these frameworks.")]
-Verdicts = Annotated[list[str] | None, _option("VERDICT,...", "Only these verdicts.")]
-Modes = Annotated[list[str] | None, _option("MODE,...", "Only what fails in these modes.")]
-Statuses = Annotated[list[str] | None, _option("STATUS,...", "Such as open: not marked.", "--status")]
-Search = Annotated[str, _option("TEXT", "Only titles that hold these words.")]
-Since = Annotated[
-    str | None, _option("WHEN", "Only what is new or came back since then: 24h, 2027-01-04, a campaign's id, or last.")
+Frameworks = Annotated[
+    list[str] | None, _option("NAME,...", "Take only the buckets of these frameworks, such as torch.")
 ]
-Campaign = Annotated[str | None, _option("ID|last", "Only what this campaign found or hit again.")]
-Everything = Annotated[bool, _option("", "Every bucket.", "--all")]
+Verdicts = Annotated[
+    list[str] | None, _option("VERDICT,...", "Take only buckets with these verdicts, such as wrong-value or crash.")
+]
+Modes = Annotated[
+    list[str] | None, _option("MODE,...", "Take only buckets that fail in these modes, such as inductor.")
+]
+Statuses = Annotated[
+    list[str] | None,
+    _option("STATUS,...", f"Take only buckets with these statuses: {', '.join(STATUSES)}.", "--status"),
+]
+Search = Annotated[str, _option("TEXT", "Take only buckets whose title has all of these words.")]
+Since = Annotated[str | None, _option("WHEN", f"Take only buckets that are new or came back since then. {WHEN_HELP}")]
+Campaign = Annotated[str | None, _option("ID|last", "Take only buckets that this campaign found, or met again.")]
+Everything = Annotated[bool, _option("", "Take every bucket.", "--all")]
 
 
 def selection_of(
@@ -46,5 +54,5 @@ def chosen_ids(bucket_index: BucketIndex, ids: Sequence[str], selection: Selecti
     if not (
         chosen := [name for name in dict.fromkeys(ids) if bucket_index.bucket(name).id in admitted] if ids else admitted
     ):
-        raise InputError("no bucket is left by those filters")
+        raise InputError("no bucket matches those filters; `misfuse list` shows them all")
     return chosen

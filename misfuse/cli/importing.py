@@ -16,21 +16,33 @@ from misfuse.cli.output import command, counted, note, say_json
 
 
 def import_(
-    file: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.onnx, FILE.pt2 or FILE.py:NAME.")],
+    file: Annotated[str, typer.Argument(metavar="MODEL", help=f"The model to convert. {options.MODEL_HELP}")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT.graph", readable=False, help="Weights go to OUT.graph.npz.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT.graph",
+            readable=False,
+            help="Write the graph to this file. The weights go beside it, to OUT.graph.npz.",
+        ),
     ],
     target: Annotated[
-        str | None, typer.Option("--target", "-t", metavar="TARGET", help="The release or build that loads it.")
+        str | None,
+        typer.Option(
+            "--target", "-t", metavar="TARGET", help="Load the model with this release or build, such as torch==2.13.0."
+        ),
     ] = None,
-    gradients: Annotated[bool, typer.Option("--gradients", help="Have the graph take gradients too.")] = False,
+    gradients: Annotated[
+        bool, typer.Option("--gradients", help="Make the graph compute the model's gradients too.")
+    ] = False,
     inputs: options.Inputs = None,
     size: options.Sizes = None,
     build: options.Builds = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a model as a graph of its framework's own calls."""
+    """Convert a model to a .graph file, which you can read, edit and replay."""
     if not is_model(file):
         raise InputError(f"{file} is no model; name FILE.onnx, FILE.pt2 or FILE.py:NAME")
     if is_model(output):

@@ -18,7 +18,7 @@ from misfuse.cli.output import note, say, say_json, table
 
 
 def targets(device: options.Device = "auto", as_json: options.AsJson = False) -> None:
-    """Show each framework and mode, and why any of them cannot run here. Installs nothing."""
+    """List the frameworks and modes that -t takes, and say which can run here. It installs nothing."""
     resolved = resolve_device(device)
     for reason in broken_plugins().values():
         note(f"warning: {reason}")
@@ -59,10 +59,15 @@ def _mode_rows(framework: Framework, device: str) -> list[dict[str, Any]]:
 
 
 def ops(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[OP]...", show_default=False)] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[OP]...", help="The ops to show, by misfuse's name or a framework's. The default is all."
+        ),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show each op with its name in each framework. These names, and native calls, are what --focus takes."""
+    """List misfuse's portable ops, with their names in each framework. `run --focus` takes any of these names."""
     meanings = [named(name) for name in words(names)] or [Named(tuple(OPS))]
     rows = [row for meaning in meanings for row in _op_rows(meaning)]
     if as_json:

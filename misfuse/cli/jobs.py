@@ -17,7 +17,11 @@ from fuzzer.errors import InputError, MisfuseError
 from misfuse.cli import options
 from misfuse.cli.output import FAILED, UNCHECKED, command, note, say, say_json
 
-SUBMIT_HELP = "Send a campaign to a Ray cluster as a job, which goes on without this machine. It takes run's flags."
+SUBMIT_HELP = """Send a campaign to a Ray cluster, where it runs as a job without this machine.
+
+Name the cluster's dashboard with --address. The corpus must be an s3:// URI, or an absolute path on the cluster's head.
+`status` then shows how far the job has got, and `stop` ends it.
+"""
 
 
 def submit(
@@ -106,11 +110,15 @@ def _dashboard(address: str | None) -> str:
 
 
 def stop(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="The name that `submit` printed, and `status` shows.")],
-    address: Annotated[str | None, typer.Option(metavar="URL", help="Such as http://HOST:8265.")] = None,
+    job: Annotated[
+        str, typer.Argument(metavar="JOB", help="The job's name, which `submit` printed and `status` shows.")
+    ],
+    address: Annotated[
+        str | None, typer.Option(metavar="URL", help="Name the cluster's dashboard, as in http://HOST:8265.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Stop a submitted campaign. It keeps everything found, and `submit --resume` goes on with it."""
+    """Stop a submitted campaign. Everything found is kept, and `submit --resume` continues it."""
     was_running = stop_job(_dashboard(address), job)
     if as_json:
         say_json({"job": job, "was_running": was_running})

@@ -20,21 +20,29 @@ from oracles.verdicts import Result, Unchecked
 
 
 def judge(
-    file: Annotated[str, typer.Argument(metavar="FILE.graph", show_default=False)],
-    first: Annotated[str, typer.Argument(metavar="OUT.npz", help="arr_0, arr_1, ... in the order of the outputs.")],
+    file: Annotated[str, typer.Argument(metavar="FILE.graph", help="The graph that you ran.")],
+    first: Annotated[str, typer.Argument(metavar="OUT.npz", help="Its outputs, saved in order with numpy.savez.")],
     second: Annotated[
         str | None,
-        typer.Argument(metavar="[OUT2.npz]", help="An optimised run, which is also checked for drift from OUT."),
+        typer.Argument(
+            metavar="[OUT2.npz]",
+            help="The outputs of a second, optimised run. They are also checked for drift from the first.",
+        ),
     ] = None,
-    inputs: Annotated[str | None, typer.Option(metavar="IN.npz", help="Use these values for the inputs.")] = None,
+    inputs: Annotated[
+        str | None,
+        typer.Option(metavar="IN.npz", help="Take the inputs from this file, if you did not use the graph's own."),
+    ] = None,
     strict: options.Strict = False,
     allow_unchecked: options.AllowUnchecked = False,
     drift_rtol: options.DriftRtol = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Give verdicts on outputs that were made elsewhere, for the graph's first call. Exits 1 on a finding.
+    """Check outputs that you computed elsewhere, such as with a compiler that misfuse cannot run.
 
-    Exits 4 if some of the graph could not be checked.
+    `export FILE.graph --inputs IN.npz` writes the inputs to run the graph on. Only the graph's first call is checked.
+
+    It exits 1 on a finding, and 4 if a part of the graph could not be checked.
     """
     if is_model(file):
         raise InputError(f"{file} is a model, which only its framework can judge; use `replay`")

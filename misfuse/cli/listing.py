@@ -11,10 +11,11 @@ from corpus.triage.bucket import Bucket
 from corpus.triage.known_issues import KnownIssue, read_known_issues
 from corpus.triage.selection import ORDERS
 from misfuse.cli import filters, options
-from misfuse.cli.output import command, note, say, say_json, table
+from misfuse.cli.output import command, counted, note, say, say_json, table
 
-_NATIVE_HEADING = "Judged against the framework's own baseline, which may be the one at fault:\n"
-_CAVEAT_HEADING = "Real, but less likely to be fixed:\n"
+_MAIN_HEADING = "Findings to look at first:\n"
+_NATIVE_HEADING = "Compared with the framework's own baseline, such as eager, so either side may be at fault:\n"
+_CAVEAT_HEADING = "Lower priority, for the reason in brackets at the end of each title:\n"
 _KNOWN_HEADING = "Known bugs of this release:\n"
 _GONE_HEADING = "Not in the newest version:\n"
 _FIXED_HEADING = "Fixed:\n"
@@ -29,13 +30,22 @@ def list_buckets(
     search: filters.Search = "",
     since: filters.Since = None,
     campaign: filters.Campaign = None,
-    sort: Annotated[str, typer.Option(metavar="|".join(ORDERS), help="The order.")] = "rank",
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first so many.")] = None,
+    sort: Annotated[
+        str,
+        typer.Option(metavar="|".join(ORDERS), help="Sort each table in this order. rank puts the most serious first."),
+    ] = "rank",
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="List only the first N buckets.")] = None,
     known: options.KnownIssues = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """List the buckets, one for each bug, with silent wrong values first."""
+    """List the bugs that were found, one bucket in each row, with silent wrong values first.
+
+    OPS is the number of ops in the bucket's smallest graph. HITS is how often campaigns have met the bug. RERUNS says
+    how reliable it is: 3/3 means that it failed in all three runs in a fresh process. STATUS is open until `mark` or
+    `retest` changes it. NEWEST says whether the newest version that misfuse knows of has the bug, and is left out if
+    every bug was found on that version.
+    """
     issues, bucket_index = read_known_issues(known) if known else (), options.open_bucket_index(corpus)
     everything, silenced = bucket_index.buckets(), bucket_index.silenced_by(issues)
     selection = filters.selection_of(framework, verdict, mode, status, search, sort).in_time(
@@ -46,10 +56,7 @@ def list_buckets(
         for bucket in buckets:
             say_json(bucket.row())
     else:
-        say(
-            bucket_tables(buckets)
-            or ("None of the buckets is left to list." if everything else f"{corpus} holds no findings.")
-        )
+        say(bucket_tables(buckets) or _why_empty(corpus, len(everything), has_known_issues=bool(silenced)))
     if issues:
         hits = {**bucket_index.hits, **{bucket.id: bucket.hits for bucket in everything}}
         counts = [(issue, sum(hits.get(bucket, 0) for bucket in bucket_index.buckets_of(issue))) for issue in issues]
@@ -58,8 +65,23 @@ def list_buckets(
         note(f"\nNext: {command('show', buckets[0].id, corpus=corpus)}")
 
 
+def _why_empty(corpus: str, buckets: int, *, has_known_issues: bool) -> str:
+    if not buckets:
+        return f"{corpus} holds no findings."
+    chosen_by = "your filters and known issues" if has_known_issues else "your filters"
+    return f"{corpus} has {counted(buckets, 'bucket')}, but {chosen_by} leave none to list."
+
+
 def bucket_tables(buckets: Sequence[Bucket]) -> str:
-    headings = ("", _NATIVE_HEADING, _CAVEAT_HEADING, _KNOWN_HEADING, _DRIFT_HEADING, _GONE_HEADING, _FIXED_HEADING)
+    headings = (
+        _MAIN_HEADING,
+        _NATIVE_HEADING,
+        _CAVEAT_HEADING,
+        _KNOWN_HEADING,
+        _DRIFT_HEADING,
+        _GONE_HEADING,
+        _FIXED_HEADING,
+    )
     header = ["ID", "FRAMEWORK", "OPS", "HITS", "RERUNS", "STATUS", "NEWEST", "TITLE"]
     # While all was found on the newest version, that column would say nothing.
     if all(bucket.first_seen == bucket.newest and bucket.in_newest for bucket in buckets):
@@ -82,7 +104,7 @@ def _heading_of(bucket: Bucket) -> str:
         return _KNOWN_HEADING
     if bucket.caveats:
         return _CAVEAT_HEADING
-    return _NATIVE_HEADING if bucket.native else ""
+    return _NATIVE_HEADING if bucket.native else _MAIN_HEADING
 
 
 def _cells(bucket: Bucket) -> dict[str, object]:

@@ -77,8 +77,10 @@ _EXAMPLES = {
         "replay bf32", "replay model.py:case -t torch:inductor", "replay --all -t torch==2.14.1 --fail-on-new"
     ),
     "minimize": examples("minimize model.onnx -t onnxruntime -o small.graph"),
+    "import": examples("import model.py:case -o model.graph"),
     "judge": examples("export sum.graph --inputs in.npz", "judge sum.graph out.npz"),
     "list": examples("list --framework torch --verdict wrong-value --status open"),
+    "show": examples("show bf32", "show bf32 > bug.graph"),
     "export": examples(
         "export bf32 --format snippet",
         "export bf32 --format markdown --check-newest",
@@ -126,7 +128,13 @@ def _misfuse(
 ) -> None:
     """Finds bugs in deep-learning compilers.
 
-    Exit status: 0 fine, 1 a finding, 2 bad usage or input, 3 misfuse or the machine failed, 4 not checked.
+    misfuse makes small tensor programs, called graphs, and runs them on a target: a framework such as torch, perhaps
+    in one release or mode, such as torch==2.13.0:inductor. A graph that fails there, and fails again in a fresh
+    process, is a finding. Findings that seem to have one cause share a bucket, so each bucket is one bug to file.
+    They are all stored in the corpus, which is the folder misfuse-corpus unless you name another.
+
+    The exit status is 0 if all is well, 1 for a finding in a command that checks something, 2 for bad usage or input,
+    3 if misfuse or the machine failed, and 4 if something could not be checked.
     """
 
 
@@ -154,5 +162,8 @@ def exit_with_status(command: Callable[[], None]) -> None:
         note(f"error: this command needs a library that {sys.executable} lacks: {error.name}")
         sys.exit(BAD_INPUT)
     except Exception:
-        note(f"{traceback.format_exc()}misfuse failed. This is a fault of its own, and no finding.")
+        note(
+            f"{traceback.format_exc()}misfuse failed. This is a bug in misfuse, and no finding."
+            " Please report it with the traceback above."
+        )
         sys.exit(FAILED)

@@ -15,13 +15,20 @@ from misfuse.cli.output import say, say_json
 def mark(
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID]... [STATUS]", help=f"A status is one of {', '.join(STATUSES)}."),
+        typer.Argument(
+            metavar="[ID]... [STATUS]", help=f"The buckets to mark, and then their new status: {', '.join(STATUSES)}."
+        ),
     ] = None,
-    url: Annotated[str, typer.Option("--url", metavar="URL", help="Where it is reported.")] = "",
-    of: Annotated[str, typer.Option(metavar="ID", help="What it is a duplicate of.")] = "",
-    note: Annotated[str, typer.Option(metavar="TEXT", help="With a status, or alone.")] = "",
-    title: Annotated[str, typer.Option(metavar="TEXT", help="A title of your own, for lists and reports.")] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="Take back its last mark.")] = False,
+    url: Annotated[
+        str,
+        typer.Option("--url", metavar="URL", help="Record where the bug is reported. The status reported needs this."),
+    ] = "",
+    of: Annotated[
+        str, typer.Option(metavar="ID", help="With the status duplicate, name the bucket that has the same bug.")
+    ] = "",
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Add a note, with or without a new status.")] = "",
+    title: Annotated[str, typer.Option(metavar="TEXT", help="Replace the bucket's title in lists and reports.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the bucket's last mark.")] = False,
     framework: filters.Frameworks = None,
     verdict: filters.Verdicts = None,
     mode: filters.Modes = None,
@@ -31,10 +38,15 @@ def mark(
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """Give buckets a status, a note or a title. Nothing is overwritten, so any mark can be taken back."""
+    """Record what you decided about a bug: a status such as reported, a note, or a better title.
+
+    Choose the buckets by their ids, or with filters. Nothing is overwritten, so --undo can take any mark back.
+    """
     ids, status = _ids_and_status(arguments or [])
     if undo and (status or url or of or note or title):
-        raise InputError("--undo takes back the last mark, and adds nothing")
+        raise InputError(
+            "--undo takes back the last mark, so it cannot go with a status, --url, --of, --note or --title"
+        )
     bucket_index = options.open_bucket_index(corpus)
     selection = filters.selection_of(framework, verdict, mode, with_status, search)
     names = filters.chosen_ids(bucket_index, ids, selection, everything=everything)

@@ -35,14 +35,30 @@ from oracles.windows import in_every_mode
 
 
 def minimize(
-    file: Annotated[str, typer.Argument(metavar="FILE.graph|MODEL", show_default=False)],
-    target: Annotated[str, typer.Option("--target", "-t", metavar="TARGET", help="Where the graph fails.")],
-    corpus: Annotated[str | None, typer.Option(metavar="DIR|URI", help="Store the finding here.")] = None,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE.graph|MODEL", help=f"The graph or model that fails. {options.MODEL_HELP}")
+    ],
+    target: Annotated[
+        str,
+        typer.Option(
+            "--target", "-t", metavar="TARGET", help="Name the target on which it fails, such as torch:inductor."
+        ),
+    ],
+    corpus: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR|URI",
+            help="Also store the result as a finding in this corpus, so that `export` can write a bug report.",
+        ),
+    ] = None,
     time: Annotated[
-        str, typer.Option(metavar="DURATION", help="The most time to shrink for.")
+        str, typer.Option(metavar="DURATION", help="Shrink for at most this long.")
     ] = f"{SHRINK_SECONDS * 5}s",
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="OUT.graph", readable=False, help="Write it here too.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="OUT.graph", readable=False, help="Also write the smallest graph to this file."
+        ),
     ] = None,
     inputs: options.Inputs = None,
     size: options.Sizes = None,
@@ -54,9 +70,9 @@ def minimize(
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Print the smallest graph that fails in the same way. Ctrl-C gives the best so far.
+    """Shrink a failing graph or model of your own to a small graph that fails in the same way.
 
-    A MODEL is FILE.onnx, FILE.pt2, or FILE.py:NAME, where NAME() returns (model, example_inputs).
+    It prints that graph, and names the compiler's pass to blame if it finds one. Ctrl-C gives the smallest so far.
     """
     seconds, drift = parse_duration(time), options.drift_rule(drift_rtol)
     builds, custom = options.own_settings(config, build)
@@ -122,11 +138,11 @@ def _narrowed(examiner: Examiner, failure: JudgedRun, model: Model | None, secon
 def _describe(finding: Finding, ops_before: int) -> None:
     note(f"{finding.title}: from {counted(ops_before, 'op')} to {finding.ops}.")
     if finding.blame.switch:
-        note(f"It vanishes without {finding.blame.switch}.")
+        note(f"The failure goes away without {finding.blame.switch}.")
     if finding.origin == USERS:
         note(
-            "It did not fail on drawn values, so this graph holds some of your own weights or inputs."
-            " No corpus gets them, and no export does without --include values."
+            "It did not fail on random values, so this graph holds some of your own weights or inputs."
+            " They are not stored in a corpus, and `export` writes them only with --include values."
         )
     if not finding.minimal:
         note("It may not be minimal yet; a longer --time may shrink it further.")

@@ -141,9 +141,17 @@ class _Work:
         """A bug outranks a fault, which outranks a gap. Another framework's bugs are left to its own night."""
         for fault in self._faults:
             note(f"misfuse or the machine failed: {fault}")
-        gaps = ["The night was cut short. The same command goes on with it."] if self.is_cut else []
+        gaps = ["The night was cut short. Run the same command again to continue."] if self.is_cut else []
         if news := [bug.id for bug in (*digest.new, *digest.returned) if bug.framework in self._frameworks]:
-            note("\n".join([*gaps, f"The exit status is {FINDING}, for {', '.join(dict.fromkeys(news))}."]))
+            note(
+                "\n".join(
+                    [
+                        *gaps,
+                        f"The exit status is {FINDING}, for these new or returned bugs:"
+                        f" {', '.join(dict.fromkeys(news))}.",
+                    ]
+                )
+            )
             return FINDING
         if self._faults:
             return FAILED
@@ -153,7 +161,7 @@ class _Work:
         if unchecked := [bug.id for bug in digest.not_checked if bug.framework in self._frameworks]:
             gaps.append(f"Not checked: {', '.join(unchecked)}.")
         if not any(one.graphs for one in self._corpus.checkpoints() if one.campaign == self._night.campaign):
-            gaps.append("No graph was judged.")
+            gaps.append("No graph was tested.")
         return unchecked_status("\n".join(gaps), is_allowed=allow_unchecked) if gaps else 0
 
 

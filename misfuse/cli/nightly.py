@@ -15,7 +15,8 @@ from misfuse.cli.night import run_night
 from misfuse.cli.run import Config, CorpusOrDefault, StartFrom, read_campaign, with_flags_of_settings
 
 _BISECT_HELP = (
-    "For shrinking what is left and bisecting, after --time. The rest waits for the next night. 0 skips both."
+    "After fuzzing, spend up to this long on shrinking findings and on bisecting releases."
+    " Work that does not fit waits for the next night, and 0 skips both."
 )
 
 
@@ -29,20 +30,32 @@ def nightly(
     bisect_time: Annotated[str, typer.Option(metavar="DURATION", help=_BISECT_HELP)] = "20m",
     form: Form = "text",
     summary: Annotated[
-        Path | None, typer.Option(metavar="FILE.md", readable=False, help="Also append the digest, in Markdown.")
+        Path | None,
+        typer.Option(metavar="FILE.md", readable=False, help="Also append the digest to this file, in Markdown."),
     ] = None,
-    as_job: Annotated[bool, typer.Option("--submit", help="Send the night to --address as a Ray job.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="--submit: show its output, and exit with its status.")] = False,
+    as_job: Annotated[
+        bool, typer.Option("--submit", help="Run it all as a job on the Ray cluster at --address.")
+    ] = False,
+    wait: Annotated[
+        bool,
+        typer.Option("--wait", help="With --submit, show the job's output until it ends, and exit with its status."),
+    ] = False,
     with_dependencies: Annotated[
-        bool, typer.Option("--with-dependencies", help="--submit: have pip install misfuse's libraries on the nodes.")
+        bool,
+        typer.Option(
+            "--with-dependencies", help="With --submit, have pip install the libraries that misfuse needs on the nodes."
+        ),
     ] = False,
     allow_unchecked: options.AllowUnchecked = False,
     as_json: options.AsJson = False,
     **flags: Any,
 ) -> None:
-    """Retest, fuzz, bisect what changed, and print the digest. If it is cut short, the same command goes on.
+    """Do a night's work on a new build: retest old bugs, fuzz, bisect, and say what changed.
 
-    Exits 1 if a bug is new or came back, 3 if misfuse or the machine failed, and 4 if it was cut short or an open
+    This is the one command for cron or a CI schedule. It ends by printing the digest, as `digest` does. If it is cut
+    short, run the same command again to continue.
+
+    It exits 1 if a bug is new or came back, 3 if misfuse or the machine failed, and 4 if it was cut short or an open
     bug was not checked.
     """
     check_form(form)

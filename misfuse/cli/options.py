@@ -29,40 +29,78 @@ def option_for(setting: str) -> Any:
     return typer.Option(*flag.names.split(), metavar=flag.metavar, help=flag.help, readable=False)
 
 
+WHEN_HELP = (
+    "Give an age such as 24h, a date such as 2027-01-04, a campaign's id, or last for the latest night or campaign."
+)
+MODEL_HELP = "A model is FILE.onnx, FILE.pt2 or FILE.py:NAME, where NAME() returns (model, example_inputs)."
+
 Targets = Annotated[list[str] | None, option_for("targets")]
 Builds = Annotated[list[str] | None, option_for("builds")]
 KnownIssues = Annotated[Path | None, option_for("known")]
 DriftRtol = Annotated[float | None, option_for("drift_rtol")]
-CorpusPath = Annotated[str, typer.Option("--corpus", metavar="DIR|URI", envvar=CORPUS_VARIABLE, help="The corpus.")]
-Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", readable=False, help="For its builds and modes.")]
+CorpusPath = Annotated[
+    str,
+    typer.Option(
+        "--corpus",
+        metavar="DIR|URI",
+        envvar=CORPUS_VARIABLE,
+        help="Use the corpus in this folder, or at this s3:// URI.",
+    ),
+]
+Config = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE.toml", readable=False, help="Read your own builds and modes from this settings file."),
+]
 Include = Annotated[
     list[str] | None,
     typer.Option(
         "--include",
         metavar="values,notes,variables",
-        help="Also write what is private: your real weights and inputs, your notes, or your modes' variables.",
+        help=(
+            "Also write private things, which are otherwise left out: your real weights and inputs (values),"
+            " your notes, or the environment variables of your own modes."
+        ),
     ),
 ]
-Id = Annotated[str, typer.Argument(metavar="ID", help="A bucket's id or a finding's, or the start of one.")]
 AnyId = Annotated[
-    str, typer.Argument(metavar="ID", help="The id of a bucket, a finding or a passing graph, or the start of one.")
+    str,
+    typer.Argument(
+        metavar="ID", help="The id of a bucket, a finding or a passing graph. The start of an id is enough."
+    ),
 ]
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Write JSON Lines, and nothing else, to stdout.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Exit 1, and not 4, on an inconclusive verdict.")]
-NoGradients = Annotated[bool, typer.Option("--no-gradients", help="Check a model's forward pass only.")]
+Device = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda", help="Run on this device. auto uses a GPU if there is one.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON Lines. All other text goes to stderr.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Count an inconclusive verdict as a failure, and exit 1 instead of 4.")
+]
+NoGradients = Annotated[bool, typer.Option("--no-gradients", help="Check only a model's forward pass.")]
 AllowUnchecked = Annotated[
-    bool, typer.Option("--allow-unchecked", help="Exit 0, and not 4, if something could not be checked.")
+    bool, typer.Option("--allow-unchecked", help="Exit 0 instead of 4 if something could not be checked.")
 ]
 VaryNames = Annotated[
-    bool, typer.Option("--vary-names", help="Run what passes again under other variable names and another hash seed.")
+    bool,
+    typer.Option(
+        "--vary-names",
+        help=(
+            "Run each passing graph again with other variable names and another hash seed,"
+            " since some bugs depend on those."
+        ),
+    ),
 ]
 Inputs = Annotated[
     Path | None,
-    typer.Option("--inputs", metavar="IN.npz", readable=False, help="A model's inputs, by name or in order."),
+    typer.Option(
+        "--inputs",
+        metavar="IN.npz",
+        readable=False,
+        help="Take a model's inputs from this file, whose arrays are matched by name or in order.",
+    ),
 ]
 Sizes = Annotated[
-    list[str] | None, typer.Option("--size", metavar="NAME=N,...", help="The sizes that an ONNX model leaves open.")
+    list[str] | None,
+    typer.Option("--size", metavar="NAME=N,...", help="Set the dynamic sizes of an ONNX model, as in batch=8."),
 ]
 
 

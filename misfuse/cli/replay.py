@@ -35,27 +35,49 @@ _MOST_NAMED = 10
 
 def replay(
     cases: Annotated[
-        list[str] | None, typer.Argument(metavar="(ID | FILE.graph | MODEL)...", show_default=False)
+        list[str] | None,
+        typer.Argument(
+            metavar="[ID|FILE.graph|MODEL]...",
+            help=f"What to run: ids from the corpus, graph files or models. {options.MODEL_HELP}",
+        ),
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every bucket, and the sample of passing graphs.")] = False,
+    everything: Annotated[
+        bool,
+        typer.Option(
+            "--all", help="Run every bucket, and the passing graphs that the corpus keeps, and say what changed."
+        ),
+    ] = False,
     target: options.Targets = None,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     reference: Annotated[
         str | None,
-        typer.Option(metavar="MODEL", help="Hold each model to this one's eager results, on this one's inputs."),
+        typer.Option(
+            metavar="MODEL",
+            help=(
+                "Compare each model with the eager results of this model, on this model's inputs."
+                " Use it to check an ONNX export against its PyTorch source."
+            ),
+        ),
     ] = None,
     reference_target: Annotated[
-        str | None, typer.Option(metavar="TARGET", help="The build that runs the reference, as in torch@mine.")
+        str | None,
+        typer.Option(metavar="TARGET", help="Run the model of --reference on this target, such as torch@mine."),
     ] = None,
     fail_on_new: Annotated[
         bool, typer.Option("--fail-on-new", help="Exit 1 only on a failure that the corpus has not recorded.")
     ] = False,
     junit_path: Annotated[
-        Path | None, typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write JUnit XML.")
+        Path | None,
+        typer.Option("--junit", metavar="FILE.xml", readable=False, help="Also write the results as JUnit XML."),
     ] = None,
     report_path: Annotated[
         Path | None,
-        typer.Option("--report", metavar="FILE.html", readable=False, help="Also write a page to sign a model off by."),
+        typer.Option(
+            "--report",
+            metavar="FILE.html",
+            readable=False,
+            help="Also write an HTML page that says what was checked in a model, and how precisely.",
+        ),
     ] = None,
     include: options.Include = None,
     strict: options.Strict = False,
@@ -70,12 +92,13 @@ def replay(
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run graph files, models or stored findings, and give each mode's verdict. Exits 1 on a finding.
+    """Check your own graphs or models, or stored findings, and print a verdict for each mode.
 
-    Exits 4 if no optimised mode checked some case, or if it was checked only in part.
+    Without -t, a finding runs where it was found, and a file runs on the frameworks that can run it. To check several
+    calls, as in a training loop, give FILE.py:NAME a parameter: NAME(compile) compiles what it likes with that
+    function, makes its own calls, and returns the values to compare.
 
-    A MODEL is FILE.onnx, FILE.pt2, or FILE.py:NAME, where NAME() returns (model, example_inputs).
-    NAME(compile) is a scenario, which makes its own calls, as a training loop does.
+    It exits 1 on a finding, and 4 if a graph or model was checked only in part, or by no optimised mode.
     """
     if bool(cases) == everything:
         raise InputError("name some ids, .graph files or models, or else give --all")
@@ -231,7 +254,9 @@ def _summary(results: Iterable[Replayed]) -> str:
     # An entry as a whole has the first of these that any of its modes has.
     gravest_first = ("failing-anew", "still-failing", "not-run", "fixed", "still-passing", "")
     counts = Counter(min(seen, key=gravest_first.index) for seen in changes.values())
-    parts = [f"{counts[change]:,} {change.replace('-', ' ')}" for change in CHANGES]
+    # That nothing fails anew is the answer to the user's question, so that count stands even if it is zero.
+    shown = [change for change in CHANGES if counts[change] or change == "failing-anew"]
+    parts = [f"{counts[change]:,} {change.replace('-', ' ')}" for change in shown]
     if counts[""]:
-        parts.append(f"{counts['']:,} with nothing to compare")
+        parts.append(f"{counts['']:,} with no earlier result to compare with")
     return ", ".join(parts) + "."

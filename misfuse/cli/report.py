@@ -18,10 +18,10 @@ from misfuse.cli.output import counted, say, say_json
 
 def report(
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.html", readable=False, help="Where to write it.")
+        Path, typer.Option("--output", "-o", metavar="FILE.html", readable=False, help="Write the report to this file.")
     ] = Path("misfuse-report.html"),
     since: Annotated[
-        str, typer.Option(metavar="WHEN", help="What counts as news: 24h, 7d, a date, a campaign, or the last night.")
+        str, typer.Option(metavar="WHEN", help=f"Open the report with what changed since then. {options.WHEN_HELP}")
     ] = "last",
     known: options.KnownIssues = None,
     include: options.Include = None,

@@ -30,20 +30,29 @@ Row = dict[str, Any]
 
 def retest(
     target: options.Targets = None,
-    again: Annotated[bool, typer.Option("--again", help="Also run the buckets that have a result there.")] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also run the buckets that were already retested on this build.")
+    ] = False,
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     allow_unchecked: options.AllowUnchecked = False,
     drift_rtol: options.DriftRtol = None,
     device: Annotated[
-        str, typer.Option(metavar="auto|cpu|cuda", help="Only what was found on this device. auto takes both.")
+        str,
+        typer.Option(
+            metavar="auto|cpu|cuda",
+            help="Retest only the bugs that were found on this device. auto retests both kinds.",
+        ),
     ] = "auto",
     build: options.Builds = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run every bucket on a build, store what came of it, and close or reopen buckets.
+    """Find out which of the corpus's bugs a release or build still has.
 
-    Exits 1 if a bug came back or a new one showed, and 4 if some bucket could not be checked.
+    It runs every bucket on the target of -t and stores the result. It closes the buckets that are fixed, and reopens
+    those that came back.
+
+    It exits 1 if a bug came back or a new bug showed, and 4 if a bucket could not be checked.
     """
     builds, custom = options.own_settings(config, build)
     builds, targets, drift = find_builds(builds), parse_targets(target or (), custom), options.drift_rule(drift_rtol)
@@ -156,13 +165,16 @@ def _line(row: Row) -> str:
     is_plain = row["skipped"] or (row["result"] == FAILS and not row["alias"] and "original" not in row["reason"])
     if is_plain or not row["reason"]:
         return line
-    return f"{line}\n    {row['reason']}" + (f"; {row['alias']} now stands for it too" if row["alias"] else "")
+    return f"{line}\n    {row['reason']}" + (
+        f"; the id {row['alias']} now leads to this bucket too" if row["alias"] else ""
+    )
 
 
 def _summary(rows: Sequence[Row], new_buckets: Sequence[str], corpus: str) -> str:
     counts = Counter(row["result"] for row in rows)
     words = {FAILS: "failing", _CAME_BACK: "came back", FIXED: "fixed", PASSES: "passing", NOT_CHECKED: "not checked"}
-    lines = [", ".join(f"{counts[result]:,} {word}" for result, word in words.items()) + "."]
+    results = ", ".join(f"{counts[result]:,} {word}" for result, word in words.items() if counts[result])
+    lines = [f"{results}." if rows else "No bucket was retested."]
     if skipped := sum(row["skipped"] for row in rows):
         lines.append(f"{counted(skipped, 'result')} came from an earlier retest of this build. --again runs those too.")
     if new_buckets:

@@ -23,7 +23,14 @@ from misfuse.cli.launch import launch
 from misfuse.cli.output import CORPUS_VARIABLE, default_corpus
 
 CorpusOrDefault = Annotated[
-    str | None, typer.Option(metavar="DIR|URI", help=f"${CORPUS_VARIABLE}, or ./{DEFAULT_CORPUS}, unless given.")
+    str | None,
+    typer.Option(
+        metavar="DIR|URI",
+        help=(
+            f"Store the findings in this folder, or at this s3:// URI. The default is ${CORPUS_VARIABLE},"
+            f" or else ./{DEFAULT_CORPUS}."
+        ),
+    ),
 ]
 StartFrom = Annotated[
     list[Path] | None,
@@ -31,11 +38,15 @@ StartFrom = Annotated[
         "--from",
         metavar="DIR|MODEL",
         readable=False,
-        help="Run these .graph files or this model's pieces first, and mutate them.",
+        help=(
+            "Start from the .graph files in this folder, or from small pieces of this model: run them first,"
+            " and then mutate them."
+        ),
     ),
 ]
 Config = Annotated[
-    Path | None, typer.Option(metavar="FILE.toml", readable=False, help="Settings, which flags override.")
+    Path | None,
+    typer.Option(metavar="FILE.toml", readable=False, help="Read settings from this file. Flags override them."),
 ]
 
 
@@ -58,16 +69,32 @@ def run(
     inputs: options.Inputs = None,
     size: options.Sizes = None,
     config: Config = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with the corpus's last campaign.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the last campaign in the corpus.")] = False,
     with_dependencies: Annotated[
-        bool, typer.Option("--with-dependencies", help="submit: have pip install misfuse's libraries on the nodes.")
+        bool,
+        typer.Option(
+            "--with-dependencies", help="Have pip install the libraries that misfuse needs on the cluster's nodes."
+        ),
     ] = False,
     wait: Annotated[
-        bool, typer.Option("--wait", help="submit: show the job's output, and exit with its campaign's status.")
+        bool, typer.Option("--wait", help="Show the job's output until it ends, and exit with its campaign's status.")
     ] = False,
-    fail_on_new: Annotated[bool, typer.Option("--fail-on-new", help="Exit 1 if there is a new bucket.")] = False,
+    fail_on_new: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-new",
+            help="Exit 1 if the campaign finds a bug that is new to the corpus, or that was fixed and came back.",
+        ),
+    ] = False,
     fail_on_any: Annotated[
-        bool, typer.Option("--fail-on-any", help="Exit 1 on any bucket that is not closed or known, new or not.")
+        bool,
+        typer.Option(
+            "--fail-on-any",
+            help=(
+                "Exit 1 if the campaign finds any bug, new or not, apart from your known issues and buckets marked"
+                " duplicate or not-a-bug."
+            ),
+        ),
     ] = False,
     allow_unchecked: options.AllowUnchecked = False,
     junit: Annotated[
@@ -76,15 +103,21 @@ def run(
     summary: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE.md", readable=False, help="Append a summary in Markdown, as to $GITHUB_STEP_SUMMARY."
+            metavar="FILE.md",
+            readable=False,
+            help="Append a summary in Markdown to this file, such as $GITHUB_STEP_SUMMARY.",
         ),
     ] = None,
     as_json: options.AsJson = False,
     **flags: Any,
 ) -> None:
-    """Run a campaign, and store what it finds in the corpus. Ctrl-C stops it and keeps everything found.
+    """Fuzz one or more compilers, and store the bugs that are found.
 
-    With --fail-on-new or --fail-on-any it is a gate, which exits 4 if it was cut short or checked too little.
+    This is called a campaign. It makes graphs, runs them in each mode, and shrinks the ones that fail. Ctrl-C stops it
+    and keeps everything found.
+
+    A campaign exits 0 even if it finds bugs. With --fail-on-new or --fail-on-any it is a gate for CI, which exits 1 on
+    a bug, and 4 if it was cut short or checked too little.
     """
     if context.info_name == "submit" and (junit or summary):
         raise InputError(
@@ -100,7 +133,9 @@ def run(
                 submit(values, where, manner, with_dependencies=with_dependencies, wait=wait, as_json=as_json)
             )
         if with_dependencies or wait:
-            raise InputError(f"{'--wait' if wait else '--with-dependencies'} is for `submit`")
+            raise InputError(
+                f"{'--wait' if wait else '--with-dependencies'} is for `submit`, which sends a campaign to a cluster"
+            )
         status = launch(values, where, **manner, as_json=as_json, ending=ending)
     raise typer.Exit(status)
 

@@ -28,7 +28,11 @@ def show(
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a finding. All but its graph is a comment, so the output is itself a .graph file."""
+    """Show one bug: its smallest graph, what went wrong, and the pass to blame.
+
+    Everything but the graph is printed as a comment, so you can save the output as a .graph file, edit it, and run it
+    with `replay`.
+    """
     bucket_index = options.open_bucket_index(corpus)
     answers = answers_by_bucket(bucket_index)
     if passing := find_passing(bucket_index.corpus.passing, id_):

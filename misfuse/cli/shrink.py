@@ -24,16 +24,20 @@ from oracles.investigate.minimize import SHRINK_SECONDS
 def shrink(
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     time: Annotated[
-        str, typer.Option(metavar="DURATION", help="The most time to shrink each finding for.")
+        str, typer.Option(metavar="DURATION", help="Shrink each finding for at most this long.")
     ] = f"{SHRINK_SECONDS}s",
     build: options.Builds = None,
     config: options.Config = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Shrink and blame the findings that campaigns left unshrunk. Each is stored as it is done."""
+    """Shrink the findings that a campaign had no time for, and find the pass to blame.
+
+    Some of them may prove to be duplicates. Each result is stored at once, so you can stop and run this again.
+    """
     seconds, bucket_index = parse_duration(time), options.open_bucket_index(corpus)
     builds, custom = options.own_settings(config, build)
-    note(f"{counted(len(findings := bucket_index.unshrunk()), 'finding')} to shrink.")
+    findings = bucket_index.unshrunk()
+    note(f"{counted(len(findings), 'finding')} to shrink." if findings else "No finding is waiting to be shrunk.")
     for row in shrink_all(bucket_index, findings, find_builds(builds), custom, seconds):
         if as_json:
             say_json(row)

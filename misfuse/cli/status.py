@@ -37,13 +37,21 @@ def status(
     workers: Annotated[
         bool, typer.Option("--workers", help="Show each worker of the running campaigns, or else of the last one.")
     ] = False,
-    logs: Annotated[bool, typer.Option("--logs", help="Show the logs of those workers.")] = False,
+    logs: Annotated[
+        bool, typer.Option("--logs", help="Show the workers' logs, for the same campaigns as --workers.")
+    ] = False,
     campaign: Annotated[
-        str | None, typer.Option(metavar="ID|JOB", help="Only this campaign, by the start of its id or its job's name.")
+        str | None,
+        typer.Option(metavar="ID|JOB", help="Show only this campaign. Give the start of its id, or its job's name."),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show how far each of a corpus's campaigns has got, the latest last, or how their workers are doing."""
+    """Show how far each campaign has got, or how its workers are doing.
+
+    The latest campaign comes last. GRAPHS counts the graphs that an optimised mode tested, and SCREENED those that went
+    only through a compiler's decompositions or graph passes. ERRORS counts the faults of misfuse or of the machine,
+    which are not findings. It reads only the corpus, so it works from any machine that can reach that.
+    """
     if workers and logs:
         raise InputError("give --workers or --logs, and not both")
     store = Corpus.for_reading(corpus)

@@ -32,7 +32,7 @@ def mode_lines(progress: Progress) -> list[str]:
         if covered := progress.line_counts.get(target):
             parts.append(f"{covered:,} lines of its compiler ran")
         if entries := progress.entry_counts[target]:
-            parts.append(f"{entries:,} of the entries in its own catalogue ran")
+            parts.append(f"{entries:,} entries of its own catalogue of ops ran")
         lines.append(f"  {target}: {'; '.join(filter(None, parts))}")
     return lines
 
@@ -98,12 +98,12 @@ def _age_lines(progress: Progress, settings: Settings) -> list[str]:
 def _retest_lines(progress: Progress) -> list[str]:
     counts = Counter(one.state for one in progress.retests)
     words = {FAILS: "failing", FIXED: "fixed", PASSES: "passing", NOT_CHECKED: "not checked"}
-    results = ", ".join(f"{counts[state]:,} {word}" for state, word in words.items())
+    results = ", ".join(f"{counts[state]:,} {word}" for state, word in words.items() if counts[state])
     lines = [f"Retested {counted(counts.total(), 'bucket')}: {results}."] if counts else []
     if fixed := [one.bucket for one in progress.retests if one.state == FIXED]:
         lines.append(f"Fixed: {', '.join(fixed)}.")
     if progress.retests_left:
-        lines.append(f"{counted(progress.retests_left, 'bucket')} got no worker, and so no retest.")
+        lines.append(f"{counted(progress.retests_left, 'bucket')} could not be retested, for lack of a worker.")
     return lines
 
 
@@ -118,10 +118,11 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     bugs = bugs_among(buckets)
     lines = ["Stopped early. Everything found is kept."] if progress.interrupted else []
     lines += ["Stopped at the first finding."] if progress.stopped_at_first else []
-    lines.append(
-        f"Judged {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s,"
-        f" and {progress.baseline_only:,} more in a baseline only."
-    )
+    lines.append(f"Tested {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s.")
+    if progress.baseline_only:
+        lines.append(
+            f"{counted(progress.baseline_only, 'more graph')} ran only in a baseline, and in no optimised mode."
+        )
     if progress.screened:
         lines.append(
             f"{counted(progress.screened, 'more graph')} went only through a compiler's decompositions or graph passes."
@@ -135,23 +136,29 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
             "Most often unsupported: " + ", ".join(f"{name} {op} ({count})" for (name, op), count in lacking) + "."
         )
     if progress.kept:
-        lines.append(f"Kept {counted(progress.kept, 'graph')} that reached something new, for later campaigns.")
+        lines.append(f"Kept {counted(progress.kept, 'graph')} that added coverage, for later campaigns to start from.")
     if progress.inherited:
         lines.append(f"Ignored {counted(progress.inherited, 'failure')} that the base, {settings.against}, has too.")
     if progress.known_issues and progress.has_base:
-        lines.append("The known issues were not used: with --against, only the same failure on the base excuses one.")
+        lines.append(
+            "Your known issues were not used: with --against, a failure is ignored only if the base has it too."
+        )
     elif progress.known_issues:
         lines += ["", known_table(progress.known_hits()), ""]
     lines += progress.warnings + _age_lines(progress, settings) + _retest_lines(progress)
     lines += [
-        f"Not judged, {counted(count, 'time')}: {cause}" for cause, count in progress.internal_errors.most_common(5)
+        f"misfuse or the machine failed {counted(count, 'time')}: {cause}"
+        for cause, count in progress.internal_errors.most_common(5)
     ]
-    lines.append(f"{counted(len(bugs), 'bucket')} of findings, {sum(map(progress.is_new, bugs))} new, in {corpus}.")
+    new = sum(map(progress.is_new, bugs)) or "none"
+    lines.append(
+        f"Found {counted(len(bugs), 'bucket')} ({new} new), stored in {corpus}." if bugs else "No bugs to report."
+    )
     for heading, ids in zip(("New", "Came back"), _news(progress), strict=True):
         if ids:
             lines.append(f"{heading}: {', '.join(ids)}.")
     if known := sum(bool(bug.known) for bug in bugs):
-        lines.append(f"Of those, misfuse lists {known:,} as known in this release.")
+        lines.append(f"misfuse's list of known bugs has {known:,} of the {counted(len(bugs), 'bucket')}.")
     if waiting := sum(not bucket.is_shrunk for bucket in buckets):
         finish = command("shrink", corpus=corpus)
         lines.append(f"Not shrunk yet, and so perhaps duplicates: {counted(waiting, 'bucket')}. To finish: {finish}")

@@ -13,13 +13,15 @@ from misfuse.cli.output import counted, say, say_json
 
 
 def merge(
-    sources: Annotated[list[str], typer.Argument(metavar="CORPUS...", show_default=False)],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="CORPUS...", help="The corpora to copy from, as folders or s3:// URIs.")
+    ],
     corpus: options.CorpusPath = DEFAULT_CORPUS,
     as_json: options.AsJson = False,
 ) -> None:
-    """Copy into --corpus what other corpora have and it lacks. They are left as they are.
+    """Add the findings and history of other corpora to yours.
 
-    Exits 0 only if every row was copied.
+    It copies into --corpus whatever that lacks, and changes none of the others. It exits 0 only if all was copied.
     """
     others = [Corpus.for_reading(source) for source in sources]
     for other in others:
@@ -33,32 +35,41 @@ def merge(
         else:
             say(f"{other.location}: {counted(rows, 'new row')} of findings.")
     if damaged := [other.location for other in others if other.damaged]:
-        raise InputError(f"the merge is not complete: {', '.join(damaged)} has damaged files or rows, so keep it")
+        raise InputError(
+            f"the merge is not complete: {', '.join(damaged)} has damaged files or rows, so do not delete it"
+        )
 
 
 def compact(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
-    """Join a corpus's files into few, and fold what old campaigns left.
+    """Make a corpus smaller and quicker to read, by joining its many files into few.
 
-    Every finding, mark and count stays, and so does a damaged file. Old lists of lines, old workers' logs, and the
-    seeds and passing graphs that add nothing are dropped. It is safe beside a running campaign.
+    Every finding, mark and count is kept, and so is any damaged file. It drops the line coverage and the workers' logs
+    of old campaigns, and the kept and passing graphs that add nothing. It is safe while a campaign is running.
     """
     store = Corpus.for_reading(corpus)
     before, after = store.compact()
     warn_of_damage(store)
     if causes := list(store.undeleted.values()):
-        raise MachineError(f"{causes[0]}. No row is lost, but those of {counted(len(causes), 'file')} now stand twice")
+        raise MachineError(
+            f"{causes[0]}. No row is lost, but the rows of {counted(len(causes), 'file')} are now stored twice"
+        )
     if as_json:
         say_json({"files_before": before, "files_after": after})
     else:
-        say(f"From {counted(before, 'file')} to {after}.")
+        say(f"The corpus had {counted(before, 'file')}, and now has {after:,}.")
 
 
 def regroup(corpus: options.CorpusPath = DEFAULT_CORPUS, as_json: options.AsJson = False) -> None:
-    """Give stored findings the buckets and titles that this release would. Old ids keep resolving."""
+    """After an upgrade of misfuse, sort stored findings into buckets again and renew their titles.
+
+    A bucket's old id keeps working.
+    """
     bucket_index = options.open_bucket_index(corpus)
     before, changed = len(bucket_index.buckets()), edits.regroup(bucket_index)
     after = len(options.open_bucket_index(corpus).buckets())
     if as_json:
         say_json({"changed": changed, "buckets_before": before, "buckets_after": after})
     else:
-        say(f"Changed {counted(changed, 'finding')}. From {counted(before, 'bucket')} to {after}.")
+        say(
+            f"Changed {counted(changed, 'finding')}. The corpus had {counted(before, 'bucket')}, and now has {after:,}."
+        )

@@ -1,11 +1,12 @@
 """docs/reference/commands.md is made from the commands' own help. `--write-docs` writes it again."""
 
+import re
 from inspect import cleandoc
 
 import typer.main
 
 from misfuse.cli.main import app
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, misfuse
 
 PAGE = ROOT / "docs" / "reference" / "commands.md"
 MARKER = "<!-- The rest is generated from the code. -->"
@@ -16,7 +17,7 @@ def spelling(parameter):
     if parameter.param_type_name == "argument":
         return parameter.metavar
     names = ", ".join([*sorted(parameter.opts, key=len), *parameter.secondary_opts])
-    return names if parameter.is_flag else f"{names} {parameter.metavar or 'N'}"
+    return names if parameter.is_flag else f"{names} {parameter.metavar}"
 
 
 def entry(parameter):
@@ -27,7 +28,7 @@ def entry(parameter):
 def section(name, command, described):
     """`described` has the command under which each option was first described, so that none is described twice."""
     own, shared = [], {}
-    for parameter in command.params:
+    for parameter in filter(lambda one: not one.hidden, command.params):
         first = described.setdefault(entry(parameter), name) if parameter.param_type_name == "option" else name
         if first == name:
             own.append(entry(parameter))
@@ -50,3 +51,14 @@ def test_the_page_is_up_to_date(request):
 
 def test_every_option_and_argument_has_help():
     assert [(name, one.name) for name, command in COMMANDS.items() for one in command.params if not one.help] == []
+
+
+def test_help_names_no_python_type():
+    for name in COMMANDS:
+        assert not re.search(r"<(int|float|str|list|path)|\[\[", misfuse(name, "--help").stdout), name
+
+
+def test_help_leaves_out_the_options_that_a_command_refuses():
+    run, submit = (misfuse(name, "--help").stdout for name in ("run", "submit"))
+    assert ("--junit" in run, "--wait" in run) == (True, False)
+    assert ("--junit" in submit, "--wait" in submit) == (False, True)

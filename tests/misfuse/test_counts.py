@@ -30,8 +30,8 @@ def test_the_commands_agree_on_a_campaign_that_only_meets_an_old_bucket(tmp_path
     assert "hang" in coverage["unchecked_modes"] and "tanh" in coverage["unchecked_ops"]
     misfuse("report", "-o", "report.html", cwd=tmp_path)
     text = misfuse("coverage", cwd=tmp_path).stdout
-    assert (tmp_path / "report.html").read_text().count("2 campaigns: 12 graphs judged") == 2
-    assert "in 2 campaigns: 12 graphs judged" in text and "Frameworks that no campaign has tested: " in text
+    assert (tmp_path / "report.html").read_text().count("2 campaigns: 12 graphs tested") == 2
+    assert "in 2 campaigns: 12 graphs tested" in text and "Frameworks that no campaign has tested: " in text
 
 
 def test_a_mode_in_which_a_buckets_graph_fails_never_ran_clean(planted_findings, tmp_path):

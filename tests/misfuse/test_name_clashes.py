@@ -48,7 +48,7 @@ def test_a_script_keeps_its_own_modules_before_and_after_it_uses_the_api(project
 
 def test_a_campaign_runs_as_a_module_beside_them(project):
     done = python(project, "-m", "misfuse", "run", "-t", "canary:clean", "--graphs", "2", "--workers", "1", "--no-ray")
-    assert (done.returncode, "Judged 2 graphs" in done.stdout + done.stderr) == (0, True), done.stderr
+    assert (done.returncode, "Tested 2 graphs" in done.stdout + done.stderr) == (0, True), done.stderr
 
 
 def test_a_model_in_a_runner_gets_its_own_fuzzer(project):

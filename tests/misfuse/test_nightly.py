@@ -111,7 +111,7 @@ def test_a_submitted_night_is_run_by_the_job(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     with pytest.raises(SystemExit, match="0"):
         job.main()
-    assert "Judged 2 graphs on canary" in capfd.readouterr().out
+    assert "Tested 2 graphs on canary" in capfd.readouterr().out
     assert Corpus(tmp_path / "c").checkpoints()[0].job == sent[0]["job"]
 
 

@@ -43,7 +43,7 @@ def test_a_switch_that_is_rejected_or_unknown_is_not_said_to_change_nothing(tmp_
     progress = campaign_without_ray(tmp_path, "canary", [fault_graph("kept_axis")], seed=1, graphs=1)
     finding = Corpus(tmp_path).findings()[-1]
     assert blame_sentences(finding)[0].splitlines() == [
-        "It stays without each of: an innocent pass.",
+        "Turning off any one of these does not help: an innocent pass.",
         "These could not be turned off in this version: a rejected option, an unknown pass.",
     ]
     assert ["no such option" in progress.notices[0], "an unknown pass" in progress.notices[1]] == [True, True]

@@ -93,7 +93,7 @@ def test_blame_names_the_pass_and_the_first_wrong_node(canary):
     ]
     assert finding.blame.first_node == finding.blame.nodes[1]["statement"]
     assert (finding.blame.survives_exposure, finding.blame.under_other_names) == (True, "wrong-value")
-    assert "It vanishes without the PLANTED pass imprecise." in blame_sentences(finding)
+    assert "The failure goes away without the PLANTED pass imprecise." in blame_sentences(finding)
 
 
 def test_a_failure_that_needs_its_own_names_keeps_them_and_says_so(canary):

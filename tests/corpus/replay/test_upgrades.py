@@ -34,7 +34,7 @@ def test_nothing_fails_anew_on_the_same_version(campaign):
     assert Counter(one.mode for one in campaign.passing())["clean"] == MAX_IN_MODE
     gate = replay_all(campaign, "--fail-on-new")
     assert (gate.returncode, "note:" in gate.stderr) == (0, False)
-    assert gate.stdout.splitlines()[-1].startswith("0 failing anew, 1 still failing, 0 fixed")
+    assert gate.stdout.splitlines()[-1].startswith("0 failing anew, 1 still failing")
     assert replay_all(campaign).returncode == 1
 
 
