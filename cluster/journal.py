@@ -47,7 +47,7 @@ class Journal:
     def resumed(corpus: Corpus, given: Mapping[str, Any]) -> "Journal":
         """The corpus's last campaign. What is `given` replaces its settings, and a budget then counts from now."""
         if not (checkpoints := corpus.checkpoints()):
-            raise InputError(f"{corpus.location} has no campaign to resume")
+            raise InputError(f"{corpus.location} has no campaign to resume; leave out --resume to start one")
         last = checkpoints[-1]
         values = _settings_to_resume(last, given)
         values |= given

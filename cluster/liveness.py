@@ -27,7 +27,10 @@ def running(campaign: str, run: int) -> AbstractContextManager[None]:
 
 def holding_night(campaign: str) -> AbstractContextManager[None]:
     """Holds a night's lock, since a night goes on after its campaign has ended."""
-    return _locked(_lock_path(campaign, "night"), InputError(f"the night of campaign {campaign} is still running"))
+    return _locked(
+        _lock_path(campaign, "night"),
+        InputError(f"another `nightly` is still running campaign {campaign}; wait for it to end, or stop it"),
+    )
 
 
 @contextmanager

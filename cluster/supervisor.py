@@ -169,7 +169,9 @@ class Supervisor:
             self._failed_starts[member.slot] += 1
         if self._failed_starts[member.slot] >= MOST_FAILED_STARTS:
             self._raise_if_none_remain(MisfuseError(f"no worker can start: {cause}"))
-            log.warning(f"Workers{member.slot.node.suffix} keep dying as they start, so there are fewer.")
+            log.warning(
+                f"Workers{member.slot.node.suffix} keep dying as they start, so the campaign goes on with fewer."
+            )
 
     def _retire(self, worker: int, error: Exception) -> Iterator[tuple[int, Event]]:
         """Takes a worker out of the campaign for good, and with it all workers that share its faulty GPU.

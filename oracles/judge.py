@@ -157,9 +157,16 @@ def _other_texts(reference: Reference, calls: Calls) -> Iterator[Judgement]:
             place = Place(call, position)
             expected = reference.expected(place) if observed.is_text else None
             if expected is not None and not is_same(arrays[position], expected):
-                actual, right = text_in(arrays[position]), text_in(expected)
+                actual, right = _without_empty_attributes(text_in(arrays[position]), text_in(expected))
                 detail = f"{label(reference, place)} is {actual}, but {reference.name} gives {right}"
                 yield Judgement("wrong-value", detail, place=place)
+
+
+def _without_empty_attributes(*texts: str) -> tuple[str, ...]:
+    """Many objects are compared as `(object, vars(object))`. If neither side has an attribute, `{}` only confuses."""
+    if all(text.startswith("(") and text.endswith(", {})") for text in texts):
+        return tuple(text[1:].removesuffix(", {})") for text in texts)
+    return texts
 
 
 def _outside_all(intervals: Iterable[Interval], actual: Array) -> tuple[Array, list[Interval]]:

@@ -196,7 +196,10 @@ class Settings(TomlModel):
             with_custom_modes(mode.framework, settings.custom_modes)
         check_build_names([*settings.wanted, *settings.compared], settings.builds)
         if settings.compared and settings.compared == settings.wanted:
-            raise InputError("--against names the same target as -t, so nothing could be found")
+            raise InputError(
+                "--against names the same target as -t, so nothing could be found;"
+                " name a build or release without your change"
+            )
         settings._check_families()
         settings._check_catalogue()
         check_options(settings.options)
@@ -225,7 +228,9 @@ class Settings(TomlModel):
             if not (meaning.portable if self.catalogue == "portable" else meaning.native or self.catalogue != "native"):
                 raise InputError(f"--focus {name} is no {self.catalogue} op, so it cannot go with that --catalogue")
         if self.hunt_drift and self._is_native_only:
-            raise InputError("--hunt-drift works on portable ops alone")
+            raise InputError(
+                "--hunt-drift works on portable ops alone, but your --catalogue, --focus or --families leaves none"
+            )
         for target in self.wanted if self._is_native_only else ():
             if not self.native_share(target.framework):
                 lacking = f"none of the calls {', '.join(self.focus)}" if self.focus else "no native calls"

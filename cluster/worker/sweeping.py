@@ -57,7 +57,7 @@ class Sweeping:
         except MisfuseError as error:
             if is_needed:
                 raise CannotRun(str(error)) from None
-            log.warning(f"No planned sweep runs, since {error}")
+            log.warning(f"The campaign will not sweep through the framework's own ops, since {error}")
             return None
         return Sweeper(samples)
 

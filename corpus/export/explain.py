@@ -26,6 +26,7 @@ def marked_title(finding: Finding | Summary, bucket: Bucket | None = None) -> st
     title = f"PLANTED {finding.title}" if finding.planted else finding.title
     states = {"flaky": finding.is_flaky, "not fully shrunk": not finding.minimal, "already reported": is_upstream}
     remarks = [f"known: {bucket.known}"] if bucket and bucket.known else []
+    remarks += [] if finding.ops else ["the function only returns its inputs or constants"]
     remarks += [remark for remark, holds in states.items() if holds]
     remarks += [WORDS[name][0] for name in finding.caveats.split() if name in WORDS]
     if bucket and bucket.similar:

@@ -81,7 +81,7 @@ class Exporter:
                 notes = "\n".join(mark.note for mark in bucket.marks if mark.note)
                 return entry_text(finding, bucket.url, notes, bucket.other_signatures)
             case "onnx":
-                raise InputError("an .onnx file is no text; name one with -o")
+                raise InputError("an ONNX model is binary, so it cannot be printed; name a file for it with -o")
         return self._script(finding)
 
     def _script(self, finding: Finding) -> str:
@@ -122,7 +122,7 @@ class Exporter:
                 raise NoSnippet(f"{target.label} is not installed here to run one; --format snippet installs it")
             return snippet_of(finding, target.framework, mode, self._installed(finding, finding.device).python)
         except InputError as error:
-            log.info(f"{finding.bucket} has no snippet, since {error}. It gets the whole script.")
+            log.info(f"{finding.bucket} has no snippet, since {error}. The whole script is written instead.")
             return None
 
     def _test(self, finding: Finding) -> str:

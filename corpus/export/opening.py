@@ -14,6 +14,7 @@ from corpus.triage.bisected import answer_text
 from corpus.triage.bucket import Bucket
 from corpus.triage.listed import all_listed, listed_bugs
 from corpus.triage.titles import PLAIN_WORDS, difference_of, op_names
+from fuzzer.graph.objects.dialect import kind_of
 from fuzzer.targets.framework import Framework, Mode
 from fuzzer.targets.run.signature import telling_line
 
@@ -59,6 +60,9 @@ def what_goes_wrong(finding: Finding, framework: Framework, mode: Mode, evidence
 
 def _function(finding: Finding) -> str:
     graph, ops = finding.parsed, op_names(finding)
+    if graph.objects:
+        kinds = dict.fromkeys(kind_of(graph.by_name[name]).about for name in graph.objects)
+        return f"a function that uses {' and '.join(kinds)}"
     names = [name if name in PLAIN_WORDS.values() else code_span(name) for name in ops[:_MOST_OPS]]
     if not names:
         return "a function without any op"

@@ -136,4 +136,6 @@ def _number(version: str) -> Version:
     try:
         return Version(version)
     except InvalidVersion:
-        raise InputError(f"{version!r} is no version number") from None
+        raise InputError(
+            f"{version!r} is no version number; give one such as 2.13.0, or add --repo to search commits"
+        ) from None

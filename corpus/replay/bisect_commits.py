@@ -56,7 +56,9 @@ def search_commits(repository: Repository, good: str, bad: str, probe: Callable[
     # Two ends on different branches, as two releases' tags often are, differ by a change on one side of the fork.
     before = GOOD if base == good else probe(base).state
     if before == SKIPPED:
-        raise CouldNotTell(f"--good and --bad fork at {base[:12]}, which could not be tried; name ends on one branch")
+        raise CouldNotTell(
+            f"--good and --bad fork at {base[:12]}, which could not be tried; name two commits on one branch"
+        )
     first, cleared, skipped = _narrowed(repository, base, bad if before == GOOD else good, before, probe)
     parents = repository.just_before(first, cleared)
     if any(probe(parent).state not in (before, SKIPPED) for parent in parents):

@@ -73,7 +73,10 @@ class GraphFiles(ExitStack):
     def session_for_model(self, file: ModelFile) -> Session:
         session = self._session_for_models(file.library)
         if session is None:
-            raise InputError(f"{file} is a model for {framework_of(file.library).name}, which is not among the targets")
+            raise InputError(
+                f"{file} is a model for {framework_of(file.library).name}, which is not among the targets;"
+                " add it with -t"
+            )
         return session
 
     def targets_for(self, file: ModelFile) -> Sequence[Target]:

@@ -30,7 +30,7 @@ def failure_to(what: str, error: OSError) -> Exception:
     """Gives the error for the user. `what` completes "cannot"."""
     problem = f"cannot {what}: {cause_of(error)}"
     if error.errno in _FULL:
-        return MachineError(f"{problem}. What it holds is whole; make room, and go on with --resume")
+        return MachineError(f"{problem}. Nothing that it already holds is damaged; make room, and go on with --resume")
     if error.errno in _REFUSALS or any(word in problem for word in _S3_REFUSALS):
         return Refused(problem)
     return Unreachable(problem)

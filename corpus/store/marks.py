@@ -51,9 +51,9 @@ def check_mark(mark: Mark) -> None:
     if mark.status == "reported" and not mark.url:
         raise InputError("say where it was reported, with --url")
     if (mark.status == "duplicate") != bool(mark.duplicate_of):
-        raise InputError("a duplicate, and nothing else, names its original with --of ID")
+        raise InputError("the status duplicate needs --of ID to name the original, and no other status takes --of")
     if max(len(mark.note), len(mark.url)) > MAX_TEXT:
-        raise InputError(f"a note or a URL may have {MAX_TEXT:,} characters")
+        raise InputError(f"a note or a URL may have at most {MAX_TEXT:,} characters")
     if mark.url and not is_web_address(mark.url):
         raise InputError(f"--url takes an address that starts with https:// or http://, not {mark.url!r}")
     if len(mark.title) > MAX_TITLE or len(mark.title.splitlines()) > 1:

@@ -270,7 +270,7 @@ class BucketIndex:
             hint = suggest(given, list(ids)[-10_000:], list_up_to=0) or "; `misfuse list` shows the ids"
             raise InputError(f"no finding or bucket has the id {given!r}{hint}")
         if len(matches) > 1:
-            raise InputError(f"{given!r} is the start of several ids: {', '.join(matches[:10])}")
+            raise InputError(f"{given!r} is the start of several ids: {', '.join(matches[:10])}; give more of it")
         return ids[matches[0]]
 
 

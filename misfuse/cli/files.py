@@ -44,7 +44,9 @@ def check_writable(path: Path, option: Path | None = None) -> None:
     `option` is the path that the user gave for the output, if `path` is only derived from that.
     """
     if os.path.isdir(path) or not os.path.isdir(path.parent):
-        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing")
+        raise InputError(
+            f"cannot write {path}: it is a folder, or its folder is missing; name a file in a folder that exists"
+        )
     if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: it is read-only, or its folder is")
     check_is_outside_corpora(path)

@@ -159,7 +159,9 @@ def exit_with_status(command: Callable[[], None]) -> None:
         note(f"misfuse failed: {error}")
         sys.exit(FAILED)
     except ModuleNotFoundError as error:
-        note(f"error: this command needs a library that {sys.executable} lacks: {error.name}")
+        note(
+            f"error: this command needs a library that {sys.executable} lacks: {error.name}. Install it there with pip."
+        )
         sys.exit(BAD_INPUT)
     except Exception:
         note(

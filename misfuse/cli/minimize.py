@@ -96,7 +96,10 @@ def minimize(
         with _stopping_gently(examiner):
             suspect = _narrowed(examiner, failing, model, seconds)
             if (failure := confirm(examiner, suspect)) is None:
-                raise InputError(f"{file} failed once on {target}, but not again in a fresh process")
+                raise InputError(
+                    f"{file} failed once on {target}, but not again in a fresh process; the failure may be flaky,"
+                    " so try again"
+                )
             note(f"It gives {suspect.judgement.verdict} in {suspect.mode.name}. Shrinking it, for up to {time}.")
             origin = USERS if is_model(file) or is_from_a_model(graph) else DRAWN
             for finding in stages(examiner, failure, "minimize", seconds, origin=origin):

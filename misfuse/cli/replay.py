@@ -106,7 +106,7 @@ def replay(
     drift, builds, named = options.drift_rule(drift_rtol), find_builds(builds), parse_targets(target or (), custom)
     disclosure = Disclosure.of(include or ())
     if include and not report_path:
-        raise InputError("--include goes with --report")
+        raise InputError("--include goes with --report, since it says which private things that page may hold")
     for path in filter(None, [junit_path, report_path]):
         check_writable(path)
     if junit_path and report_path and junit_path.resolve() == report_path.resolve():

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from corpus.export.opening import what_goes_wrong
 from corpus.export.snippet.objects import object_snippet
 from corpus.store.corpus import Corpus
 from fuzzer.graph.text.parser import parse
@@ -13,6 +15,7 @@ from fuzzer.targets.mode import Code, Compilation, Mode
 from fuzzer.targets.target import find_mode
 from oracles.investigate.blame import blame
 from oracles.investigate.recognise import recognise
+from oracles.judge import judge
 from oracles.verdicts import Result
 from tests.support.helpers import findings_of, json_lines, misfuse, result_in, run_script
 from tests.support.object_programs import X, using
@@ -81,6 +84,16 @@ def test_a_lost_write_is_shrunk_and_blamed(shrunk):
         "lost write",
         "[lost_write] Lost write to a deque, in `queue.append(4)`",
     )
+
+
+def test_a_report_names_the_object_and_shows_no_empty_attributes(canary, shrunk):
+    mode = find_mode(canary.framework, "lost_write")
+    assert "a function that uses a deque returns" in what_goes_wrong(shrunk["lost_write"], canary.framework, mode, None)
+    run = result_in(canary, parse(X + "items = python.list_subclass()\nitems.append(4)\noutput(x)"), "clean")
+    *others, state = run.outcome.calls[0]
+    wrong = np.frombuffer(state.tobytes().replace(b"4", b"5"), "uint8")
+    detail = judge(run.baseline_run.reference, replace(run.outcome, calls=[[*others, wrong]])).detail
+    assert detail == "object items is Items(1, 2, 3, 5), but plain gives Items(1, 2, 3, 4)"
 
 
 def test_one_cause_has_one_bucket_and_is_recognised(canary, shrunk):

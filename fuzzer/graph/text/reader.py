@@ -283,7 +283,7 @@ class Reader:
     def _native_call(self, node: ast.Call, names: list[str], *, is_sequence: bool = False) -> Meaning:
         function, operands = dotted_name(node.func) or "", list[str]()
         if function.partition(".")[0] not in native_dialects():
-            raise GraphError(_hint_for_method(getattr(node.func, "attr", "")))
+            raise GraphError(_hint_for_call(function, getattr(node.func, "attr", "")))
         dialect = native_dialects()[function.partition(".")[0]]
         keys = [keyword.arg or "**" for keyword in node.keywords]
         if len(set(keys)) < len(keys) or not all(key.isidentifier() and key.isascii() for key in keys):
@@ -372,10 +372,16 @@ def _slot_for(meaning: Meaning, operands: list[str]) -> Any:
     return Slot(len(operands) - 1)
 
 
-def _hint_for_method(method: str) -> str:
-    op = next(iter(ops_called(method)), method)
-    natively = [f"natively {one.methods}{method}(x, ...)" for one in native_dialects().values() if one.methods]
-    return f"ops are plain functions: write {', or '.join([f'{op}(x, ...)', *natively])}"
+def _hint_for_call(function: str, method: str) -> str:
+    """For a call that is neither an op nor native, such as `x.sum()` or `os.getpid()`."""
+    natively = [f"{one.methods}{method}(x, ...)" for one in native_dialects().values() if one.methods]
+    if ops := ops_called(method):
+        return f"ops are plain functions: write {', or natively '.join([f'{ops[0]}(x, ...)', *natively])}"
+    starts = " or ".join(f"`{name}.`" for name in native_dialects())
+    return (
+        f"a graph cannot call {(function or method or 'this')[:100]}. Its calls are plain functions: the ops that"
+        f" `misfuse ops` lists, and a framework's own, whose full names start with {starts}"
+    )
 
 
 def _meaning_of(node: Node) -> Meaning:

@@ -37,7 +37,7 @@ def releases(framework: Framework, device: str, advice: str = "name them with --
             timeout=_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise InputError(f"the index did not list the releases of {package} in time; {advice}") from None
+        raise InputError(f"the package index did not list the releases of {package} in time; {advice}") from None
     if not (listed := re.search(r"^Available versions: (.*)", done.stdout, re.M)):
         cause = (without_passwords(done.stderr).strip().splitlines() or ["pip gave none"])[-1]
         raise InputError(f"cannot list the releases of {package}: {cause}; {advice}")

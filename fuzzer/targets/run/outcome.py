@@ -20,7 +20,7 @@ _ABSURD_BYTES = 2**37
 # From runtime/prove_device.py, or from a framework's own check of the same.
 _NOT_ON_GPU = "RuntimeError: no output was computed on the GPU"
 # From objects/runtime/run.py.
-_NOT_COMPILED = "RuntimeError: the compiler gave up"
+_NOT_COMPILED = "RuntimeError: the compiler fell back to plain Python"
 # Raised by the program's own text, these mean that we wrote it wrongly.
 _MISTAKES = ("SyntaxError", "NameError", "AttributeError", "TypeError")
 

@@ -149,6 +149,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, tmp_path):
         ("y = (x", "never closed"),
         ("import os", "expected `name = ...`"),
         ('y = __import__("os").system("exit")', "plain functions"),
+        ("y = os.getpid()", "a graph cannot call os.getpid"),
+        ("y = x.cumsum()", "write cumulative_sum(x, ...)"),
     ],
 )
 def test_a_bad_line_is_named_with_its_cause(line, message):

@@ -54,7 +54,7 @@ def run(calls: list[Any]) -> list[Any]:
             results.append([("uint8", np.frombuffer(text.encode(), "uint8")) for text in texts])
             uncompiled += [] if is_traced else [len(results)]
         if uncompiled:
-            raise RuntimeError(f"the compiler gave up, and ran some of call {uncompiled[0]} uncompiled")
+            raise RuntimeError(f"the compiler fell back to plain Python for a part of call {uncompiled[0]}")
     except Exception as error:
         # An error may only follow from what an earlier call got wrong, so those calls are judged first.
         if not results or type(error).__name__ == "Deferred":
