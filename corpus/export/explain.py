@@ -43,8 +43,8 @@ def known_sentences(bucket: Bucket, finding: Finding) -> list[str]:
             sentences.append(f"This is a known bug of {releases}: {bug.name}. {bug.cause}".rstrip())
         else:
             sentences.append(
-                f"It looks like a known bug of {releases}: {bug.name}. It was found elsewhere too, where it may be a"
-                " regression."
+                f"It looks like a known bug of {releases}: {bug.name}. But it was found on another release, build"
+                " or device, where it may be a regression."
             )
     for other in filter(None, map(listed_bugs().get, finding.blame.ruled_out)):
         sentences.append(f"It looks like a known bug, but what fixes that bug does not fix this one: {other.name}.")
@@ -123,7 +123,7 @@ def _cause(finding: Finding) -> list[str]:
         lines.append(f"The failure goes away without {blame.switch}.")
     elif blame.switches_tried:
         lines.append(f"Turning off any one of these does not help: {', '.join(blame.switches_tried)}.")
-    lines += [f"It is enough to turn off the {part}, and the failure goes away." for part in blame.parts]
+    lines += [f"The failure goes away if just the {part} is turned off." for part in blame.parts]
     if blame.switches_broken:
         lines.append(f"These could not be turned off in this version: {', '.join(blame.switches_broken)}.")
     return lines

@@ -148,8 +148,11 @@ class Coverage:
             part = f", in the last {count} of those campaigns" if count < len(self.campaigns) else ""
             return f"{ran:,} of the {statements:,} lines in the functions of its compiler's loaded modules ran{part}."
         if self.folded_lines:
-            return f"{self.folded_lines:,} lines of its compiler ran. Which ones is kept only for the latest campaigns."
-        return "No line coverage was taken: only a compiler that is written in Python has it."
+            return (
+                f"{self.folded_lines:,} lines of its compiler ran. The corpus lists the lines only for its latest"
+                " campaigns."
+            )
+        return "No line coverage was taken: misfuse measures it only for compilers that are written in Python."
 
     def lines_in(self, file: str) -> tuple[int, int]:
         """Counts the statements of a file that ran, and all of them. Both are 0 if no runner loaded the file."""

@@ -100,7 +100,8 @@ def minimize(
                     f"{file} failed once on {target}, but not again in a fresh process; the failure may be flaky,"
                     " so try again"
                 )
-            note(f"It gives {suspect.judgement.verdict} in {suspect.mode.name}. Shrinking it, for up to {time}.")
+            verdict, mode = suspect.judgement.verdict, suspect.mode.name
+            note(f"Its verdict in the mode {mode} is {verdict}. Shrinking it, for up to {time}.")
             origin = USERS if is_model(file) or is_from_a_model(graph) else DRAWN
             for finding in stages(examiner, failure, "minimize", seconds, origin=origin):
                 # One that is stored already is added again if it is private, since this user may lack its values.
@@ -139,7 +140,7 @@ def _narrowed(examiner: Examiner, failure: JudgedRun, model: Model | None, secon
 
 
 def _describe(finding: Finding, ops_before: int) -> None:
-    note(f"{finding.title}: from {counted(ops_before, 'op')} to {finding.ops}.")
+    note(f"{finding.title}\nShrunk from {counted(ops_before, 'op')} to {finding.ops}.")
     if finding.blame.switch:
         note(f"The failure goes away without {finding.blame.switch}.")
     if finding.origin == USERS:
