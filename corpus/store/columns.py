@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import fields
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -55,6 +56,12 @@ def _column(stored: pa.Array | None, type_: pa.DataType, rows: int) -> pa.Array:
         inner = dict(zip((field.name for field in stored.type), stored.flatten(), strict=True))
         arrays = [_column(inner.get(field.name), field.type, rows) for field in type_]
         return pa.StructArray.from_arrays(arrays, fields=list(type_))
+    if pa.types.is_list(type_) and pa.types.is_list(stored.type) and stored.type != type_:
+        # A cast would fill a field that the list's structs lack with nulls, and those count as damage.
+        items = stored.flatten()
+        offsets = pa.array([0, *accumulate(stored.value_lengths().fill_null(0).to_pylist())], pa.int32())
+        filled = _column(items, type_.value_type, len(items))
+        return pa.ListArray.from_arrays(offsets, filled, type_, mask=stored.is_null())
     return stored.cast(type_)
 
 
