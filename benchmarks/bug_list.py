@@ -40,10 +40,11 @@ HEADER = """\
 MARKER = "<!-- benchmarks/bug_list.py writes the rest. -->"
 RETIRED = ("mxnet", "theano")
 SILENT = ("wrong-value", "wrong-gradient", "wrong-shape", "wrong-dtype", "clobbered-input", "missing-error")
-KINDS = (
-    "Silent wrong results that only an optimised mode gives, in a maintained framework",
-    "Errors, crashes, and wrong NaNs or infinities in those modes",
-    "Bugs of a maintained framework's baseline",
+LIVE, GONE, ERRORS, BASELINE, OF_RETIRED = KINDS = (
+    "Silent wrong results that are still there",
+    "Silent wrong results that are fixed",
+    "Errors, crashes, and wrong NaNs or infinities",
+    "Bugs that the baseline has too",
     "Bugs of MXNet and Theano, which are retired",
 )
 
@@ -166,26 +167,28 @@ def entry_text(bug):
     return "\n[[bug]]\n" + "".join(lines)
 
 
-def kind_of(bug):
+def newest_releases(bugs):
+    """Gives the newest release of each framework on which its bugs were tried."""
+    pairs = {(bug.framework, release) for bug in bugs for release in bug.releases}
+    return dict(sorted(pairs, key=lambda pair: Version(pair[1])))
+
+
+def kind_of(bug, newest):
     if bug.framework in RETIRED:
-        return KINDS[3]
+        return OF_RETIRED
     if bug.in_baseline:
-        return KINDS[2]
-    return KINDS[0] if bug.verdict in SILENT else KINDS[1]
+        return BASELINE
+    if bug.verdict not in SILENT:
+        return ERRORS
+    return LIVE if newest[bug.framework] in bug.releases else GONE
 
 
-def summary(bugs):
-    """Only PyTorch's bugs were tried on a later release, and looked for in a tracker."""
-    lines = [
-        "| Kind | Bugs | Of those in PyTorch | Gone in its newest release | Reported by others |",
-        "|---" * 5 + "|",
-    ]
-    newest = max((release for bug in bugs if bug.framework == "torch" for release in bug.releases), key=Version)
-    for kind in KINDS:
-        count = sum(kind_of(bug) == kind for bug in bugs)
-        ours = [bug for bug in bugs if bug.framework == "torch" and kind_of(bug) == kind]
-        gone, reported = sum(newest not in bug.releases for bug in ours), sum(bool(bug.upstream) for bug in ours)
-        lines.append(f"| {kind} | {count} | {len(ours)} | {gone} | {reported} |")
+def summary(by_kind):
+    lines = ["| Kind | Bugs | Of those, in PyTorch | Reported by others |", "|---" * 4 + "|"]
+    for kind, bugs in by_kind.items():
+        anchor = kind.lower().replace(",", "").replace(" ", "-")
+        in_torch, reported = sum(bug.framework == "torch" for bug in bugs), sum(bool(bug.upstream) for bug in bugs)
+        lines.append(f"| [{kind}](#{anchor}) | {len(bugs)} | {in_torch} | {reported} |")
     return "\n".join(lines)
 
 
@@ -208,21 +211,27 @@ def row_of(bug):
     if bug.upstream:
         cause += f"<br>[Reported upstream]({bug.upstream})"
     link = f"[{bug.id}](../{graph_path(bug).relative_to(ROOT)})"
-    return f"| {cause} | {bug.verdict} | {bug.mode} | {', '.join(bug.releases)} | {proof_of(bug)} | {link} |"
+    where = f"{bug.framework}:{bug.mode}"
+    return f"| {cause} | {bug.verdict} | {where} | {', '.join(bug.releases)} | {proof_of(bug)} | {link} |"
+
+
+def page_order(bug):
+    """PyTorch comes first, and within a framework the bugs of tensors before those of Python's own objects."""
+    return bug.framework != "torch", bug.framework, bug.mode == "dynamo", RANKED.index(bug.verdict)
 
 
 def generated_files(bugs):
     """Gives the text of every file that follows from these bugs, by its path."""
-    bugs = sorted(bugs, key=lambda bug: (KINDS.index(kind_of(bug)), RANKED.index(bug.verdict)))
-    texts, sections = {}, []
-    for name in sorted({bug.framework for bug in bugs}, key=lambda name: (name != "torch", name in RETIRED, name)):
-        its = [bug for bug in bugs if bug.framework == name]
-        header = ["| Cause | Verdict | Mode | Versions | Known by | Graph |", "|---" * 6 + "|"]
-        sections.append("\n".join([f"## {name}", "", *header, *map(row_of, its)]))
-        texts[LISTS / f"{name}.toml"] = HEADER + "".join(map(entry_text, its))
+    newest, texts = newest_releases(bugs), {}
+    for name in newest:
+        texts[LISTS / f"{name}.toml"] = HEADER + "".join(entry_text(bug) for bug in bugs if bug.framework == name)
     for bug in bugs:
         texts[graph_path(bug)] = f"# {bug.name}: {bug.verdict} in {bug.framework}:{bug.mode}\n{bug.graph}"
-    texts[PAGE] = "\n\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, summary(bugs), *sections]) + "\n"
+    ranked = sorted(bugs, key=page_order)
+    by_kind = {kind: [bug for bug in ranked if kind_of(bug, newest) == kind] for kind in KINDS}
+    header = ["| Cause | Verdict | Mode | Releases | Known by | Graph |", "|---" * 6 + "|"]
+    sections = ["\n".join([f"## {kind}", "", *header, *map(row_of, its)]) for kind, its in by_kind.items()]
+    texts[PAGE] = "\n\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, summary(by_kind), *sections]) + "\n"
     return texts
 
 
