@@ -15,7 +15,7 @@ from dataclasses import MISSING, fields, replace
 from pathlib import Path
 
 import tomli_w
-from labels import NO_BUG, corpora, labelled
+from labels import NO_BUG, buckets_by_cause, corpora, labelled
 from packaging.version import Version
 
 from corpus.triage.listed import ListedBug, all_listed
@@ -38,6 +38,13 @@ HEADER = """\
 """
 # The page's own text ends here, and the tables begin.
 MARKER = "<!-- benchmarks/bug_list.py writes the rest. -->"
+UNLISTED = """\
+## Other labelled causes
+
+Campaigns met these {} causes too, but they have not been replayed for this list. So they count in no figure above, a
+campaign does not recognise them, and a few may be bugs from above under other names.
+[failures.toml](../tests/corpus/triage/failures.toml) has the graphs of some.
+"""
 RETIRED = ("mxnet", "theano")
 SILENT = ("wrong-value", "wrong-gradient", "wrong-shape", "wrong-dtype", "clobbered-input", "missing-error")
 LIVE, GONE, ERRORS, BASELINE, OF_RETIRED = KINDS = (
@@ -206,8 +213,12 @@ def graph_path(bug):
     return GRAPHS / bug.framework / f"{bug.id}.graph"
 
 
+def escaped(text):
+    return text.replace("*", r"\*")
+
+
 def row_of(bug):
-    cause = (f"{bug.name}<br>{bug.cause}" if bug.cause else bug.name).replace("*", r"\*")
+    cause = escaped(f"{bug.name}<br>{bug.cause}" if bug.cause else bug.name)
     if bug.upstream:
         cause += f"<br>[Reported upstream]({bug.upstream})"
     link = f"[{bug.id}](../{graph_path(bug).relative_to(ROOT)})"
@@ -218,6 +229,17 @@ def row_of(bug):
 def page_order(bug):
     """PyTorch comes first, and within a framework the bugs of tensors before those of Python's own objects."""
     return bug.framework != "torch", bug.framework, bug.mode == "dynamo", RANKED.index(bug.verdict)
+
+
+def unlisted(bugs):
+    """The section on the causes that have a label, and no entry in the list that ships."""
+    names, ids = {(bug.framework, bug.name) for bug in bugs}, {name for bug in bugs for name in bug.ids}
+    rows = [
+        f"| {escaped(cause)} | {framework} | {min(buckets)} |"
+        for (framework, cause), buckets in sorted(buckets_by_cause().items())
+        if cause not in NO_BUG and (framework, cause) not in names and ids.isdisjoint(buckets)
+    ]
+    return "\n".join([UNLISTED.format(len(rows)), "| Cause | Framework | Bucket |", "|---" * 3 + "|", *rows])
 
 
 def generated_files(bugs):
@@ -231,6 +253,7 @@ def generated_files(bugs):
     by_kind = {kind: [bug for bug in ranked if kind_of(bug, newest) == kind] for kind in KINDS}
     header = ["| Cause | Verdict | Mode | Releases | Known by | Graph |", "|---" * 6 + "|"]
     sections = ["\n".join([f"## {kind}", "", *header, *map(row_of, its)]) for kind, its in by_kind.items()]
+    sections.append(unlisted(bugs))
     texts[PAGE] = "\n\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, summary(by_kind), *sections]) + "\n"
     return texts
 

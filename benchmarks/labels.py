@@ -1,6 +1,7 @@
 """The causes of buckets, for counting bugs. All are model-labelled."""
 
 import tomllib
+from collections import defaultdict
 from pathlib import Path
 
 from corpus.store.corpus import Corpus
@@ -8,7 +9,6 @@ from corpus.triage.bucket_index import BucketIndex
 
 HERE = Path(__file__).parent
 LABELS = tomllib.loads((HERE / "labels.toml").read_text())
-_FAILURES = "tests/corpus/triage/failures.toml"
 NO_BUG = ("false alarm", "missing kernel", "unread")
 
 
@@ -17,17 +17,24 @@ def by_id(by_cause):
     return {one: cause for cause, ids in by_cause.items() for one in ids.split()}
 
 
-def _causes(labels, failures):
-    causes = {one["bucket"]: one["cause"] for one in failures["failure"]}
-    for by_cause in labels["causes"].values():
-        causes |= by_id(by_cause)
-    return causes
+def _labels():
+    """Yields the framework, bucket and cause of each label."""
+    failures = tomllib.loads((HERE.parent / "tests/corpus/triage/failures.toml").read_text())["failure"]
+    labels = [(one["framework"], one["bucket"], one["cause"]) for one in failures]
+    labels += [(name, *pair) for name, by_cause in LABELS["causes"].items() for pair in by_id(by_cause).items()]
+    for framework, bucket, cause in labels:
+        yield framework, bucket, "missing kernel" if cause in LABELS["missing_kernels"] else cause
 
 
-CAUSES = {
-    bucket: "missing kernel" if cause in LABELS["missing_kernels"] else cause
-    for bucket, cause in _causes(LABELS, tomllib.loads((HERE.parent / _FAILURES).read_text())).items()
-}
+CAUSES = {bucket: cause for _, bucket, cause in _labels()}
+
+
+def buckets_by_cause():
+    """Gives the ids that are labelled with each framework and cause."""
+    buckets = defaultdict(set)
+    for framework, bucket, _ in _labels():
+        buckets[framework, CAUSES[bucket]].add(bucket)
+    return buckets
 
 
 def labelled(corpus):

@@ -171,7 +171,8 @@ class Fuzzer:
         here = [bug for bug in here if any(map(bug.shows_in, (batch.baseline, *batch.modes)))]
         focus = {*self._settings.options.focus, *self._settings.native_focus(batch.examiner.framework)}
         for at, (number, graph) in enumerate(batch.graphs):
-            rest = steered(graph.with_eager(batch.examiner.eager), here) if at % UNSTEERED_EVERY else graph
+            is_steered = number is not None and at % UNSTEERED_EVERY  # a graph that was given runs as it is
+            rest = steered(graph.with_eager(batch.examiner.eager), here) if is_steered else graph
             yield number, rest if not focus or focus.intersection(node.op for node in rest.ops) else graph
 
     def _run_mode(

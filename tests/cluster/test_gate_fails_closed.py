@@ -111,6 +111,19 @@ def test_what_passes_on_the_base_is_no_known_issue_and_no_closed_bucket(gate, tm
         assert gate(*again, "--against", "canary:clean", focus="concat", kind=kind).returncode == 1
 
 
+def test_a_known_issue_is_not_cut_out_of_the_graphs_that_are_given(tmp_path):
+    (folder := tmp_path / "given").mkdir()
+    for size in range(2, 6):
+        (folder / f"{size}.graph").write_text(
+            f'x = input(({size},), "float32", seed=1)\noutput(sin(concat([x, x, x])))'
+        )
+    misfuse("minimize", "given/2.graph", "-t", "canary:error", "--corpus", "first", cwd=tmp_path)
+    known = misfuse("export", "--all", "--format", "known", "--corpus", "first", cwd=tmp_path).stdout
+    (tmp_path / "known.toml").write_text(known)
+    flags = ["-t", "canary:error", "--from", "given", "--known", "known.toml", "--graphs", 1, "--seed", 1, "--json"]
+    assert json_lines(misfuse("run", *flags, cwd=tmp_path))[-1]["verdicts"]["canary:error"]["error"] >= 4
+
+
 def test_too_few_graphs_give_status_4_unless_that_is_allowed(gate):
     flags = ["-t", "canary:clean", "--graphs", 2]
     assert [gate(*flags, *more).returncode for more in ([], ["--allow-unchecked"])] == [4, 0]

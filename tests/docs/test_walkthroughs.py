@@ -55,7 +55,8 @@ class TestPages:
         }
         follow(ROOT / "README.md", tmp_path, stand_ins)
 
-    def test_the_tutorial(self, tmp_path):
+    def test_the_tutorial(self, tmp_path, monkeypatch):
+        monkeypatch.setattr("corpus.export.variants.untried_variants", lambda *_: [])  # six more compiles
         follow(ROOT / "docs" / "tutorial.md", tmp_path, {**INSTALLING, " --check-newest": ""})
         assert "tracker.example/123" in (tmp_path / "misfuse-report.html").read_text()
 
@@ -113,8 +114,8 @@ def test_adding_a_framework(tmp_path):
         plugin_site(site, points["misfuse.frameworks"], tmp_path / "plugin" / "misfuse_numba.py")
 
     def run_misfuse(*words, cwd, env):
-        without_ray = ("--no-ray", "--workers", "1") if words[0] == "run" else ()
+        without_ray = ("--no-ray", "--workers", "1", "--no-minimize") if words[0] == "run" else ()
         return misfuse_process(*words, *without_ray, cwd=cwd, env={"PYTHONPATH": f"{site}{os.pathsep}{ROOT}"})
 
-    stand_ins = {"pip install -e ./plugin": install_plugin, "--time 1m": "--graphs 2 --seed 1 --no-minimize"}
+    stand_ins = {"pip install -e ./plugin": install_plugin, "--time 20s": "--time 1s", "--time 1m": "--time 1s"}
     follow(GUIDES / "add-a-framework.md", tmp_path, stand_ins, run_misfuse)

@@ -6,6 +6,7 @@ from typing import Any
 from fuzzer.graph.calls import may_compile_twice, run_by_caller
 from fuzzer.graph.graph import Graph
 from fuzzer.graph.memory import Memory
+from fuzzer.graph.regions import final_gradients
 from fuzzer.targets.emit.source import runtime_file, runtime_module
 from fuzzer.targets.frameworks.instruments import listing_in, probe_in
 from fuzzer.targets.frameworks.torch.autograd import changes_autograd
@@ -192,7 +193,8 @@ def not_exportable(graph: Graph) -> str | None:
 def _not_traceable(graph: Graph) -> str | None:
     if not graph.is_portable:
         return "a trace fixes whatever Python decided, and a native call may decide anything there"
-    if any(node.is_transform for node in graph.ops):
+    # A gradient that the graph goes on to use is taken with torch.func.vjp.
+    if any(node.is_transform for node in graph.ops) or final_gradients(graph) != graph.gradients:
         return "a trace records neither control flow nor the transforms of torch.func"
     if changes_autograd(graph):
         return "a trace records no hook, no backward in Python, and no change of grad mode or of autocast"

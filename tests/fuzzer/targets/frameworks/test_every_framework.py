@@ -305,9 +305,15 @@ def test_a_scale_that_onnxruntime_moves_past_a_matmul_may_overflow(scale, value,
     assert (str(result.outcome.calls[0][0]), result.judgement.is_finding) == (value, False)
 
 
-def test_a_trace_is_not_given_what_its_docs_rule_out(torch):
-    graph = parse('c = constant((), "float32", values=1)\nc *= 2\noutput(c)')
-    assert result_in(torch, graph, "torchscript").judgement.verdict == "unsupported"
+@pytest.mark.parametrize(
+    "text",
+    [
+        'c = constant((), "float32", values=1)\nc *= 2\noutput(c)',
+        'x = input((1,), "float32", values=1)\noutput(reshape(grad(x, x), ()))',
+    ],
+)
+def test_a_trace_is_not_given_what_its_docs_rule_out(torch, text):
+    assert result_in(torch, parse(text), "torchscript").judgement.verdict == "unsupported"
 
 
 @pytest.mark.parametrize("op", ["sum", "prod", "cumulative_sum", "cumulative_prod"])
