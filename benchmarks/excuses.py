@@ -57,8 +57,10 @@ class Patched:
         patches = {**ALWAYS_PATCHED.get(self.framework.name, {}), **patches}
         self._ending = PATCHING.format(shadows=shadows_module(self.framework), patches=patches)
 
-    def run(self, graph: Graph, mode: Mode, addition: str) -> Outcome:
+    def run(self, graph: Graph, mode: Mode, *, addition: str) -> Outcome:
         return self._session.run(graph, mode, addition=f"{addition}\n{self._ending}")
+
+    run_guarded = run  # the guard is for GPUs
 
 
 class Subject:

@@ -4,6 +4,7 @@ No graph is fuzzed until they are done, since they decide which bugs the workers
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from cluster.job_queue import JobQueue
 from cluster.jobs import QueuedJob, RetestJob
@@ -24,5 +25,7 @@ class Retests(JobQueue):
 
 
 def _jobs(settings: Settings, bucket_index: BucketIndex) -> Iterable[RetestJob]:
-    cases = [(target.label, case) for target in settings.wanted for case in retest_cases(bucket_index, target)]
+    """The modes of a target say what to fuzz. A bug in another mode is retested too, or it would go unchecked."""
+    targets = [replace(target, mode_names=()) for target in settings.wanted]
+    cases = [(target.label, case) for target in targets for case in retest_cases(bucket_index, target)]
     return [RetestJob(label, case) for label, case in cases if settings.device in ("auto", case.device)]

@@ -76,7 +76,8 @@ def structural_faults(plain: Seen, seen: Seen, name: str) -> Iterator[Fault]:
     changed = set(plain.changed)
     for key in seen.changed:
         if key not in changed:
-            yield Fault(key, "clobbered-input", f"{label(key)} is changed, though {name} leaves it alone")
+            how = "is overwritten by a later call" if key.kind == "output" else "is changed"
+            yield Fault(key, "clobbered-input", f"{label(key)} {how}, though {name} leaves it alone")
     for key in plain.tensors:
         if key not in seen.tensors and key not in seen.unchecked and key.kind not in seen.copied_kinds:
             yield Fault(key, "wrong-shape", f"{label(key)} is missing, though {name} has it")

@@ -1,6 +1,7 @@
 """A digest as plain text or as Markdown."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
 
 from corpus.export.explain import marked_title
 from corpus.export.text import code_span
@@ -54,7 +55,11 @@ def _opening(digest: Digest) -> str:
         if digest.is_unfinished
         else ""
     )
-    return f"{warning}{start}: {counts}."
+    opening = f"{warning}{start}: {counts}."
+    # A night that never started leaves no trace, and the digest of the night before would pass for its own.
+    if digest.last_run_at and datetime.now(UTC) - digest.last_run_at > timedelta(days=1):
+        opening += f" No campaign has run since {digest.last_run_at:%Y-%m-%d %H:%M} UTC."
+    return opening
 
 
 def _fuzzed(fuzzed: Fuzzed, quote: Callable[[str], str]) -> str:

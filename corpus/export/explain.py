@@ -101,7 +101,8 @@ def tracker_search(finding: Finding) -> str:
     if (framework := frameworks().get(finding.framework)) is None:
         return ""
     names = [name for name in op_names(finding) if "." in name or name.istitle()]  # ONNX's ops have no module
-    ops = [name.rpartition(".")[2] for name in names][:2]
+    # An ATen op's name ends in its overload, as torch.ops.aten.softmax.int does.
+    ops = [name.split(".")[3 if name.startswith("torch.ops.") else -1] for name in names][:2]
     words = [word for word in finding.signature.split() if word.isalpha() and len(word) > 1][:6]
     return search_link(framework.issue_form.url, words or [finding.mode.partition("_")[0], *ops])
 

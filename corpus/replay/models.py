@@ -264,7 +264,7 @@ class ModelCheck:
             return ""  # such a mode may not go through a back end that can be replaced
         *earlier, (last, _) = mode.instruments.stages
         for name, backend in earlier:
-            self._notify(f"Trying it with no stage after {name}.")
+            self._notify(f"Trying it with the compiler stopped after {name}, to find the stage at fault.")
             other, _ = self._check_for(mode).judge(mode, backend)
             if other.verdict == ABORTED:
                 return ""

@@ -81,6 +81,8 @@ def overall(
     modes = dict.fromkeys(f"{result.target.label}:{result.mode}" for result in passed)
     coarsest = max((result.resolution for result in passed if result.resolution is not None), default=None)
     reason = f"Every result was {sharpness_text(coarsest) or 'checked'} in {_some_of(list(modes))}."
+    if sharpness_text(coarsest):
+        reason += " That figure holds for at least nine in ten elements of each result."
     if declined := [_place(result) for result in results if result.judgement.verdict == "unsupported"]:
         reason += f" Not supported, and so not checked: {_some_of(declined)}."
     return Overall("passed", reason)

@@ -48,6 +48,7 @@ class Digest:
     changes: list[ReleaseChange]  # all that the corpus has, whether they are bisected or not
     fuzzed: list[Fuzzed]
     is_unfinished: bool  # whether the last night was cut short, or is still running
+    last_run_at: datetime | None  # when the corpus's last campaign ended
 
     def row(self) -> dict[str, Any]:
         """Gives it as JSON does. It holds nothing private."""
@@ -69,9 +70,20 @@ class Digest:
         }
 
 
-def digest_of(bucket_index: BucketIndex, since: datetime | None = None, issues: Sequence[KnownIssue] = ()) -> Digest:
-    """Without `since`, it covers the last night. Drift is left out, and a known issue appears only when it is fixed."""
+def digest_of(
+    bucket_index: BucketIndex,
+    since: datetime | None = None,
+    issues: Sequence[KnownIssue] = (),
+    *,
+    is_unfinished: bool | None = None,
+) -> Digest:
+    """Without `since`, it covers the last night. Drift is left out, and a known issue appears only when it is fixed.
+
+    A night that is still running gives `is_unfinished` itself, since the corpus does not yet know how it ends.
+    """
     since = since or start_of_last_night(bucket_index.corpus)
+    if is_unfinished is None:
+        is_unfinished = any(night.at >= since for night in unfinished(bucket_index.corpus.nights()))
     silenced = bucket_index.silenced_by(issues)
     bugs = bugs_among(bucket_index.buckets())
     still_open = [bug for bug in bugs if bug.status not in CLOSED and bug.id not in silenced]
@@ -84,11 +96,12 @@ def digest_of(bucket_index: BucketIndex, since: datetime | None = None, issues: 
         fixed=[bug for bug in bugs if bug.status == "fixed" and bug.history.fix and bug.history.fix.at >= since],
         to_file=list(filter(is_worth_filing, still_open)),
         not_checked=[bug for bug in still_open if bug.history.fails_on_newest is None],
-        coverage_drops=coverage_drops(bucket_index.corpus, runs, since),
+        coverage_drops=[] if is_unfinished else coverage_drops(bucket_index.corpus, runs, since),
         bisections={bucket_index.current(one.bucket): one for one in answered},
         changes=release_changes(bucket_index, [bug for bug in bugs if bug.id not in silenced], runs),
         fuzzed=list(_fuzzed(runs, since)),
-        is_unfinished=any(night.at >= since for night in unfinished(bucket_index.corpus.nights())),
+        is_unfinished=is_unfinished,
+        last_run_at=max((run.at for run in runs), default=None),
     )
 
 

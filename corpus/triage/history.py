@@ -73,6 +73,8 @@ def history_of(observations: Iterable[Observation], marks: Sequence[Mark], order
     latest = [_last_change([one for one in ordered if one.build.device == device], order) for device in devices]
     fixes, comebacks = ([change for change in changes if change] for changes in zip(*latest, strict=True))
     fix = max(fixes, key=_TIME) if len(fixes) == len(devices) else None
+    if fix and (rollback := _rollback(ordered, fix.build.name)):
+        fix, comebacks = None, [rollback]
     comebacks += _comebacks_after_marks(failures, marks, order)
     comeback = max(comebacks, key=_TIME, default=None)
     if comeback and (fix or any(mark.status == "fixed" and mark.at > comeback.at for mark in marks)):
@@ -101,6 +103,17 @@ def _last_change(ordered: Sequence[Observation], order: BuildOrder) -> tuple[Cha
     if fixes:
         return _change(fixes), None
     return None, _change(failures) if was_fixed else None
+
+
+def _rollback(observations: Iterable[Observation], name: str) -> Change | None:
+    """The build of this name showed the fix. If it has failed since, the bug is back, even if its version went down."""
+    own = [one for one in observations if name and one.build.name == name]
+    fixed_at = max((one.at for one in own if one.state == FIXED), default=None)
+    failures = [one for one in own if fixed_at and one.state == FAILS and one.at > fixed_at]
+    # To retest a commit that is known to have had the bug is no rollback.
+    had_it = {one.build.code for one in own if fixed_at and one.state == FAILS and one.at < fixed_at}
+    failures = [one for one in failures if one.build.code not in had_it]
+    return _change(failures) if failures else None
 
 
 def could_fix(build: Build, last_failing: Build, order: BuildOrder) -> bool:

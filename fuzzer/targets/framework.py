@@ -153,6 +153,7 @@ class Framework:
     # Whether this Python scalar takes this tensor's dtype. If not, it is written as a rank-0 tensor.
     takes_number: Callable[[Scalar, str], bool] = lambda _value, _dtype: True
     context: tuple[str, ...] = ()  # parameters of `model` before the graph's own, which `build` supplies
+    returns_tuple: bool = False  # whether `model` returns a tuple of its outputs, and not a list
     modes: tuple[Mode, ...]  # the baseline is first
     not_implemented: str = r"NotImplementedError"  # a regular expression for the baseline's plain refusals
     issue_form: IssueForm = IssueForm()

@@ -65,6 +65,15 @@ def _hunks_that_did_not_run(coverages: Sequence[Coverage]) -> Iterator[str]:
         yield f"the same holds for {counted(len(untested) - _MOST_HUNKS_LISTED, 'more hunk')}"
 
 
+def lines_that_never_ran(runs: Sequence[Tested]) -> list[str]:
+    """Gives the changed lines that ran on no target, such as the body of a new branch that no graph took."""
+    changes = [row for coverage in coverage_of(runs) for row in coverage.changes]
+    ran = {(row["file"], row["line"]) for row in changes if row["state"] == RAN}
+    lines = dict.fromkeys(f"{row['file']}:{row['line']}" for row in changes if (row["file"], row["line"]) not in ran)
+    more = len(lines) - _MOST_HUNKS_LISTED
+    return [*list(lines)[:_MOST_HUNKS_LISTED], *([counted(more, "more line")] if more > 0 else [])]
+
+
 def warning_of(gaps: Sequence[str], *, is_gate: bool) -> str:
     reasons = "".join(f"\n  - {gap}" for gap in gaps)
     return f"This {'gate' if is_gate else 'campaign'} found nothing, but it TESTED TOO LITTLE to pass:{reasons}"

@@ -3,7 +3,8 @@
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from fuzzer.errors import InputError, MisfuseError
 from misfuse.cli import options
 from misfuse.cli.output import FAILED, UNCHECKED, command, note, say, say_json
 
+RESULT_STARTS, RESULT_ENDS = "--- result ---", "--- end of result ---"
 SUBMIT_HELP = """Send a campaign to a Ray cluster, where it runs as a job without this machine.
 
 Name the cluster's dashboard with --address. The corpus must be an s3:// URI, or an absolute path on the cluster's head.
@@ -74,13 +76,23 @@ def exit_line(name: str, status: object) -> str:
     return f"Job {name} ended with exit status {status}."
 
 
+@contextmanager
+def marked_as_result() -> Iterator[None]:
+    """Ray joins a job's stdout and stderr. With these marks, `--wait` can send the text between them to its stdout."""
+    say(RESULT_STARTS)
+    yield
+    say(RESULT_ENDS)
+
+
 def _wait_for(name: str, address: str, corpus: str, *, as_json: bool) -> int:
     statuses = {exit_line(name, status): status for status in range(UNCHECKED + 1)}
-    status = None
+    status, is_result = None, False
     try:
         for line in follow_job(address, name):
             status = statuses.get(line, status)
-            if as_json and _is_json_object(line):
+            if line in (RESULT_STARTS, RESULT_ENDS):
+                is_result = line == RESULT_STARTS
+            elif is_result or (as_json and _is_json_object(line)):
                 say(line)
             else:
                 note(line)

@@ -22,7 +22,7 @@ from fuzzer.errors import InputError, MisfuseError
 from fuzzer.targets.target import check_targets, find_builds, install
 from misfuse.cli.ci_files import Ending
 from misfuse.cli.display import Display
-from misfuse.cli.gate import gaps_in, warning_of
+from misfuse.cli.gate import gaps_in, lines_that_never_ran, warning_of
 from misfuse.cli.options import warn_of_damage
 from misfuse.cli.output import FAILED, FINDING, counted, note, say, say_json, stdout_to_ourselves, unchecked_status
 from misfuse.cli.shrink import shrink_all, shrunk_line
@@ -145,6 +145,8 @@ def _conclude(
         return unchecked_status(f"\n{warning_of(gaps, is_gate=True)}", is_allowed=allow_unchecked)
     if gaps:
         note(f"\n{warning_of(gaps, is_gate=False)}")
+    elif is_gate and (lines := lines_that_never_ran(runs)):
+        note(f"The gate passes, since every hunk ran in part. But it has NOT CHECKED {', '.join(lines)}.")
     return 0
 
 

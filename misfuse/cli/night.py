@@ -24,6 +24,7 @@ from fuzzer.errors import MisfuseError
 from misfuse.cli.ci_files import Ending
 from misfuse.cli.digest import say_digest
 from misfuse.cli.files import write_file
+from misfuse.cli.jobs import marked_as_result
 from misfuse.cli.launch import checked_here, launch_run, recording_failure
 from misfuse.cli.output import BAD_INPUT, FAILED, FINDING, note, results_as_notes, say_json, unchecked_status
 from misfuse.cli.shrink import shrink_all, shrunk_line
@@ -55,11 +56,12 @@ def run_night(
             with nullcontext() if as_json else results_as_notes():
                 work.do(given, bisect_seconds, as_json=as_json)
             bucket_index = BucketIndex(corpus)
-            digest = replace(digest_of(bucket_index, night.since, settings.known), is_unfinished=work.is_cut)
+            digest = digest_of(bucket_index, night.since, settings.known, is_unfinished=work.is_cut)
             if as_json:
                 say_json({"event": "digest", "campaign": night.campaign, "interrupted": work.is_cut, **digest.row()})
             else:
-                say_digest(digest, form)
+                with marked_as_result() if job else nullcontext():
+                    say_digest(digest, form)
             if summary:
                 write_file(summary, f"\n{digest_markdown(digest)}\n".encode(), appends=True)
             # Only now, so that a night which dies before its digest is out gives that digest when it goes on.

@@ -167,7 +167,7 @@ def _advise(last: Row, corpus: str, unfinished_nights: Collection[str]) -> None:
     if last["state"] == "silent" and not last["campaign"]:
         note(f"Job {last['job']} never started its campaign. Ray may know why: ray job status {last['job']}")
     elif last["campaign"] in unfinished_nights and last["state"] not in GOING:
-        note("Its night has not ended. If it was cut short, run the same `nightly` command again to go on.")
+        note("Its night has not ended, and may be bisecting. If not, run the same `nightly` command again to go on.")
     # A campaign that failed before its first graph would only fail again.
     elif last["campaign"] and (
         last["state"] in ("silent", "stopped") or (last["state"] == "failed" and any(map(last.get, Graphs().row())))

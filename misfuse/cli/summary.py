@@ -32,7 +32,7 @@ def mode_lines(progress: Progress) -> list[str]:
         if covered := progress.line_counts.get(target):
             parts.append(f"{covered:,} lines of its compiler ran")
         if entries := progress.entry_counts[target]:
-            parts.append(f"{entries:,} entries of its own catalogue of ops ran")
+            parts.append(f"{entries:,} ops from the framework's own test samples ran")
         lines.append(f"  {target}: {'; '.join(filter(None, parts))}")
     return lines
 
@@ -62,7 +62,7 @@ def not_checked(progress: Progress) -> list[dict[str, str]]:
         (verdicts["unsupported"], "run", "unsupported by the framework"),
         (verdicts["undefined"], "run", "undefined: the graph has no one right result"),
         (verdicts["inconclusive"], "run", "inconclusive: rounding could have hidden an error of 10%"),
-        (progress.partly_checked, "run", "right as far as it is defined, but some output has no defined value"),
+        (progress.partly_checked, "run", "checked in part: some output has no one right value, as after an overflow"),
         (verdicts[ABORTED], "run", "misfuse or the machine failed"),
         (progress.unconfirmed, "failure", "not seen again in a fresh process, and so not stored"),
         (progress.unsettled, "failure", "not confirmed before the time ran out, and so not stored"),
@@ -118,11 +118,14 @@ def summary_text(progress: Progress, settings: Settings, corpus: str) -> str:
     bugs = bugs_among(buckets)
     lines = ["Stopped early. Everything found is kept."] if progress.interrupted else []
     lines += ["Stopped at the first finding."] if progress.stopped_at_first else []
-    lines.append(f"Tested {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s.")
-    if progress.baseline_only:
-        lines.append(
-            f"{counted(progress.baseline_only, 'more graph')} ran only in a baseline, and in no optimised mode."
-        )
+    if progress.baseline_only and not progress.graphs:
+        graphs = counted(progress.baseline_only, "graph")
+        lines.append(f"Tested {graphs} in {progress.seconds:.0f} s, in a baseline and in no optimised mode.")
+    else:
+        lines.append(f"Tested {counted(progress.graphs, 'graph')} in {progress.seconds:.0f} s.")
+    if progress.baseline_only and progress.graphs:
+        graphs = counted(progress.baseline_only, "more graph")
+        lines.append(f"{graphs} ran only in a baseline: it failed or was unclear there, or no optimised mode takes it.")
     if progress.screened:
         lines.append(
             f"{counted(progress.screened, 'more graph')} went only through a compiler's decompositions or graph passes."

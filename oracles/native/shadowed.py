@@ -150,7 +150,8 @@ class ShadowReference:
         # A band admits a NaN where rounding can leave a domain, but that does not show the NaN to be right.
         is_open = ~band.admits(actual) | ((actual != actual) & (plain == plain))
         if (is_in_doubt := _unexplained_gaps(plain, actual, band, errors) & ~is_open).any():
-            why = f"{is_in_doubt.sum()} of {plain.size} elements are far from {self.name}'s, where rounding may matter"
+            why = f"{is_in_doubt.sum()} of {plain.size} elements are far from {self.name}'s,"
+            why += " but rounding could explain that"
             return Sharpness(float(errors[is_in_doubt].max()), why)
         if not is_open.any():
             return Sharpness(resolution_of(errors, band))

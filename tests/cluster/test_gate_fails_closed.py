@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,7 @@ from cluster.worker import Worker
 from cluster.worker.triage import Triage
 from corpus.store.corpus import Corpus
 from corpus.store.finding import Finding
+from corpus.store.tested import RAN
 from fuzzer.graph.text.printer import to_text
 from fuzzer.targets.mode import Scheduling
 from fuzzer.targets.run.outcome import Outcome
@@ -122,6 +124,14 @@ def test_a_known_issue_is_not_cut_out_of_the_graphs_that_are_given(tmp_path):
     (tmp_path / "known.toml").write_text(known)
     flags = ["-t", "canary:error", "--from", "given", "--known", "known.toml", "--graphs", 1, "--seed", 1, "--json"]
     assert json_lines(misfuse("run", *flags, cwd=tmp_path))[-1]["verdicts"]["canary:error"]["error"] >= 4
+
+
+def test_a_gate_that_passes_names_the_body_of_a_branch_that_no_graph_took(gate, monkeypatch):
+    changes = [{"file": "a.py", "line": line, "state": state} for line, state in ((1, RAN), (2, "never ran"))]
+    monkeypatch.setattr("misfuse.cli.launch.gaps_in", lambda *_, **__: [])
+    monkeypatch.setattr("misfuse.cli.gate.coverage_of", lambda _: [SimpleNamespace(changes=changes)])
+    done = gate("-t", "canary:clean", "--graphs", 2)
+    assert (done.returncode, done.stderr.endswith("NOT CHECKED a.py:2.\n")) == (0, True)
 
 
 def test_too_few_graphs_give_status_4_unless_that_is_allowed(gate):

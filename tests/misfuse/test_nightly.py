@@ -11,10 +11,13 @@ import pytest
 
 from cluster.liveness import holding_night
 from cluster.night import night_for, settings_of_night
+from corpus.export.digest import digest_text
 from corpus.replay import bisect
 from corpus.replay.bisect_trials import Trial
 from corpus.store.corpus import Corpus
 from corpus.store.history import FIXED, RETEST, Observation
+from corpus.triage.bucket_index import BucketIndex
+from corpus.triage.digest import digest_of
 from fuzzer.errors import MachineError
 from fuzzer.graph.text.printer import to_text
 from misfuse.cli import job, jobs, night
@@ -111,8 +114,23 @@ def test_a_submitted_night_is_run_by_the_job(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     with pytest.raises(SystemExit, match="0"):
         job.main()
-    assert "Tested 2 graphs on canary" in capfd.readouterr().out
+    output = capfd.readouterr()
     assert Corpus(tmp_path / "c").checkpoints()[0].job == sent[0]["job"]
+    monkeypatch.setattr(jobs, "follow_job", lambda *_: (output.err + output.out).splitlines())
+    waited = misfuse(*SOUND[:-1], "--submit", "--wait", *where).stdout
+    assert "Tested 2 graphs on canary" in waited and "Starting" not in waited and "---" not in waited
+
+
+def test_a_night_retests_the_bugs_of_modes_that_it_does_not_fuzz():
+    assert digest(*BUGGY) == (1, {"new": 1})
+    assert json_lines(misfuse(*SOUND, "--json"))[-2]["retested"] == {"fails": 1}
+
+
+def test_an_old_digest_says_that_nothing_has_run_since():
+    misfuse(*SOUND)
+    fresh = digest_of(BucketIndex(Corpus("misfuse-corpus")))
+    old = replace(fresh, last_run_at=fresh.last_run_at - timedelta(hours=25))
+    assert ["No campaign has run since" in digest_text(one) for one in (fresh, old)] == [False, True]
 
 
 def test_what_changed_is_bisected_once_and_silent_bugs_first(planted_findings, monkeypatch):

@@ -104,7 +104,7 @@ def test_sharp_masked_elements_do_not_vouch_for_blind_ones(mask):
     judgement = judged(runs, [mask] * 98 + [-1, -2])
     assert judgement.verdict == "inconclusive"
     assert judgement.unchecked == (
-        Unchecked("logits", "2 of 100 elements are far from eager's, where rounding may matter"),
+        Unchecked("logits", "2 of 100 elements are far from eager's, but rounding could explain that"),
     )
 
 

@@ -43,6 +43,9 @@ class Backwards(torch.autograd.Function):
         return -gradient if has_fault("backward") else gradient
 
 
+REUSED = {}
+
+
 class Faulty(nn.Module):
     """Masked attention with a buffer and a cache. It is sound unless a mode plants one of its faults."""
 
@@ -74,6 +77,8 @@ class Faulty(nn.Module):
             outputs = {"hidden": logits, "logits": -logits, "count": 3}
         if has_fault("missing_key"):
             del outputs["hidden"]
+        if has_fault("reused_output"):  # both calls return the same memory, as a missing copy would leave it
+            outputs["hidden"] = REUSED.setdefault((self, len(x)), -logits).copy_(-logits)
         if has_fault("detached"):
             outputs["hidden"] = outputs["hidden"].detach()
         return outputs

@@ -98,6 +98,8 @@ class Printer:
         return f"outputs[{operand.at}]" if isinstance(operand, Output) else operand
 
     def results(self, function: Function) -> str:
+        if self.program.framework.returns_tuple:
+            return f"({''.join(f'{result}, ' for result in function.results)})"
         return listed(function.results)
 
     def gradients(self, ys: Sequence[str], xs: Sequence[str], dys: Sequence[str], arguments: Sequence[str]) -> str:

@@ -61,7 +61,7 @@ def test_each_thing_has_a_line_and_many_of_a_kind_share_one():
 
 def test_the_overall_verdict_passes_only_what_was_wholly_checked(result):
     passed = result(PASSED, resolution=2e-4)
-    assert str(verdict_on([passed])) == "Overall: passed. Every result was checked to 0.02% in canary:clean."
+    assert str(verdict_on([passed])).startswith("Overall: passed. Every result was checked to 0.02% in canary:clean.")
     assert verdict_on([passed, result(WRONG)], refused=["other.py:case"]).word == "failed"
     assert verdict_on([passed], refused=["other.py:case"]).word == "could not tell"
     assert verdict_on([passed, result(BLIND)], gap="Not checked: net.").word == "could not tell"

@@ -108,6 +108,7 @@ def test_a_model_is_checked_sharply_forward_and_with_gradients(torch_aot, net):
         ("forward", "attribute", "wrong-shape", "attribute history[0] is missing"),
         ("forward", "cache", "wrong-value", "argument cache["),
         ("forward", "python_state", "wrong-value", "argument state.phase is left as it was"),
+        ("forward", "reused_output", "clobbered-input", "hidden is overwritten by a later call"),
         ("forward", "input", "clobbered-input", "argument x is changed"),
         ("forward", "weight", "clobbered-input", "parameter key.bias is changed"),
         ("training", "training", "wrong-value", "logits["),

@@ -155,3 +155,13 @@ def test_latest_is_recorded_as_its_version_and_says_why_it_cannot_be(monkeypatch
         Settings.checked(seed=1, targets=["jax==latest"])
     monkeypatch.setattr(releases, "releases", lambda *_: ["0.9.0", "0.11.0"])
     assert Settings.checked(seed=1, targets=["jax==latest:jit,torch"]).targets == ("jax==0.11.0:jit,torch",)
+
+
+def test_a_bug_comes_back_when_the_build_that_fixed_it_is_rolled_back(nights):
+    nights.retest("2.0", FIXED, name="main")
+    nights.retest("1.9", FAILS)
+    assert nights.state[0] == "fixed"  # a release that is older says nothing of main
+    nights.retest("1.9", FAILS, name="main")
+    assert (nights.state[0], "returned" in nights.digest()) == ("open", True)
+    nights.retest("2.0", FIXED, name="main")
+    assert nights.state[0] == "fixed"

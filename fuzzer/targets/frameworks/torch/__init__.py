@@ -65,8 +65,9 @@ _PLAIN = Framework(
         description="Describe the bug",
         log="Error logs",
         collect="python -m torch.utils.collect_env",
-        rules="Its template takes a fuzzer's report only at the default tolerances, and with no index of a maximum"
-        ' or minimum compared. Add the label "topic: fuzzer", and read its policy on AI-assisted reports.',
+        rules="Its template takes a fuzzer's report only if it fails at the default tolerances, and does not compare"
+        ' the indices that max or min return. Add the label "topic: fuzzer", and read its policy on'
+        " AI-assisted reports.",
         mode_names={
             "eager": "`eager`",
             "aot_eager": "`aot_eager`",

@@ -23,7 +23,14 @@ from fuzzer.targets.frameworks.torch.runtime.loader import (
     with_tensors,
     without_nested_tensors,
 )
-from fuzzer.targets.frameworks.torch.runtime.recorder import Recorder, named_outputs, zeros_if_none
+from fuzzer.targets.frameworks.torch.runtime.recorder import (
+    Recorder,
+    digest,
+    named_outputs,
+    version_of,
+    was_written,
+    zeros_if_none,
+)
 from fuzzer.targets.frameworks.torch.runtime.state import held_by
 from fuzzer.targets.models.runtime.observation import leaves
 from fuzzer.targets.models.runtime.source import SOURCE
@@ -144,11 +151,21 @@ class Caller(Recorder):
                 key = f"0 gradient the gradient of a tensor of shape {list(node.variable.shape)}"
                 self.seen.unchecked[key] = "that tensor is no parameter of the model and none of its inputs"
 
+    def digests_of(self, outputs: dict[str, torch.Tensor]) -> dict[str, tuple[Any, int]]:
+        with _disable_current_modes():
+            return {} if self.is_shadow else {name: (digest(y), version_of(y)) for name, y in outputs.items()}
+
     def observed(self, function: Callable[..., Any]) -> list[torch.Tensor]:
         """Makes all the calls. The parameters' gradients add up over them, as they do in training."""
         start = self.start_of(self.digests())
-        for number in range(self.plan["calls"]):
+        # CUDA graphs document that a call overwrites the outputs of the last one, so only a CPU's are watched.
+        first = {name: y for name, y in self.call(0, function) if torch.is_tensor(y) and not y.is_cuda}
+        as_returned = self.digests_of(first)
+        for number in range(1, self.plan["calls"]):
             self.call(number, function)
+        for name, now in self.digests_of(first).items():
+            if was_written(as_returned[name], now):
+                self.seen.changed.append(f"0 output {name}")
         for name in sorted(self.sums, key=lambda name: self.sums[name].numel()):
             self.keep(f"0 gradient {name}.grad", self.sums.pop(name))
         return self.handed_over(start)
