@@ -11,12 +11,19 @@ def _in_dtype(call: Call) -> str:
     return f'pt.cast({call.x}, "{call.dtype}")' if call.attrs.get("dtype") else call.x
 
 
-def _reduction(name: str, more: str = "") -> Lowering:
+def _dtypes_of_total(call: Call) -> str:
+    """`dtype` names only the result's. Integers would still be totalled in int64, and wrap where floats do not."""
+    turns_to_floats = call.result.dtype.is_float and not call.type().dtype.is_float
+    accumulator = ', acc_dtype="float64"' if turns_to_floats else ""
+    return f', dtype="{call.result.dtype}"{accumulator}'
+
+
+def _reduction(name: str, is_total: bool = False) -> Lowering:
     def emit(call: Call) -> str:
         x = _in_dtype(call) if needs_cast(call) else call.x
         x, axis = (f"pt.shape_padleft({x})", 0) if call.axis == () else (x, call.axis)
         keepdims = ", keepdims=True" if call.keepdims and call.axis != () else ""
-        return f"{name}({x}, axis={axis}{keepdims}{more.format(result=call.result)})"
+        return f"{name}({x}, axis={axis}{keepdims}{_dtypes_of_total(call) if is_total else ''})"
 
     return Lowering(name, emit)
 
@@ -78,7 +85,7 @@ SHARED: dict[str, Lowering] = {
     **{name: Lowering(f"pt.{op}", scalars=_ANY) for name, op in (entry.split("=") for entry in _OTHER_NAME.split())},
     **{name: rounding(Lowering(f"pt.{name}")) for name in ("floor", "ceil", "trunc")},
     **{name: _reduction(f"pt.{name}") for name in ("mean", "max", "min", "argmax", "argmin", "any", "all")},
-    **{name: _reduction(f"pt.{name}", ', dtype="{result.dtype}"') for name in ("sum", "prod")},
+    **{name: _reduction(f"pt.{name}", is_total=True) for name in ("sum", "prod")},
     **{name: from_template(f'pt.{name}({{shape}}, "{{dtype}}")') for name in ("zeros", "ones")},
     **{name: from_template(f'pt.{name}({{0}}, "{{result.dtype}}")') for name in ("zeros_like", "ones_like")},
     "full": from_template('pt.alloc(np.array({fill_value}, "{dtype}"), *{shape})'),

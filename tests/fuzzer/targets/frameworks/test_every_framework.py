@@ -322,6 +322,13 @@ def test_an_integer_total_may_stand_beside_a_gradient(torch, op):
     assert torch.run_baseline(graph).judgement.verdict == "ok"
 
 
+@pytest.mark.parametrize("target", ["pytensor", "theano"])
+@pytest.mark.parametrize("op", ["sum", "prod"])
+def test_a_total_of_integers_as_floats_does_not_wrap(target, op, examiner_of):
+    graph = parse(f'x = input((3,), "int64", values={2**62})\noutput({op}(x, dtype="float64"))')
+    assert examiner_of(target).run_baseline(graph).judgement.verdict == "ok"
+
+
 def test_a_dynamic_mode_takes_other_sizes(torch):
     graph = with_x('output(sum(x[1:] * 2, axis=0))\nagain(x=input((6, 9), "float32", seed=2))')
     assert result_in(torch, graph, "inductor_dynamic").judgement.verdict == "ok"
