@@ -23,7 +23,7 @@ def row(name, run, pairs):
     return [name, *sizes, false_alarms, len(causes), len(new), f"{real / max(len(causes), 1):.2f}", f"{triage:.0%}"]
 
 
-def main(folder, seed="1301", torch_minutes="10", other_minutes="4"):
+def main(folder, seed="1402", torch_minutes="10", other_minutes="4"):
     def run(framework, minutes=other_minutes, workers="1"):
         flags = ["-t", framework, "--workers", workers, "--seed", seed, "--time", f"{minutes}m"]
         return framework, stored_campaign(Path(folder) / framework, *flags)

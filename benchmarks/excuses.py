@@ -290,7 +290,9 @@ def rules_in_the_code() -> Iterator[tuple[str | None, str]]:
     for path in THIS_CHECKOUT.glob("oracles/native/**/*.py"):
         yield from ((None, reason) for reason in reasons_in(path))
     for marker in THIS_CHECKOUT.glob("fuzzer/targets/frameworks/*/runtime/undefined.py"):
-        for path in marker.parent.rglob("*.py"):
+        # These two give their reasons for a user's whole scenario, which then cannot pass. No graph meets them.
+        for_scenarios = {marker.with_name("scenario.py"), marker.with_name("recorder.py")}
+        for path in set(marker.parent.rglob("*.py")) - for_scenarios:
             yield from ((marker.parents[1].name, reason) for reason in reasons_in(path))
 
 

@@ -30,6 +30,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--write-docs", action="store_true", help="rewrite the generated pages under docs/")
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
 
 
 def pytest_configure(config):
@@ -46,6 +47,9 @@ def pytest_collection_modifyitems(config, items):
     # Any other -m, such as "not frameworks", must not start a download of 25 GB.
     if "cuda_wheels" not in config.getoption("markexpr"):
         items[:] = [item for item in items if not item.get_closest_marker("cuda_wheels")]
+    if not (config.getoption("--slow") or config.getoption("--write-docs")):
+        for item in (item for item in items if item.get_closest_marker("slow")):
+            item.add_marker(pytest.mark.skip(reason="runs only with --slow"))
     for item in items:
         words = re.findall(r"[a-z]+", " ".join([item.name, *item.fixturenames]))
         framework = next((word for word in words if word in BUILT_IN and word != "canary"), None)

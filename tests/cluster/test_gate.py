@@ -71,6 +71,7 @@ def test_coverage_adds_up_the_campaigns_of_a_corpus(tmp_path):
 
 
 @pytest.mark.frameworks
+@pytest.mark.slow
 def test_a_slip_in_torch_fails_the_gate_and_is_blamed_on_its_lowering(tmp_path):
     old, new = "else trunc(div(a, b))", "else floor(div(a, b))"
     with copy_of("torch", "test") as copy, copy.replaced("torch/_inductor/lowering.py", old, new) as patch:

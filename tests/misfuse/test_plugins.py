@@ -16,6 +16,7 @@ def site(tmp_path):
 
 @pytest.mark.frameworks
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_example_runs_a_campaign(site, tmp_path):
     arguments = ("--graphs", 10, "--workers", 1, "--no-minimize", "--dtypes", "float32", "--seed", 1, "--json")
     done = misfuse_process("run", "-t", "numexpr", *arguments, cwd=tmp_path, env=site)

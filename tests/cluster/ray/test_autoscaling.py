@@ -10,6 +10,7 @@ from tests.support.loopback import Cluster
 pytestmark = pytest.mark.ray
 
 
+@pytest.mark.slow
 def test_workers_asks_the_autoscaler_for_nodes_with_gpus(tmp_path):
     site = plugin_site(tmp_path, {"probe": "probe_plugin:FRAMEWORK"}, ROOT / "tests" / "support" / "probe_plugin.py")
     node_types = {"plain": {"CPU": 1}, "with_gpu": {"CPU": 1, "GPU": 1}}

@@ -22,6 +22,7 @@ def hosts():
         yield made
 
 
+@pytest.mark.slow
 def test_a_job_crosses_a_network_outlives_a_node_and_contacts_nothing_else(hosts):
     corpus = hosts.start_store()
     hosts.start_head()

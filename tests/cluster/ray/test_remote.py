@@ -96,6 +96,7 @@ def test_a_campaign_outlives_a_node_and_its_driver_and_uses_a_node_that_joins(tm
     assert [one.stage for one in Corpus(tmp_path).findings([reported["id"]])] == ["confirmed", "shrunk"]
 
 
+@pytest.mark.slow
 def test_a_submitted_campaign_fills_a_corpus_that_replays_without_ray(tmp_path):
     corpus = tmp_path / "corpus"
     with Cluster(jobs=True) as cluster:

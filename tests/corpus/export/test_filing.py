@@ -96,6 +96,7 @@ def test_a_large_tensor_with_a_few_odd_values_is_one_short_line(dtype, odd):
 
 
 @pytest.mark.frameworks
+@pytest.mark.slow
 def test_a_mode_that_changes_eager_too_gets_its_answer_spelled_out(tensorflow):
     graph = tensorflow.parse('x = input((2,), "float32", values=[1, nan])\noutput(softmax(x))')
     if not (result := result_in(tensorflow, graph, "onednn")).judgement.is_finding:

@@ -266,6 +266,7 @@ def test_minimize_does_not_say_that_an_unchecked_or_wrong_model_passes(torch_aot
         failure_to_minimize(torch_aot, faulty, print)
 
 
+@pytest.mark.slow
 def test_a_wrong_gradient_is_narrowed_to_its_op(torch_aot, net):
     mode = replace(find_mode(torch_aot.framework, "aot_eager"), build="return model").with_setup(WRONG_DERIVATIVE)
     with with_modes(mode):

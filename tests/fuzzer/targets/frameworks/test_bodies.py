@@ -72,6 +72,7 @@ def test_a_torch_snippet_follows_a_state(torch, planted_findings):
     assert done.returncode == 0 and "assert_close" in text, done.stderr
 
 
+@pytest.mark.slow
 def test_a_fault_in_torchs_checkpoints_is_found_shrunk_and_exported(tmp_path):
     right = "return Interpreter(gmod).run(*args)"
     doubled_gradient = "return [2 * y - y.detach() for y in Interpreter(gmod).run(*args)]"

@@ -17,7 +17,7 @@ PAGE = ROOT / "docs" / "reference" / "support.md"
 # Attention in bfloat16 is inconclusive where its sums are in that dtype too.
 PASSING = ("ok", "inconclusive", "unsupported")
 BASELINES = [
-    (framework.name, mode.name)
+    pytest.param(framework.name, mode.name, marks=[pytest.mark.slow] if framework.name == "tvm" else [])
     for framework in map(find_framework, BUILT_IN)
     for mode in framework.modes
     if mode is framework.baseline_of(mode) and not (framework.planted or mode.contract.is_own_reference)

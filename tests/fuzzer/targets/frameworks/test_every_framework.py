@@ -144,6 +144,7 @@ def test_what_the_baseline_lacks_is_unsupported_in_every_mode(tensorflow):
     assert {result.judgement.verdict for result in in_every_mode(tensorflow, graph)} == {"unsupported"}
 
 
+@pytest.mark.slow
 def test_a_real_torch_inductor_bug_is_shrunk_and_exported(examiner_of, tmp_path):
     torch = examiner_of("torch:aot_eager,inductor")
     graph = parse('x = input((3,), "float32", values=[1, inf, 3])\noutput(abs(x) * 0)')

@@ -157,6 +157,7 @@ def test_eager_is_held_to_its_result_on_a_contiguous_copy(torch):
     assert verdict_of(torch, text, "eager") == "wrong-value"
 
 
+@pytest.mark.slow
 def test_a_native_bug_is_shrunk_and_exported(examiner_of, tmp_path):
     torch = examiner_of("torch:inductor")
     graph = torch.parse(X + "output(torch.nn.functional.huber_loss(astype(exp(x), 'bfloat16'), torch.abs(x)), x + 1)")

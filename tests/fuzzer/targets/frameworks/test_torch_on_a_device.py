@@ -145,6 +145,7 @@ torch.export.save(torch.export.export(Net(3, 2).cuda(), (torch.randn(4, 3).cuda(
 """
 
 
+@pytest.mark.slow
 def test_torch_model_that_was_saved_on_a_device_is_checked_there(python, tmp_path):
     subprocess.run([python, "-c", SAVING], cwd=tmp_path, check=True)
     flags = ["-t", "torch@gpu:aot_eager", "--build", f"gpu={python}", "--no-gradients", "--json"]

@@ -29,6 +29,7 @@ def with_slip(torch, old, new):
     return mode.with_setup(slip)
 
 
+@pytest.mark.slow
 def test_reductions_scans_sorts_and_bfloat16_are_right(torch):
     assert torch.examine(parse(MIXED), find_mode(torch.framework, "triton_interpreted")).judgement.verdict == "ok"
 
