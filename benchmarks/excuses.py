@@ -279,6 +279,10 @@ class Costs:
         )
 
 
+# Each of these makes a user's whole scenario `undefined`, so that it cannot pass. No graph meets them.
+SCENARIO_REASONS = ("it draws random numbers from Python's or NumPy's generator", "the scenario has no tensor on")
+
+
 def rules_in_the_code() -> Iterator[tuple[str | None, str]]:
     """Gives each rule's framework, if it has one, and words from its row.
 
@@ -290,10 +294,9 @@ def rules_in_the_code() -> Iterator[tuple[str | None, str]]:
     for path in THIS_CHECKOUT.glob("oracles/native/**/*.py"):
         yield from ((None, reason) for reason in reasons_in(path))
     for marker in THIS_CHECKOUT.glob("fuzzer/targets/frameworks/*/runtime/undefined.py"):
-        # These two give their reasons for a user's whole scenario, which then cannot pass. No graph meets them.
-        for_scenarios = {marker.with_name("scenario.py"), marker.with_name("recorder.py")}
-        for path in set(marker.parent.rglob("*.py")) - for_scenarios:
-            yield from ((marker.parents[1].name, reason) for reason in reasons_in(path))
+        for path in marker.parent.rglob("*.py"):
+            reasons = (reason for reason in reasons_in(path) if reason not in SCENARIO_REASONS)
+            yield from ((marker.parents[1].name, reason) for reason in reasons)
 
 
 def reasons_in(path: Path) -> Iterator[str]:

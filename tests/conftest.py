@@ -47,10 +47,10 @@ def pytest_collection_modifyitems(config, items):
     # Any other -m, such as "not frameworks", must not start a download of 25 GB.
     if "cuda_wheels" not in config.getoption("markexpr"):
         items[:] = [item for item in items if not item.get_closest_marker("cuda_wheels")]
-    if not (config.getoption("--slow") or config.getoption("--write-docs")):
-        for item in (item for item in items if item.get_closest_marker("slow")):
-            item.add_marker(pytest.mark.skip(reason="runs only with --slow"))
+    runs_slow_tests = config.getoption("--slow") or config.getoption("--write-docs")
     for item in items:
+        if item.get_closest_marker("slow") and not runs_slow_tests:
+            item.add_marker(pytest.mark.skip(reason="runs only with --slow"))
         words = re.findall(r"[a-z]+", " ".join([item.name, *item.fixturenames]))
         framework = next((word for word in words if word in BUILT_IN and word != "canary"), None)
         if framework and item.get_closest_marker("frameworks"):
